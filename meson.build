@@ -1,0 +1,30 @@
+project(
+  'pttrace',
+  'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-Wformat=2',
+  '-Wmissing-prototypes',
+  '-Wno-missing-field-initializers',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wvla',
+  '-fstack-protector-strong',
+  language: 'c',
+)
+
+top = include_directories('.')
+threads = dependency('threads')
+json_c = dependency('json-c')
+libelf = dependency('libelf')
+
+subdir('common')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,1 @@
+criterion = dependency('criterion')
