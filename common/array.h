@@ -43,8 +43,8 @@ void array_remove(AnyArray *array, size_t item_size, size_t index, size_t n);
 
 /* Declares `item` as a pointer to each element in turn. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator
-#define ARRAY_FOREACH(item, array)                         \
-    for (__typeof__((array)->items) item = (array)->items; \
+#define ARRAY_FOREACH(item, array)                           \
+    for (__typeof__(&*(array)->items) item = (array)->items; \
          item && item < (array)->items + (array)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
