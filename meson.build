@@ -25,6 +25,7 @@ json_c = dependency('json-c')
 libelf = dependency('libelf')
 
 subdir('common')
+subdir('systemd')
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# The checks behind ./dev lint. Each takes a finished build directory with the tests in it.
+# The checks behind ./dev lint. Each is given a finished build with the tests in it, and the
+# directory of the guest's kernel.
 
 # sources PATHSPEC... prints the matching files, committed or not, each ended by a NUL.
 sources() {
@@ -24,19 +25,40 @@ lint_go() {
     done
 }
 
+# Even when quiet, clang-tidy counts the warnings that it found in system headers.
+without_counts() {
+    sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
 lint_tidy() {
     sources '*.c' ':!tests/rigs/guest/fakept.c' |
-        xargs -0 -r -n 1 -P "$(nproc)" clang-tidy --quiet -p "$1" 2>&1 |
-        sed -E '/^[0-9]+ warnings? generated\.$/d'
+        xargs -0 -r -n 1 -P "$(nproc)" clang-tidy --quiet -p "$1" 2>&1 | without_counts
+}
+
+# The stand-in PT device is kernel code, whose callbacks have fixed parameters and whose headers
+# initialise variables from themselves.
+lint_module() {
+    local headers=$2/headers common flags=() directory
+    local checks=-misc-unused-parameters,-readability-non-const-parameter
+    checks+=,-clang-analyzer-core.uninitialized.Assign
+
+    common=$(compgen -G "$2/tree/usr/src/*-common")
+    for directory in {"$common","$headers"}/{arch/x86/,}include{,/uapi,/generated,/generated/uapi}; do
+        flags+=(-isystem "$directory")
+    done
+    clang-tidy --quiet --checks="$checks" \
+        tests/rigs/guest/fakept.c -- -std=gnu11 -O2 -nostdinc "${flags[@]}" \
+        -D__KERNEL__ -DMODULE -DCC_USING_FENTRY -DKBUILD_MODNAME='"fakept"' \
+        -include linux/kconfig.h -include linux/compiler_types.h 2>&1 | without_counts
 }
 
 # Runs every check, so that one run shows all there is to fix.
 lint_all() {
     local check failed=()
 
-    for check in format shell go tidy; do
+    for check in format shell go tidy module; do
         step "Lint: $check"
-        "lint_$check" "$1" || failed+=("$check")
+        "lint_$check" "$@" || failed+=("$check")
     done
     if ((${#failed[@]} > 0)); then
         echo "Lint failed: ${failed[*]}" >&2
