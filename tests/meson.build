@@ -1,1 +1,2 @@
 criterion = dependency('criterion')
+subdir('rigs/ptgen')

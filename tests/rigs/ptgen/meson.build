@@ -1,0 +1,26 @@
+# QEMU loads the plugin, and has no sanitizer runtime to offer it.
+ptgen_plugin = shared_module(
+  'ptgen-plugin',
+  'packets.c',
+  'plugin.c',
+  'spool.c',
+  'tracer.c',
+  meson.project_source_root() / 'common/array.c',
+  include_directories: top,
+  dependencies: [cc.find_library('ipt'), cc.find_library('Zydis'), threads],
+  gnu_symbol_visibility: 'hidden',
+  override_options: ['optimization=2'],
+  c_args: '-fno-sanitize=all',
+  link_args: '-fno-sanitize=all',
+)
+
+ptgen = executable(
+  'ptgen',
+  'main.c',
+  'perf-data.c',
+  'run.c',
+  'spool.c',
+  c_args: '-DPTGEN_PLUGIN="@0@"'.format(ptgen_plugin.full_path()),
+  link_depends: ptgen_plugin,
+  dependencies: common,
+)

@@ -1,0 +1,182 @@
+#include "tests/rigs/ptgen/packets.h"
+
+enum { SHORT_TNT_BITS = 6, LONG_TNT_BITS = 47 };
+
+#define TSC_PACKET_MASK ((UINT64_C(1) << 56) - 1)
+
+int packets_init(Packets *packets, const Settings *settings, uint8_t *buffer, size_t capacity) {
+    struct pt_config config;
+
+    pt_config_init(&config);
+    config.begin = buffer;
+    config.end = buffer + capacity;
+    *packets = (Packets){
+        .settings = settings,
+        .encoder = pt_alloc_encoder(&config),
+        .next_mtc = UINT64_MAX,
+    };
+    return packets->encoder ? 0 : -ENOMEM;
+}
+
+void packets_clear(Packets *packets) {
+    pt_free_encoder(TAKE_PTR(packets->encoder));
+}
+
+static void put(Packets *packets, struct pt_packet packet) {
+    int size = pt_enc_next(packets->encoder, &packet);
+
+    /* The tracer stops well short of the buffer's end, so this would be a bug of ours. */
+    if (size < 0) {
+        fprintf(stderr, "ptgen: cannot encode a packet: %s\n", pt_errstr(pt_errcode(size)));
+        _exit(EXIT_FAILURE);
+    }
+    packets->size += size;
+}
+
+static void put_cyc(Packets *packets, uint64_t tsc) {
+    if (packets->settings->timing < TIMING_CYC || tsc <= packets->last_cyc)
+        return;
+    put(packets, (struct pt_packet){ppt_cyc, .payload.cyc.value = tsc - packets->last_cyc});
+    packets->last_cyc = tsc;
+}
+
+static uint64_t mtc_interval(const Packets *packets) {
+    return (uint64_t)CPU_TICKS_PER_CRYSTAL << packets->settings->mtc_period;
+}
+
+static void resume_timing(Packets *packets) {
+    uint64_t interval = mtc_interval(packets);
+
+    packets->last_cyc = packets->tsc;
+    if (packets->settings->timing >= TIMING_MTC)
+        packets->next_mtc = (packets->tsc / interval + 1) * interval;
+}
+
+static void put_ip(Packets *packets, enum pt_packet_type type, uint64_t ip) {
+    uint64_t changed = ip ^ packets->last_ip;
+    enum pt_ip_compression compression = pt_ipc_sext_48;
+
+    if (ip == 0)
+        compression = pt_ipc_suppressed;
+    else if (packets->last_ip != 0 && changed <= UINT32_MAX)
+        compression = changed <= UINT16_MAX ? pt_ipc_update_16 : pt_ipc_update_32;
+
+    put(packets, (struct pt_packet){type, .payload.ip = {compression, ip}});
+    if (ip != 0)
+        packets->last_ip = ip;
+}
+
+/* What is held back happened before any MTC that is now due, and must not be stamped after it. */
+void packets_flush(Packets *packets) {
+    if (packets->tnt.bit_size == 0)
+        return;
+
+    put_cyc(packets, MIN(packets->tsc, packets->next_mtc - 1));
+    put(packets, (struct pt_packet){packets->tnt.bit_size > SHORT_TNT_BITS ? ppt_tnt_64 : ppt_tnt_8,
+                                    .payload.tnt = TAKE_STRUCT(packets->tnt)});
+    for (size_t i = 0; i < packets->n_deferred; i++)
+        put_ip(packets, ppt_tip, packets->deferred[i]);
+    packets->n_deferred = 0;
+}
+
+static void put_due_mtcs(Packets *packets) {
+    while (unlikely(packets->tsc >= packets->next_mtc)) {
+        uint8_t count = packets->next_mtc / mtc_interval(packets);
+
+        packets_flush(packets);
+        put_cyc(packets, packets->next_mtc);
+        put(packets, (struct pt_packet){ppt_mtc, .payload.mtc.ctc = count});
+        packets->next_mtc += mtc_interval(packets);
+    }
+}
+
+/* Brings the stream up to the present, ready for a packet that is not a TNT. */
+static void catch_up(Packets *packets) {
+    packets_flush(packets);
+    put_due_mtcs(packets);
+    put_cyc(packets, packets->tsc);
+}
+
+static void put_time(Packets *packets) {
+    uint64_t tsc = packets->tsc;
+    struct pt_packet_tma tma = {tsc / CPU_TICKS_PER_CRYSTAL, tsc % CPU_TICKS_PER_CRYSTAL};
+
+    if (packets->settings->timing >= TIMING_TSC)
+        put(packets, (struct pt_packet){ppt_tsc, .payload.tsc.tsc = tsc & TSC_PACKET_MASK});
+    if (packets->settings->timing >= TIMING_MTC)
+        put(packets, (struct pt_packet){ppt_tma, .payload.tma = tma});
+    put(packets, (struct pt_packet){ppt_cbr, .payload.cbr.ratio = CPU_BUS_RATIO});
+}
+
+static void put_mode(Packets *packets) {
+    put(packets, (struct pt_packet){ppt_mode, .payload.mode = {pt_mol_exec, .bits.exec.csl = 1}});
+}
+
+void packets_tnt(Packets *packets, bool taken) {
+    put_due_mtcs(packets);
+    packets->tnt.payload = packets->tnt.payload << 1 | taken;
+    if (++packets->tnt.bit_size == (packets->settings->long_tnt ? LONG_TNT_BITS : SHORT_TNT_BITS))
+        packets_flush(packets);
+}
+
+void packets_tip(Packets *packets, uint64_t ip, bool may_defer) {
+    put_due_mtcs(packets);
+    if (may_defer && packets->settings->deferred_tips && packets->tnt.bit_size > 0 &&
+        packets->n_deferred < MAX_DEFERRED_TIPS) {
+        packets->deferred[packets->n_deferred++] = ip;
+        return;
+    }
+    catch_up(packets);
+    put_ip(packets, ppt_tip, ip);
+}
+
+void packets_enable(Packets *packets, uint64_t ip) {
+    catch_up(packets);
+    put_mode(packets);
+    put_ip(packets, ppt_tip_pge, ip);
+}
+
+void packets_disable(Packets *packets, uint64_t target) {
+    catch_up(packets);
+    put_ip(packets, ppt_tip_pgd, target);
+}
+
+void packets_interrupt(Packets *packets, uint64_t ip) {
+    catch_up(packets);
+    put_ip(packets, ppt_fup, ip);
+    put_ip(packets, ppt_tip_pgd, 0);
+}
+
+void packets_overflow(Packets *packets, uint64_t resume_ip) {
+    put(packets, (struct pt_packet){ppt_ovf});
+    resume_timing(packets);
+    packets->last_ip = 0;
+    if (resume_ip != 0)
+        put_ip(packets, ppt_fup, resume_ip);
+}
+
+uint64_t packets_psb(Packets *packets, uint64_t ip) {
+    catch_up(packets);
+
+    uint64_t offset = packets->size;
+    put(packets, (struct pt_packet){ppt_psb});
+    packets->last_ip = 0;
+    put_time(packets);
+    if (ip != 0) {
+        put_mode(packets);
+        put_ip(packets, ppt_fup, ip);
+    }
+    put(packets, (struct pt_packet){ppt_psbend});
+    return offset;
+}
+
+void packets_restart(Packets *packets, uint64_t tsc) {
+    packets->tsc = tsc;
+    resume_timing(packets);
+
+    /* Stopping the unit flushes it, which pads the output. */
+    while (packets->size % 8 != 0)
+        put(packets, (struct pt_packet){ppt_pad});
+    if (packets->size > 0)
+        put_time(packets);
+}

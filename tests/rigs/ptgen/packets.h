@@ -1,0 +1,47 @@
+/*
+ * The packet side of one thread's trace unit: it gathers TNT bits, compresses addresses and weaves
+ * in the timing packets. When to say what is the tracer's business.
+ */
+#pragma once
+
+#include <intel-pt.h>
+
+#include "tests/rigs/ptgen/ptgen.h"
+
+enum { MAX_DEFERRED_TIPS = 4 };
+
+typedef struct Packets {
+    const Settings *settings;
+    struct pt_encoder *encoder;
+    uint64_t size;
+
+    uint64_t tsc; /* now; the tracer advances it */
+    uint64_t last_cyc;
+    uint64_t next_mtc;
+
+    uint64_t last_ip;
+    struct pt_packet_tnt tnt;
+    uint64_t deferred[MAX_DEFERRED_TIPS];
+    size_t n_deferred;
+} Packets;
+
+int packets_init(Packets *packets, const Settings *settings, uint8_t *buffer, size_t capacity);
+void packets_clear(Packets *packets);
+
+/* Writes the TNT bits and the TIPs that are being held back. */
+void packets_flush(Packets *packets);
+
+void packets_tnt(Packets *packets, bool taken);
+void packets_tip(Packets *packets, uint64_t ip, bool may_defer);
+
+/* In the following, an address of 0 is one that the packet leaves out. */
+void packets_enable(Packets *packets, uint64_t ip);
+void packets_disable(Packets *packets, uint64_t target);
+void packets_interrupt(Packets *packets, uint64_t ip);
+void packets_overflow(Packets *packets, uint64_t resume_ip);
+
+/* Yields the offset of the PSB. */
+uint64_t packets_psb(Packets *packets, uint64_t ip);
+
+/* Skips to `tsc` in silence and restates the time, as when a thread is switched back in. */
+void packets_restart(Packets *packets, uint64_t tsc);
