@@ -1,0 +1,41 @@
+/* Clocks, and the conversion of the CPU's time-stamp counter (TSC) into nanoseconds. */
+#pragma once
+
+#include <time.h>
+
+#include "common/macro.h"
+
+/* The clock of every time in a recording. It is never slewed, so it is linear in the TSC. */
+#define RECORDING_CLOCK CLOCK_MONOTONIC_RAW
+
+static inline uint64_t clock_ns(clockid_t clock) {
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+/* ns = zero + (tsc * mult >> shift), as in perf's control page. A mult of 0 means unknown. */
+typedef struct TscConversion {
+    uint64_t zero;
+    uint64_t mult;
+    uint32_t shift;
+} TscConversion;
+
+static inline uint64_t tsc_to_ns(const TscConversion *conversion, uint64_t tsc) {
+    return conversion->zero +
+           (uint64_t)((unsigned __int128)tsc * conversion->mult >> (conversion->shift & 127));
+}
+
+/* One moment on every clock. */
+typedef struct ClockReading {
+    uint64_t ns; /* RECORDING_CLOCK */
+    uint64_t tsc;
+    uint64_t monotonic_ns;
+    uint64_t realtime_ns;
+} ClockReading;
+
+ClockReading clock_read_all(void);
+
+/* The line through two readings. It needs no help from the kernel, which gives none on many VMs. */
+TscConversion tsc_conversion_between(const ClockReading *earlier, const ClockReading *later);

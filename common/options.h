@@ -1,0 +1,51 @@
+/* Command lines. One table for each command drives both its parser and its --help. */
+#pragma once
+
+#include "common/array.h"
+#include "common/error.h"
+
+enum { EXIT_USAGE = 2 };
+
+typedef struct Option Option;
+
+/* Reads `value`, which is NULL for a flag, into `member`. */
+typedef int OptionParser(const char *value, void *member, Error *error);
+
+struct Option {
+    const char *name;     /* Without the dashes. */
+    const char *argument; /* Such as "SIZE"; NULL for a flag. */
+    const char *help;
+    OptionParser *parse;
+    size_t offset; /* Of the member, within the struct given to options_parse(). */
+    char letter;
+};
+
+OptionParser option_flag;     /* bool */
+OptionParser option_string;   /* const char *, pointing into argv */
+OptionParser option_text;     /* char *, a copy */
+OptionParser option_count;    /* uint32_t, above 0 */
+OptionParser option_size;     /* uint64_t, above 0 */
+OptionParser option_duration; /* uint64_t */
+OptionParser option_label;    /* Labels, from K=V */
+
+enum { USAGE_MAX_TABLES = 3 };
+
+typedef struct Usage {
+    const char *command;  /* "ptctl stop" */
+    const char *operands; /* "WHICH" */
+    const char *summary;
+    const char *example;
+    const Option *options[USAGE_MAX_TABLES]; /* Each ends with a NULL name. */
+    bool options_come_first;                 /* The first operand ends them, as for env(1). */
+} Usage;
+
+typedef struct Operands {
+    char **items; /* Ends with NULL, as argv does. */
+    size_t count;
+} Operands;
+
+/* Answers --help and --version itself, and then exits. So it does, with 2, on a wrong call. */
+Operands options_parse(const Usage *usage, int argc, char **argv, void *settings);
+
+/* Says what is wrong with the call and where help is. Returns EXIT_USAGE. */
+int usage_error(const Usage *usage, const char *format, ...) _printf_(2, 3);
