@@ -1,0 +1,163 @@
+/*
+ * manifest.json, the table of contents of a recording. docs/recording-format.md describes the whole
+ * directory. Times are nanoseconds on RECORDING_CLOCK.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/clock.h"
+#include "common/schema.h"
+
+enum { RECORDING_FORMAT_VERSION = 1 };
+
+#define MANIFEST_FILE "manifest.json"
+#define SIDEBAND_FILE                                                          \
+    "sideband.bin" /* perf records: mappings, threads, names, context switches \
+                    */
+#define PERF_MAP_FILE "perf.map"
+#define IMAGES_DIRECTORY "images"
+#define THREADS_DIRECTORY "threads"
+
+/* In a thread's directory, each oldest first. */
+#define PT_FILE "auxdata.bin"      /* Intel PT packets; may start in the middle of one */
+#define SAMPLES_FILE "samples.bin" /* perf samples, taken at a fixed rate of CPU time */
+#define WAITS_FILE "waits.bin"     /* perf samples, taken on leaving the CPU; RECORD_ASLEEP */
+
+typedef struct Cpu {
+    char *vendor;
+    uint32_t family;
+    uint32_t model;
+    uint32_t stepping;
+} Cpu;
+
+typedef struct Host {
+    char *name;
+    char *kernel;
+    Cpu cpu;
+} Host;
+
+typedef struct AddressRange {
+    uint64_t start;
+    uint64_t end; /* Exclusive. */
+} AddressRange;
+
+typedef ARRAY(AddressRange) AddressRanges;
+
+/* What the pt engine asked of the CPU, and what a decoder must know about that CPU. */
+typedef struct PtSettings {
+    uint64_t config; /* perf_event_attr.config */
+    uint64_t buffer_bytes;
+    bool tsc;
+    bool mtc;
+    bool cyc;
+    bool return_compression;
+    uint32_t mtc_period;
+    uint32_t max_nonturbo_ratio;
+    uint32_t tsc_art_numerator;   /* CPUID 0x15 EBX */
+    uint32_t tsc_art_denominator; /* CPUID 0x15 EAX */
+    AddressRanges filters;        /* Only these were traced; none means everything. */
+} PtSettings;
+
+typedef struct SampleSettings {
+    uint32_t frequency; /* Samples for each second of a thread's CPU time. */
+    uint64_t buffer_bytes;
+    uint64_t sample_type;   /* PERF_SAMPLE_*, for SAMPLES_FILE and WAITS_FILE alike */
+    uint64_t register_mask; /* PERF_REG_X86_* bits */
+    uint32_t stack_bytes;
+} SampleSettings;
+
+typedef struct ManifestProcess {
+    pid_t pid;
+    pid_t inner_pid; /* As the process sees itself. */
+    uid_t uid;
+    char *name;
+    uint64_t exit_ns; /* 0 while it lives. */
+} ManifestProcess;
+
+/* A tid can appear again, after the kernel has reused it or after an exec. */
+typedef struct ManifestThread {
+    pid_t tid;
+    char *name;
+    char *directory;   /* "threads/TID", or "threads/TID.N" for a tid seen before */
+    uint64_t start_ns; /* When recording of this thread began. */
+    uint64_t end_ns;   /* When it exited, or the rings were frozen. */
+    /* The oldest time from which each ring is complete: start_ns unless it has wrapped. */
+    uint64_t samples_from_ns;
+    uint64_t waits_from_ns;
+    uint64_t switches_from_ns;
+} ManifestThread;
+
+/* Executable memory. A later mapping replaces whatever earlier ones it overlaps. */
+typedef struct ManifestMapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t offset;   /* Of `start` within the image. */
+    uint64_t since_ns; /* 0 if it was there before recording began. */
+    char *path;        /* As the process sees it, "[vdso]", or "//anon". */
+    char *image;       /* The file in the recording that holds its bytes, or NULL. */
+    char *missing;     /* Why there is no image, or NULL. */
+} ManifestMapping;
+
+typedef enum GapKind {
+    GAP_PT_PAUSED,     /* PT was off for an earlier snapshot; no packet says so. */
+    GAP_SIDEBAND_LOST, /* Mappings and threads may have been missed. */
+    GAP_THREAD_MISSED, /* A thread was not recorded, or its history was dropped. */
+} GapKind;
+
+typedef struct ManifestGap {
+    GapKind kind;
+    pid_t tid; /* 0 if it is not about one thread. */
+    uint64_t from_ns;
+    uint64_t to_ns;
+    char *cause;
+} ManifestGap;
+
+typedef ARRAY(ManifestGap) ManifestGaps;
+
+typedef struct ManifestFile {
+    char *path;
+    uint64_t size;
+    char *checksum;
+} ManifestFile;
+
+typedef struct Manifest {
+    uint32_t version;
+    char *session;
+    char *reason;
+    Labels labels;
+    Host host;
+    ClockReading frozen_at; /* The moment that the recording ends. */
+    TscConversion tsc;
+    uint64_t covered_ns; /* How far back from its end every thread's history reaches; 0: unknown. */
+    Strings engines;
+    PtSettings pt;
+    SampleSettings sample;
+    ManifestProcess process;
+    ARRAY(ManifestThread) threads;
+    ARRAY(ManifestMapping) mappings; /* Oldest first. */
+    ManifestGaps gaps;
+    Strings notes;
+    ARRAY(ManifestFile) files; /* All but the manifest itself. */
+} Manifest;
+
+DECLARE_SCHEMA(Manifest, manifest)
+DECLARE_SCHEMA(Host, host)
+DECLARE_SCHEMA(PtSettings, pt_settings)
+DECLARE_SCHEMA(ManifestGap, manifest_gap)
+
+/* Reads and checks a recording's manifest. No path in it leads outside the directory. */
+int manifest_load(int dir_fd, Manifest *ret, Error *error);
+
+/* Writes a new MANIFEST_FILE, without syncing it. */
+int manifest_save(const Manifest *manifest, int dir_fd, Error *error);
+
+typedef struct Checksum {
+    char text[33]; /* XXH3-128, as `xxhsum -H2` prints it */
+} Checksum;
+
+Checksum checksum_of(Bytes bytes);
+
+int manifest_add_file(Manifest *manifest, const char *path, uint64_t size,
+                      const Checksum *checksum);
+const ManifestFile *manifest_find_file(const Manifest *manifest, const char *path);
