@@ -9,6 +9,7 @@ project(
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
+  '-DPTTRACE_VERSION="@0@"'.format(meson.project_version()),
   '-Wformat=2',
   '-Wmissing-prototypes',
   '-Wno-missing-field-initializers',
@@ -25,6 +26,8 @@ json_c = dependency('json-c')
 libelf = dependency('libelf')
 
 subdir('common')
+subdir('proto')
+subdir('client')
 subdir('systemd')
 if get_option('tests')
   subdir('tests')

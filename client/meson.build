@@ -1,0 +1,17 @@
+# Each folder adds its own sources and dependencies.
+decoding_sources = []
+decoding_dependencies = [proto, threads]
+subdir('export')
+subdir('pt')
+subdir('sample')
+subdir('source')
+subdir('symbols')
+subdir('timeline')
+subdir('trace')
+
+decoding = declare_dependency(
+  link_with: static_library('decoding', decoding_sources, dependencies: decoding_dependencies),
+  dependencies: decoding_dependencies,
+)
+
+subdir('ptctl')

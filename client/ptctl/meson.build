@@ -1,0 +1,6 @@
+ptctl = executable(
+  'ptctl',
+  'main.c',
+  dependencies: decoding,
+  install: true,
+)

@@ -1,0 +1,75 @@
+/* Flow events: what an engine's decoder saw one thread do, before anyone works out its stack. */
+#pragma once
+
+#include "client/symbols/symbol.h"
+#include "common/error.h"
+
+typedef enum FlowKind {
+    /* From engines that see every call. `address` is where execution went; `symbol` is its name. */
+    FLOW_CALL, /* `from` is the return address, which lies in the caller. */
+    FLOW_RETURN,
+    FLOW_JUMP,   /* Only if it leaves the function that it is in. `from` is the jump. */
+    FLOW_RESUME, /* Tracing starts, or starts again after FLOW_LEAVE or FLOW_GAP. */
+    FLOW_LEAVE,  /* `symbol` is the state: syscall, interrupt or filtered. `from` is where it should
+                    come back, or 0 if unknown; anywhere else is a signal, an exec or the like. */
+
+    /* From samplers: a FLOW_FRAME for each frame, outermost first, and then one of the next two. */
+    FLOW_FRAME,
+    FLOW_SAMPLE, /* Those frames are the stack from now on, as a sample on the CPU shows. */
+    FLOW_WAIT,   /* The same for a stack off the CPU. Its last frame is the state. */
+    FLOW_IDLE,   /* The last stack holds no longer, and nothing is known until the next. */
+
+    FLOW_GAP, /* Something was lost from now until the next event; `cause` says what. */
+    FLOW_END, /* The stream is over: always the last event. */
+} FlowKind;
+
+typedef struct FlowEvent {
+    uint64_t time_ns; /* Never goes back within a stream. */
+    uint64_t address;
+    uint64_t from;
+    union {
+        const Symbol *symbol;
+        const char *cause; /* Lives as long as the Trace. */
+    };
+    FlowKind kind;
+} FlowEvent;
+
+/* How far the times of a stream can be trusted. Outputs must not pass one kind off as another. */
+typedef enum TimeQuality {
+    TIME_MEASURED, /* To within a few cycles or MTC ticks. */
+    TIME_COARSE,   /* Measured now and then; events in between share a time. */
+    TIME_SAMPLED,  /* A frame is taken to last from one sample to the next. */
+    TIME_NONE,     /* Only the order is known; times count events. */
+} TimeQuality;
+
+typedef struct FlowSink FlowSink;
+
+/* Takes one stream's events, a batch at a time. A negative return ends the decoding. */
+struct FlowSink {
+    int (*write)(FlowSink *sink, const FlowEvent *events, size_t count, Error *error);
+};
+
+enum { FLOW_BATCH_EVENTS = 1024 };
+
+/* Gathers single events into batches. After a failure it drops them, and `result` tells. */
+typedef struct FlowWriter {
+    FlowSink *sink;
+    Error *error;
+    int result;
+    size_t count;
+    FlowEvent events[FLOW_BATCH_EVENTS];
+} FlowWriter;
+
+static inline int flow_flush(FlowWriter *writer) {
+    if (writer->count > 0 && writer->result >= 0)
+        writer->result =
+            writer->sink->write(writer->sink, writer->events, writer->count, writer->error);
+    writer->count = 0;
+    return writer->result;
+}
+
+static inline void flow_emit(FlowWriter *writer, FlowEvent event) {
+    writer->events[writer->count++] = event;
+    if (unlikely(writer->count == FLOW_BATCH_EVENTS))
+        flow_flush(writer);
+}

@@ -1,0 +1,54 @@
+/* Slices: one thread's calls as properly nested begins and ends, ready to be written or added up.
+ */
+#pragma once
+
+#include "client/timeline/flow.h"
+#include "client/trace/trace.h"
+
+typedef enum SliceKind {
+    SLICE_BEGIN,
+    SLICE_END,    /* Of the innermost open slice, whose symbol and depth it repeats. */
+    SLICE_SAMPLE, /* A sample was taken now; the open slices are its stack. */
+    SLICE_GAP,    /* No slice is open. `cause` says why, and `until_ns` for how long. */
+} SliceKind;
+
+/* How we know that a slice begins or ends here. */
+typedef enum SliceEvidence {
+    SEEN_CALL,     /* A call or a return was executed. */
+    SEEN_JUMP,     /* A jump into another function took this frame's place. */
+    SEEN_SAMPLE,   /* It appeared in a sampled stack, or went from it. */
+    SEEN_STATE,    /* The thread entered or left the kernel or the CPU. */
+    SEEN_INFERRED, /* It began before the trace, outlasts it, or was abandoned. */
+} SliceEvidence;
+
+typedef struct SliceEvent {
+    uint64_t time_ns; /* Never goes back within a track. */
+    union {
+        uint64_t address;
+        uint64_t until_ns;
+    };
+    union {
+        const Symbol *symbol;
+        const char *cause;
+    };
+    uint32_t depth;   /* 0 is outermost. */
+    uint8_t kind;     /* SliceKind */
+    uint8_t evidence; /* SliceEvidence */
+} SliceEvent;
+
+/* One stream of one thread. */
+typedef struct Track {
+    const TraceThread *thread;
+    const char *engine;
+    TimeQuality time_quality;
+} Track;
+
+typedef struct SliceSink SliceSink;
+
+/* An exporter or a report. Tracks come one after another, and each closes all that it opens. */
+struct SliceSink {
+    int (*begin_track)(SliceSink *sink, const Track *track, Error *error);
+    int (*write)(SliceSink *sink, const SliceEvent *events, size_t count, Error *error);
+    int (*finish)(SliceSink *sink, Error *error);
+    void (*free)(SliceSink *sink);
+};

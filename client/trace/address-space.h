@@ -1,0 +1,42 @@
+/* Which code a process had where, and when. Several threads may look things up at once. */
+#pragma once
+
+#include "client/symbols/symbol.h"
+#include "common/array.h"
+
+typedef struct Image Image;
+
+/* A range of addresses that showed the same image for a span of time. */
+typedef struct Region {
+    uint64_t start;
+    uint64_t end;
+    uint64_t offset; /* Of `start` within the image. */
+    uint64_t since_ns;
+    uint64_t until_ns;   /* UINT64_MAX if nothing replaced it. */
+    const char *path;    /* As the process saw it. */
+    const char *file;    /* Where the image can be opened now, or NULL. */
+    const char *missing; /* If there is no file, why. */
+    Bytes code;          /* The bytes from `start` on; fewer than the range, or none, if missing. */
+    Image *image;
+} Region;
+
+typedef struct AddressSpace AddressSpace;
+
+/*
+ * The region that held `address` at `time_ns`. Trace times can be coarse or absent, so if none did,
+ * this is the first that held it later. NULL if none ever did.
+ */
+const Region *address_space_find(AddressSpace *space, uint64_t address, uint64_t time_ns);
+
+/* The first time after `time_ns` at which some region was replaced, or UINT64_MAX. */
+uint64_t address_space_next_change(AddressSpace *space, uint64_t time_ns);
+
+/* A symbol, and the addresses around the one asked for that also belong to it. */
+typedef struct SymbolSpan {
+    const Symbol *symbol; /* NULL only without memory. */
+    uint64_t start;
+    uint64_t end;
+} SymbolSpan;
+
+/* Costs a search or two: callers on a hot path cache the answer. */
+SymbolSpan address_space_symbol(AddressSpace *space, uint64_t address, uint64_t time_ns);

@@ -1,0 +1,38 @@
+/*
+ * A source, opened: each thread's raw streams and all that is needed to decode them.
+ *
+ *     source -> Trace -> engine decoder -> flow events -> stack builder -> slices -> exporter
+ */
+#pragma once
+
+#include "client/trace/address-space.h"
+#include "proto/manifest.h"
+
+typedef struct OffCpu {
+    uint64_t from_ns;
+    uint64_t to_ns;
+    bool preempted; /* Still runnable, as against blocked. */
+} OffCpu;
+
+typedef struct TraceThread {
+    pid_t pid;
+    const ManifestThread *info; /* The tid, the name and the times. */
+    AddressSpace *space;
+    Bytes pt; /* Mapped input: nothing is promised about the bytes past its end. */
+    Bytes samples;
+    Bytes waits;
+    ARRAY(OffCpu) off_cpu;           /* In time order. */
+    ARRAY(const ManifestGap *) gaps; /* Its own and the whole process's, in time order. */
+} TraceThread;
+
+typedef struct Trace {
+    Manifest manifest; /* Sources other than recordings fill in what they know. */
+    SymbolPool *symbols;
+    ARRAY(TraceThread) threads; /* By tid, and then by time. */
+    Strings warnings;           /* Damage that was stepped over, for the user to hear of. */
+    ARRAY(AddressSpace *) spaces;
+    ARRAY(Bytes) mapped_files;
+} Trace;
+
+void trace_free(Trace *trace);
+DEFINE_CLEANUP(Trace *, trace_free)
