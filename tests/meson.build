@@ -1,2 +1,6 @@
 criterion = dependency('criterion')
+subdir('support')
+subdir('programs')
 subdir('rigs/ptgen')
+subdir('unit')
+subdir('system')

@@ -1,0 +1,15 @@
+support = declare_dependency(
+  link_with: static_library(
+    'support',
+    'child.c',
+    'daemon.c',
+    'json.c',
+    'support.c',
+    c_args: [
+      '-DBUILD_DIR="@0@"'.format(meson.project_build_root()),
+      '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
+    ],
+    dependencies: [common, criterion],
+  ),
+  dependencies: [common, criterion],
+)

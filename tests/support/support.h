@@ -1,0 +1,107 @@
+/*
+ * What tests share: scratch space, child processes and JSON. A helper that cannot do its job fails
+ * the test. All that helpers return is released when the test ends, so tests free nothing.
+ */
+#pragma once
+
+#include <criterion/criterion.h>
+#include <sys/types.h>
+
+#include "common/json.h"
+#include "common/text.h"
+
+/* Declares a suite whose tests may use these helpers. */
+#define SUITE(name) TestSuite(name, .fini = support_teardown, .timeout = 120)
+
+void support_teardown(void);
+
+/* Has `release` called on `object` when the test ends, latest first. Returns the object. */
+void *at_teardown(void (*release)(void *), void *object);
+
+char *format(const char *pattern, ...) _printf_(1, 2);
+
+#define assert_contains(text, part)                                                    \
+    do {                                                                               \
+        const char *text_ = (text), *part_ = (part);                                   \
+        cr_assert(strstr(text_, part_), "expected \"%s\" in:\n%.4000s", part_, text_); \
+    } while (0)
+
+#define assert_lacks(text, part)                                                          \
+    do {                                                                                  \
+        const char *text_ = (text), *part_ = (part);                                      \
+        cr_assert(!strstr(text_, part_), "unexpected \"%s\" in:\n%.4000s", part_, text_); \
+    } while (0)
+
+/* Files */
+
+/* A path in this test's own directory, which other users may pass through. */
+char *scratch(const char *name);
+
+/* Below the build and source directories. $PTTRACE_BUILD_DIR overrides the first. */
+char *build_path(const char *relative);
+char *source_path(const char *relative);
+
+/* "ptctl" or "pttraced": from $PTTRACE_BIN_DIR if that is set, else as built. */
+char *product(const char *name);
+
+/* One of tests/programs, as built. */
+char *program(const char *name);
+
+/* Followed by a NUL, so text can be used as a string. */
+Bytes read_file(const char *path);
+char *read_text(const char *path);
+void write_file(const char *path, const void *data, size_t size);
+void write_text(const char *path, const char *text);
+
+/* Processes */
+
+#define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+typedef struct Result {
+    int status; /* The exit code, or 128 plus the signal. */
+    char *out;
+    char *err;
+} Result;
+
+typedef struct Child {
+    pid_t pid;
+    FILE *in;
+    FILE *out;
+    char *err_path;
+} Child;
+
+/* Starts a command with pipes for stdin and stdout. It is killed if it outlives the test. */
+Child *child_start(const char *const *argv);
+
+/* The next line of its output, without the newline. */
+char *child_read_line(Child *child);
+void child_write_line(Child *child, const char *line);
+
+/* Closes its input, takes the rest of its output and waits for it. */
+Result child_finish(Child *child);
+
+Result run_argv(const char *const *argv);
+#define run(...) run_argv(ARGV(__VA_ARGS__))
+#define ptctl(...) run(product("ptctl"), __VA_ARGS__)
+
+/* Asserts exit code 0, and returns the output less its last newline. */
+char *ok(Result result);
+
+/* Asserts this exit code, no output, and a single line on stderr that contains `part`. */
+void assert_refused(Result result, int status, const char *part);
+
+/* JSON */
+
+json_object *parse_json(const char *text);
+
+/* An array with an object for each line. */
+json_object *parse_json_lines(const char *text);
+
+/* By JSON pointer, such as "/threads/0/tid". The value must be there. */
+json_object *json_at(json_object *root, const char *pointer);
+int64_t int_at(json_object *root, const char *pointer);
+const char *text_at(json_object *root, const char *pointer);
+size_t length_at(json_object *root, const char *pointer);
+
+/* The first object in `array` whose `key` reads as `value`, or NULL. */
+json_object *json_find(json_object *array, const char *key, const char *value);

@@ -1,0 +1,6 @@
+system_tests = executable(
+  'system-tests',
+  'command-line.c',
+  dependencies: [proto, support],
+)
+test('system', system_tests, suite: 'system', timeout: 900, is_parallel: false)

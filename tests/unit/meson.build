@@ -1,0 +1,8 @@
+unit_tests = executable(
+  'unit-tests',
+  'json.c',
+  'quantity.c',
+  'text.c',
+  dependencies: [decoding, support],
+)
+test('unit', unit_tests, suite: 'unit', timeout: 300)
