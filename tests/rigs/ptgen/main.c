@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "tests/rigs/ptgen/perf-data.h"
-#include "tests/rigs/ptgen/run.h"
+#include "tests/rigs/ptgen/recording.h"
 
 enum { EXIT_USAGE = 2, MAX_PERIOD = 15 };
 
@@ -217,6 +217,10 @@ static int generate(const Options *options, char **command, Error *error) {
         r = write_perf_data(&run);
     if (r < 0)
         return error_set_errno(error, r, "cannot write in %s", directory);
+
+    r = recording_write(&run, "recording", error);
+    if (r < 0)
+        return r;
 
     if (WIFSIGNALED(run.status))
         return error_set(error, -ECHILD, "%s died of signal %d", run.name, WTERMSIG(run.status));

@@ -18,9 +18,10 @@ ptgen = executable(
   'ptgen',
   'main.c',
   'perf-data.c',
+  'recording.c',
   'run.c',
   'spool.c',
   c_args: '-DPTGEN_PLUGIN="@0@"'.format(ptgen_plugin.full_path()),
   link_depends: ptgen_plugin,
-  dependencies: common,
+  dependencies: proto,
 )

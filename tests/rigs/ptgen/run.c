@@ -68,8 +68,9 @@ static int take_spool(const char *directory, pid_t tid, const char *suffix, Spoo
     return r;
 }
 
-static int add_thread(Run *run, const char *directory, pid_t tid) {
+static int add_thread(Run *run, const char *directory, const ProcessNote *note) {
     _cleanup_(spool_closep) Spool *stream = NULL, *truth = NULL;
+    pid_t tid = note->tid;
 
     int r = take_spool(directory, tid, "pt", &stream);
     if (r >= 0)
@@ -82,6 +83,7 @@ static int add_thread(Run *run, const char *directory, pid_t tid) {
     RunThread *thread = &run->threads.items[run->threads.count++];
     *thread = (RunThread){
         .tid = tid,
+        .first_tsc = note->tsc,
         .stream = spool_bytes(stream),
         .truths = (const Truth *)truth->data,
         .n_truths = truth->committed / sizeof(Truth),
@@ -100,7 +102,7 @@ static int collect(Run *run, const char *directory, Error *error) {
     for (size_t i = 0; r >= 0 && i < run->notes->committed / sizeof(ProcessNote); i++) {
         const ProcessNote *note = (const ProcessNote *)run->notes->data + i;
 
-        r = note->kind == NOTE_THREAD ? add_thread(run, directory, note->tid)
+        r = note->kind == NOTE_THREAD ? add_thread(run, directory, note)
                                       : ARRAY_PUSH(&run->mappings, note);
     }
     if (r < 0)

@@ -22,6 +22,7 @@ enum {
 
 typedef struct RunThread {
     pid_t tid;
+    uint64_t first_tsc;
     Spool *stream_spool;
     Spool *truth_spool;
     Bytes stream;
