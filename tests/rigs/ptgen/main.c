@@ -38,7 +38,8 @@ static const char usage[] =
     "\n"
     "The CPU runs one instruction a tick at 2.6 GHz: max_nonturbo_ratio is 26 and tsc_art_ratio\n"
     "216:2. There is no vDSO, and code outside files is traced but not saved. Child processes are\n"
-    "not traced. If the program fails, the files are still written and ptgen exits with 1.\n";
+    "not traced. If the program fails, the files are still written and ptgen exits with 1. After a\n"
+    "fatal signal, each stream ends at its last system call or interrupt.\n";
 
 typedef struct Options {
     Settings settings;
