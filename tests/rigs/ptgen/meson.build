@@ -7,7 +7,7 @@ ptgen_plugin = shared_module(
   'tracer.c',
   meson.project_source_root() / 'common/array.c',
   include_directories: top,
-  dependencies: [cc.find_library('ipt'), cc.find_library('Zydis'), threads],
+  dependencies: [libipt, zydis, threads],
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=2'],
   c_args: '-fno-sanitize=all',

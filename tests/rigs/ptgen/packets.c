@@ -66,12 +66,11 @@ static void put_ip(Packets *packets, enum pt_packet_type type, uint64_t ip) {
         packets->last_ip = ip;
 }
 
-/* What is held back happened before any MTC that is now due, and must not be stamped after it. */
 void packets_flush(Packets *packets) {
     if (packets->tnt.bit_size == 0)
         return;
 
-    put_cyc(packets, MIN(packets->tsc, packets->next_mtc - 1));
+    put_cyc(packets, packets->tnt_tsc);
     put(packets, (struct pt_packet){packets->tnt.bit_size > SHORT_TNT_BITS ? ppt_tnt_64 : ppt_tnt_8,
                                     .payload.tnt = TAKE_STRUCT(packets->tnt)});
     for (size_t i = 0; i < packets->n_deferred; i++)
@@ -114,6 +113,8 @@ static void put_mode(Packets *packets) {
 
 void packets_tnt(Packets *packets, bool taken) {
     put_due_mtcs(packets);
+    if (packets->tnt.bit_size == 0)
+        packets->tnt_tsc = packets->tsc;
     packets->tnt.payload = packets->tnt.payload << 1 | taken;
     if (++packets->tnt.bit_size == (packets->settings->long_tnt ? LONG_TNT_BITS : SHORT_TNT_BITS))
         packets_flush(packets);

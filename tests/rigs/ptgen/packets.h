@@ -21,6 +21,7 @@ typedef struct Packets {
 
     uint64_t last_ip;
     struct pt_packet_tnt tnt;
+    uint64_t tnt_tsc; /* A TNT packet bears the time of its first branch. */
     uint64_t deferred[MAX_DEFERRED_TIPS];
     size_t n_deferred;
 } Packets;
