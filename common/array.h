@@ -41,6 +41,23 @@ void array_remove(AnyArray *array, size_t item_size, size_t index, size_t n);
     ((array)->count > 1 ? qsort((array)->items, (array)->count, sizeof(*(array)->items), compare) \
                         : (void)0)
 
+/*
+ * In an array sorted by `member`, how many items have one that is at most `value`. The last of
+ * those, if any, is the usual object of the search.
+ */
+#define ARRAY_COUNT_UP_TO(array, member, value)              \
+    ({                                                       \
+        size_t low_ = 0;                                     \
+        for (size_t high_ = (array)->count; low_ < high_;) { \
+            size_t middle_ = low_ + (high_ - low_) / 2;      \
+            if ((array)->items[middle_].member <= (value))   \
+                low_ = middle_ + 1;                          \
+            else                                             \
+                high_ = middle_;                             \
+        }                                                    \
+        low_;                                                \
+    })
+
 /* Declares `item` as a pointer to each element in turn. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator
 #define ARRAY_FOREACH(item, array)                           \

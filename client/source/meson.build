@@ -1,1 +1,1 @@
-decoding_sources += files()
+decoding_sources += files('recording.c', 'source.c')

@@ -1,10 +1,7 @@
 /* Which code a process had where, and when. Several threads may look things up at once. */
 #pragma once
 
-#include "client/symbols/symbol.h"
-#include "common/array.h"
-
-typedef struct Image Image;
+#include "client/symbols/image.h"
 
 /* A range of addresses that showed the same image for a span of time. */
 typedef struct Region {
@@ -21,6 +18,14 @@ typedef struct Region {
 } Region;
 
 typedef struct AddressSpace AddressSpace;
+
+/*
+ * `mappings` come oldest first, each replacing what it overlaps; their `until_ns`, `file` and
+ * `code` are worked out here. The pool, the strings and the images must outlive the space.
+ */
+int address_space_new(SymbolPool *pool, const Region *mappings, size_t count, AddressSpace **ret);
+void address_space_free(AddressSpace *space);
+DEFINE_CLEANUP(AddressSpace *, address_space_free)
 
 /*
  * The region that held `address` at `time_ns`. Trace times can be coarse or absent, so if none did,

@@ -31,8 +31,17 @@ typedef struct Trace {
     ARRAY(TraceThread) threads; /* By tid, and then by time. */
     Strings warnings;           /* Damage that was stepped over, for the user to hear of. */
     ARRAY(AddressSpace *) spaces;
+    ARRAY(Image *) images;
     ARRAY(Bytes) mapped_files;
 } Trace;
 
+int trace_new(Trace **ret);
+
 void trace_free(Trace *trace);
 DEFINE_CLEANUP(Trace *, trace_free)
+
+/* Gives each thread of the manifest a TraceThread in `space`, with its gaps but no streams yet. */
+int trace_add_threads(Trace *trace, AddressSpace *space);
+
+/* The thread that had this tid at that time, or else the first to have it. NULL if none did. */
+TraceThread *trace_find_thread(Trace *trace, pid_t tid, uint64_t time_ns);

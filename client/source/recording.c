@@ -1,0 +1,182 @@
+#include "client/source/recording.h"
+
+#include <inttypes.h>
+
+#include "client/trace/off-cpu.h"
+#include "common/io.h"
+#include "common/text.h"
+
+/* One of the manifest's files, checked. */
+typedef struct Entry {
+    const ManifestFile *file;
+    Bytes bytes;
+    Image *image; /* For a sound file under IMAGES_DIRECTORY. */
+} Entry;
+
+typedef ARRAY(Entry) Entries; /* By path. */
+
+bool recording_recognize(int fd) {
+    return faccessat(fd, MANIFEST_FILE, F_OK, 0) == 0 || (errno != ENOENT && errno != ENOTDIR);
+}
+
+static int compare_entries(const void *a, const void *b) {
+    return strcmp(((const Entry *)a)->file->path, ((const Entry *)b)->file->path);
+}
+
+/* An empty entry if the recording has no such file. */
+static Entry find_entry(const Entries *entries, const char *path) {
+    Entry key = {.file = &(ManifestFile){.path = (char *)path}};
+    const Entry *found = entries->count > 0 ? bsearch(&key, entries->items, entries->count,
+                                                      sizeof(key), compare_entries)
+                                            : NULL;
+
+    return found ? *found : (Entry){0};
+}
+
+/* Opening a FIFO or a device that stands in a file's place could block, or worse. */
+static int open_file(int dir_fd, const ManifestFile *file, Error *error) {
+    _cleanup_close_ int path_fd = openat(dir_fd, file->path, O_PATH | O_CLOEXEC);
+    int fd = path_fd < 0 ? negative_errno() : reopen_regular(path_fd);
+
+    if (fd == -ENOENT && path_fd < 0)
+        return error_set(error, fd, "%s is missing", file->path);
+    if (fd == -EBADFD)
+        return error_set(error, fd, "%s is not a regular file", file->path);
+    return fd < 0 ? error_set_errno(error, fd, "cannot read %s", file->path) : fd;
+}
+
+static int verify(const ManifestFile *file, Bytes bytes, Error *error) {
+    if (bytes.size != file->size)
+        return error_set(error, -EBADMSG, "%s is damaged: it has %zu bytes instead of %" PRIu64,
+                         file->path, bytes.size, file->size);
+    if (!streq(checksum_of(bytes).text, file->checksum))
+        return error_set(error, -EBADMSG, "%s is damaged: its checksum is not the manifest's",
+                         file->path);
+    return 0;
+}
+
+static int load_stream(Trace *trace, int dir_fd, Entry *entry, Error *error) {
+    _cleanup_close_ int fd = open_file(dir_fd, entry->file, error);
+    if (fd < 0)
+        return fd;
+
+    int r = map_file(fd, &entry->bytes);
+    if (r < 0)
+        return error_set_errno(error, r, "cannot map %s", entry->file->path);
+    if (ARRAY_PUSH(&trace->mapped_files, entry->bytes) < 0) {
+        unmap_file(&entry->bytes);
+        return error_oom(error);
+    }
+    return verify(entry->file, entry->bytes, error);
+}
+
+static int load_image(Trace *trace, int dir_fd, const char *directory, Entry *entry, Error *error) {
+    _cleanup_(image_freep) Image *image = NULL;
+    _cleanup_close_ int fd = open_file(dir_fd, entry->file, error);
+    if (fd < 0)
+        return fd;
+
+    _cleanup_free_ char *file = text_format("%s/%s", directory, entry->file->path);
+    int r = file ? image_new(fd, file, &image) : -ENOMEM;
+    if (r < 0)
+        return error_set_errno(error, r, "cannot map %s", entry->file->path);
+
+    r = verify(entry->file, image_bytes(image), error);
+    if (r < 0)
+        return r;
+    if (ARRAY_PUSH(&trace->images, image) < 0)
+        return error_oom(error);
+
+    entry->image = TAKE_PTR(image);
+    return 0;
+}
+
+static int load_files(Trace *trace, int dir_fd, const char *directory, Entries *entries,
+                      Error *error) {
+    ARRAY_FOREACH(file, &trace->manifest.files) {
+        bool is_image = skip_prefix(file->path, IMAGES_DIRECTORY "/");
+        Entry entry = {.file = file};
+
+        int r = is_image ? load_image(trace, dir_fd, directory, &entry, error)
+                         : load_stream(trace, dir_fd, &entry, error);
+        if (r < 0 && (!is_image || r == -ENOMEM))
+            return r;
+        if (r < 0 &&
+            strings_add(&trace->warnings, "%s; its code goes without names", error->text) < 0)
+            return error_oom(error);
+        if (ARRAY_PUSH(entries, entry) < 0)
+            return error_oom(error);
+    }
+    ARRAY_SORT(entries, compare_entries);
+    return 0;
+}
+
+static int add_address_space(Trace *trace, const Entries *entries, AddressSpace **ret) {
+    _cleanup_(array_clear) ARRAY(Region) regions = {0};
+    _cleanup_(address_space_freep) AddressSpace *space = NULL;
+
+    ARRAY_FOREACH(mapping, &trace->manifest.mappings) {
+        Region region = {
+            .start = mapping->start,
+            .end = mapping->end,
+            .offset = mapping->offset,
+            .since_ns = mapping->since_ns,
+            .path = mapping->path,
+            .image = mapping->image ? find_entry(entries, mapping->image).image : NULL,
+        };
+
+        if (!region.image)
+            region.missing = mapping->image ? "its copy in the recording is damaged"
+                                            : (mapping->missing ?: "it was not saved");
+        if (ARRAY_PUSH(&regions, region) < 0)
+            return -ENOMEM;
+    }
+
+    if (address_space_new(trace->symbols, regions.items, regions.count, &space) < 0 ||
+        ARRAY_PUSH(&trace->spaces, space) < 0)
+        return -ENOMEM;
+
+    *ret = TAKE_PTR(space);
+    return 0;
+}
+
+static int find_stream(const Entries *entries, const TraceThread *thread, const char *name,
+                       Bytes *ret) {
+    _cleanup_free_ char *path = text_format("%s/%s", thread->info->directory, name);
+    if (!path)
+        return -ENOMEM;
+
+    *ret = find_entry(entries, path).bytes;
+    return 0;
+}
+
+static int add_threads(Trace *trace, const Entries *entries) {
+    AddressSpace *space;
+
+    if (add_address_space(trace, entries, &space) < 0 || trace_add_threads(trace, space) < 0)
+        return -ENOMEM;
+
+    ARRAY_FOREACH(thread, &trace->threads)
+        if (find_stream(entries, thread, PT_FILE, &thread->pt) < 0 ||
+            find_stream(entries, thread, SAMPLES_FILE, &thread->samples) < 0 ||
+            find_stream(entries, thread, WAITS_FILE, &thread->waits) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+int recording_read(Trace *trace, int dir_fd, const char *path, Error *error) {
+    _cleanup_(array_clear) Entries entries = {0};
+
+    int r = manifest_load(dir_fd, &trace->manifest, error);
+    if (r >= 0)
+        r = load_files(trace, dir_fd, path, &entries, error);
+    if (r < 0)
+        return r;
+
+    r = add_threads(trace, &entries);
+    if (r >= 0)
+        r = off_cpu_read(trace, find_entry(&entries, SIDEBAND_FILE).bytes);
+    if (r == -EBADMSG)
+        return error_set(error, r, SIDEBAND_FILE " is damaged: one of its records is cut short");
+    return r < 0 ? error_oom(error) : 0;
+}

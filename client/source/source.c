@@ -1,0 +1,30 @@
+#include "client/source/source.h"
+
+#include <fcntl.h>
+
+#include "client/source/recording.h"
+
+static int read_source(Trace *trace, int fd, const char *path, Error *error) {
+    if (recording_recognize(fd))
+        return recording_read(trace, fd, path, error);
+    return error_set(error, -EMEDIUMTYPE,
+                     "not a recording, which is a directory with a " MANIFEST_FILE
+                     "; `ptctl recordings` lists them");
+}
+
+int source_open(const char *path, Trace **ret, Error *error) {
+    _cleanup_(trace_freep) Trace *trace = NULL;
+    _cleanup_close_ int fd = open(path, O_PATH | O_CLOEXEC);
+
+    if (fd < 0)
+        return error_set_errno(error, negative_errno(), "cannot open %s", path);
+    if (trace_new(&trace) < 0)
+        return error_oom(error);
+
+    int r = read_source(trace, fd, path, error);
+    if (r < 0)
+        return error_set(error, r, "%s: %s", path, error->text);
+
+    *ret = TAKE_PTR(trace);
+    return 0;
+}

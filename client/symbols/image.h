@@ -1,0 +1,35 @@
+/*
+ * A file that a process had mapped: its bytes, and the names of its code. It is untrusted, and need
+ * not be ELF. Places in it are file offsets. Several threads may use one at once.
+ */
+#pragma once
+
+#include "client/symbols/symbol.h"
+#include "common/array.h"
+
+typedef struct Image Image;
+
+/* Maps `fd`, which was opened from `file` and may be closed afterwards. */
+int image_new(int fd, const char *file, Image **ret);
+void image_free(Image *image);
+DEFINE_CLEANUP(Image *, image_free)
+
+const char *image_file(const Image *image);
+Bytes image_bytes(const Image *image);
+
+typedef struct ImageSymbol {
+    const Symbol *symbol;
+    uint64_t before; /* So many bytes before the place asked for belong to it too, */
+    uint64_t after;  /* and so many from that place on. */
+} ImageSymbol;
+
+/*
+ * Names the code at `offset`, reading the symbols on first use. `path` is what the process called
+ * the file. -ENOENT if the place is in no segment of an ELF file.
+ */
+int image_symbol(Image *image, uint64_t offset, SymbolPool *pool, const char *path,
+                 ImageSymbol *ret);
+
+/* A new symbol for nameless code: "library+0xOFFSET". */
+const Symbol *symbol_for_offset(SymbolPool *pool, SymbolKind kind, const char *path,
+                                uint64_t offset);

@@ -1,0 +1,241 @@
+/*
+ * Replaying the mappings cuts them into regions, of which no two hold the same address at the same
+ * time. A segment tree over the addresses then finds one in O(log² n), however they pile up.
+ */
+#include "client/trace/address-space.h"
+
+#include <inttypes.h>
+#include <search.h>
+
+#include "common/lock.h"
+#include "common/text.h"
+
+typedef struct Mark {
+    uint64_t at; /* An address or a time. */
+} Mark;
+
+typedef ARRAY(Mark) Marks;
+
+typedef struct Tenant {
+    uint64_t since_ns;
+    const Region *region;
+} Tenant;
+
+/* The regions that cover all of a node's addresses, oldest first. */
+typedef ARRAY(Tenant) Node;
+
+/* The symbol for one address that no image explains. */
+typedef struct Stray {
+    const char *path;
+    uint64_t place;
+    const Symbol *symbol;
+} Stray;
+
+struct AddressSpace {
+    SymbolPool *pool;
+    ARRAY(Region) regions; /* Oldest first. Never reallocated. */
+    Marks changes;
+    Marks bounds; /* Leaf i of the tree stands for the addresses from bound i to the next. */
+    Node *nodes;  /* Node i has the children 2i and 2i + 1; the leaves follow the inner nodes. */
+    pthread_mutex_t strays_lock;
+    void *strays; /* A tsearch() tree. */
+};
+
+static int compare_marks(const void *a, const void *b) {
+    return COMPARE(((const Mark *)a)->at, ((const Mark *)b)->at);
+}
+
+/* Regions that overlap compare equal. */
+static int compare_ranges(const void *left, const void *right) {
+    const Region *a = left, *b = right;
+
+    return (a->start >= b->end) - (a->end <= b->start);
+}
+
+/* Makes a live region of the part of `whole` between `start` and `end`, if there is any. */
+static int add_part(AddressSpace *space, void **live, const Region *whole, uint64_t start,
+                    uint64_t end, uint64_t since_ns) {
+    if (start >= end)
+        return 0;
+
+    Region *part = &space->regions.items[space->regions.count++];
+    *part = (Region){
+        .start = start,
+        .end = end,
+        .offset = whole->offset + (start - whole->start),
+        .since_ns = since_ns,
+        .until_ns = UINT64_MAX,
+        .path = whole->path,
+        .file = whole->image ? image_file(whole->image) : NULL,
+        .missing = whole->missing,
+        .image = whole->image,
+    };
+
+    Bytes bytes = part->image ? image_bytes(part->image) : (Bytes){0};
+    if (part->offset < bytes.size)
+        part->code =
+            (Bytes){bytes.data + part->offset, MIN(bytes.size - part->offset, end - start)};
+    return tsearch(part, live, compare_ranges) ? 0 : -ENOMEM;
+}
+
+static int replay_mapping(AddressSpace *space, void **live, const Region *mapping, uint64_t now) {
+    for (Region **found; (found = tfind(mapping, live, compare_ranges));) {
+        Region *old = *found;
+
+        tdelete(old, live, compare_ranges);
+        old->until_ns = now;
+        if ((old->since_ns < now && ARRAY_PUSH(&space->changes, (Mark){now}) < 0) ||
+            add_part(space, live, old, old->start, mapping->start, now) < 0 ||
+            add_part(space, live, old, mapping->end, old->end, now) < 0)
+            return -ENOMEM;
+    }
+    return add_part(space, live, mapping, mapping->start, mapping->end, now);
+}
+
+static void keep(_unused_ void *region) {
+}
+
+static int replay(AddressSpace *space, const Region *mappings, size_t count) {
+    void *live = NULL;
+    uint64_t now = 0;
+
+    /* A mapping makes one region, and can leave the rest of another on either side. */
+    int r = ARRAY_RESERVE(&space->regions, 3 * count);
+    for (size_t i = 0; r >= 0 && i < count; i++) {
+        now = MAX(now, mappings[i].since_ns);
+        if (mappings[i].start < mappings[i].end)
+            r = replay_mapping(space, &live, &mappings[i], now);
+    }
+    tdestroy(live, keep);
+    return r;
+}
+
+/* 0, which is no node, for an address below every region. */
+static size_t leaf_of(const AddressSpace *space, uint64_t address) {
+    size_t n = ARRAY_COUNT_UP_TO(&space->bounds, at, address);
+
+    return n > 0 ? space->bounds.count + n - 1 : 0;
+}
+
+static int index_region(AddressSpace *space, const Region *region) {
+    size_t low = leaf_of(space, region->start), high = leaf_of(space, region->end);
+    Tenant tenant = {region->since_ns, region};
+
+    for (; low < high; low = (low + 1) / 2, high /= 2)
+        if ((low % 2 == 1 && ARRAY_PUSH(&space->nodes[low], tenant) < 0) ||
+            (high % 2 == 1 && ARRAY_PUSH(&space->nodes[high - 1], tenant) < 0))
+            return -ENOMEM;
+    return 0;
+}
+
+static int build_index(AddressSpace *space) {
+    ARRAY_FOREACH(region, &space->regions)
+        if (ARRAY_PUSH(&space->bounds, (Mark){region->start}) < 0 ||
+            ARRAY_PUSH(&space->bounds, (Mark){region->end}) < 0)
+            return -ENOMEM;
+    ARRAY_SORT(&space->bounds, compare_marks);
+
+    space->nodes = calloc(2 * space->bounds.count + 1, sizeof(*space->nodes));
+    if (!space->nodes)
+        return -ENOMEM;
+
+    ARRAY_FOREACH(region, &space->regions)
+        if (region->since_ns < region->until_ns && index_region(space, region) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+int address_space_new(SymbolPool *pool, const Region *mappings, size_t count, AddressSpace **ret) {
+    _cleanup_(address_space_freep) AddressSpace *space = malloc(sizeof(*space));
+    if (!space)
+        return -ENOMEM;
+
+    *space = (AddressSpace){.pool = pool, .strays_lock = PTHREAD_MUTEX_INITIALIZER};
+    if (replay(space, mappings, count) < 0 || build_index(space) < 0)
+        return -ENOMEM;
+
+    *ret = TAKE_PTR(space);
+    return 0;
+}
+
+void address_space_free(AddressSpace *space) {
+    if (!space)
+        return;
+
+    for (size_t i = 0; space->nodes && i < 2 * space->bounds.count; i++)
+        array_clear(&space->nodes[i]);
+    free(space->nodes);
+    tdestroy(space->strays, free);
+    array_clear(&space->bounds);
+    array_clear(&space->changes);
+    array_clear(&space->regions);
+    free(space);
+}
+
+const Region *address_space_find(AddressSpace *space, uint64_t address, uint64_t time_ns) {
+    const Region *first_later = NULL;
+
+    for (size_t i = leaf_of(space, address); i > 0; i /= 2) {
+        const Node *node = &space->nodes[i];
+        size_t n = ARRAY_COUNT_UP_TO(node, since_ns, time_ns);
+        const Region *before = n > 0 ? node->items[n - 1].region : NULL;
+
+        if (before && (time_ns < before->until_ns || before->until_ns == UINT64_MAX))
+            return before;
+        if (n < node->count && (!first_later || node->items[n].since_ns < first_later->since_ns))
+            first_later = node->items[n].region;
+    }
+    return first_later;
+}
+
+uint64_t address_space_next_change(AddressSpace *space, uint64_t time_ns) {
+    size_t n = ARRAY_COUNT_UP_TO(&space->changes, at, time_ns);
+
+    return n < space->changes.count ? space->changes.items[n].at : UINT64_MAX;
+}
+
+static int compare_strays(const void *left, const void *right) {
+    const Stray *a = left, *b = right;
+
+    return COMPARE(a->place, b->place) ?: strcmp(a->path, b->path);
+}
+
+/* Code in a file goes by its offset there, and any other by its address. */
+static const Symbol *stray_symbol(AddressSpace *space, const Region *region, uint64_t address) {
+    bool in_file = region && *region->path && !skip_prefix(region->path, "//anon");
+    Stray key = {in_file ? region->path : "",
+                 in_file ? region->offset + (address - region->start) : address};
+    char name[sizeof("0xffffffffffffffff")];
+
+    LOCK_SCOPE(&space->strays_lock);
+    Stray **found = tfind(&key, &space->strays, compare_strays);
+    if (found)
+        return (*found)->symbol;
+
+    snprintf(name, sizeof(name), "0x%" PRIx64, address);
+    key.symbol = in_file ? symbol_for_offset(space->pool, SYMBOL_UNNAMED, key.path, key.place)
+                         : symbol_pool_add(space->pool, SYMBOL_UNNAMED, name, NULL);
+
+    _cleanup_free_ Stray *stray = malloc(sizeof(*stray));
+    if (!stray || !key.symbol)
+        return NULL;
+
+    *stray = key;
+    return tsearch(stray, &space->strays, compare_strays) ? TAKE_PTR(stray)->symbol : NULL;
+}
+
+SymbolSpan address_space_symbol(AddressSpace *space, uint64_t address, uint64_t time_ns) {
+    const Region *region = address_space_find(space, address, time_ns);
+    ImageSymbol found;
+    int r = -ENOENT;
+
+    if (region && region->image)
+        r = image_symbol(region->image, region->offset + (address - region->start), space->pool,
+                         region->path, &found);
+    if (r < 0)
+        return (SymbolSpan){r == -ENOENT ? stray_symbol(space, region, address) : NULL, address,
+                            address + 1};
+
+    return (SymbolSpan){found.symbol, address - MIN(found.before, address - region->start),
+                        address + MIN(found.after, region->end - address)};
+}

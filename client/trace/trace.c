@@ -1,0 +1,82 @@
+#include "client/trace/trace.h"
+
+#include "common/io.h"
+
+int trace_new(Trace **ret) {
+    _cleanup_(trace_freep) Trace *trace = calloc(1, sizeof(*trace));
+    if (!trace || symbol_pool_new(&trace->symbols) < 0)
+        return -ENOMEM;
+
+    *ret = TAKE_PTR(trace);
+    return 0;
+}
+
+void trace_free(Trace *trace) {
+    if (!trace)
+        return;
+
+    ARRAY_FOREACH(thread, &trace->threads) {
+        array_clear(&thread->off_cpu);
+        array_clear(&thread->gaps);
+    }
+    ARRAY_FOREACH(space, &trace->spaces)
+        address_space_free(*space);
+    ARRAY_FOREACH(image, &trace->images)
+        image_free(*image);
+    ARRAY_FOREACH(file, &trace->mapped_files)
+        unmap_file(file);
+    array_clear(&trace->threads);
+    array_clear(&trace->spaces);
+    array_clear(&trace->images);
+    array_clear(&trace->mapped_files);
+    strings_clear(&trace->warnings);
+    symbol_pool_free(trace->symbols);
+    manifest_clear(&trace->manifest);
+    free(trace);
+}
+
+static int compare_threads(const void *left, const void *right) {
+    const ManifestThread *a = ((const TraceThread *)left)->info;
+    const ManifestThread *b = ((const TraceThread *)right)->info;
+
+    return COMPARE(a->tid, b->tid) ?: COMPARE(a->start_ns, b->start_ns);
+}
+
+static int compare_gaps(const void *a, const void *b) {
+    return COMPARE((*(const ManifestGap *const *)a)->from_ns,
+                   (*(const ManifestGap *const *)b)->from_ns);
+}
+
+static int collect_gaps(const Manifest *manifest, TraceThread *thread) {
+    const ManifestThread *info = thread->info;
+
+    ARRAY_FOREACH(gap, &manifest->gaps)
+        if ((gap->tid == 0 || gap->tid == info->tid) && gap->from_ns <= info->end_ns &&
+            gap->to_ns >= info->start_ns && ARRAY_PUSH(&thread->gaps, gap) < 0)
+            return -ENOMEM;
+    ARRAY_SORT(&thread->gaps, compare_gaps);
+    return 0;
+}
+
+int trace_add_threads(Trace *trace, AddressSpace *space) {
+    const Manifest *manifest = &trace->manifest;
+
+    ARRAY_FOREACH(info, &manifest->threads)
+        if (ARRAY_PUSH(&trace->threads, (TraceThread){manifest->process.pid, info, space}) < 0 ||
+            collect_gaps(manifest, &trace->threads.items[trace->threads.count - 1]) < 0)
+            return -ENOMEM;
+    ARRAY_SORT(&trace->threads, compare_threads);
+    return 0;
+}
+
+TraceThread *trace_find_thread(Trace *trace, pid_t tid, uint64_t time_ns) {
+    TraceThread *found = NULL;
+
+    for (size_t n = ARRAY_COUNT_UP_TO(&trace->threads, info->tid, tid);
+         n > 0 && trace->threads.items[n - 1].info->tid == tid; n--) {
+        found = &trace->threads.items[n - 1];
+        if (found->info->start_ns <= time_ns)
+            break;
+    }
+    return found;
+}
