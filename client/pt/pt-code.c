@@ -31,12 +31,12 @@ static size_t slot_of(uint64_t address) {
     return address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CODE_CACHE_BITS); /* Fibonacci hashing */
 }
 
-SymbolSpan code_view_symbol(CodeView *view, uint64_t address) {
+const SymbolSpan *code_view_symbol(CodeView *view, uint64_t address) {
     CodeName *name = &view->names[slot_of(address)];
 
     if (unlikely(name->address != address || !name->span.symbol))
         *name = (CodeName){address, address_space_symbol(view->space, address, view->time_ns)};
-    return name->span;
+    return &name->span;
 }
 
 static uint64_t find_next(const CodeView *view, uint64_t address) {

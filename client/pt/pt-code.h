@@ -40,8 +40,8 @@ static inline const Region *code_view_region(const CodeView *view, uint64_t addr
 /* The code from `address` to the end of its region; empty if the trace has none. */
 Bytes region_code_at(const Region *region, uint64_t address);
 
-/* The span's symbol is NULL only without memory. */
-SymbolSpan code_view_symbol(CodeView *view, uint64_t address);
+/* Valid until the next call. The span's symbol is NULL only without memory. */
+const SymbolSpan *code_view_symbol(CodeView *view, uint64_t address);
 
 /* The address after the instruction at `address`, or 0 if that cannot be read. */
 uint64_t code_view_next(CodeView *view, uint64_t address);

@@ -53,21 +53,17 @@ static void fail_without_memory(PtFlow *flow) {
         flow->writer.result = error_oom(flow->writer.error);
 }
 
-static void emit(PtFlow *flow, FlowEvent event) {
-    event.time_ns = flow->timed ? flow->now_ns : ++flow->now_ns;
-    flow_emit(&flow->writer, event);
+static uint64_t stamp(PtFlow *flow) {
+    return flow->timed ? flow->now_ns : ++flow->now_ns;
 }
 
 static void land(PtFlow *flow, FlowKind kind, uint64_t from, uint64_t address) {
-    flow->function = code_view_symbol(&flow->code, address);
-    if (unlikely(!flow->function.symbol))
+    const SymbolSpan *span = code_view_symbol(&flow->code, address);
+
+    if (unlikely(!span->symbol))
         fail_without_memory(flow);
-    emit(flow, (FlowEvent){
-                   .kind = kind,
-                   .address = address,
-                   .from = from,
-                   .symbol = flow->function.symbol,
-               });
+    flow->function = *span;
+    flow_emit(&flow->writer, (FlowEvent){stamp(flow), address, from, {span->symbol}, kind});
 }
 
 void pt_flow_call(PtFlow *flow, uint64_t site, uint64_t target) {
@@ -82,8 +78,8 @@ void pt_flow_jump(PtFlow *flow, uint64_t site, uint64_t target) {
     if (likely(target >= flow->function.start && target < flow->function.end))
         return;
 
-    flow->function = code_view_symbol(&flow->code, target);
-    if (flow->function.symbol != code_view_symbol(&flow->code, site).symbol)
+    flow->function = *code_view_symbol(&flow->code, target);
+    if (flow->function.symbol != code_view_symbol(&flow->code, site)->symbol)
         land(flow, FLOW_JUMP, site, target);
 }
 
@@ -91,8 +87,8 @@ void pt_flow_leave(PtFlow *flow, Absence absence, uint64_t comeback) {
     flow->away = true;
     flow->left_ns = flow->now_ns;
     flow->comeback = comeback;
-    emit(flow,
-         (FlowEvent){.kind = FLOW_LEAVE, .from = comeback, .symbol = flow->absences[absence]});
+    flow_emit(&flow->writer, (FlowEvent){stamp(flow), .kind = FLOW_LEAVE, .from = comeback,
+                                         .symbol = flow->absences[absence]});
 }
 
 static bool slept_through(const TraceThread *thread, const ManifestGap *pause) {
@@ -126,7 +122,7 @@ static void mark_pause(PtFlow *flow, bool wrong_place) {
         if (gap->kind != GAP_PT_PAUSED || (flow->timed && gap->to_ns < flow->left_ns)) {
             flow->next_gap += i == flow->next_gap;
         } else if (absence_hides(flow, gap, wrong_place)) {
-            uint64_t time_ns = flow->timed ? MAX(gap->from_ns, flow->left_ns) : ++flow->now_ns;
+            uint64_t time_ns = flow->timed ? MAX(gap->from_ns, flow->left_ns) : stamp(flow);
 
             flow_emit(&flow->writer, (FlowEvent){time_ns, .kind = FLOW_GAP, .cause = gap->cause});
             break;
@@ -155,7 +151,8 @@ void pt_flow_gap(PtFlow *flow, uint64_t address, const char *format, ...) {
         return;
     }
     flow->away = false;
-    emit(flow, (FlowEvent){.kind = FLOW_GAP, .address = address, .cause = interned->name});
+    flow_emit(&flow->writer, (FlowEvent){stamp(flow), .kind = FLOW_GAP, .address = address,
+                                         .cause = interned->name});
 }
 
 int pt_flow_end(PtFlow *flow) {
@@ -163,6 +160,6 @@ int pt_flow_end(PtFlow *flow) {
     if (flow->timed && flow->away)
         flow->now_ns = MAX(flow->now_ns, flow->thread->info->end_ns);
     mark_pause(flow, false);
-    emit(flow, (FlowEvent){.kind = FLOW_END});
+    flow_emit(&flow->writer, (FlowEvent){stamp(flow), .kind = FLOW_END});
     return flow_flush(&flow->writer);
 }

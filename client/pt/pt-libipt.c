@@ -116,9 +116,6 @@ static void on_overflow(Decoder *decoder, const struct pt_event *event) {
 static void on_event(Decoder *decoder, const struct pt_event *event) {
     PtFlow *flow = decoder->flow;
 
-    if (event->status_update)
-        decoder->reached = read_offset(decoder);
-
     switch (event->type) {
     case ptev_enabled:
         take_time(decoder, event);
@@ -150,14 +147,21 @@ static void on_event(Decoder *decoder, const struct pt_event *event) {
     }
 }
 
-static int drain_events(Decoder *decoder, int status) {
-    while (status >= 0 && (status & pts_event_pending)) {
-        struct pt_event event = {.type = ptev_tick}; /* without a time, so it says nothing */
+static int next_event(Decoder *decoder, bool tracing) {
+    struct pt_event event = {.type = ptev_tick}; /* without a time, so it says nothing */
+    size_t offset = read_offset(decoder);
 
-        /* An error may be about the next event, and leave this one good. */
-        status = pt_blk_event(decoder->blocks, &event, sizeof(event));
-        on_event(decoder, &event);
-    }
+    /* An error may be about the event after, and leave this one good. */
+    int status = pt_blk_event(decoder->blocks, &event, sizeof(event));
+    on_event(decoder, &event);
+
+    /* Of a PSB's events, only the mode waits until the code has got there. */
+    if (event.status_update && (event.type == ptev_exec_mode || !tracing))
+        decoder->reached = offset;
+
+    /* libipt caches blocks by address alone, so one damaged mode would spoil them for good. */
+    if (event.type == ptev_exec_mode && event.variant.exec_mode.mode != ptem_64bit)
+        return -pte_not_supported;
     return status;
 }
 
@@ -186,7 +190,8 @@ static int decode_from(Decoder *decoder, size_t psb) {
         status >= 0 && !(status & pts_ip_suppressed) ? PENDING_START : PENDING_NOTHING;
 
     for (size_t count = 1; decoder->flow->writer.result >= 0; count++) {
-        status = drain_events(decoder, status);
+        while (status >= 0 && (status & pts_event_pending))
+            status = next_event(decoder, !(status & pts_ip_suppressed));
         if (status >= 0)
             status = next_block(decoder);
         if (status < 0)
@@ -215,6 +220,9 @@ static void report(Decoder *decoder, int status) {
     switch (pt_errcode(status)) {
     case pte_nomap:
         report_missing_code(decoder->flow, decoder->image.unreadable);
+        break;
+    case pte_not_supported:
+        pt_flow_gap(decoder->flow, 0, "the thread ran code that is not 64-bit");
         break;
     case pte_bad_opc:
     case pte_bad_packet:

@@ -1,2 +1,20 @@
 # Programs to be traced. They are built the same in every configuration, and never sanitized.
 program_options = ['b_sanitize=none', 'optimization=2', 'debug=true']
+
+executable('branches', 'branches.c', dependencies: threads, override_options: program_options)
+foreach name, arguments : {'direct': [], 'detour': ['-DDETOUR']}
+  shared_module(
+    'branches-' + name,
+    'branches-plugin.c',
+    c_args: arguments,
+    link_args: '-Wl,-Ttext-segment=0x50000000',  # QEMU reuses an address only when asked to.
+    override_options: program_options,
+  )
+endforeach
+executable(
+  'shapes',
+  'shapes.S',
+  link_args: ['-nostdlib', '-static', '-Wl,--entry=0x401000'],
+  pie: false,
+  override_options: program_options + ['b_pie=false'],
+)

@@ -1,6 +1,8 @@
 unit_tests = executable(
   'unit-tests',
   'json.c',
+  'pt-decoder.c',
+  'pt-fixture.c',
   'quantity.c',
   'text.c',
   dependencies: [decoding, support],

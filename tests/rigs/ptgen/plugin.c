@@ -75,7 +75,7 @@ static void note_mmap(uint64_t start) {
     snprintf(link, sizeof(link), "/proc/self/fd/%d", (int)arguments[4]);
     check(readlink(link, note.path, sizeof(note.path) - 1) < 0 ? -errno : 0, "name a mapping");
     note.size = (arguments[1] + page - 1) / page * page;
-    note.tsc = machine.clock += MAPPING_TICKS;
+    note.tsc = atomic_fetch_add(&machine.clock, MAPPING_TICKS) + MAPPING_TICKS;
     machine.last_mapping = note.tsc;
     add_note(&note);
 }

@@ -1,0 +1,248 @@
+/* ptctl on the PT streams that ptgen makes of real programs, against what they truly did. */
+#include <inttypes.h>
+
+#include "tests/support/support.h"
+
+SUITE(pt_streams);
+
+#define JQ "jq", "-n", "[range(1000)] | map(tostring) | length"
+#define PERL "perl", "-e", "my %h = map { $_ => 1 } 1..300; print scalar sort { $a <=> $b } keys %h"
+#define THREADS program("branches"), "threads"
+#define ODDITIES "--long-tnt", "--deferred-tips", "--interrupts=3000", "--psb-period=0"
+
+typedef struct Call {
+    uint64_t target;
+    uint64_t time_ns;
+} Call;
+
+typedef struct Thread {
+    pid_t tid;
+    ARRAY(Call) calls;
+    size_t n_checked;
+} Thread;
+
+typedef struct Truth {
+    const char *directory;
+    ARRAY(Thread) threads;
+    size_t n_calls;
+    size_t n_overflows;
+    size_t n_signals;
+} Truth;
+
+typedef struct Decoded {
+    size_t n_gaps;
+    uint64_t worst_error_ns;
+} Decoded;
+
+static void truth_free(void *object) {
+    Truth *truth = object;
+
+    ARRAY_FOREACH(thread, &truth->threads)
+        array_clear(&thread->calls);
+    array_clear(&truth->threads);
+    free(truth);
+}
+
+static void read_thread(Truth *truth, char *text) {
+    Thread thread = {.tid = (pid_t)strtol(strsep(&text, "\n") + strlen("thread"), NULL, 10)};
+    uint64_t just_called = 0;
+
+    for (char *line; (line = strsep(&text, "\n")) && *line;) {
+        const char *kind = strsep(&line, " ");
+        uint64_t from = strtoull(line, &line, 16);
+        uint64_t to = strtoull(line, &line, 16);
+
+        if (streq(kind, "call") && ARRAY_PUSH(&thread.calls, (Call){to, strtoull(line, NULL, 10)}))
+            cr_assert_fail("out of memory");
+
+        /* An overflow takes the branch just before it along. */
+        if (streq(kind, "overflow") && from == just_called && thread.calls.count > 0)
+            thread.calls.count--;
+        just_called = streq(kind, "call") ? to : 0;
+        truth->n_overflows += streq(kind, "overflow");
+        truth->n_signals += streq(kind, "signal");
+    }
+    truth->n_calls += thread.calls.count;
+    cr_assert_eq(ARRAY_PUSH(&truth->threads, thread), 0);
+}
+
+static Truth *read_truth(const char *directory) {
+    Truth *truth = at_teardown(truth_free, calloc(1, sizeof(*truth)));
+
+    truth->directory = directory;
+    for (;;) {
+        const char *path = format("%s/%zu.truth", directory, truth->threads.count);
+
+        if (access(path, F_OK) < 0)
+            break;
+        read_thread(truth, read_text(path));
+    }
+    cr_assert_gt(truth->n_calls, 0);
+    return truth;
+}
+
+static const char *new_directory(void) {
+    static unsigned count;
+
+    return scratch(format("stream-%u", count++));
+}
+
+#define generate(...)                                                                 \
+    ({                                                                                \
+        const char *directory_ = new_directory();                                     \
+        ok(run(build_path("tests/rigs/ptgen/ptgen"), "-o", directory_, __VA_ARGS__)); \
+        read_truth(directory_);                                                       \
+    })
+
+/* There are too many events to build a JSON object of each. */
+static const char *value_of(const char *line, const char *key) {
+    const char *found = strstr(line, key);
+
+    if (!found)
+        cr_assert_fail("no %s in %s", key, line);
+    found += strlen(key);
+    return found + strspn(found, ": \"");
+}
+
+static uint64_t number_of(const char *line, const char *key) {
+    return strtoull(value_of(line, key), NULL, 0);
+}
+
+static const Call *next_true_call(Truth *truth, const char *line) {
+    pid_t tid = (pid_t)number_of(line, "\"tid\"");
+
+    ARRAY_FOREACH(thread, &truth->threads)
+        if (thread->tid == tid && thread->n_checked < thread->calls.count)
+            return &thread->calls.items[thread->n_checked++];
+    cr_assert_fail("a call that never happened: %s", line);
+    abort();
+}
+
+static Decoded assert_true_calls(Truth *truth) {
+    const char *recording = format("%s/recording", truth->directory);
+    char *text = ok(ptctl("decode", recording, "--format", "events", "-o", "-"));
+    Decoded decoded = {0};
+
+    for (const char *line; (line = strsep(&text, "\n"));) {
+        const char *kind = value_of(line, "\"kind\"");
+
+        decoded.n_gaps += skip_prefix(kind, "gap") != NULL;
+        if (!skip_prefix(kind, "call"))
+            continue;
+
+        const Call *call = next_true_call(truth, line);
+        if (number_of(line, "\"address\"") != call->target)
+            cr_assert_fail("expected a call of %#" PRIx64 " at %" PRIu64 ", not %s", call->target,
+                           call->time_ns, line);
+
+        uint64_t error_ns = imaxabs((intmax_t)(number_of(line, "\"ts\"") - call->time_ns));
+        decoded.worst_error_ns = MAX(decoded.worst_error_ns, error_ns);
+    }
+
+    ARRAY_FOREACH(thread, &truth->threads)
+        cr_assert_eq(thread->n_checked, thread->calls.count, "thread %d: %zu calls of %zu",
+                     thread->tid, thread->n_checked, thread->calls.count);
+    return decoded;
+}
+
+static Decoded assert_exact(Truth *truth) {
+    Decoded decoded = assert_true_calls(truth);
+
+    cr_assert_eq(decoded.n_gaps, 0);
+    return decoded;
+}
+
+static void assert_perf_agrees(const Truth *truth) {
+    const char *path = format("%s/perf.data", truth->directory);
+    char *text = ok(run("perf", "script", "-i", path, "--itrace=ce", "-F", "flags,ip"));
+    size_t n_calls = 0;
+
+    assert_lacks(text, "error");
+    for (const char *line; (line = strsep(&text, "\n"));)
+        n_calls += strstr(line, "call") && !strstr(line, "syscall");
+    cr_assert_eq(n_calls, truth->n_calls, "perf finds %zu calls of %zu", n_calls, truth->n_calls);
+}
+
+static void assert_all_agree(Truth *truth) {
+    assert_exact(truth);
+    assert_perf_agrees(truth);
+}
+
+Test(pt_streams, jq) {
+    assert_all_agree(generate("--perf-data", "--limit=256K", JQ));
+    assert_all_agree(generate("--perf-data", "--limit=256K", "--noretcomp", ODDITIES, JQ));
+}
+
+Test(pt_streams, perl) {
+    assert_all_agree(generate("--perf-data", "--timing=mtc", ODDITIES, PERL));
+    assert_all_agree(generate("--perf-data", "--timing=tsc", "--noretcomp", PERL));
+}
+
+Test(pt_streams, threads_with_each_timing_and_kind_of_return) {
+    static const char *const timings[] = {"none", "tsc", "mtc", "cyc"};
+
+    for (size_t i = 0; i < ELEMENTSOF(timings); i++) {
+        Truth *truth = generate("--perf-data", "--timing", timings[i], ODDITIES, THREADS);
+
+        cr_assert_eq(truth->threads.count, 3);
+        assert_all_agree(truth);
+        assert_all_agree(generate("--perf-data", "--timing", timings[i], "--noretcomp", THREADS));
+    }
+}
+
+/* An MTC comes every 333 ns. With CYC, a call has the time of the last packet before it. */
+Test(pt_streams, times_are_as_fine_as_the_packets) {
+    const char *high_tsc = "--tsc=0x1ffffffffff0000"; /* wraps the 56 bits of a packet */
+    uint64_t mtc_ns = assert_exact(generate("--timing=mtc", high_tsc, THREADS)).worst_error_ns;
+    uint64_t cyc_ns = assert_exact(generate("--timing=cyc", high_tsc, THREADS)).worst_error_ns;
+
+    cr_assert_lt(mtc_ns, 500, "%" PRIu64 " ns off with MTC", mtc_ns);
+    cr_assert_lt(cyc_ns, 200, "%" PRIu64 " ns off with CYC", cyc_ns);
+}
+
+Test(pt_streams, rings_cut_anywhere) {
+    unsigned short seed[3] = {4, 5, 6};
+
+    for (int i = 0; i < 8; i++)
+        assert_exact(generate(format("--ring=%ld", 3000 + nrand48(seed) % 20000),
+                              format("--seed=%d", i), ODDITIES, THREADS));
+    assert_exact(generate("--ring=50001", PERL));
+}
+
+Test(pt_streams, signals) {
+    Truth *truth = generate("--perf-data", ODDITIES, program("branches"), "signals");
+
+    cr_assert_gt(truth->n_signals, 20);
+    assert_all_agree(truth);
+}
+
+Test(pt_streams, libraries_that_take_turns_at_one_address) {
+    const char *one = program("libbranches-direct.so"), *other = program("libbranches-detour.so");
+    Truth *truth = generate(program("branches"), "plugins", one, other, one);
+
+    json_object *manifest =
+        parse_json(read_text(format("%s/recording/manifest.json", truth->directory)));
+    json_object *mappings = json_at(manifest, "/mappings");
+    cr_assert_str_eq(text_at(json_find(mappings, "path", one), "/start"),
+                     text_at(json_find(mappings, "path", other), "/start"));
+    assert_exact(truth);
+}
+
+Test(pt_streams, each_overflow_is_one_gap) {
+    Truth *truth = generate("--overflows=5000", ODDITIES, PERL);
+
+    cr_assert_gt(truth->n_overflows, 10);
+    cr_assert_eq(assert_true_calls(truth).n_gaps, truth->n_overflows);
+}
+
+Test(pt_streams, a_filter_on_the_program_leaves_out_its_libraries) {
+    Truth *whole = generate(THREADS);
+    json_object *manifest =
+        parse_json(read_text(format("%s/recording/manifest.json", whole->directory)));
+    json_object *own = json_find(json_at(manifest, "/mappings"), "path", program("branches"));
+    Truth *part =
+        generate(format("--filter=%s-%s", text_at(own, "/start"), text_at(own, "/end")), THREADS);
+
+    cr_assert_lt(part->n_calls, whole->n_calls);
+    assert_exact(part);
+}
