@@ -1,1 +1,9 @@
-decoding_sources += files()
+decoding_sources += files(
+  'events.c',
+  'output.c',
+  'perfetto.c',
+  'profile.c',
+  'report-json.c',
+  'report-text.c',
+)
+decoding_dependencies += dependency('libisal')

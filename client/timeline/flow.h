@@ -42,6 +42,18 @@ typedef enum TimeQuality {
     TIME_NONE,     /* Only the order is known; times count events. */
 } TimeQuality;
 
+/* The word that outputs use for it. */
+static inline const char *time_quality_name(TimeQuality quality) {
+    static const char *const names[] = {
+        [TIME_MEASURED] = "measured",
+        [TIME_COARSE] = "coarse",
+        [TIME_SAMPLED] = "sampled",
+        [TIME_NONE] = "untimed",
+    };
+
+    return names[quality];
+}
+
 typedef struct FlowSink FlowSink;
 
 /* Takes one stream's events, a batch at a time. A negative return ends the decoding. */

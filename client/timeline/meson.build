@@ -1,1 +1,1 @@
-decoding_sources += files()
+decoding_sources += files('stack-builder.c', 'stretch.c', 'timeline.c')

@@ -1,5 +1,4 @@
-/* Slices: one thread's calls as properly nested begins and ends, ready to be written or added up.
- */
+/* Slices: one thread's calls as nested begins and ends, ready to be written or added up. */
 #pragma once
 
 #include "client/timeline/flow.h"
@@ -9,6 +8,7 @@ typedef enum SliceKind {
     SLICE_BEGIN,
     SLICE_END,    /* Of the innermost open slice, whose symbol and depth it repeats. */
     SLICE_SAMPLE, /* A sample was taken now; the open slices are its stack. */
+    SLICE_WAIT,   /* The same for a stack that was taken off the CPU. */
     SLICE_GAP,    /* No slice is open. `cause` says why, and `until_ns` for how long. */
 } SliceKind;
 
@@ -41,6 +41,7 @@ typedef struct Track {
     const TraceThread *thread;
     const char *engine;
     TimeQuality time_quality;
+    bool last_of_thread; /* If not, the next track shows this thread through another engine. */
 } Track;
 
 typedef struct SliceSink SliceSink;
@@ -52,3 +53,8 @@ struct SliceSink {
     int (*finish)(SliceSink *sink, Error *error);
     void (*free)(SliceSink *sink);
 };
+
+static inline void slice_sink_free(SliceSink *sink) {
+    sink->free(sink);
+}
+DEFINE_CLEANUP(SliceSink *, slice_sink_free)

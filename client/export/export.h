@@ -1,0 +1,11 @@
+/* The formats that a timeline can be written in. docs/reading-a-recording.md describes them. */
+#pragma once
+
+#include "client/export/output.h"
+#include "client/timeline/slice.h"
+
+/* Makes a sink that writes to `output`. What it has to leave out, it adds to trace->warnings. */
+typedef int ExporterNew(Trace *trace, Output *output, SliceSink **ret);
+
+ExporterNew perfetto_exporter_new;
+ExporterNew events_exporter_new;

@@ -1,0 +1,30 @@
+/* Where an exporter's bytes go: buffered, gzipped if wanted, and into a file only when whole. */
+#pragma once
+
+#include "common/array.h"
+#include "common/error.h"
+
+typedef struct Gzip Gzip;
+
+typedef struct Output {
+    Buffer buffer; /* Exporters append to this, and call output_drain() now and then. */
+    Gzip *gzip;
+    uint64_t bytes_written;
+    const char *name; /* For messages. */
+    int fd;
+    char *path;  /* The file to be replaced; NULL when writing straight to a pipe or the like. */
+    char *aside; /* The unfinished file's name, while it has one. */
+} Output;
+
+#define OUTPUT_INIT ((Output){.fd = -1})
+
+/* A `path` of NULL means standard output. It must outlive the Output. */
+int output_open(Output *output, const char *path, bool gzip, Error *error);
+
+/* Writes the buffer out, if enough has gathered to be worth it. */
+int output_drain(Output *output, Error *error);
+
+/* Writes the rest and puts the file in place. Without this, output_clear() leaves no trace. */
+int output_commit(Output *output, Error *error);
+
+void output_clear(Output *output);

@@ -1,0 +1,304 @@
+/*
+ * Perfetto's protobuf format. Each track is a packet sequence of its own, with a default track, a
+ * clock that counts from the previous packet, and names that are spelt out once. That leaves about
+ * a dozen bytes for a begin or an end.
+ */
+#include <inttypes.h>
+
+#include "client/export/by-symbol.h"
+#include "client/export/export.h"
+#include "client/export/perfetto-fields.h"
+#include "client/export/protobuf.h"
+#include "common/text.h"
+
+enum {
+    MAX_LEVELS = 254,   /* Perfetto misreports slices that lie deeper, or drops them. */
+    PACKETS_ROOM = 512, /* For what any function here writes, apart from other people's text. */
+};
+
+typedef enum Category { CATEGORY_TIME_QUALITY = 1, CATEGORY_INFERRED, CATEGORY_GAP } Category;
+
+typedef struct Perfetto {
+    SliceSink sink;
+    Trace *trace;
+    Output *output;
+    uint32_t sequence;
+    uint64_t time_ns;
+    bool measured;
+    ARRAY(uint32_t) named_in; /* By symbol: the last sequence that has its name. */
+    const TraceThread *thread;
+    uint64_t too_deep;
+    bool cut_inside; /* The slice at the last level has lost children. */
+} Perfetto;
+
+/* Where to write next, or NULL without memory. written() takes the end. */
+static inline uint8_t *reserve(Perfetto *perfetto, size_t text_bytes) {
+    Buffer *buffer = &perfetto->output->buffer;
+
+    if (ARRAY_RESERVE(buffer, PACKETS_ROOM + text_bytes) < 0)
+        return NULL;
+    return buffer->items + buffer->count;
+}
+
+static inline int written(Perfetto *perfetto, const uint8_t *end) {
+    Buffer *buffer = &perfetto->output->buffer;
+
+    buffer->count = (size_t)(end - buffer->items);
+    return 0;
+}
+
+/* Processes take the odd ones and sequences the even. */
+static uint64_t process_uuid(pid_t pid) {
+    return (uint64_t)pid << 1 | 1;
+}
+
+static uint64_t sequence_uuid(uint32_t sequence) {
+    return (uint64_t)sequence << 1;
+}
+
+static uint8_t *put_interned(uint8_t *at, unsigned field, uint64_t iid, const char *text) {
+    uint8_t *entry = pb_begin(at, field);
+
+    return pb_end(pb_string(pb_number(entry, INTERNED_IID, iid), INTERNED_TEXT, text), entry);
+}
+
+static uint8_t *put_clock(uint8_t *at, unsigned id, uint64_t time_ns) {
+    uint8_t *clock = pb_begin(at, SNAPSHOT_CLOCK);
+
+    at = pb_number(pb_number(clock, CLOCK_FIELD_ID, id), CLOCK_FIELD_TIMESTAMP, time_ns);
+    if (id == CLOCK_ID_OF_SEQUENCE)
+        at = pb_number(at, CLOCK_FIELD_IS_INCREMENTAL, true);
+    return pb_end(at, clock);
+}
+
+/* Every sequence gives the same moment, since Perfetto distrusts a clock that seems to go back. */
+static uint8_t *put_clock_snapshot(uint8_t *at, const ClockReading *reading) {
+    uint8_t *snapshot = pb_begin(at, PACKET_CLOCK_SNAPSHOT);
+
+    at = put_clock(snapshot, CLOCK_ID_MONOTONIC_RAW, 0);
+    at = put_clock(at, CLOCK_ID_OF_SEQUENCE, 0);
+    if (reading->realtime_ns > reading->ns)
+        at = put_clock(at, CLOCK_ID_REALTIME, reading->realtime_ns - reading->ns);
+    return pb_end(pb_number(at, SNAPSHOT_PRIMARY_CLOCK, CLOCK_ID_MONOTONIC_RAW), snapshot);
+}
+
+static uint8_t *put_defaults(uint8_t *at, uint64_t track_uuid) {
+    uint8_t *defaults = pb_begin(at, PACKET_DEFAULTS);
+    uint8_t *event = pb_begin(defaults, DEFAULTS_TRACK_EVENT);
+
+    at = pb_end(pb_number(event, EVENT_DEFAULTS_TRACK_UUID, track_uuid), event);
+    return pb_end(pb_number(at, DEFAULTS_CLOCK_ID, CLOCK_ID_OF_SEQUENCE), defaults);
+}
+
+static int write_sequence_start(Perfetto *perfetto, const Track *track) {
+    uint8_t *at = reserve(perfetto, 0);
+    if (!at)
+        return -ENOMEM;
+
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    at = pb_number(packet, PACKET_SEQUENCE_ID, perfetto->sequence);
+    at = pb_number(at, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
+    at = put_defaults(at, sequence_uuid(perfetto->sequence));
+    at = put_clock_snapshot(at, &perfetto->trace->manifest.frozen_at);
+
+    uint8_t *interned = pb_begin(at, PACKET_INTERNED_DATA);
+    at = put_interned(interned, INTERNED_CATEGORY, CATEGORY_TIME_QUALITY,
+                      time_quality_name(track->time_quality));
+    at = put_interned(at, INTERNED_CATEGORY, CATEGORY_INFERRED, "inferred");
+    at = put_interned(at, INTERNED_CATEGORY, CATEGORY_GAP, "gap");
+    return written(perfetto, pb_end(pb_end(at, interned), packet));
+}
+
+/* The viewer shows a label beside the process's name, where nobody can miss it. */
+static int write_process(Perfetto *perfetto, const Track *track) {
+    const ManifestProcess *recorded = &perfetto->trace->manifest.process;
+    pid_t pid = track->thread->pid;
+    _cleanup_free_ char *name = text_to_utf8(pid == recorded->pid ? recorded->name ?: "" : "");
+    uint8_t *at = name ? reserve(perfetto, strlen(name)) : NULL;
+    if (!at)
+        return -ENOMEM;
+
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    uint8_t *descriptor = pb_begin(packet, PACKET_TRACK_DESCRIPTOR);
+    uint8_t *process =
+        pb_begin(pb_number(descriptor, TRACK_UUID, process_uuid(pid)), TRACK_PROCESS);
+    at = pb_string(pb_number(process, PROCESS_PID, (uint64_t)pid), PROCESS_NAME, name);
+    if (!perfetto->measured)
+        at = pb_string(at, PROCESS_LABEL, time_quality_name(track->time_quality));
+    return written(perfetto, pb_end(pb_end(pb_end(at, process), descriptor), packet));
+}
+
+/* A thread's first track is the thread's own; one from another engine hangs below it. */
+static int write_track(Perfetto *perfetto, const Track *track) {
+    const TraceThread *thread = track->thread;
+    _cleanup_free_ char *name = text_to_utf8(thread->info->name ?: "");
+    uint8_t *at = name ? reserve(perfetto, strlen(name)) : NULL;
+    if (!at)
+        return -ENOMEM;
+
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    uint8_t *descriptor = pb_begin(packet, PACKET_TRACK_DESCRIPTOR);
+    at = pb_number(descriptor, TRACK_UUID, sequence_uuid(perfetto->sequence));
+    if (thread == perfetto->thread) {
+        at = pb_number(at, TRACK_PARENT, sequence_uuid(perfetto->sequence - 1));
+        at = pb_string(at, TRACK_NAME, track->engine);
+    } else {
+        uint8_t *details = pb_begin(at, TRACK_THREAD);
+
+        at = pb_number(details, THREAD_PID, (uint64_t)thread->pid);
+        at = pb_number(at, THREAD_TID, (uint64_t)thread->info->tid);
+        at = pb_end(pb_string(at, THREAD_NAME, name), details);
+    }
+    return written(perfetto, pb_end(pb_end(at, descriptor), packet));
+}
+
+static int begin_track(SliceSink *sink, const Track *track, Error *error) {
+    Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
+
+    perfetto->sequence++;
+    perfetto->time_ns = 0;
+    perfetto->measured = track->time_quality == TIME_MEASURED;
+    if (write_process(perfetto, track) < 0 || write_track(perfetto, track) < 0 ||
+        write_sequence_start(perfetto, track) < 0)
+        return error_oom(error);
+
+    perfetto->thread = track->thread;
+    return 0;
+}
+
+/* What every packet of a sequence starts with. */
+static inline uint8_t *put_header(uint8_t *at, Perfetto *perfetto, uint64_t time_ns) {
+    at = pb_number(at, PACKET_TIMESTAMP, time_ns - perfetto->time_ns);
+    perfetto->time_ns = time_ns;
+    at = pb_number(at, PACKET_SEQUENCE_ID, perfetto->sequence);
+    return pb_number(at, PACKET_SEQUENCE_FLAGS, SEQUENCE_NEEDS_STATE);
+}
+
+static uint8_t *put_annotation(uint8_t *at, const char *name, const char *value) {
+    uint8_t *annotation = pb_begin(at, EVENT_ANNOTATION);
+
+    at = pb_string(annotation, ANNOTATION_NAME, name);
+    return pb_end(pb_string(at, ANNOTATION_STRING, value), annotation);
+}
+
+static int write_name(Perfetto *perfetto, const Symbol *symbol) {
+    _cleanup_free_ char *name = text_to_utf8(symbol->name);
+    uint8_t *at = name ? reserve(perfetto, strlen(name)) : NULL;
+    if (!at)
+        return -ENOMEM;
+
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    at = put_header(packet, perfetto, perfetto->time_ns);
+    uint8_t *interned = pb_begin(at, PACKET_INTERNED_DATA);
+    at = put_interned(interned, INTERNED_EVENT_NAME, symbol->id + 1, name);
+    return written(perfetto, pb_end(pb_end(at, interned), packet));
+}
+
+static inline int intern_name(Perfetto *perfetto, const Symbol *symbol) {
+    uint32_t *named_in = BY_SYMBOL(&perfetto->named_in, symbol);
+    if (!named_in)
+        return -ENOMEM;
+    if (likely(*named_in == perfetto->sequence))
+        return 0;
+
+    *named_in = perfetto->sequence;
+    return write_name(perfetto, symbol);
+}
+
+static inline int write_begin(Perfetto *perfetto, const SliceEvent *slice) {
+    uint8_t *at = intern_name(perfetto, slice->symbol) < 0 ? NULL : reserve(perfetto, 0);
+    if (!at)
+        return -ENOMEM;
+
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    uint8_t *event = pb_begin(put_header(packet, perfetto, slice->time_ns), PACKET_TRACK_EVENT);
+    at = pb_number(event, EVENT_TYPE, EVENT_TYPE_BEGIN);
+    at = pb_number(at, EVENT_NAME_IID, slice->symbol->id + 1);
+    if (!perfetto->measured)
+        at = pb_number(at, EVENT_CATEGORY_IID, CATEGORY_TIME_QUALITY);
+    if (unlikely(slice->evidence == SEEN_INFERRED)) {
+        at = pb_number(at, EVENT_CATEGORY_IID, CATEGORY_INFERRED);
+        at = put_annotation(at, "start", "not seen: it may have begun earlier");
+    }
+    return written(perfetto, pb_end(pb_end(at, event), packet));
+}
+
+static inline int write_end(Perfetto *perfetto, const SliceEvent *slice) {
+    uint8_t *at = reserve(perfetto, 0);
+    if (!at)
+        return -ENOMEM;
+
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    uint8_t *event = pb_begin(put_header(packet, perfetto, slice->time_ns), PACKET_TRACK_EVENT);
+    at = pb_number(event, EVENT_TYPE, EVENT_TYPE_END);
+    if (unlikely(slice->evidence == SEEN_INFERRED))
+        at = put_annotation(at, "end", "not seen: it was abandoned, or outlasted the trace");
+    if (unlikely(perfetto->cut_inside)) {
+        at = put_annotation(at, "children", "left out: too deep for Perfetto");
+        perfetto->cut_inside = false;
+    }
+    return written(perfetto, pb_end(pb_end(at, event), packet));
+}
+
+static int write_gap(Perfetto *perfetto, const SliceEvent *gap) {
+    _cleanup_free_ char *cause = text_to_utf8(gap->cause);
+    _cleanup_free_ char *name = cause ? text_format("[gap: %s]", cause) : NULL;
+    uint8_t *at = name ? reserve(perfetto, strlen(name)) : NULL;
+    if (!at)
+        return -ENOMEM;
+
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    uint8_t *event = pb_begin(put_header(packet, perfetto, gap->time_ns), PACKET_TRACK_EVENT);
+    at = pb_number(event, EVENT_TYPE, EVENT_TYPE_BEGIN);
+    at = pb_number(at, EVENT_CATEGORY_IID, CATEGORY_GAP);
+    written(perfetto, pb_end(pb_end(pb_string(at, EVENT_NAME, name), event), packet));
+    return write_end(perfetto, &(SliceEvent){.time_ns = gap->until_ns});
+}
+
+static int write_slices(SliceSink *sink, const SliceEvent *slices, size_t count, Error *error) {
+    Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
+    int r = 0;
+
+    for (const SliceEvent *slice = slices; slice < slices + count && r >= 0; slice++) {
+        if (unlikely(slice->depth >= MAX_LEVELS)) {
+            perfetto->too_deep += slice->kind == SLICE_BEGIN;
+            perfetto->cut_inside = true;
+        } else if (slice->kind == SLICE_BEGIN) {
+            r = write_begin(perfetto, slice);
+        } else if (slice->kind == SLICE_END) {
+            r = write_end(perfetto, slice);
+        } else if (slice->kind == SLICE_GAP) {
+            r = write_gap(perfetto, slice);
+        }
+    }
+    return r < 0 ? error_oom(error) : output_drain(perfetto->output, error);
+}
+
+static int finish(SliceSink *sink, Error *error) {
+    Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
+
+    if (perfetto->too_deep > 0 &&
+        strings_add(&perfetto->trace->warnings,
+                    "Perfetto shows only %d levels, so %" PRIu64 " deeper slices were left out; "
+                    "'ptctl report' and --format events have them all",
+                    MAX_LEVELS, perfetto->too_deep) < 0)
+        return error_oom(error);
+    return 0;
+}
+
+static void perfetto_free(SliceSink *sink) {
+    Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
+
+    array_clear(&perfetto->named_in);
+    free(perfetto);
+}
+
+int perfetto_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
+    Perfetto *perfetto = malloc(sizeof(*perfetto));
+    if (!perfetto)
+        return -ENOMEM;
+
+    *perfetto = (Perfetto){{begin_track, write_slices, finish, perfetto_free}, trace, output};
+    *ret = &perfetto->sink;
+    return 0;
+}

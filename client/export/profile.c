@@ -1,0 +1,210 @@
+#include "client/export/profile.h"
+
+#include "client/export/by-symbol.h"
+#include "common/text.h"
+
+/* A cause may name an address, so there is no end to them. The rest are counted together. */
+enum { MAX_GAP_CAUSES = 32 };
+
+bool symbol_is_off_cpu(const Symbol *symbol) {
+    return symbol->kind == SYMBOL_STATE &&
+           (streq(symbol->name, STATE_BLOCKED) || streq(symbol->name, STATE_PREEMPTED));
+}
+
+static EngineTotals *find_engine(Profile *profile, const Track *track) {
+    ARRAY_FOREACH(engine, &profile->engines)
+        if (streq(engine->name, track->engine))
+            return engine;
+
+    if (ARRAY_PUSH(&profile->engines, (EngineTotals){track->engine, track->time_quality}) < 0)
+        return NULL;
+    return &profile->engines.items[profile->engines.count - 1];
+}
+
+static int begin_track(SliceSink *sink, const Track *track, Error *error) {
+    Profile *profile = CONTAINER_OF(sink, Profile, sink);
+
+    profile->engine = find_engine(profile, track);
+    if (!profile->engine || ARRAY_PUSH(&profile->tracks, (TrackTotals){*track}) < 0)
+        return error_oom(error);
+
+    profile->track = &profile->tracks.items[profile->tracks.count - 1];
+    return 0;
+}
+
+static WaitTotals *find_wait(EngineTotals *engine, const WaitPlace *place) {
+    WaitTotals *wait;
+
+    HASH_FIND(hh, engine->waits, place, sizeof(*place), wait);
+    if (wait)
+        return wait;
+
+    wait = calloc(1, sizeof(*wait));
+    if (!wait)
+        return NULL;
+
+    wait->place = *place;
+    HASH_ADD(hh, engine->waits, place, sizeof(*place), wait);
+    if (!wait->hh.tbl)
+        free(TAKE_PTR(wait));
+    return wait;
+}
+
+static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns) {
+    pid_t tid = profile->track->track.thread->info->tid;
+    WaitPlace place = {state};
+
+    for (size_t depth = profile->stack.count, n = 0; depth-- > 0 && n < WAIT_FRAMES;)
+        if (profile->stack.items[depth].symbol->kind != SYMBOL_STATE)
+            place.frames[n++] = profile->stack.items[depth].symbol;
+
+    WaitTotals *wait = find_wait(profile->engine, &place);
+    if (!wait)
+        return -ENOMEM;
+
+    wait->count++;
+    wait->total_ns += duration_ns;
+    profile->track->off_cpu_ns += duration_ns;
+    if (wait->tids.count > 0 && wait->tids.items[wait->tids.count - 1] == tid)
+        return 0;
+    return ARRAY_PUSH(&wait->tids, tid);
+}
+
+static int add_begin(Profile *profile, const SliceEvent *slice) {
+    TrackTotals *track = profile->track;
+    FunctionTotals *function = BY_SYMBOL(&profile->engine->functions, slice->symbol);
+    if (!function)
+        return -ENOMEM;
+
+    function->symbol = slice->symbol;
+    function->slices++;
+    function->calls += slice->evidence == SEEN_CALL || slice->evidence == SEEN_JUMP;
+    function->open++;
+    if (track->slices++ == 0)
+        track->from_ns = slice->time_ns;
+    track->max_depth = MAX(track->max_depth, slice->depth);
+    return ARRAY_PUSH(&profile->stack,
+                      (OpenSlice){slice->symbol, slice->time_ns, 0, track->off_cpu_ns});
+}
+
+static int add_end(Profile *profile, uint64_t time_ns) {
+    TrackTotals *track = profile->track;
+    OpenSlice *open = &profile->stack.items[--profile->stack.count];
+    FunctionTotals *function = &profile->engine->functions.items[open->symbol->id];
+    uint64_t duration_ns = time_ns - open->start_ns;
+
+    if (symbol_is_off_cpu(open->symbol) && add_wait(profile, open->symbol, duration_ns) < 0)
+        return -ENOMEM;
+
+    function->self_ns += duration_ns - open->children_ns;
+    function->max_ns = MAX(function->max_ns, duration_ns);
+    if (--function->open == 0) {
+        function->total_ns += duration_ns;
+        function->off_cpu_ns += track->off_cpu_ns - open->off_cpu_before_ns;
+    }
+    if (profile->stack.count > 0)
+        open[-1].children_ns += duration_ns;
+    else
+        track->total_ns += duration_ns;
+    track->to_ns = time_ns;
+    return 0;
+}
+
+static int add_gap(Profile *profile, const SliceEvent *slice) {
+    uint64_t duration_ns = slice->until_ns - slice->time_ns;
+    bool full = profile->gaps.count >= MAX_GAP_CAUSES;
+
+    profile->gap_count++;
+    ARRAY_FOREACH(gap, &profile->gaps)
+        if (streq(gap->cause, slice->cause) || gap - profile->gaps.items == MAX_GAP_CAUSES) {
+            gap->count++;
+            gap->total_ns += duration_ns;
+            return 0;
+        }
+    return ARRAY_PUSH(&profile->gaps,
+                      (GapTotals){full ? "other causes" : slice->cause, 1, duration_ns});
+}
+
+static int add_slices(SliceSink *sink, const SliceEvent *slices, size_t count, Error *error) {
+    Profile *profile = CONTAINER_OF(sink, Profile, sink);
+    int r = 0;
+
+    for (const SliceEvent *slice = slices; slice < slices + count && r >= 0; slice++) {
+        if (slice->kind == SLICE_BEGIN)
+            r = add_begin(profile, slice);
+        else if (slice->kind == SLICE_END && profile->stack.count > 0)
+            r = add_end(profile, slice->time_ns);
+        else if (slice->kind == SLICE_SAMPLE)
+            profile->engine->functions.items[slice->symbol->id].samples++;
+        else if (slice->kind == SLICE_GAP)
+            r = add_gap(profile, slice);
+    }
+    return r < 0 ? error_oom(error) : 0;
+}
+
+/* Symbols that never appeared come last. */
+static int compare_functions(const void *left, const void *right) {
+    const FunctionTotals *a = left, *b = right;
+
+    if (!a->symbol || !b->symbol)
+        return COMPARE(b->slices, a->slices);
+    return COMPARE(b->self_ns, a->self_ns)
+               ?: COMPARE(b->total_ns - b->off_cpu_ns, a->total_ns - a->off_cpu_ns)
+               ?: strcmp(a->symbol->name, b->symbol->name);
+}
+
+static int compare_waits(const WaitTotals *a, const WaitTotals *b) {
+    return COMPARE(b->total_ns, a->total_ns);
+}
+
+static void finish_engine(const Profile *profile, EngineTotals *engine) {
+    ARRAY_SORT(&engine->functions, compare_functions);
+    while (engine->functions.count > 0 &&
+           !engine->functions.items[engine->functions.count - 1].symbol)
+        engine->functions.count--;
+    HASH_SORT(engine->waits, compare_waits);
+
+    ARRAY_FOREACH(track, &profile->tracks) {
+        if (track->slices == 0 || !streq(track->track.engine, engine->name))
+            continue;
+        if (engine->to_ns == 0 || track->from_ns < engine->from_ns)
+            engine->from_ns = track->from_ns;
+        engine->to_ns = MAX(engine->to_ns, track->to_ns);
+        engine->cpu_ns += track->total_ns - track->off_cpu_ns;
+    }
+}
+
+static int finish(SliceSink *sink, _unused_ Error *error) {
+    Profile *profile = CONTAINER_OF(sink, Profile, sink);
+
+    ARRAY_FOREACH(engine, &profile->engines)
+        finish_engine(profile, engine);
+    return 0;
+}
+
+static void clear_engine(EngineTotals *engine) {
+    WaitTotals *wait = engine->waits;
+
+    HASH_CLEAR(hh, engine->waits);
+    while (wait) {
+        WaitTotals *next = wait->hh.next;
+
+        array_clear(&wait->tids);
+        free(wait);
+        wait = next;
+    }
+    array_clear(&engine->functions);
+}
+
+void profile_init(Profile *profile) {
+    *profile = (Profile){.sink = {begin_track, add_slices, finish}};
+}
+
+void profile_clear(Profile *profile) {
+    ARRAY_FOREACH(engine, &profile->engines)
+        clear_engine(engine);
+    array_clear(&profile->engines);
+    array_clear(&profile->tracks);
+    array_clear(&profile->gaps);
+    array_clear(&profile->stack);
+}

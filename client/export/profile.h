@@ -1,0 +1,85 @@
+/* Adds slices up: time per function, per thread, per place of waiting and per cause of loss. */
+#pragma once
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+#include "client/timeline/slice.h"
+
+typedef struct FunctionTotals {
+    const Symbol *symbol;
+    uint64_t slices;
+    uint64_t calls;      /* Slices that began with a call or a jump. */
+    uint64_t samples;    /* Those in which it was the innermost frame. */
+    uint64_t total_ns;   /* With all that it called. Recursion counts once. */
+    uint64_t off_cpu_ns; /* The part of total_ns that was spent blocked or preempted. */
+    uint64_t self_ns;
+    uint64_t max_ns;
+    uint32_t open; /* How often it is on the stack now. */
+} FunctionTotals;
+
+/* The innermost frames of a stack that left the CPU, from the inside out, padded with NULL. */
+enum { WAIT_FRAMES = 8 };
+typedef struct WaitPlace {
+    const Symbol *state;
+    const Symbol *frames[WAIT_FRAMES];
+} WaitPlace;
+
+typedef struct WaitTotals {
+    WaitPlace place;
+    uint64_t count;
+    uint64_t total_ns;
+    ARRAY(pid_t) tids;
+    UT_hash_handle hh;
+} WaitTotals;
+
+/* Engines see the same time in different ways, so their figures are never added together. */
+typedef struct EngineTotals {
+    const char *name;
+    TimeQuality time_quality;
+    uint64_t from_ns;
+    uint64_t to_ns;
+    uint64_t cpu_ns;
+    ARRAY(FunctionTotals) functions; /* By symbol; once finished, by self time. */
+    WaitTotals *waits;               /* A hash table; once finished, longest first. */
+} EngineTotals;
+
+typedef struct TrackTotals {
+    Track track;
+    uint64_t from_ns;
+    uint64_t to_ns;
+    uint64_t total_ns;
+    uint64_t off_cpu_ns;
+    uint64_t slices;
+    uint32_t max_depth;
+} TrackTotals;
+
+typedef struct GapTotals {
+    const char *cause;
+    uint64_t count;
+    uint64_t total_ns;
+} GapTotals;
+
+typedef struct OpenSlice {
+    const Symbol *symbol;
+    uint64_t start_ns;
+    uint64_t children_ns;
+    uint64_t off_cpu_before_ns; /* The track's, when the slice began. */
+} OpenSlice;
+
+typedef struct Profile {
+    SliceSink sink;
+    ARRAY(EngineTotals) engines;
+    ARRAY(TrackTotals) tracks;
+    ARRAY(GapTotals) gaps;
+    uint64_t gap_count;
+
+    EngineTotals *engine;
+    TrackTotals *track;
+    ARRAY(OpenSlice) stack;
+} Profile;
+
+void profile_init(Profile *profile);
+void profile_clear(Profile *profile);
+
+bool symbol_is_off_cpu(const Symbol *symbol);

@@ -1,0 +1,137 @@
+#include "client/export/report.h"
+
+/* Lets a document be built without a check at every step: a failed allocation is remembered. */
+typedef struct Document {
+    bool out_of_memory;
+} Document;
+
+/* Adds to an object, or with no key to an array. Returns the value, or NULL. */
+static json_object *add(Document *document, json_object *parent, const char *key,
+                        json_object *value) {
+    if (!parent)
+        json_object_put(value);
+    else if ((key ? json_set(parent, key, value) : json_append(parent, value)) >= 0)
+        return value;
+
+    document->out_of_memory = true;
+    return NULL;
+}
+
+static void add_number(Document *document, json_object *parent, const char *key, uint64_t value) {
+    add(document, parent, key, json_object_new_uint64(value));
+}
+
+static void add_text(Document *document, json_object *parent, const char *key, const char *text) {
+    add(document, parent, key, json_new_text(text ?: ""));
+}
+
+static void add_function(Document *document, json_object *list, const EngineTotals *engine,
+                         const FunctionTotals *function) {
+    json_object *entry = add(document, list, NULL, json_object_new_object());
+
+    add_text(document, entry, "name", function->symbol->name);
+    add_number(document, entry, "calls", function->calls);
+    add_number(document, entry, "samples", function->samples);
+    add_number(document, entry, "totalNs", function->total_ns);
+    add_number(document, entry, "selfNs", function->self_ns);
+    add_number(document, entry, "maxNs", function->max_ns);
+    add_number(document, entry, "offCpuNs", function->off_cpu_ns);
+    add_number(document, entry, "slices", function->slices);
+    add_text(document, entry, "engine", engine->name);
+    if (function->symbol->image)
+        add_text(document, entry, "image", function->symbol->image);
+}
+
+static void add_wait(Document *document, json_object *list, const EngineTotals *engine,
+                     const WaitTotals *wait) {
+    json_object *entry = add(document, list, NULL, json_object_new_object());
+
+    add_text(document, entry, "state", wait->place.state->name);
+    add_number(document, entry, "count", wait->count);
+    add_number(document, entry, "totalNs", wait->total_ns);
+    add_text(document, entry, "engine", engine->name);
+
+    json_object *stack = add(document, entry, "stack", json_object_new_array());
+    for (size_t i = WAIT_FRAMES; i-- > 0;)
+        if (wait->place.frames[i])
+            add_text(document, stack, NULL, wait->place.frames[i]->name);
+
+    json_object *tids = add(document, entry, "tids", json_object_new_array());
+    ARRAY_FOREACH(tid, &wait->tids)
+        add_number(document, tids, NULL, (uint64_t)*tid);
+}
+
+static void add_engines(Document *document, json_object *root, const Profile *profile) {
+    json_object *engines = add(document, root, "engines", json_object_new_array());
+    json_object *functions = add(document, root, "functions", json_object_new_array());
+    json_object *states = add(document, root, "states", json_object_new_array());
+    json_object *waits = add(document, root, "waits", json_object_new_array());
+
+    /* Backwards, so that an engine that sees every call comes before the samples. */
+    for (size_t i = profile->engines.count; i-- > 0;) {
+        const EngineTotals *engine = &profile->engines.items[i];
+        json_object *entry = add(document, engines, NULL, json_object_new_object());
+
+        add_text(document, entry, "name", engine->name);
+        add_text(document, entry, "timing", time_quality_name(engine->time_quality));
+        add_number(document, entry, "fromNs", engine->from_ns);
+        add_number(document, entry, "toNs", engine->to_ns);
+        add_number(document, entry, "cpuNs", engine->cpu_ns);
+        ARRAY_FOREACH(function, &engine->functions)
+            add_function(document, function->symbol->kind == SYMBOL_STATE ? states : functions,
+                         engine, function);
+        for (const WaitTotals *wait = engine->waits; wait; wait = wait->hh.next)
+            add_wait(document, waits, engine, wait);
+    }
+}
+
+/* Every thread is listed, with the figures of its most detailed track if it has any. */
+static void add_threads(Document *document, json_object *root, const Trace *trace,
+                        const Profile *profile) {
+    json_object *threads = add(document, root, "threads", json_object_new_array());
+    size_t next = 0;
+
+    ARRAY_FOREACH(thread, &trace->threads) {
+        json_object *entry = add(document, threads, NULL, json_object_new_object());
+        TrackTotals totals = {0};
+
+        while (next < profile->tracks.count && profile->tracks.items[next].track.thread == thread)
+            totals = profile->tracks.items[next++];
+        add_number(document, entry, "tid", (uint64_t)thread->info->tid);
+        add_text(document, entry, "name", thread->info->name);
+        add_number(document, entry, "maxDepth", totals.max_depth);
+        add_number(document, entry, "fromNs", totals.from_ns);
+        add_number(document, entry, "toNs", totals.to_ns);
+        add_number(document, entry, "cpuNs", totals.total_ns - totals.off_cpu_ns);
+        add_number(document, entry, "offCpuNs", totals.off_cpu_ns);
+    }
+}
+
+static void add_gaps(Document *document, json_object *root, const Profile *profile) {
+    add_number(document, root, "gaps", profile->gap_count);
+
+    json_object *causes = add(document, root, "gapCauses", json_object_new_array());
+    ARRAY_FOREACH(gap, &profile->gaps) {
+        json_object *entry = add(document, causes, NULL, json_object_new_object());
+
+        add_text(document, entry, "cause", gap->cause);
+        add_number(document, entry, "count", gap->count);
+        add_number(document, entry, "totalNs", gap->total_ns);
+    }
+}
+
+json_object *report_to_json(const Trace *trace, const Profile *profile) {
+    const Manifest *manifest = &trace->manifest;
+    _cleanup_json_ json_object *root = json_object_new_object();
+    Document document = {0};
+
+    json_object *process = add(&document, root, "process", json_object_new_object());
+    add_number(&document, process, "pid", (uint64_t)manifest->process.pid);
+    add_text(&document, process, "name", manifest->process.name);
+    add_text(&document, root, "reason", manifest->reason);
+    add_number(&document, root, "coveredNs", manifest->covered_ns);
+    add_gaps(&document, root, profile);
+    add_threads(&document, root, trace, profile);
+    add_engines(&document, root, profile);
+    return document.out_of_memory ? NULL : TAKE_PTR(root);
+}

@@ -1,0 +1,146 @@
+/* ptctl decode: a source's timeline, in a format that other tools read. */
+#include <sys/stat.h>
+
+#include "client/export/export.h"
+#include "client/ptctl/commands.h"
+#include "client/ptctl/reading.h"
+#include "client/source/source.h"
+#include "client/timeline/timeline.h"
+#include "common/text.h"
+
+typedef struct Format {
+    const char *name;
+    ExporterNew *exporter_new;
+    const char *extension; /* Of the default file. Without one, the default is standard output. */
+    bool gzipped;
+} Format;
+
+static const Format formats[] = {
+    {"perfetto", perfetto_exporter_new, ".pftrace.gz", .gzipped = true},
+    {"events", events_exporter_new},
+};
+
+typedef struct Settings {
+    const char *output;
+    const Format *format;
+    bool json;
+} Settings;
+
+static int option_format(const char *value, void *member, Error *error) {
+    for (size_t i = 0; i < ELEMENTSOF(formats); i++)
+        if (strcasecmp(value, formats[i].name) == 0) {
+            *(const Format **)member = &formats[i];
+            return 0;
+        }
+    return error_set(error, -EINVAL, "'%s' is not one of perfetto, events", value);
+}
+
+static const Option options[] = {
+    {"output", "FILE", "Write to FILE, or with - to standard output", option_string,
+     offsetof(Settings, output), 'o'},
+    {"format", "FORMAT", "perfetto (the default), or events for JSON Lines", option_format,
+     offsetof(Settings, format)},
+    {"json", NULL, "Describe the written file in JSON", option_flag, offsetof(Settings, json)},
+    {0},
+};
+
+static const Usage usage = {
+    .command = "ptctl decode",
+    .operands = "SOURCE",
+    .summary =
+        "Turn a recording into a timeline. Unless -o says otherwise, Perfetto's format goes\n"
+        "to SOURCE's name plus .pftrace.gz in this directory, and events to standard output.",
+    .example = "ptctl decode \"$(ptctl snapshot nginx)\" -o nginx.pftrace.gz",
+    .options = {options},
+};
+
+static bool is_stdout(const char *path) {
+    struct stat file, out;
+
+    if (streq(path, "-"))
+        return true;
+    return stat(path, &file) == 0 && fstat(STDOUT_FILENO, &out) == 0 && file.st_dev == out.st_dev &&
+           file.st_ino == out.st_ino;
+}
+
+/* The file to write, or NULL for standard output. */
+static int choose_path(const char *source, const Settings *settings, char **ret) {
+    if (settings->output)
+        return text_assign(ret, is_stdout(settings->output) ? NULL : settings->output);
+    if (!settings->format->extension)
+        return text_assign(ret, NULL);
+
+    /* Resolved, because "." and "recording/" have names too. */
+    _cleanup_free_ char *resolved = realpath(source, NULL);
+    *ret = text_format("./%s%s", path_basename(resolved ?: source), settings->format->extension);
+    return *ret ? 0 : -ENOMEM;
+}
+
+static int print_result(const char *path, const Settings *settings, const Output *output) {
+    if (!settings->json) {
+        _cleanup_free_ char *shown = isatty(STDOUT_FILENO) ? text_to_printable(path) : strdup(path);
+        if (!shown)
+            return -ENOMEM;
+
+        puts(shown);
+        return 0;
+    }
+
+    _cleanup_json_ json_object *result = json_object_new_object();
+    if (!result || json_set(result, "path", json_new_text(path)) < 0 ||
+        json_set(result, "format", json_new_text(settings->format->name)) < 0 ||
+        json_set(result, "bytes", json_object_new_uint64(output->bytes_written)) < 0)
+        return -ENOMEM;
+
+    const char *line = json_to_line(result);
+    if (!line)
+        return -ENOMEM;
+
+    puts(line);
+    return 0;
+}
+
+static int export(Trace *trace, const Format *format, Output *output, Error *error) {
+    _cleanup_(slice_sink_freep) SliceSink *exporter = NULL;
+
+    if (format->gzipped && isatty(output->fd))
+        return error_set(error, -EINVAL,
+                         "will not write binary data to a terminal; redirect it, or use -o FILE");
+    if (format->exporter_new(trace, output, &exporter) < 0)
+        return error_oom(error);
+
+    int r = timeline_write(trace, exporter, error);
+    return r < 0 ? r : output_commit(output, error);
+}
+
+static int decode(const char *source, const Settings *settings, Error *error) {
+    _cleanup_(trace_freep) Trace *trace = NULL;
+    _cleanup_free_ char *path = NULL;
+    _cleanup_(output_clear) Output output = OUTPUT_INIT;
+
+    int r = source_open(source, &trace, error);
+    if (r < 0)
+        return r;
+    if (choose_path(source, settings, &path) < 0)
+        return error_oom(error);
+
+    r = output_open(&output, path, settings->format->gzipped, error);
+    if (r < 0)
+        return r;
+
+    r = export(trace, settings->format, &output, error);
+    if (r < 0)
+        return r;
+
+    print_trace_warnings(trace);
+    return path && print_result(path, settings, &output) < 0 ? error_oom(error) : 0;
+}
+
+int command_decode(int argc, char **argv) {
+    Settings settings = {.format = &formats[0]};
+    const char *source = source_operand(&usage, options_parse(&usage, argc, argv, &settings));
+    Error error;
+
+    survive_failed_writes();
+    return conclude(decode(source, &settings, &error), &error);
+}

@@ -1,0 +1,64 @@
+#include "client/ptctl/reading.h"
+
+#include <signal.h>
+
+#include "client/ptctl/commands.h"
+#include "common/text.h"
+
+enum { MAX_NOTES_OF_A_KIND = 10 };
+
+const char *source_operand(const Usage *usage, Operands operands) {
+    if (operands.count == 0)
+        exit(usage_error(usage, "name a recording; 'ptctl recordings' lists them"));
+    if (operands.count > 1)
+        exit(usage_error(usage, "one source at a time: '%s' is a second", operands.items[1]));
+    return operands.items[0];
+}
+
+/* Prints each distinct note once, and only so many. */
+static void print_notes(const Strings *notes) {
+    const char *printed[MAX_NOTES_OF_A_KIND];
+    size_t count = 0, more = 0;
+
+    ARRAY_FOREACH(note, notes) {
+        bool repeated = false;
+
+        for (size_t i = 0; i < count; i++)
+            repeated |= streq(printed[i], *note);
+        if (!repeated && count < ELEMENTSOF(printed))
+            print_note("%s", printed[count++] = *note);
+        else
+            more += !repeated;
+    }
+    if (more > 0)
+        print_note("and %zu more of the kind", more);
+}
+
+void print_trace_warnings(const Trace *trace) {
+    _cleanup_(strings_clear) Strings losses = {0};
+
+    /* Without memory for a note, the others are still worth printing. */
+    ARRAY_FOREACH(mapping, &trace->manifest.mappings)
+        if (!mapping->image && mapping->missing)
+            strings_add(&losses, "the recording has no copy of %s: %s", mapping->path,
+                        mapping->missing);
+    ARRAY_FOREACH(gap, &trace->manifest.gaps)
+        if (gap->kind != GAP_PT_PAUSED)
+            strings_add(&losses, "the recording is incomplete: %s", gap->cause);
+
+    print_notes(&losses);
+    print_notes(&trace->warnings);
+}
+
+void survive_failed_writes(void) {
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+int conclude(int r, Error *error) {
+    if (r >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        r = error_set_errno(error, negative_errno(), "cannot write to standard output");
+
+    /* Whoever closed the pipe, such as head(1), has all that they wanted. */
+    return r >= 0 || r == -EPIPE ? EXIT_SUCCESS : fail(error);
+}

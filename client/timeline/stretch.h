@@ -1,0 +1,64 @@
+/*
+ * A stretch is an unbroken part of a stream. It starts somewhere inside a stack, and the frames
+ * that were already there show only as execution returns into them. So nobody knows the depth of
+ * its first slice before its last return.
+ *
+ * A StretchWriter holds a stretch's slices back until the end, and then delivers the outer frames
+ * followed by the slices. If one is too long to hold, it only surveys the rest of the stream,
+ * noting the outer frames of long stretches. The stream is then decoded again, and those flow
+ * straight through.
+ */
+#pragma once
+
+#include "client/timeline/slice.h"
+
+typedef struct OuterFrame {
+    const Symbol *symbol;
+    uint64_t address;
+} OuterFrame;
+
+typedef ARRAY(OuterFrame) OuterFrames; /* Innermost first, as they are found. */
+
+typedef struct StretchWriter {
+    ARRAY(SliceEvent) slices; /* Their depths lack the outer frames that were found later. */
+    size_t room;              /* How many there may be before stretch_make_room() is due. */
+    OuterFrames outer;
+    uint64_t start_ns;
+    size_t outer_delivered;
+    bool holding;
+    bool too_long;
+
+    bool surveying;
+    ARRAY(OuterFrames) surveys; /* One for each stretch that was too long. */
+    size_t surveys_used;
+    uint64_t produced;  /* Slices of this pass... */
+    uint64_t delivered; /* ...and how many of them the sink has had, in either pass. */
+
+    size_t hold_limit;
+    SliceSink *sink;
+    Error *error;
+    int result; /* After a failure, slices are dropped. */
+} StretchWriter;
+
+int stretch_writer_init(StretchWriter *writer, SliceSink *sink, size_t hold_limit, Error *error);
+void stretch_writer_clear(StretchWriter *writer);
+
+/* Call this after the stream's last slice. If true, the same stream must be written once more. */
+bool stretch_writer_finish_pass(StretchWriter *writer);
+
+/* Slices outside a stretch, such as sampled ones, know their depth and are not held. */
+void stretch_begin(StretchWriter *writer, uint64_t time_ns);
+void stretch_end(StretchWriter *writer);
+
+/* Tells of a frame that has been open since the stretch began, outside all that are known. */
+void stretch_add_outer(StretchWriter *writer, const Symbol *symbol, uint64_t address);
+
+void stretch_make_room(StretchWriter *writer);
+
+/* The slice's depth counts from the outermost frame that is known so far. */
+static inline void stretch_write(StretchWriter *writer, SliceEvent slice) {
+    if (unlikely(writer->slices.count == writer->room))
+        stretch_make_room(writer);
+    slice.depth -= (uint32_t)writer->outer.count; /* Wraps, and wraps back on delivery. */
+    writer->slices.items[writer->slices.count++] = slice;
+}
