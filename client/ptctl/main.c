@@ -6,6 +6,8 @@ static const struct {
     Command *run;
     const char *summary;
 } commands[] = {
+    {"decode", command_decode, "Turn a recording into a timeline"},
+    {"report", command_report, "Show where a recording's time went"},
     {"help", NULL, "Show this help"},
 };
 
