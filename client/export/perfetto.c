@@ -77,7 +77,7 @@ static uint8_t *put_clock_snapshot(uint8_t *at, const ClockReading *reading) {
 
     at = put_clock(snapshot, CLOCK_ID_MONOTONIC_RAW, 0);
     at = put_clock(at, CLOCK_ID_OF_SEQUENCE, 0);
-    if (reading->realtime_ns > reading->ns)
+    if (reading->realtime_ns > 0 && reading->realtime_ns >= reading->ns)
         at = put_clock(at, CLOCK_ID_REALTIME, reading->realtime_ns - reading->ns);
     return pb_end(pb_number(at, SNAPSHOT_PRIMARY_CLOCK, CLOCK_ID_MONOTONIC_RAW), snapshot);
 }

@@ -18,3 +18,4 @@ executable(
   pie: false,
   override_options: program_options + ['b_pie=false'],
 )
+executable('nesting', 'nesting.c', override_options: program_options)

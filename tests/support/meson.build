@@ -4,6 +4,7 @@ support = declare_dependency(
     'child.c',
     'daemon.c',
     'json.c',
+    'perfetto.c',
     'support.c',
     c_args: [
       '-DBUILD_DIR="@0@"'.format(meson.project_build_root()),

@@ -2,6 +2,7 @@ system_tests = executable(
   'system-tests',
   'command-line.c',
   'pt-streams.c',
+  'reading.c',
   dependencies: [proto, support],
 )
 test('system', system_tests, suite: 'system', timeout: 900, is_parallel: false)

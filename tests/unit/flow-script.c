@@ -1,0 +1,112 @@
+#include "tests/unit/flow-script.h"
+
+enum { STEP_NS = 10 };
+
+static Trace *scripted;
+static const char *playing;
+static unsigned passes;
+static ARRAY(const Symbol *) functions;
+
+static void release(_unused_ void *object) {
+    trace_free(TAKE_PTR(scripted));
+    array_clear(&functions);
+}
+
+Trace *script_trace(void) {
+    static const Region mappings[] = {
+        {.start = SCRIPT_OLD_CODE, .end = 2 * SCRIPT_OLD_CODE, .path = "/old"},
+        {SCRIPT_OLD_CODE, 2 * SCRIPT_OLD_CODE, .since_ns = SCRIPT_EXEC_NS, .path = "/new"},
+    };
+    AddressSpace *space;
+
+    if (scripted)
+        return scripted;
+
+    cr_assert_eq(trace_new(&scripted), 0);
+    at_teardown(release, scripted);
+    scripted->manifest.process = (ManifestProcess){SCRIPT_PID, .name = strdup("scripted")};
+    ManifestThread info = {SCRIPT_TID, strdup("worker")};
+    cr_assert_eq(ARRAY_PUSH(&scripted->manifest.threads, info), 0);
+    cr_assert_eq(address_space_new(scripted->symbols, mappings, ELEMENTSOF(mappings), &space), 0);
+    cr_assert_eq(ARRAY_PUSH(&scripted->spaces, space), 0);
+    cr_assert_eq(trace_add_threads(scripted, space), 0);
+    return scripted;
+}
+
+void script_add_off_cpu(uint64_t from_ns, uint64_t to_ns, bool preempted) {
+    TraceThread *only = script_trace()->threads.items;
+
+    cr_assert_eq(ARRAY_PUSH(&only->off_cpu, (OffCpu){from_ns, to_ns, preempted}), 0);
+}
+
+Track script_track(TimeQuality quality) {
+    return (Track){script_trace()->threads.items, quality == TIME_SAMPLED ? "sample" : "pt",
+                   quality, .last_of_thread = true};
+}
+
+static const Symbol *symbol_named(const char *name) {
+    if (name[0] == '[')
+        return symbol_pool_state(scripted->symbols, name);
+    ARRAY_FOREACH(known, &functions)
+        if (streq((*known)->name, name))
+            return *known;
+
+    const Symbol *symbol = symbol_pool_add(scripted->symbols, SYMBOL_FUNCTION, name, NULL);
+    cr_assert_eq(ARRAY_PUSH(&functions, symbol), 0);
+    return symbol;
+}
+
+static void emit_word(FlowWriter *writer, char *word, uint64_t time_ns) {
+    static const char *const kinds[] = {[FLOW_CALL] = "call",
+                                        [FLOW_RETURN] = "return",
+                                        [FLOW_JUMP] = "jump",
+                                        [FLOW_RESUME] = "resume",
+                                        [FLOW_LEAVE] = "leave",
+                                        [FLOW_FRAME] = "frame",
+                                        [FLOW_SAMPLE] = "sample",
+                                        [FLOW_WAIT] = "wait",
+                                        [FLOW_IDLE] = "idle",
+                                        [FLOW_GAP] = "gap",
+                                        NULL};
+    int kind = text_lookup(kinds, strsep(&word, ":"));
+    char *name = strsep(&word, "@");
+    FlowEvent event = {time_ns, .address = word ? strtoull(word, NULL, 10) : 1, .kind = kind};
+
+    if (kind < 0)
+        cr_assert_fail("a bad word in: %s", playing);
+    if (kind == FLOW_CALL || kind == FLOW_LEAVE)
+        event.from = TAKE(event.address, SCRIPT_CALL_TARGET);
+
+    if (kind == FLOW_SAMPLE || kind == FLOW_WAIT)
+        for (const char *frame; (frame = strsep(&name, "/"));)
+            flow_emit(writer, (FlowEvent){time_ns, event.address, .symbol = symbol_named(frame),
+                                          .kind = FLOW_FRAME});
+    else if (kind == FLOW_GAP)
+        event.cause = symbol_named(name)->name;
+    else if (name)
+        event.symbol = symbol_named(name);
+    flow_emit(writer, event);
+}
+
+static int decode_script(_unused_ Trace *trace, _unused_ const TraceThread *thread, FlowSink *sink,
+                         Error *error) {
+    FlowWriter writer = {sink, error};
+    char *rest = format("%s", playing);
+    uint64_t time_ns = STEP_NS;
+
+    passes++;
+    for (char *word; (word = strtok_r(rest, " ", &rest)); time_ns += STEP_NS)
+        emit_word(&writer, word, time_ns);
+    flow_emit(&writer, (FlowEvent){time_ns, .kind = FLOW_END});
+    return flow_flush(&writer);
+}
+
+unsigned script_play(const char *script, Track track, size_t hold_limit, SliceSink *sink) {
+    Error error;
+
+    playing = script;
+    passes = 0;
+    int r = timeline_write_track(script_trace(), &track, decode_script, hold_limit, sink, &error);
+    cr_assert_eq(r, 0, "%s", error.text);
+    return passes;
+}

@@ -1,0 +1,214 @@
+#include <inttypes.h>
+
+#include "client/timeline/stack-builder.h"
+#include "tests/unit/flow-script.h"
+
+SUITE(stack_builder);
+
+/*
+ * Draws slices as nested brackets, checking on the way what must hold for any input. A ? marks a
+ * begin or an end that was inferred, a > a begin by a jump, and a * a sample.
+ */
+typedef struct Drawing {
+    SliceSink sink;
+    bool with_times;
+    FILE *out;
+    uint64_t time_ns;
+    ARRAY(const Symbol *) open;
+} Drawing;
+
+static int accept_track(_unused_ SliceSink *sink, _unused_ const Track *track,
+                        _unused_ Error *error) {
+    return 0;
+}
+
+static bool fits(Drawing *drawing, const SliceEvent *slice) {
+    size_t open = drawing->open.count;
+
+    if (slice->time_ns < drawing->time_ns)
+        return false;
+    drawing->time_ns = slice->kind == SLICE_GAP ? slice->until_ns : slice->time_ns;
+
+    if (slice->kind == SLICE_GAP)
+        return open == 0 && slice->until_ns >= slice->time_ns;
+    if (slice->kind == SLICE_BEGIN)
+        return slice->depth == open && ARRAY_PUSH(&drawing->open, slice->symbol) == 0;
+    drawing->open.count -= slice->kind == SLICE_END;
+    return open > 0 && slice->depth == open - 1 && slice->symbol == drawing->open.items[open - 1];
+}
+
+static int draw_slices(SliceSink *sink, const SliceEvent *slices, size_t count,
+                       _unused_ Error *error) {
+    Drawing *drawing = CONTAINER_OF(sink, Drawing, sink);
+
+    for (const SliceEvent *slice = slices; slice < slices + count; slice++) {
+        const char *mark = slice->evidence == SEEN_INFERRED ? "?" : "";
+
+        if (!fits(drawing, slice))
+            cr_assert_fail("a slice is out of place at time %" PRIu64, slice->time_ns);
+        if (slice->kind == SLICE_BEGIN)
+            fprintf(drawing->out, " %s%s(", slice->evidence == SEEN_JUMP ? ">" : mark,
+                    slice->symbol->name);
+        else if (slice->kind == SLICE_END)
+            fprintf(drawing->out, " %s)", mark);
+        else if (slice->kind == SLICE_GAP)
+            fprintf(drawing->out, " %s-%" PRIu64, slice->cause, slice->until_ns);
+        else
+            fputs(" *", drawing->out);
+        if (drawing->with_times)
+            fprintf(drawing->out, "@%" PRIu64, slice->time_ns);
+    }
+    return 0;
+}
+
+static unsigned last_passes;
+
+static const char *draw(const char *script, size_t hold_limit, bool with_times) {
+    char *text;
+    size_t size;
+    Drawing drawing = {{accept_track, draw_slices}, with_times, open_memstream(&text, &size)};
+
+    last_passes = script_play(script, script_track(TIME_MEASURED), hold_limit, &drawing.sink);
+    fclose(drawing.out);
+    at_teardown(free, text);
+    cr_assert_eq(drawing.open.count, 0);
+    array_clear(&drawing.open);
+    return text + (size > 0);
+}
+
+static void check(const char *script, bool with_times, const char *expected) {
+    const char *drawn = draw(script, SIZE_MAX, with_times);
+
+    cr_assert_str_eq(drawn, expected, "expected: %s\n but got: %s", expected, drawn);
+}
+
+#define assert_slices(script, expected) check(script, false, expected)
+#define assert_timed_slices(script, expected) check(script, true, expected)
+
+Test(stack_builder, calls_nest) {
+    assert_timed_slices("resume:main call:f@2 call:g@3 return:f@3 return:main@2",
+                        "?main(@10 f(@20 g(@30 )@40 )@50 ?)@60");
+}
+
+Test(stack_builder, an_empty_stream_has_no_slices) {
+    assert_slices("", "");
+}
+
+Test(stack_builder, tail_calls_and_stubs_take_over_the_frame) {
+    assert_slices("resume:main call:stub@2 jump:f jump:g return:main@2",
+                  "?main( stub( ) >f( ) >g( ) ?)");
+}
+
+Test(stack_builder, a_return_address_finds_its_frame_among_recursive_ones) {
+    assert_slices("resume:f call:f@2 call:f@3 call:g@4 return:f@2 call:h@5",
+                  "?f( f( f( g( ) ?) ?) h( ?) ?)");
+}
+
+Test(stack_builder, a_return_into_an_older_function_abandons_the_frames_between) {
+    assert_slices("resume:main call:f@2 call:g@3 return:main@9 call:h@4",
+                  "?main( f( g( ) ?) h( ?) ?)");
+}
+
+Test(stack_builder, returns_to_unknown_places_do_not_pile_up) {
+    assert_slices("resume:main call:f@2 return:x@8 return:y@9 return:main@2",
+                  "?main( f( ) ?x( ) ?y( ) ?)");
+}
+
+Test(stack_builder, outer_frames_are_there_from_the_start) {
+    assert_timed_slices("resume:c return:b@2 call:d@3 return:b@3 jump:e return:a@4",
+                        "?a(@10 ?b(@10 ?c(@10 )@20 d(@30 )@40 )@50 >e(@50 )@60 ?)@70");
+}
+
+Test(stack_builder, a_gap_closes_everything_and_lasts_until_the_next_event) {
+    assert_timed_slices("resume:a call:b@2 gap:lost gap:worse resume:d return:c@2",
+                        "?a(@10 b(@20 ?)@30 ?)@30 lost-40@30 worse-50@40 "
+                        "?c(@50 ?d(@50 )@60 ?)@70");
+}
+
+Test(stack_builder, time_off_the_cpu_is_cut_to_fit_inside_the_kernel) {
+    script_add_off_cpu(1, 5, false);
+    script_add_off_cpu(18, 24, false);
+    script_add_off_cpu(26, 28, true);
+    script_add_off_cpu(45, 99, false);
+    assert_timed_slices("resume:f leave:[syscall]@2 resume:f@2 leave:[interrupt]@3",
+                        "?f(@10 [syscall](@20 [blocked](@20 )@24 [preempted](@26 )@28 )@30 "
+                        "[interrupt](@40 [blocked](@45 )@50 ?)@50 ?)@50");
+}
+
+Test(stack_builder, a_function_that_the_kernel_enters_nests_and_the_old_one_resumes) {
+    assert_slices("resume:f leave:[interrupt]@2 resume:handler@7 return:restore@8 "
+                  "leave:[syscall]@9 resume:f@2 call:g@3",
+                  "?f( [interrupt]( ) ?handler( ) ?restore( [syscall]( ) ?) g( ?) ?)");
+}
+
+Test(stack_builder, a_call_out_of_the_filter_ends_when_tracing_resumes) {
+    assert_slices("resume:f call:outside@2 leave:[filtered]@0 resume:f@2 call:g@3",
+                  "?f( outside( [filtered]( ) ?) g( ?) ?)");
+}
+
+Test(stack_builder, an_exec_starts_a_new_stack) {
+    assert_slices(
+        format("resume:main call:execve@2 leave:[syscall]@%d resume:start@7", SCRIPT_OLD_CODE),
+        "?main( execve( [syscall]( ) ?) ?) ?start( ?)");
+}
+
+Test(stack_builder, samples_keep_the_frames_that_they_share) {
+    assert_timed_slices("sample:a/b sample:a/b sample:a/c/b idle sample:a",
+                        "a(@10 b(@10 *@10 *@20 )@30 c(@30 b(@30 *@30 )@40 )@40 )@40 "
+                        "a(@50 *@50 ?)@60");
+}
+
+Test(stack_builder, each_wait_is_a_slice_of_its_own) {
+    assert_slices("wait:a/[blocked] wait:a/[blocked] sample:a",
+                  "a( [blocked]( * ) [blocked]( * ) * ?)");
+}
+
+static const char *repeat(const char *words, size_t times) {
+    char *text = at_teardown(free, calloc(times * strlen(words) + 1, 1));
+
+    for (char *end = text; times > 0; times--)
+        end = stpcpy(end, words);
+    return text;
+}
+
+Test(stack_builder, a_stack_that_only_grows_is_cut_off) {
+    const char *script = format("resume:f %s", repeat("call:f@2 ", STACK_MAX_FRAMES + 10));
+
+    assert_contains(draw(script, SIZE_MAX, false), "?) the stack is too deep to follow");
+}
+
+static const char *random_script(unsigned *seed, size_t words) {
+    static const char *const kinds[] = {"call",   "call",   "call", "return", "return",
+                                        "return", "return", "jump", "resume", "leave"};
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    while (words-- > 0) {
+        const char *kind = rand_r(seed) % 200 ? kinds[rand_r(seed) % ELEMENTSOF(kinds)] : "gap";
+        int name = 'a' + rand_r(seed) % 8;
+
+        fprintf(out, "%s:%c@%d ", kind, name, rand_r(seed) % 6);
+    }
+    fclose(out);
+    return at_teardown(free, text);
+}
+
+Test(stack_builder, any_events_give_the_same_sound_slices_however_few_are_held) {
+    static const size_t limits[] = {1, 7, 100, 700};
+
+    for (uint64_t time_ns = 0; time_ns < 30000; time_ns += 37)
+        script_add_off_cpu(time_ns, time_ns + 16, time_ns % 2);
+
+    for (unsigned seed = 1, round = 0; round < 40; round++) {
+        const char *script = random_script(&seed, 3000);
+        const char *expected = draw(script, SIZE_MAX, true);
+
+        cr_assert_eq(last_passes, 1);
+        for (size_t i = 0; i < ELEMENTSOF(limits); i++) {
+            cr_assert(streq(draw(script, limits[i], true), expected), "round %u, holding %zu",
+                      round, limits[i]);
+            cr_assert(last_passes == 2 || (last_passes == 1 && limits[i] > 100));
+        }
+    }
+}
