@@ -147,7 +147,7 @@ Test(export, perfetto_sees_the_slices_their_marks_and_the_wall_clock) {
         "category), '; ') as list from (select * from slice order by track_id, ts, depth)",
         "select max(length(name)) as longest, abs_time_str(min(ts)) as start from slice",
         "select pid, tid, process.name || '/' || thread.name as names "
-        "from thread join process using (upid) where tid > 0");
+        "from thread join process using (upid) where tid != pid");
 
     cr_expect_str_eq(text_at(found, "/0/0/list"),
                      "a 10+20 0 sampled; b\xef\xbf\xbd 10+10 1 sampled; a 10+30 0 inferred; "
