@@ -4,8 +4,8 @@
 #include "client/sample/sample-decoder.h"
 #include "client/timeline/stack-builder.h"
 
-/* Enough for a PT ring of the default size to be decoded only once. */
-#define HOLD_LIMIT (96 * MIB / sizeof(SliceEvent))
+/* Five million slice events. 4 MiB of PT that is dense with calls makes four and a half. */
+#define HOLD_LIMIT (160 * MIB / sizeof(SliceEvent))
 
 static int run_pass(Trace *trace, const Track *track, FlowDecoder *decode, StretchWriter *writer,
                     Error *error) {

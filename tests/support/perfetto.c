@@ -4,10 +4,9 @@
 
 enum { EXIT_NO_MICROMAMBA = 77, MAX_ARGUMENTS = 16 };
 
-#define PROBLEMS                                                             \
-    "select name, value from stats where value > 0 and severity != 'info' "  \
-    "union all select 'unclosed slices', count(*) from slice where dur < 0 " \
-    "group by 1"
+static const char problems_query[] =
+    "select name, value from stats where value > 0 and severity != 'info' "
+    "union all select 'unclosed slices', count(*) from slice where dur < 0 group by 1";
 
 static const char *require_rig(void) {
     const char *directory = source_path("build/perfetto");
@@ -26,7 +25,7 @@ json_object *perfetto_query_all(const char *path, const char *const *queries) {
                                        source_path("tests/rigs/perfetto/query.js"),
                                        require_rig(),
                                        path,
-                                       PROBLEMS};
+                                       problems_query};
     size_t count = 0;
 
     while (argv[count])
