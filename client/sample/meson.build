@@ -1,1 +1,9 @@
-decoding_sources += files()
+decoding_sources += files(
+  'frame-guess.c',
+  'machine.c',
+  'sample-decoder.c',
+  'sample-stream.c',
+  'sites.c',
+  'stack-join.c',
+  'unwind.c',
+)

@@ -14,6 +14,7 @@ struct Image {
     pthread_mutex_t lock;    /* Over the rest: libelf fills its caches as it is read. */
     Elf *elf;                /* NULL unless the file is x86-64 ELF. */
     FunctionTable functions; /* Empty until a name is needed. */
+    Dwarf_CFI *cfi;          /* NULL until a rule is needed. */
 };
 
 int image_new(int fd, const char *file, Image **ret) {
@@ -41,6 +42,7 @@ void image_free(Image *image) {
         return;
 
     function_table_clear(&image->functions);
+    dwarf_cfi_end(image->cfi);
     elf_end(image->elf);
     unmap_file(&image->bytes);
     free(image->file);
@@ -96,4 +98,15 @@ int image_symbol(Image *image, uint64_t offset, SymbolPool *pool, const char *pa
 
     *ret = (ImageSymbol){function->symbol, address - span.start, MAX(span.end - address, 1)};
     return 0;
+}
+
+int image_frame_rule(Image *image, uint64_t offset, FrameRule **ret) {
+    uint64_t address;
+
+    LOCK_SCOPE(&image->lock);
+    if (!image->elf || elf_offset_to_address(image->elf, offset, &address) < 0)
+        return -ENOENT;
+
+    image->cfi = image->cfi ?: dwarf_getcfi_elf(image->elf);
+    return image->cfi ? frame_rule_new(image->cfi, address, ret) : -ENOENT;
 }

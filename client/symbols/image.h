@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/symbols/frame-rule.h"
 #include "client/symbols/symbol.h"
 #include "common/array.h"
 
@@ -29,6 +30,9 @@ typedef struct ImageSymbol {
  */
 int image_symbol(Image *image, uint64_t offset, SymbolPool *pool, const char *path,
                  ImageSymbol *ret);
+
+/* How to find the caller of the code at `offset`. -ENOENT if the file does not say. */
+int image_frame_rule(Image *image, uint64_t offset, FrameRule **ret);
 
 /* A new symbol for nameless code: "library+0xOFFSET". */
 const Symbol *symbol_for_offset(SymbolPool *pool, SymbolKind kind, const char *path,

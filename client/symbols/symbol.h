@@ -35,4 +35,6 @@ const Symbol *symbol_pool_state(SymbolPool *pool, const char *name);
 #define STATE_SYSCALL "[syscall]"
 #define STATE_INTERRUPT "[interrupt]"
 #define STATE_FILTERED "[not traced]"
+#define STATE_SIGNAL "[signal]"
+#define STATE_SKIPPED "[frames unknown]"
 #define STATE_TRUNCATED "[outer frames unknown]"

@@ -13,10 +13,11 @@ typedef enum FlowKind {
     FLOW_LEAVE,  /* `symbol` is the state: syscall, interrupt or filtered. `from` is where it should
                     come back, or 0 if unknown; anywhere else is a signal, an exec or the like. */
 
-    /* From samplers: a FLOW_FRAME for each frame, outermost first, and then one of the next two. */
+    /* From samplers: a FLOW_FRAME for each frame, outermost first, then one of the next three. */
     FLOW_FRAME,
     FLOW_SAMPLE, /* Those frames are the stack from now on, as a sample on the CPU shows. */
     FLOW_WAIT,   /* The same for a stack off the CPU. Its last frame is the state. */
+    FLOW_HOLD,   /* The same on the CPU, on the word of a sample that is taken at another time. */
     FLOW_IDLE,   /* The last stack holds no longer, and nothing is known until the next. */
 
     FLOW_GAP, /* Something was lost from now until the next event; `cause` says what. */

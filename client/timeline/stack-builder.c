@@ -193,6 +193,9 @@ static void on_sample(StackBuilder *builder, const FlowEvent *event) {
         entry.address = frames[depth].address;
         push(builder, &entry, depth < functions ? SEEN_SAMPLE : SEEN_STATE, 0);
     }
+    if (event->kind == FLOW_HOLD)
+        return;
+
     entry.address = frames[count - 1].address;
     write_slice(builder, waiting ? SLICE_WAIT : SLICE_SAMPLE, SEEN_SAMPLE, &entry,
                 top(builder)->symbol, count - 1);
@@ -246,6 +249,7 @@ static inline void on_event(StackBuilder *builder, const FlowEvent *event) {
         break;
     case FLOW_SAMPLE:
     case FLOW_WAIT:
+    case FLOW_HOLD:
         on_sample(builder, event);
         break;
     case FLOW_IDLE:

@@ -33,22 +33,17 @@ int timeline_write_track(Trace *trace, const Track *track, FlowDecoder *decode, 
     return r < 0 ? r : writer.result;
 }
 
-/* Keeps ptctl linking until client/sample has its decoder. */
-static int no_sample_decoder(_unused_ Trace *trace, _unused_ const TraceThread *thread,
-                             _unused_ FlowSink *sink, Error *error) {
-    return error_set(error, -ENOTSUP, "this build cannot decode samples");
-}
-
 static int write_thread(Trace *trace, const TraceThread *thread, SliceSink *sink, Error *error) {
     bool traced = thread->pt.size > 0;
-    bool sampled = thread->samples.size > 0 || thread->waits.size > 0;
+    bool sampled = thread->samples.size > 0 || thread->waits.size > 0 ||
+                   (trace->manifest.sample.frequency > 0 && thread->off_cpu.count > 0);
     int r = 0;
 
     /* The smaller stream goes first, for the sake of sinks that keep it to merge the two. */
     if (sampled) {
         Track track = {thread, "sample", TIME_SAMPLED, .last_of_thread = !traced};
 
-        r = timeline_write_track(trace, &track, no_sample_decoder, HOLD_LIMIT, sink, error);
+        r = timeline_write_track(trace, &track, sample_decode_thread, HOLD_LIMIT, sink, error);
     }
     if (traced && r >= 0) {
         Track track = {thread, "pt", pt_time_quality(trace), .last_of_thread = true};

@@ -1,0 +1,30 @@
+/* All that unwinding needs to know about an address, looked up once. For use by one thread. */
+#pragma once
+
+#include "client/trace/address-space.h"
+
+typedef struct Site {
+    const Region *region; /* NULL if no code was ever mapped there. */
+    SymbolSpan function;
+    FrameRule *rule; /* NULL without CFI. */
+} Site;
+
+typedef struct Sites {
+    AddressSpace *space;
+    uint64_t time_ns; /* Lookups go by the mappings of this time. */
+    struct SiteEntry *entries;
+} Sites;
+
+void sites_clear(Sites *sites);
+
+/* Valid until `time_ns` changes. NULL without memory. */
+const Site *sites_get(Sites *sites, uint64_t address);
+
+/* Whether a word that may be anything points into code. Caches nothing. */
+bool sites_is_code(const Sites *sites, uint64_t address);
+
+/* The code from `address` on, as far as the recording has it. */
+Bytes sites_code_at(const Sites *sites, uint64_t address);
+
+/* 1 if the function at `address` has CFI without an epilogue, 0 if not, or -ENOMEM. */
+int sites_never_returns(Sites *sites, uint64_t address);
