@@ -132,7 +132,7 @@ static int is_starter(Sites *sites, const Frame *frame) {
         return -ENOMEM;
     if (keeps_frame_pointer(site))
         return 0;
-    return site->rule->outermost ?: sites_never_returns(sites, frame->address);
+    return site->rule->outermost ? 1 : sites_never_returns(sites, frame->address);
 }
 
 /*
