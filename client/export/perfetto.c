@@ -110,9 +110,8 @@ static int write_sequence_start(Perfetto *perfetto, const Track *track) {
 }
 
 /* The viewer shows a label beside the process's name, where nobody can miss it. */
-static int write_process(Perfetto *perfetto, const Track *track) {
+static int write_process(Perfetto *perfetto, pid_t pid, TimeQuality quality) {
     const ManifestProcess *recorded = &perfetto->trace->manifest.process;
-    pid_t pid = track->thread->pid;
     _cleanup_free_ char *name = text_to_utf8(pid == recorded->pid ? recorded->name ?: "" : "");
     uint8_t *at = name ? reserve(perfetto, strlen(name)) : NULL;
     if (!at)
@@ -123,8 +122,8 @@ static int write_process(Perfetto *perfetto, const Track *track) {
     uint8_t *process =
         pb_begin(pb_number(descriptor, TRACK_UUID, process_uuid(pid)), TRACK_PROCESS);
     at = pb_string(pb_number(process, PROCESS_PID, (uint64_t)pid), PROCESS_NAME, name);
-    if (!perfetto->measured)
-        at = pb_string(at, PROCESS_LABEL, time_quality_name(track->time_quality));
+    if (quality != TIME_MEASURED)
+        at = pb_string(at, PROCESS_LABEL, time_quality_name(quality));
     return written(perfetto, pb_end(pb_end(pb_end(at, process), descriptor), packet));
 }
 
@@ -158,8 +157,8 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
     perfetto->sequence++;
     perfetto->time_ns = 0;
     perfetto->measured = track->time_quality == TIME_MEASURED;
-    if (write_process(perfetto, track) < 0 || write_track(perfetto, track) < 0 ||
-        write_sequence_start(perfetto, track) < 0)
+    if (write_process(perfetto, track->thread->pid, track->time_quality) < 0 ||
+        write_track(perfetto, track) < 0 || write_sequence_start(perfetto, track) < 0)
         return error_oom(error);
 
     perfetto->thread = track->thread;
@@ -276,6 +275,11 @@ static int write_slices(SliceSink *sink, const SliceEvent *slices, size_t count,
 
 static int finish(SliceSink *sink, Error *error) {
     Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
+
+    /* A file without a packet could not be told for what it is. */
+    if (perfetto->sequence == 0 &&
+        write_process(perfetto, perfetto->trace->manifest.process.pid, TIME_MEASURED) < 0)
+        return error_oom(error);
 
     if (perfetto->too_deep > 0 &&
         strings_add(&perfetto->trace->warnings,

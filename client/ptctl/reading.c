@@ -46,6 +46,7 @@ void print_trace_warnings(const Trace *trace) {
         if (gap->kind != GAP_PT_PAUSED)
             strings_add(&losses, "the recording is incomplete: %s", gap->cause);
 
+    print_notes(&trace->manifest.notes);
     print_notes(&losses);
     print_notes(&trace->warnings);
 }

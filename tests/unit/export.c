@@ -160,3 +160,10 @@ Test(export, perfetto_sees_the_slices_their_marks_and_the_wall_clock) {
     cr_expect_eq(int_at(found, "/2/0/tid"), SCRIPT_TID);
     cr_expect_str_eq(text_at(found, "/2/0/names"), "scripted/worker");
 }
+
+Test(export, perfetto_loads_a_trace_in_which_nothing_ran) {
+    json_object *found = perfetto_query(export_to_file(perfetto_exporter_new, NULL, NULL),
+                                        "select name from process where pid > 0");
+
+    cr_assert_str_eq(text_at(found, "/0/0/name"), "scripted");
+}
