@@ -57,17 +57,11 @@ static const Symbol *symbol_named(const char *name) {
 }
 
 static void emit_word(FlowWriter *writer, char *word, uint64_t time_ns) {
-    static const char *const kinds[] = {[FLOW_CALL] = "call",
-                                        [FLOW_RETURN] = "return",
-                                        [FLOW_JUMP] = "jump",
-                                        [FLOW_RESUME] = "resume",
-                                        [FLOW_LEAVE] = "leave",
-                                        [FLOW_FRAME] = "frame",
-                                        [FLOW_SAMPLE] = "sample",
-                                        [FLOW_WAIT] = "wait",
-                                        [FLOW_IDLE] = "idle",
-                                        [FLOW_GAP] = "gap",
-                                        NULL};
+    static const char *const kinds[] = {
+        [FLOW_CALL] = "call",     [FLOW_RETURN] = "return", [FLOW_JUMP] = "jump",
+        [FLOW_RESUME] = "resume", [FLOW_LEAVE] = "leave",   [FLOW_FRAME] = "frame",
+        [FLOW_SAMPLE] = "sample", [FLOW_WAIT] = "wait",     [FLOW_IDLE] = "idle",
+        [FLOW_HOLD] = "hold",     [FLOW_GAP] = "gap",       NULL};
     int kind = text_lookup(kinds, strsep(&word, ":"));
     char *name = strsep(&word, "@");
     FlowEvent event = {time_ns, .address = word ? strtoull(word, NULL, 10) : 1, .kind = kind};
@@ -77,7 +71,7 @@ static void emit_word(FlowWriter *writer, char *word, uint64_t time_ns) {
     if (kind == FLOW_CALL || kind == FLOW_LEAVE)
         event.from = TAKE(event.address, SCRIPT_CALL_TARGET);
 
-    if (kind == FLOW_SAMPLE || kind == FLOW_WAIT)
+    if (kind == FLOW_SAMPLE || kind == FLOW_WAIT || kind == FLOW_HOLD)
         for (const char *frame; (frame = strsep(&name, "/"));)
             flow_emit(writer, (FlowEvent){time_ns, event.address, .symbol = symbol_named(frame),
                                           .kind = FLOW_FRAME});

@@ -3,7 +3,7 @@
  * words of the form KIND:NAME@ADDRESS, the first at time 10, the next at 20, and so on to FLOW_END:
  *
  *     resume:main  call:f@7  jump:g  leave:[syscall]@9  resume:g@9  return:main@7  gap:lost
- *     sample:main/f  wait:main/g/[blocked]  idle
+ *     sample:main/f  hold:main/f  wait:main/g/[blocked]  idle
  *
  * For a call or a leave, the address is the one to come back to.
  */

@@ -163,6 +163,10 @@ Test(stack_builder, each_wait_is_a_slice_of_its_own) {
                   "a( [blocked]( * ) [blocked]( * ) * ?)");
 }
 
+Test(stack_builder, a_held_stack_is_no_sample) {
+    assert_slices("hold:a/b sample:a/b hold:a/c", "a( b( * ) c( ?) ?)");
+}
+
 static const char *repeat(const char *words, size_t times) {
     char *text = at_teardown(free, calloc(times * strlen(words) + 1, 1));
 
