@@ -9,7 +9,6 @@ enum {
     OPCODE_CALL = 0xe8,
     OPCODE_RET = 0xc3,
     DIRECT_CALL_BYTES = 5,
-    MAX_CALL_BYTES = 8,
     MAX_FUNCTION_BYTES = 256 * 1024,
 };
 
@@ -28,18 +27,6 @@ static bool decode(Cursor *code, Instruction *ret) {
 
     cursor_skip(code, ret->head.length);
     return true;
-}
-
-static bool follows_any_call(const Sites *sites, uint64_t address) {
-    for (size_t length = 2; length <= MAX_CALL_BYTES; length++) {
-        Cursor code = cursor_over(sites_code_at(sites, address - length));
-        Instruction call;
-
-        if (decode(&code, &call) && call.head.mnemonic == ZYDIS_MNEMONIC_CALL &&
-            call.head.length == length)
-            return true;
-    }
-    return false;
 }
 
 /* Straight, or through its PLT stub. */
@@ -61,15 +48,17 @@ static bool follows_call_to(const Sites *sites, uint64_t address, const SymbolSp
 bool guess_leave_frameless(Sites *sites, const Site *site, Machine *machine) {
     Cursor code = cursor_over(sites_code_at(sites, machine->registers[REGISTER_IP]));
     uint64_t sp = machine->registers[REGISTER_SP], top, next;
+    bool at_entry = site->function.symbol->kind != SYMBOL_UNNAMED &&
+                    machine->registers[REGISTER_IP] == site->function.start;
 
     if (!machine_read(machine, sp, &top))
         return false;
-    if (cursor_u8(&code) == OPCODE_RET || follows_call_to(sites, top, &site->function))
+    if (at_entry || cursor_u8(&code) == OPCODE_RET || follows_call_to(sites, top, &site->function))
         return machine_leave_by_slot(machine, sp);
 
     /* Between `push %rbp` and `mov %rsp,%rbp`. */
     return machine_knows(machine, REGISTER_BP) && top == machine->registers[REGISTER_BP] &&
-           machine_read(machine, sp + WORD_BYTES, &next) && follows_any_call(sites, next) &&
+           machine_read(machine, sp + WORD_BYTES, &next) && sites_is_code(sites, next) &&
            machine_leave_by_slot(machine, sp + WORD_BYTES);
 }
 

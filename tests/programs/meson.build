@@ -19,3 +19,18 @@ executable(
   override_options: program_options + ['b_pie=false'],
 )
 executable('nesting', 'nesting.c', override_options: program_options)
+foreach name, arguments : {
+  'stacks': ['-fomit-frame-pointer'],
+  'stacks-O0': ['-O0'],
+  'stacks-fp': ['-fno-omit-frame-pointer', '-momit-leaf-frame-pointer'],
+  'stacks-no-cfi': ['-O0', '-fno-asynchronous-unwind-tables'],
+}
+  executable(
+    name,
+    'stacks.c',
+    c_args: arguments + ['-fno-optimize-sibling-calls'],
+    link_args: '-Wl,-z,lazy',
+    dependencies: threads,
+    override_options: program_options,
+  )
+endforeach

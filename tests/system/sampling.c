@@ -1,0 +1,52 @@
+#include "tests/system/sampling.h"
+
+int64_t perform(Child *target, const char *command) {
+    child_write_line(target, command);
+    return strtoll(child_read_line(target), NULL, 10);
+}
+
+char *stacks_of(const char *recording) {
+    json_object *events = events_of(recording), *stack;
+    FILE *file = fopen(scratch("stacks"), "we");
+
+    cr_assert_not_null(file);
+    for (size_t i = 0; i < json_object_array_length(events); i++) {
+        if (!json_object_object_get_ex(json_object_array_get_idx(events, i), "stack", &stack))
+            continue;
+
+        for (size_t depth = 0, n = json_object_array_length(stack); depth < n; depth++)
+            fprintf(file, "%s%c", json_object_get_string(json_object_array_get_idx(stack, depth)),
+                    depth + 1 < n ? ';' : '\n');
+    }
+    fclose(file);
+    return read_text(scratch("stacks"));
+}
+
+size_t count_lines(const char *text, const char *part) {
+    size_t count = 0;
+
+    for (; text && *text && (text = strstr(text, part)); count++)
+        text = strchr(text + 1, '\n');
+    return count;
+}
+
+void assert_stacks(const char *stacks, const char *leaf, const char *whole, size_t least) {
+    char *rest = format("%s", stacks);
+    size_t count = 0;
+
+    for (const char *line; (line = strsep(&rest, "\n"));) {
+        if (!strstr(line, leaf))
+            continue;
+        if (!strstr(line, whole))
+            cr_assert_fail("expected \"%s\" in %s", whole, line);
+        count++;
+    }
+    cr_assert_geq(count, least, "only %zu stacks with %s in:\n%.4000s", count, leaf, stacks);
+}
+
+int64_t figure_of(json_object *report, const char *function, const char *pointer) {
+    json_object *entry = function_in(report, function);
+
+    cr_assert_not_null(entry, "%s is not in the report", function);
+    return int_at(entry, pointer);
+}
