@@ -42,3 +42,15 @@ TscConversion tsc_conversion_between(const ClockReading *earlier, const ClockRea
     conversion.zero = later->ns - tsc_to_ns(&conversion, later->tsc);
     return conversion;
 }
+
+TimeText format_utc(uint64_t realtime_ns) {
+    time_t seconds = (time_t)(realtime_ns / NS_PER_S);
+    struct tm parts = {0};
+    TimeText result;
+
+    gmtime_r(&seconds, &parts);
+    size_t length = strftime(result.text, sizeof(result.text), "%Y-%m-%dT%H:%M:%S", &parts);
+    snprintf(result.text + length, sizeof(result.text) - length, ".%03uZ",
+             (unsigned)(realtime_ns % NS_PER_S / NS_PER_MS));
+    return result;
+}

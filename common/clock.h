@@ -39,3 +39,10 @@ ClockReading clock_read_all(void);
 
 /* The line through two readings. It needs no help from the kernel, which gives none on many VMs. */
 TscConversion tsc_conversion_between(const ClockReading *earlier, const ClockReading *later);
+
+typedef struct TimeText {
+    char text[40];
+} TimeText;
+
+/* "2026-12-25T04:32:57.317Z" */
+TimeText format_utc(uint64_t realtime_ns);

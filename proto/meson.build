@@ -1,9 +1,21 @@
+# The interface descriptions, as string literals.
+descriptions = configuration_data()
+foreach macro, interface : {
+  'CONTROL_DESCRIPTION': 'io.pttrace.control',
+  'SERVICE_DESCRIPTION': 'org.varlink.service',
+}
+  descriptions.set_quoted(macro, import('fs').read(interface + '.varlink').replace('\n', '\\n'))
+endforeach
+configure_file(output: 'descriptions.h', configuration: descriptions)
+
 proto_dependencies = [common, dependency('libxxhash')]
 proto = declare_dependency(
   link_with: static_library(
     'proto',
+    'control.c',
     'manifest.c',
     'perf-record.c',
+    'varlink.c',
     dependencies: proto_dependencies,
   ),
   dependencies: proto_dependencies,

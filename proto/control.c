@@ -1,0 +1,131 @@
+#include "proto/control.h"
+
+#include "proto/descriptions.h"
+
+const char control_description[] = CONTROL_DESCRIPTION;
+
+const char *const timing_names[] = {"default", "low", "normal", "high", NULL};
+const char *const stacks_names[] = {"default", "dwarf", "fp", NULL};
+const char *const session_state_names[] = {"recording", "exited", NULL};
+static const char *const watch_names[] = {"watching", "attached", "recording",
+                                          "exited",   "stopped",  NULL};
+
+const Schema empty_schema = {0, (const Field[]){{0}}};
+
+// clang-format off
+const Schema session_info_schema = SCHEMA(SessionInfo,
+    FIELD(SessionInfo, name, "name"),
+    FIELD(SessionInfo, pid, "pid"),
+    FIELD(SessionInfo, process, "process"),
+    FIELD(SessionInfo, owner, "owner"),
+    ENUM_FIELD(SessionInfo, state, "state", session_state_names),
+    STRINGS_FIELD(SessionInfo, engines, "engines"),
+    FIELD(SessionInfo, threads, "threads"),
+    FIELD(SessionInfo, snapshots, "snapshots"),
+    FIELD(SessionInfo, labels, "labels"));
+
+const Schema recording_info_schema = SCHEMA(RecordingInfo,
+    FIELD(RecordingInfo, path, "path"),
+    FIELD(RecordingInfo, session, "session"),
+    FIELD(RecordingInfo, reason, "reason"),
+    FIELD(RecordingInfo, time, "time"),
+    FIELD(RecordingInfo, pid, "pid"),
+    FIELD(RecordingInfo, process, "process"),
+    STRINGS_FIELD(RecordingInfo, engines, "engines"),
+    FIELD(RecordingInfo, covered_ns, "coveredNs", .optional = true),
+    FIELD(RecordingInfo, size_bytes, "sizeBytes"),
+    FIELD(RecordingInfo, labels, "labels"),
+    STRINGS_FIELD(RecordingInfo, notes, "notes"));
+
+static const Schema failure_schema = SCHEMA(Failure,
+    FIELD(Failure, session, "session"),
+    FIELD(Failure, message, "message"));
+
+static const Schema engine_info_schema = SCHEMA(EngineInfo,
+    FIELD(EngineInfo, name, "name"),
+    FIELD(EngineInfo, usable, "usable"),
+    FIELD(EngineInfo, detail, "detail"));
+
+const Schema attach_request_schema = SCHEMA(AttachRequest,
+    FIELD(AttachRequest, pid, "pid"),
+    FIELD(AttachRequest, name, "name", .optional = true),
+    FIELD(AttachRequest, labels, "labels", .optional = true),
+    STRINGS_FIELD(AttachRequest, engines, "engines", .optional = true),
+    FIELD(AttachRequest, buffer_bytes, "bufferBytes", .optional = true),
+    FIELD(AttachRequest, pt_buffer_bytes, "ptBufferBytes", .optional = true),
+    FIELD(AttachRequest, sample_buffer_bytes, "sampleBufferBytes", .optional = true),
+    FIELD(AttachRequest, sideband_buffer_bytes, "sidebandBufferBytes", .optional = true),
+    FIELD(AttachRequest, filter, "filter", .optional = true),
+    ENUM_FIELD(AttachRequest, timing, "timing", timing_names, .optional = true),
+    FIELD(AttachRequest, frequency, "frequency", .optional = true),
+    ENUM_FIELD(AttachRequest, stacks, "stacks", stacks_names, .optional = true),
+    FIELD(AttachRequest, stack_bytes, "stackBytes", .optional = true),
+    FIELD(AttachRequest, at_exec, "atExec", .optional = true));
+
+const Schema attach_reply_schema = SCHEMA(AttachReply,
+    OBJECT_FIELD(AttachReply, session, "session", session_info_schema),
+    STRINGS_FIELD(AttachReply, notes, "notes"));
+
+#define SELECTOR_FIELDS                                              \
+    FIELD(BatchRequest, which.session, "session", .optional = true), \
+    FIELD(BatchRequest, which.pid, "pid", .optional = true),         \
+    FIELD(BatchRequest, which.labels, "labels", .optional = true),   \
+    FIELD(BatchRequest, which.all, "all", .optional = true)
+
+const Schema snapshot_request_schema = SCHEMA(BatchRequest,
+    SELECTOR_FIELDS,
+    FIELD(BatchRequest, reason, "reason", .optional = true));
+
+const Schema snapshot_reply_schema = SCHEMA(BatchReply,
+    OBJECTS_FIELD(BatchReply, recordings, "recordings", recording_info_schema),
+    OBJECTS_FIELD(BatchReply, failures, "failures", failure_schema));
+
+const Schema stop_request_schema = SCHEMA(BatchRequest,
+    SELECTOR_FIELDS,
+    FIELD(BatchRequest, snapshot, "snapshot", .optional = true),
+    FIELD(BatchRequest, reason, "reason", .optional = true));
+
+const Schema stop_reply_schema = SCHEMA(BatchReply,
+    STRINGS_FIELD(BatchReply, sessions, "sessions"),
+    OBJECTS_FIELD(BatchReply, recordings, "recordings", recording_info_schema),
+    OBJECTS_FIELD(BatchReply, failures, "failures", failure_schema));
+
+const Schema list_reply_schema = SCHEMA(ListReply,
+    OBJECTS_FIELD(ListReply, sessions, "sessions", session_info_schema));
+
+const Schema recordings_reply_schema = SCHEMA(RecordingsReply,
+    OBJECTS_FIELD(RecordingsReply, recordings, "recordings", recording_info_schema));
+
+const Schema watch_reply_schema = SCHEMA(WatchReply,
+    ENUM_FIELD(WatchReply, event, "event", watch_names),
+    OBJECT_FIELD(WatchReply, session, "session", session_info_schema, .optional = true),
+    OBJECT_FIELD(WatchReply, recording, "recording", recording_info_schema, .optional = true),
+    FIELD(WatchReply, message, "message", .optional = true));
+
+const Schema diagnose_reply_schema = SCHEMA(DiagnoseReply,
+    FIELD(DiagnoseReply, version, "version"),
+    FIELD(DiagnoseReply, privileged, "privileged"),
+    FIELD(DiagnoseReply, store, "store"),
+    OBJECTS_FIELD(DiagnoseReply, engines, "engines", engine_info_schema),
+    STRINGS_FIELD(DiagnoseReply, problems, "problems"));
+// clang-format on
+
+int recording_info_from_manifest(const Manifest *manifest, const char *path, RecordingInfo *ret) {
+    TimeText time = format_utc(manifest->frozen_at.realtime_ns);
+    RecordingInfo borrowed = {
+        .path = (char *)path,
+        .session = manifest->session,
+        .reason = manifest->reason,
+        .time = time.text,
+        .pid = manifest->process.pid,
+        .process = manifest->process.name,
+        .engines = manifest->engines,
+        .covered_ns = manifest->covered_ns,
+        .labels = manifest->labels,
+        .notes = manifest->notes,
+    };
+
+    ARRAY_FOREACH(file, &manifest->files)
+        borrowed.size_bytes += file->size;
+    return schema_copy(&recording_info_schema, &borrowed, ret);
+}

@@ -1,0 +1,149 @@
+/* The messages of io.pttrace.control. The .varlink file beside this one says what they mean. */
+#pragma once
+
+#include "proto/manifest.h"
+
+#define CONTROL_INTERFACE "io.pttrace.control"
+
+extern const char control_description[];
+
+/* In both, 0 leaves the choice to the daemon. */
+typedef enum Timing { TIMING_DEFAULT, TIMING_LOW, TIMING_NORMAL, TIMING_HIGH } Timing;
+typedef enum Stacks { STACKS_DEFAULT, STACKS_DWARF, STACKS_FP } Stacks;
+
+extern const char *const timing_names[];
+extern const char *const stacks_names[];
+
+/* Whatever is zero takes its default. */
+typedef struct AttachRequest {
+    pid_t pid;
+    char *name;
+    Labels labels;
+    Strings engines;
+    uint64_t buffer_bytes;
+    uint64_t pt_buffer_bytes;
+    uint64_t sample_buffer_bytes;
+    uint64_t sideband_buffer_bytes;
+    char *filter;
+    Timing timing;
+    uint32_t frequency;
+    Stacks stacks;
+    uint64_t stack_bytes;
+    bool at_exec;
+} AttachRequest;
+
+typedef struct Selector {
+    char *session;
+    pid_t pid;
+    Labels labels;
+    bool all;
+} Selector;
+
+/* For Snapshot and Stop. Only Stop has `snapshot`. */
+typedef struct BatchRequest {
+    Selector which;
+    bool snapshot;
+    char *reason;
+} BatchRequest;
+
+typedef enum SessionState { SESSION_RECORDING, SESSION_EXITED } SessionState;
+
+extern const char *const session_state_names[];
+
+typedef struct SessionInfo {
+    char *name;
+    pid_t pid;
+    char *process;
+    uid_t owner;
+    SessionState state;
+    Strings engines;
+    uint32_t threads;
+    uint32_t snapshots;
+    Labels labels;
+} SessionInfo;
+
+typedef struct RecordingInfo {
+    char *path;
+    char *session;
+    char *reason;
+    char *time;
+    pid_t pid;
+    char *process;
+    Strings engines;
+    uint64_t covered_ns;
+    uint64_t size_bytes;
+    Labels labels;
+    Strings notes;
+} RecordingInfo;
+
+typedef ARRAY(RecordingInfo) RecordingInfos;
+
+typedef struct Failure {
+    char *session;
+    char *message;
+} Failure;
+
+typedef struct AttachReply {
+    SessionInfo session;
+    Strings notes;
+} AttachReply;
+
+/* For Snapshot and Stop. Only Stop has `sessions`. */
+typedef struct BatchReply {
+    Strings sessions;
+    RecordingInfos recordings;
+    ARRAY(Failure) failures;
+} BatchReply;
+
+typedef struct ListReply {
+    ARRAY(SessionInfo) sessions;
+} ListReply;
+
+typedef struct RecordingsReply {
+    RecordingInfos recordings;
+} RecordingsReply;
+
+typedef enum WatchKind {
+    WATCH_WATCHING,
+    WATCH_ATTACHED,
+    WATCH_RECORDING,
+    WATCH_EXITED,
+    WATCH_STOPPED,
+} WatchKind;
+
+typedef struct WatchReply {
+    WatchKind event;
+    SessionInfo session;
+    RecordingInfo recording;
+    char *message;
+} WatchReply;
+
+typedef struct EngineInfo {
+    char *name;
+    bool usable;
+    char *detail;
+} EngineInfo;
+
+typedef struct DiagnoseReply {
+    char *version;
+    bool privileged;
+    char *store;
+    ARRAY(EngineInfo) engines;
+    Strings problems;
+} DiagnoseReply;
+
+extern const Schema empty_schema, snapshot_request_schema, snapshot_reply_schema;
+
+DECLARE_SCHEMA(AttachRequest, attach_request)
+DECLARE_SCHEMA(AttachReply, attach_reply)
+DECLARE_SCHEMA(BatchRequest, stop_request)
+DECLARE_SCHEMA(BatchReply, stop_reply)
+DECLARE_SCHEMA(SessionInfo, session_info)
+DECLARE_SCHEMA(RecordingInfo, recording_info)
+DECLARE_SCHEMA(ListReply, list_reply)
+DECLARE_SCHEMA(RecordingsReply, recordings_reply)
+DECLARE_SCHEMA(WatchReply, watch_reply)
+DECLARE_SCHEMA(DiagnoseReply, diagnose_reply)
+
+/* Sums up the recording at `path`. */
+int recording_info_from_manifest(const Manifest *manifest, const char *path, RecordingInfo *ret);
