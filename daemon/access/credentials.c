@@ -1,0 +1,99 @@
+#include "daemon/access/credentials.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+enum { NOBODY = 65534 };
+
+// clang-format off
+const Schema credentials_schema = SCHEMA(Credentials,
+    FIELD(Credentials, uid, "uid"),
+    FIELD(Credentials, gid, "gid"),
+    FIELD_AS(Credentials, groups, "groups", FIELD_UINT32, .array = true));
+// clang-format on
+
+static int read_groups(int socket_fd, Credentials *credentials) {
+    socklen_t size = 0;
+
+    /* The first call fails with ERANGE and tells the size, unless there are no groups. */
+    while (getsockopt(socket_fd, SOL_SOCKET, SO_PEERGROUPS, credentials->groups.items, &size) < 0) {
+        if (errno != ERANGE)
+            return negative_errno();
+        if (ARRAY_RESERVE(&credentials->groups, size / sizeof(gid_t)) < 0)
+            return -ENOMEM;
+    }
+    credentials->groups.count = size / sizeof(gid_t);
+    return 0;
+}
+
+static bool shares_namespace(pid_t pid, const char *kind) {
+    struct stat ours, theirs;
+    char path[48];
+
+    snprintf(path, sizeof(path), "/proc/self/ns/%s", kind);
+    if (stat(path, &ours) < 0)
+        return errno == ENOENT; /* This kernel has no namespaces of the kind. */
+
+    snprintf(path, sizeof(path), "/proc/%d/ns/%s", pid, kind);
+    return stat(path, &theirs) == 0 && theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
+int credentials_of_peer(int socket_fd, Credentials *ret, Error *error) {
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    if (getsockopt(socket_fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return error_set_errno(error, negative_errno(), "cannot tell who is calling");
+
+    _cleanup_(credentials_clear) Credentials credentials = {.uid = peer.uid, .gid = peer.gid};
+    int r = read_groups(socket_fd, &credentials);
+    if (r < 0)
+        return error_set_errno(error, r, "cannot tell the caller's groups");
+
+    if (geteuid() != 0 && !credentials_cover(&credentials, geteuid()))
+        return error_set(error, -EACCES, "this daemon runs without root and serves only uid %u",
+                         geteuid());
+
+    /* Such a caller means other processes by its pids, and other users by its uids. */
+    if (!shares_namespace(peer.pid, "user") || !shares_namespace(peer.pid, "pid"))
+        return error_set(error, -EACCES,
+                         "calls from another user or PID namespace are refused; run ptctl outside "
+                         "the container, with the process's pid as seen there");
+
+    *ret = TAKE_STRUCT(credentials);
+    return 0;
+}
+
+const Credentials *credentials_for_parsing(const Credentials *owner) {
+    static const Credentials nobody = {.uid = NOBODY, .gid = NOBODY};
+
+    return owner->uid == 0 ? &nobody : owner;
+}
+
+static int become(const Credentials *credentials) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    uid_t uid = credentials->uid;
+    gid_t gid = credentials->gid;
+
+    if (setgroups(credentials->groups.count, credentials->groups.items) < 0 ||
+        setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0 ||
+        syscall(SYS_capset, &header, none) < 0)
+        return negative_errno();
+    return setuid(0) == 0 ? -EPERM : 0;
+}
+
+int credentials_assume(const Credentials *credentials, Error *error) {
+    int r = geteuid() == 0 && credentials->uid != 0 ? become(credentials) : 0;
+
+    if (r >= 0 && (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0))
+        r = negative_errno();
+    if (r < 0)
+        return error_set_errno(error, r, "a worker cannot take the rights of uid %u",
+                               credentials->uid);
+    return 0;
+}

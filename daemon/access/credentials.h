@@ -1,0 +1,31 @@
+/* Who a caller is, as the kernel says and never as the caller does. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/schema.h"
+
+typedef struct Credentials {
+    uid_t uid;
+    gid_t gid;
+    ARRAY(gid_t) groups;
+} Credentials;
+
+DECLARE_SCHEMA(Credentials, credentials)
+
+/* Of the other end of a Unix socket. -EACCES, with the reason, if we do not serve that caller. */
+int credentials_of_peer(int socket_fd, Credentials *ret, Error *error);
+
+/* Whether `caller` may see and control what `owner` has. */
+static inline bool credentials_cover(const Credentials *caller, uid_t owner) {
+    return caller->uid == 0 || caller->uid == owner;
+}
+
+/* Who parses files on behalf of `owner`: the owner, but nobody in place of root. */
+const Credentials *credentials_for_parsing(const Credentials *owner);
+
+/*
+ * Makes this single-threaded process that user for good, with no way to gain privileges. A daemon
+ * without root has only its own identity, and keeps it.
+ */
+int credentials_assume(const Credentials *credentials, Error *error);

@@ -1,0 +1,53 @@
+/*
+ * A process to be traced. A pid can be reused at any moment, so a target is held by a pidfd and by
+ * its /proc directory, which both go dead with it. Only text that the kernel writes is read here.
+ */
+#pragma once
+
+#include "daemon/access/credentials.h"
+
+enum { TASK_NAME_BYTES = 16 };
+
+typedef struct TaskName {
+    char text[TASK_NAME_BYTES];
+} TaskName;
+
+typedef struct Target {
+    pid_t pid;
+    pid_t inner_pid; /* In its own PID namespace. */
+    uid_t uid;
+    int pidfd;
+    int proc_fd;
+} Target;
+
+#define TARGET_NONE ((Target){.pidfd = -1, .proc_fd = -1})
+
+/* A thread's id stands for its process. -ESRCH for anything that is no live user process. */
+int target_open(pid_t pid, Target *ret, Error *error);
+void target_close(Target *target);
+
+bool target_has_exited(const Target *target);
+
+typedef ARRAY(pid_t) Tids;
+
+int target_list_threads(const Target *target, Tids *tids);
+
+/* The thread's /proc directory, which pins it as proc_fd does the process. -ESRCH once it is gone.
+ */
+int target_open_thread(const Target *target, pid_t tid);
+
+/* The same for any thread that still runs: a main thread can exit ahead of the others. */
+int target_open_live_thread(const Target *target);
+
+/* Leaves `name` as it is if the thread is gone. */
+void target_read_name(const Target *target, pid_t tid, TaskName *name);
+
+/*
+ * Whether `caller` may trace the thread, judged by its IDs and by whether it is dumpable: -EACCES
+ * with the reason if not, and -ESRCH if it has exited. A worker then asks the kernel as well.
+ */
+int target_check_thread(const Target *target, int thread_fd, const Credentials *caller,
+                        Error *error);
+
+/* Whether this host lets us record for `caller` at all. */
+int target_check_host(const Credentials *caller, Error *error);

@@ -1,0 +1,25 @@
+/* The daemon's settings, from its optional configuration file. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/error.h"
+
+typedef struct Config {
+    char *socket;
+    char *socket_group; /* NULL: "pttrace" if there is such a group and we are root. */
+    mode_t socket_mode;
+    char *store;
+    uint64_t grace_period_ns;
+    uint64_t worker_timeout_ns;
+    uint64_t buffer_bytes;
+} Config;
+
+/* With a NULL path, reads the default file if there is one. Leaves `socket` and `store` unset
+ * unless the file sets them. */
+int config_load(const char *path, Config *ret, Error *error);
+
+/* Gives `socket` and `store` their defaults, which differ for root and for other users. */
+int config_complete(Config *config, Error *error);
+
+void config_clear(Config *config);

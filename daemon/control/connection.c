@@ -1,0 +1,251 @@
+#include "daemon/control/connection.h"
+
+#include <sys/socket.h>
+#include <utlist.h>
+
+#include "common/text.h"
+#include "daemon/control/methods.h"
+#include "daemon/control/server.h"
+#include "proto/varlink.h"
+
+#define CALL_MAX_BYTES (64 * KIB)
+#define STREAM_MAX_QUEUED_BYTES (4 * MIB)
+
+struct Connection {
+    Server *server;
+    Connection *prev, *next;
+    int fd;
+    sd_event_source *source;
+    Credentials caller;
+    char *refusal; /* If set, the answer to every call. */
+    VarlinkInbox inbox;
+    Buffer outbox;
+    size_t sent; /* Of the outbox. */
+    Call *call;
+    bool closing; /* Read no more, and hang up once the outbox is empty. */
+    bool broken;  /* Hang up now. */
+};
+
+static void call_free(Call *call) {
+    if (call->connection)
+        call->connection->call = NULL;
+    if (call->streaming)
+        DL_DELETE(call->server->streams, call);
+    credentials_clear(&call->caller);
+    free(call);
+}
+
+static void flush(Connection *connection) {
+    Buffer *outbox = &connection->outbox;
+
+    while (connection->sent < outbox->count) {
+        ssize_t n = send(connection->fd, outbox->items + connection->sent,
+                         outbox->count - connection->sent, MSG_NOSIGNAL);
+        if (n < 0) {
+            connection->broken |= errno != EAGAIN;
+            return;
+        }
+        connection->sent += (size_t)n;
+    }
+    array_clear(outbox);
+    connection->sent = 0;
+}
+
+void connection_free(Connection *connection) {
+    flush(connection);
+    if (connection->call && connection->call->streaming)
+        call_free(connection->call);
+    if (connection->call)
+        connection->call->connection = NULL;
+
+    DL_DELETE(connection->server->connections, connection);
+    sd_event_source_disable_unref(connection->source);
+    close(connection->fd);
+    credentials_clear(&connection->caller);
+    free(connection->refusal);
+    array_clear(&connection->inbox.bytes);
+    array_clear(&connection->outbox);
+    free(connection);
+}
+
+/* Everything else happens in on_ready(), so that nothing is freed under whoever replies. */
+static void wake(Connection *connection) {
+    sd_event_source_set_io_events(connection->source, EPOLLOUT);
+}
+
+/* Takes over `parameters`. */
+static void send_reply(Call *call, const char *error_name, json_object *parameters,
+                       bool continues) {
+    Connection *connection = call->connection;
+    _cleanup_json_ json_object *reply = json_object_new_object();
+
+    int r = json_set(reply, "parameters", parameters);
+    if (!connection)
+        return;
+    if (r >= 0 && error_name)
+        r = json_set(reply, "error", json_object_new_string(error_name));
+    if (r >= 0 && continues)
+        r = json_set(reply, "continues", json_object_new_boolean(true));
+    if (r >= 0 && !call->oneway)
+        r = varlink_append(&connection->outbox, reply);
+
+    connection->broken |= r < 0;
+    wake(connection);
+}
+
+void call_reply(Call *call, const Schema *schema, const void *reply) {
+    send_reply(call, NULL, schema_write(schema, reply), false);
+    call_free(call);
+}
+
+void call_refuse(Call *call, const char *error_name, const char *key, const char *value,
+                 const char *message) {
+    json_object *parameters = json_object_new_object();
+
+    if (key)
+        json_set(parameters, key, json_new_text(value));
+    if (message)
+        json_set(parameters, "message", json_new_text(message));
+    send_reply(call, error_name, parameters, false);
+    call_free(call);
+}
+
+void call_fail(Call *call, const char *error_name, const char *message) {
+    call_refuse(call, error_name, NULL, NULL, message);
+}
+
+void call_begin_stream(Call *call) {
+    call->streaming = true;
+    DL_APPEND(call->server->streams, call);
+}
+
+void call_stream(Call *call, const Schema *schema, const void *reply) {
+    Connection *connection = call->connection;
+
+    if (connection->outbox.count <= STREAM_MAX_QUEUED_BYTES) {
+        send_reply(call, NULL, schema_write(schema, reply), true);
+        return;
+    }
+
+    /* The client does not read. This makes its socket report a hang-up. */
+    shutdown(connection->fd, SHUT_RDWR);
+}
+
+typedef struct Envelope {
+    char *method;
+    bool more;
+    bool oneway;
+    bool upgrade;
+} Envelope;
+
+// clang-format off
+static const Schema envelope_schema = SCHEMA(Envelope,
+    FIELD(Envelope, method, "method"),
+    FIELD(Envelope, more, "more", .optional = true),
+    FIELD(Envelope, oneway, "oneway", .optional = true),
+    FIELD(Envelope, upgrade, "upgrade", .optional = true));
+// clang-format on
+
+/* With a NULL message, `error` tells why there is none. */
+static void begin_call(Connection *connection, json_object *message, Error *error) {
+    Envelope envelope = {0};
+    Call *call = calloc(1, sizeof(*call));
+
+    if (!call || schema_copy(&credentials_schema, &connection->caller, &call->caller) < 0) {
+        free(call);
+        connection->broken = true;
+        return;
+    }
+    call->server = connection->server;
+    call->connection = connection;
+    connection->call = call;
+
+    if (!message ||
+        schema_read(&envelope_schema, message, UNKNOWN_KEYS_IGNORED, &envelope, error) < 0) {
+        connection->closing = true;
+        call_refuse(call, SERVICE_INTERFACE ".InvalidParameter", "parameter", "method",
+                    error->text);
+        return;
+    }
+
+    call->more = envelope.more;
+    call->oneway = envelope.oneway;
+    if (envelope.upgrade)
+        call_refuse(call, SERVICE_INTERFACE ".InvalidParameter", "parameter", "upgrade",
+                    "this service offers no upgrade");
+    else if (connection->refusal)
+        call_fail(call, CONTROL_INTERFACE ".AccessDenied", connection->refusal);
+    else
+        methods_dispatch(call, envelope.method, json_object_object_get(message, "parameters"));
+    schema_clear(&envelope_schema, &envelope);
+}
+
+/* Takes one call, reading once if none is waiting. */
+static void take_call(Connection *connection) {
+    _cleanup_json_ json_object *message = NULL;
+    Error error;
+
+    int r = varlink_inbox_take(&connection->inbox, CALL_MAX_BYTES, &message, &error);
+    if (r == 0) {
+        ssize_t n = varlink_inbox_fill(&connection->inbox, connection->fd);
+
+        connection->closing = n <= 0 && n != -EAGAIN;
+        if (n == 0 && connection->inbox.bytes.count > 0)
+            r = error_set(&error, -EBADMSG, "malformed message: it does not end with a NUL");
+        else
+            r = varlink_inbox_take(&connection->inbox, CALL_MAX_BYTES, &message, &error);
+    }
+    if (r != 0)
+        begin_call(connection, message, &error);
+}
+
+static bool is_ready_for_call(const Connection *connection) {
+    return !connection->call && connection->outbox.count == 0 && !connection->closing &&
+           !connection->broken;
+}
+
+static int on_ready(sd_event_source *source, _unused_ int fd, uint32_t events, void *context) {
+    Connection *connection = context;
+
+    flush(connection);
+    if (is_ready_for_call(connection))
+        take_call(connection);
+    flush(connection);
+
+    /* A call goes on without its client, unless it is a stream. */
+    bool hung_up = events & (EPOLLHUP | EPOLLERR), sending = connection->outbox.count > 0;
+    if (connection->broken || (hung_up && connection->call) ||
+        (connection->closing && !connection->call && !sending)) {
+        connection_free(connection);
+        return 0;
+    }
+
+    const VarlinkInbox *inbox = &connection->inbox;
+    bool more_waiting = !connection->call && inbox->searched < inbox->bytes.count;
+    return sd_event_source_set_io_events(source, sending || more_waiting ? EPOLLOUT
+                                                 : connection->call      ? 0
+                                                                         : EPOLLIN);
+}
+
+int connection_new(Server *server, int fd) {
+    Connection *connection = calloc(1, sizeof(*connection));
+    Error error;
+
+    if (!connection) {
+        close(fd);
+        return -ENOMEM;
+    }
+    connection->server = server;
+    connection->fd = fd;
+    DL_APPEND(server->connections, connection);
+
+    int r = credentials_of_peer(fd, &connection->caller, &error);
+    if (r < 0)
+        r = text_assign(&connection->refusal, error.text);
+    if (r >= 0)
+        r = sd_event_add_io(server->sessions->event, &connection->source, fd, EPOLLIN, on_ready,
+                            connection);
+    if (r < 0)
+        connection_free(connection);
+    return r;
+}

@@ -1,0 +1,93 @@
+/* Diagnose: what `ptctl doctor` cannot find out without the daemon's privileges. */
+#include <sys/statvfs.h>
+
+#include "common/io.h"
+#include "common/quantity.h"
+#include "common/text.h"
+#include "daemon/control/methods.h"
+#include "daemon/control/server.h"
+
+#define LOW_DISK_BYTES (256 * MIB)
+
+typedef struct Diagnosis {
+    Job job;
+    Call *call;
+    DiagnoseReply reply;
+} Diagnosis;
+
+static void probe_engines(DiagnoseReply *reply) {
+    for (const EngineType *const *type = engine_types; *type; type++) {
+        Error detail;
+        bool usable = (*type)->probe(&detail) >= 0;
+
+        if (ARRAY_RESERVE(&reply->engines, 1) >= 0)
+            reply->engines.items[reply->engines.count++] =
+                (EngineInfo){strdup((*type)->name), usable, strdup(detail.text)};
+    }
+}
+
+static void check_store(const Store *store, uid_t caller, Strings *problems) {
+    struct statvfs disk;
+    Error error;
+
+    _cleanup_close_ int shelf_fd = store_open_shelf(store, caller, &error);
+    if (shelf_fd < 0)
+        strings_add(problems, "%s", error.text);
+    if (fstatvfs(store->fd, &disk) == 0 && disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES)
+        strings_add(problems, "only %s is free for %s; delete old recordings, or set store=",
+                    format_size(disk.f_bavail * disk.f_frsize).text, store->path);
+}
+
+static void check_rights(const Config *config, const Credentials *caller, Strings *problems) {
+    _cleanup_(worker_freep) Worker *worker = NULL;
+    int64_t ptrace_scope = 0;
+    Error error;
+
+    if (target_check_host(caller, &error) < 0 ||
+        worker_start(caller, config->worker_timeout_ns, &worker, &error) < 0)
+        strings_add(problems, "%s", error.text);
+
+    read_number_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 10, &ptrace_scope);
+    if (caller->uid != 0 && ptrace_scope > 0)
+        strings_add(problems, "threads that sleep from before attach show no stack; set "
+                              "kernel.yama.ptrace_scope to 0, or attach as root");
+    if (ring_lock_limit() != UINT64_MAX)
+        strings_add(problems,
+                    "all rings together are limited to %s; raise the daemon's RLIMIT_MEMLOCK "
+                    "(ulimit -l), or use the system's daemon",
+                    format_size(ring_lock_limit()).text);
+}
+
+static void diagnosis_run(Job *job) {
+    Diagnosis *diagnosis = CONTAINER_OF(job, Diagnosis, job);
+    const Call *call = diagnosis->call;
+    const Sessions *sessions = call->server->sessions;
+    DiagnoseReply *reply = &diagnosis->reply;
+
+    reply->version = strdup(PTTRACE_VERSION);
+    reply->privileged = geteuid() == 0;
+    reply->store = strdup(sessions->store->path);
+    probe_engines(reply);
+    check_store(sessions->store, call->caller.uid, &reply->problems);
+    check_rights(sessions->config, &call->caller, &reply->problems);
+}
+
+static void diagnosis_finish(Job *job) {
+    Diagnosis *diagnosis = CONTAINER_OF(job, Diagnosis, job);
+
+    call_reply(diagnosis->call, &diagnose_reply_schema, &diagnosis->reply);
+    diagnose_reply_clear(&diagnosis->reply);
+    free(diagnosis);
+}
+
+void method_diagnose(Call *call, _unused_ void *request) {
+    static const JobType type = {.run = diagnosis_run, .finish = diagnosis_finish};
+    Diagnosis *diagnosis = calloc(1, sizeof(*diagnosis));
+
+    if (!diagnosis) {
+        call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
+        return;
+    }
+    diagnosis->call = call;
+    pool_submit(call->server->sessions->worker_pool, call->caller.uid, &diagnosis->job, &type);
+}

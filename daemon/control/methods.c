@@ -1,0 +1,238 @@
+#include "daemon/control/methods.h"
+
+#include <utlist.h>
+
+#include "common/text.h"
+#include "daemon/control/server.h"
+#include "daemon/session/attach.h"
+#include "proto/varlink.h"
+
+void call_fail_errno(Call *call, int code, const Error *error) {
+    call_fail(call,
+              code == -EACCES ? CONTROL_INTERFACE ".AccessDenied" : CONTROL_INTERFACE ".Failed",
+              error->text);
+}
+
+static void fail_oom(Call *call) {
+    call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
+}
+
+/* org.varlink.service */
+
+typedef struct ServiceInfo {
+    char *vendor, *product, *version, *url;
+    Strings interfaces;
+} ServiceInfo;
+
+typedef struct Text {
+    char *text;
+} Text;
+
+// clang-format off
+static const Schema service_info_schema = SCHEMA(ServiceInfo,
+    FIELD(ServiceInfo, vendor, "vendor"),
+    FIELD(ServiceInfo, product, "product"),
+    FIELD(ServiceInfo, version, "version"),
+    FIELD(ServiceInfo, url, "url"),
+    STRINGS_FIELD(ServiceInfo, interfaces, "interfaces"));
+// clang-format on
+
+static const Schema interface_schema = SCHEMA(Text, FIELD(Text, text, "interface"));
+static const Schema description_schema = SCHEMA(Text, FIELD(Text, text, "description"));
+
+static const char *describe_interface(const char *name) {
+    if (streq(name, CONTROL_INTERFACE))
+        return control_description;
+    return streq(name, SERVICE_INTERFACE) ? service_description : NULL;
+}
+
+static void method_get_info(Call *call, _unused_ void *request) {
+    char *interfaces[] = {SERVICE_INTERFACE, CONTROL_INTERFACE};
+
+    call_reply(
+        call, &service_info_schema,
+        &(ServiceInfo){
+            "pttrace", "pttraced", PTTRACE_VERSION, "", {interfaces, ELEMENTSOF(interfaces)}});
+}
+
+static void method_get_description(Call *call, void *request) {
+    const char *name = ((Text *)request)->text, *description = describe_interface(name);
+
+    if (description)
+        call_reply(call, &description_schema, &(Text){(char *)description});
+    else
+        call_refuse(call, SERVICE_INTERFACE ".InterfaceNotFound", "interface", name, NULL);
+}
+
+/* io.pttrace.control */
+
+static void fail_attach(Call *call, int code, const Error *error) {
+    static const struct {
+        int code;
+        const char *name;
+    } errors[] = {
+        {-ESRCH, CONTROL_INTERFACE ".NoSuchProcess"},
+        {-EALREADY, CONTROL_INTERFACE ".AlreadyAttached"},
+        {-EEXIST, CONTROL_INTERFACE ".NameTaken"},
+        {-EINVAL, CONTROL_INTERFACE ".InvalidOption"},
+        {-EOPNOTSUPP, CONTROL_INTERFACE ".EngineUnavailable"},
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(errors); i++)
+        if (errors[i].code == code) {
+            call_fail(call, errors[i].name, error->text);
+            return;
+        }
+    call_fail_errno(call, code, error);
+}
+
+static void on_attached(void *context, int result, const Session *session, const Error *error) {
+    _cleanup_(session_info_clear) SessionInfo info = {0};
+
+    if (result < 0)
+        fail_attach(context, result, error);
+    else if (session_describe(session, &info) < 0)
+        fail_oom(context);
+    else
+        call_reply(context, &attach_reply_schema, &(AttachReply){info, session->notes});
+}
+
+static void method_attach(Call *call, void *request) {
+    Error error;
+
+    int r = attach_start(call->server->sessions, &call->caller, request, on_attached, call, &error);
+    if (r < 0)
+        fail_attach(call, r, &error);
+}
+
+static void method_list(Call *call, _unused_ void *request) {
+    _cleanup_(array_clear) SessionList sessions = {0};
+    _cleanup_(list_reply_clear) ListReply reply = {0};
+
+    int r = sessions_select(call->server->sessions, &call->caller, &(Selector){0}, &sessions);
+    for (size_t i = 0; r >= 0 && i < sessions.count; i++) {
+        r = ARRAY_PUSH(&reply.sessions, (SessionInfo){0});
+        if (r >= 0)
+            r = session_describe(sessions.items[i], &reply.sessions.items[i]);
+    }
+    if (r < 0)
+        fail_oom(call);
+    else
+        call_reply(call, &list_reply_schema, &reply);
+}
+
+typedef struct Listing {
+    Job job;
+    Call *call;
+    RecordingsReply reply;
+    int result;
+    Error error;
+} Listing;
+
+static void listing_run(Job *job) {
+    Listing *listing = CONTAINER_OF(job, Listing, job);
+
+    listing->result = store_list(listing->call->server->sessions->store, &listing->call->caller,
+                                 &listing->reply.recordings, &listing->error);
+}
+
+static void listing_finish(Job *job) {
+    Listing *listing = CONTAINER_OF(job, Listing, job);
+
+    if (listing->result < 0)
+        call_fail_errno(listing->call, listing->result, &listing->error);
+    else
+        call_reply(listing->call, &recordings_reply_schema, &listing->reply);
+    recordings_reply_clear(&listing->reply);
+    free(listing);
+}
+
+static void method_recordings(Call *call, _unused_ void *request) {
+    static const JobType type = {.run = listing_run, .finish = listing_finish};
+    Listing *listing = calloc(1, sizeof(*listing));
+
+    if (!listing) {
+        fail_oom(call);
+        return;
+    }
+    listing->call = call;
+    pool_submit(call->server->sessions->worker_pool, call->caller.uid, &listing->job, &type);
+}
+
+static void method_watch(Call *call, _unused_ void *request) {
+    if (!call->more || call->oneway) {
+        call_fail(call, SERVICE_INTERFACE ".ExpectedMore", NULL);
+        return;
+    }
+    call_begin_stream(call);
+    call_stream(call, &watch_reply_schema, &(WatchReply){WATCH_WATCHING});
+}
+
+void methods_broadcast(void *context, const Session *session, WatchKind kind,
+                       const RecordingInfo *recording, const char *message) {
+    const Server *server = context;
+    _cleanup_(session_info_clear) SessionInfo info = {0};
+    Call *call;
+
+    if (!server->streams || session_describe(session, &info) < 0)
+        return;
+
+    WatchReply reply = {kind, info, recording ? *recording : (RecordingInfo){0}, (char *)message};
+    DL_FOREACH(server->streams, call)
+        if (credentials_cover(&call->caller, session->owner.uid))
+            call_stream(call, &watch_reply_schema, &reply);
+}
+
+/* Whoever can connect may call each of these. What a call reaches depends on who they are. */
+static const struct Method {
+    const char *name;
+    const Schema *parameters;
+    MethodHandler *handle;
+} methods[] = {
+    {SERVICE_INTERFACE ".GetInfo", &empty_schema, method_get_info},
+    {SERVICE_INTERFACE ".GetInterfaceDescription", &interface_schema, method_get_description},
+    {CONTROL_INTERFACE ".Attach", &attach_request_schema, method_attach},
+    {CONTROL_INTERFACE ".Snapshot", &snapshot_request_schema, method_snapshot},
+    {CONTROL_INTERFACE ".Stop", &stop_request_schema, method_stop},
+    {CONTROL_INTERFACE ".List", &empty_schema, method_list},
+    {CONTROL_INTERFACE ".Recordings", &empty_schema, method_recordings},
+    {CONTROL_INTERFACE ".Watch", &empty_schema, method_watch},
+    {CONTROL_INTERFACE ".Diagnose", &empty_schema, method_diagnose},
+};
+
+static void invoke(Call *call, const struct Method *method, json_object *parameters) {
+    _cleanup_free_ void *request = calloc(1, method->parameters->size + 1);
+    Error error;
+
+    if (!request) {
+        fail_oom(call);
+        return;
+    }
+    if (schema_read(method->parameters, parameters, UNKNOWN_KEYS_REFUSED, request, &error) < 0) {
+        Error key = error;
+        char *colon = strchr(key.text, ':');
+
+        if (colon)
+            *colon = '\0';
+        call_refuse(call, SERVICE_INTERFACE ".InvalidParameter", "parameter",
+                    colon ? key.text : "parameters", error.text);
+        return;
+    }
+    method->handle(call, request);
+    schema_clear(method->parameters, request);
+}
+
+void methods_dispatch(Call *call, const char *method, json_object *parameters) {
+    for (size_t i = 0; i < ELEMENTSOF(methods); i++)
+        if (streq(methods[i].name, method)) {
+            invoke(call, &methods[i], parameters);
+            return;
+        }
+
+    const char *dot = strrchr(method, '.');
+    _cleanup_free_ char *interface = dot ? strndup(method, (size_t)(dot - method)) : NULL;
+    if (interface && !describe_interface(interface))
+        call_refuse(call, SERVICE_INTERFACE ".InterfaceNotFound", "interface", interface, NULL);
+    else
+        call_refuse(call, SERVICE_INTERFACE ".MethodNotFound", "method", method, NULL);
+}

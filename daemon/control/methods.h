@@ -1,0 +1,19 @@
+/* The methods of the control socket. */
+#pragma once
+
+#include "daemon/control/connection.h"
+#include "daemon/session/session.h"
+
+/* `request` is the method's parameters, checked and read. A handler may take from it. */
+typedef void MethodHandler(Call *call, void *request);
+
+void methods_dispatch(Call *call, const char *method, json_object *parameters);
+
+/* Tells those who watch, as far as each may know. Its context is the Server. */
+SessionListener methods_broadcast;
+
+/* Ends a call with the declared error that suits a negative errno. */
+void call_fail_errno(Call *call, int code, const Error *error);
+
+MethodHandler method_snapshot, method_stop; /* batch.c */
+MethodHandler method_diagnose;              /* diagnose.c */

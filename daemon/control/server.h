@@ -1,0 +1,21 @@
+/* The control socket: inherited from systemd, or made here. */
+#pragma once
+
+#include "daemon/control/connection.h"
+#include "daemon/session/session.h"
+
+struct Server {
+    Sessions *sessions;
+    int fd;
+    char *own_path; /* Set if the socket is ours to remove. */
+    sd_event_source *source;
+    Connection *connections;
+    Call *streams;
+};
+
+int server_init(Server *server, Sessions *sessions, Error *error);
+
+/* Takes no more clients. Calls in progress go on. */
+void server_stop_listening(Server *server);
+
+void server_clear(Server *server);

@@ -1,0 +1,166 @@
+/* pttraced: holds the sessions, and serves the control socket. */
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+
+#include "common/options.h"
+#include "common/text.h"
+#include "daemon/control/server.h"
+
+typedef struct Arguments {
+    const char *config;
+    const char *socket;
+    const char *store;
+} Arguments;
+
+static const Option options[] = {
+    {"config", "FILE", "Read settings from FILE", option_string, offsetof(Arguments, config)},
+    {"socket", "PATH", "Listen on PATH", option_string, offsetof(Arguments, socket)},
+    {"store", "DIR", "Keep recordings in DIR", option_string, offsetof(Arguments, store)},
+    {0},
+};
+
+static const Usage usage = {
+    .command = "pttraced",
+    .summary = "Keep the recent past of processes in rings, and write it out when ptctl asks.\n"
+               "Runs in the foreground. Without root, it serves its own user alone.",
+    .example = "pttraced --socket ./control.sock --store ./recordings",
+    .options = {options},
+};
+
+typedef struct Daemon {
+    Config config;
+    Store store;
+    sd_event *event;
+    Sessions sessions;
+    Server server;
+    bool stopping;
+} Daemon;
+
+static void daemon_clear(Daemon *daemon) {
+    server_clear(&daemon->server);
+    sessions_clear(&daemon->sessions);
+    sd_event_unref(daemon->event);
+    store_close(&daemon->store);
+    config_clear(&daemon->config);
+}
+
+static void raise_limit(int resource) {
+    struct rlimit limit;
+
+    if (getrlimit(resource, &limit) == 0)
+        setrlimit(resource, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+/* Before any thread starts, so that all of them inherit the signal mask. */
+static void prepare_process(void) {
+    sigset_t handled;
+
+    sigemptyset(&handled);
+    sigaddset(&handled, SIGTERM);
+    sigaddset(&handled, SIGINT);
+    sigprocmask(SIG_BLOCK, &handled, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_IGN);
+
+    umask(0022);
+    raise_limit(RLIMIT_NOFILE);
+    raise_limit(RLIMIT_MEMLOCK);
+}
+
+static int on_signal(_unused_ sd_event_source *source, _unused_ const struct signalfd_siginfo *info,
+                     void *context) {
+    ((Daemon *)context)->stopping = true;
+    return 0;
+}
+
+static int start_loop(Daemon *daemon) {
+    int r = sd_event_new(&daemon->event);
+
+    if (r >= 0)
+        r = sd_event_add_signal(daemon->event, NULL, SIGTERM, on_signal, daemon);
+    if (r >= 0)
+        r = sd_event_add_signal(daemon->event, NULL, SIGINT, on_signal, daemon);
+    if (r >= 0)
+        r = sd_event_set_watchdog(daemon->event, true);
+    return r < 0 ? r
+                 : sessions_init(&daemon->sessions, daemon->event, &daemon->config, &daemon->store);
+}
+
+static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error) {
+    Config *config = &daemon->config;
+
+    int r = config_load(arguments->config, config, error);
+    if (r < 0)
+        return r;
+    if ((arguments->socket && text_assign(&config->socket, arguments->socket) < 0) ||
+        (arguments->store && text_assign(&config->store, arguments->store) < 0))
+        return error_oom(error);
+
+    r = config_complete(config, error);
+    if (r >= 0)
+        r = store_open(config->store, &daemon->store, error);
+    if (r < 0)
+        return r;
+
+    r = start_loop(daemon);
+    if (r < 0)
+        return error_set_errno(error, r, "cannot start the event loop");
+    return server_init(&daemon->server, &daemon->sessions, error);
+}
+
+/* Snapshots that are under way when the signal comes are still written and answered. */
+static int daemon_serve(Daemon *daemon) {
+    int r = 0;
+
+    sd_notify(false, "READY=1");
+    while (r >= 0 && !daemon->stopping)
+        r = sd_event_run(daemon->event, UINT64_MAX);
+
+    sd_notify(false, "STOPPING=1");
+    server_stop_listening(&daemon->server);
+    while (r >= 0) {
+        sessions_end_all(&daemon->sessions);
+        if (sessions_are_idle(&daemon->sessions))
+            break;
+        r = sd_event_run(daemon->event, UINT64_MAX);
+    }
+    return r;
+}
+
+static int run(const Arguments *arguments, Error *error) {
+    _cleanup_(daemon_clear) Daemon daemon = {.store.fd = -1};
+
+    int r = daemon_start(&daemon, arguments, error);
+    if (r < 0)
+        return r;
+
+    r = daemon_serve(&daemon);
+    return r < 0 ? error_set_errno(error, r, "the event loop failed") : 0;
+}
+
+int main(int argc, char **argv) {
+    Arguments arguments = {0};
+    Error error;
+
+    if (argc == 2 && streq(argv[1], WORKER_ARGUMENT))
+        _exit(worker_serve());
+
+    Operands operands = options_parse(&usage, argc, argv, &arguments);
+    if (operands.count > 0)
+        return usage_error(&usage, "unexpected argument '%s'", operands.items[0]);
+
+    prepare_process();
+    int r = log_open();
+    if (r < 0) {
+        error_format(&error, r, "cannot start logging");
+    } else {
+        r = run(&arguments, &error);
+        log_close();
+    }
+    if (r < 0)
+        print_note("%s", error.text);
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,15 @@
+/* From a request to a session that records. */
+#pragma once
+
+#include "daemon/session/session.h"
+
+/* `session` is NULL unless `result` is 0. */
+typedef void AttachDone(void *context, int result, const Session *session, const Error *error);
+
+/*
+ * Takes over `request`. Calls `done` later, unless it fails at once. Either way, -ESRCH is no such
+ * process, -EACCES no right to it, -EALREADY a second attach, -EEXIST a name in use, -EINVAL a bad
+ * option, and -EOPNOTSUPP an engine that cannot run.
+ */
+int attach_start(Sessions *sessions, const Credentials *caller, AttachRequest *request,
+                 AttachDone *done, void *context, Error *error);

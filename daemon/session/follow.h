@@ -1,0 +1,30 @@
+/* Keeps a session's rings in step with its process's threads. */
+#pragma once
+
+#include "daemon/session/session.h"
+
+/* A search for threads that are not yet recorded. The first three functions block. */
+typedef struct Intake {
+    Session *session;
+    bool initial; /* At attach, where any failure counts. Later, a thread is skipped instead. */
+    bool may_shrink;
+    PtFilter filter;
+    Tids known;
+    Threads opened;
+    size_t enabled; /* So many of `opened` are. */
+    ManifestGaps skipped;
+} Intake;
+
+/* Opens each thread that is not known, disabled. -EACCES if the owner may not record it. */
+int intake_open(Intake *intake, Error *error);
+
+/* Enables what is open, and goes on until no thread is left that an unrecorded one has started. */
+int intake_settle(Intake *intake, Error *error);
+
+void intake_clear(Intake *intake);
+
+/* On the loop: moves the threads into the session, and leaves nothing that is slow to clear. */
+void intake_hand_over(Intake *intake);
+
+/* Has a job retire the threads that have ended, take up new ones, and apply a new filter. */
+void follow_soon(Session *session);

@@ -1,0 +1,17 @@
+/* Lays a snapshot out as the files of a recording. */
+#pragma once
+
+#include "daemon/session/inspect.h"
+
+/* A snapshot in memory. The manifest lacks its threads, mappings and files. */
+typedef struct Capture {
+    Manifest manifest;
+    Histories histories;
+    Buffer sideband;
+} Capture;
+
+void capture_clear(Capture *capture);
+
+/* Blocks, and belongs to the worker lane. `inspection` must have run since the rings froze. */
+int recording_write(Capture *capture, const Inspection *inspection, RecordingInfo *ret,
+                    Error *error);

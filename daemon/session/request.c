@@ -1,0 +1,127 @@
+#include "daemon/session/request.h"
+
+#include <ctype.h>
+#include <strings.h>
+#include <utlist.h>
+
+#include "common/text.h"
+
+enum { MAX_NAME_BYTES = 64, MAX_LABELS = 64 };
+
+/* Names become parts of paths, and are typed where a pid or an option could stand. */
+static bool fits_in_name(char c, bool first) {
+    return (isascii(c) && isalnum(c)) || c == '_' || (!first && c && strchr(".-@+:", c));
+}
+
+static int check_name(const char *name, Error *error) {
+    size_t length = 0;
+
+    while (fits_in_name(name[length], length == 0))
+        length++;
+    if (length == 0 || name[length] || length > MAX_NAME_BYTES)
+        return error_set(
+            error, -EINVAL,
+            "'%.80s' cannot name a session: use up to %d letters, digits and _ . - @ + "
+            ":, starting with a letter or a digit",
+            name, MAX_NAME_BYTES);
+    if (strspn(name, "0123456789") == length)
+        return error_set(error, -EINVAL, "'%s' cannot name a session: a number stands for a pid",
+                         name);
+    return 0;
+}
+
+static int choose_engines(const Strings *names, EngineChoice *choice, Error *error) {
+    if (names->count == 1 && strcasecmp(names->items[0], "auto") == 0)
+        return 0;
+
+    ARRAY_FOREACH(name, names) {
+        const EngineType *type = engine_type_find(*name);
+        if (!type)
+            return error_set(error, -EINVAL, "unknown engine '%s'; use auto alone, or pt or sample",
+                             *name);
+
+        bool repeated = false;
+        for (size_t i = 0; i < choice->count; i++)
+            repeated |= choice->types[i] == type;
+        if (!repeated)
+            choice->types[choice->count++] = type;
+    }
+    return 0;
+}
+
+int request_check(const AttachRequest *request, EngineChoice *ret, Error *error) {
+    int r = request->name ? check_name(request->name, error) : 0;
+
+    if (r >= 0)
+        r = ring_check_size(request->sideband_buffer_bytes, error);
+    for (const EngineType *const *type = engine_types; r >= 0 && *type; type++)
+        r = ring_check_size(engine_requested_buffer(*type, request), error);
+    if (r >= 0 && request->labels.count > MAX_LABELS)
+        return error_set(error, -EINVAL, "a session can have at most %d labels", MAX_LABELS);
+    return r < 0 ? r : choose_engines(&request->engines, ret, error);
+}
+
+static bool name_is_taken(const Sessions *sessions, uid_t owner, const char *name) {
+    const Session *session;
+
+    DL_FOREACH(sessions->list, session)
+        if (session->owner.uid == owner && streq(session->request.name, name))
+            return true;
+    return false;
+}
+
+/* "nginx-4242". The pid may have been another's, whose session is in its grace period. */
+static char *default_name(const Sessions *sessions, uid_t owner, const Target *target) {
+    TaskName process = {""};
+
+    target_read_name(target, target->pid, &process);
+    for (char *c = process.text; *c; c++)
+        if (!fits_in_name(*c, c == process.text))
+            *c = '_';
+
+    const char *stem = *process.text ? process.text : "process";
+    char *name = text_format("%s-%d", stem, target->pid);
+    for (unsigned number = 2; name && name_is_taken(sessions, owner, name); number++) {
+        free(name);
+        name = text_format("%s-%d.%u", stem, target->pid, number);
+    }
+    return name;
+}
+
+int request_claim_name(AttachRequest *request, const Sessions *sessions, uid_t owner,
+                       const Target *target, Error *error) {
+    const Session *session;
+
+    DL_FOREACH(sessions->list, session)
+        if (session->owner.uid == owner && session->target.pid == target->pid &&
+            !target_has_exited(&session->target))
+            return error_set(error, -EALREADY,
+                             "process %d is already being recorded, as session %s; stop that first",
+                             target->pid, session->request.name);
+
+    if (request->name && name_is_taken(sessions, owner, request->name))
+        return error_set(error, -EEXIST, "you already have a session named %s; stop it first",
+                         request->name);
+
+    request->name = request->name ?: default_name(sessions, owner, target);
+    return request->name ? 0 : error_oom(error);
+}
+
+void request_note_unused(const AttachRequest *request, const Engines *engines, Strings *notes) {
+    const struct {
+        const char *option;
+        bool given;
+        const EngineType *engine;
+    } options[] = {
+        {"--filter", request->filter, &pt_engine},
+        {"--timing", request->timing, &pt_engine},
+        {"--frequency", request->frequency, &sample_engine},
+        {"--stacks", request->stacks, &sample_engine},
+        {"--stack-size", request->stack_bytes, &sample_engine},
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(options); i++)
+        if (options[i].given && !engines_include(engines, options[i].engine))
+            strings_add(notes, "%s has no effect without the %s engine", options[i].option,
+                        options[i].engine->name);
+}

@@ -1,0 +1,24 @@
+/* Checks an attach request's options and settles its session's name. */
+#pragma once
+
+#include "daemon/session/session.h"
+
+enum { MAX_ENGINES = 4 };
+
+/* The engines asked for by name. None means `auto`. */
+typedef struct EngineChoice {
+    const EngineType *types[MAX_ENGINES];
+    size_t count;
+} EngineChoice;
+
+int request_check(const AttachRequest *request, EngineChoice *ret, Error *error);
+
+/*
+ * Fills in the name if there is none. -EALREADY if the user records this process already, and
+ * -EEXIST if they use the name. Other users' sessions do not count, so nothing is told of them.
+ */
+int request_claim_name(AttachRequest *request, const Sessions *sessions, uid_t owner,
+                       const Target *target, Error *error);
+
+/* Tells of options that belong to an engine that is not in use. */
+void request_note_unused(const AttachRequest *request, const Engines *engines, Strings *notes);

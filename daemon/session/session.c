@@ -1,0 +1,279 @@
+#include "daemon/session/session.h"
+
+#include <cpuid.h>
+#include <sys/utsname.h>
+#include <utlist.h>
+
+#include "common/quantity.h"
+#include "common/text.h"
+#include "daemon/session/sideband.h"
+
+enum {
+    RING_THREADS = 4,
+    RING_THREADS_PER_USER = 3,
+    WORKER_THREADS = 12,
+    WORKER_THREADS_PER_USER = 4,
+    MAX_GAPS = 1024,
+};
+
+static int describe_host(Host *host) {
+    struct utsname names;
+    unsigned eax = 0, ignored, vendor[4] = {0};
+
+    uname(&names);
+    __get_cpuid(0, &ignored, &vendor[0], &vendor[2], &vendor[1]);
+    __get_cpuid(1, &eax, &ignored, &ignored, &ignored);
+
+    Cpu cpu = {(char *)vendor, .family = eax >> 8 & 0xf, .model = eax >> 4 & 0xf, eax & 0xf};
+    if (cpu.family >= 6)
+        cpu.model |= (eax >> 16 & 0xf) << 4;
+    if (cpu.family == 0xf)
+        cpu.family += eax >> 20 & 0xff;
+    return schema_copy(&host_schema, &(Host){names.nodename, names.release, cpu}, host);
+}
+
+int sessions_init(Sessions *sessions, sd_event *event, const Config *config, const Store *store) {
+    /* While no event exists, opening one makes the kernel patch itself, for 10 ms or so. */
+    struct perf_event_attr warm = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .exclude_kernel = true,
+    };
+    Error ignored;
+
+    *sessions = (Sessions){event, config, store};
+    sessions->warm_fd = perf_event_open_disabled(warm, 0, &ignored);
+
+    int r = describe_host(&sessions->host);
+    if (r >= 0)
+        r = image_table_new(store, &sessions->images);
+    if (r >= 0)
+        r = pool_new(event, RING_THREADS, RING_THREADS_PER_USER, &sessions->ring_pool);
+    if (r >= 0)
+        r = pool_new(event, WORKER_THREADS, WORKER_THREADS_PER_USER, &sessions->worker_pool);
+    return r;
+}
+
+void sessions_clear(Sessions *sessions) {
+    if (!sessions->event)
+        return;
+    pool_free(sessions->ring_pool);
+    pool_free(sessions->worker_pool);
+    image_table_free(sessions->images);
+    host_clear(&sessions->host);
+    closep(&sessions->warm_fd);
+}
+
+bool sessions_are_idle(const Sessions *sessions) {
+    return pool_is_idle(sessions->ring_pool) && pool_is_idle(sessions->worker_pool);
+}
+
+void sessions_end_all(Sessions *sessions) {
+    Session *session, *next;
+
+    DL_FOREACH_SAFE(sessions->list, session, next)
+        if (session->phase != PHASE_ATTACHING)
+            session_end(session, "the daemon is stopping", NULL, NULL);
+}
+
+static bool is_selected(const Session *session, const Selector *which) {
+    return (!which->session || streq(which->session, session->request.name)) &&
+           (!which->pid || which->pid == session->target.pid) &&
+           labels_include(&session->request.labels, &which->labels);
+}
+
+int sessions_select(const Sessions *sessions, const Credentials *caller, const Selector *which,
+                    SessionList *ret) {
+    Session *session;
+
+    DL_FOREACH(sessions->list, session)
+        if (session->phase != PHASE_ATTACHING && credentials_cover(caller, session->owner.uid) &&
+            is_selected(session, which) && ARRAY_PUSH(ret, session) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest *request,
+                     Target *target) {
+    _cleanup_free_ Session *session = calloc(1, sizeof(*session));
+    if (!session || schema_copy(&credentials_schema, owner, &session->owner) < 0)
+        return NULL;
+
+    session->sessions = sessions;
+    session->subject = (LogSubject){request->name, target->pid, owner->uid};
+    session->request = TAKE_STRUCT(*request);
+    session->target = TAKE(*target, TARGET_NONE);
+    session->started = clock_read_all();
+    session->refs = 1;
+    session->ring_lane = (Lane){sessions->ring_pool, owner->uid};
+    session->worker_lane = (Lane){sessions->worker_pool, owner->uid};
+    session->root_fd = -1;
+    target_read_name(&session->target, session->target.pid, &session->process_name);
+    DL_APPEND(sessions->list, session);
+    return TAKE_PTR(session);
+}
+
+static void release_resources(Job *job) {
+    Session *session = CONTAINER_OF(job, Session, closing);
+
+    threads_clear(&session->threads);
+    histories_clear(&session->retired);
+    code_map_clear(&session->code);
+    closep(&session->root_fd);
+    target_close(&session->target);
+}
+
+static void free_session(Job *job) {
+    Session *session = CONTAINER_OF(job, Session, closing);
+
+    if (session->on_ended)
+        session->on_ended(session->ended_context, session);
+
+    ARRAY_FOREACH(gap, &session->gaps)
+        manifest_gap_clear(gap);
+    array_clear(&session->gaps);
+    recordings_reply_clear(&(RecordingsReply){session->recordings});
+    array_clear(&session->sideband);
+    array_clear(&session->skipped);
+    array_clear(&session->births);
+    mappings_clear(&session->recorded);
+    strings_clear(&session->notes);
+    engines_clear(&session->engines);
+    credentials_clear(&session->owner);
+    attach_request_clear(&session->request);
+    free(session);
+}
+
+Session *session_ref(Session *session) {
+    session->refs++;
+    return session;
+}
+
+void session_unref(Session *session) {
+    static const JobType closing = {.run = release_resources, .finish = free_session};
+
+    if (--session->refs > 0)
+        return;
+
+    ARRAY_FOREACH(thread, &session->threads)
+        sideband_unwatch(*thread);
+    sd_event_source_disable_unref(session->exit_source);
+    sd_event_source_disable_unref(session->grace_timer);
+    sd_event_source_disable_unref(session->inspection_timer);
+    pool_submit(session->sessions->ring_pool, session->owner.uid, &session->closing, &closing);
+}
+
+static int on_grace_over(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
+    session_end(context, "the grace period is over", NULL, NULL);
+    return 0;
+}
+
+void session_check_exit(Session *session) {
+    if (session->phase != PHASE_RECORDING || !target_has_exited(&session->target))
+        return;
+
+    uint64_t grace_ns = session->sessions->config->grace_period_ns;
+    Error message;
+
+    session->phase = PHASE_EXITED;
+    session->exit_ns = clock_ns(RECORDING_CLOCK);
+    error_format(&message, 0, "process %d has exited; it can be snapshotted for another %s",
+                 session->target.pid, format_duration(grace_ns).text);
+    session_announce(session, WATCH_EXITED, NULL, message.text);
+
+    if (sd_event_add_time_relative(session->sessions->event, &session->grace_timer, CLOCK_MONOTONIC,
+                                   grace_ns / NS_PER_US, 10 * NS_PER_MS / NS_PER_US, on_grace_over,
+                                   session) < 0)
+        log_about(&session->subject, LOG_WARNING,
+                  "no timer: the session lasts until it is stopped");
+}
+
+static int on_process_exit(sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
+                           void *context) {
+    session_check_exit(context);
+    return sd_event_source_set_enabled(source, SD_EVENT_OFF);
+}
+
+int session_begin(Session *session) {
+    Error message;
+
+    int r = sd_event_add_io(session->sessions->event, &session->exit_source, session->target.pidfd,
+                            EPOLLIN, on_process_exit, session);
+    if (r < 0)
+        return r;
+
+    session->phase = PHASE_RECORDING;
+    error_format(&message, 0, "recording process %d for uid %u", session->target.pid,
+                 session->owner.uid);
+    session_announce(session, WATCH_ATTACHED, NULL, message.text);
+    return 0;
+}
+
+void session_end(Session *session, const char *why, SessionEnded *on_ended, void *context) {
+    if (session->phase == PHASE_ENDED) {
+        if (on_ended)
+            on_ended(context, session);
+        return;
+    }
+    if (session->phase != PHASE_ATTACHING)
+        session_announce(session, WATCH_STOPPED, NULL, why);
+
+    session->phase = PHASE_ENDED;
+    session->on_ended = on_ended;
+    session->ended_context = context;
+    DL_DELETE(session->sessions->list, session);
+    session_unref(session);
+}
+
+void session_revoke(Session *session, const Error *why) {
+    Error message;
+
+    session->revoked = true;
+    error_format(&message, 0, "stopped: %s", why->text);
+    session_end(session, message.text, NULL, NULL);
+}
+
+int session_describe(const Session *session, SessionInfo *ret) {
+    _cleanup_(strings_clear) Strings engines = {0};
+
+    if (engines_list_names(&session->engines, &engines) < 0)
+        return -ENOMEM;
+
+    SessionInfo borrowed = {
+        .name = session->request.name,
+        .pid = session->target.pid,
+        .process = (char *)session->process_name.text,
+        .owner = session->owner.uid,
+        .state = session->exit_ns ? SESSION_EXITED : SESSION_RECORDING,
+        .engines = engines,
+        .snapshots = (uint32_t)session->recordings.count,
+        .labels = session->request.labels,
+    };
+    ARRAY_FOREACH(thread, &session->threads)
+        borrowed.threads += !(*thread)->end_ns;
+    return schema_copy(&session_info_schema, &borrowed, ret);
+}
+
+void session_announce(const Session *session, WatchKind kind, const RecordingInfo *recording,
+                      const char *message) {
+    const Sessions *sessions = session->sessions;
+
+    if (recording)
+        log_about(&session->subject, LOG_INFO, "wrote %s (%s)", recording->path, recording->reason);
+    else
+        log_about(&session->subject, LOG_INFO, "%s", message);
+    if (sessions->listener)
+        sessions->listener(sessions->listener_context, session, kind, recording, message);
+}
+
+void session_add_gap(Session *session, ManifestGap gap) {
+    ManifestGap copy = {0};
+
+    if (session->gaps.count == MAX_GAPS) {
+        manifest_gap_clear(&session->gaps.items[0]);
+        ARRAY_REMOVE(&session->gaps, 0, 1);
+    }
+    if (ARRAY_RESERVE(&session->gaps, 1) >= 0 &&
+        schema_copy(&manifest_gap_schema, &gap, &copy) >= 0)
+        session->gaps.items[session->gaps.count++] = copy;
+}

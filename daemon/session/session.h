@@ -1,0 +1,148 @@
+/*
+ * A session records one process for one user.
+ *
+ * The loop owns it, and hands the slow parts to two lanes of jobs. The ring lane opens, copies and
+ * closes rings (follow.c, snapshot.c). The worker lane waits for workers and for the disk
+ * (inspect.c, snapshot.c). They are apart so that new threads are still taken up, and rings still
+ * freeze at once, while a recording is being written.
+ */
+#pragma once
+
+#include "daemon/config.h"
+#include "daemon/engine/pt.h"
+#include "daemon/log.h"
+#include "daemon/pool.h"
+#include "daemon/session/code-map.h"
+#include "daemon/session/thread.h"
+
+typedef void SessionListener(void *context, const Session *session, WatchKind kind,
+                             const RecordingInfo *recording, const char *message);
+
+/* All the sessions, and what they share. */
+typedef struct Sessions {
+    sd_event *event;
+    const Config *config;
+    const Store *store;
+    ImageTable *images;
+    Pool *ring_pool;
+    Pool *worker_pool;
+    Host host;
+    int warm_fd;
+    Session *list;
+    SessionListener *listener;
+    void *listener_context;
+} Sessions;
+
+typedef enum Phase { PHASE_ATTACHING, PHASE_RECORDING, PHASE_EXITED, PHASE_ENDED } Phase;
+
+/* Some threads that the recording lacks, for one cause. */
+typedef struct Tally {
+    uint64_t count;
+    uint64_t from_ns;
+    uint64_t to_ns;
+} Tally;
+
+typedef struct Birth {
+    pid_t tid;
+    uint64_t time_ns;
+} Birth;
+
+typedef ARRAY(Birth) Births;
+
+typedef void SessionEnded(void *context, const Session *session);
+
+struct Session {
+    /* Fixed once attached, so any job may read them. */
+    Sessions *sessions;
+    LogSubject subject;
+    AttachRequest request; /* With the name filled in. */
+    Credentials owner;
+    Target target;
+    Engines engines;
+    uint64_t sideband_bytes;
+    ClockReading started;
+    Strings notes;
+
+    /* Set once the owner has lost the right to the process. Nothing is released after that. */
+    atomic_bool revoked;
+
+    /* The loop's. */
+    Session *prev, *next;
+    unsigned refs;
+    Phase phase;
+    TaskName process_name;
+    uint64_t exit_ns;
+    sd_event_source *exit_source;
+    sd_event_source *grace_timer;
+    Buffer sideband; /* The latest records, as the kernel wrote them. */
+    ManifestGaps gaps;
+    PtFilter filter;
+    RecordingInfos recordings;
+    Job closing;
+    SessionEnded *on_ended;
+    void *ended_context;
+
+    /* follow.c. The loop changes `threads` only between ring jobs, so those may read it. */
+    Lane ring_lane;
+    bool follow_queued;
+    bool filter_changed;
+    Threads threads;
+    size_t most_threads;
+    Histories retired; /* Of threads that have ended, oldest first. */
+    Tids skipped;      /* Threads that could not be recorded, and are not tried again. */
+    Births births;
+    Tally too_brief;
+    Tally evicted;
+
+    /* inspect.c. */
+    Lane worker_lane;
+    bool inspection_queued;
+    sd_event_source *inspection_timer;
+    uint64_t inspected_us;
+    Mappings recorded;       /* From the sideband, and not yet in `code`. */
+    uint64_t unseen_from_ns; /* Since when mappings may have gone unreported, or 0. */
+
+    /* The worker lane's: the loop leaves these be. */
+    CodeMap code;
+    int root_fd;
+};
+
+int sessions_init(Sessions *sessions, sd_event *event, const Config *config, const Store *store);
+
+/* Only once every session has ended and sessions_are_idle(). */
+void sessions_clear(Sessions *sessions);
+
+bool sessions_are_idle(const Sessions *sessions);
+void sessions_end_all(Sessions *sessions);
+
+/* The listed sessions that `caller` may control and `which` selects. They are not referenced. */
+typedef ARRAY(Session *) SessionList;
+int sessions_select(const Sessions *sessions, const Credentials *caller, const Selector *which,
+                    SessionList *ret);
+
+/* A listed session that is still attaching. Takes over `request` and `target`. */
+Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest *request,
+                     Target *target);
+
+/* The list holds one reference, and each job one. After the last, a job closes the rings. */
+Session *session_ref(Session *session);
+void session_unref(Session *session);
+
+/* Once its threads are in: makes the session visible, and watches for the process's exit. */
+int session_begin(Session *session);
+
+/* Sets `exit_ns` and starts the grace period, if the process has exited. */
+void session_check_exit(Session *session);
+
+/* Unlists the session. `on_ended` is optional, and is called once its rings are closed. */
+void session_end(Session *session, const char *why, SessionEnded *on_ended, void *context);
+
+/* Ends the session because its owner may no longer see the process. */
+void session_revoke(Session *session, const Error *why);
+
+int session_describe(const Session *session, SessionInfo *ret);
+
+void session_announce(const Session *session, WatchKind kind, const RecordingInfo *recording,
+                      const char *message);
+
+void session_add_gap(Session *session, ManifestGap gap);

@@ -1,0 +1,165 @@
+#include "daemon/session/sideband.h"
+
+#include "common/text.h"
+#include "daemon/session/follow.h"
+#include "daemon/session/inspect.h"
+#include "proto/perf-record.h"
+
+enum {
+    MAPPINGS_WORTH_A_JOB = 1024,
+    MAX_WAITING = 65536, /* Mappings or births, while the lanes are behind. */
+};
+
+static void note_loss(Thread *thread, uint64_t from_ns, const char *cause) {
+    Session *session = thread->session;
+    ManifestGap *last = session->gaps.count ? &session->gaps.items[session->gaps.count - 1] : NULL;
+    uint64_t now = clock_ns(RECORDING_CLOCK);
+
+    if (last && last->kind == GAP_SIDEBAND_LOST && last->tid == thread->tid &&
+        from_ns <= last->to_ns + NS_PER_S)
+        last->to_ns = now;
+    else
+        session_add_gap(session,
+                        (ManifestGap){GAP_SIDEBAND_LOST, thread->tid, from_ns, now, (char *)cause});
+    follow_soon(session);
+    inspect_soon(session, from_ns);
+}
+
+static void on_mmap(Thread *thread, const PerfRecord *record, uint64_t time_ns) {
+    Session *session = thread->session;
+    PerfMmap mmap;
+
+    if (perf_record_mmap(record, &mmap) < 0 || !mmap.executable || streq(mmap.path, "[vsyscall]"))
+        return;
+
+    Mapping mapping = {
+        .start = mmap.start,
+        .end = mmap.start + mmap.size,
+        .offset = mmap.inode ? mmap.offset : 0,
+        .device = mmap.device,
+        .inode = mmap.inode,
+        .generation = mmap.generation,
+        .since_ns = time_ns,
+    };
+    if (session->recorded.count == MAX_WAITING || ARRAY_RESERVE(&session->recorded, 1) < 0 ||
+        text_assign(&mapping.path, mmap.path) < 0) {
+        note_loss(thread, time_ns, "code was mapped faster than the daemon could follow");
+        return;
+    }
+
+    session->recorded.items[session->recorded.count++] = mapping;
+    if (mapping.inode != 0 || session->recorded.count >= MAPPINGS_WORTH_A_JOB)
+        inspect_soon(session, 0);
+}
+
+static void end_thread(Thread *thread, uint64_t time_ns) {
+    thread->end_ns = thread->end_ns ?: time_ns;
+    follow_soon(thread->session);
+}
+
+static void on_comm(Thread *thread, const PerfRecord *record, uint64_t time_ns) {
+    Session *session = thread->session;
+    TaskName name;
+    PerfComm comm;
+
+    if (perf_record_comm(record, &comm) < 0)
+        return;
+
+    snprintf(name.text, sizeof(name.text), "%s", comm.name);
+    if (comm.tid == session->target.pid)
+        session->process_name = name;
+    ARRAY_FOREACH(named, &session->threads)
+        if ((*named)->tid == comm.tid && !(*named)->end_ns)
+            (*named)->name = name;
+
+    /* A thread that execs takes over the main thread's id, and is recorded anew under that. */
+    if (comm.exec && comm.tid != thread->tid)
+        end_thread(thread, time_ns);
+    if (comm.exec)
+        inspect_soon(session, 0);
+}
+
+static void on_task(Thread *thread, const PerfRecord *record) {
+    Session *session = thread->session;
+    PerfTask task;
+
+    if (perf_record_task(record, &task) < 0 || task.pid != session->target.pid)
+        return;
+    if (record->type == PERF_RECORD_EXIT) {
+        end_thread(thread, task.time);
+        return;
+    }
+    if (session->births.count < MAX_WAITING)
+        (void)ARRAY_PUSH(&session->births, (Birth){task.tid, task.time});
+    follow_soon(session);
+}
+
+/* Drops the older half once the log is past its size. Decoding does not depend on it. */
+static void trim_log(Session *session) {
+    Cursor cursor = cursor_over(buffer_bytes(&session->sideband));
+    PerfRecord record;
+
+    if (cursor.left <= 2 * session->sideband_bytes)
+        return;
+    while (cursor.left > session->sideband_bytes && perf_record_next(&cursor, &record) > 0)
+        continue;
+    ARRAY_REMOVE(&session->sideband, 0, session->sideband.count - cursor.left);
+}
+
+static void drain(Thread *thread) {
+    static const char overflow[] = "the sideband ring overflowed; give a larger --sideband-buffer";
+    Buffer *log = &thread->session->sideband;
+    size_t known = log->count;
+    bool was_full;
+
+    if (ring_drain(&thread->sideband, log, &was_full) < 0 || log->count == known)
+        return;
+
+    Cursor cursor = cursor_over((Bytes){log->items + known, log->count - known});
+    PerfOrigin origin = {.time = thread->start_ns};
+    for (PerfRecord record; perf_record_next(&cursor, &record) > 0;) {
+        perf_record_origin(&record, &origin);
+        if (record.type == PERF_RECORD_MMAP2)
+            on_mmap(thread, &record, origin.time);
+        else if (record.type == PERF_RECORD_COMM)
+            on_comm(thread, &record, origin.time);
+        else if (record.type == PERF_RECORD_FORK || record.type == PERF_RECORD_EXIT)
+            on_task(thread, &record);
+        else if (record.type == PERF_RECORD_LOST)
+            note_loss(thread, origin.time, overflow);
+    }
+
+    /* The kernel tells of a loss only with the next record, which may never come. */
+    if (was_full)
+        note_loss(thread, origin.time, overflow);
+    trim_log(thread->session);
+}
+
+/* Nothing more can come after a hang-up, which would otherwise be reported for ever. */
+static int on_sideband(sd_event_source *source, _unused_ int fd, uint32_t events, void *context) {
+    Thread *thread = context;
+
+    drain(thread);
+    if (!(events & EPOLLHUP))
+        return 0;
+    end_thread(thread, clock_ns(RECORDING_CLOCK));
+    return sd_event_source_set_enabled(source, SD_EVENT_OFF);
+}
+
+int sideband_watch(Thread *thread) {
+    int r = sd_event_add_io(thread->session->sessions->event, &thread->source, thread->sideband.fd,
+                            EPOLLIN, on_sideband, thread);
+
+    /* A perf event reports input once, and epoll has just used that up. */
+    drain(thread);
+    return r;
+}
+
+void sideband_unwatch(Thread *thread) {
+    thread->source = sd_event_source_disable_unref(thread->source);
+}
+
+void sideband_drain_all(Session *session) {
+    ARRAY_FOREACH(thread, &session->threads)
+        drain(*thread);
+}

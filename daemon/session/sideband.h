@@ -1,0 +1,11 @@
+/* The kernel's running report of a process's mappings, threads and names, read on the loop. */
+#pragma once
+
+#include "daemon/session/session.h"
+
+/* Reads the thread's sideband from now on, as it comes. */
+int sideband_watch(Thread *thread);
+void sideband_unwatch(Thread *thread);
+
+/* Reads all that is waiting now. Only the mapping thread's own ring tells of a mapping. */
+void sideband_drain_all(Session *session);

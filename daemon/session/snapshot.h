@@ -1,0 +1,11 @@
+/* Freezes a session's rings, and turns them into a recording. */
+#pragma once
+
+#include "daemon/session/session.h"
+
+/* `recording` is NULL unless `result` is 0, and is then on disk. */
+typedef void SnapshotDone(void *context, Session *session, int result,
+                          const RecordingInfo *recording, const Error *error);
+
+/* Calls `done` later, unless it fails at once. */
+int snapshot_start(Session *session, const char *reason, SnapshotDone *done, void *context);

@@ -1,0 +1,186 @@
+#include "daemon/session/thread.h"
+
+#include "daemon/session/session.h"
+#include "proto/perf-record.h"
+
+static const struct perf_event_attr sideband_attr = {
+    .type = PERF_TYPE_SOFTWARE,
+    .config = PERF_COUNT_SW_DUMMY,
+    .exclude_kernel = true,
+    .exclude_hv = true,
+    .mmap = true,
+    .mmap2 = true,
+    .comm = true,
+    .comm_exec = true,
+    .task = true,
+};
+
+/* Apart from the sideband, so that they neither crowd out mappings nor wake the daemon. */
+static const struct perf_event_attr switches_attr = {
+    .type = PERF_TYPE_SOFTWARE,
+    .config = PERF_COUNT_SW_DUMMY,
+    .exclude_kernel = true,
+    .exclude_hv = true,
+    .context_switch = true,
+};
+
+static int open_rings(Thread *thread, const RingRequest *request, Error *error) {
+    const Session *session = thread->session;
+
+    int r = ring_open(RING_DRAINED, sideband_attr, session->sideband_bytes, request,
+                      &thread->sideband, error);
+    if (r >= 0)
+        r = ring_open(RING_OVERWRITE, switches_attr, session->sideband_bytes, request,
+                      &thread->rings[STREAM_SWITCHES], error);
+    ARRAY_FOREACH(engine, &session->engines)
+        if (r >= 0)
+            r = (*engine)->type->open_thread(*engine, request, thread->rings, error);
+    return r;
+}
+
+int thread_open(Session *session, const RingRequest *request, Thread **ret, Error *error) {
+    _cleanup_close_ int thread_fd = target_open_thread(&session->target, request->tid);
+    if (thread_fd < 0)
+        return error_set_errno(error, thread_fd, "cannot open thread %d", request->tid);
+
+    _cleanup_(thread_freep) Thread *thread = malloc(sizeof(*thread));
+    if (!thread)
+        return error_oom(error);
+    *thread = (Thread){session, request->tid, clock_ns(RECORDING_CLOCK)};
+
+    /* perf_event_open() takes a number. If the thread that we pinned is still there afterwards,
+     * that number was its own all along. */
+    int r = open_rings(thread, request, error);
+    if (r >= 0)
+        r = target_check_thread(&session->target, thread_fd, &session->owner, error);
+    if (r < 0)
+        return r;
+
+    target_read_name(&session->target, thread->tid, &thread->name);
+    *ret = TAKE_PTR(thread);
+    return 0;
+}
+
+void thread_enable(Thread *thread) {
+    ring_enable(&thread->sideband);
+    thread->start_ns = clock_ns(RECORDING_CLOCK);
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+        ring_enable(&thread->rings[stream]);
+}
+
+void thread_free(Thread *thread) {
+    if (!thread)
+        return;
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+        ring_close(&thread->rings[stream]);
+    ring_close(&thread->sideband);
+    array_clear(&thread->asleep);
+    free(thread);
+}
+
+void threads_clear(Threads *threads) {
+    ARRAY_FOREACH(thread, threads)
+        thread_free(*thread);
+    array_clear(threads);
+}
+
+History *history_ref(History *history) {
+    history->refs++;
+    return history;
+}
+
+void history_unref(History *history) {
+    if (!history || --history->refs > 0)
+        return;
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+        array_clear(&history->streams[stream]);
+    array_clear(&history->asleep);
+    free(history);
+}
+
+void histories_clear(Histories *histories) {
+    ARRAY_FOREACH(history, histories)
+        history_unref(*history);
+    array_clear(histories);
+}
+
+size_t history_bytes(const History *history) {
+    size_t bytes = history->asleep.count;
+
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+        bytes += history->streams[stream].count;
+    return bytes;
+}
+
+uint64_t history_first_time(const History *history, Stream stream) {
+    Cursor cursor = cursor_over(buffer_bytes(&history->streams[stream]));
+    PerfRecord record;
+    PerfOrigin origin;
+
+    if (perf_record_next(&cursor, &record) <= 0 || perf_record_origin(&record, &origin) < 0)
+        return 0;
+    return origin.time;
+}
+
+static int prepare_history(const Thread *thread, Histories *histories) {
+    History *history = ARRAY_RESERVE(histories, 1) < 0 ? NULL : malloc(sizeof(*history));
+    if (!history)
+        return -ENOMEM;
+
+    *history = (History){.refs = 1, .tid = thread->tid, .start_ns = thread->start_ns};
+    histories->items[histories->count++] = history;
+    target_read_name(&thread->session->target, thread->tid, &history->name);
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+        if (ring_copy_prepare(&thread->rings[stream], &history->streams[stream]) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static int finish_history(const Thread *thread, uint64_t frozen_ns, History *history) {
+    history->end_ns = frozen_ns;
+    history->running_ns = ring_running_ns(&thread->rings[STREAM_SWITCHES]);
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+        if (ring_copy_finish(&thread->rings[stream], &history->streams[stream],
+                             &history->wrapped[stream]) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+int threads_capture(const Threads *threads, Histories *histories, Freeze *ret_freeze) {
+    size_t first = histories->count;
+    Freeze freeze;
+
+    ARRAY_FOREACH(thread, threads)
+        if (prepare_history(*thread, histories) < 0)
+            return -ENOMEM;
+
+    freeze.from_ns = clock_ns(RECORDING_CLOCK);
+    ARRAY_FOREACH(thread, threads)
+        for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+            ring_freeze(&(*thread)->rings[stream]);
+    freeze.at = clock_read_all();
+
+    for (size_t i = 0; i < threads->count; i++)
+        for (Stream stream = 0; stream < STREAM_COUNT; stream++) {
+            const Ring *ring = &threads->items[i]->rings[stream];
+
+            ring_copy(ring, &histories->items[first + i]->streams[stream]);
+            ring_resume(ring);
+        }
+    freeze.to_ns = clock_ns(RECORDING_CLOCK);
+
+    for (size_t i = 0; i < threads->count; i++)
+        if (finish_history(threads->items[i], freeze.at.ns, histories->items[first + i]) < 0)
+            return -ENOMEM;
+
+    *ret_freeze = freeze;
+    return 0;
+}
+
+void history_complete(History *history, const Thread *thread) {
+    if (thread->end_ns)
+        history->end_ns = MAX(history->start_ns, MIN(history->end_ns, thread->end_ns));
+    if (thread->end_ns || !*history->name.text)
+        history->name = thread->name;
+    buffer_append(&history->asleep, thread->asleep.items, thread->asleep.count);
+}

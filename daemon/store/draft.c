@@ -1,0 +1,117 @@
+#include "daemon/store/draft.h"
+
+#include <sys/stat.h>
+
+#include "common/io.h"
+#include "common/text.h"
+
+static int explain(const Draft *draft, int code, Error *error) {
+    return error_set_errno(error, code, "cannot write the recording to %s", draft->store->path);
+}
+
+int draft_begin(const Store *store, uid_t owner, Manifest *manifest, Draft *ret, Error *error) {
+    _cleanup_(draft_clear) Draft draft = {store, owner, manifest, .fd = -1};
+
+    draft.shelf_fd = store_open_shelf(store, owner, error);
+    if (draft.shelf_fd < 0)
+        return draft.shelf_fd;
+
+    draft.name = store_name_draft();
+    if (mkdirat(draft.shelf_fd, draft.name.text, 0750) == 0)
+        draft.fd = openat(draft.shelf_fd, draft.name.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (draft.fd < 0)
+        return explain(&draft, negative_errno(), error);
+
+    *ret = TAKE(draft, DRAFT_NONE);
+    return 0;
+}
+
+void draft_clear(Draft *draft) {
+    if (*draft->name.text)
+        remove_tree_at(draft->shelf_fd, draft->name.text);
+    closep(&draft->fd);
+    closep(&draft->shelf_fd);
+    *draft = DRAFT_NONE;
+}
+
+int draft_add_directory(Draft *draft, const char *path, Error *error) {
+    return mkdirat(draft->fd, path, 0750) < 0 ? explain(draft, negative_errno(), error) : 0;
+}
+
+int draft_add_file(Draft *draft, const char *path, Bytes bytes, Error *error) {
+    _cleanup_close_ int fd = openat(draft->fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+
+    int r = fd < 0 ? negative_errno() : write_all(fd, bytes.data, bytes.size);
+    if (r < 0)
+        return explain(draft, r, error);
+
+    /* Start the disk now and wait at the commit, so that all the files share one journal flush. */
+    sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+
+    Checksum checksum = checksum_of(bytes);
+    return manifest_add_file(draft->manifest, path, bytes.size, &checksum) < 0 ? error_oom(error)
+                                                                               : 0;
+}
+
+static int sync_tree(int dir_fd, const char *path) {
+    _cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return negative_errno();
+
+    _cleanup_(closedirp) DIR *dir = opendir_at(fd, ".");
+    if (!dir && errno != ENOTDIR)
+        return negative_errno();
+
+    for (const char *name; dir && (name = dir_next(dir));) {
+        int r = sync_tree(fd, name);
+        if (r < 0)
+            return r;
+    }
+    return fsync(fd) < 0 ? negative_errno() : 0;
+}
+
+/* "20261225T043257.317Z-SESSION", and a number after it if that is taken. */
+static char *final_name(const Manifest *manifest, unsigned attempt) {
+    TimeText time = format_utc(manifest->frozen_at.realtime_ns);
+    char *out = time.text;
+
+    for (const char *in = time.text; *in; in++)
+        if (*in != '-' && *in != ':')
+            *out++ = *in;
+    *out = '\0';
+    return attempt == 1 ? text_format("%s-%s", time.text, manifest->session)
+                        : text_format("%s-%s.%u", time.text, manifest->session, attempt);
+}
+
+static int rename_into_place(Draft *draft, char **ret_path) {
+    for (unsigned attempt = 1;; attempt++) {
+        _cleanup_free_ char *name = final_name(draft->manifest, attempt);
+        _cleanup_free_ char *path =
+            name ? text_format("%s/%u/%s", draft->store->path, draft->owner, name) : NULL;
+        if (!path)
+            return -ENOMEM;
+
+        /* A recording is never an empty directory, so this cannot replace one. */
+        if (renameat(draft->shelf_fd, draft->name.text, draft->shelf_fd, name) < 0) {
+            if (errno == EEXIST || errno == ENOTEMPTY)
+                continue;
+            return negative_errno();
+        }
+        if (fsync(draft->shelf_fd) < 0)
+            return negative_errno();
+
+        *ret_path = TAKE_PTR(path);
+        return 0;
+    }
+}
+
+int draft_commit(Draft *draft, char **ret_path, Error *error) {
+    int r = manifest_save(draft->manifest, draft->fd, error);
+    if (r < 0)
+        return explain(draft, r, error);
+
+    r = sync_tree(draft->fd, ".");
+    if (r >= 0)
+        r = rename_into_place(draft, ret_path);
+    return r < 0 ? explain(draft, r, error) : 0;
+}

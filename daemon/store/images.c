@@ -1,0 +1,264 @@
+#include "daemon/store/images.h"
+
+#include <ctype.h>
+#include <elf.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+#include "common/io.h"
+#include "common/text.h"
+
+typedef struct ImageKey {
+    uint64_t owner;
+    FileIdentity identity;
+} ImageKey;
+
+struct Image {
+    ImageTable *table;
+    ImageKey key;
+    int path_fd;   /* -1 for the vDSO. */
+    unsigned refs; /* Under the table's lock. */
+    UT_hash_handle hh;
+
+    pthread_mutex_t lock;
+    Checksum checksum;
+    char copy[64]; /* Its path on the shelf, or "" until there is one. */
+};
+
+struct ImageTable {
+    const Store *store;
+    pthread_mutex_t lock;
+    Image *images;
+};
+
+int image_table_new(const Store *store, ImageTable **ret) {
+    ImageTable *table = malloc(sizeof(*table));
+    if (!table)
+        return -ENOMEM;
+
+    *table = (ImageTable){store, PTHREAD_MUTEX_INITIALIZER};
+    *ret = table;
+    return 0;
+}
+
+void image_table_free(ImageTable *table) {
+    free(table);
+}
+
+static Image *add_image(ImageTable *table, const ImageKey *key, int *path_fd) {
+    _cleanup_free_ Image *image = malloc(sizeof(*image));
+    if (!image)
+        return NULL;
+
+    *image = (Image){table, *key, .lock = PTHREAD_MUTEX_INITIALIZER};
+    HASH_ADD(hh, table->images, key, sizeof(*key), image);
+    if (!image->hh.tbl)
+        return NULL;
+
+    image->path_fd = TAKE_FD(*path_fd);
+    return TAKE_PTR(image);
+}
+
+Image *image_table_pin(ImageTable *table, uid_t owner, const FileIdentity *identity, int path_fd) {
+    ImageKey key = {owner, *identity};
+    Image *image;
+
+    pthread_mutex_lock(&table->lock);
+    HASH_FIND(hh, table->images, &key, sizeof(key), image);
+    image = image ?: add_image(table, &key, &path_fd);
+    if (image)
+        image->refs++;
+    pthread_mutex_unlock(&table->lock);
+
+    closep(&path_fd);
+    return image;
+}
+
+/* Its section headers come last. */
+static Bytes own_vdso(void) {
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+
+    if (!header)
+        return (Bytes){0};
+    return (Bytes){(const uint8_t *)header,
+                   header->e_shoff + (size_t)header->e_shnum * header->e_shentsize};
+}
+
+Image *image_table_pin_vdso(ImageTable *table, uid_t owner) {
+    return image_table_pin(table, owner, &(FileIdentity){.size = own_vdso().size}, -1);
+}
+
+static int open_shelf(const Image *image, Error *error) {
+    return store_open_shelf(image->table->store, (uid_t)image->key.owner, error);
+}
+
+void image_unref(Image *image) {
+    if (!image)
+        return;
+
+    ImageTable *table = image->table;
+    pthread_mutex_lock(&table->lock);
+    bool last = --image->refs == 0;
+    if (last)
+        HASH_DEL(table->images, image);
+    pthread_mutex_unlock(&table->lock);
+    if (!last)
+        return;
+
+    /* Another Image with the same bytes may miss the copy, and will then make it again. */
+    struct stat status;
+    Error ignored;
+    _cleanup_close_ int shelf_fd = *image->copy ? open_shelf(image, &ignored) : -1;
+    if (shelf_fd >= 0 && fstatat(shelf_fd, image->copy, &status, 0) == 0 && status.st_nlink == 1)
+        unlinkat(shelf_fd, image->copy, 0);
+
+    closep(&image->path_fd);
+    free(image);
+}
+
+static int explain_write(const Image *image, int code, Error *error) {
+    return error_set_errno(error, code, "cannot write to %s", image->table->store->path);
+}
+
+static int copy_bytes(const Image *image, Worker *worker, int fd, Error *error) {
+    const FileIdentity *identity = &image->key.identity;
+    int r = image->path_fd < 0 ? write_all(fd, own_vdso().data, identity->size) : 0;
+
+    for (uint64_t done = 0; r >= 0 && image->path_fd >= 0 && done < identity->size;) {
+        _cleanup_(array_clear) Buffer piece = {0};
+
+        r = worker_read_image(worker, image->path_fd, identity, done, &piece, error);
+        if (r < 0)
+            return worker_is_lost(worker) ? r : -ESTALE;
+
+        r = write_all(fd, piece.items, piece.count);
+        done += piece.count;
+    }
+    return r < 0 ? explain_write(image, r, error) : 0;
+}
+
+/* The checksum is quick and can be forged, so an equal name does not prove equal bytes. */
+static bool holds_bytes(int shelf_fd, const char *path, Bytes bytes) {
+    _cleanup_close_ int fd = openat(shelf_fd, path, O_RDONLY | O_CLOEXEC);
+    _cleanup_(unmap_file) Bytes held = {0};
+
+    return fd >= 0 && map_file(fd, &held) >= 0 && held.size == bytes.size &&
+           (bytes.size == 0 || memcmp(held.data, bytes.data, bytes.size) == 0);
+}
+
+/* Gives a fresh copy its lasting name, or finds an older copy with the same bytes. */
+static int file_copy(Image *image, int shelf_fd, const char *fresh, int fd) {
+    _cleanup_(unmap_file) Bytes bytes = {0};
+    char path[sizeof(image->copy)];
+
+    int r = map_file(fd, &bytes);
+    if (r < 0)
+        return r;
+
+    image->checksum = checksum_of(bytes);
+    for (unsigned variant = 0;; variant++) {
+        snprintf(path, sizeof(path), SHELF_IMAGES "/%s.%u", image->checksum.text, variant);
+        if (linkat(shelf_fd, fresh, shelf_fd, path, 0) == 0)
+            break;
+        if (errno != EEXIST)
+            return negative_errno();
+        if (holds_bytes(shelf_fd, path, bytes))
+            break;
+    }
+    memcpy(image->copy, path, sizeof(path));
+    return 0;
+}
+
+static int keep_locked(Image *image, Worker *worker, int shelf_fd, Error *error) {
+    if (*image->copy && faccessat(shelf_fd, image->copy, F_OK, 0) == 0)
+        return 0;
+
+    DraftName fresh = store_name_draft();
+    _cleanup_close_ int fd =
+        openat(shelf_fd, fresh.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0440);
+    if (fd < 0)
+        return explain_write(image, negative_errno(), error);
+
+    int r = copy_bytes(image, worker, fd, error);
+    if (r >= 0 && (r = file_copy(image, shelf_fd, fresh.text, fd)) < 0)
+        explain_write(image, r, error);
+    unlinkat(shelf_fd, fresh.text, 0);
+    return r;
+}
+
+static Image *lock(Image *image) {
+    pthread_mutex_lock(&image->lock);
+    return image;
+}
+
+static void unlock(Image **image) {
+    pthread_mutex_unlock(&(*image)->lock);
+}
+
+int image_keep(Image *image, Worker *worker, Error *error) {
+    _cleanup_(unlock) _unused_ Image *locked = lock(image);
+
+    if (*image->copy)
+        return 0;
+
+    _cleanup_close_ int shelf_fd = open_shelf(image, error);
+    return shelf_fd < 0 ? shelf_fd : keep_locked(image, worker, shelf_fd, error);
+}
+
+int image_open(Image *image, Worker *worker, Error *error) {
+    _cleanup_(unlock) _unused_ Image *locked = lock(image);
+    _cleanup_close_ int shelf_fd = open_shelf(image, error);
+
+    int r = shelf_fd < 0 ? shelf_fd : keep_locked(image, worker, shelf_fd, error);
+    if (r < 0)
+        return r;
+
+    int fd = openat(shelf_fd, image->copy, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? error_set_errno(error, negative_errno(), "cannot open a stored binary") : fd;
+}
+
+/* "images/libc.so.6-0123456789abcdef" */
+static char *name_in_recording(const Image *image, const char *path) {
+    char plain[64];
+    size_t length = 0;
+
+    for (const char *c = path_basename(path); *c && length < sizeof(plain) - 1; c++)
+        if (isalnum((unsigned char)*c) || (length > 0 && strchr("._+-", *c)))
+            plain[length++] = *c;
+    plain[length] = '\0';
+    return text_format(IMAGES_DIRECTORY "/%s-%.16s", length ? plain : "image",
+                       image->checksum.text);
+}
+
+int image_add_to_draft(Image *image, Worker *worker, const char *path, Draft *draft,
+                       char **ret_name, Error *error) {
+    _cleanup_(unlock) _unused_ Image *locked = lock(image);
+
+    for (bool retried = false;; retried = true) {
+        int r = keep_locked(image, worker, draft->shelf_fd, error);
+        if (r < 0)
+            return r;
+
+        _cleanup_free_ char *name = name_in_recording(image, path);
+        if (!name)
+            return error_oom(error);
+
+        if (linkat(draft->shelf_fd, image->copy, draft->fd, name, 0) == 0)
+            r = manifest_add_file(draft->manifest, name, image->key.identity.size,
+                                  &image->checksum);
+        else if (errno != EEXIST)
+            r = negative_errno();
+        if (r >= 0) {
+            *ret_name = TAKE_PTR(name);
+            return 0;
+        }
+
+        /* The copy has just gone, or has all the links that a file can have: start a new one. */
+        if (retried || (r != -ENOENT && r != -EMLINK))
+            return explain_write(image, r, error);
+        unlinkat(draft->shelf_fd, image->copy, 0);
+    }
+}

@@ -1,0 +1,36 @@
+/*
+ * The binaries that sessions hold on to. Each is pinned when it is first seen, so that it outlives
+ * deletion, and copied to its user's shelf soon after, so that it outlives being overwritten. One
+ * user's sessions share each Image. To the daemon its bytes are opaque.
+ *
+ * Everything here may block, and any thread may call it.
+ */
+#pragma once
+
+#include "daemon/store/draft.h"
+#include "daemon/worker/worker.h"
+
+typedef struct ImageTable ImageTable;
+typedef struct Image Image;
+
+int image_table_new(const Store *store, ImageTable **ret);
+void image_table_free(ImageTable *table);
+
+/* Takes over `path_fd`. NULL without memory. */
+Image *image_table_pin(ImageTable *table, uid_t owner, const FileIdentity *identity, int path_fd);
+
+/* The vDSO of 64-bit processes, which is the same as the daemon's own. NULL without memory. */
+Image *image_table_pin_vdso(ImageTable *table, uid_t owner);
+
+/* With the last reference, the copy goes too, unless a recording has it. */
+void image_unref(Image *image);
+
+/* Makes the copy, unless that is done. These three give -ESTALE if the original cannot be read. */
+int image_keep(Image *image, Worker *worker, Error *error);
+
+/* Returns a descriptor for reading the copy. */
+int image_open(Image *image, Worker *worker, Error *error);
+
+/* Links the copy into a recording, under a name that starts like `path`'s. */
+int image_add_to_draft(Image *image, Worker *worker, const char *path, Draft *draft,
+                       char **ret_name, Error *error);

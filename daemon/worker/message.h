@@ -1,0 +1,69 @@
+/* What the daemon and a worker say to each other: JSON, with at most one descriptor and raw bytes.
+ */
+#pragma once
+
+#include "daemon/access/credentials.h"
+
+/* A piece of executable memory. */
+typedef struct Mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t offset;
+    uint64_t device;
+    uint64_t inode;      /* 0 for memory without a file. */
+    uint64_t generation; /* 0 if unknown. */
+    char *path;
+    uint64_t since_ns;
+    bool scanned; /* Found in /proc, so since_ns is a guess. */
+} Mapping;
+
+typedef ARRAY(Mapping) Mappings;
+
+void mappings_clear(Mappings *mappings);
+
+/* Two files with the same identity are taken to have the same bytes. */
+typedef struct FileIdentity {
+    uint64_t device;
+    uint64_t inode;
+    uint64_t size;
+    uint64_t modified_ns;
+} FileIdentity;
+
+/* worker.h describes each. */
+typedef enum Operation {
+    OPERATION_ASSUME,
+    OPERATION_ENTER,
+    OPERATION_USE_ROOT,
+    OPERATION_LIST_MAPPINGS,
+    OPERATION_OPEN_IMAGE,
+    OPERATION_READ_IMAGE,
+    OPERATION_READ_SLEEPER,
+    OPERATION_FIND_FUNCTION,
+} Operation;
+
+/* A request or a reply. Each operation uses the few fields that it needs. */
+typedef struct Message {
+    Operation operation;
+    int32_t code; /* In a reply, 0 or a negative errno; `text` then tells more. */
+    char *text;
+    Credentials credentials;
+    Mapping mapping;
+    Mappings mappings;
+    FileIdentity identity;
+    pid_t tid;
+    uint64_t offset;
+    uint64_t size;
+    uint64_t ip;
+    uint64_t sp;
+
+    bool has_fd;
+    int fd;
+    Buffer payload;
+} Message;
+
+void message_clear(Message *message);
+
+int message_send(int socket_fd, const Message *message);
+
+/* -ETIMEDOUT once CLOCK_MONOTONIC passes `deadline_ns`, and -EPIPE if the other side has gone. */
+int message_receive(int socket_fd, uint64_t deadline_ns, Message *ret);

@@ -1,0 +1,18 @@
+/* The operations, as they run inside a worker process. */
+#pragma once
+
+#include "daemon/worker/message.h"
+
+/* The process that the worker is turned to. */
+typedef struct Subject {
+    int thread_fd; /* /proc/PID/task/TID, or -1 if the process has exited */
+    int root_fd;
+} Subject;
+
+typedef int OperationHandler(Subject *subject, Message *request, Message *reply, Error *error);
+
+/* process.c */
+OperationHandler serve_enter, serve_use_root, serve_list_mappings, serve_read_sleeper;
+
+/* files.c */
+OperationHandler serve_open_image, serve_read_image, serve_find_function;

@@ -1,0 +1,127 @@
+/* A worker's view of the traced process, through /proc. */
+#include <inttypes.h>
+#include <sys/sysmacros.h>
+
+#include "common/io.h"
+#include "common/text.h"
+#include "daemon/worker/operations.h"
+
+#define SLEEPER_STACK_BYTES (16 * KIB)
+
+static int explain(int code, Error *error) {
+    if (code == -EACCES || code == -EPERM)
+        return error_set(error, -EACCES,
+                         "the kernel does not let you inspect the process (it holds capabilities "
+                         "that you lack, or a security module forbids it)");
+    if (code == -ENOENT || code == -ESRCH)
+        return error_set(error, -ESRCH, "the process has exited");
+    return error_set_errno(error, code, "cannot inspect the process");
+}
+
+int serve_use_root(Subject *subject, Message *request, _unused_ Message *reply,
+                   _unused_ Error *error) {
+    closep(&subject->thread_fd);
+    closep(&subject->root_fd);
+    subject->root_fd = TAKE_FD(request->fd);
+    return 0;
+}
+
+int serve_enter(Subject *subject, Message *request, Message *reply, Error *error) {
+    /* Opening maps takes the same right as the user's own perf_event_open() would. */
+    _cleanup_close_ int maps_fd = openat(request->fd, "maps", O_RDONLY | O_CLOEXEC);
+    int root_fd = maps_fd < 0 ? -1 : openat(request->fd, "root", O_PATH | O_CLOEXEC);
+    if (root_fd < 0)
+        return explain(negative_errno(), error);
+
+    closep(&subject->thread_fd);
+    closep(&subject->root_fd);
+    *subject = (Subject){TAKE_FD(request->fd), root_fd};
+    reply->fd = dup(root_fd);
+    reply->has_fd = reply->fd >= 0;
+    return 0;
+}
+
+/* The kernel writes a newline in a path as \012, and escapes nothing else. */
+static void unescape_path(char *path) {
+    for (char *at = path; (at = strstr(at, "\\012")); at++) {
+        *at = '\n';
+        memmove(at + 1, at + 4, strlen(at + 4) + 1);
+    }
+}
+
+/* "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH" */
+static int add_if_executable(char *line, Mappings *mappings) {
+    Mapping mapping = {0};
+
+    mapping.start = strtoull(line, &line, 16);
+    mapping.end = strtoull(line + 1, &line, 16);
+    if (strnlen(line, 5) < 5 || line[3] != 'x')
+        return 0;
+
+    mapping.offset = strtoull(line + 5, &line, 16);
+    unsigned major_number = (unsigned)strtoul(line, &line, 16);
+    mapping.device = makedev(major_number, (unsigned)strtoul(line + 1, &line, 16));
+    mapping.inode = strtoull(line, &line, 10);
+
+    line += strspn(line, " ");
+    line[strcspn(line, "\n")] = '\0';
+    if (streq(line, "[vsyscall]"))
+        return 0;
+    unescape_path(line);
+
+    if (ARRAY_RESERVE(mappings, 1) < 0 || text_assign(&mapping.path, *line ? line : "//anon") < 0)
+        return -ENOMEM;
+    return ARRAY_PUSH(mappings, mapping);
+}
+
+int serve_list_mappings(Subject *subject, _unused_ Message *request, Message *reply, Error *error) {
+    _cleanup_free_ char *line = NULL;
+    size_t capacity = 0;
+
+    int fd = openat(subject->thread_fd, "maps", O_RDONLY | O_CLOEXEC);
+    _cleanup_fclose_ FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!maps)
+        return explain(negative_errno(), error);
+
+    while (getline(&line, &capacity, maps) > 0)
+        if (add_if_executable(line, &reply->mappings) < 0)
+            return error_oom(error);
+    return 0;
+}
+
+/* "NUMBER ARGUMENTS... SP IP" while the thread is blocked, and "running" otherwise. */
+static int read_syscall(const Subject *subject, pid_t tid, char **ret) {
+    char path[32];
+
+    snprintf(path, sizeof(path), "../%d/syscall", tid);
+    return read_text_at(subject->thread_fd, path, KIB, ret);
+}
+
+/* Stopping the thread with ptrace would give every register, but would make some calls fail. */
+int serve_read_sleeper(Subject *subject, Message *request, Message *reply, Error *error) {
+    _cleanup_free_ char *before = NULL, *after = NULL;
+
+    int r = read_syscall(subject, request->tid, &before);
+    if (r < 0)
+        return explain(r, error);
+
+    const char *ip = strrchr(before, ' ');
+    const char *sp = ip ? memrchr(before, ' ', (size_t)(ip - before)) : NULL;
+    if (!sp)
+        return error_set(error, -EAGAIN, "the thread is running");
+    reply->ip = strtoull(ip, NULL, 16);
+    reply->sp = strtoull(sp, NULL, 16);
+
+    _cleanup_close_ int memory_fd = openat(subject->thread_fd, "mem", O_RDONLY | O_CLOEXEC);
+    if (memory_fd < 0)
+        return explain(negative_errno(), error);
+    if (ARRAY_RESERVE(&reply->payload, SLEEPER_STACK_BYTES) < 0)
+        return error_oom(error);
+
+    ssize_t n = pread(memory_fd, reply->payload.items, SLEEPER_STACK_BYTES, (off_t)reply->sp);
+    if (n <= 0 || read_syscall(subject, request->tid, &after) < 0 || !streq(before, after))
+        return error_set(error, -EAGAIN, "the thread woke up");
+
+    reply->payload.count = (size_t)n;
+    return 0;
+}

@@ -1,0 +1,50 @@
+/* A worker process's life: take the user's rights, then answer until the daemon hangs up. */
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "common/text.h"
+#include "daemon/worker/operations.h"
+#include "daemon/worker/worker.h"
+
+static int serve_assume(_unused_ Subject *subject, Message *request, _unused_ Message *reply,
+                        Error *error) {
+    int r = credentials_assume(&request->credentials, error);
+
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* Only now, as a change of credentials clears it. */
+    return r;
+}
+
+static OperationHandler *const handlers[] = {
+    [OPERATION_ASSUME] = serve_assume,
+    [OPERATION_ENTER] = serve_enter,
+    [OPERATION_USE_ROOT] = serve_use_root,
+    [OPERATION_LIST_MAPPINGS] = serve_list_mappings,
+    [OPERATION_OPEN_IMAGE] = serve_open_image,
+    [OPERATION_READ_IMAGE] = serve_read_image,
+    [OPERATION_READ_SLEEPER] = serve_read_sleeper,
+    [OPERATION_FIND_FUNCTION] = serve_find_function,
+};
+
+int worker_serve(void) {
+    Subject subject = {-1, -1};
+
+    closefrom(WORKER_SOCKET_FD + 1);
+    if (chdir("/") < 0)
+        return EXIT_FAILURE;
+
+    for (bool first = true;; first = false) {
+        _cleanup_(message_clear) Message request = {0}, reply = {0};
+        Error error;
+
+        if (message_receive(WORKER_SOCKET_FD, UINT64_MAX, &request) < 0)
+            return EXIT_SUCCESS;
+        if (first != (request.operation == OPERATION_ASSUME))
+            return EXIT_FAILURE;
+
+        reply.code = handlers[request.operation](&subject, &request, &reply, &error);
+        if (reply.code < 0)
+            text_assign(&reply.text, error.text);
+        if (message_send(WORKER_SOCKET_FD, &reply) < 0 || (first && reply.code < 0))
+            return EXIT_FAILURE;
+    }
+}

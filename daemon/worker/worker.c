@@ -1,0 +1,199 @@
+#include "daemon/worker/worker.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+#include "common/clock.h"
+#include "common/quantity.h"
+#include "proto/perf-record.h"
+
+struct Worker {
+    int socket_fd;
+    int pidfd;
+    uint64_t timeout_ns;
+};
+
+/* Nothing of ours reaches the worker: no environment, and no descriptor that leads to the log. */
+static int spawn(int socket_fd, pid_t *ret_pid) {
+    char *arguments[] = {program_invocation_short_name, WORKER_ARGUMENT, NULL};
+    char *environment[] = {NULL};
+    posix_spawn_file_actions_t actions;
+
+    int r = posix_spawn_file_actions_init(&actions);
+    if (r != 0)
+        return -r;
+
+    r = posix_spawn_file_actions_adddup2(&actions, socket_fd, WORKER_SOCKET_FD);
+    for (int fd = STDIN_FILENO; r == 0 && fd <= STDERR_FILENO; fd++)
+        r = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    if (r == 0)
+        r = posix_spawn(ret_pid, "/proc/self/exe", &actions, NULL, arguments, environment);
+    posix_spawn_file_actions_destroy(&actions);
+    return -r;
+}
+
+/* The daemon ignores SIGCHLD, so nothing has to wait for a worker that is slow to die. */
+static void end_process(Worker *worker) {
+    if (worker->pidfd >= 0)
+        pidfd_send_signal(worker->pidfd, SIGKILL, NULL, 0);
+    closep(&worker->pidfd);
+    closep(&worker->socket_fd);
+}
+
+void worker_free(Worker *worker) {
+    if (worker)
+        end_process(worker);
+    free(worker);
+}
+
+bool worker_is_lost(const Worker *worker) {
+    return worker->socket_fd < 0;
+}
+
+static int call(Worker *worker, const Message *request, Message *reply, Error *error) {
+    enum { MAX_ERRNO = 4095 };
+
+    int r = message_send(worker->socket_fd, request);
+    if (r >= 0)
+        r = message_receive(worker->socket_fd, clock_ns(CLOCK_MONOTONIC) + worker->timeout_ns,
+                            reply);
+    if (r >= 0 && (reply->code > 0 || reply->code < -MAX_ERRNO ||
+                   (reply->has_fd && !(fcntl(reply->fd, F_GETFL) & O_PATH))))
+        r = -EBADMSG;
+    if (r >= 0)
+        return reply->code < 0 ? error_set(error, reply->code, "%s", reply->text ?: "failed") : 0;
+
+    end_process(worker);
+    if (r == -ETIMEDOUT)
+        return error_set(error, r,
+                         "no answer within %s (worker-timeout); is a file system stalled?",
+                         format_duration(worker->timeout_ns).text);
+    if (r == -EPIPE || r == -ECONNRESET)
+        return error_set(error, -EPIPE, "a worker process died");
+    return error_set_errno(error, r, "cannot talk to a worker process");
+}
+
+/* The kernel drops a descriptor that the daemon has no room for. */
+static int take_fd(Message *reply, int *ret_fd, Error *error) {
+    if (!reply->has_fd)
+        return error_set_errno(error, -EMFILE, "cannot take a descriptor from a worker");
+    *ret_fd = TAKE_FD(reply->fd);
+    return 0;
+}
+
+int worker_start(const Credentials *credentials, uint64_t timeout_ns, Worker **ret, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+    _cleanup_(worker_freep) Worker *worker = malloc(sizeof(*worker));
+    int pair[2];
+    pid_t pid = 0;
+
+    if (!worker)
+        return error_oom(error);
+    *worker = (Worker){.socket_fd = -1, .pidfd = -1, .timeout_ns = timeout_ns};
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_set_errno(error, negative_errno(), "cannot start a worker");
+    worker->socket_fd = pair[0];
+
+    struct timeval timeout = {.tv_sec = (time_t)(timeout_ns / NS_PER_S + 1)};
+    setsockopt(pair[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+    int r = spawn(pair[1], &pid);
+    close(pair[1]);
+
+    /* The worker waits for its first message, so the pid is still its own. */
+    if (r >= 0)
+        worker->pidfd = pidfd_open(pid, 0);
+    if (worker->pidfd < 0)
+        return error_set_errno(error, r < 0 ? r : negative_errno(), "cannot start a worker");
+
+    r = call(worker, &(Message){OPERATION_ASSUME, .credentials = *credentials}, &reply, error);
+    if (r < 0)
+        return r;
+
+    *ret = TAKE_PTR(worker);
+    return 0;
+}
+
+int worker_enter(Worker *worker, int thread_fd, int *ret_root_fd, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+
+    int r =
+        call(worker, &(Message){OPERATION_ENTER, .has_fd = true, .fd = thread_fd}, &reply, error);
+    return r < 0 ? r : take_fd(&reply, ret_root_fd, error);
+}
+
+int worker_use_root(Worker *worker, int root_fd, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+
+    return call(worker, &(Message){OPERATION_USE_ROOT, .has_fd = true, .fd = root_fd}, &reply,
+                error);
+}
+
+int worker_list_mappings(Worker *worker, Mappings *ret, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+
+    int r = call(worker, &(Message){OPERATION_LIST_MAPPINGS}, &reply, error);
+    if (r < 0)
+        return r;
+
+    *ret = TAKE_STRUCT(reply.mappings);
+    return 0;
+}
+
+int worker_open_image(Worker *worker, const Mapping *mapping, int *ret_fd,
+                      FileIdentity *ret_identity, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+
+    int r = call(worker, &(Message){OPERATION_OPEN_IMAGE, .mapping = *mapping}, &reply, error);
+    if (r < 0)
+        return r;
+
+    *ret_identity = reply.identity;
+    return take_fd(&reply, ret_fd, error);
+}
+
+int worker_read_image(Worker *worker, int fd, const FileIdentity *identity, uint64_t offset,
+                      Buffer *ret, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+    Message request = {
+        OPERATION_READ_IMAGE, .identity = *identity, .offset = offset, .has_fd = true, .fd = fd,
+    };
+
+    int r = call(worker, &request, &reply, error);
+    if (r < 0)
+        return r;
+    if (reply.payload.count == 0 || reply.payload.count > identity->size - offset)
+        return error_set(error, -ESTALE, "the file is not as long as it claims");
+
+    *ret = TAKE_STRUCT(reply.payload);
+    return 0;
+}
+
+int worker_read_sleeper(Worker *worker, pid_t pid, pid_t tid, Buffer *records, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+    PerfOrigin origin = {pid, tid, clock_ns(RECORDING_CLOCK)};
+
+    int r = call(worker, &(Message){OPERATION_READ_SLEEPER, .tid = tid}, &reply, error);
+    if (r < 0)
+        return r;
+
+    PerfAsleep asleep = {origin, reply.ip, reply.sp, buffer_bytes(&reply.payload)};
+    return perf_record_append_asleep(records, &asleep) < 0 ? error_oom(error) : 0;
+}
+
+int worker_find_function(Worker *worker, int fd, const char *name, uint64_t *ret_offset,
+                         uint64_t *ret_size, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+    Message request = {OPERATION_FIND_FUNCTION, .text = (char *)name, .has_fd = true, .fd = fd};
+
+    int r = call(worker, &request, &reply, error);
+    if (r < 0)
+        return r;
+
+    *ret_offset = reply.offset;
+    *ret_size = reply.size;
+    return 0;
+}

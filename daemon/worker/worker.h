@@ -1,0 +1,55 @@
+/*
+ * The daemon's handle on a worker: a short-lived process with one user's rights, which does all
+ * that touches that user's files and memory. The kernel thereby decides what the user may see, and
+ * a file that is hostile or hangs takes only the worker with it. Replies are not trusted.
+ *
+ * Every call blocks, for at most the timeout, so they belong in jobs.
+ */
+#pragma once
+
+#include "daemon/worker/message.h"
+
+/* The daemon starts workers by running itself with this argument and a socket as descriptor 3. */
+#define WORKER_ARGUMENT "--worker"
+enum { WORKER_SOCKET_FD = 3 };
+
+typedef struct Worker Worker;
+
+int worker_start(const Credentials *credentials, uint64_t timeout_ns, Worker **ret, Error *error);
+void worker_free(Worker *worker);
+DEFINE_CLEANUP(Worker *, worker_free)
+
+/* After a timeout or a crash. Other failures are the operation's own, and leave it usable. */
+bool worker_is_lost(const Worker *worker);
+
+/*
+ * Turns the worker to the process of a live thread, and pins that process's root directory.
+ * -EACCES if the kernel does not let the user inspect it; -ESRCH if the thread has exited.
+ */
+int worker_enter(Worker *worker, int thread_fd, int *ret_root_fd, Error *error);
+
+/* For a process that has exited: looks for its files below a root that was pinned earlier. */
+int worker_use_root(Worker *worker, int root_fd, Error *error);
+
+int worker_list_mappings(Worker *worker, Mappings *ret, Error *error);
+
+/*
+ * Finds the very file that is mapped, if the user may read it. The result is an O_PATH descriptor:
+ * closing any other kind can wait on a FUSE server, and every exec of a worker closes them all.
+ */
+int worker_open_image(Worker *worker, const Mapping *mapping, int *ret_fd,
+                      FileIdentity *ret_identity, Error *error);
+
+/* The next piece of the file, from `offset`. -ESTALE if it no longer has this identity. */
+int worker_read_image(Worker *worker, int fd, const FileIdentity *identity, uint64_t offset,
+                      Buffer *ret, Error *error);
+
+/* Appends a RECORD_ASLEEP for a thread that is blocked now, without disturbing it. */
+int worker_read_sleeper(Worker *worker, pid_t pid, pid_t tid, Buffer *records, Error *error);
+
+/* Where a function's code is in a file that is open for reading. -ENOENT if it has none. */
+int worker_find_function(Worker *worker, int fd, const char *name, uint64_t *ret_offset,
+                         uint64_t *ret_size, Error *error);
+
+/* The worker process's main(). */
+int worker_serve(void);

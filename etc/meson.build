@@ -1,0 +1,2 @@
+# A sample to copy: installing into /etc would leave the prefix, and overwrite the user's file.
+install_data('pttraced.conf', install_dir: get_option('datadir') / 'pttrace')
