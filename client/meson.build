@@ -14,4 +14,5 @@ decoding = declare_dependency(
   dependencies: decoding_dependencies,
 )
 
+subdir('control')
 subdir('ptctl')

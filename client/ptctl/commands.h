@@ -5,8 +5,11 @@
 
 typedef int Command(int argc, char **argv);
 
-Command command_decode;
-Command command_report;
+Command command_attach, command_run;
+Command command_snapshot, command_stop;
+Command command_list, command_recordings, command_watch;
+Command command_doctor;
+Command command_decode, command_report;
 
 /* Prints the error, and returns EXIT_FAILURE. */
 int fail(const Error *error);

@@ -1,9 +1,17 @@
 ptctl = executable(
   'ptctl',
+  'attach-options.c',
+  'attach.c',
   'decode.c',
+  'doctor.c',
+  'list.c',
   'main.c',
   'reading.c',
+  'remote.c',
   'report.c',
-  dependencies: decoding,
+  'run.c',
+  'snapshot.c',
+  'table.c',
+  dependencies: [control, decoding],
   install: true,
 )

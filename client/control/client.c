@@ -1,0 +1,120 @@
+#include "client/control/client.h"
+
+#include <sys/socket.h>
+
+#include "common/text.h"
+
+#define REPLY_MAX_BYTES (256 * MIB)
+
+static int connect_to(const char *path, Client *ret, Error *error) {
+    _cleanup_(client_close) Client client = CLIENT_NONE;
+    struct sockaddr_un address;
+
+    int r = unix_address(path, &address, error);
+    if (r < 0)
+        return r;
+
+    client.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (client.fd < 0 || connect(client.fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        r = negative_errno();
+    if (r == -ENOENT || r == -ECONNREFUSED)
+        return error_set(error, -ENOENT,
+                         "no daemon listens on %s; start one with 'sudo systemctl enable --now "
+                         "pttraced.socket' or 'pttraced', or give --socket",
+                         path);
+    if (r == -EACCES)
+        return error_set(error, r,
+                         "permission denied on %s; join its group ('sudo usermod -aG pttrace "
+                         "$USER') and log in again",
+                         path);
+    if (r < 0)
+        return error_set_errno(error, r, "cannot connect to %s", path);
+    if (text_assign(&client.path, path) < 0)
+        return error_oom(error);
+
+    *ret = TAKE(client, CLIENT_NONE);
+    return 0;
+}
+
+int client_connect(const char *path, Client *ret, Error *error) {
+    const char *chosen = path ?: getenv("PTTRACE_SOCKET");
+    if (chosen && *chosen)
+        return connect_to(chosen, ret, error);
+
+    _cleanup_free_ char *own = user_socket_path();
+    if (own && connect_to(own, ret, error) >= 0)
+        return 0;
+    return connect_to(SYSTEM_SOCKET, ret, error);
+}
+
+void client_close(Client *client) {
+    closep(&client->fd);
+    free(client->path);
+    array_clear(&client->inbox.bytes);
+    *client = CLIENT_NONE;
+}
+
+static int explain_hang_up(const Client *client, Error *error) {
+    return error_set(error, -ECONNRESET, "the daemon on %s has stopped or hung up; see its log",
+                     client->path);
+}
+
+int client_send(Client *client, const char *method, const Schema *schema, const void *request,
+                bool more, Error *error) {
+    _cleanup_free_ char *name = text_format(CONTROL_INTERFACE ".%s", method);
+    _cleanup_json_ json_object *call = json_object_new_object();
+    _cleanup_(array_clear) Buffer bytes = {0};
+
+    if (!name || json_set(call, "method", json_object_new_string(name)) < 0 ||
+        json_set(call, "parameters", schema_write(schema, request)) < 0 ||
+        (more && json_set(call, "more", json_object_new_boolean(true)) < 0) ||
+        varlink_append(&bytes, call) < 0)
+        return error_oom(error);
+
+    for (size_t sent = 0; sent < bytes.count;) {
+        ssize_t n = TEMP_FAILURE_RETRY(
+            send(client->fd, bytes.items + sent, bytes.count - sent, MSG_NOSIGNAL));
+
+        /* A daemon that hangs up on a call says why first, and client_receive() will tell. */
+        if (n < 0)
+            return errno == EPIPE || errno == ECONNRESET
+                       ? 0
+                       : error_set_errno(error, negative_errno(), "cannot send to %s",
+                                         client->path);
+        sent += (size_t)n;
+    }
+    return 0;
+}
+
+static const char *member_text(json_object *object, const char *key) {
+    return json_object_get_string(json_object_object_get(object, key));
+}
+
+int client_receive(Client *client, const Schema *schema, void *ret, Error *error) {
+    _cleanup_json_ json_object *reply = NULL;
+    int r;
+
+    while ((r = varlink_inbox_take(&client->inbox, REPLY_MAX_BYTES, &reply, error)) == 0)
+        if (varlink_inbox_fill(&client->inbox, client->fd) <= 0)
+            return explain_hang_up(client, error);
+    if (r < 0)
+        return error_set(error, r, "%s is not pttraced: %s", client->path, error->text);
+
+    json_object *parameters = json_object_object_get(reply, "parameters");
+    const char *error_name = member_text(reply, "error");
+    if (error_name && member_text(parameters, "message"))
+        return error_set(error, -EREMOTEIO, "%s", member_text(parameters, "message"));
+    if (error_name)
+        return error_set(error, -EREMOTEIO, "the daemon answers %s; is it older than this client?",
+                         error_name);
+
+    r = schema_read(schema, parameters, UNKNOWN_KEYS_IGNORED, ret, error);
+    return r < 0 ? error_set(error, r, "cannot understand the daemon's reply: %s", error->text) : 0;
+}
+
+int client_call(Client *client, const char *method, const Schema *request_schema,
+                const void *request, const Schema *reply_schema, void *ret, Error *error) {
+    int r = client_send(client, method, request_schema, request, false, error);
+
+    return r < 0 ? r : client_receive(client, reply_schema, ret, error);
+}

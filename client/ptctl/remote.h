@@ -1,0 +1,26 @@
+/* What the commands that talk to the daemon share. */
+#pragma once
+
+#include "client/control/client.h"
+#include "client/ptctl/commands.h"
+
+/* The first member of each such command's settings. */
+typedef struct Remote {
+    const char *socket;
+    bool json;
+} Remote;
+
+extern const Option remote_options[];
+
+/* For a command without operands or options of its own. Exits on a wrong call. */
+Remote remote_parse(const Usage *usage, int argc, char **argv);
+
+/* Connects, and makes one call. */
+int remote_call(const Remote *remote, const char *method, const Schema *request_schema,
+                const void *request, const Schema *reply_schema, void *ret, Error *error);
+
+/* One line. */
+void print_json(const Schema *schema, const void *value);
+
+/* Tells on stderr how much time a new recording covers, and what it lacks. */
+void print_recording_notes(const RecordingInfo *recording);

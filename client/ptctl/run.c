@@ -1,0 +1,174 @@
+/* ptctl run: records a command from its first instruction, and snapshots it at its exit. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "client/ptctl/attach-options.h"
+#include "common/io.h"
+#include "common/text.h"
+
+/* As shells have them. */
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+
+static const Usage usage = {
+    .command = "ptctl run",
+    .operands = "[--] COMMAND [ARGUMENT...]",
+    .summary =
+        "Record a command from its first instruction, snapshot it at its exit, and print the\n"
+        "recording's directory. The exit code is the command's.",
+    .example = "ptctl run -- python3 job.py",
+    .options = {attach_options, remote_options},
+    .options_come_first = true,
+};
+
+/* A child that waits to be let go before it execs. */
+typedef struct Held {
+    pid_t pid;
+    int fd; /* Takes one byte to let it go. Gives its errno if the exec fails. */
+} Held;
+
+static _Noreturn void wait_then_exec(int fd, char **command) {
+    char go;
+
+    /* The session is named after the process. */
+    prctl(PR_SET_NAME, path_basename(command[0]));
+    if (write_all(fd, "", 1) < 0 || read_all(fd, &go, 1) != 1)
+        _exit(EXIT_FAILURE);
+
+    execvp(command[0], command);
+    int code = errno;
+    write_all(fd, &code, sizeof(code));
+    _exit(EXIT_FAILURE);
+}
+
+static int start_held(char **command, Held *ret, Error *error) {
+    int pair[2];
+    char named;
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_set_errno(error, negative_errno(), "cannot start %s", command[0]);
+
+    signal(SIGCHLD, SIG_DFL);
+    *ret = (Held){fork(), pair[0]};
+    if (ret->pid == 0) {
+        close(pair[0]);
+        wait_then_exec(pair[1], command);
+    }
+    close(pair[1]);
+    if (ret->pid < 0 || read_all(ret->fd, &named, 1) != 1)
+        return error_set_errno(error, negative_errno(), "cannot start %s", command[0]);
+    return 0;
+}
+
+static volatile sig_atomic_t child_pid;
+
+static void pass_on(int signal_number) {
+    if (child_pid > 0)
+        kill(child_pid, signal_number);
+}
+
+/* The terminal sends the first two to the command itself. We stay to take the snapshot. */
+static void outlast_signals(pid_t pid) {
+    child_pid = pid;
+    signal(SIGINT, SIG_IGN);
+    signal(SIGQUIT, SIG_IGN);
+    signal(SIGTERM, pass_on);
+    signal(SIGHUP, pass_on);
+}
+
+/* Leaves the zombie, so that the pid is nobody else's while signals may be passed to it. */
+static int await_exit(pid_t pid, Error *reason) {
+    siginfo_t info = {0};
+
+    TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)pid, &info, WEXITED | WNOWAIT));
+    if (info.si_code == CLD_EXITED)
+        return error_set(reason, info.si_status, "exit code %d", info.si_status);
+    return error_set(reason, EXIT_SIGNAL_BASE + info.si_status, "killed by signal %d (%s)",
+                     info.si_status, strsignal(info.si_status));
+}
+
+static int stop_session(const Remote *remote, const char *name, const char *reason) {
+    _cleanup_(stop_reply_clear) BatchReply reply = {0};
+    BatchRequest request = {{.session = (char *)name, .pid = child_pid}, reason, (char *)reason};
+    Error error;
+
+    if (remote_call(remote, "Stop", &stop_request_schema, &request, &stop_reply_schema, &reply,
+                    &error) < 0)
+        return fail(&error);
+    if (reply.recordings.count == 0)
+        return EXIT_SUCCESS;
+
+    print_recording_notes(&reply.recordings.items[reply.recordings.count - 1]);
+    if (remote->json)
+        print_json(&stop_reply_schema, &reply);
+    else
+        ARRAY_FOREACH(recording, &reply.recordings)
+            puts(recording->path);
+    return EXIT_SUCCESS;
+}
+
+static int let_go(const Held *held, char **command, const Remote *remote, const char *session) {
+    int exec_errno = 0;
+    Error reason;
+
+    outlast_signals(held->pid);
+    send(held->fd, "", 1, MSG_NOSIGNAL);
+    if (read_all(held->fd, &exec_errno, sizeof(exec_errno)) == sizeof(exec_errno)) {
+        print_note("cannot run %s: %s", command[0], strerror(exec_errno));
+        stop_session(remote, session, NULL);
+        return exec_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    }
+
+    int status = await_exit(held->pid, &reason);
+    int stopped = stop_session(remote, session, reason.text);
+    return status ?: stopped;
+}
+
+/* So that a misspelt command gets its one line, before any note from the daemon. */
+static bool can_be_found(const char *name) {
+    if (strchr(name, '/') || !getenv("PATH"))
+        return !strchr(name, '/') || access(name, F_OK) == 0 || errno != ENOENT;
+
+    _cleanup_free_ char *directories = strdup(getenv("PATH"));
+    for (char *rest = directories; rest;) {
+        const char *directory = strsep(&rest, ":");
+        _cleanup_free_ char *path = text_format("%s/%s", *directory ? directory : ".", name);
+
+        if (!path || access(path, F_OK) == 0)
+            return true;
+    }
+    return !directories;
+}
+
+int command_run(int argc, char **argv) {
+    _cleanup_(attach_settings_clear) AttachSettings settings = {0};
+    _cleanup_(attach_reply_clear) AttachReply reply = {0};
+    _cleanup_(client_close) Client client = CLIENT_NONE;
+    Operands command = options_parse(&usage, argc, argv, &settings);
+    Error error;
+    Held held;
+
+    if (command.count == 0)
+        return usage_error(&usage, "no command given");
+    if (!can_be_found(command.items[0])) {
+        print_note("cannot run %s: %s", command.items[0], strerror(ENOENT));
+        return EXIT_NOT_FOUND;
+    }
+    if (client_connect(settings.remote.socket, &client, &error) < 0 ||
+        start_held(command.items, &held, &error) < 0)
+        return fail(&error);
+
+    settings.request.pid = held.pid;
+    settings.request.at_exec = true;
+    int r = attach_and_tell(&client, &settings.request, &reply, &error);
+    client_close(&client);
+
+    int status =
+        r < 0 ? fail(&error) : let_go(&held, command.items, &settings.remote, reply.session.name);
+    child_pid = 0;
+    close(held.fd);
+    waitpid(held.pid, NULL, 0);
+    return status;
+}

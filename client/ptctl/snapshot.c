@@ -1,0 +1,108 @@
+/* ptctl snapshot and ptctl stop, which pick their sessions in the same way. */
+#include "client/ptctl/remote.h"
+#include "common/quantity.h"
+#include "common/text.h"
+
+typedef struct Settings {
+    Remote remote;
+    BatchRequest request;
+} Settings;
+
+static const Option selecting_options[] = {
+    {"label", "K=V", "Sessions with this label; may be repeated", option_label,
+     offsetof(Settings, request.which.labels)},
+    {"all", NULL, "All of your sessions; for root, everyone's", option_flag,
+     offsetof(Settings, request.which.all)},
+    {"reason", "TEXT", "Why, to be kept in the recording", option_text,
+     offsetof(Settings, request.reason)},
+    {0},
+};
+
+static const Option stop_options[] = {
+    {"snapshot", NULL, "Take a last snapshot first", option_flag,
+     offsetof(Settings, request.snapshot)},
+    {0},
+};
+
+static const Usage snapshot_usage = {
+    .command = "ptctl snapshot",
+    .operands = "NAME|PID",
+    .summary = "Write what a session's rings hold to a recording, and print its directory.\n"
+               "The session goes on.",
+    .example = "ptctl snapshot web --reason 'requests time out'",
+    .options = {selecting_options, remote_options},
+};
+
+static const Usage stop_usage = {
+    .command = "ptctl stop",
+    .operands = "NAME|PID",
+    .summary = "End a session, and print the directories of all its recordings.",
+    .example = "ptctl stop web --snapshot",
+    .options = {stop_options, selecting_options, remote_options},
+};
+
+static int select_by_operand(const Usage *usage, Operands operands, Selector *which) {
+    const char *word = operands.items[0];
+    uint64_t pid;
+    Error error;
+
+    if (operands.count > 1)
+        return usage_error(usage, "give one session; --label and --all pick several");
+    if (which->all && (word || which->labels.count > 0))
+        return usage_error(usage, "--all goes without a name, a pid or a label");
+    if (!word && !which->all && which->labels.count == 0)
+        return usage_error(usage, "give a session's name, a pid, --label K=V or --all");
+
+    if (word && parse_number(word, 1, INT32_MAX, &pid, &error) >= 0)
+        which->pid = (pid_t)pid;
+    else if (word && option_text(word, &which->session, &error) < 0)
+        return fail(&error);
+    return EXIT_SUCCESS;
+}
+
+/* The last recording of each session, if this call made one. */
+static bool is_new(const BatchReply *reply, const RecordingInfo *recording) {
+    const RecordingInfo *next = recording + 1;
+
+    return next == reply->recordings.items + reply->recordings.count ||
+           next->pid != recording->pid || !streq(next->session, recording->session);
+}
+
+static int run_batch(const Usage *usage, bool stops, int argc, char **argv) {
+    const Schema *reply_schema = stops ? &stop_reply_schema : &snapshot_reply_schema;
+    Settings settings = {0};
+    Operands operands = options_parse(usage, argc, argv, &settings);
+    _cleanup_(stop_request_clear) BatchRequest request = settings.request;
+    _cleanup_(stop_reply_clear) BatchReply reply = {0};
+    Error error;
+
+    int status = select_by_operand(usage, operands, &request.which);
+    if (status != EXIT_SUCCESS)
+        return status;
+    if (remote_call(&settings.remote, stops ? "Stop" : "Snapshot",
+                    stops ? &stop_request_schema : &snapshot_request_schema, &request, reply_schema,
+                    &reply, &error) < 0)
+        return fail(&error);
+
+    ARRAY_FOREACH(recording, &reply.recordings) {
+        if (!stops || (request.snapshot && is_new(&reply, recording)))
+            print_recording_notes(recording);
+        if (!settings.remote.json)
+            puts(recording->path);
+    }
+    if (settings.remote.json)
+        print_json(reply_schema, &reply);
+    if (reply.recordings.count + reply.sessions.count + reply.failures.count == 0)
+        print_note("there are no sessions");
+    ARRAY_FOREACH(failure, &reply.failures)
+        print_note("%s: %s", failure->session, failure->message);
+    return reply.failures.count > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int command_snapshot(int argc, char **argv) {
+    return run_batch(&snapshot_usage, false, argc, argv);
+}
+
+int command_stop(int argc, char **argv) {
+    return run_batch(&stop_usage, true, argc, argv);
+}
