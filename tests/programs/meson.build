@@ -34,3 +34,11 @@ foreach name, arguments : {
     override_options: program_options,
   )
 endforeach
+executable(
+  'tiny',
+  'tiny.c',
+  c_args: ['-fno-stack-protector', '-fno-optimize-sibling-calls'],
+  link_args: ['-nostdlib', '-static', '-Wl,--entry=begin', '-Wl,-z,noseparate-code'],
+  pie: false,
+  override_options: program_options + ['b_pie=false'],
+)

@@ -2,12 +2,16 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#define FRAME __attribute__((noinline)) static
+#define FRAME __attribute__((noinline, used)) static
 
 static volatile unsigned long sink;
 
-FRAME void call_kernel(long number, const void *argument) {
-    __asm__ volatile("syscall" : "+a"(number) : "D"(argument), "S"(0) : "rcx", "r11", "memory");
+FRAME void call_kernel(long number, long a, long b, long c) {
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+}
+
+FRAME void await_input(void) {
+    call_kernel(SYS_read, 0, (long)&sink, 1);
 }
 
 FRAME void count(void) {
@@ -16,14 +20,15 @@ FRAME void count(void) {
 }
 
 FRAME void rest(void) {
-    call_kernel(SYS_nanosleep, &(struct timespec){.tv_nsec = 10 * 1000 * 1000});
+    call_kernel(SYS_nanosleep, (long)&(struct timespec){.tv_nsec = 10 * 1000 * 1000}, 0, 0);
 }
 
 void begin(void);
 
 void begin(void) {
     __asm__(".cfi_undefined rip");
+    await_input();
     count();
     rest();
-    call_kernel(SYS_exit, NULL);
+    call_kernel(SYS_exit, 0, 0, 0);
 }

@@ -29,6 +29,7 @@ Test(sample_recordings, version_1_always_opens) {
     json_object *report = report_of(source_path(VERSION_1));
 
     assert_stacks(stacks, "count", "begin;count", 3);
+    assert_contains(stacks, "begin;await_input;call_kernel;[blocked]\n");
     assert_contains(stacks, "\nbegin;rest;call_kernel;[blocked]\n");
     cr_assert_gt(figure_of(report, "rest", "/offCpuNs"), 9 * (int64_t)NS_PER_MS);
     cr_assert_eq(int_at(report, "/gaps"), 0);
