@@ -9,6 +9,7 @@ enum {
     OPCODE_CALL = 0xe8,
     OPCODE_RET = 0xc3,
     DIRECT_CALL_BYTES = 5,
+    MAX_REST_BYTES = 32,
     MAX_FUNCTION_BYTES = 256 * 1024,
 };
 
@@ -45,6 +46,16 @@ static bool follows_call_to(const Sites *sites, uint64_t address, const SymbolSp
            streq(skip_prefix(stub->name, callee->symbol->name) ?: "", "@plt");
 }
 
+/* libc's clone() ends its CFI early, before the system call that gives the child another stack. */
+static bool follows_call_to_previous(const Sites *sites, uint64_t address, const SymbolSpan *rest) {
+    if (rest->symbol->kind != SYMBOL_UNNAMED || rest->end - rest->start > MAX_REST_BYTES ||
+        !sites_code_at(sites, rest->start - 1).data)
+        return false;
+
+    SymbolSpan previous = address_space_symbol(sites->space, rest->start - 1, sites->time_ns);
+    return previous.symbol && follows_call_to(sites, address, &previous);
+}
+
 bool guess_leave_frameless(Sites *sites, const Site *site, Machine *machine) {
     Cursor code = cursor_over(sites_code_at(sites, machine->registers[REGISTER_IP]));
     uint64_t sp = machine->registers[REGISTER_SP], top, next;
@@ -53,7 +64,9 @@ bool guess_leave_frameless(Sites *sites, const Site *site, Machine *machine) {
 
     if (!machine_read(machine, sp, &top))
         return false;
-    if (at_entry || cursor_u8(&code) == OPCODE_RET || follows_call_to(sites, top, &site->function))
+    if (at_entry || cursor_u8(&code) == OPCODE_RET ||
+        follows_call_to(sites, top, &site->function) ||
+        follows_call_to_previous(sites, top, &site->function))
         return machine_leave_by_slot(machine, sp);
 
     /* Between `push %rbp` and `mov %rsp,%rbp`. */

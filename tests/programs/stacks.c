@@ -155,6 +155,8 @@ FRAME void tour(void) {
     read_clock();
     decoy();
     interrupted();
+    if (pthread_create(&(pthread_t){0}, NULL, sleeper, NULL) != 0)
+        exit(1);
 }
 
 static const struct {

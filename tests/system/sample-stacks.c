@@ -41,7 +41,8 @@ static void check_threads(const char *name, const char *method) {
     cr_assert(in_alpha > 50 && in_beta > 10, "%.4000s", stacks);
     cr_assert_eq(in_alpha + in_beta, count_lines(stacks, "churn"), "%.4000s", stacks);
     assert_stacks(stacks, "churn", "libc.so.6+0x", 1);
-    assert_lacks(stacks, CUT ";libc.so.6");
+    assert_lacks(stacks, CUT ";main");
+    assert_lacks(stacks, CUT ";worker");
 
     assert_about(cpu_time_of(report, "alpha"), spent_ns);
     cr_assert_eq(length_at(report, "/threads"), 3);
@@ -74,7 +75,7 @@ Test(sample_stacks, a_wrapped_ring_holds_the_latest_and_far_more_of_it_by_frame_
         json_object *report = report_of(recording);
         ok(ptctl("stop", session));
 
-        kept[i] = (size_t)figure_of(report, "handler", "/samples");
+        kept[i] = (size_t)figure_of(report, "churn", "/samples");
         cr_assert_eq(count_lines(stacks, "descend;spin;churn\n"), 0);
         cr_assert_eq(int_at(report, "/gaps"), 0);
         cr_assert_leq(cpu_time_of(report, "handler"), (int64_t)(kept[i] * NS_PER_MS));
@@ -92,7 +93,7 @@ Test(sample_stacks, the_frequency_sets_the_number_of_samples_and_not_the_time) {
         json_object *report = report_of(snapshot(session));
         ok(ptctl("stop", session));
 
-        assert_about(figure_of(report, "spin", "/samples"),
+        assert_about(figure_of(report, "churn", "/samples"),
                      spent_ns * frequency / (int64_t)NS_PER_S);
         assert_about(cpu_time_of(report, "spin"), spent_ns);
     }
