@@ -54,7 +54,9 @@ static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns)
     pid_t tid = profile->track->track.thread->info->tid;
     WaitPlace place = {state};
 
-    for (size_t depth = profile->stack.count, n = 0; depth-- > 0 && n < WAIT_FRAMES;)
+    /* Preemption strikes anywhere, and its many places would crowd out those that were chosen. */
+    size_t depth = streq(state->name, STATE_BLOCKED) ? profile->stack.count : 0;
+    for (size_t n = 0; depth-- > 0 && n < WAIT_FRAMES;)
         if (profile->stack.items[depth].symbol->kind != SYMBOL_STATE)
             place.frames[n++] = profile->stack.items[depth].symbol;
 

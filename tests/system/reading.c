@@ -168,3 +168,28 @@ Test(reading, wrong_calls) {
     assert_refused(ptctl("report", "one", "two"), 2, "'two' is a second");
     assert_refused(ptctl("decode", "one", "--format=gif"), 2, "perfetto, events");
 }
+
+Test(reading, a_sampled_recording_shows_work_and_waiting_apart) {
+    daemon_start(NULL);
+    Child *target = target_start(ARGV("/usr/bin/python3", "-uc",
+                                      "import threading, time\n"
+                                      "threading.Thread(target=time.sleep, args=[999]).start()\n"
+                                      "print('ready'); input()\n"
+                                      "end = time.thread_time() + 0.2\n"
+                                      "while time.thread_time() < end: sum(range(10000))\n"
+                                      "print('done'); input()\n"));
+    const char *session = attach(target, "--engine=sample");
+
+    child_write_line(target, "");
+    child_read_line(target);
+
+    const char *recording = snapshot(session);
+    json_object *report = report_of(recording);
+    const char *text = ok(ptctl("report", recording));
+
+    assert_contains(text, "Engine   sample at 199 Hz; times are estimated from samples");
+    assert_contains(text, "[blocked] clock_nanosleep");
+    cr_assert_gt(int_at(report, "/functions/0/samples"), 0);
+    cr_assert_gt(length_at(json_find(events_of(recording), "kind", "sample"), "/stack"), 0);
+    assert_perfetto_agrees_with_report(recording);
+}

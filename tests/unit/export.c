@@ -121,6 +121,7 @@ Test(export, waiting_does_not_bury_work) {
     cr_assert_eq(int_at(report.json, "/waits/0/count"), 3);
     cr_assert_eq(int_at(report.json, "/gaps"), 1);
     assert_contains(report.text, "[blocked] nap < main\n");
+    assert_contains(report.text, "[preempted]\n");
     assert_contains(report.text, "1, lasting 10 ns: lost\n");
     assert_contains(report.text, "estimated from samples");
     assert_lacks(report.text, "  nap\n");
