@@ -31,6 +31,7 @@ subdir('daemon')
 subdir('client')
 subdir('etc')
 subdir('systemd')
+subdir('tests/demo')
 if get_option('tests')
   subdir('tests')
 endif

@@ -42,3 +42,19 @@ executable(
   pie: false,
   override_options: program_options + ['b_pie=false'],
 )
+executable(
+  'puppet',
+  'puppet.c',
+  include_directories: top,
+  dependencies: threads,
+  override_options: program_options,
+)
+foreach name : ['first', 'other']
+  shared_module(
+    'puppet-' + name,
+    'puppet-plugin.c',
+    c_args: '-DPLUGIN_WORK=work_of_' + name,
+    include_directories: top,
+    override_options: program_options,
+  )
+endforeach

@@ -5,6 +5,7 @@ support = declare_dependency(
     'daemon.c',
     'json.c',
     'perfetto.c',
+    'puppet.c',
     'support.c',
     c_args: [
       '-DBUILD_DIR="@0@"'.format(meson.project_build_root()),

@@ -7,12 +7,13 @@ unit_tests = executable(
   'live-space.c',
   'pt-decoder.c',
   'pt-fixture.c',
+  'pt-pmu.c',
   'quantity.c',
   'sample-decoder.c',
   'stack-builder.c',
   'symbols.c',
   'text.c',
   'unwind.c',
-  dependencies: [decoding, support],
+  dependencies: [daemon, decoding, support],
 )
 test('unit', unit_tests, suite: 'unit', timeout: 300)

@@ -1,0 +1,119 @@
+/* Requests that the daemon must turn down, without disturbing anything else. */
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "tests/support/puppet.h"
+
+SUITE(refusals);
+
+/* Users that need no account. */
+#define AS(uid) "setpriv", "--reuid=" #uid, "--regid=" #uid, "--clear-groups", "--pdeathsig=KILL"
+#define AS_ALICE AS(61001)
+#define AS_BOB AS(61002)
+
+static char *pid_of(const Child *child) {
+    return format("%d", child->pid);
+}
+
+/* The build directory may be closed to them, so they get copies of the programs. */
+static void start_for_two_users(void) {
+    if (geteuid() != 0)
+        cr_skip_test("needs root, to act as two other users");
+
+    ok(run("cp", product("ptctl"), program("puppet"), scratch("")));
+    daemon_start("socket-mode = 0666\n");
+}
+
+Test(refusals, of_what_is_no_live_user_process) {
+    Child *daemon = daemon_start(NULL), *bystander = puppet_start(), *zombie = puppet_start();
+    const char *session = attach(bystander);
+
+    kill(zombie->pid, SIGKILL);
+    cr_assert_eq(waitid(P_PID, (id_t)zombie->pid, &(siginfo_t){0}, WEXITED | WNOWAIT), 0);
+    assert_refused(ptctl("attach", pid_of(zombie)), 1, "zombie");
+    assert_refused(ptctl("attach", "2147483647"), 1, "there is no process 2147483647");
+    assert_refused(ptctl("attach", pid_of(daemon)), 1, "cannot record itself");
+
+    puppet_do(bystander, "spin");
+    assert_sampled(report_of(snapshot(session)), "spin_in_main");
+}
+
+Test(refusals, of_a_kernel_thread) {
+    if (access("/proc/2", F_OK) != 0 || !streq(read_text("/proc/2/comm"), "kthreadd\n"))
+        cr_skip_test("this PID namespace shows no kernel thread");
+
+    daemon_start(NULL);
+    assert_refused(ptctl("attach", "2"), 1, "kernel thread");
+}
+
+Test(refusals, of_a_second_attach_and_of_bad_options) {
+    daemon_start(NULL);
+    Child *first = puppet_start(), *second = puppet_start();
+    const char *pid = pid_of(second);
+
+    attach(first, "--name", "web");
+    assert_refused(ptctl("attach", pid_of(first)), 1, "as session web");
+    assert_refused(ptctl("attach", pid, "--name", "web"), 1, "already have a session named web");
+    assert_refused(ptctl("attach", pid, "--name", "123"), 1, "stands for a pid");
+    assert_refused(ptctl("attach", pid, "--name", "../x"), 1, "cannot name a session");
+    assert_refused(ptctl("attach", pid, "--buffer", "64G"), 1, "over the limit of 1 GiB");
+    assert_refused(ptctl("attach", pid, "--engine", "sample", "--frequency", "999999"), 1,
+                   "over the limit");
+    assert_refused(ptctl("snapshot", "nothing"), 1, "no session named 'nothing'");
+    assert_refused(ptctl("stop", pid), 1, "no session records process");
+    puppet_assert_unharmed(second);
+}
+
+Test(refusals, of_an_engine_that_cannot_run) {
+    if (access("/sys/bus/event_source/devices/intel_pt", F_OK) == 0)
+        cr_skip_test("this host has Intel PT");
+
+    daemon_start(NULL);
+    Child *puppet = puppet_start();
+    assert_refused(ptctl("attach", pid_of(puppet), "--engine", "pt"), 1,
+                   "the pt engine cannot run");
+    cr_assert_str_empty(ok(ptctl("list")));
+    assert_contains(ptctl("attach", pid_of(puppet), "--timing", "high").err, "has no effect");
+}
+
+Test(refusals, keep_users_apart) {
+    start_for_two_users();
+    const char *client = scratch("ptctl");
+    Child *puppet = target_start(ARGV(AS_ALICE, scratch("puppet")));
+
+    assert_refused(run(AS_BOB, client, "attach", pid_of(puppet)), 1, "another user");
+    const char *session = ok(run(AS_ALICE, client, "attach", pid_of(puppet)));
+    puppet_do(puppet, "spin");
+    const char *recording = ok(run(AS_ALICE, client, "snapshot", session));
+    assert_contains(ok(run(AS_ALICE, client, "report", recording)), "spin_in_main");
+    cr_assert_neq(run(AS_ALICE, "touch", format("%s/new", recording)).status, 0);
+
+    cr_assert_str_empty(ok(run(AS_BOB, client, "list")));
+    cr_assert_str_empty(ok(run(AS_BOB, client, "recordings")));
+    cr_assert_str_empty(ok(run(AS_BOB, client, "stop", "--all")));
+    assert_refused(run(AS_BOB, client, "snapshot", session), 1, "no session named");
+    assert_refused(run(AS_BOB, client, "report", recording), 1, "Permission denied");
+    cr_assert_eq(int_at(session_named(session), "/owner"), 61001);
+}
+
+Test(refusals, of_a_process_that_is_not_dumpable) {
+    start_for_two_users();
+    const char *client = scratch("ptctl");
+    Child *puppet = target_start(ARGV(AS_ALICE, scratch("puppet")));
+    const char *session = ok(run(AS_ALICE, client, "attach", pid_of(puppet)));
+
+    puppet_do(puppet, "undumpable");
+    cr_assert_eq(run(AS_ALICE, client, "snapshot", session).status, 1);
+    assert_refused(run(AS_ALICE, client, "attach", pid_of(puppet)), 1, "not dumpable");
+    cr_assert_str_empty(ok(ptctl("recordings")));
+
+    snapshot(attach(puppet));
+    puppet_assert_unharmed(puppet);
+}
+
+Test(refusals, of_a_caller_who_may_not_open_the_socket) {
+    start_for_two_users();
+    cr_assert_eq(chmod(scratch("control.sock"), 0660), 0);
+    assert_refused(run(AS_ALICE, scratch("ptctl"), "list"), 1, "usermod -aG pttrace");
+}
