@@ -105,6 +105,10 @@ int stack_join(StackJoiner *joiner, Stack *stack) {
     if (!stack->complete && stack->frames.count > 0 && extend(joiner, stack) < 0)
         return -ENOMEM;
 
+    /* A sample taken as the stack grows into a new page has no copy of it, and refutes nothing. */
+    if (!stack->complete && stack->frames.count <= 1)
+        return 0;
+
     previous->frames.count = 0;
     previous->complete = stack->complete;
     ARRAY_FOREACH(frame, &stack->frames)

@@ -218,6 +218,7 @@ Test(sample_decoder, a_cut_stack_is_joined_only_to_the_same_frame_in_the_one_bef
     cr_assert_str_eq(join(&joiner, "dc", 4), "dc?");
     cr_assert_str_eq(join(&joiner, "cba", 3), "cba");
     cr_assert_str_eq(join(&joiner, "dc", 4), "dcba");
+    cr_assert_str_eq(join(&joiner, "e", 5), "e?");
     cr_assert_str_eq(join(&joiner, "ed", 5), "edcba");
     cr_assert_str_eq(join(&joiner, "ed", 6), "ed?");
     cr_assert_str_eq(join(&joiner, "dc", 4), "dc?");
