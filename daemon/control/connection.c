@@ -20,7 +20,6 @@ struct Connection {
     char *refusal; /* If set, the answer to every call. */
     VarlinkInbox inbox;
     Buffer outbox;
-    size_t sent; /* Of the outbox. */
     Call *call;
     bool closing; /* Read no more, and hang up once the outbox is empty. */
     bool broken;  /* Hang up now. */
@@ -38,17 +37,15 @@ static void call_free(Call *call) {
 static void flush(Connection *connection) {
     Buffer *outbox = &connection->outbox;
 
-    while (connection->sent < outbox->count) {
-        ssize_t n = send(connection->fd, outbox->items + connection->sent,
-                         outbox->count - connection->sent, MSG_NOSIGNAL);
+    while (outbox->count > 0) {
+        ssize_t n = send(connection->fd, outbox->items, outbox->count, MSG_NOSIGNAL);
         if (n < 0) {
             connection->broken |= errno != EAGAIN;
             return;
         }
-        connection->sent += (size_t)n;
+        ARRAY_REMOVE(outbox, 0, (size_t)n);
     }
     array_clear(outbox);
-    connection->sent = 0;
 }
 
 void connection_free(Connection *connection) {
@@ -71,6 +68,7 @@ void connection_free(Connection *connection) {
 /* Everything else happens in on_ready(), so that nothing is freed under whoever replies. */
 static void wake(Connection *connection) {
     sd_event_source_set_io_events(connection->source, EPOLLOUT);
+    sd_event_source_set_enabled(connection->source, SD_EVENT_ON);
 }
 
 /* Takes over `parameters`. */
@@ -214,11 +212,15 @@ static int on_ready(sd_event_source *source, _unused_ int fd, uint32_t events, v
 
     /* A call goes on without its client, unless it is a stream. */
     bool hung_up = events & (EPOLLHUP | EPOLLERR), sending = connection->outbox.count > 0;
-    if (connection->broken || (hung_up && connection->call) ||
+    if (connection->broken || (hung_up && connection->call && !connection->call->oneway) ||
         (connection->closing && !connection->call && !sending)) {
         connection_free(connection);
         return 0;
     }
+
+    /* Whoever sends oneway calls need not stay, and more of them may wait behind this one. */
+    if (hung_up && connection->call)
+        return sd_event_source_set_enabled(source, SD_EVENT_OFF);
 
     const VarlinkInbox *inbox = &connection->inbox;
     bool more_waiting = !connection->call && inbox->searched < inbox->bytes.count;

@@ -200,6 +200,17 @@ static const struct Method {
     {CONTROL_INTERFACE ".Diagnose", &empty_schema, method_diagnose},
 };
 
+/* Of schema_read()'s error. A key that we know holds no colon, but an unknown one may. */
+static Error key_at_fault(const Error *error) {
+    Error key = *error;
+    char *end = strstr(key.text, ": unknown key") ?: strchr(key.text, ':');
+
+    if (!end)
+        return (Error){"parameters"};
+    *end = '\0';
+    return key;
+}
+
 static void invoke(Call *call, const struct Method *method, json_object *parameters) {
     _cleanup_free_ void *request = calloc(1, method->parameters->size + 1);
     Error error;
@@ -209,13 +220,8 @@ static void invoke(Call *call, const struct Method *method, json_object *paramet
         return;
     }
     if (schema_read(method->parameters, parameters, UNKNOWN_KEYS_REFUSED, request, &error) < 0) {
-        Error key = error;
-        char *colon = strchr(key.text, ':');
-
-        if (colon)
-            *colon = '\0';
         call_refuse(call, SERVICE_INTERFACE ".InvalidParameter", "parameter",
-                    colon ? key.text : "parameters", error.text);
+                    key_at_fault(&error).text, error.text);
         return;
     }
     method->handle(call, request);

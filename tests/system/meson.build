@@ -3,6 +3,7 @@ system_tests = executable(
   'command-line.c',
   'commands.c',
   'demo.c',
+  'protocol.c',
   'pt-streams.c',
   'reading.c',
   'refusals.c',
@@ -12,6 +13,7 @@ system_tests = executable(
   'sampling.c',
   'sessions.c',
   'start-up.c',
+  'varlink-client.c',
   dependencies: [proto, support],
 )
 test('system', system_tests, suite: 'system', timeout: 900, is_parallel: false)
