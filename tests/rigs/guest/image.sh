@@ -16,7 +16,7 @@ trap 'rm -rf "$root"' EXIT
 host_programs=(
     /usr/lib/systemd/systemd{,-journald,-shutdown}
     /usr/bin/{journalctl,systemctl,systemd-sysusers,systemd-tmpfiles}
-    /usr/bin/{busybox,prlimit,setpriv,unshare}
+    /usr/bin/{busybox,install,prlimit,setpriv,unshare}
 )
 host_units=(
     {basic,local-fs,paths,shutdown,slices,sockets,sysinit,timers}.target

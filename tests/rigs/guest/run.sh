@@ -16,6 +16,7 @@ limit_seconds=900
 boot() {
     local options=(
         console=ttyS0 quiet panic=-1 tsc=reliable mitigations=off
+        norandmaps # QEMU can then reuse its translation of a program from one run to the next
         root=/dev/nvme0n1 rootwait rw init=/lib/systemd/systemd
         systemd.unit=guest-tests.service systemd.show_status=no
         "systemd.setenv=CRITERION_TEST_PATTERN=${CRITERION_TEST_PATTERN:-*}"

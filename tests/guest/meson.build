@@ -1,0 +1,24 @@
+subdir('puppet')
+
+guest_tests = executable(
+  'guest-tests',
+  'access.c',
+  'pt-capture.c',
+  'pt-settings.c',
+  'service.c',
+  'support/guest.c',
+  'support/puppet.c',
+  'support/stream.c',
+  dependencies: [support, cc.find_library('ipt')],
+  c_args: '-DBIN_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
+)
+
+test(
+  'guest',
+  find_program('run.sh'),
+  args: [meson.project_build_root(), ptgen, guest_tests, puppet, dynamic_puppet, scene_library],
+  depends: [ptctl, pttraced],
+  suite: 'guest',
+  timeout: 1000,
+  is_parallel: false,
+)

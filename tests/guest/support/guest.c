@@ -1,0 +1,71 @@
+#include "tests/guest/support/guest.h"
+
+#include "tests/rigs/guest/fakept.h"
+
+static void stop_sessions(_unused_ void *unused) {
+    unsetenv("PTTRACE_SOCKET");
+    run(PTCTL, "stop", "--all");
+}
+
+void guest_setup(void) {
+    if (access(FAKEPT_DEVICE, F_OK) < 0) {
+        fputs("These tests change the system, so they run only in the guest.\n", stderr);
+        abort();
+    }
+    setenv("PTTRACE_BIN_DIR", BIN_DIR, 1);
+    at_teardown(stop_sessions, scratch(""));
+}
+
+void pause_or_give_up(uint64_t began_ns, const char *condition) {
+    if (clock_ns(CLOCK_MONOTONIC) - began_ns > 60 * NS_PER_S)
+        cr_assert_fail("waited in vain for %s", condition);
+    nanosleep(&(struct timespec){.tv_nsec = 50 * NS_PER_MS}, NULL);
+}
+
+char *unit_property(const char *unit, const char *name) {
+    return systemctl("show", "--value", "--property", name, unit);
+}
+
+typedef struct Setting {
+    const char *path;
+    const char *value;
+} Setting;
+
+static void restore(void *object) {
+    _cleanup_free_ Setting *setting = object;
+
+    write_text(setting->path, setting->value);
+}
+
+void set_for_test(const char *path, const char *value) {
+    Setting old = {path, read_text(path)};
+
+    *(Setting *)at_teardown(restore, malloc(sizeof(old))) = old;
+    write_text(path, value);
+}
+
+char *snapshot_as(const char *user, const char *which) {
+    return ok(ptctl_as(user, "snapshot", which));
+}
+
+json_object *events_as(const char *user, const char *recording) {
+    return parse_json_lines(
+        ok(ptctl_as(user, "decode", recording, "--format", "events", "-o", "-")));
+}
+
+void assert_calls(json_object *events, pid_t tid, const char *expected) {
+    char *names = format("%s", "");
+
+    for (size_t i = 0; i < json_object_array_length(events); i++) {
+        json_object *event = json_object_array_get_idx(events, i);
+
+        if (int_at(event, "/tid") == tid && streq(text_at(event, "/kind"), "call"))
+            names = format("%s%s%s", names, *names ? " " : "", text_at(event, "/name"));
+    }
+    cr_assert_str_eq(names, expected, "thread %d called \"%s\", not \"%s\":\n%.4000s", tid, names,
+                     expected, json_to_line(events));
+}
+
+Bytes ring_in(const char *recording, pid_t tid) {
+    return read_file(format("%s/threads/%d/auxdata.bin", recording, tid));
+}

@@ -1,0 +1,50 @@
+/* What `meson install` lays out, and what systemd makes of the units. */
+#include "tests/support/support.h"
+
+SUITE(install);
+
+#define UNIT_DIRECTORY "lib/systemd/system"
+
+/* Installs this build below a DESTDIR, and returns where the prefix ended up. */
+static const char *stage(void) {
+    const char *options = ok(run("meson", "introspect", "--buildoptions", build_path("")));
+    json_object *all = json_at(parse_json(format("{\"all\": %s}", options)), "/all");
+
+    ok(run("meson", "install", "-C", build_path(""), "--no-rebuild", "--destdir",
+           scratch("stage")));
+    return format("%s%s", scratch("stage"), text_at(json_find(all, "name", "prefix"), "/value"));
+}
+
+Test(install, lays_out_a_sound_and_hardened_service) {
+    const char *prefix = stage();
+    const char *service = format("%s/" UNIT_DIRECTORY "/pttraced.service", prefix);
+    const char *root = format("--root=%s", scratch("stage"));
+
+    ok(run(format("%s/bin/ptctl", prefix), "--help"));
+    ok(run(format("%s/bin/pttraced", prefix), "--help"));
+
+    /* Within the stage, this also checks that ExecStart= names what was installed. */
+    Result verdict = run("systemd-analyze", "verify", root, "--recursive-errors=no", "--man=no",
+                         service, format("%s/" UNIT_DIRECTORY "/pttraced.socket", prefix));
+    ok(verdict);
+    assert_lacks(verdict.err, "pttraced");
+
+    /* Exposure runs from 0 to 100; a service that runs as root without hardening has 96. */
+    ok(run("systemd-analyze", "security", "--offline=true", "--threshold=30", service));
+}
+
+Test(install, stays_inside_any_prefix) {
+    const char *prefix = scratch("an odd prefix");
+
+    ok(run("meson", "setup", "--prefix", prefix, scratch("build"), source_path("")));
+
+    json_object *plan = parse_json(ok(run("meson", "introspect", "--installed", scratch("build"))));
+    cr_assert_geq(json_object_object_length(plan), 6);
+    json_object_object_foreach(plan, source, destination) {
+        const char *path = json_object_get_string(destination);
+
+        cr_assert_eq(strstr(path, prefix), path, "%s would go to %s", source, path);
+    }
+    assert_contains(read_text(scratch("build/systemd/pttraced.service")),
+                    format("ExecStart=\"%s/bin/pttraced\"", prefix));
+}
