@@ -123,7 +123,7 @@ static int daemon_serve(Daemon *daemon) {
     server_stop_listening(&daemon->server);
     while (r >= 0) {
         sessions_end_all(&daemon->sessions);
-        if (sessions_are_idle(&daemon->sessions))
+        if (server_is_idle(&daemon->server))
             break;
         r = sd_event_run(daemon->event, UINT64_MAX);
     }

@@ -128,10 +128,12 @@ static int let_go(const Held *held, char **command, const Remote *remote, const 
 
 /* So that a misspelt command gets its one line, before any note from the daemon. */
 static bool can_be_found(const char *name) {
-    if (strchr(name, '/') || !getenv("PATH"))
-        return !strchr(name, '/') || access(name, F_OK) == 0 || errno != ENOENT;
+    const char *search_path = getenv("PATH");
 
-    _cleanup_free_ char *directories = strdup(getenv("PATH"));
+    if (strchr(name, '/'))
+        return access(name, F_OK) == 0 || errno != ENOENT;
+
+    _cleanup_free_ char *directories = search_path ? strdup(search_path) : NULL;
     for (char *rest = directories; rest;) {
         const char *directory = strsep(&rest, ":");
         _cleanup_free_ char *path = text_format("%s/%s", *directory ? directory : ".", name);

@@ -1,6 +1,6 @@
 #include "client/sample/sites.h"
 
-#include "client/sample/hash.h"
+#include "common/hash.h"
 
 typedef struct SiteEntry {
     uint64_t address;

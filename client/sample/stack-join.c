@@ -1,6 +1,6 @@
 #include "client/sample/stack-join.h"
 
-#include "client/sample/hash.h"
+#include "common/hash.h"
 
 typedef struct Place {
     const Symbol *function;

@@ -42,7 +42,7 @@ static bool shares_namespace(pid_t pid, const char *kind) {
     return stat(path, &theirs) == 0 && theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
 }
 
-int credentials_of_peer(int socket_fd, Credentials *ret, Error *error) {
+int credentials_of_peer(int socket_fd, Credentials *ret, pid_t *ret_pid, Error *error) {
     struct ucred peer;
     socklen_t size = sizeof(peer);
 
@@ -54,17 +54,20 @@ int credentials_of_peer(int socket_fd, Credentials *ret, Error *error) {
     if (r < 0)
         return error_set_errno(error, r, "cannot tell the caller's groups");
 
-    if (geteuid() != 0 && !credentials_cover(&credentials, geteuid()))
+    if (geteuid() != 0 && peer.uid != geteuid())
         return error_set(error, -EACCES, "this daemon runs without root and serves only uid %u",
                          geteuid());
 
-    /* Such a caller means other processes by its pids, and other users by its uids. */
-    if (!shares_namespace(peer.pid, "user") || !shares_namespace(peer.pid, "pid"))
+    *ret = TAKE_STRUCT(credentials);
+    *ret_pid = peer.pid;
+    return 0;
+}
+
+int credentials_check_namespaces(pid_t pid, Error *error) {
+    if (!shares_namespace(pid, "user") || !shares_namespace(pid, "pid"))
         return error_set(error, -EACCES,
                          "calls from another user or PID namespace are refused; run ptctl outside "
                          "the container, with the process's pid as seen there");
-
-    *ret = TAKE_STRUCT(credentials);
     return 0;
 }
 

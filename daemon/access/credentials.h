@@ -14,7 +14,13 @@ typedef struct Credentials {
 DECLARE_SCHEMA(Credentials, credentials)
 
 /* Of the other end of a Unix socket. -EACCES, with the reason, if we do not serve that caller. */
-int credentials_of_peer(int socket_fd, Credentials *ret, Error *error);
+int credentials_of_peer(int socket_fd, Credentials *ret, pid_t *ret_pid, Error *error);
+
+/*
+ * A caller in other namespaces means other processes by its pids, and other users by its uids.
+ * Blocks for as long as that process is inside an exec.
+ */
+int credentials_check_namespaces(pid_t pid, Error *error);
 
 /* Whether `caller` may see and control what `owner` has. */
 static inline bool credentials_cover(const Credentials *caller, uid_t owner) {

@@ -9,7 +9,7 @@
 
 #define STATUS_MAX_BYTES MIB /* The list of groups can be long. */
 
-enum { PF_KTHREAD = 0x00200000, SUID_DUMP_USER = 1 };
+enum { KTHREADD_PID = 2, SUID_DUMP_USER = 1 };
 
 /* The kernel escapes newlines in a task's name, so a name cannot pose as a field. */
 static const char *status_field(const char *status, const char *key) {
@@ -51,18 +51,13 @@ static int read_status(int task_fd, char **ret) {
     return r == -ENOENT ? -ESRCH : r;
 }
 
-static bool is_kernel_thread(int proc_fd) {
-    enum { FIELDS_FROM_NAME_TO_FLAGS = 7 };
-    _cleanup_free_ char *stat = NULL;
+/* By its parent, as reading its flags from `stat` would wait for any exec to finish. */
+static bool is_kernel_thread(const Target *target) {
+    _cleanup_free_ char *status = NULL;
 
-    if (read_text_at(proc_fd, "stat", 4 * KIB, &stat) < 0)
-        return false;
-
-    /* The name may hold parentheses and spaces itself. */
-    const char *at = strrchr(stat, ')');
-    for (int i = 0; at && i < FIELDS_FROM_NAME_TO_FLAGS; i++)
-        at = strchr(at + 1, ' ');
-    return at && strtoul(at, NULL, 10) & PF_KTHREAD;
+    return read_status(target->proc_fd, &status) >= 0 && !has_memory(status) &&
+           !strstr(status, "\nState:\tZ") &&
+           (target->pid == KTHREADD_PID || status_numbers(status, "PPid").first == KTHREADD_PID);
 }
 
 static int open_directory(int dir_fd, const char *parent, pid_t id) {
@@ -102,7 +97,7 @@ int target_open(pid_t pid, Target *ret, Error *error) {
         return error_set(error, r, "there is no process %d", pid);
     if (r < 0)
         return error_set_errno(error, r, "cannot open process %d", pid);
-    if (is_kernel_thread(target.proc_fd))
+    if (is_kernel_thread(&target))
         return error_set(error, -ESRCH,
                          "%d is a kernel thread; only user processes can be recorded", pid);
 
@@ -164,6 +159,16 @@ int target_open_live_thread(const Target *target) {
     for (size_t i = 0; i < tids.count && fd == -ESRCH; i++)
         fd = open_if_live(target, tids.items[i]);
     return fd;
+}
+
+uint64_t target_count_switches(const Target *target, pid_t tid) {
+    _cleanup_close_ int fd = target_open_thread(target, tid);
+    _cleanup_free_ char *status = NULL;
+
+    if (fd < 0 || read_status(fd, &status) < 0)
+        return 0;
+    return (uint64_t)status_numbers(status, "voluntary_ctxt_switches").first +
+           status_numbers(status, "nonvoluntary_ctxt_switches").first;
 }
 
 void target_read_name(const Target *target, pid_t tid, TaskName *name) {

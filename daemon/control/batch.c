@@ -91,6 +91,16 @@ static void refuse_selection(Call *call, const Selector *which) {
     call_fail(call, CONTROL_INTERFACE ".NoSuchSession", error.text);
 }
 
+/* Each user has names of their own. To root, a name means root's own session if there is one. */
+static bool narrow_to_one(SessionList *sessions, uid_t caller) {
+    ARRAY_FOREACH(session, sessions)
+        if ((*session)->owner.uid == caller) {
+            sessions->items[0] = *session;
+            sessions->count = 1;
+        }
+    return sessions->count == 1;
+}
+
 static void start_one(Batch *batch, Session *session, const BatchRequest *request) {
     const char *reason = request->reason ?: batch->stops ? "stop" : "manual";
     Error error;
@@ -118,6 +128,12 @@ static void batch_start(Call *call, const BatchRequest *request, bool stops) {
     }
     if (sessions.count == 0 && !which->all) {
         refuse_selection(call, which);
+        return;
+    }
+
+    if (which->session && !narrow_to_one(&sessions, call->caller.uid)) {
+        call_fail(call, CONTROL_INTERFACE ".InvalidOption",
+                  "several users have a session of that name; give its pid");
         return;
     }
 

@@ -16,8 +16,11 @@ struct Connection {
     Connection *prev, *next;
     int fd;
     sd_event_source *source;
+    Job admission;
+    pid_t caller_pid;
     Credentials caller;
-    char *refusal; /* If set, the answer to every call. */
+    bool refused;
+    Error refusal; /* If so, the answer to every call. */
     VarlinkInbox inbox;
     Buffer outbox;
     Call *call;
@@ -59,7 +62,7 @@ void connection_free(Connection *connection) {
     sd_event_source_disable_unref(connection->source);
     close(connection->fd);
     credentials_clear(&connection->caller);
-    free(connection->refusal);
+
     array_clear(&connection->inbox.bytes);
     array_clear(&connection->outbox);
     free(connection);
@@ -171,8 +174,8 @@ static void begin_call(Connection *connection, json_object *message, Error *erro
     if (envelope.upgrade)
         call_refuse(call, SERVICE_INTERFACE ".InvalidParameter", "parameter", "upgrade",
                     "this service offers no upgrade");
-    else if (connection->refusal)
-        call_fail(call, CONTROL_INTERFACE ".AccessDenied", connection->refusal);
+    else if (connection->refused)
+        call_fail(call, CONTROL_INTERFACE ".AccessDenied", connection->refusal.text);
     else
         methods_dispatch(call, envelope.method, json_object_object_get(message, "parameters"));
     schema_clear(&envelope_schema, &envelope);
@@ -229,9 +232,25 @@ static int on_ready(sd_event_source *source, _unused_ int fd, uint32_t events, v
                                                                          : EPOLLIN);
 }
 
+static void admission_run(Job *job) {
+    Connection *connection = CONTAINER_OF(job, Connection, admission);
+
+    if (!connection->refused)
+        connection->refused =
+            credentials_check_namespaces(connection->caller_pid, &connection->refusal) < 0;
+}
+
+static void admission_finish(Job *job) {
+    Connection *connection = CONTAINER_OF(job, Connection, admission);
+
+    if (sd_event_add_io(connection->server->sessions->event, &connection->source, connection->fd,
+                        EPOLLIN, on_ready, connection) < 0)
+        connection_free(connection);
+}
+
 int connection_new(Server *server, int fd) {
+    static const JobType admission = {.run = admission_run, .finish = admission_finish};
     Connection *connection = calloc(1, sizeof(*connection));
-    Error error;
 
     if (!connection) {
         close(fd);
@@ -239,15 +258,9 @@ int connection_new(Server *server, int fd) {
     }
     connection->server = server;
     connection->fd = fd;
+    connection->refused = credentials_of_peer(fd, &connection->caller, &connection->caller_pid,
+                                              &connection->refusal) < 0;
     DL_APPEND(server->connections, connection);
-
-    int r = credentials_of_peer(fd, &connection->caller, &error);
-    if (r < 0)
-        r = text_assign(&connection->refusal, error.text);
-    if (r >= 0)
-        r = sd_event_add_io(server->sessions->event, &connection->source, fd, EPOLLIN, on_ready,
-                            connection);
-    if (r < 0)
-        connection_free(connection);
-    return r;
+    pool_submit(server->admissions, connection->caller.uid, &connection->admission, &admission);
+    return 0;
 }

@@ -13,6 +13,8 @@
 
 #define DEFAULT_GROUP "pttrace"
 
+enum { ADMISSION_THREADS = 3 };
+
 /* Only so that a failing accept() cannot spin. */
 enum { ACCEPT_INTERVAL_US = 100000, ACCEPT_BURST = 5000 };
 
@@ -103,7 +105,10 @@ int server_init(Server *server, Sessions *sessions, Error *error) {
     if (r < 0)
         return r;
 
-    r = sd_event_add_io(sessions->event, &server->source, server->fd, EPOLLIN, on_connect, server);
+    r = pool_new(sessions->event, ADMISSION_THREADS, 1, &server->admissions);
+    if (r >= 0)
+        r = sd_event_add_io(sessions->event, &server->source, server->fd, EPOLLIN, on_connect,
+                            server);
     if (r >= 0)
         r = sd_event_source_set_ratelimit(server->source, ACCEPT_INTERVAL_US, ACCEPT_BURST);
     if (r < 0)
@@ -122,10 +127,15 @@ void server_stop_listening(Server *server) {
     closep(&server->fd);
 }
 
+bool server_is_idle(const Server *server) {
+    return pool_is_idle(server->admissions) && sessions_are_idle(server->sessions);
+}
+
 void server_clear(Server *server) {
     if (!server->sessions)
         return;
     server_stop_listening(server);
     while (server->connections)
         connection_free(server->connections);
+    pool_free(server->admissions);
 }

@@ -9,6 +9,7 @@ struct Server {
     int fd;
     char *own_path; /* Set if the socket is ours to remove. */
     sd_event_source *source;
+    Pool *admissions; /* Its own, so that no client waits behind snapshots to be let in. */
     Connection *connections;
     Call *streams;
 };
@@ -18,4 +19,7 @@ int server_init(Server *server, Sessions *sessions, Error *error);
 /* Takes no more clients. Calls in progress go on. */
 void server_stop_listening(Server *server);
 
+bool server_is_idle(const Server *server);
+
+/* Only once it is idle. */
 void server_clear(Server *server);

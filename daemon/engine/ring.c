@@ -17,6 +17,9 @@
 /* Below this, a ring could not hold two samples with their stacks. */
 #define SHRUNK_MIN_BYTES (32 * KIB)
 
+/* Covers a context switch that is being written while a ring is copied. */
+#define UNPUBLISHED_BYTES 64
+
 int ring_check_size(uint64_t size, Error *error) {
     if (size > RING_MAX_BYTES)
         return error_set(error, -EINVAL, "%s is over the limit of %s for one ring",
@@ -169,6 +172,7 @@ int ring_open(RingKind kind, struct perf_event_attr attr, size_t size, const Rin
                             : explain_map(r, ring.size, error);
     }
 
+    ring.shrunk = ring.size < size;
     *ret = ring;
     return 0;
 }
@@ -256,21 +260,26 @@ int ring_copy_prepare(const Ring *ring, Buffer *copy) {
 
 /* An AUX ring's head is published only when its event stops. */
 void ring_freeze(const Ring *ring) {
-    control(ring, ring->kind == RING_AUX ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_PAUSE_OUTPUT, 1);
+    if (ring->kind == RING_AUX)
+        control(ring, PERF_EVENT_IOC_DISABLE, 0);
+    else
+        control(ring, PERF_EVENT_IOC_PAUSE_OUTPUT, 1);
 }
 
 void ring_copy(const Ring *ring, Buffer *copy) {
+
     if (!ring_is_open(ring))
         return;
 
     uint64_t head = load_head(ring);
     append_span(ring, head, filled_bytes(ring, head), copy);
+    if (ring->kind == RING_AUX)
+        return;
 
-    /* Pausing does not wait for a record that is being written, and that one lands on the oldest.
-     */
-    uint64_t overwritten = ring->kind == RING_OVERWRITE ? head - load_head(ring) : 0;
-    if (overwritten > 0)
-        copy->count = MIN(copy->count, ring->size - MIN(overwritten, ring->size));
+    /* What is written during the copy lands on the oldest records. Pausing does not wait for a
+     * record that has been begun. */
+    uint64_t overwritten = head - load_head(ring) + UNPUBLISHED_BYTES;
+    copy->count = MIN(copy->count, ring->size - MIN(overwritten, ring->size));
 }
 
 void ring_resume(const Ring *ring) {
@@ -329,6 +338,6 @@ int ring_copy_finish(const Ring *ring, Buffer *copy, bool *ret_wrapped) {
     if (ring->kind == RING_AUX)
         return drop_unwritten(&raw, copy, ret_wrapped);
 
-    *ret_wrapped = -load_head(ring) > ring->size;
+    *ret_wrapped = -load_head(ring) + UNPUBLISHED_BYTES > ring->size;
     return reverse_records(&raw, copy);
 }

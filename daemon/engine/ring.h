@@ -23,6 +23,7 @@ typedef struct Ring {
     struct perf_event_mmap_page *control;
     const uint8_t *data;
     size_t size;
+    bool shrunk; /* It is smaller than was asked. */
 } Ring;
 
 typedef struct RingRequest {

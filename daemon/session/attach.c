@@ -136,7 +136,7 @@ static int take_stock(Attach *attach, Error *error) {
     Inspection *inspection = &attach->inspection;
 
     ARRAY_FOREACH(thread, &attach->intake.opened)
-        inspection_add_sleeper(inspection, (*thread)->tid);
+        inspection_add_sleeper(inspection, (*thread)->tid, 0);
 
     int r = inspection_run(inspection, error);
     if (r >= 0 && inspection->sleepers_denied)

@@ -95,8 +95,9 @@ int code_map_add_recorded(CodeMap *map, Mappings *mappings) {
             says_nothing_new(mapping, last))
             remove_entry(map, last);
 
+        /* Whether a file is still the same is known only once it has been opened again. */
         const Mapping *before = last_overlapping(map, count_until(map, mapping->since_ns), mapping);
-        if (!says_nothing_new(before, mapping) && insert(map, *mapping) < 0)
+        if ((mapping->inode || !says_nothing_new(before, mapping)) && insert(map, *mapping) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -121,56 +122,124 @@ static bool has_file(const Mapping *mapping) {
     return mapping->inode != 0 || (is_vdso(mapping) && mapping->start > UINT32_MAX);
 }
 
-MappedFile *code_map_file_of(const CodeMap *map, const Mapping *mapping) {
-    if (has_file(mapping))
-        ARRAY_FOREACH(file, &map->files)
-            if (file->device == mapping->device && file->inode == mapping->inode)
-                return file;
-    return NULL;
+/* The number of the newest version among the first `count` files, or 0. */
+static uint32_t find_version(const CodeMap *map, size_t count, const Mapping *mapping) {
+    for (; count > 0 && has_file(mapping); count--)
+        if (map->files.items[count - 1].device == mapping->device &&
+            map->files.items[count - 1].inode == mapping->inode)
+            return (uint32_t)count;
+    return 0;
+}
+
+static MappedFile *file_numbered(const CodeMap *map, uint32_t number) {
+    return number ? &map->files.items[number - 1] : NULL;
+}
+
+const MappedFile *code_map_newest_file(const CodeMap *map, const Mapping *mapping) {
+    return file_numbered(map, find_version(map, map->files.count, mapping));
+}
+
+/* These say nothing about the file, so it is tried again next time. */
+static bool is_passing(int code) {
+    return code == -EMFILE || code == -ENFILE || code == -ENOMEM || code == -EPIPE;
 }
 
 /* A binary that cannot be had costs only its names. One that hung a worker fails this request. */
 static int give_up(MappedFile *file, const Mapping *mapping, int code, const Worker *worker,
                    Error *error) {
-    image_unref(TAKE_PTR(file->image));
-    if (text_assign(&file->missing, error->text) < 0)
-        return error_oom(error);
-    if (worker_is_lost(worker))
+    if (!is_passing(code)) {
+        image_unref(TAKE_PTR(file->image));
+        if (text_assign(&file->missing, error->text) < 0)
+            return error_oom(error);
+    }
+    if (is_passing(code) || worker_is_lost(worker))
         return error_set(error, code, "cannot read %s: %s", mapping->path, error->text);
     return 0;
 }
 
-static int pin_file(MappedFile *file, const Mapping *mapping, ImageTable *images, uid_t owner,
-                    Worker *worker, Error *error) {
+typedef struct Pinner {
+    CodeMap *map;
+    ImageTable *images;
+    uid_t owner;
+    Worker *worker;
+    size_t older_files; /* How many there were before this round. */
+} Pinner;
+
+/* Opens the mapping's file as it is now, which is a new version unless it is the last one again. */
+static int pin_file(const Pinner *pinner, Mapping *mapping, Error *error) {
+    CodeMap *map = pinner->map;
+    _cleanup_(forget_file) MappedFile file = {mapping->device, mapping->inode};
     FileIdentity identity;
     int fd = -1;
 
-    int r = is_vdso(mapping) ? 0 : worker_open_image(worker, mapping, &fd, &identity, error);
-    if (r < 0)
-        return give_up(file, mapping, r, worker, error);
+    int r =
+        is_vdso(mapping) ? 0 : worker_open_image(pinner->worker, mapping, &fd, &identity, error);
+    bool gone = r == -ENOENT;
+    if (r >= 0) {
+        file.image = is_vdso(mapping)
+                         ? image_table_pin_vdso(pinner->images, pinner->owner)
+                         : image_table_pin(pinner->images, pinner->owner, &identity, fd);
+        r = file.image ? 0 : error_oom(error);
+    } else {
+        r = give_up(&file, mapping, r, pinner->worker, error);
+    }
+    if (!file.image && !file.missing)
+        return r;
 
-    file->image = is_vdso(mapping) ? image_table_pin_vdso(images, owner)
-                                   : image_table_pin(images, owner, &identity, fd);
-    return file->image ? 0 : error_oom(error);
+    const MappedFile *last = code_map_newest_file(map, mapping);
+    if (!(last && (gone || last->image == file.image)) &&
+        (map->files.count == MAX_FILES || ARRAY_PUSH(&map->files, TAKE_STRUCT(file)) < 0))
+        return r;
+
+    mapping->file = find_version(map, map->files.count, mapping);
+    return r;
+}
+
+/* The file has been opened in this round for a later mapping. It may have been written since this.
+ */
+static uint32_t version_for_earlier(const Pinner *pinner, const Mapping *mapping, uint32_t later) {
+    const Image *image = file_numbered(pinner->map, later)->image;
+    uint64_t mapped_at = clock_ns(CLOCK_REALTIME) - (clock_ns(RECORDING_CLOCK) - mapping->since_ns);
+    uint32_t older = find_version(pinner->map, pinner->older_files, mapping);
+
+    return older && image && image_identity(image)->modified_ns > mapped_at ? older : later;
+}
+
+/* A library that is loaded over and over at one address needs one entry. */
+static void drop_repeats(CodeMap *map, size_t first) {
+    for (size_t i = first; i < map->history.count; i++) {
+        const Mapping *mapping = &map->history.items[i];
+        const Mapping *before = mapping->file ? last_overlapping(map, i, mapping) : NULL;
+
+        if (before && before->file == mapping->file && says_nothing_new(before, mapping))
+            remove_entry(map, &map->history.items[i--]);
+    }
 }
 
 int code_map_pin_files(CodeMap *map, ImageTable *images, uid_t owner, Worker *worker,
                        Error *error) {
+    Pinner pinner = {map, images, owner, worker, map->files.count};
+    bool opened[MAX_FILES + 1] = {0};
+    size_t first = map->history.count;
+    int r = 0;
+
     /* Newest first: a mapping that still exists can be opened in more ways. */
-    for (size_t i = map->history.count; i-- > 0 && map->files.count < MAX_FILES;) {
-        const Mapping *mapping = &map->history.items[i];
-        if (!has_file(mapping) || code_map_file_of(map, mapping))
+    for (size_t i = map->history.count; r >= 0 && i-- > 0;) {
+        Mapping *mapping = &map->history.items[i];
+        if (mapping->file || !has_file(mapping))
             continue;
 
-        if (ARRAY_PUSH(&map->files, (MappedFile){mapping->device, mapping->inode}) < 0)
-            return error_oom(error);
-
-        int r = pin_file(&map->files.items[map->files.count - 1], mapping, images, owner, worker,
-                         error);
-        if (r < 0)
-            return r;
+        uint32_t newest = find_version(map, map->files.count, mapping);
+        first = i;
+        if (newest && opened[newest]) {
+            mapping->file = version_for_earlier(&pinner, mapping, newest);
+        } else {
+            r = pin_file(&pinner, mapping, error);
+            opened[mapping->file] = true;
+        }
     }
-    return 0;
+    drop_repeats(map, first);
+    return r;
 }
 
 void code_map_keep_files(CodeMap *map, Worker *worker) {
@@ -205,7 +274,7 @@ int code_map_add_to_draft(CodeMap *map, Worker *worker, Draft *draft, Error *err
 
     ARRAY_FOREACH(mapping, &map->history) {
         ManifestMapping *entry = &manifest->mappings.items[manifest->mappings.count++];
-        MappedFile *file = code_map_file_of(map, mapping);
+        MappedFile *file = file_numbered(map, mapping->file);
 
         *entry =
             (ManifestMapping){mapping->start, mapping->end, mapping->offset, mapping->since_ns};

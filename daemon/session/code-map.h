@@ -3,6 +3,7 @@
 
 #include "daemon/store/images.h"
 
+/* One version of a file. Writing over a library and loading it again makes another. */
 typedef struct MappedFile {
     uint64_t device;
     uint64_t inode;
@@ -27,8 +28,8 @@ int code_map_add_scanned(CodeMap *map, Mappings *mappings, uint64_t guess_ns);
 /* Pins each binary that is new, or notes why it cannot be had. */
 int code_map_pin_files(CodeMap *map, ImageTable *images, uid_t owner, Worker *worker, Error *error);
 
-/* NULL for memory without a file. */
-MappedFile *code_map_file_of(const CodeMap *map, const Mapping *mapping);
+/* The newest version of the mapping's file, or NULL. */
+const MappedFile *code_map_newest_file(const CodeMap *map, const Mapping *mapping);
 
 /* Copies the binaries to the store ahead of any snapshot, as far as that works. */
 void code_map_keep_files(CodeMap *map, Worker *worker);

@@ -60,7 +60,7 @@ static int find_library(const Resolver *resolver, const char *name, AddressRange
 static int find_function_in(Resolver *resolver, const Mapping *mapping, const char *name,
                             AddressRange *ret, Error *error) {
     const Session *session = resolver->session;
-    const MappedFile *file = code_map_file_of(&session->code, mapping);
+    const MappedFile *file = code_map_newest_file(&session->code, mapping);
     uint64_t offset, size;
 
     if (!file || !file->image)

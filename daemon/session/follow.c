@@ -5,7 +5,7 @@
 #include "daemon/session/sideband.h"
 
 enum {
-    MAX_ROUNDS = 4, /* A process can start threads without pause. Their FORKs bring us back. */
+    MAX_ROUNDS = 4, /* In one job. A process can start threads without pause. */
     /* Ended threads are kept up to what the process's live threads once held, and this much. */
     SPARE_RETIRED_THREADS = 256,
     SPARE_RETIRED_BYTES = 32 * 1024 * 1024,
@@ -59,9 +59,14 @@ int intake_open(Intake *intake, Error *error) {
     if (r < 0)
         return error_set_errno(error, r, "cannot list the threads");
 
+    /* A listing can leave threads out while others exit. */
+    ARRAY_FOREACH(birth, &intake->births)
+        (void)ARRAY_PUSH(&tids, birth->tid);
+    ARRAY_SORT(&tids, compare_tids);
     ARRAY_SORT(&intake->known, compare_tids);
     for (size_t i = 0; r >= 0 && i < tids.count; i++)
-        if (!among(&intake->known, known, tids.items[i]))
+        if (!among(&intake->known, known, tids.items[i]) &&
+            (i == 0 || tids.items[i] != tids.items[i - 1]))
             r = open_one(intake, tids.items[i], error);
     ARRAY_SORT(&intake->known, compare_tids);
     return r;
@@ -87,7 +92,8 @@ int intake_settle(Intake *intake, Error *error) {
 
     for (int round = 0; r >= 0 && round < MAX_ROUNDS; round++) {
         r = intake_open(intake, error);
-        if (r < 0 || intake->enabled == intake->opened.count)
+        intake->settled = r < 0 || intake->enabled == intake->opened.count;
+        if (intake->settled)
             break;
         r = enable_opened(intake, error);
     }
@@ -97,17 +103,34 @@ int intake_settle(Intake *intake, Error *error) {
 void intake_clear(Intake *intake) {
     threads_clear(&intake->opened);
     array_clear(&intake->known);
+    array_clear(&intake->births);
     ARRAY_FOREACH(gap, &intake->skipped)
         manifest_gap_clear(gap);
     array_clear(&intake->skipped);
     intake->enabled = 0;
 }
 
+/* Removes the gap that says that a thread is not recorded, if there is one. */
+static bool forget_skip(Session *session, pid_t tid) {
+    ARRAY_FOREACH(gap, &session->gaps)
+        if (gap->kind == GAP_THREAD_MISSED && gap->tid == tid) {
+            manifest_gap_clear(gap);
+            ARRAY_REMOVE(&session->gaps, (size_t)(gap - session->gaps.items), 1);
+            return true;
+        }
+    return false;
+}
+
 void intake_hand_over(Intake *intake) {
     Session *session = intake->session;
 
+    if (!intake->settled)
+        follow_soon(session);
+    ARRAY_FOREACH(thread, &intake->opened)
+        forget_skip(session, (*thread)->tid);
     ARRAY_FOREACH(gap, &intake->skipped) {
-        log_about(&session->subject, LOG_WARNING, "%s", gap->cause);
+        if (!forget_skip(session, gap->tid))
+            log_about(&session->subject, LOG_WARNING, "%s", gap->cause);
         session_add_gap(session, *gap);
         (void)ARRAY_PUSH(&session->skipped, gap->tid);
     }
@@ -131,8 +154,8 @@ typedef struct Follow {
     Intake intake;
     bool apply_filter;
     Threads ended;
+    size_t ended_count;
     Histories histories;
-    Births births;
     int result;
     Error error;
 } Follow;
@@ -147,15 +170,14 @@ static void follow_prepare(Job *job) {
     session->follow_queued = false;
     follow->apply_filter = TAKE(session->filter_changed, false);
     follow->intake.filter = session->filter;
-    follow->births = TAKE_STRUCT(session->births);
+    follow->intake.births = TAKE_STRUCT(session->births);
 
     if (ARRAY_RESERVE(known, session->threads.count + session->skipped.count) < 0 ||
         ARRAY_RESERVE(&follow->ended, session->threads.count) < 0) {
         follow->result = error_oom(&follow->error);
         return;
     }
-    ARRAY_FOREACH(tid, &session->skipped)
-        known->items[known->count++] = *tid;
+
     ARRAY_FOREACH(thread, &session->threads) {
         if ((*thread)->end_ns) {
             sideband_unwatch(*thread);
@@ -166,6 +188,13 @@ static void follow_prepare(Job *job) {
         }
     }
     session->threads.count = kept;
+
+    /* A thread that ends frees what another may have lacked. */
+    follow->ended_count = follow->ended.count;
+    if (follow->ended_count > 0)
+        session->skipped.count = 0;
+    ARRAY_FOREACH(tid, &session->skipped)
+        known->items[known->count++] = *tid;
 }
 
 /* An ended thread's history moves to ordinary memory, where it usually takes far less. */
@@ -184,6 +213,7 @@ static void follow_run(Job *job) {
     Session *session = follow->intake.session;
     Error error;
 
+    follow->intake.settled = true;
     if (follow->result < 0)
         return;
 
@@ -236,7 +266,7 @@ static void follow_finish(Job *job) {
     uint64_t unseen_from_ns = clock_ns(RECORDING_CLOCK);
     bool took_threads = follow->intake.opened.count > 0;
 
-    ARRAY_FOREACH(birth, &follow->births) {
+    ARRAY_FOREACH(birth, &follow->intake.births) {
         unseen_from_ns = MIN(unseen_from_ns, birth->time_ns);
         if (!was_recorded(follow, birth->tid))
             tally_add(&session->too_brief, birth->time_ns, birth->time_ns);
@@ -244,6 +274,8 @@ static void follow_finish(Job *job) {
     ARRAY_FOREACH(history, &follow->histories)
         if (ARRAY_PUSH(&session->retired, *history) >= 0)
             *history = NULL;
+    for (size_t lost = follow->histories.count; lost < follow->ended_count; lost++)
+        tally_add(&session->evicted, unseen_from_ns, unseen_from_ns);
     evict_retired(session);
 
     ARRAY_FOREACH(thread, &follow->intake.opened)
@@ -251,7 +283,7 @@ static void follow_finish(Job *job) {
     intake_hand_over(&follow->intake);
 
     /* Before it was taken up, a new thread may have mapped code, or gone to sleep. */
-    if (took_threads || follow->births.count > 0)
+    if (took_threads || follow->intake.births.count > 0)
         inspect_soon(session, unseen_from_ns);
     if (follow->result == -EACCES)
         session_revoke(session, &follow->error);
@@ -261,7 +293,7 @@ static void follow_finish(Job *job) {
     intake_clear(&follow->intake);
     array_clear(&follow->ended);
     histories_clear(&follow->histories);
-    array_clear(&follow->births);
+
     free(follow);
     session_unref(session);
 }

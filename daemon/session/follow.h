@@ -10,9 +10,11 @@ typedef struct Intake {
     bool may_shrink;
     PtFilter filter;
     Tids known;
+    Births births;
     Threads opened;
     size_t enabled; /* So many of `opened` are. */
     ManifestGaps skipped;
+    bool settled; /* Unless set, another search is due. */
 } Intake;
 
 /* Opens each thread that is not known, disabled. -EACCES if the owner may not record it. */

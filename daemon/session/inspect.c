@@ -17,10 +17,10 @@ void inspection_prepare(Inspection *inspection) {
     inspection->unseen_from_ns = TAKE(session->unseen_from_ns, 0);
 }
 
-int inspection_add_sleeper(Inspection *inspection, pid_t tid) {
+int inspection_add_sleeper(Inspection *inspection, pid_t tid, uint64_t switches) {
     if (!engines_read_sleepers(&inspection->session->engines))
         return 0;
-    return ARRAY_PUSH(&inspection->sleepers, (Sleeper){tid});
+    return ARRAY_PUSH(&inspection->sleepers, (Sleeper){tid, switches});
 }
 
 const Buffer *inspection_sleeper(const Inspection *inspection, pid_t tid) {
@@ -89,12 +89,27 @@ int inspection_authorise(Inspection *inspection, Error *error) {
     return worker_use_root(inspection->worker, session->root_fd, error);
 }
 
+/* A live process has mappings, so none means that the thread we entered has just exited. */
+static int scan(Inspection *inspection, Mappings *scanned, Error *error) {
+    for (int attempt = 0; inspection->alive && attempt < ENTER_ATTEMPTS; attempt++) {
+        int r = worker_list_mappings(inspection->worker, scanned, error);
+        if (r >= 0 ? scanned->count > 0 : r != -ESRCH && r != -EACCES)
+            return r;
+
+        r = inspection_authorise(inspection, error);
+        if (r < 0)
+            return r;
+    }
+    inspection->alive = false;
+    return 0;
+}
+
 static int update_code(Inspection *inspection, Error *error) {
     Session *session = inspection->session;
     _cleanup_(mappings_clear) Mappings scanned = {0};
 
-    int r = inspection->alive ? worker_list_mappings(inspection->worker, &scanned, error) : 0;
-    if (r < 0 && worker_is_lost(inspection->worker))
+    int r = scan(inspection, &scanned, error);
+    if (r < 0)
         return r;
 
     uint64_t guess_ns = inspection->unseen_from_ns ?: clock_ns(RECORDING_CLOCK);
@@ -114,6 +129,9 @@ static int read_sleepers(Inspection *inspection, Error *error) {
         int r = worker_read_sleeper(inspection->worker, inspection->session->target.pid,
                                     sleeper->tid, &sleeper->record, error);
 
+        if (sleeper->switches &&
+            sleeper->switches != target_count_switches(&inspection->session->target, sleeper->tid))
+            sleeper->record.count = 0;
         inspection->sleepers_denied |= r == -EACCES;
         if (r < 0 && worker_is_lost(inspection->worker))
             return r;
@@ -166,7 +184,7 @@ static void background_prepare(Job *job) {
     session->inspected_us = clock_ns(CLOCK_MONOTONIC) / NS_PER_US;
     ARRAY_FOREACH(thread, &session->threads)
         if (TAKE((*thread)->wants_sleeper, false))
-            inspection_add_sleeper(inspection, (*thread)->tid);
+            inspection_add_sleeper(inspection, (*thread)->tid, 0);
 }
 
 static void background_run(Job *job) {

@@ -8,7 +8,8 @@
 
 typedef struct Sleeper {
     pid_t tid;
-    Buffer record; /* A RECORD_ASLEEP, or nothing if the thread was awake. */
+    uint64_t switches; /* Unless 0, only the sleep after so many context switches will do. */
+    Buffer record;     /* A RECORD_ASLEEP, or nothing if the thread was awake. */
 } Sleeper;
 
 typedef struct Inspection {
@@ -29,7 +30,7 @@ typedef struct Inspection {
 /* On the loop, just before the job runs: takes what the sideband has told since the last one. */
 void inspection_prepare(Inspection *inspection);
 
-int inspection_add_sleeper(Inspection *inspection, pid_t tid);
+int inspection_add_sleeper(Inspection *inspection, pid_t tid, uint64_t switches);
 const Buffer *inspection_sleeper(const Inspection *inspection, pid_t tid);
 
 /*

@@ -41,7 +41,8 @@ static int join_waits(const History *history, const Buffer *asleep_now, Buffer *
     if (buffer_append(waits, asleep_now->items, asleep_now->count) < 0)
         return -ENOMEM;
 
-    /* It was read just after the rings froze, and stands for that moment. A record's time is last.
+    /* The thread has slept on since the rings froze, so it stands for then. A record's time is
+     * last.
      */
     memcpy(waits->items + waits->count - sizeof(uint64_t), &history->end_ns, sizeof(uint64_t));
     return 0;
@@ -126,11 +127,17 @@ static uint64_t covered_ns(const Capture *capture, bool sampled) {
 static void add_notes(Capture *capture, const Session *session) {
     Manifest *manifest = &capture->manifest;
     uint64_t running_ns = 0, pt_bytes = 0;
+    size_t shrunk = 0;
 
     ARRAY_FOREACH(history, &capture->histories) {
         running_ns += (*history)->running_ns;
         pt_bytes += (*history)->streams[STREAM_PT].count;
+        shrunk += (*history)->shrunk;
     }
+    if (shrunk > 0)
+        strings_add(&manifest->notes,
+                    "%zu of the threads have smaller rings, as no more memory could be locked",
+                    shrunk);
     if (engines_include(&session->engines, &pt_engine) && pt_bytes == 0)
         pt_explain_empty_rings(running_ns, manifest->pt.filters.count > 0, &manifest->notes);
     if (engines_include(&session->engines, &pt_engine) && session->request.filter &&

@@ -89,7 +89,7 @@ struct Session {
     Threads threads;
     size_t most_threads;
     Histories retired; /* Of threads that have ended, oldest first. */
-    Tids skipped;      /* Threads that could not be recorded, and are not tried again. */
+    Tids skipped;      /* Could not be recorded. They are tried again when a thread ends. */
     Births births;
     Tally too_brief;
     Tally evicted;

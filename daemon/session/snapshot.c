@@ -130,10 +130,11 @@ static int gather(Snapshot *snapshot) {
     session_check_exit(session);
     for (size_t i = 0; i < session->threads.count; i++) {
         const Thread *thread = session->threads.items[i];
+        History *history = capture->histories.items[i];
 
-        history_complete(capture->histories.items[i], thread);
-        if (needs_sleeper(thread, capture->histories.items[i]) &&
-            inspection_add_sleeper(&snapshot->inspection, thread->tid) < 0)
+        history_complete(history, thread);
+        if (needs_sleeper(thread, history) &&
+            inspection_add_sleeper(&snapshot->inspection, thread->tid, history->switches) < 0)
             return -ENOMEM;
     }
 

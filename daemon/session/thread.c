@@ -130,10 +130,26 @@ static int prepare_history(const Thread *thread, Histories *histories) {
     *history = (History){.refs = 1, .tid = thread->tid, .start_ns = thread->start_ns};
     histories->items[histories->count++] = history;
     target_read_name(&thread->session->target, thread->tid, &history->name);
-    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+    if (engines_read_sleepers(&thread->session->engines))
+        history->switches = target_count_switches(&thread->session->target, thread->tid);
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++) {
+        history->shrunk |= thread->rings[stream].shrunk;
         if (ring_copy_prepare(&thread->rings[stream], &history->streams[stream]) < 0)
             return -ENOMEM;
+    }
     return 0;
+}
+
+static void drop_records_after(Buffer *records, uint64_t time_ns) {
+    Cursor cursor = cursor_over(buffer_bytes(records));
+    PerfRecord record;
+    PerfOrigin origin;
+
+    while (perf_record_next(&cursor, &record) > 0 && perf_record_origin(&record, &origin) >= 0)
+        if (origin.time > time_ns) {
+            records->count = (size_t)(record.whole.data - records->items);
+            return;
+        }
 }
 
 static int finish_history(const Thread *thread, uint64_t frozen_ns, History *history) {
@@ -143,6 +159,7 @@ static int finish_history(const Thread *thread, uint64_t frozen_ns, History *his
         if (ring_copy_finish(&thread->rings[stream], &history->streams[stream],
                              &history->wrapped[stream]) < 0)
             return -ENOMEM;
+    drop_records_after(&history->streams[STREAM_SWITCHES], frozen_ns);
     return 0;
 }
 
@@ -154,9 +171,10 @@ int threads_capture(const Threads *threads, Histories *histories, Freeze *ret_fr
         if (prepare_history(*thread, histories) < 0)
             return -ENOMEM;
 
+    /* Switches are copied as they run, and cut to the moment later: one lost would spoil a wait. */
     freeze.from_ns = clock_ns(RECORDING_CLOCK);
     ARRAY_FOREACH(thread, threads)
-        for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+        for (Stream stream = STREAM_SWITCHES + 1; stream < STREAM_COUNT; stream++)
             ring_freeze(&(*thread)->rings[stream]);
     freeze.at = clock_read_all();
 

@@ -45,6 +45,8 @@ typedef struct History {
     uint64_t start_ns;
     uint64_t end_ns;
     uint64_t running_ns;
+    uint64_t switches; /* target_count_switches() just before the freeze, for sleepers. */
+    bool shrunk;
     Buffer streams[STREAM_COUNT];
     bool wrapped[STREAM_COUNT];
     Buffer asleep;

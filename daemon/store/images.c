@@ -2,13 +2,13 @@
 
 #include <ctype.h>
 #include <elf.h>
-#include <pthread.h>
+
 #include <sys/auxv.h>
 #include <sys/stat.h>
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
 
+#include "common/hash.h"
 #include "common/io.h"
+#include "common/lock.h"
 #include "common/text.h"
 
 typedef struct ImageKey {
@@ -55,7 +55,7 @@ static Image *add_image(ImageTable *table, const ImageKey *key, int *path_fd) {
 
     *image = (Image){table, *key, .lock = PTHREAD_MUTEX_INITIALIZER};
     HASH_ADD(hh, table->images, key, sizeof(*key), image);
-    if (!image->hh.tbl)
+    if (!HASH_WAS_ADDED(image))
         return NULL;
 
     image->path_fd = TAKE_FD(*path_fd);
@@ -89,6 +89,10 @@ static Bytes own_vdso(void) {
 
 Image *image_table_pin_vdso(ImageTable *table, uid_t owner) {
     return image_table_pin(table, owner, &(FileIdentity){.size = own_vdso().size}, -1);
+}
+
+const FileIdentity *image_identity(const Image *image) {
+    return &image->key.identity;
 }
 
 static int open_shelf(const Image *image, Error *error) {
@@ -189,17 +193,8 @@ static int keep_locked(Image *image, Worker *worker, int shelf_fd, Error *error)
     return r;
 }
 
-static Image *lock(Image *image) {
-    pthread_mutex_lock(&image->lock);
-    return image;
-}
-
-static void unlock(Image **image) {
-    pthread_mutex_unlock(&(*image)->lock);
-}
-
 int image_keep(Image *image, Worker *worker, Error *error) {
-    _cleanup_(unlock) _unused_ Image *locked = lock(image);
+    LOCK_SCOPE(&image->lock);
 
     if (*image->copy)
         return 0;
@@ -209,7 +204,7 @@ int image_keep(Image *image, Worker *worker, Error *error) {
 }
 
 int image_open(Image *image, Worker *worker, Error *error) {
-    _cleanup_(unlock) _unused_ Image *locked = lock(image);
+    LOCK_SCOPE(&image->lock);
     _cleanup_close_ int shelf_fd = open_shelf(image, error);
 
     int r = shelf_fd < 0 ? shelf_fd : keep_locked(image, worker, shelf_fd, error);
@@ -235,7 +230,7 @@ static char *name_in_recording(const Image *image, const char *path) {
 
 int image_add_to_draft(Image *image, Worker *worker, const char *path, Draft *draft,
                        char **ret_name, Error *error) {
-    _cleanup_(unlock) _unused_ Image *locked = lock(image);
+    LOCK_SCOPE(&image->lock);
 
     for (bool retried = false;; retried = true) {
         int r = keep_locked(image, worker, draft->shelf_fd, error);

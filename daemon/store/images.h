@@ -22,6 +22,8 @@ Image *image_table_pin(ImageTable *table, uid_t owner, const FileIdentity *ident
 /* The vDSO of 64-bit processes, which is the same as the daemon's own. NULL without memory. */
 Image *image_table_pin_vdso(ImageTable *table, uid_t owner);
 
+const FileIdentity *image_identity(const Image *image);
+
 /* With the last reference, the copy goes too, unless a recording has it. */
 void image_unref(Image *image);
 

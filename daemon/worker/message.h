@@ -14,7 +14,8 @@ typedef struct Mapping {
     uint64_t generation; /* 0 if unknown. */
     char *path;
     uint64_t since_ns;
-    bool scanned; /* Found in /proc, so since_ns is a guess. */
+    bool scanned;  /* Found in /proc, so since_ns is a guess. */
+    uint32_t file; /* Its number among a code map's files, from 1; 0 until it has one. */
 } Mapping;
 
 typedef ARRAY(Mapping) Mappings;

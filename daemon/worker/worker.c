@@ -16,22 +16,25 @@ struct Worker {
     uint64_t timeout_ns;
 };
 
-/* Nothing of ours reaches the worker: no environment, and no descriptor that leads to the log. */
+/* Nothing of ours reaches the worker: no environment, no terminal and no log. */
 static int spawn(int socket_fd, pid_t *ret_pid) {
     char *arguments[] = {program_invocation_short_name, WORKER_ARGUMENT, NULL};
     char *environment[] = {NULL};
     posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
 
-    int r = posix_spawn_file_actions_init(&actions);
-    if (r != 0)
-        return -r;
+    /* In glibc, none of these three can fail. */
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
 
-    r = posix_spawn_file_actions_adddup2(&actions, socket_fd, WORKER_SOCKET_FD);
+    int r = posix_spawn_file_actions_adddup2(&actions, socket_fd, WORKER_SOCKET_FD);
     for (int fd = STDIN_FILENO; r == 0 && fd <= STDERR_FILENO; fd++)
         r = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
     if (r == 0)
-        r = posix_spawn(ret_pid, "/proc/self/exe", &actions, NULL, arguments, environment);
+        r = posix_spawn(ret_pid, "/proc/self/exe", &actions, &attributes, arguments, environment);
     posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
     return -r;
 }
 

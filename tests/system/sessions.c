@@ -76,6 +76,21 @@ Test(sessions, follow_dlopen_of_two_libraries_at_one_address) {
     assert_sampled(report, "work_of_other");
 }
 
+Test(sessions, tell_a_library_from_the_one_that_it_overwrote) {
+    daemon_start(NULL);
+    Child *puppet = puppet_start();
+    const char *session = attach(puppet);
+
+    puppet_do(puppet, format("dlopen %s", copy_of("libpuppet-first.so", "plugin.so")));
+    snapshot(session);
+    puppet_do(puppet, format("dlopen %s", copy_of("libpuppet-other.so", "plugin.so")));
+    puppet_do(puppet, format("dlopen %s", scratch("plugin.so")));
+
+    json_object *report = report_now(session);
+    assert_sampled(report, "work_of_first");
+    assert_sampled(report, "work_of_other");
+}
+
 Test(sessions, follow_exec_and_keep_what_came_before) {
     daemon_start(NULL);
     Child *puppet = puppet_start();
