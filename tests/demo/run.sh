@@ -44,7 +44,10 @@ exec 4< <(exec "$build/tests/demo/demo-server")
 server=$!
 read -r port <&4
 
-show ptctl attach "$server" --name shop --buffer 16M
+# A daemon without root may lock little memory, so it picks the size itself.
+buffer=()
+((EUID != 0 && ${#as_daemon_user[@]} == 0)) || buffer=(--buffer 16M)
+show ptctl attach "$server" --name shop "${buffer[@]}"
 echo "Sending 900 requests..." >&2
 "$build/tests/demo/demo-server" "$port" 300
 recording=$(show ptctl snapshot shop --reason demo)

@@ -66,10 +66,16 @@ Test(pt_capture, holds_the_latest_bytes_of_a_thread_that_stays_on_its_cpu) {
 
     puppet_do(&puppet, VERB_STAY_AWAKE);
     cr_assert_eq(sched_setscheduler(puppet.pid, SCHED_FIFO, &(struct sched_param){1}), 0);
-    puppet_feed(&puppet, 0, stream_of_scene(&scene));
+    Bytes fed = stream_of_scene(&scene);
+    puppet_feed(&puppet, 0, fed);
 
     const char *recording = snapshot_as(ALICE, session);
     puppet_exit(&puppet);
+
+    /* A stale head would put them first, as the oldest. */
+    Bytes ring = ring_in(recording, puppet.pid);
+    cr_assert_geq(ring.size, fed.size);
+    cr_assert_arr_eq(ring.data + ring.size - fed.size, fed.data, fed.size);
     assert_calls(events_as(ALICE, recording), puppet.pid, STATIC_SCENE);
 }
 

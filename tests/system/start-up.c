@@ -66,10 +66,10 @@ Test(start_up, what_a_killed_daemon_left_unfinished_is_removed) {
 Test(start_up, an_inherited_socket_is_served) {
     setenv("PTTRACE_SOCKET", scratch("inherited.sock"), true);
     write_text(scratch("other.conf"), "");
-    Child *daemon =
-        child_start(ARGV("sh", "-c", "exec \"$@\" 2>&1", "sh", "systemd-socket-activate",
-                         "--listen", scratch("inherited.sock"), product("pttraced"), "--config",
-                         scratch("other.conf"), "--store", scratch("store")));
+    Child *daemon = child_start(
+        ARGV("sh", "-c", "exec \"$@\" 2>&1", "sh", "systemd-socket-activate", "--listen",
+             scratch("inherited.sock"), product("pttraced"), "--config", scratch("other.conf"),
+             "--socket", scratch("unused.sock"), "--store", scratch("store")));
 
     assert_contains(child_read_line(daemon), "Listening on");
     cr_assert_str_eq(ok(ptctl("list", "--json")), "{\"sessions\":[]}");
