@@ -21,6 +21,7 @@ static const Format formats[] = {
 };
 
 typedef struct Settings {
+    DecodeOptions decode; /* First, for decode_options. */
     const char *output;
     const Format *format;
     bool json;
@@ -51,7 +52,7 @@ static const Usage usage = {
         "Turn a recording into a timeline. Unless -o says otherwise, Perfetto's format goes\n"
         "to SOURCE's name plus .pftrace.gz in this directory, and events to standard output.",
     .example = "ptctl decode \"$(ptctl snapshot nginx)\" -o nginx.pftrace.gz",
-    .options = {options},
+    .options = {options, decode_options},
 };
 
 static bool is_stdout(const char *path) {
@@ -118,7 +119,7 @@ static int decode(const char *source, const Settings *settings, Error *error) {
     _cleanup_free_ char *path = NULL;
     _cleanup_(output_clear) Output output = OUTPUT_INIT;
 
-    int r = source_open(source, &trace, error);
+    int r = source_open(source, &settings->decode, &trace, error);
     if (r < 0)
         return r;
     if (choose_path(source, settings, &path) < 0)

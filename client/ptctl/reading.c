@@ -7,6 +7,29 @@
 
 enum { MAX_NOTES_OF_A_KIND = 10 };
 
+static int option_decoder(const char *value, void *member, Error *error) {
+    bool libipt = strcasecmp(value, "libipt") == 0;
+
+    if (!libipt && strcasecmp(value, "auto") != 0)
+        return error_set(error, -EINVAL, "'%s' is not one of auto, libipt", value);
+    *(DecoderChoice *)member = libipt ? DECODER_LIBIPT : DECODER_AUTO;
+    return 0;
+}
+
+const Option decode_options[] = {
+    {"symfs", "DIR", "Look for binaries and debug files below DIR", option_string,
+     offsetof(DecodeOptions, symfs)},
+    {"perf-map", "FILE", "Name JIT code from this map", option_string,
+     offsetof(DecodeOptions, perf_map)},
+    {"inline", NULL, "Show inlined functions in PT timelines (slow)", option_flag,
+     offsetof(DecodeOptions, inline_frames)},
+    {"decoder", "WHICH", "auto (the default), or libipt for the reference decoder alone",
+     option_decoder, offsetof(DecodeOptions, decoder)},
+    {"jobs", "N", "Use N threads (default: one for each CPU)", option_count,
+     offsetof(DecodeOptions, jobs)},
+    {0},
+};
+
 const char *source_operand(const Usage *usage, Operands operands) {
     if (operands.count == 0)
         exit(usage_error(usage, "name a recording; 'ptctl recordings' lists them"));

@@ -4,6 +4,9 @@
 #include "client/trace/trace.h"
 #include "common/options.h"
 
+/* For settings that begin with a DecodeOptions. */
+extern const Option decode_options[];
+
 /* The one operand. Exits with EXIT_USAGE if there is not exactly one. */
 const char *source_operand(const Usage *usage, Operands operands);
 

@@ -42,7 +42,7 @@ static uint64_t measure_pt_coverage(const char *path) {
     uint64_t covered_ns = UINT64_MAX, first_ns;
     Error ignored;
 
-    if (source_open(path, &trace, &ignored) < 0)
+    if (source_open(path, &(DecodeOptions){0}, &trace, &ignored) < 0)
         return 0;
     ARRAY_FOREACH(thread, &trace->threads)
         if (thread->pt.size == trace->manifest.pt.buffer_bytes &&

@@ -8,6 +8,7 @@
 enum { DEFAULT_TOP = 30 };
 
 typedef struct Settings {
+    DecodeOptions decode; /* First, for decode_options. */
     uint32_t top;
     bool json;
 } Settings;
@@ -23,7 +24,7 @@ static const Usage usage = {
     .operands = "SOURCE",
     .summary = "Show where a recording's time went: on the CPU by function, and off it by place.",
     .example = "ptctl report \"$(ptctl snapshot nginx)\"",
-    .options = {options},
+    .options = {options, decode_options},
 };
 
 static int print_report_json(const Trace *trace, const Profile *profile, Error *error) {
@@ -41,7 +42,7 @@ static int report(const char *source, const Settings *settings, Error *error) {
     _cleanup_(profile_clear) Profile profile;
 
     profile_init(&profile);
-    int r = source_open(source, &trace, error);
+    int r = source_open(source, &settings->decode, &trace, error);
     if (r < 0)
         return r;
 

@@ -12,7 +12,7 @@ static int read_source(Trace *trace, int fd, const char *path, Error *error) {
                      "; `ptctl recordings` lists them");
 }
 
-int source_open(const char *path, Trace **ret, Error *error) {
+int source_open(const char *path, const DecodeOptions *options, Trace **ret, Error *error) {
     _cleanup_(trace_freep) Trace *trace = NULL;
     _cleanup_close_ int fd = open(path, O_PATH | O_CLOEXEC);
 
@@ -21,6 +21,7 @@ int source_open(const char *path, Trace **ret, Error *error) {
     if (trace_new(&trace) < 0)
         return error_oom(error);
 
+    trace->options = *options;
     int r = read_source(trace, fd, path, error);
     if (r < 0)
         return error_set(error, r, "%s: %s", path, error->text);

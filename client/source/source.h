@@ -3,4 +3,4 @@
 
 #include "client/trace/trace.h"
 
-int source_open(const char *path, Trace **ret, Error *error);
+int source_open(const char *path, const DecodeOptions *options, Trace **ret, Error *error);

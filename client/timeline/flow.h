@@ -13,6 +13,10 @@ typedef enum FlowKind {
     FLOW_LEAVE,  /* `symbol` is the state: syscall, interrupt or filtered. `from` is where it should
                     come back, or 0 if unknown; anywhere else is a signal, an exec or the like. */
 
+    FLOW_UNSEEN, /* Like FLOW_LEAVE, into code that cannot be followed: a gap with a `cause`, but
+                    one that the open frames outlast. */
+    FLOW_RUN,    /* Only with --inline: the instructions from `address` to the one at `from` ran. */
+
     /* From samplers: a FLOW_FRAME for each frame, outermost first, then one of the next three. */
     FLOW_FRAME,
     FLOW_SAMPLE, /* Those frames are the stack from now on, as a sample on the CPU shows. */

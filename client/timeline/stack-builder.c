@@ -148,7 +148,7 @@ static void end_absence(StackBuilder *builder, const FlowEvent *event) {
     const FlowEvent *absence = &builder->absence;
 
     builder->absent = false;
-    if (absence->kind == FLOW_GAP) {
+    if (absence->kind != FLOW_LEAVE) {
         SliceEvent gap = {
             .time_ns = absence->time_ns,
             .until_ns = event->time_ns,
@@ -167,7 +167,7 @@ static void end_absence(StackBuilder *builder, const FlowEvent *event) {
 }
 
 static void begin_absence(StackBuilder *builder, const FlowEvent *event) {
-    if (event->kind == FLOW_GAP)
+    if (event->kind != FLOW_LEAVE)
         close_all(builder, event);
     builder->absence = *event;
     builder->absent = true;
@@ -240,6 +240,9 @@ static inline void on_event(StackBuilder *builder, const FlowEvent *event) {
         else if (top(builder)->symbol != event->symbol)
             on_resume_elsewhere(builder, event);
         break;
+    case FLOW_RUN:
+        break;
+    case FLOW_UNSEEN:
     case FLOW_LEAVE:
     case FLOW_GAP:
         begin_absence(builder, event);

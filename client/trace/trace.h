@@ -6,6 +6,7 @@
 #pragma once
 
 #include "client/trace/address-space.h"
+#include "client/trace/decode-options.h"
 #include "proto/manifest.h"
 
 typedef struct OffCpu {
@@ -26,6 +27,7 @@ typedef struct TraceThread {
 } TraceThread;
 
 typedef struct Trace {
+    DecodeOptions options;
     Manifest manifest; /* Sources other than recordings fill in what they know. */
     SymbolPool *symbols;
     ARRAY(TraceThread) threads; /* By tid, and then by time. */

@@ -64,7 +64,7 @@ void begin_stream(void) {
     Error error;
 
     write_recording(directory);
-    cr_assert_eq(source_open(directory, &trace, &error), 0, "%s", error.text);
+    cr_assert_eq(source_open(directory, &(DecodeOptions){0}, &trace, &error), 0, "%s", error.text);
     thread = &trace->threads.items[0];
     thread->off_cpu.count = 0; /* Recorded without a stream, it seems never to have run. */
 
