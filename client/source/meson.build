@@ -1,1 +1,5 @@
-decoding_sources += files('recording.c', 'source.c')
+decoding_sources += files(
+  'foreign-images.c',
+  'recording.c',
+  'source.c',
+)

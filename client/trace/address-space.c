@@ -69,6 +69,7 @@ static int add_part(AddressSpace *space, void **live, const Region *whole, uint6
         .file = whole->image ? image_file(whole->image) : NULL,
         .missing = whole->missing,
         .image = whole->image,
+        .symbol = whole->symbol,
     };
 
     Bytes bytes = part->image ? image_bytes(part->image) : (Bytes){0};
@@ -229,6 +230,8 @@ SymbolSpan address_space_symbol(AddressSpace *space, uint64_t address, uint64_t 
     ImageSymbol found;
     int r = -ENOENT;
 
+    if (region && region->symbol)
+        return (SymbolSpan){region->symbol, region->start, region->end};
     if (region && region->image)
         r = image_symbol(region->image, region->offset + (address - region->start), space->pool,
                          region->path, &found);

@@ -15,6 +15,7 @@ typedef struct Region {
     const char *missing; /* If there is no file, why. */
     Bytes code;          /* The bytes from `start` on; fewer than the range, or none, if missing. */
     Image *image;
+    const Symbol *symbol; /* If not NULL, the one name for all of it. */
 } Region;
 
 typedef struct AddressSpace AddressSpace;

@@ -30,9 +30,16 @@ void trace_free(Trace *trace) {
     array_clear(&trace->images);
     array_clear(&trace->mapped_files);
     strings_clear(&trace->warnings);
+    strings_clear(&trace->texts);
     symbol_pool_free(trace->symbols);
     manifest_clear(&trace->manifest);
     free(trace);
+}
+
+const char *trace_keep_text(Trace *trace, const char *text) {
+    if (strings_add(&trace->texts, "%s", text) < 0)
+        return NULL;
+    return trace->texts.items[trace->texts.count - 1];
 }
 
 static int compare_threads(const void *left, const void *right) {

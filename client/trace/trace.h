@@ -32,6 +32,7 @@ typedef struct Trace {
     SymbolPool *symbols;
     ARRAY(TraceThread) threads; /* By tid, and then by time. */
     Strings warnings;           /* Damage that was stepped over, for the user to hear of. */
+    Strings texts;              /* See trace_keep_text(). */
     ARRAY(AddressSpace *) spaces;
     ARRAY(Image *) images;
     ARRAY(Bytes) mapped_files;
@@ -41,6 +42,9 @@ int trace_new(Trace **ret);
 
 void trace_free(Trace *trace);
 DEFINE_CLEANUP(Trace *, trace_free)
+
+/* A copy that lives as long as the trace, or NULL without memory. For sources, while they read. */
+const char *trace_keep_text(Trace *trace, const char *text);
 
 /* Gives each thread of the manifest a TraceThread in `space`, with its gaps but no streams yet. */
 int trace_add_threads(Trace *trace, AddressSpace *space);
