@@ -7,6 +7,7 @@
 
 #include "client/trace/address-space.h"
 #include "client/trace/decode-options.h"
+#include "client/trace/progress.h"
 #include "proto/manifest.h"
 
 typedef struct OffCpu {
@@ -28,6 +29,7 @@ typedef struct TraceThread {
 
 typedef struct Trace {
     DecodeOptions options;
+    Progress progress;
     Manifest manifest; /* Sources other than recordings fill in what they know. */
     SymbolPool *symbols;
     ARRAY(TraceThread) threads; /* By tid, and then by time. */
