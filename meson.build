@@ -19,6 +19,9 @@ add_project_arguments(
   '-fstack-protector-strong',
   language: 'c',
 )
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: 'c')
+endif
 
 top = include_directories('.')
 threads = dependency('threads')
@@ -34,4 +37,7 @@ subdir('systemd')
 subdir('tests/demo')
 if get_option('tests')
   subdir('tests')
+endif
+if get_option('tests') or get_option('fuzz')
+  subdir('tests/fuzz')
 endif

@@ -1,0 +1,36 @@
+# Each target, and how many runs it gets in ./dev test: a second or two's worth.
+fuzz_runs = {
+  'manifest': 4000,
+  'perf-records': 20000,
+}
+
+# Other builds only compile them, so that they keep up with the code and get linted.
+if not get_option('fuzz')
+  fuzz_sources = ['support.c']
+  foreach name : fuzz_runs.keys()
+    fuzz_sources += name + '.c'
+  endforeach
+  static_library('fuzz-targets', fuzz_sources, dependencies: decoding)
+  subdir_done()
+endif
+
+fuzz_support = static_library('fuzz-support', 'support.c', dependencies: decoding)
+fuzzers = []
+foreach name, runs : fuzz_runs
+  fuzzer = executable(
+    name,
+    name + '.c',
+    link_with: fuzz_support,
+    link_args: '-fsanitize=fuzzer',
+    dependencies: decoding,
+  )
+  fuzzers += fuzzer
+  test(
+    name,
+    find_program('run.sh'),
+    args: [fuzzer, '-', '-seed=1', '-runs=@0@'.format(runs), '-verbosity=0'],
+    suite: 'fuzz',
+    timeout: 300,
+  )
+endforeach
+alias_target('fuzzers', fuzzers)

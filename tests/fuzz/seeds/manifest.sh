@@ -1,0 +1,4 @@
+# shellcheck shell=bash
+for recording in "$SOURCE"/tests/recordings/*/; do
+    cp "$recording/manifest.json" "$(basename "$recording")"
+done
