@@ -19,3 +19,9 @@ common = declare_dependency(
   include_directories: top,
   dependencies: common_dependencies,
 )
+
+demangle_dependencies = [common, cc.find_library('iberty', has_headers: 'libiberty/demangle.h')]
+demangle = declare_dependency(
+  link_with: static_library('demangle', 'demangle.c', dependencies: demangle_dependencies),
+  dependencies: demangle_dependencies,
+)

@@ -120,6 +120,8 @@ static const char *line_kind(const SliceEvent *slice) {
         return "sample";
     case SLICE_GAP:
         return "gap";
+    case SLICE_RUN:
+        break;
     }
     return NULL;
 }

@@ -40,6 +40,14 @@ static void add_function(Document *document, json_object *list, const EngineTota
     add_text(document, entry, "engine", engine->name);
     if (function->symbol->image)
         add_text(document, entry, "image", function->symbol->image);
+    if (function->symbol->inlined)
+        add(document, entry, "inlined", json_object_new_boolean(true));
+
+    SourceLine source = symbol_source(function->symbol);
+    if (source.file) {
+        add_text(document, entry, "file", source.file);
+        add_number(document, entry, "line", source.line);
+    }
 }
 
 static void add_wait(Document *document, json_object *list, const EngineTotals *engine,

@@ -79,6 +79,17 @@ static void print_engine(FILE *out, const Manifest *manifest, const EngineTotals
     fprintf(out, ", with %s of CPU time\n", format_duration(engine->cpu_ns).text);
 }
 
+static void print_origin(FILE *out, const Symbol *symbol) {
+    SourceLine source = symbol_source(symbol);
+
+    if (source.file) {
+        print_text(out, "  ", path_basename(source.file));
+        fprintf(out, ":%" PRIu32, source.line);
+    }
+    if (symbol->inlined)
+        fputs(" (inlined)", out);
+}
+
 static void print_function(FILE *out, const EngineTotals *engine, const FunctionTotals *function) {
     double share = engine->cpu_ns ? 100 * (double)function->self_ns / (double)engine->cpu_ns : 0;
     bool sampled = engine->time_quality == TIME_SAMPLED;
@@ -90,6 +101,7 @@ static void print_function(FILE *out, const EngineTotals *engine, const Function
             format_time(engine, function->total_ns - function->off_cpu_ns).text,
             function->off_cpu_ns ? format_time(engine, function->off_cpu_ns).text : "-", count);
     print_text(out, "  ", function->symbol->name);
+    print_origin(out, function->symbol);
     fputc('\n', out);
 }
 

@@ -22,6 +22,7 @@ int source_open(const char *path, const DecodeOptions *options, Trace **ret, Err
         return error_oom(error);
 
     trace->options = *options;
+    symbol_pool_set_symfs(trace->symbols, options->symfs);
     int r = read_source(trace, fd, path, error);
     if (r < 0)
         return error_set(error, r, "%s: %s", path, error->text);

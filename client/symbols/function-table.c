@@ -119,12 +119,14 @@ static int lay_out_stretches(FunctionTable *table) {
     return 0;
 }
 
-int function_table_init(FunctionTable *table, Elf *elf) {
+int function_table_init(FunctionTable *table, Elf *elf, Elf *stripped) {
     Functions *functions = &table->functions;
 
     *table = (FunctionTable){0};
-    if (elf_visit_functions(elf, add_symbol, functions) < 0 || plt_add_stubs(elf, functions) < 0 ||
-        eh_frame_add_functions(elf, functions) < 0 || add_section_bounds(elf, functions) < 0)
+    if (elf_visit_functions(elf, add_symbol, functions) < 0 ||
+        (stripped && elf_visit_functions(stripped, add_symbol, functions) < 0) ||
+        plt_add_stubs(elf, functions) < 0 || eh_frame_add_functions(elf, functions) < 0 ||
+        add_section_bounds(elf, functions) < 0)
         return -ENOMEM;
 
     ARRAY_SORT(functions, compare_claims);

@@ -33,8 +33,11 @@ typedef struct FunctionTable {
     ARRAY(Stretch) stretches;
 } FunctionTable;
 
-/* Whatever is damaged in the file is left out: this fails only without memory. */
-int function_table_init(FunctionTable *table, Elf *elf);
+/*
+ * `stripped` holds further symbols for `elf`, or is NULL. Whatever is damaged in the files is left
+ * out: this fails only without memory.
+ */
+int function_table_init(FunctionTable *table, Elf *elf, Elf *stripped);
 void function_table_clear(FunctionTable *table);
 
 typedef struct FunctionSpan {

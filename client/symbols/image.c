@@ -2,7 +2,10 @@
 
 #include <inttypes.h>
 
+#include "client/symbols/debug-file.h"
 #include "client/symbols/function-table.h"
+#include "client/symbols/section.h"
+#include "common/demangle.h"
 #include "common/elf-symbols.h"
 #include "common/io.h"
 #include "common/lock.h"
@@ -15,12 +18,27 @@ struct Image {
     Elf *elf;                /* NULL unless the file is x86-64 ELF. */
     FunctionTable functions; /* Empty until a name is needed. */
     Dwarf_CFI *cfi;          /* NULL until a rule is needed. */
+
+    /* The file with the DWARF. Even if that is this one, it has a handle and a lock of its own. */
+    Elf *debug_elf; /* Until `debug_info` takes it over. */
+    DebugInfo *debug_info;
+    Elf *mini_elf; /* From .gnu_debugdata. */
+    Buffer mini_bytes;
 };
+
+/* libelf maps the file too, and FDREAD only makes it let go of the descriptor. */
+static int open_elf(int fd, Elf **ret) {
+    Error ignored;
+
+    return elf_open_x86_64(fd, ret, &ignored) >= 0 && elf_cntl(*ret, ELF_C_FDREAD) < 0 ? -EIO : 0;
+}
+
+static bool has_dwarf(Elf *elf) {
+    return section_exists(elf, ".debug_info") || section_exists(elf, ".zdebug_info");
+}
 
 int image_new(int fd, const char *file, Image **ret) {
     _cleanup_(image_freep) Image *image = malloc(sizeof(*image));
-    Error ignored;
-
     if (!image)
         return -ENOMEM;
 
@@ -29,8 +47,8 @@ int image_new(int fd, const char *file, Image **ret) {
     if (r < 0)
         return r;
 
-    /* libelf has mapped the file too, and FDREAD only makes it let go of the descriptor. */
-    if (elf_open_x86_64(fd, &image->elf, &ignored) >= 0 && elf_cntl(image->elf, ELF_C_FDREAD) < 0)
+    if (open_elf(fd, &image->elf) < 0 ||
+        (image->elf && has_dwarf(image->elf) && open_elf(fd, &image->debug_elf) < 0))
         return -EIO;
 
     *ret = TAKE_PTR(image);
@@ -42,6 +60,10 @@ void image_free(Image *image) {
         return;
 
     function_table_clear(&image->functions);
+    debug_info_free(image->debug_info);
+    elf_end(image->debug_elf);
+    elf_end(image->mini_elf);
+    array_clear(&image->mini_bytes);
     dwarf_cfi_end(image->cfi);
     elf_end(image->elf);
     unmap_file(&image->bytes);
@@ -64,14 +86,56 @@ const Symbol *symbol_for_offset(SymbolPool *pool, SymbolKind kind, const char *p
     return name ? symbol_pool_add(pool, kind, name, path) : NULL;
 }
 
-static const Symbol *symbol_for_function(SymbolPool *pool, const Function *function,
-                                         const char *path, uint64_t offset) {
+static const Symbol *symbol_for_function(const Image *image, SymbolPool *pool,
+                                         const Function *function, const char *path,
+                                         uint64_t offset) {
+    Demangled buffer;
+
     if (!function->name)
         return symbol_for_offset(pool, function->kind, path, offset);
 
-    _cleanup_free_ char *name =
-        text_format("%s%s", function->name, function->kind == SYMBOL_STUB ? "@plt" : "");
-    return name ? symbol_pool_add(pool, function->kind, name, path) : NULL;
+    const char *name = demangle(function->name, &buffer);
+    if (function->kind == SYMBOL_STUB) {
+        _cleanup_free_ char *stub = text_format("%s@plt", name);
+        return stub ? symbol_pool_add(pool, SYMBOL_STUB, stub, path) : NULL;
+    }
+
+    Symbol model = {
+        .kind = function->kind,
+        .name = name,
+        .image = path,
+        .debug_info = image->debug_info,
+        .linked_address = function->start,
+    };
+    return symbol_pool_copy(pool, &model);
+}
+
+/* Finds the debug information too. Returns the symbols that were stripped from the file, if any. */
+static Elf *find_stripped(Image *image, const SymbolPool *pool, const char *path) {
+    if (image->debug_elf || image->debug_info)
+        return NULL;
+
+    image->debug_elf = debug_file_find(image->elf, path, symbol_pool_symfs(pool));
+    if (!image->debug_elf && !image->mini_elf)
+        image->mini_elf = debug_file_unpack_mini(image->elf, &image->mini_bytes);
+    return image->debug_elf ?: image->mini_elf;
+}
+
+/* Readies the tables for a place in the file, and gives its address. The lock is held. */
+static int locate(Image *image, uint64_t offset, const SymbolPool *pool, const char *path,
+                  uint64_t *ret_address) {
+    if (!image->elf || elf_offset_to_address(image->elf, offset, ret_address) < 0)
+        return -ENOENT;
+    if (image->functions.stretches.count > 0)
+        return 0;
+
+    if (function_table_init(&image->functions, image->elf, find_stripped(image, pool, path)) < 0 ||
+        (image->debug_elf && debug_info_new(image->debug_elf, &image->debug_info) < 0)) {
+        function_table_clear(&image->functions);
+        return -ENOMEM;
+    }
+    image->debug_elf = NULL;
+    return 0;
 }
 
 int image_symbol(Image *image, uint64_t offset, SymbolPool *pool, const char *path,
@@ -79,25 +143,32 @@ int image_symbol(Image *image, uint64_t offset, SymbolPool *pool, const char *pa
     uint64_t address;
 
     LOCK_SCOPE(&image->lock);
-    if (!image->elf || elf_offset_to_address(image->elf, offset, &address) < 0)
-        return -ENOENT;
-
-    if (image->functions.stretches.count == 0 &&
-        function_table_init(&image->functions, image->elf) < 0) {
-        function_table_clear(&image->functions);
-        return -ENOMEM;
-    }
+    int r = locate(image, offset, pool, path, &address);
+    if (r < 0)
+        return r;
 
     FunctionSpan span = function_table_find(&image->functions, address);
     Function *function = span.function;
     if (!function->symbol)
-        function->symbol = symbol_for_function(pool, function, path,
+        function->symbol = symbol_for_function(image, pool, function, path,
                                                offset - MIN(offset, address - function->start));
     if (!function->symbol)
         return -ENOMEM;
 
     *ret = (ImageSymbol){function->symbol, address - span.start, MAX(span.end - address, 1)};
     return 0;
+}
+
+InlinedSpan image_inlined(Image *image, uint64_t offset, SymbolPool *pool, const char *path) {
+    uint64_t address;
+
+    pthread_mutex_lock(&image->lock);
+    int r = locate(image, offset, pool, path, &address);
+    pthread_mutex_unlock(&image->lock);
+
+    if (r < 0 || !image->debug_info)
+        return (InlinedSpan){.size = UINT64_MAX};
+    return debug_info_inlined(image->debug_info, address, pool, path);
 }
 
 int image_frame_rule(Image *image, uint64_t offset, FrameRule **ret) {

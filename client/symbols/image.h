@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/symbols/debug-info.h"
 #include "client/symbols/frame-rule.h"
 #include "client/symbols/symbol.h"
 #include "common/array.h"
@@ -30,6 +31,9 @@ typedef struct ImageSymbol {
  */
 int image_symbol(Image *image, uint64_t offset, SymbolPool *pool, const char *path,
                  ImageSymbol *ret);
+
+/* The inlined calls that the code at `offset` belongs to. The other arguments are as above. */
+InlinedSpan image_inlined(Image *image, uint64_t offset, SymbolPool *pool, const char *path);
 
 /* How to find the caller of the code at `offset`. -ENOENT if the file does not say. */
 int image_frame_rule(Image *image, uint64_t offset, FrameRule **ret);

@@ -1,5 +1,6 @@
 #include "client/symbols/symbol.h"
 
+#include "client/symbols/debug-info.h"
 #include "common/array.h"
 #include "common/lock.h"
 #include "common/text.h"
@@ -8,7 +9,14 @@ struct SymbolPool {
     pthread_mutex_t lock;
     ARRAY(Symbol *) symbols; /* By id. Each is one allocation, with its strings behind it. */
     ARRAY(const Symbol *) states;
+    const char *symfs;
 };
+
+SourceLine symbol_source(const Symbol *symbol) {
+    if (!symbol->debug_info)
+        return symbol->declared;
+    return debug_info_function_source(symbol->debug_info, symbol->linked_address);
+}
 
 int symbol_pool_new(SymbolPool **ret) {
     SymbolPool *pool = malloc(sizeof(*pool));
@@ -31,27 +39,37 @@ void symbol_pool_free(SymbolPool *pool) {
     free(pool);
 }
 
-static const Symbol *add_locked(SymbolPool *pool, SymbolKind kind, const char *name,
-                                const char *image) {
-    size_t name_size = strlen(name) + 1, image_size = image ? strlen(image) + 1 : 0;
+void symbol_pool_set_symfs(SymbolPool *pool, const char *symfs) {
+    pool->symfs = symfs;
+}
+
+const char *symbol_pool_symfs(const SymbolPool *pool) {
+    return pool->symfs;
+}
+
+static const Symbol *add_locked(SymbolPool *pool, const Symbol *model) {
+    size_t name_size = strlen(model->name) + 1;
+    size_t image_size = model->image ? strlen(model->image) + 1 : 0;
     _cleanup_free_ Symbol *symbol = malloc(sizeof(*symbol) + name_size + image_size);
     if (!symbol || ARRAY_PUSH(&pool->symbols, symbol) < 0)
         return NULL;
 
     char *text = (char *)(symbol + 1);
-    *symbol = (Symbol){
-        .id = (uint32_t)(pool->symbols.count - 1),
-        .kind = kind,
-        .name = memcpy(text, name, name_size),
-        .image = image ? memcpy(text + name_size, image, image_size) : NULL,
-    };
+    *symbol = *model;
+    symbol->id = (uint32_t)(pool->symbols.count - 1);
+    symbol->name = memcpy(text, model->name, name_size);
+    symbol->image = model->image ? memcpy(text + name_size, model->image, image_size) : NULL;
     return TAKE_PTR(symbol);
+}
+
+const Symbol *symbol_pool_copy(SymbolPool *pool, const Symbol *model) {
+    LOCK_SCOPE(&pool->lock);
+    return add_locked(pool, model);
 }
 
 const Symbol *symbol_pool_add(SymbolPool *pool, SymbolKind kind, const char *name,
                               const char *image) {
-    LOCK_SCOPE(&pool->lock);
-    return add_locked(pool, kind, name, image);
+    return symbol_pool_copy(pool, &(Symbol){.kind = kind, .name = name, .image = image});
 }
 
 const Symbol *symbol_pool_state(SymbolPool *pool, const char *name) {
@@ -61,6 +79,6 @@ const Symbol *symbol_pool_state(SymbolPool *pool, const char *name) {
         if (streq((*state)->name, name))
             return *state;
 
-    const Symbol *state = add_locked(pool, SYMBOL_STATE, name, NULL);
+    const Symbol *state = add_locked(pool, &(Symbol){.kind = SYMBOL_STATE, .name = name});
     return state && ARRAY_PUSH(&pool->states, state) >= 0 ? state : NULL;
 }

@@ -10,12 +10,29 @@ typedef enum SymbolKind {
     SYMBOL_STATE,   /* No code, but something a thread was doing: "[blocked]". */
 } SymbolKind;
 
+typedef struct SourceLine {
+    const char *file; /* NULL if unknown. Someone else's text, which lives as long as the Trace. */
+    uint32_t line;
+} SourceLine;
+
+typedef struct DebugInfo DebugInfo;
+
 typedef struct Symbol {
     uint32_t id; /* Dense from 0 within a SymbolPool, so it can index an array. */
     SymbolKind kind;
     const char *name;  /* Someone else's text: escape it for wherever it goes. */
     const char *image; /* The path it was mapped from, or NULL. */
+    bool inlined; /* A function's body inside another. Its real calls have a symbol of their own. */
+
+    /* For symbol_source(): either the answer, or where to find it. */
+    SourceLine declared;
+    DebugInfo *debug_info;
+    uint64_t linked_address;
 } Symbol;
+
+/* Where a function was written. Reads debug information, so ask once, and only for what is shown.
+ */
+SourceLine symbol_source(const Symbol *symbol);
 
 /* Owns a trace's symbols. Several threads may use it at once. */
 typedef struct SymbolPool SymbolPool;
@@ -23,9 +40,16 @@ typedef struct SymbolPool SymbolPool;
 int symbol_pool_new(SymbolPool **ret);
 void symbol_pool_free(SymbolPool *pool);
 
+/* A further root below which debug files are looked for, or NULL. Set it before any lookup. */
+void symbol_pool_set_symfs(SymbolPool *pool, const char *symfs);
+const char *symbol_pool_symfs(const SymbolPool *pool);
+
 /* A new symbol, with copies of the strings. NULL without memory. */
 const Symbol *symbol_pool_add(SymbolPool *pool, SymbolKind kind, const char *name,
                               const char *image);
+
+/* The same, with all that `model` says but its id. */
+const Symbol *symbol_pool_copy(SymbolPool *pool, const Symbol *model);
 
 /* The one SYMBOL_STATE of this name, made on first use. NULL without memory. */
 const Symbol *symbol_pool_state(SymbolPool *pool, const char *name);

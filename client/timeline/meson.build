@@ -1,1 +1,1 @@
-decoding_sources += files('stack-builder.c', 'stretch.c', 'timeline.c')
+decoding_sources += files('inline-frames.c', 'stack-builder.c', 'stretch.c', 'timeline.c')

@@ -10,6 +10,7 @@ typedef enum SliceKind {
     SLICE_SAMPLE, /* A sample was taken now; the open slices are its stack. */
     SLICE_WAIT,   /* The same for a stack that was taken off the CPU. */
     SLICE_GAP,    /* No slice is open. `cause` says why, and `until_ns` for how long. */
+    SLICE_RUN,    /* A FLOW_RUN, up to `last_address`. It goes no further than inline-frames.h. */
 } SliceKind;
 
 /* How we know that a slice begins or ends here. */
@@ -19,6 +20,7 @@ typedef enum SliceEvidence {
     SEEN_SAMPLE,   /* It appeared in a sampled stack, or went from it. */
     SEEN_STATE,    /* The thread entered or left the kernel or the CPU. */
     SEEN_INFERRED, /* It began before the trace, outlasts it, or was abandoned. */
+    SEEN_INLINED,  /* Execution entered or left code that was inlined: there was no call. */
 } SliceEvidence;
 
 typedef struct SliceEvent {
@@ -30,6 +32,7 @@ typedef struct SliceEvent {
     union {
         const Symbol *symbol;
         const char *cause;
+        uint64_t last_address;
     };
     uint32_t depth;   /* 0 is outermost. */
     uint8_t kind;     /* SliceKind */

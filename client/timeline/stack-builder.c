@@ -241,6 +241,10 @@ static inline void on_event(StackBuilder *builder, const FlowEvent *event) {
             on_resume_elsewhere(builder, event);
         break;
     case FLOW_RUN:
+        stretch_write(builder->out, (SliceEvent){.time_ns = event->time_ns,
+                                                 .address = event->address,
+                                                 .last_address = event->from,
+                                                 .kind = SLICE_RUN});
         break;
     case FLOW_UNSEEN:
     case FLOW_LEAVE:

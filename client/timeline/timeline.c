@@ -2,6 +2,7 @@
 
 #include "client/pt/pt-decoder.h"
 #include "client/sample/sample-decoder.h"
+#include "client/timeline/inline-frames.h"
 #include "client/timeline/stack-builder.h"
 
 /* Five million slice events. 4 MiB of PT that is dense with calls makes four and a half. */
@@ -18,6 +19,10 @@ static int run_pass(Trace *trace, const Track *track, FlowDecoder *decode, Stret
 int timeline_write_track(Trace *trace, const Track *track, FlowDecoder *decode, size_t hold_limit,
                          SliceSink *sink, Error *error) {
     _cleanup_(stretch_writer_clear) StretchWriter writer = {0};
+    _cleanup_(inline_frames_clear) InlineFrames inliner = {0};
+
+    if (trace->options.inline_frames)
+        sink = inline_frames_init(&inliner, sink);
 
     int r = stretch_writer_init(&writer, sink, hold_limit, error);
     if (r < 0)

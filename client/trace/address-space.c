@@ -242,3 +242,14 @@ SymbolSpan address_space_symbol(AddressSpace *space, uint64_t address, uint64_t 
     return (SymbolSpan){found.symbol, address - MIN(found.before, address - region->start),
                         address + MIN(found.after, region->end - address)};
 }
+
+InlinedSpan address_space_inlined(AddressSpace *space, uint64_t address, uint64_t time_ns) {
+    const Region *region = address_space_find(space, address, time_ns);
+    if (!region || !region->image)
+        return (InlinedSpan){.size = region ? region->end - address : UINT64_MAX};
+
+    InlinedSpan span = image_inlined(region->image, region->offset + (address - region->start),
+                                     space->pool, region->path);
+    span.size = MIN(span.size, region->end - address);
+    return span;
+}

@@ -35,6 +35,7 @@ static _Noreturn void become(const char *const *argv, int in, int out, int err) 
     dup2(err, STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);
     unsetenv("BXFI_MAP"); /* Criterion's own, which would confuse another Criterion program. */
+    unsetenv("DEBUGINFOD_URLS"); /* Tests ask no server but their own. */
     execvp(argv[0], (char *const *)argv);
     dprintf(STDERR_FILENO, "cannot run %s: %s\n", argv[0], strerror(errno));
     _exit(127);

@@ -40,7 +40,9 @@ static void check_threads(const char *name, const char *method) {
     size_t in_beta = count_lines(stacks, ";worker;beta;spin;churn");
     cr_assert(in_alpha > 50 && in_beta > 10, "%.4000s", stacks);
     cr_assert_eq(in_alpha + in_beta, count_lines(stacks, "churn"), "%.4000s", stacks);
-    assert_stacks(stacks, "churn", "libc.so.6+0x", 1);
+    /* The caller of main() has a name only where libc's debug file is installed. */
+    assert_stacks(stacks, ";main;work;alpha;spin;churn",
+                  strstr(stacks, "call_main;") ? "__libc_start_call_main;main" : "libc.so.6+0x", 1);
     assert_lacks(stacks, CUT ";main");
     assert_lacks(stacks, CUT ";worker");
 
