@@ -56,9 +56,13 @@ static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns)
 
     /* Preemption strikes anywhere, and its many places would crowd out those that were chosen. */
     size_t depth = streq(state->name, STATE_BLOCKED) ? profile->stack.count : 0;
-    for (size_t n = 0; depth-- > 0 && n < WAIT_FRAMES;)
-        if (profile->stack.items[depth].symbol->kind != SYMBOL_STATE)
-            place.frames[n++] = profile->stack.items[depth].symbol;
+    for (size_t n = 0; depth-- > 0 && n < WAIT_FRAMES;) {
+        const Symbol *symbol = profile->stack.items[depth].symbol;
+
+        /* A library's inlined helpers would leave no room for the program's own frames. */
+        if (symbol->kind != SYMBOL_STATE && !symbol->inlined)
+            place.frames[n++] = symbol;
+    }
 
     WaitTotals *wait = find_wait(profile->engine, &place);
     if (!wait)

@@ -68,11 +68,22 @@ static void mark_manifest_gaps(Decoder *decoder) {
     }
 }
 
+static void emit_frame(Decoder *decoder, const Frame *frame) {
+    const Symbol *inlined[MAX_INLINE_DEPTH];
+    size_t count = 0;
+
+    for (const InlinedCall *call = frame->inlined; call; call = call->outer)
+        inlined[count++] = call->symbol;
+    emit(decoder, FLOW_FRAME, frame->address, frame->symbol);
+    while (count > 0)
+        emit(decoder, FLOW_FRAME, frame->address, inlined[--count]);
+}
+
 static void emit_frames(Decoder *decoder, const Stack *stack) {
     if (!stack->complete)
         emit(decoder, FLOW_FRAME, 0, decoder->truncated);
     for (size_t i = stack->frames.count; i-- > 0;)
-        emit(decoder, FLOW_FRAME, stack->frames.items[i].address, stack->frames.items[i].symbol);
+        emit_frame(decoder, &stack->frames.items[i]);
 }
 
 static void show_stack(Decoder *decoder, FlowKind kind) {

@@ -29,8 +29,11 @@ static int rule_at(const Region *region, uint64_t address, FrameRule **ret) {
 static SiteEntry *look_up(const Sites *sites, SiteEntry *entry, const Region *region) {
     frame_rule_free(entry->site.rule);
     entry->epilogue = EPILOGUE_UNKNOWN;
-    entry->site =
-        (Site){region, address_space_symbol(sites->space, entry->address, sites->time_ns)};
+    entry->site = (Site){
+        .region = region,
+        .function = address_space_symbol(sites->space, entry->address, sites->time_ns),
+        .inlined = address_space_inlined(sites->space, entry->address, sites->time_ns).innermost,
+    };
 
     if (!entry->site.function.symbol ||
         rule_at(region, entry->address, &entry->site.rule) == -ENOMEM)

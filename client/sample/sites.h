@@ -6,7 +6,8 @@
 typedef struct Site {
     const Region *region; /* NULL if no code was ever mapped there. */
     SymbolSpan function;
-    FrameRule *rule; /* NULL without CFI. */
+    const InlinedCall *inlined; /* The innermost, or NULL. */
+    FrameRule *rule;            /* NULL without CFI. */
 } Site;
 
 typedef struct Sites {

@@ -36,10 +36,10 @@ static int add_frame(Walk *walk, uint64_t ip, uint64_t sp) {
     if (!site)
         return -ENOMEM;
 
-    bool signal = site->rule && site->rule->signal;
-    return ARRAY_PUSH(
-        &walk->stack->frames,
-        (Frame){address, sp, signal ? walk->unwinder->signal : site->function.symbol});
+    Frame frame = {address, sp, site->function.symbol, site->inlined};
+    if (site->rule && site->rule->signal)
+        frame = (Frame){address, sp, walk->unwinder->signal};
+    return ARRAY_PUSH(&walk->stack->frames, frame);
 }
 
 /* Code without CFI is taken to keep one, as that of Go and of most JIT compilers does. */

@@ -10,6 +10,7 @@ typedef struct Frame {
     uint64_t address; /* In a caller, the last byte of its call. */
     uint64_t sp;      /* 0 if unknown. */
     const Symbol *symbol;
+    const InlinedCall *inlined; /* The innermost within it, or NULL. */
 } Frame;
 
 typedef struct Stack {
