@@ -3,17 +3,11 @@
 #include <dwarf.h>
 #include <search.h>
 
-#include "client/symbols/dwarf-open.h"
 #include "client/symbols/inline-table.h"
+#include "client/symbols/unit-index.h"
 #include "common/demangle.h"
 #include "common/lock.h"
 #include "common/text.h"
-
-typedef struct UnitRange {
-    uint64_t start;
-    uint64_t end;
-    Dwarf_Off unit;
-} UnitRange;
 
 typedef struct UnitInlines {
     Dwarf_Off unit;
@@ -22,10 +16,7 @@ typedef struct UnitInlines {
 
 struct DebugInfo {
     pthread_mutex_t lock; /* libdw fills its caches as it is read. */
-    Elf *elf;
-    OpenDwarf open;
-    enum { INDEX_NONE, INDEX_FROM_ARANGES, INDEX_FROM_UNITS } index;
-    ARRAY(UnitRange) ranges; /* By start. */
+    UnitIndex index;
 
     /* tsearch() trees */
     void *inlines;
@@ -38,7 +29,7 @@ int debug_info_new(Elf *elf, DebugInfo **ret) {
     if (!info)
         return -ENOMEM;
 
-    *info = (DebugInfo){.lock = PTHREAD_MUTEX_INITIALIZER, .elf = elf};
+    *info = (DebugInfo){.lock = PTHREAD_MUTEX_INITIALIZER, .index.elf = elf};
     *ret = info;
     return 0;
 }
@@ -58,78 +49,9 @@ void debug_info_free(DebugInfo *info) {
     tdestroy(info->inlined_symbols, leave_to_pool);
     tdestroy(info->paths, free);
     tdestroy(info->inlines, unit_inlines_free);
-    array_clear(&info->ranges);
-    dwarf_close(&info->open);
-    elf_end(info->elf);
+    unit_index_clear(&info->index);
+    elf_end(info->index.elf);
     free(info);
-}
-
-/* Linkers put the code that they discard at address 0. */
-static int add_range(DebugInfo *info, UnitRange range) {
-    return range.start > 0 && range.start < range.end ? ARRAY_PUSH(&info->ranges, range) : 0;
-}
-
-static void index_aranges(DebugInfo *info) {
-    Dwarf_Aranges *aranges;
-    Dwarf_Word size;
-    UnitRange range;
-    size_t count;
-
-    if (dwarf_getaranges(info->open.dwarf, &aranges, &count) < 0)
-        return;
-
-    for (size_t i = 0; i < count; i++)
-        if (dwarf_getarangeinfo(dwarf_onearange(aranges, i), &range.start, &size, &range.unit) <
-                0 ||
-            add_range(info, (UnitRange){range.start, range.start + size, range.unit}) < 0)
-            return;
-}
-
-static int compare_ranges(const void *a, const void *b) {
-    return COMPARE(((const UnitRange *)a)->start, ((const UnitRange *)b)->start);
-}
-
-static void index_units(DebugInfo *info) {
-    Dwarf_Addr base, start, end;
-    Dwarf_Die die;
-
-    info->ranges.count = 0;
-    for (Dwarf_CU *unit = NULL;
-         dwarf_get_units(info->open.dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
-        for (ptrdiff_t at = 0; die.cu && (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;)
-            if (add_range(info, (UnitRange){start, end, dwarf_dieoffset(&die)}) < 0)
-                break;
-    ARRAY_SORT(&info->ranges, compare_ranges);
-}
-
-/* Sets `ret_end` to where the answer may change, whether there is a unit or not. */
-static bool search_index(const DebugInfo *info, uint64_t address, Dwarf_Die *ret,
-                         uint64_t *ret_end) {
-    size_t next = ARRAY_COUNT_UP_TO(&info->ranges, start, address);
-
-    *ret_end = next < info->ranges.count ? info->ranges.items[next].start : UINT64_MAX;
-    if (next == 0 || info->ranges.items[next - 1].end <= address)
-        return false;
-
-    *ret_end = info->ranges.items[next - 1].end;
-    return dwarf_offdie(info->open.dwarf, info->ranges.items[next - 1].unit, ret);
-}
-
-/* .debug_aranges is quick to read, but clang leaves its units out. */
-static bool find_unit(DebugInfo *info, uint64_t address, Dwarf_Die *ret, uint64_t *ret_end) {
-    if (info->index == INDEX_NONE) {
-        info->open = dwarf_open(info->elf);
-        info->index = INDEX_FROM_ARANGES;
-        index_aranges(info);
-    }
-    if (search_index(info, address, ret, ret_end))
-        return true;
-    if (info->index == INDEX_FROM_UNITS)
-        return false;
-
-    info->index = INDEX_FROM_UNITS;
-    index_units(info);
-    return search_index(info, address, ret, ret_end);
 }
 
 static const char *text_attribute(Dwarf_Die *die, unsigned name) {
@@ -142,12 +64,15 @@ static int compare_paths(const void *a, const void *b) {
     return strcmp(a, b);
 }
 
-/* Takes a relative name to be within the directory in which the unit was compiled. */
-static SourceLine source_line(DebugInfo *info, Dwarf_Die *unit, const char *file, int line) {
-    if (!file || line <= 0)
+/* A relative name lies in the first directory, where the unit was compiled. */
+static SourceLine source_line(DebugInfo *info, Dwarf_Files *files, size_t index, int line) {
+    const char *file = dwarf_filesrc(files, index, NULL, NULL), *const * directories;
+    size_t count;
+
+    if (!file || line <= 0 || dwarf_getsrcdirs(files, &directories, &count) < 0)
         return (SourceLine){0};
 
-    const char *directory = *file == '/' ? NULL : text_attribute(unit, DW_AT_comp_dir);
+    const char *directory = *file != '/' && count > 0 ? directories[0] : NULL;
     _cleanup_free_ char *path =
         directory && *directory == '/' ? text_format("%s/%s", directory, file) : strdup(file);
     char **known = path ? tsearch(path, &info->paths, compare_paths) : NULL;
@@ -157,44 +82,49 @@ static SourceLine source_line(DebugInfo *info, Dwarf_Die *unit, const char *file
     return (SourceLine){*known == path ? TAKE_PTR(path) : *known, (uint32_t)line};
 }
 
-/* Later rows for the same address are those of the body, or of what was inlined there. */
-static Dwarf_Line *first_row_at(Dwarf_Die *unit, uint64_t address) {
-    Dwarf_Lines *rows;
-    Dwarf_Addr at = 0;
-    size_t low = 0, count;
+static uint64_t row_address(LineTable table, size_t index) {
+    Dwarf_Addr address = 0;
+
+    dwarf_lineaddr(dwarf_onesrcline(table.rows, index), &address);
+    return address;
+}
+
+/* NULL for a row that only marks where code ends. */
+static Dwarf_Line *code_row(LineTable table, size_t index) {
+    Dwarf_Line *row = dwarf_onesrcline(table.rows, index);
     bool is_end;
 
-    if (dwarf_getsrclines(unit, &rows, &count) < 0)
-        return NULL;
+    return dwarf_lineendsequence(row, &is_end) == 0 && !is_end ? row : NULL;
+}
 
-    for (size_t high = count; low < high;) {
+/* Later rows for the same address are those of the body, or of what was inlined there. */
+static Dwarf_Line *first_row_for(LineTable table, uint64_t address) {
+    size_t low = 0;
+
+    for (size_t high = table.count; low < high;) {
         size_t middle = low + (high - low) / 2;
 
-        dwarf_lineaddr(dwarf_onesrcline(rows, middle), &at);
-        if (at < address)
+        if (row_address(table, middle) < address)
             low = middle + 1;
         else
             high = middle;
     }
-    for (Dwarf_Line *row; low < count && (row = dwarf_onesrcline(rows, low)); low++) {
-        if (dwarf_lineaddr(row, &at) < 0 || at > address)
-            break;
-        if (dwarf_lineendsequence(row, &is_end) == 0 && !is_end)
-            return row;
-    }
-    return dwarf_getsrc_die(unit, address);
+    for (size_t i = low; i < table.count && row_address(table, i) == address; i++)
+        if (code_row(table, i))
+            return code_row(table, i);
+    return low > 0 ? code_row(table, low - 1) : NULL;
 }
 
 SourceLine debug_info_function_source(DebugInfo *info, uint64_t address) {
-    Dwarf_Die unit;
-    uint64_t end;
+    Dwarf_Files *files;
+    size_t index;
     int line;
 
     LOCK_SCOPE(&info->lock);
-    Dwarf_Line *row = find_unit(info, address, &unit, &end) ? first_row_at(&unit, address) : NULL;
-    if (!row || dwarf_lineno(row, &line) < 0)
+    Dwarf_Line *row = first_row_for(unit_index_lines(&info->index, address), address);
+    if (!row || dwarf_lineno(row, &line) < 0 || dwarf_line_file(row, &files, &index) < 0)
         return (SourceLine){0};
-    return source_line(info, &unit, dwarf_linesrc(row, NULL, NULL), line);
+    return source_line(info, files, index, line);
 }
 
 /* dwarf_decl_file() refuses file 0, which is clang's main file, and asserts on split units. */
@@ -210,7 +140,7 @@ static SourceLine declared_at(DebugInfo *info, Dwarf_Die *function) {
         !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) ||
         dwarf_getsrcfiles(&unit, &files, NULL) < 0)
         return (SourceLine){0};
-    return source_line(info, &unit, dwarf_filesrc(files, index, NULL, NULL), (int)line);
+    return source_line(info, files, index, (int)line);
 }
 
 /* Each unit describes a header's functions anew, and may spell its path in another way. */
@@ -273,7 +203,7 @@ InlinedSpan debug_info_inlined(DebugInfo *info, uint64_t address, SymbolPool *po
 
     LOCK_SCOPE(&info->lock);
     const InlineTable *table =
-        find_unit(info, address, &unit, &end) ? inlines_of(info, &unit) : NULL;
+        unit_index_find(&info->index, address, &unit, &end) ? inlines_of(info, &unit) : NULL;
     InlineNode *innermost = table ? inline_table_find(table, address, &end) : NULL;
 
     for (InlineNode *node = innermost; node; node = node->outer) {

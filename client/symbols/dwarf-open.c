@@ -1,7 +1,7 @@
 /*
  * libdw inflates every compressed section with zlib as it opens a file, which for a distribution's
  * libc takes longer than decoding a trace. So the sections that we never read are hidden from it,
- * and ISA-L inflates the rest.
+ * and it gets empty buffers for the rest, which ISA-L fills when they are needed.
  */
 #include "client/symbols/dwarf-open.h"
 
@@ -20,41 +20,58 @@ static bool is_needed(const char *suffix) {
     return text_lookup(needed, suffix) >= 0;
 }
 
-static void *inflate_exactly(const Elf_Data *packed, size_t size) {
-    _cleanup_free_ struct inflate_state *state = malloc(sizeof(*state));
-    _cleanup_free_ uint8_t *content = malloc(size);
-    if (!state || !content)
-        return NULL;
+/* What damage keeps from being inflated stays zero, which libdw refuses like any other damage. */
+static void inflate(PackedSection *section) {
+    Bytes packed = TAKE_STRUCT(section->packed);
+    _cleanup_free_ struct inflate_state *state = packed.data ? malloc(sizeof(*state)) : NULL;
+    if (!state)
+        return;
 
     isal_inflate_init(state);
     state->crc_flag = ISAL_ZLIB;
-    state->next_in = (uint8_t *)packed->d_buf + sizeof(Elf64_Chdr);
-    state->avail_in = (uint32_t)(packed->d_size - sizeof(Elf64_Chdr));
-    state->next_out = content;
-    state->avail_out = (uint32_t)size;
-    if (isal_inflate_stateless(state) != ISAL_DECOMP_OK || state->avail_out > 0)
-        return NULL;
-    return TAKE_PTR(content);
+    state->next_in = (uint8_t *)packed.data;
+    state->avail_in = (uint32_t)packed.size;
+    state->next_out = section->content;
+    state->avail_out = section->size;
+    if (isal_inflate_stateless(state) != ISAL_DECOMP_OK)
+        memset(section->content, 0, section->size - state->avail_out);
 }
 
 /* On failure the section stays as it is, for libdw to try. */
-static bool inflate_section(OpenDwarf *open, Elf_Scn *section) {
+static PackedSection *take_over(OpenDwarf *open, Elf_Scn *section) {
     Elf_Data *raw = elf_rawdata(section, NULL), *data = elf_getdata(section, NULL);
     GElf_Chdr header;
 
     if (!raw || !data || raw->d_size < sizeof(Elf64_Chdr) || !gelf_getchdr(section, &header) ||
         header.ch_type != ELFCOMPRESS_ZLIB || header.ch_size == 0 || header.ch_size > UINT32_MAX ||
         header.ch_size / DEFLATE_MAX_RATIO > raw->d_size)
-        return false;
+        return NULL;
 
-    _cleanup_free_ void *content = inflate_exactly(raw, header.ch_size);
-    if (!content || ARRAY_PUSH(&open->inflated, content) < 0)
-        return false;
+    _cleanup_free_ uint8_t *content = calloc(1, header.ch_size);
+    Bytes packed = {(uint8_t *)raw->d_buf + sizeof(Elf64_Chdr), raw->d_size - sizeof(Elf64_Chdr)};
+    if (!content ||
+        ARRAY_PUSH(&open->sections, (PackedSection){packed, content, (uint32_t)header.ch_size}) < 0)
+        return NULL;
 
     data->d_buf = TAKE_PTR(content);
     data->d_size = header.ch_size;
     data->d_type = ELF_T_BYTE;
-    return true;
+    return &open->sections.items[open->sections.count - 1];
+}
+
+static void prepare(OpenDwarf *open, Elf_Scn *section, GElf_Shdr header, const char *suffix) {
+    PackedSection *packed = NULL;
+
+    if (!is_needed(suffix))
+        header.sh_type = SHT_NOBITS;
+    else if ((packed = take_over(open, section)))
+        header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+    gelf_update_shdr(section, &header);
+
+    if (packed && skip_prefix(suffix, "line"))
+        inflate(packed);
+    if (packed && streq(suffix, "line"))
+        open->lines = (Bytes){packed->content, packed->size};
 }
 
 OpenDwarf dwarf_open(Elf *elf) {
@@ -71,19 +88,21 @@ OpenDwarf dwarf_open(Elf *elf) {
             continue;
 
         const char *suffix = skip_prefix(elf_strptr(elf, names, header.sh_name) ?: "", ".debug_");
-        if (suffix && !is_needed(suffix))
-            header.sh_type = SHT_NOBITS;
-        else if (suffix && inflate_section(&open, section))
-            header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
-        gelf_update_shdr(section, &header);
+        if (suffix)
+            prepare(&open, section, header, suffix);
     }
     open.dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
     return open;
 }
 
+void dwarf_open_units(OpenDwarf *open) {
+    ARRAY_FOREACH(section, &open->sections)
+        inflate(section);
+}
+
 void dwarf_close(OpenDwarf *open) {
     dwarf_end(TAKE_PTR(open->dwarf));
-    ARRAY_FOREACH(content, &open->inflated)
-        free(*content);
-    array_clear(&open->inflated);
+    ARRAY_FOREACH(section, &open->sections)
+        free(section->content);
+    array_clear(&open->sections);
 }

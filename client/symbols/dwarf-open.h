@@ -5,11 +5,22 @@
 
 #include "common/array.h"
 
+typedef struct PackedSection {
+    Bytes packed; /* Empty once it has been inflated. */
+    uint8_t *content;
+    uint32_t size;
+} PackedSection;
+
 typedef struct OpenDwarf {
     Dwarf *dwarf; /* NULL if the file has none that can be read. */
-    ARRAY(void *) inflated;
+    ARRAY(PackedSection) sections;
+    Bytes lines; /* .debug_line, if it was compressed. */
 } OpenDwarf;
 
-/* Changes what `elf` says of its debug sections, so nobody else may read those. */
+/*
+ * At first, only the line tables can be read. This changes what `elf` says of its debug sections,
+ * so nobody else may read those.
+ */
 OpenDwarf dwarf_open(Elf *elf);
+void dwarf_open_units(OpenDwarf *open);
 void dwarf_close(OpenDwarf *open);

@@ -44,14 +44,54 @@ static int compare_aliases(const Function *a, const Function *b) {
                                                ?: strcmp(a->name, b->name);
 }
 
-static int compare_claims(const void *left, const void *right) {
-    const Function *a = left, *b = right;
-
-    if (a->start != b->start)
-        return COMPARE(a->start, b->start);
+static int compare_claims(const Function *a, const Function *b) {
     if (a->kind != b->kind)
         return COMPARE(a->kind, b->kind);
     return a->name && b->name ? compare_aliases(a, b) : COMPARE(!a->name, !b->name);
+}
+
+/* A radix sort: a large program makes 100,000 claims, and qsort() would be most of the work. */
+static int sort_by_start(Functions *functions) {
+    enum { DIGIT_BITS = 9, DIGITS = 1 << DIGIT_BITS };
+    _cleanup_(array_clear) Functions spare = {0};
+    uint64_t bits = 0;
+
+    if (ARRAY_RESERVE(&spare, functions->count) < 0)
+        return -ENOMEM;
+    spare.count = functions->count;
+    ARRAY_FOREACH(function, functions)
+        bits |= function->start;
+
+    for (unsigned shift = 0; bits > 0; shift += DIGIT_BITS, bits >>= DIGIT_BITS) {
+        size_t places[DIGITS + 1] = {0};
+
+        ARRAY_FOREACH(function, functions)
+            places[(function->start >> shift) % DIGITS + 1]++;
+        for (size_t digit = 1; digit < DIGITS; digit++)
+            places[digit] += places[digit - 1];
+        ARRAY_FOREACH(function, functions)
+            spare.items[places[(function->start >> shift) % DIGITS]++] = *function;
+        *functions = TAKE(spare, *functions);
+    }
+    return 0;
+}
+
+/* The best of the claims from `*next` on that share a start, with any size that they know. */
+static Function take_best_claim(const Functions *functions, size_t *next) {
+    const Function *best = &functions->items[*next], *sized = NULL;
+
+    for (; *next < functions->count && functions->items[*next].start == best->start; ++*next) {
+        const Function *claim = &functions->items[*next];
+
+        if (claim != best && compare_claims(claim, best) < 0)
+            best = claim;
+        if (claim->size > 0 && (!sized || compare_claims(claim, sized) < 0))
+            sized = claim;
+    }
+
+    Function function = *best;
+    function.size = sized ? sized->size : 0;
+    return function;
 }
 
 /*
@@ -62,37 +102,37 @@ static void drop_weaker_claims(Functions *functions) {
     uint64_t named_until = 0;
     size_t kept = 0;
 
-    ARRAY_FOREACH(claim, functions) {
-        Function *last = kept > 0 ? &functions->items[kept - 1] : NULL;
+    for (size_t next = 0; next < functions->count;) {
+        Function claim = take_best_claim(functions, &next);
 
-        if (last && last->start == claim->start)
-            last->size = last->size ?: claim->size;
-        else if (claim->start >= named_until || (claim->name && claim->size > 0))
-            *(last = &functions->items[kept++]) = *claim;
-
-        if (last && last->name)
-            named_until = MAX(named_until, end_of(last));
+        if (claim.start < named_until && !(claim.name && claim.size > 0))
+            continue;
+        if (claim.name)
+            named_until = MAX(named_until, end_of(&claim));
+        functions->items[kept++] = claim;
     }
     functions->count = kept;
 }
 
 /* Lets functions of unknown size reach the next one, and makes a function of each hole. */
 static int fill_holes(Functions *functions) {
+    _cleanup_(array_clear) Functions claims = TAKE_STRUCT(*functions);
     uint64_t covered_until = 0;
-    size_t count = functions->count;
 
-    for (size_t i = 0; i < count; i++) {
-        Function *function = &functions->items[i];
-        uint64_t next = i + 1 < count ? function[1].start : UINT64_MAX;
+    if (ARRAY_RESERVE(functions, 2 * claims.count) < 0)
+        return -ENOMEM;
 
-        function->size = function->size ?: next - function->start;
-        covered_until = MAX(covered_until, end_of(function));
+    for (size_t i = 0; i < claims.count; i++) {
+        Function function = claims.items[i];
+        uint64_t next = i + 1 < claims.count ? claims.items[i + 1].start : UINT64_MAX;
 
-        Function hole = {covered_until, next - covered_until, .kind = SYMBOL_UNNAMED};
-        if (covered_until < next && ARRAY_PUSH(functions, hole) < 0)
-            return -ENOMEM;
+        function.size = function.size ?: next - function.start;
+        covered_until = MAX(covered_until, end_of(&function));
+        functions->items[functions->count++] = function;
+        if (covered_until < next)
+            functions->items[functions->count++] =
+                (Function){covered_until, next - covered_until, .kind = SYMBOL_UNNAMED};
     }
-    ARRAY_SORT(functions, compare_claims);
     return 0;
 }
 
@@ -126,10 +166,9 @@ int function_table_init(FunctionTable *table, Elf *elf, Elf *stripped) {
     if (elf_visit_functions(elf, add_symbol, functions) < 0 ||
         (stripped && elf_visit_functions(stripped, add_symbol, functions) < 0) ||
         plt_add_stubs(elf, functions) < 0 || eh_frame_add_functions(elf, functions) < 0 ||
-        add_section_bounds(elf, functions) < 0)
+        add_section_bounds(elf, functions) < 0 || sort_by_start(functions) < 0)
         return -ENOMEM;
 
-    ARRAY_SORT(functions, compare_claims);
     drop_weaker_claims(functions);
     return fill_holes(functions) < 0 ? -ENOMEM : lay_out_stretches(table);
 }

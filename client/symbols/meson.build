@@ -8,8 +8,10 @@ decoding_sources += files(
   'function-table.c',
   'image.c',
   'inline-table.c',
+  'line-index.c',
   'plt.c',
   'symbol.c',
+  'unit-index.c',
 )
 decoding_dependencies += [
   demangle,
