@@ -49,14 +49,10 @@ static bool write_cplusplus(const char *name, Writer *writer) {
 /* Where the "_123" begins that makes a name unique. An anonymous function has nothing else. */
 static const char *ocaml_stamp(const char *name) {
     const char *stamp = strrchr(name, '_'), *end = name + strlen(name);
-    size_t anonymous = strlen("fun");
 
     if (!stamp || stamp + 1 == end || stamp + 1 + strspn(stamp + 1, "0123456789") != end)
         return end;
-    if ((size_t)(stamp - name) > anonymous && skip_prefix(stamp - anonymous, "fun") &&
-        !isalnum((unsigned char)*(stamp - anonymous - 1)))
-        return end;
-    return stamp;
+    return strstr(name, "__fun_") || strstr(name, ".fun_") ? end : stamp;
 }
 
 /* Modules are set apart by "__", or since OCaml 5.1 by ".". Operators are spelt as "$2b". */

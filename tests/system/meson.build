@@ -4,6 +4,7 @@ system_tests = executable(
   'commands.c',
   'demo.c',
   'install.c',
+  'names.c',
   'protocol.c',
   'pt-streams.c',
   'real-pt.c',

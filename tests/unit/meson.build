@@ -1,6 +1,7 @@
 unit_tests = executable(
   'unit-tests',
   'address-space.c',
+  'demangle.c',
   'export.c',
   'flow-script.c',
   'json.c',
