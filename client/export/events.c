@@ -110,6 +110,9 @@ static void put_line(Events *events, const SliceEvent *slice, const char *kind) 
 
 /* NULL for what was not executed or sampled, but only worked out. */
 static const char *line_kind(const SliceEvent *slice) {
+    if (slice->evidence == SEEN_LANDING)
+        return "jump";
+
     switch ((SliceKind)slice->kind) {
     case SLICE_BEGIN:
         return slice->evidence == SEEN_CALL ? "call" : slice->evidence == SEEN_JUMP ? "jump" : NULL;
@@ -152,6 +155,15 @@ static int write_slice(Events *events, const SliceEvent *slice, Error *error) {
         events->stack.count--;
     if (!kind)
         return 0;
+
+    /* A jump into an older frame begins nothing, so its line names the frame that is left open. */
+    SliceEvent landing;
+    if (slice->kind == SLICE_END && slice->evidence == SEEN_LANDING && events->stack.count > 0) {
+        landing = *slice;
+        landing.symbol = events->stack.items[events->stack.count - 1];
+        landing.depth--;
+        slice = &landing;
+    }
 
     if (!events->track.last_of_thread) {
         put_line(events, slice, kind);

@@ -120,6 +120,10 @@ static int add_gap(Profile *profile, const SliceEvent *slice) {
     uint64_t duration_ns = slice->until_ns - slice->time_ns;
     bool full = profile->gaps.count >= MAX_GAP_CAUSES;
 
+    /* Whatever ran in a gap, it was not the function around it. */
+    if (profile->stack.count > 0)
+        profile->stack.items[profile->stack.count - 1].children_ns += duration_ns;
+
     profile->gap_count++;
     ARRAY_FOREACH(gap, &profile->gaps)
         if (streq(gap->cause, slice->cause) || gap - profile->gaps.items == MAX_GAP_CAUSES) {

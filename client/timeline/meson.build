@@ -1,1 +1,11 @@
-decoding_sources += files('inline-frames.c', 'stack-builder.c', 'stretch.c', 'timeline.c')
+decoding_sources += files(
+  'absence.c',
+  'branch.c',
+  'contexts.c',
+  'inline-frames.c',
+  'landing.c',
+  'stack-builder.c',
+  'stretch.c',
+  'timeline.c',
+  'transfer.c',
+)

@@ -9,7 +9,7 @@ typedef enum SliceKind {
     SLICE_END,    /* Of the innermost open slice, whose symbol and depth it repeats. */
     SLICE_SAMPLE, /* A sample was taken now; the open slices are its stack. */
     SLICE_WAIT,   /* The same for a stack that was taken off the CPU. */
-    SLICE_GAP,    /* No slice is open. `cause` says why, and `until_ns` for how long. */
+    SLICE_GAP,    /* Inside any open slices. `cause` says why, and `until_ns` for how long. */
     SLICE_RUN,    /* A FLOW_RUN, up to `last_address`. It goes no further than inline-frames.h. */
 } SliceKind;
 
@@ -21,6 +21,7 @@ typedef enum SliceEvidence {
     SEEN_STATE,    /* The thread entered or left the kernel or the CPU. */
     SEEN_INFERRED, /* It began before the trace, outlasts it, or was abandoned. */
     SEEN_INLINED,  /* Execution entered or left code that was inlined: there was no call. */
+    SEEN_LANDING,  /* A jump into the middle of a function, which is therefore no call. */
 } SliceEvidence;
 
 typedef struct SliceEvent {

@@ -1,177 +1,8 @@
 #include "client/timeline/stack-builder.h"
 
-/* How far down a stray return is looked for, lest many of them on a deep stack take for ever. */
-enum { SEARCH_FRAMES = 4096 };
-
-static inline Frame *top(const StackBuilder *builder) {
-    return &builder->stack.items[builder->stack.count - 1];
-}
-
-static inline void write_slice(StackBuilder *builder, SliceKind kind, SliceEvidence evidence,
-                               const FlowEvent *event, const Symbol *symbol, size_t depth) {
-    SliceEvent slice = {
-        .time_ns = event->time_ns,
-        .address = event->address,
-        .symbol = symbol,
-        .depth = (uint32_t)depth,
-        .kind = kind,
-        .evidence = evidence,
-    };
-
-    stretch_write(builder->out, slice);
-}
-
-/* Opens a frame for the event's symbol. There is always room: see on_batch(). */
-static inline void push(StackBuilder *builder, const FlowEvent *event, SliceEvidence evidence,
-                        uint64_t return_address) {
-    size_t depth = builder->stack.count++;
-
-    builder->stack.items[depth] = (Frame){event->symbol, return_address};
-    write_slice(builder, SLICE_BEGIN, evidence, event, event->symbol, depth);
-}
-
-static inline Frame pop(StackBuilder *builder, const FlowEvent *event, SliceEvidence evidence) {
-    size_t depth = --builder->stack.count;
-    Frame frame = builder->stack.items[depth];
-
-    write_slice(builder, SLICE_END, evidence, event, frame.symbol, depth);
-    return frame;
-}
-
-static void unwind(StackBuilder *builder, const FlowEvent *event, SliceEvidence evidence,
-                   size_t keep) {
-    while (builder->stack.count > keep)
-        pop(builder, event, evidence);
-}
-
-static void close_all(StackBuilder *builder, const FlowEvent *event) {
-    unwind(builder, event, SEEN_INFERRED, 0);
-    stretch_end(builder->out);
-}
-
-/* Takes the function that the event lands in to have been running all along. */
-static void land_in_outer_frame(StackBuilder *builder, const FlowEvent *event) {
-    stretch_add_outer(builder->out, event->symbol, event->address);
-    builder->stack.items[builder->stack.count++] = (Frame){event->symbol};
-}
-
-static void start_stretch(StackBuilder *builder, const FlowEvent *event) {
-    stretch_begin(builder->out, event->time_ns);
-    land_in_outer_frame(builder, event);
-}
-
-/*
- * How many frames remain if the event lands in one that is open, or else 0. A return address is
- * proof; failing that, the innermost frame of the same function is the best guess.
- */
-static size_t find_landing(const StackBuilder *builder, const FlowEvent *event) {
-    const Stack *stack = &builder->stack;
-    size_t lowest = stack->count > SEARCH_FRAMES ? stack->count - SEARCH_FRAMES : 1, guess = 0;
-
-    for (size_t depth = stack->count - 1; depth >= lowest; depth--) {
-        if (stack->items[depth].address == event->address)
-            return depth;
-        if (guess == 0 && stack->items[depth - 1].symbol == event->symbol)
-            guess = depth;
-    }
-    return guess;
-}
-
-/* A return to anywhere but the address that the innermost call left behind. */
-static void on_stray_return(StackBuilder *builder, const FlowEvent *event) {
-    size_t keep = find_landing(builder, event);
-    Frame left = pop(builder, event, SEEN_CALL);
-
-    if (keep > 0)
-        unwind(builder, event, SEEN_INFERRED, keep);
-    else if (builder->stack.count == 0)
-        land_in_outer_frame(builder, event);
-    else
-        push(builder, event, SEEN_INFERRED, left.address);
-}
-
-/* The target takes the frame over, so neither tail calls nor stubs make the stack deeper. */
-static inline void on_jump(StackBuilder *builder, const FlowEvent *event) {
-    push(builder, event, SEEN_JUMP, pop(builder, event, SEEN_JUMP).address);
-}
-
-/* Whether the code that the thread left has been unmapped since, as by an exec. */
-static bool code_is_gone(const StackBuilder *builder, const FlowEvent *leave, uint64_t now_ns) {
-    if (leave->from == 0 || builder->track->time_quality == TIME_NONE)
-        return false;
-
-    const Region *region =
-        address_space_find(builder->track->thread->space, leave->from, leave->time_ns);
-    return region && region->until_ns <= now_ns;
-}
-
-/* Tracing goes on in another function than the one in which it stopped. */
-static void on_resume_elsewhere(StackBuilder *builder, const FlowEvent *event) {
-    const FlowEvent *leave = &builder->absence;
-    size_t keep = find_landing(builder, event);
-
-    if (keep > 0) {
-        unwind(builder, event, SEEN_INFERRED, keep);
-    } else if (event->address == leave->from) {
-        push(builder, event, SEEN_INFERRED, pop(builder, event, SEEN_INFERRED).address);
-    } else if (code_is_gone(builder, leave, event->time_ns)) {
-        close_all(builder, event);
-        start_stretch(builder, event);
-    } else {
-        push(builder, event, SEEN_INFERRED, 0); /* A signal handler, or called by untraced code. */
-    }
-}
-
-/* Context switches and the trace have clocks of their own, so the intervals are cut to fit. */
-static void write_off_cpu(StackBuilder *builder, uint64_t from_ns, uint64_t to_ns) {
-    const TraceThread *thread = builder->track->thread;
-
-    for (; builder->next_off_cpu < thread->off_cpu.count; builder->next_off_cpu++) {
-        const OffCpu *off = &thread->off_cpu.items[builder->next_off_cpu];
-        FlowEvent begin = {
-            .time_ns = MAX(off->from_ns, from_ns),
-            .symbol = off->preempted ? builder->preempted : builder->blocked,
-        };
-        FlowEvent end = {.time_ns = MIN(off->to_ns, to_ns)};
-
-        if (begin.time_ns < end.time_ns) {
-            push(builder, &begin, SEEN_STATE, 0);
-            pop(builder, &end, SEEN_STATE);
-            from_ns = end.time_ns;
-        }
-        if (off->to_ns > to_ns)
-            break;
-    }
-}
-
-static void end_absence(StackBuilder *builder, const FlowEvent *event) {
-    const FlowEvent *absence = &builder->absence;
-
-    builder->absent = false;
-    if (absence->kind != FLOW_LEAVE) {
-        SliceEvent gap = {
-            .time_ns = absence->time_ns,
-            .until_ns = event->time_ns,
-            .cause = absence->cause,
-            .kind = SLICE_GAP,
-        };
-
-        stretch_write(builder->out, gap);
-        return;
-    }
-
-    push(builder, absence, SEEN_STATE, 0);
-    if (builder->track->time_quality != TIME_NONE)
-        write_off_cpu(builder, absence->time_ns, event->time_ns);
-    pop(builder, event, event->kind == FLOW_RESUME ? SEEN_STATE : SEEN_INFERRED);
-}
-
-static void begin_absence(StackBuilder *builder, const FlowEvent *event) {
-    if (event->kind != FLOW_LEAVE)
-        close_all(builder, event);
-    builder->absence = *event;
-    builder->absent = true;
-}
+#include "client/timeline/absence.h"
+#include "client/timeline/stack-edit.h"
+#include "client/timeline/transfer.h"
 
 /* Frames that this sample shares with the last are taken to have lasted. Each wait is its own. */
 static void on_sample(StackBuilder *builder, const FlowEvent *event) {
@@ -211,34 +42,53 @@ static void on_first_branch(StackBuilder *builder, const FlowEvent *event) {
     push(builder, event, event->kind == FLOW_CALL ? SEEN_CALL : SEEN_JUMP, 0);
 }
 
-static inline void on_branch(StackBuilder *builder, const FlowEvent *event) {
-    if (unlikely(builder->stack.count == 0))
-        on_first_branch(builder, event);
-    else if (event->kind == FLOW_CALL)
-        push(builder, event, SEEN_CALL, event->from);
-    else if (event->kind == FLOW_JUMP)
-        on_jump(builder, event);
-    else if (likely(top(builder)->address == event->address && builder->stack.count > 1))
-        pop(builder, event, SEEN_CALL);
-    else
-        on_stray_return(builder, event);
+static inline void on_call(StackBuilder *builder, const FlowEvent *event) {
+    Frame *caller = top(builder);
+
+    caller->call_sites |= call_site_bit(event->from);
+    push(builder, event, SEEN_CALL, event->from);
+
+    /* A call of the next instruction only asks where it is, and never returns. */
+    if (unlikely(event->address == event->from) && caller->symbol == event->symbol)
+        pop(builder, event, SEEN_INFERRED);
 }
 
-static inline void on_event(StackBuilder *builder, const FlowEvent *event) {
-    if (unlikely(builder->absent))
-        end_absence(builder, event);
+/* Nearly every event is one of these, which need no search. False for any other. */
+static inline bool on_plain_branch(StackBuilder *builder, const FlowEvent *event) {
+    if (unlikely(builder->stack.count == 0))
+        return false;
 
+    if (event->kind == FLOW_CALL)
+        on_call(builder, event);
+    else if (event->kind == FLOW_RETURN && top(builder)->address == event->address &&
+             builder->stack.count > 1)
+        pop(builder, event, SEEN_CALL);
+    else if (event->kind == FLOW_JUMP &&
+             branch_of(&builder->branches, event)->jump == JUMP_TAIL_CALL)
+        take_over(builder, event, SEEN_JUMP, SEEN_JUMP);
+    else
+        return false;
+    return true;
+}
+
+static void on_odd_branch(StackBuilder *builder, const FlowEvent *event) {
+    if (builder->stack.count == 0)
+        on_first_branch(builder, event);
+    else if (event->kind == FLOW_RETURN)
+        on_stray_return(builder, event);
+    else
+        on_stray_jump(builder, event);
+}
+
+static void on_other_event(StackBuilder *builder, const FlowEvent *event) {
     switch (event->kind) {
     case FLOW_CALL:
     case FLOW_RETURN:
     case FLOW_JUMP:
-        on_branch(builder, event);
+        on_odd_branch(builder, event);
         break;
     case FLOW_RESUME:
-        if (builder->stack.count == 0)
-            start_stretch(builder, event);
-        else if (top(builder)->symbol != event->symbol)
-            on_resume_elsewhere(builder, event);
+        on_resume(builder, event);
         break;
     case FLOW_RUN:
         stretch_write(builder->out, (SliceEvent){.time_ns = event->time_ns,
@@ -268,23 +118,87 @@ static inline void on_event(StackBuilder *builder, const FlowEvent *event) {
     }
 }
 
-static int on_batch(FlowSink *sink, const FlowEvent *events, size_t count, Error *error) {
-    enum { STATE_FRAMES = 2 }; /* [syscall], and [blocked] inside it */
-    StackBuilder *builder = CONTAINER_OF(sink, StackBuilder, sink);
+static bool may_look_ahead(const FlowEvent *event) {
+    return event->kind == FLOW_RETURN || event->kind == FLOW_JUMP || event->kind == FLOW_RESUME;
+}
 
-    /* No event adds more than one frame, so one check here spares one for each. */
-    if (ARRAY_RESERVE(&builder->stack, builder->sampled.count + count + STATE_FRAMES) < 0 ||
-        ARRAY_RESERVE(&builder->sampled, count) < 0)
-        return error_oom(error);
+/*
+ * Returns how many events it took. It stops at one that may have to see beyond the last, so that
+ * the outcome does not depend on where batches end.
+ */
+static size_t take_events(StackBuilder *builder, const FlowEvent *events, size_t count) {
+    bool complete = events[count - 1].kind == FLOW_END;
 
-    for (const FlowEvent *event = events; event < events + count; event++) {
-        on_event(builder, event);
+    for (size_t i = 0; i < count; i++) {
+        const FlowEvent *event = &events[i];
+
+        if (unlikely(builder->absent))
+            end_absence(builder, event);
+        if (unlikely(!on_plain_branch(builder, event))) {
+            if (!complete && count - i <= LOOKAHEAD_EVENTS && may_look_ahead(event))
+                return i;
+            on_other_event(builder, event);
+        }
         if (unlikely(builder->stack.count + builder->out->outer.count >= STACK_MAX_FRAMES))
             begin_absence(builder, &(FlowEvent){.time_ns = event->time_ns,
                                                 .cause = "the stack is too deep to follow",
                                                 .kind = FLOW_GAP});
     }
-    return builder->out->result;
+    return count;
+}
+
+/* An event adds one frame, or else starts over with a parked stack. One check does for them all. */
+static int reserve(StackBuilder *builder, size_t events) {
+    enum { STATE_FRAMES = 2 }; /* [syscall], and [blocked] inside it */
+    size_t frames = builder->sampled.count + events + CONTEXT_FRAMES + STATE_FRAMES;
+
+    return ARRAY_RESERVE(&builder->stack, frames) ?: ARRAY_RESERVE(&builder->sampled, events);
+}
+
+static int keep_waiting(StackBuilder *builder, const FlowEvent *events, size_t count) {
+    if (count == 0)
+        return 0;
+    if (ARRAY_RESERVE(&builder->waiting, count) < 0)
+        return -ENOMEM;
+
+    memcpy(builder->waiting.items + builder->waiting.count, events, count * sizeof(*events));
+    builder->waiting.count += count;
+    return 0;
+}
+
+/* Lends the waiting events the start of a batch to look at. Returns how much of it is dealt with.
+ */
+static ssize_t take_waiting(StackBuilder *builder, const FlowEvent *events, size_t count) {
+    size_t lent = MIN(count, (size_t)LOOKAHEAD_EVENTS);
+
+    if (keep_waiting(builder, events, lent) < 0)
+        return -ENOMEM;
+
+    size_t taken = take_events(builder, builder->waiting.items, builder->waiting.count);
+    size_t left = builder->waiting.count - taken;
+    if (left > lent) {
+        ARRAY_REMOVE(&builder->waiting, 0, taken);
+        return (ssize_t)lent;
+    }
+    builder->waiting.count = 0;
+    return (ssize_t)(lent - left);
+}
+
+static int on_batch(FlowSink *sink, const FlowEvent *events, size_t count, Error *error) {
+    StackBuilder *builder = CONTAINER_OF(sink, StackBuilder, sink);
+
+    if (reserve(builder, builder->waiting.count + count) < 0)
+        return error_oom(error);
+
+    ssize_t r = builder->waiting.count > 0 ? take_waiting(builder, events, count) : 0;
+    if (r < 0)
+        return error_oom(error);
+
+    size_t done = (size_t)r;
+    if (done < count)
+        done += take_events(builder, events + done, count - done);
+    return keep_waiting(builder, events + done, count - done) < 0 ? error_oom(error)
+                                                                  : builder->out->result;
 }
 
 int stack_builder_init(StackBuilder *builder, const Track *track, SymbolPool *symbols,
@@ -295,11 +209,18 @@ int stack_builder_init(StackBuilder *builder, const Track *track, SymbolPool *sy
         .track = track,
         .blocked = symbol_pool_state(symbols, STATE_BLOCKED),
         .preempted = symbol_pool_state(symbols, STATE_PREEMPTED),
+        .filtered = symbol_pool_state(symbols, STATE_FILTERED),
     };
-    return builder->blocked && builder->preempted ? 0 : error_oom(error);
+    if (!builder->blocked || !builder->preempted || !builder->filtered ||
+        branches_init(&builder->branches, track->thread->space) < 0)
+        return error_oom(error);
+    return 0;
 }
 
 void stack_builder_clear(StackBuilder *builder) {
     array_clear(&builder->stack);
     array_clear(&builder->sampled);
+    array_clear(&builder->waiting);
+    contexts_clear(&builder->contexts);
+    branches_clear(&builder->branches);
 }

@@ -59,3 +59,26 @@ foreach name : ['first', 'other']
     override_options: program_options,
   )
 endforeach
+foreach name, arguments : {
+  'detours': ['-Wl,-z,lazy'],
+  'detours-now': ['-Wl,-z,now'],
+  'detours-no-plt': ['-fno-plt'],
+  'detours-retpoline': ['-mindirect-branch=thunk', '-fcf-protection=none'],
+}
+  executable(
+    name,
+    'detours.c',
+    c_args: ['-Wno-missing-prototypes'] + (arguments[0].startswith('-Wl') ? [] : cc.get_supported_arguments(arguments)),
+    link_args: arguments[0].startswith('-Wl') ? arguments : [],
+    override_options: program_options,
+  )
+endforeach
+add_languages('cpp', native: false)
+executable('detours-c++', 'detours.cc', override_options: program_options)
+custom_target(
+  input: 'detours.go',
+  output: 'detours-go',
+  command: [find_program('go'), 'build', '-o', '@OUTPUT@', '@INPUT@'],
+  env: {'GO111MODULE': 'off', 'GOCACHE': meson.project_build_root() / 'tests/rigs/varlink-client/cache'},
+  build_by_default: true,
+)

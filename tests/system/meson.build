@@ -3,6 +3,7 @@ system_tests = executable(
   'command-line.c',
   'commands.c',
   'demo.c',
+  'detours.c',
   'install.c',
   'names.c',
   'protocol.c',
@@ -17,6 +18,6 @@ system_tests = executable(
   'sessions.c',
   'start-up.c',
   'varlink-client.c',
-  dependencies: [proto, support],
+  dependencies: [decoding, proto, support],
 )
 test('system', system_tests, suite: 'system', timeout: 900, is_parallel: false)

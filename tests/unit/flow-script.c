@@ -2,6 +2,8 @@
 
 enum { STEP_NS = 10 };
 
+size_t script_batch_events = FLOW_BATCH_EVENTS;
+
 static Trace *scripted;
 static const char *playing;
 static unsigned passes;
@@ -13,7 +15,7 @@ static void release(_unused_ void *object) {
 }
 
 Trace *script_trace(void) {
-    static const Region mappings[] = {
+    Region mappings[2 + SCRIPT_FUNCTIONS] = {
         {.start = SCRIPT_OLD_CODE, .end = 2 * SCRIPT_OLD_CODE, .path = "/old"},
         {SCRIPT_OLD_CODE, 2 * SCRIPT_OLD_CODE, .since_ns = SCRIPT_EXEC_NS, .path = "/new"},
     };
@@ -27,6 +29,14 @@ Trace *script_trace(void) {
     scripted->manifest.process = (ManifestProcess){SCRIPT_PID, .name = strdup("scripted")};
     ManifestThread info = {SCRIPT_TID, strdup("worker")};
     cr_assert_eq(ARRAY_PUSH(&scripted->manifest.threads, info), 0);
+
+    const Symbol *body = symbol_pool_add(scripted->symbols, SYMBOL_FUNCTION, "body", NULL);
+    for (uint64_t i = 0; i < SCRIPT_FUNCTIONS; i++) {
+        uint64_t start = SCRIPT_FIRST_FUNCTION + i * SCRIPT_FUNCTION_BYTES;
+
+        mappings[2 + i] = (Region){start, start + SCRIPT_FUNCTION_BYTES, .since_ns = SCRIPT_EXEC_NS,
+                                   .path = "", .symbol = body};
+    }
     cr_assert_eq(address_space_new(scripted->symbols, mappings, ELEMENTSOF(mappings), &space), 0);
     cr_assert_eq(ARRAY_PUSH(&scripted->spaces, space), 0);
     cr_assert_eq(trace_add_threads(scripted, space), 0);
@@ -57,11 +67,13 @@ static const Symbol *symbol_named(const char *name) {
 }
 
 static void emit_word(FlowWriter *writer, char *word, uint64_t time_ns) {
-    static const char *const kinds[] = {
-        [FLOW_CALL] = "call",     [FLOW_RETURN] = "return", [FLOW_JUMP] = "jump",
-        [FLOW_RESUME] = "resume", [FLOW_LEAVE] = "leave",   [FLOW_FRAME] = "frame",
-        [FLOW_SAMPLE] = "sample", [FLOW_WAIT] = "wait",     [FLOW_IDLE] = "idle",
-        [FLOW_HOLD] = "hold",     [FLOW_GAP] = "gap",       NULL};
+    static const char *const kinds[] = {[FLOW_CALL] = "call",     [FLOW_RETURN] = "return",
+                                        [FLOW_JUMP] = "jump",     [FLOW_RESUME] = "resume",
+                                        [FLOW_LEAVE] = "leave",   [FLOW_FRAME] = "frame",
+                                        [FLOW_SAMPLE] = "sample", [FLOW_WAIT] = "wait",
+                                        [FLOW_IDLE] = "idle",     [FLOW_UNSEEN] = "unseen",
+                                        [FLOW_RUN] = "run",       [FLOW_HOLD] = "hold",
+                                        [FLOW_GAP] = "gap",       NULL};
     int kind = text_lookup(kinds, strsep(&word, ":"));
     char *name = strsep(&word, "@");
     FlowEvent event = {time_ns, .address = word ? strtoull(word, NULL, 10) : 1, .kind = kind};
@@ -75,7 +87,7 @@ static void emit_word(FlowWriter *writer, char *word, uint64_t time_ns) {
         for (const char *frame; (frame = strsep(&name, "/"));)
             flow_emit(writer, (FlowEvent){time_ns, event.address, .symbol = symbol_named(frame),
                                           .kind = FLOW_FRAME});
-    else if (kind == FLOW_GAP)
+    else if (kind == FLOW_GAP || kind == FLOW_UNSEEN)
         event.cause = symbol_named(name)->name;
     else if (name)
         event.symbol = symbol_named(name);
@@ -89,8 +101,11 @@ static int decode_script(_unused_ Trace *trace, _unused_ const TraceThread *thre
     uint64_t time_ns = STEP_NS;
 
     passes++;
-    for (char *word; (word = strtok_r(rest, " ", &rest)); time_ns += STEP_NS)
+    for (char *word; (word = strtok_r(rest, " ", &rest)); time_ns += STEP_NS) {
         emit_word(&writer, word, time_ns);
+        if (writer.count >= script_batch_events)
+            flow_flush(&writer);
+    }
     flow_emit(&writer, (FlowEvent){time_ns, .kind = FLOW_END});
     return flow_flush(&writer);
 }

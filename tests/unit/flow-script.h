@@ -3,7 +3,7 @@
  * words of the form KIND:NAME@ADDRESS, the first at time 10, the next at 20, and so on to FLOW_END:
  *
  *     resume:main  call:f@7  jump:g  leave:[syscall]@9  resume:g@9  return:main@7  gap:lost
- *     sample:main/f  hold:main/f  wait:main/g/[blocked]  idle
+ *     sample:main/f  hold:main/f  wait:main/g/[blocked]  idle  unseen:cause
  *
  * For a call or a leave, the address is the one to come back to.
  */
@@ -16,6 +16,12 @@ enum { SCRIPT_PID = 100, SCRIPT_TID = 101, SCRIPT_CALL_TARGET = 0xabc };
 
 /* Addresses from here on hold code that is replaced at SCRIPT_EXEC_NS. */
 enum { SCRIPT_OLD_CODE = 5000, SCRIPT_EXEC_NS = 35 };
+
+/* Only here do functions have bounds: 1100 is the entry of one, and 1101 is inside it. */
+enum { SCRIPT_FIRST_FUNCTION = 1000, SCRIPT_FUNCTION_BYTES = 100, SCRIPT_FUNCTIONS = 10 };
+
+/* How many events the decoder hands over at a time. */
+extern size_t script_batch_events;
 
 /* A trace of one thread, the same throughout a test. */
 Trace *script_trace(void);

@@ -7,7 +7,8 @@ SUITE(stack_builder);
 
 /*
  * Draws slices as nested brackets, checking on the way what must hold for any input. A ? marks a
- * begin or an end that was inferred, a > a begin by a jump, and a * a sample.
+ * begin or an end that was inferred, a > a begin by a jump, a ~ a jump that is no call,
+ * and a * a sample.
  */
 typedef struct Drawing {
     SliceSink sink;
@@ -30,7 +31,7 @@ static bool fits(Drawing *drawing, const SliceEvent *slice) {
     drawing->time_ns = slice->kind == SLICE_GAP ? slice->until_ns : slice->time_ns;
 
     if (slice->kind == SLICE_GAP)
-        return open == 0 && slice->until_ns >= slice->time_ns;
+        return slice->depth == open && slice->until_ns >= slice->time_ns;
     if (slice->kind == SLICE_BEGIN)
         return slice->depth == open && ARRAY_PUSH(&drawing->open, slice->symbol) == 0;
     drawing->open.count -= slice->kind == SLICE_END;
@@ -42,7 +43,9 @@ static int draw_slices(SliceSink *sink, const SliceEvent *slices, size_t count,
     Drawing *drawing = CONTAINER_OF(sink, Drawing, sink);
 
     for (const SliceEvent *slice = slices; slice < slices + count; slice++) {
-        const char *mark = slice->evidence == SEEN_INFERRED ? "?" : "";
+        const char *mark = slice->evidence == SEEN_INFERRED  ? "?"
+                           : slice->evidence == SEEN_LANDING ? "~"
+                                                             : "";
 
         if (!fits(drawing, slice))
             cr_assert_fail("a slice is out of place at time %" PRIu64, slice->time_ns);
@@ -109,9 +112,68 @@ Test(stack_builder, a_return_into_an_older_function_abandons_the_frames_between)
                   "?main( f( g( ) ?) h( ?) ?)");
 }
 
-Test(stack_builder, returns_to_unknown_places_do_not_pile_up) {
-    assert_slices("resume:main call:f@2 return:x@8 return:y@9 return:main@2",
-                  "?main( f( ) ?x( ) ?y( ) ?)");
+Test(stack_builder, a_return_that_serves_as_a_jump_keeps_the_frame) {
+    assert_slices("resume:main call:f@2 return:x@8 return:main@2", "?main( f( ) ?x( ) ?)");
+}
+
+Test(stack_builder, a_return_through_a_trampoline_keeps_the_stack) {
+    assert_slices("resume:main call:f@2 return:probe@8 unseen:u resume:main@2 call:g@3",
+                  "?main( f( ) ?probe( u-50 ?) g( ?) ?)");
+}
+
+Test(stack_builder, a_return_to_an_unknown_place_is_another_stack_until_the_first_resumes) {
+    assert_slices("resume:main call:f@2 call:swap@3 return:co@1100 call:swap@4 return:f@3 "
+                  "call:swap@5 return:co@4",
+                  "?main( f( swap( ) ?) ?) ?co( swap( ) ?) ?main( ?f( swap( ) ?) ?) ?co( ?)");
+}
+
+Test(stack_builder, later_returns_tell_apart_stacks_that_were_left_at_one_address) {
+    assert_slices("resume:a call:park@2 call:gogo@1001 jump:b@1101 call:park@3 call:gogo@1001 "
+                  "jump:park@1001 return:a@2",
+                  "?a( park( gogo( ?) ?) ?) ~b( park( gogo( ?) ?) ?) ?a( ~park( ) ?)");
+}
+
+Test(stack_builder, a_jump_into_an_older_function_abandons_the_frames_between) {
+    assert_slices("resume:main call:f@2 call:g@3 jump:main@1001 call:h@4",
+                  "?main( f( g( ?) ~) h( ?) ?)");
+}
+
+Test(stack_builder, a_jump_to_the_entry_of_an_older_function_is_a_tail_call) {
+    assert_slices("resume:f call:g@2 jump:f@1000", "?f( g( ) >f( ?) ?)");
+}
+
+Test(stack_builder, a_jump_back_from_a_nameless_cold_part_stays_at_its_level) {
+    assert_slices("resume:f call:f@2 jump:part@1100 jump:f@1001 call:g@3",
+                  "?f( f( ) >part( ) ~f( g( ?) ?) ?)");
+}
+
+Test(stack_builder, a_named_cold_part_is_its_function) {
+    assert_slices("resume:f call:f@2 jump:f.cold@1100 call:g@3 call:h@4 return:f.cold@1101 "
+                  "jump:f@1001 jump:f.colder@1200",
+                  "?f( f( g( h( ) ?) ) >f.colder( ?) ?)");
+}
+
+Test(stack_builder, frames_outlast_unseen_code) {
+    assert_timed_slices("resume:main call:jit@2 unseen:u resume:main@2",
+                        "?main(@10 jit(@20 u-40@30 ?)@40 ?)@50");
+    assert_slices("resume:main call:f@2 call:jit@3 unseen:u resume:f@1001 call:g@4",
+                  "?main( f( jit( u-50 ?) g( ?) ?) ?)");
+}
+
+Test(stack_builder, what_unseen_code_calls_nests_in_it) {
+    assert_slices("resume:f call:jit@2 unseen:u resume:f@1000 return:jit@7 unseen:u resume:f@2",
+                  "?f( jit( u-40 ?f( ) u-70 ?) ?)");
+}
+
+Test(stack_builder, later_returns_tell_that_unseen_code_has_returned) {
+    assert_slices("resume:main call:jit@2 unseen:u resume:leaf@1101 return:main@7",
+                  "?main( jit( u-40 ?) ?leaf( ) ?)");
+}
+
+Test(stack_builder, a_signal_at_the_end_of_a_handler_takes_its_place) {
+    assert_slices("resume:f leave:[i]@2 resume:h@1000 return:end@8 leave:[s]@9 resume:h@1000 "
+                  "return:end@8 leave:[s]@9 resume:f@2",
+                  "?f( [i]( ) ?h( ) ?end( [s]( ) ?) ?h( ) ?end( [s]( ) ?) ?)");
 }
 
 Test(stack_builder, outer_frames_are_there_from_the_start) {
@@ -181,24 +243,46 @@ Test(stack_builder, a_stack_that_only_grows_is_cut_off) {
     assert_contains(draw(script, SIZE_MAX, false), "?) the stack is too deep to follow");
 }
 
+Test(stack_builder, returns_that_are_lost_in_unseen_code_do_not_pile_up) {
+    static const char *const rounds[] = {
+        "call:f@2 call:jit@3 unseen:u resume:f@1001 ",
+        "call:jit@3 unseen:u resume:f@1000 ",
+        "unseen:u leave:[syscall]@0 resume:g@1100 ",
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(rounds); i++) {
+        size_t depth = 0, deepest = 0;
+
+        for (const char *c = draw(format("resume:f %s", repeat(rounds[i], 5000)), SIZE_MAX, false);
+             *c; c++) {
+            depth += (*c == '(') - (*c == ')');
+            deepest = MAX(deepest, depth);
+        }
+        cr_assert_lt(deepest, 40, "%zu deep with %s", deepest, rounds[i]);
+    }
+}
+
 static const char *random_script(unsigned *seed, size_t words) {
-    static const char *const kinds[] = {"call",   "call",   "call", "return", "return",
-                                        "return", "return", "jump", "resume", "leave"};
+    static const char *const kinds[] = {"call",   "call", "call",   "return", "return", "return",
+                                        "return", "jump", "resume", "leave",  "unseen"};
+    static const char *const names[] = {"a",      "b",    "c",       "d",
+                                        "a.cold", "gogo", "longjmp", "_Unwind_"};
+    static const int addresses[] = {0, 1, 2, 1000, 1001, 1002, 1100, 1101};
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
 
     while (words-- > 0) {
         const char *kind = rand_r(seed) % 200 ? kinds[rand_r(seed) % ELEMENTSOF(kinds)] : "gap";
-        int name = 'a' + rand_r(seed) % 8;
+        const char *name = names[rand_r(seed) % ELEMENTSOF(names)];
 
-        fprintf(out, "%s:%c@%d ", kind, name, rand_r(seed) % 6);
+        fprintf(out, "%s:%s@%d ", kind, name, addresses[rand_r(seed) % ELEMENTSOF(addresses)]);
     }
     fclose(out);
     return at_teardown(free, text);
 }
 
-Test(stack_builder, any_events_give_the_same_sound_slices_however_few_are_held) {
+Test(stack_builder, any_events_give_the_same_sound_slices_however_they_are_held_and_batched) {
     static const size_t limits[] = {1, 7, 100, 700};
 
     for (uint64_t time_ns = 0; time_ns < 30000; time_ns += 37)
@@ -210,9 +294,10 @@ Test(stack_builder, any_events_give_the_same_sound_slices_however_few_are_held) 
 
         cr_assert_eq(last_passes, 1);
         for (size_t i = 0; i < ELEMENTSOF(limits); i++) {
+            script_batch_events = 1 + (size_t)rand_r(&seed) % (2 * limits[i]);
             cr_assert(streq(draw(script, limits[i], true), expected), "round %u, holding %zu",
                       round, limits[i]);
-            cr_assert(last_passes == 2 || (last_passes == 1 && limits[i] > 100));
+            cr_assert(last_passes == 2 || (last_passes == 1 && limits[i] > 7));
         }
     }
 }

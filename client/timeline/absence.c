@@ -1,0 +1,158 @@
+#include "client/timeline/absence.h"
+
+#include "client/timeline/stack-edit.h"
+#include "client/timeline/transfer.h"
+
+/* So many frames that rest on guesses are more likely the same few, counted again and again. */
+enum { MAX_GUESSED_FRAMES = 16, GUESS_WINDOW = 1024 };
+
+/* Whether the code that the thread left has been unmapped since, as by an exec. */
+static bool code_is_gone(const StackBuilder *builder, const FlowEvent *leave, uint64_t now_ns) {
+    if (leave->from == 0 || builder->track->time_quality == TIME_NONE)
+        return false;
+
+    const Region *region =
+        address_space_find(builder->track->thread->space, leave->from, leave->time_ns);
+    return region && region->until_ns <= now_ns;
+}
+
+/*
+ * Returns that are lost in gaps leave frames open, and a guess may keep them so for ever. When
+ * there are too many, the outermost is taken to be the one.
+ */
+static void mark_guess(StackBuilder *builder, const FlowEvent *event) {
+    const Stack *stack = &builder->stack;
+    size_t guesses = 0, outermost = 0;
+
+    top(builder)->guessed = true;
+    for (size_t depth = stack->count; depth-- > 0 && stack->count - depth < GUESS_WINDOW;)
+        if (stack->items[depth].guessed) {
+            guesses++;
+            outermost = depth;
+        }
+    if (guesses <= MAX_GUESSED_FRAMES)
+        return;
+
+    unwind(builder, event, SEEN_INFERRED, outermost + 1);
+    if (top(builder)->symbol != event->symbol)
+        push(builder, event, SEEN_INFERRED, 0);
+}
+
+/* Untraced code has returned, or called something, and after a gap perhaps much more. */
+static void on_resume_from_outside(StackBuilder *builder, const FlowEvent *event) {
+    bool entry = branch_of(&builder->branches, event)->target == TARGET_ENTRY;
+    bool lost = builder->lost;
+    LandingSearch search = search_stack(builder, event, ROLE_NONE);
+    size_t keep = search.best.keep;
+    bool innermost = !entry && same_function(top(builder)->symbol, event->symbol);
+
+    if (search.best.clue == CLUE_RETURN_ADDRESS) {
+        unwind(builder, event, SEEN_INFERRED, keep);
+        return;
+    }
+
+    if (!innermost && keep > 0) {
+        unwind(builder, event, SEEN_INFERRED, keep);
+    } else if (!innermost) {
+        keep = lost ? landing_by_outlook(&search.outlook, &builder->stack) : 0;
+        unwind(builder, event, SEEN_INFERRED, keep ?: builder->stack.count);
+        push(builder, event, SEEN_INFERRED, 0);
+    }
+    if (lost)
+        mark_guess(builder, event);
+}
+
+/* `expected` is where the thread was stopped. A system call that restarts is just before it. */
+static void on_resume_from_kernel(StackBuilder *builder, const FlowEvent *event,
+                                  uint64_t expected) {
+    bool entry = branch_of(&builder->branches, event)->target == TARGET_ENTRY;
+
+    if (same_function(top(builder)->symbol, event->symbol) &&
+        (event->address == expected || !entry))
+        return;
+
+    if (event->address == expected) {
+        take_over(builder, event, SEEN_INFERRED, SEEN_INFERRED);
+    } else if (code_is_gone(builder, &builder->absence, event->time_ns)) {
+        close_all(builder, event);
+        contexts_clear(&builder->contexts);
+        start_stretch(builder, event);
+    } else {
+        size_t keep = entry ? 0 : search_stack(builder, event, ROLE_NONE).best.keep;
+
+        if (keep > 0) {
+            unwind(builder, event, SEEN_INFERRED, keep);
+            return;
+        }
+        push(builder, event, SEEN_INFERRED, expected);
+        top(builder)->kind = FRAME_HANDLER;
+    }
+}
+
+void on_resume(StackBuilder *builder, const FlowEvent *event) {
+    const FlowEvent *absence = &builder->absence;
+
+    if (builder->stack.count == 0)
+        start_stretch(builder, event);
+    else if (builder->lost || absence->symbol == builder->filtered)
+        on_resume_from_outside(builder, event);
+    else if (top(builder)->kind == FRAME_RESTORER && absence->from != event->address &&
+             builder->stack.count > 1)
+        on_resume_from_kernel(builder, event, pop(builder, event, SEEN_INFERRED).address);
+    else
+        on_resume_from_kernel(builder, event, absence->from);
+    builder->lost = false;
+}
+
+/* Context switches and the trace have clocks of their own, so the intervals are cut to fit. */
+static void write_off_cpu(StackBuilder *builder, uint64_t from_ns, uint64_t to_ns) {
+    const TraceThread *thread = builder->track->thread;
+
+    for (; builder->next_off_cpu < thread->off_cpu.count; builder->next_off_cpu++) {
+        const OffCpu *off = &thread->off_cpu.items[builder->next_off_cpu];
+        FlowEvent begin = {
+            .time_ns = MAX(off->from_ns, from_ns),
+            .symbol = off->preempted ? builder->preempted : builder->blocked,
+        };
+        FlowEvent end = {.time_ns = MIN(off->to_ns, to_ns)};
+
+        if (begin.time_ns < end.time_ns) {
+            push(builder, &begin, SEEN_STATE, 0);
+            pop(builder, &end, SEEN_STATE);
+            from_ns = end.time_ns;
+        }
+        if (off->to_ns > to_ns)
+            break;
+    }
+}
+
+void end_absence(StackBuilder *builder, const FlowEvent *event) {
+    const FlowEvent *absence = &builder->absence;
+
+    builder->absent = false;
+    if (absence->kind != FLOW_LEAVE) {
+        SliceEvent gap = {
+            .time_ns = absence->time_ns,
+            .until_ns = event->time_ns,
+            .cause = absence->cause,
+            .depth = (uint32_t)builder->stack.count,
+            .kind = SLICE_GAP,
+        };
+
+        stretch_write(builder->out, gap);
+        return;
+    }
+
+    push(builder, absence, SEEN_STATE, 0);
+    if (builder->track->time_quality != TIME_NONE)
+        write_off_cpu(builder, absence->time_ns, event->time_ns);
+    pop(builder, event, event->kind == FLOW_RESUME ? SEEN_STATE : SEEN_INFERRED);
+}
+
+void begin_absence(StackBuilder *builder, const FlowEvent *event) {
+    if (event->kind == FLOW_GAP)
+        close_all(builder, event);
+    builder->absence = *event;
+    builder->absent = true;
+    builder->lost |= event->kind == FLOW_UNSEEN;
+}
