@@ -16,6 +16,8 @@ static void append(const char *text, size_t length, void *context) {
     Writer *writer = context;
     Demangled *out = writer->out;
 
+    if (length == 0) /* Then `text` may be NULL. */
+        return;
     if (length >= sizeof(out->text) - out->length)
         longjmp(writer->full, 1);
 

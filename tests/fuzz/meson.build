@@ -1,5 +1,7 @@
 # Each target, and how many runs it gets in ./dev test: a second or two's worth.
 fuzz_runs = {
+  'demangle': 20000,
+  'line-index': 10000,
   'manifest': 4000,
   'perf-records': 20000,
 }
