@@ -16,6 +16,7 @@ enum { RECORDING_FORMAT_VERSION = 1 };
     "sideband.bin" /* perf records: mappings, threads, names, context switches \
                     */
 #define PERF_MAP_FILE "perf.map"
+#define PERF_MAP_NAME_FORMAT "perf-%d.map" /* Of its original, in /tmp. */
 #define IMAGES_DIRECTORY "images"
 #define THREADS_DIRECTORY "threads"
 
@@ -99,6 +100,8 @@ typedef struct ManifestMapping {
     char *missing;     /* Why there is no image, or NULL. */
 } ManifestMapping;
 
+typedef ARRAY(ManifestMapping) ManifestMappings;
+
 typedef enum GapKind {
     GAP_PT_PAUSED,     /* PT was off for an earlier snapshot; no packet says so. */
     GAP_SIDEBAND_LOST, /* Mappings and threads may have been missed. */
@@ -135,7 +138,7 @@ typedef struct Manifest {
     SampleSettings sample;
     ManifestProcess process;
     ARRAY(ManifestThread) threads;
-    ARRAY(ManifestMapping) mappings; /* Oldest first. */
+    ManifestMappings mappings; /* Oldest first. */
     ManifestGaps gaps;
     Strings notes;
     ARRAY(ManifestFile) files; /* All but the manifest itself. */

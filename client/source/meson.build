@@ -3,3 +3,4 @@ decoding_sources += files(
   'recording.c',
   'source.c',
 )
+decoding_sources += files('jit-names.c')

@@ -95,16 +95,17 @@ static int load_files(Trace *trace, int dir_fd, const char *directory, Entries *
                       Error *error) {
     ARRAY_FOREACH(file, &trace->manifest.files) {
         bool is_image = skip_prefix(file->path, IMAGES_DIRECTORY "/");
+        bool is_needed = !is_image && !streq(file->path, PERF_MAP_FILE);
         Entry entry = {.file = file};
 
         int r = is_image ? load_image(trace, dir_fd, directory, &entry, error)
                          : load_stream(trace, dir_fd, &entry, error);
-        if (r < 0 && (!is_image || r == -ENOMEM))
+        if (r < 0 && (is_needed || r == -ENOMEM))
             return r;
         if (r < 0 &&
             strings_add(&trace->warnings, "%s; its code goes without names", error->text) < 0)
             return error_oom(error);
-        if (ARRAY_PUSH(entries, entry) < 0)
+        if (r >= 0 && ARRAY_PUSH(entries, entry) < 0)
             return error_oom(error);
     }
     ARRAY_SORT(entries, compare_entries);
@@ -173,6 +174,7 @@ int recording_read(Trace *trace, int dir_fd, const char *path, Error *error) {
     if (r < 0)
         return r;
 
+    trace->saved_perf_map = find_entry(&entries, PERF_MAP_FILE).bytes;
     r = add_threads(trace, &entries);
     if (r >= 0)
         r = off_cpu_read(trace, find_entry(&entries, SIDEBAND_FILE).bytes);

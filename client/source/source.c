@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "client/source/jit-names.h"
 #include "client/source/recording.h"
 
 static int read_source(Trace *trace, int fd, const char *path, Error *error) {
@@ -26,6 +27,12 @@ int source_open(const char *path, const DecodeOptions *options, Trace **ret, Err
     int r = read_source(trace, fd, path, error);
     if (r < 0)
         return error_set(error, r, "%s: %s", path, error->text);
+
+    r = jit_names_load(trace, error);
+    if (r >= 0 && !recording_recognize(fd))
+        r = jit_names_load_local(trace, error);
+    if (r < 0)
+        return r;
 
     *ret = TAKE_PTR(trace);
     return 0;

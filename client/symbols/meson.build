@@ -9,6 +9,7 @@ decoding_sources += files(
   'image.c',
   'inline-table.c',
   'line-index.c',
+  'perf-map.c',
   'plt.c',
   'symbol.c',
   'unit-index.c',

@@ -34,6 +34,13 @@ typedef struct Symbol {
  */
 SourceLine symbol_source(const Symbol *symbol);
 
+/* A symbol, and the addresses around the one asked for that also belong to it. */
+typedef struct SymbolSpan {
+    const Symbol *symbol; /* NULL only without memory. */
+    uint64_t start;
+    uint64_t end;
+} SymbolSpan;
+
 /* Owns a trace's symbols. Several threads may use it at once. */
 typedef struct SymbolPool SymbolPool;
 

@@ -24,7 +24,7 @@ typedef struct Tenant {
 /* The regions that cover all of a node's addresses, oldest first. */
 typedef ARRAY(Tenant) Node;
 
-/* The symbol for one address that no image explains. */
+/* The symbol for code that no image explains. */
 typedef struct Stray {
     const char *path;
     uint64_t place;
@@ -33,6 +33,7 @@ typedef struct Stray {
 
 struct AddressSpace {
     SymbolPool *pool;
+    PerfMap *perf_map;     /* Or NULL. */
     ARRAY(Region) regions; /* Oldest first. Never reallocated. */
     Marks changes;
     Marks bounds; /* Leaf i of the tree stands for the addresses from bound i to the next. */
@@ -195,6 +196,25 @@ uint64_t address_space_next_change(AddressSpace *space, uint64_t time_ns) {
     return n < space->changes.count ? space->changes.items[n].at : UINT64_MAX;
 }
 
+void address_space_use_perf_map(AddressSpace *space, PerfMap *map) {
+    space->perf_map = map;
+}
+
+bool address_space_has_perf_map(const AddressSpace *space) {
+    return space->perf_map;
+}
+
+/* Whether it is memory that no file on a disk is behind. */
+static bool is_anonymous(const Region *region) {
+    static const char *const prefixes[] = {"//anon",  "[anon",     "[heap]", "[stack",
+                                           "/memfd:", "/dev/zero", "/SYSV"};
+
+    for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
+        if (skip_prefix(region->path, prefixes[i]))
+            return true;
+    return !*region->path;
+}
+
 static int compare_strays(const void *left, const void *right) {
     const Stray *a = left, *b = right;
 
@@ -203,7 +223,7 @@ static int compare_strays(const void *left, const void *right) {
 
 /* Code in a file goes by its offset there, and any other by its address. */
 static const Symbol *stray_symbol(AddressSpace *space, const Region *region, uint64_t address) {
-    bool in_file = region && *region->path && !skip_prefix(region->path, "//anon");
+    bool in_file = region && !is_anonymous(region);
     Stray key = {in_file ? region->path : "",
                  in_file ? region->offset + (address - region->start) : address};
     char name[sizeof("0xffffffffffffffff")];
@@ -225,22 +245,50 @@ static const Symbol *stray_symbol(AddressSpace *space, const Region *region, uin
     return tsearch(stray, &space->strays, compare_strays) ? TAKE_PTR(stray)->symbol : NULL;
 }
 
+static SymbolSpan narrowed(SymbolSpan span, uint64_t start, uint64_t end) {
+    return (SymbolSpan){span.symbol, MAX(span.start, start), MIN(span.end, end)};
+}
+
+/* -ENOENT if no ELF file is there. */
+static int find_in_image(AddressSpace *space, const Region *region, uint64_t address,
+                         SymbolSpan *ret) {
+    ImageSymbol found;
+
+    if (!region || !region->image)
+        return -ENOENT;
+
+    int r = image_symbol(region->image, region->offset + (address - region->start), space->pool,
+                         region->path, &found);
+    if (r < 0)
+        return r;
+
+    *ret = (SymbolSpan){found.symbol, address - MIN(found.before, address - region->start),
+                        address + MIN(found.after, region->end - address)};
+    return 0;
+}
+
 SymbolSpan address_space_symbol(AddressSpace *space, uint64_t address, uint64_t time_ns) {
     const Region *region = address_space_find(space, address, time_ns);
-    ImageSymbol found;
-    int r = -ENOENT;
+    SymbolSpan span = {NULL, region ? region->start : 0, region ? region->end : UINT64_MAX};
+    SymbolSpan listed = {NULL, 0, UINT64_MAX};
 
     if (region && region->symbol)
         return (SymbolSpan){region->symbol, region->start, region->end};
-    if (region && region->image)
-        r = image_symbol(region->image, region->offset + (address - region->start), space->pool,
-                         region->path, &found);
-    if (r < 0)
-        return (SymbolSpan){r == -ENOENT ? stray_symbol(space, region, address) : NULL, address,
-                            address + 1};
+    if (find_in_image(space, region, address, &span) == -ENOMEM ||
+        (span.symbol && span.symbol->kind != SYMBOL_UNNAMED))
+        return span;
+    if (space->perf_map && perf_map_find(space->perf_map, address, space->pool, &listed) != -ENOENT)
+        return region ? narrowed(listed, region->start, region->end) : listed;
 
-    return (SymbolSpan){found.symbol, address - MIN(found.before, address - region->start),
-                        address + MIN(found.after, region->end - address)};
+    span = narrowed(span, listed.start, listed.end);
+    if (span.symbol)
+        return span;
+
+    /* Generated code is one symbol from name to name, or each branch would seem to leave it. */
+    if (!region || !is_anonymous(region))
+        span = (SymbolSpan){NULL, address, address + 1};
+    span.symbol = stray_symbol(space, region, span.start);
+    return span;
 }
 
 InlinedSpan address_space_inlined(AddressSpace *space, uint64_t address, uint64_t time_ns) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/symbols/image.h"
+#include "client/symbols/perf-map.h"
 
 /* A range of addresses that showed the same image for a span of time. */
 typedef struct Region {
@@ -37,12 +38,9 @@ const Region *address_space_find(AddressSpace *space, uint64_t address, uint64_t
 /* The first time after `time_ns` at which some region was replaced, or UINT64_MAX. */
 uint64_t address_space_next_change(AddressSpace *space, uint64_t time_ns);
 
-/* A symbol, and the addresses around the one asked for that also belong to it. */
-typedef struct SymbolSpan {
-    const Symbol *symbol; /* NULL only without memory. */
-    uint64_t start;
-    uint64_t end;
-} SymbolSpan;
+/* Has `map` name the code that no image names. Only before the first lookup. */
+void address_space_use_perf_map(AddressSpace *space, PerfMap *map);
+bool address_space_has_perf_map(const AddressSpace *space);
 
 /* The inlined calls that the code at `address` belongs to. Reads debug information. */
 InlinedSpan address_space_inlined(AddressSpace *space, uint64_t address, uint64_t time_ns);

@@ -25,6 +25,12 @@ void trace_free(Trace *trace) {
         image_free(*image);
     ARRAY_FOREACH(file, &trace->mapped_files)
         unmap_file(file);
+    ARRAY_FOREACH(map, &trace->perf_maps)
+        perf_map_free(*map);
+    ARRAY_FOREACH(text, &trace->perf_map_texts)
+        array_clear(text);
+    array_clear(&trace->perf_maps);
+    array_clear(&trace->perf_map_texts);
     array_clear(&trace->threads);
     array_clear(&trace->spaces);
     array_clear(&trace->images);

@@ -38,6 +38,9 @@ typedef struct Trace {
     ARRAY(AddressSpace *) spaces;
     ARRAY(Image *) images;
     ARRAY(Bytes) mapped_files;
+    Bytes saved_perf_map; /* The source's own, if it has one. */
+    ARRAY(PerfMap *) perf_maps;
+    ARRAY(Buffer) perf_map_texts;
 } Trace;
 
 int trace_new(Trace **ret);

@@ -3,6 +3,7 @@ fuzz_runs = {
   'demangle': 20000,
   'line-index': 10000,
   'manifest': 4000,
+  'perf-map': 20000,
   'perf-records': 20000,
 }
 

@@ -41,7 +41,7 @@ Test(address_space, code_without_an_image_goes_by_its_place) {
 
     cr_assert_str_eq(symbol->name, "gone.so+0x4010");
     cr_assert_eq(address_space_symbol(space, 0x1010, 9).symbol, symbol);
-    cr_assert_str_eq(address_space_symbol(space, 0x7010, 0).symbol->name, "0x7010");
+    cr_assert_str_eq(address_space_symbol(space, 0x7010, 0).symbol->name, "0x7000");
     cr_assert_str_eq(address_space_symbol(space_of(NULL, 0), 0x10, 0).symbol->name, "0x10");
 }
 

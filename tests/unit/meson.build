@@ -6,6 +6,7 @@ unit_tests = executable(
   'flow-script.c',
   'json.c',
   'live-space.c',
+  'perf-map.c',
   'pt-decoder.c',
   'pt-fixture.c',
   'pt-pmu.c',
