@@ -1,5 +1,6 @@
 #include "proto/perf-record.h"
 
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
 
 enum { BUILD_ID_MAX_BYTES = 20 };
@@ -68,7 +69,8 @@ int perf_record_mmap(const PerfRecord *record, PerfMmap *ret) {
     ret->offset = cursor_u64(&cursor);
     if (record->type == PERF_RECORD_MMAP2) {
         read_file_identity(&cursor, record->misc, ret);
-        cursor_skip(&cursor, 2 * sizeof(uint32_t)); /* prot and flags */
+        cursor_skip(&cursor, sizeof(uint32_t)); /* prot */
+        ret->shared = cursor_u32(&cursor) & MAP_SHARED;
     }
     ret->path = cursor_string(&cursor);
     return ret->size > UINT64_MAX - ret->start ? -EBADMSG : verdict(&cursor);

@@ -45,6 +45,7 @@ typedef struct PerfMmap {
     uint64_t generation;
     Bytes build_id; /* Stands in their place in some. */
     bool executable;
+    bool shared;
     const char *path;
 } PerfMmap;
 

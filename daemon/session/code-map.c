@@ -61,8 +61,8 @@ static void remove_entry(CodeMap *map, const Mapping *entry) {
 /* The oldest entry that has no file or has been replaced. Failing that, the oldest. */
 static const Mapping *least_needed(const CodeMap *map) {
     ARRAY_FOREACH(entry, &map->history)
-        if (entry->inode == 0 ? !is_vdso(entry)
-                              : last_overlapping(map, map->history.count, entry) != entry)
+        if (mapping_is_generated(entry) ||
+            last_overlapping(map, map->history.count, entry) != entry)
             return entry;
     return map->history.items;
 }
@@ -97,7 +97,8 @@ int code_map_add_recorded(CodeMap *map, Mappings *mappings) {
 
         /* Whether a file is still the same is known only once it has been opened again. */
         const Mapping *before = last_overlapping(map, count_until(map, mapping->since_ns), mapping);
-        if ((mapping->inode || !says_nothing_new(before, mapping)) && insert(map, *mapping) < 0)
+        bool in_file = mapping->inode != 0 && !mapping_is_generated(mapping);
+        if ((in_file || !says_nothing_new(before, mapping)) && insert(map, *mapping) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -119,7 +120,7 @@ int code_map_add_scanned(CodeMap *map, Mappings *mappings, uint64_t guess_ns) {
 
 /* The vDSO is the one file without an inode. A 32-bit process has another than ours. */
 static bool has_file(const Mapping *mapping) {
-    return mapping->inode != 0 || (is_vdso(mapping) && mapping->start > UINT32_MAX);
+    return is_vdso(mapping) ? mapping->start > UINT32_MAX : !mapping_is_generated(mapping);
 }
 
 /* The number of the newest version among the first `count` files, or 0. */

@@ -106,20 +106,23 @@ static int scan(Inspection *inspection, Mappings *scanned, Error *error) {
 
 static int update_code(Inspection *inspection, Error *error) {
     Session *session = inspection->session;
-    _cleanup_(mappings_clear) Mappings scanned = {0};
+    Mappings *scanned = &inspection->scanned;
 
-    int r = scan(inspection, &scanned, error);
+    mappings_clear(scanned);
+    int r = scan(inspection, scanned, error);
+    if (r >= 0 && inspection->alive)
+        r = perf_map_pin_home(&session->perf_map_home, inspection->worker, error);
     if (r < 0)
         return r;
 
     uint64_t guess_ns = inspection->unseen_from_ns ?: clock_ns(RECORDING_CLOCK);
-    if (code_map_add_scanned(&session->code, &scanned, guess_ns) < 0)
+    if (code_map_add_scanned(&session->code, scanned, guess_ns) < 0)
         return error_oom(error);
 
     r = code_map_pin_files(&session->code, session->sessions->images, session->owner.uid,
                            inspection->worker, error);
     if (r >= 0 && inspection->wants_filter)
-        inspection->filter_result = filter_resolve(session, &scanned, inspection->worker,
+        inspection->filter_result = filter_resolve(session, scanned, inspection->worker,
                                                    &inspection->filter, &inspection->filter_error);
     return r;
 }
@@ -164,6 +167,7 @@ void inspection_clear(Inspection *inspection) {
         array_clear(&sleeper->record);
     array_clear(&inspection->sleepers);
     mappings_clear(&inspection->recorded);
+    mappings_clear(&inspection->scanned);
     worker_free(TAKE_PTR(inspection->worker));
 }
 

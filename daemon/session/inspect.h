@@ -21,6 +21,7 @@ typedef struct Inspection {
 
     Worker *worker;
     bool alive;
+    Mappings scanned; /* What /proc showed, if the process lives. */
     bool sleepers_denied;
     PtFilter filter;
     int filter_result; /* If negative, `filter` is empty and `filter_error` tells why. */

@@ -180,6 +180,19 @@ static int add_threads(Draft *draft, Capture *capture, const Inspection *inspect
                  : draft_add_file(draft, SIDEBAND_FILE, buffer_bytes(&capture->sideband), error);
 }
 
+static int add_code(Draft *draft, const Inspection *inspection, Error *error) {
+    Session *session = inspection->session;
+    Worker *worker = inspection->worker;
+
+    int r = code_map_add_to_draft(&session->code, worker, draft, error);
+    if (r >= 0 && engines_include(&session->engines, &pt_engine))
+        r = jit_code_add_to_draft(&session->jit_code, &session->code, &inspection->scanned, worker,
+                                  draft, error);
+    if (r < 0)
+        return r;
+    return perf_map_add_to_draft(&session->perf_map_home, &session->target, worker, draft, error);
+}
+
 int recording_write(Capture *capture, const Inspection *inspection, RecordingInfo *ret,
                     Error *error) {
     Session *session = inspection->session;
@@ -191,7 +204,7 @@ int recording_write(Capture *capture, const Inspection *inspection, RecordingInf
     if (r >= 0)
         r = add_threads(&draft, capture, inspection, error);
     if (r >= 0)
-        r = code_map_add_to_draft(&session->code, inspection->worker, &draft, error);
+        r = add_code(&draft, inspection, error);
     if (r < 0)
         return r;
 

@@ -107,6 +107,8 @@ Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest
     session->refs = 1;
     session->ring_lane = (Lane){sessions->ring_pool, owner->uid};
     session->worker_lane = (Lane){sessions->worker_pool, owner->uid};
+    session->jit_code = JIT_CODE_NONE;
+    session->perf_map_home.fd = -1;
     session->root_fd = -1;
     target_read_name(&session->target, session->target.pid, &session->process_name);
     DL_APPEND(sessions->list, session);
@@ -119,6 +121,8 @@ static void release_resources(Job *job) {
     threads_clear(&session->threads);
     histories_clear(&session->retired);
     code_map_clear(&session->code);
+    jit_code_clear(&session->jit_code);
+    closep(&session->perf_map_home.fd);
     closep(&session->root_fd);
     target_close(&session->target);
 }

@@ -12,7 +12,8 @@
 #include "daemon/engine/pt.h"
 #include "daemon/log.h"
 #include "daemon/pool.h"
-#include "daemon/session/code-map.h"
+#include "daemon/session/jit-code.h"
+#include "daemon/session/perf-map.h"
 #include "daemon/session/thread.h"
 
 typedef void SessionListener(void *context, const Session *session, WatchKind kind,
@@ -104,6 +105,8 @@ struct Session {
 
     /* The worker lane's: the loop leaves these be. */
     CodeMap code;
+    JitCode jit_code;
+    PerfMapHome perf_map_home;
     int root_fd;
 };
 

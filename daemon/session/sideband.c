@@ -39,6 +39,7 @@ static void on_mmap(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
         .device = mmap.device,
         .inode = mmap.inode,
         .generation = mmap.generation,
+        .shared = mmap.shared,
         .since_ns = time_ns,
     };
     if (session->recorded.count == MAX_WAITING || ARRAY_RESERVE(&session->recorded, 1) < 0 ||

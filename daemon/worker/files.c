@@ -16,7 +16,6 @@
 #include "daemon/worker/operations.h"
 
 #define IMAGE_MAX_BYTES (4 * GIB)
-#define PIECE_BYTES MIB
 
 static FileIdentity identity_of(const struct stat *status) {
     return (FileIdentity){

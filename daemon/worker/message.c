@@ -5,12 +5,14 @@
 #include <sys/socket.h>
 
 #include "common/clock.h"
+#include "common/text.h"
 
 #define MESSAGE_MAX_BYTES (16 * MIB)
 
 static const char *const operation_names[] = {
-    "assume",    "enter",       "useRoot",      "listMappings", "openImage",
-    "readImage", "readSleeper", "findFunction", NULL,
+    "assume",      "enter",       "useRoot",      "listMappings", "openImage",
+    "readImage",   "readSleeper", "findFunction", "openTmp",      "openPerfMap",
+    "readPerfMap", "readPages",   NULL,
 };
 
 // clang-format off
@@ -21,6 +23,7 @@ static const Schema mapping_schema = SCHEMA(Mapping,
     HEX_FIELD(Mapping, device, "device"),
     HEX_FIELD(Mapping, inode, "inode"),
     HEX_FIELD(Mapping, generation, "generation"),
+    FIELD(Mapping, shared, "shared"),
     FIELD_AS(Mapping, path, "path", FIELD_PATH));
 
 static const Schema identity_schema = SCHEMA(FileIdentity,
@@ -38,6 +41,7 @@ static const Schema message_schema = SCHEMA(Message,
     OBJECTS_FIELD(Message, mappings, "mappings", mapping_schema),
     OBJECT_FIELD(Message, identity, "identity", identity_schema, .optional = true),
     FIELD(Message, tid, "tid", .optional = true),
+    FIELD(Message, uid, "uid", .optional = true),
     HEX_FIELD(Message, offset, "offset", .optional = true),
     HEX_FIELD(Message, size, "size", .optional = true),
     HEX_FIELD(Message, ip, "ip", .optional = true),
@@ -58,6 +62,15 @@ void mappings_clear(Mappings *mappings) {
     ARRAY_FOREACH(mapping, mappings)
         free(mapping->path);
     array_clear(mappings);
+}
+
+bool mapping_is_generated(const Mapping *mapping) {
+    const char *path = mapping->path;
+
+    if (skip_prefix(path, "/SYSV") || skip_prefix(path, "/memfd:") ||
+        skip_prefix(path, "[anon_shmem:") || streq(path, "/dev/zero (deleted)"))
+        return mapping->shared;
+    return mapping->inode == 0 && !streq(path, "[vdso]");
 }
 
 void message_clear(Message *message) {

@@ -13,6 +13,7 @@ typedef struct Mapping {
     uint64_t inode;      /* 0 for memory without a file. */
     uint64_t generation; /* 0 if unknown. */
     char *path;
+    bool shared;
     uint64_t since_ns;
     bool scanned;  /* Found in /proc, so since_ns is a guess. */
     uint32_t file; /* Its number among a code map's files, from 1; 0 until it has one. */
@@ -21,6 +22,9 @@ typedef struct Mapping {
 typedef ARRAY(Mapping) Mappings;
 
 void mappings_clear(Mappings *mappings);
+
+/* Whether its bytes are the process's own work: anonymous memory, or a shared view of a memfd. */
+bool mapping_is_generated(const Mapping *mapping);
 
 /* Two files with the same identity are taken to have the same bytes. */
 typedef struct FileIdentity {
@@ -40,6 +44,10 @@ typedef enum Operation {
     OPERATION_READ_IMAGE,
     OPERATION_READ_SLEEPER,
     OPERATION_FIND_FUNCTION,
+    OPERATION_OPEN_TMP,
+    OPERATION_OPEN_PERF_MAP,
+    OPERATION_READ_PERF_MAP,
+    OPERATION_READ_PAGES,
 } Operation;
 
 /* A request or a reply. Each operation uses the few fields that it needs. */
@@ -52,6 +60,7 @@ typedef struct Message {
     Mappings mappings;
     FileIdentity identity;
     pid_t tid;
+    uid_t uid;
     uint64_t offset;
     uint64_t size;
     uint64_t ip;

@@ -3,6 +3,9 @@
 
 #include "daemon/worker/message.h"
 
+/* The most of a file or of memory that one reply carries. */
+#define PIECE_BYTES MIB
+
 /* The process that the worker is turned to. */
 typedef struct Subject {
     int thread_fd; /* /proc/PID/task/TID, or -1 if the process has exited */
@@ -16,3 +19,6 @@ OperationHandler serve_enter, serve_use_root, serve_list_mappings, serve_read_sl
 
 /* files.c */
 OperationHandler serve_open_image, serve_read_image, serve_find_function;
+
+/* jit.c */
+OperationHandler serve_open_tmp, serve_open_perf_map, serve_read_perf_map, serve_read_pages;

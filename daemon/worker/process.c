@@ -58,6 +58,7 @@ static int add_if_executable(char *line, Mappings *mappings) {
     if (strnlen(line, 5) < 5 || line[3] != 'x')
         return 0;
 
+    mapping.shared = line[4] == 's';
     mapping.offset = strtoull(line + 5, &line, 16);
     unsigned major_number = (unsigned)strtoul(line, &line, 16);
     mapping.device = makedev(major_number, (unsigned)strtoul(line + 1, &line, 16));

@@ -23,6 +23,10 @@ static OperationHandler *const handlers[] = {
     [OPERATION_READ_IMAGE] = serve_read_image,
     [OPERATION_READ_SLEEPER] = serve_read_sleeper,
     [OPERATION_FIND_FUNCTION] = serve_find_function,
+    [OPERATION_OPEN_TMP] = serve_open_tmp,
+    [OPERATION_OPEN_PERF_MAP] = serve_open_perf_map,
+    [OPERATION_READ_PERF_MAP] = serve_read_perf_map,
+    [OPERATION_READ_PAGES] = serve_read_pages,
 };
 
 int worker_serve(void) {

@@ -200,3 +200,55 @@ int worker_find_function(Worker *worker, int fd, const char *name, uint64_t *ret
     *ret_size = reply.size;
     return 0;
 }
+
+int worker_open_tmp(Worker *worker, int *ret_fd, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+
+    int r = call(worker, &(Message){OPERATION_OPEN_TMP}, &reply, error);
+    return r < 0 ? r : take_fd(&reply, ret_fd, error);
+}
+
+int worker_open_perf_map(Worker *worker, int tmp_fd, pid_t pid, uid_t owner, int *ret_fd,
+                         uint64_t *ret_size, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+    Message request = {
+        OPERATION_OPEN_PERF_MAP, .tid = pid, .uid = owner, .has_fd = true, .fd = tmp_fd,
+    };
+
+    int r = call(worker, &request, &reply, error);
+    if (r < 0)
+        return r;
+
+    *ret_size = reply.size;
+    return take_fd(&reply, ret_fd, error);
+}
+
+int worker_read_perf_map(Worker *worker, int fd, Buffer *text, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+    Message request = {OPERATION_READ_PERF_MAP, .offset = text->count, .has_fd = true, .fd = fd};
+
+    int r = call(worker, &request, &reply, error);
+    if (r < 0)
+        return r;
+    if (buffer_append(text, reply.payload.items, reply.payload.count) < 0)
+        return error_oom(error);
+    return reply.payload.count > 0;
+}
+
+int worker_read_pages(Worker *worker, uint64_t start, uint64_t size, uint64_t *ret_start,
+                      Buffer *ret, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+
+    int r = call(worker, &(Message){OPERATION_READ_PAGES, .offset = start, .size = size}, &reply,
+                 error);
+    if (r < 0)
+        return r;
+
+    uint64_t skipped = reply.offset - start;
+    if (skipped > size || reply.payload.count > size - skipped)
+        return error_set(error, -EBADMSG, "a worker process read other pages than it was asked to");
+
+    *ret_start = reply.offset;
+    *ret = TAKE_STRUCT(reply.payload);
+    return 0;
+}

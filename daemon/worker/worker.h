@@ -51,5 +51,20 @@ int worker_read_sleeper(Worker *worker, pid_t pid, pid_t tid, Buffer *records, E
 int worker_find_function(Worker *worker, int fd, const char *name, uint64_t *ret_offset,
                          uint64_t *ret_size, Error *error);
 
+/* These two give O_PATH descriptors, and follow no symbolic link. The map must be `owner`'s. */
+int worker_open_tmp(Worker *worker, int *ret_fd, Error *error);
+int worker_open_perf_map(Worker *worker, int tmp_fd, pid_t pid, uid_t owner, int *ret_fd,
+                         uint64_t *ret_size, Error *error);
+
+/* Appends the next piece of the map to `text`. Returns 0 at its end, and otherwise 1. */
+int worker_read_perf_map(Worker *worker, int fd, Buffer *text, Error *error);
+
+/*
+ * Reads the first pages in a range of the process's memory that are in use, and touches no others.
+ * If there are none, `*ret_start` is the range's end.
+ */
+int worker_read_pages(Worker *worker, uint64_t start, uint64_t size, uint64_t *ret_start,
+                      Buffer *ret, Error *error);
+
 /* The worker process's main(). */
 int worker_serve(void);

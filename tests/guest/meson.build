@@ -3,6 +3,7 @@ subdir('puppet')
 guest_tests = executable(
   'guest-tests',
   'access.c',
+  'jit.c',
   'pt-capture.c',
   'pt-settings.c',
   'service.c',

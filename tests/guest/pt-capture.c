@@ -105,6 +105,53 @@ Test(pt_capture, follows_dlopen_in_any_thread) {
                  DYNAMIC_SCENE " " LIBRARY_SCENE);
 }
 
+/* The scene's library, with its function under another name. */
+static const char *other_library(void) {
+    Bytes bytes = read_file(SCENE_LIBRARY);
+    const char *old = "library_act", *new = "another_act";
+
+    for (void *at; (at = memmem(bytes.data, bytes.size, old, strlen(old)));)
+        memcpy(at, new, strlen(old));
+    write_file("/opt/tests/libother.so", bytes.data, bytes.size);
+    return "/opt/tests/libother.so";
+}
+
+Test(pt_capture, follows_a_library_from_before_attach_and_its_successor_at_that_address) {
+    Puppet puppet = puppet_start(ALICE, DYNAMIC_PUPPET);
+    Scene first = puppet_do(&puppet, VERB_DLOPEN, .path = SCENE_LIBRARY).scene;
+    const char *session = attach_pt(ALICE, &puppet);
+    Order load_other = {VERB_DLOPEN};
+
+    snprintf(load_other.path, sizeof(load_other.path), "%s", other_library());
+    puppet_play(&puppet, 0);
+    puppet_do(&puppet, VERB_DLCLOSE);
+    cr_assert_eq(puppet_obey(&puppet, &load_other).scene.act, first.act);
+    puppet_play(&puppet, 0);
+
+    assert_calls(events_as(ALICE, snapshot_as(ALICE, session)), puppet.pid,
+                 LIBRARY_SCENE " another_act another_act");
+}
+
+static void install_app(const char *program) {
+    ok(run("install", program, scratch("app.new")));
+    cr_assert_eq(rename(scratch("app.new"), scratch("app")), 0);
+}
+
+Test(pt_capture, decodes_with_the_binary_that_ran_though_it_was_replaced) {
+    install_app(STATIC_PUPPET);
+    Puppet early = puppet_start(ALICE, scratch("app")), late = puppet_start(ALICE, scratch("app"));
+    const char *early_session = attach_pt(ALICE, &early);
+
+    install_app(DYNAMIC_PUPPET);
+    puppet_play(&early, 0);
+    puppet_exit(&early);
+    assert_calls(events_as(ALICE, snapshot_as(ALICE, early_session)), early.pid, STATIC_SCENE);
+
+    const char *late_session = attach_pt(ALICE, &late);
+    puppet_play(&late, 0);
+    assert_calls(events_as(ALICE, snapshot_as(ALICE, late_session)), late.pid, STATIC_SCENE);
+}
+
 Test(pt_capture, follows_exec) {
     Puppet puppet = puppet_start(ALICE, STATIC_PUPPET);
     const char *session = attach_pt(ALICE, &puppet);
@@ -120,18 +167,12 @@ Test(pt_capture, follows_exec) {
 
 /* Outside the container, the same path is another program. */
 static void assert_named_in_container(const char *const *argv) {
-    Puppet puppet = puppet_start_argv(argv);
-
-    puppet.pid_text = read_text(format("/proc/%d/task/%d/children", puppet.pid, puppet.pid));
-    puppet.pid = (pid_t)strtol(puppet.pid_text, NULL, 10);
-    puppet.pid_text = format("%d", puppet.pid);
-
+    Puppet puppet = puppet_start_in_container(argv);
     const char *session = attach_pt(ALICE, &puppet);
+
     cr_assert_eq(puppet_play(&puppet, 0).tid, 1);
     assert_calls(events_as(ALICE, snapshot_as(ALICE, session)), puppet.pid, STATIC_SCENE);
 }
-
-#define UNSHARE "unshare", "--mount", "--pid", "--fork", "--mount-proc"
 
 /* Returns a script that hides a decoy under the real puppet, and then executes its arguments. */
 static const char *container_script(void) {

@@ -5,6 +5,7 @@ system_tests = executable(
   'demo.c',
   'detours.c',
   'install.c',
+  'jit.c',
   'names.c',
   'protocol.c',
   'pt-streams.c',

@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "common/macro.h"
+#include "tests/guest/puppet/generate.h"
 #include "tests/guest/puppet/rehearsal.h"
 #include "tests/guest/puppet/scene.h"
 
@@ -18,6 +19,7 @@ static unsigned n_threads = 1;
 static Order order;
 
 static PlayScene *play = play_scene;
+static void *library;
 static int device;
 static bool stay_awake;
 
@@ -70,8 +72,7 @@ static void load(const char *path) {
 #ifdef PUPPET_STATIC
     errx(EXIT_FAILURE, "a static program cannot load %s", path);
 #else
-    void *library = dlopen(path, RTLD_NOW);
-
+    library = dlopen(path, RTLD_NOW);
     if (!library || !(play = (PlayScene *)dlsym(library, "play_scene")))
         errx(EXIT_FAILURE, "%s", dlerror());
 #endif
@@ -93,6 +94,14 @@ static void obey(void) {
         break;
     case VERB_DLOPEN:
         load(order.path);
+        break;
+    case VERB_DLCLOSE:
+        play = play_scene;
+        if (!library || dlclose(library) != 0)
+            errx(EXIT_FAILURE, "cannot unload the library");
+        break;
+    case VERB_GENERATE:
+        play = generate_scene((CodeMemory)order.size);
         break;
     case VERB_EXEC:
         execl(order.path, order.path, NULL);

@@ -1,4 +1,4 @@
-puppet_sources = files('main.c', 'rehearsal.c', 'scene.c')
+puppet_sources = files('generate.c', 'main.c', 'rehearsal.c', 'scene.c')
 
 # Static and at a fixed address, so that streams made on the host fit the process in the guest.
 puppet = executable(

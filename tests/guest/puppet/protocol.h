@@ -24,6 +24,9 @@ typedef struct Scene {
     uint64_t return_addresses[2];
 } Scene;
 
+/* Each is a reservation of some GiB, and the vast one is more than a snapshot searches. */
+typedef enum CodeMemory { MEMORY_ANONYMOUS, MEMORY_MEMFD, MEMORY_VAST } CodeMemory;
+
 typedef enum Verb {
     VERB_DESCRIBE,     /* only answer */
     VERB_START_THREAD, /* the new thread answers */
@@ -31,6 +34,8 @@ typedef enum Verb {
     VERB_SPIN,         /* use `size` nanoseconds of CPU time in the scene */
     VERB_STAY_AWAKE,   /* from now on, wait for orders without leaving the CPU */
     VERB_DLOPEN,       /* load `path`, whose scene then replaces the program's own */
+    VERB_DLCLOSE,      /* unload it again */
+    VERB_GENERATE,     /* likewise replace the scene, by one made in the CodeMemory `size` */
     VERB_EXEC,         /* become `path` */
     VERB_HIDE,         /* stop being dumpable */
     VERB_EXIT,         /* not answered */

@@ -27,6 +27,15 @@ Puppet puppet_start(const char *user, const char *path) {
     return puppet_start_argv(ARGV(AS(user), path));
 }
 
+Puppet puppet_start_in_container(const char *const *argv) {
+    Puppet puppet = puppet_start_argv(argv);
+
+    puppet.pid_text = read_text(format("/proc/%d/task/%d/children", puppet.pid, puppet.pid));
+    puppet.pid = (pid_t)strtol(puppet.pid_text, NULL, 10);
+    puppet.pid_text = format("%d", puppet.pid);
+    return puppet;
+}
+
 Answer puppet_obey(Puppet *puppet, const Order *order) {
     send_bytes(puppet, order, sizeof(*order));
     return puppet_answer(puppet);

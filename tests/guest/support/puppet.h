@@ -23,6 +23,11 @@ typedef struct Puppet {
 Puppet puppet_start_argv(const char *const *argv);
 Puppet puppet_start(const char *user, const char *path);
 
+#define UNSHARE "unshare", "--mount", "--pid", "--fork", "--mount-proc"
+
+/* The same for a command with UNSHARE in it, whose child is the puppet. */
+Puppet puppet_start_in_container(const char *const *argv);
+
 /* Attaches the pt engine as `user`, and returns the session's name. */
 #define attach_pt(user, puppet, ...) ok(try_attach_pt(user, puppet, ##__VA_ARGS__))
 #define try_attach_pt(user, puppet, ...) \
