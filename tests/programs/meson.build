@@ -2,6 +2,7 @@
 program_options = ['b_sanitize=none', 'optimization=2', 'debug=true']
 
 executable('branches', 'branches.c', dependencies: threads, override_options: program_options)
+executable('jit', 'jit.c', override_options: program_options)
 executable('known-calls', 'known-calls.c', override_options: program_options)
 foreach name, arguments : {'direct': [], 'detour': ['-DDETOUR']}
   shared_module(

@@ -1,6 +1,10 @@
 /* ptctl on the PT streams that ptgen makes of real programs, against what they truly did. */
+#include <dlfcn.h>
+#include <elf.h>
 #include <inttypes.h>
+#include <sys/auxv.h>
 
+#include "tests/programs/jit.h"
 #include "tests/support/support.h"
 
 SUITE(pt_streams);
@@ -226,6 +230,59 @@ Test(pt_streams, libraries_that_take_turns_at_one_address) {
     cr_assert_str_eq(text_at(json_find(mappings, "path", one), "/start"),
                      text_at(json_find(mappings, "path", other), "/start"));
     assert_exact(truth);
+}
+
+/* How many events are of this kind, and have a name that ends so. */
+static size_t count_events(json_object *events, const char *kind, const char *ending) {
+    size_t count = 0;
+
+    for (size_t i = 0; i < json_object_array_length(events); i++) {
+        json_object *event = json_object_array_get_idx(events, i);
+        const char *found = strstr(text_at(event, "/name"), ending);
+
+        count += streq(text_at(event, "/kind"), kind) && found && streq(found, ending);
+    }
+    return count;
+}
+
+Test(pt_streams, generated_code_is_followed_and_named) {
+    Truth *truth = generate(program("jit"), "compile", scratch("map"));
+    const char *recording = format("%s/recording", truth->directory);
+    uint64_t nameless = strtoull(read_text(scratch("map")), NULL, 16) + JIT_SLOT_BYTES;
+
+    assert_exact(truth);
+    json_object *events = parse_json_lines(ok(
+        ptctl("decode", recording, "--perf-map", scratch("map"), "--format", "events", "-o", "-")));
+    const char *names[] = {"outer (compiled)", format("%#" PRIx64, nameless), "inner",
+                           "called_back"};
+    for (size_t i = 0; i < ELEMENTSOF(names); i++) {
+        cr_assert_eq(count_events(events, "call", names[i]), JIT_ROUNDS, "%s", names[i]);
+        cr_assert_eq(count_events(events, "return", names[i]), JIT_ROUNDS, "%s", names[i]);
+    }
+}
+
+/* QEMU gives a program no vDSO. So it maps a copy of this kernel's, which then gets the name. */
+Test(pt_streams, a_clock_gettime_loop_in_the_vdso_is_followed_and_named) {
+    const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    if (!vdso)
+        cr_skip_test("this kernel has no vDSO");
+
+    const char *entry =
+        dlsym(dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD), "__vdso_clock_gettime");
+    write_file(scratch("vdso"), vdso, vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize);
+    Truth *truth = generate(program("jit"), "vdso", scratch("vdso"),
+                            format("%td", entry - (const char *)vdso));
+
+    const char *path = format("%s/recording/manifest.json", truth->directory);
+    json_object *manifest = parse_json(read_text(path));
+    json_object_object_add(json_find(json_at(manifest, "/mappings"), "path", scratch("vdso")),
+                           "path", json_object_new_string("[vdso]"));
+    write_text(path, json_to_line(manifest));
+
+    assert_exact(truth);
+    json_object *events = parse_json_lines(ok(ptctl(
+        "decode", format("%s/recording", truth->directory), "--format", "events", "-o", "-")));
+    cr_assert_eq(count_events(events, "call", "clock_gettime"), JIT_ROUNDS);
 }
 
 Test(pt_streams, each_overflow_is_one_gap) {

@@ -19,7 +19,7 @@ static const char usage[] =
     "  N.truth     a line `thread TID`, then a line `KIND FROM TO NS OFFSET` for each event that\n"
     "              the packets hold. KIND is call, return, syscall, interrupt, signal, sigreturn,\n"
     "              overflow or psb. FROM and TO are addresses, in hex. OFFSET is a place in N.pt.\n"
-    "  recording/  the same packets and the mapped files, for ptctl\n"
+    "  recording/  the same packets, the mapped files and any generated code, for ptctl\n"
     "\n"
     "  --timing none|tsc|mtc|cyc  each adds packets to the one before (default cyc)\n"
     "  --mtc-period N             an MTC every 2^N crystal ticks (default 3)\n"

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "common/lock.h"
 #include "tests/rigs/ptgen/qemu-plugin.h"
 #include "tests/rigs/ptgen/tracer.h"
 
@@ -23,8 +24,9 @@ static Machine machine;
 static ZydisDecoder disassembler;
 static bool in_child;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the next two */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the next three */
 static Spool *notes;
+static Spool *code;
 static ARRAY(Tracer *) tracers;
 
 static __thread __attribute__((tls_model("initial-exec"))) Tracer *tracer;
@@ -64,20 +66,64 @@ static void note_initial_mappings(uint64_t program, uint64_t entry) {
     }
 }
 
-static void note_mmap(uint64_t start) {
-    ProcessNote note = {NOTE_MAPPING, gettid(), .start = start, .offset = arguments[5]};
+static void add_mapping(ProcessNote *note) {
+    note->tsc = atomic_fetch_add(&machine.clock, MAPPING_TICKS) + MAPPING_TICKS;
+    machine.last_mapping = note->tsc;
+    add_note(note);
+}
+
+static uint64_t whole_pages(uint64_t size) {
     uint64_t page = getpagesize();
+
+    return (size + page - 1) / page * page;
+}
+
+/* The newest mapping that holds `address`, or NULL. */
+static const ProcessNote *find_mapping(uint64_t address) {
+    const ProcessNote *all = (const ProcessNote *)notes->data;
+    LOCK_SCOPE(&lock);
+
+    for (size_t i = notes->committed / sizeof(*all); i-- > 0;)
+        if (all[i].kind == NOTE_MAPPING && address - all[i].start < all[i].size)
+            return &all[i];
+    return NULL;
+}
+
+static void note_anonymous(uint64_t start, uint64_t size) {
+    ProcessNote note = {NOTE_MAPPING, gettid(), .start = start, whole_pages(size),
+                        .path = ANONYMOUS_PATH};
+
+    pthread_mutex_lock(&lock);
+    check(note.size <= SPOOL_CAPACITY - code->committed ? 0 : -ENOSPC, "keep generated code");
+    note.offset = code->committed;
+    code->committed += note.size;
+    pthread_mutex_unlock(&lock);
+    add_mapping(&note);
+}
+
+static void note_file(uint64_t start, uint64_t size, int fd, uint64_t offset) {
+    ProcessNote note = {NOTE_MAPPING, gettid(), .start = start, whole_pages(size), offset};
     char link[64];
 
-    if (!(arguments[2] & PROT_EXEC) || (arguments[3] & MAP_ANONYMOUS))
-        return;
-
-    snprintf(link, sizeof(link), "/proc/self/fd/%d", (int)arguments[4]);
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
     check(readlink(link, note.path, sizeof(note.path) - 1) < 0 ? -errno : 0, "name a mapping");
-    note.size = (arguments[1] + page - 1) / page * page;
-    note.tsc = atomic_fetch_add(&machine.clock, MAPPING_TICKS) + MAPPING_TICKS;
-    machine.last_mapping = note.tsc;
-    add_note(&note);
+    add_mapping(&note);
+}
+
+static void note_mmap(uint64_t start) {
+    if (arguments[3] & MAP_ANONYMOUS)
+        note_anonymous(start, arguments[1]);
+    else
+        note_file(start, arguments[1], (int)arguments[4], arguments[5]);
+}
+
+/* QEMU translates code again after a write to it, so the copy keeps up. */
+static void save_if_anonymous(uint64_t address) {
+    const ProcessNote *mapping = find_mapping(address);
+    uint64_t size = getpagesize(), page = address / size * size;
+
+    if (mapping && strcmp(mapping->path, ANONYMOUS_PATH) == 0)
+        memcpy(code->data + mapping->offset + (page - mapping->start), (const void *)page, size);
 }
 
 static void note_handler(int signal, uint64_t handler) {
@@ -151,6 +197,8 @@ static void on_first_translation(const QemuInstruction *entry) {
 static void on_translate(_unused_ QemuPlugin plugin, QemuBlock *block) {
     size_t count = qemu_plugin_tb_n_insns(block);
 
+    if (in_child)
+        return;
     if (notes->committed == 0)
         on_first_translation(qemu_plugin_tb_get_insn(block, 0));
 
@@ -165,6 +213,10 @@ static void on_translate(_unused_ QemuPlugin plugin, QemuBlock *block) {
         qemu_plugin_register_vcpu_insn_exec_cb(source, on_execute, QEMU_CALLBACK_USES_NO_REGISTERS,
                                                &instructions[i]);
     }
+
+    /* A block lies on two pages at most. */
+    save_if_anonymous(instructions[0].address);
+    save_if_anonymous(instructions[count - 1].address + instructions[count - 1].size - 1);
 }
 
 static void on_syscall(_unused_ QemuPlugin plugin, _unused_ unsigned cpu, _unused_ int64_t number,
@@ -181,8 +233,11 @@ static void on_syscall_return(_unused_ QemuPlugin plugin, _unused_ unsigned cpu,
     if (in_child || !tracer)
         return;
 
-    if (number == SYS_mmap && result > 0)
+    bool executable = arguments[2] & PROT_EXEC;
+    if (number == SYS_mmap && result > 0 && executable)
         note_mmap(result);
+    else if (number == SYS_mprotect && result == 0 && executable && !find_mapping(arguments[0]))
+        note_anonymous(arguments[0], arguments[1]);
     else if (number == SYS_rt_sigaction && result == 0 && arguments[1] != 0)
         note_handler((int)arguments[0], *(const uint64_t *)arguments[1]);
     else if (number == SYS_rt_sigreturn && result != QEMU_RESTART)
@@ -215,6 +270,7 @@ int qemu_plugin_install(QemuPlugin plugin, _unused_ const void *info, int argc, 
     check(machine.directory ? 0 : -ENOMEM, "start");
     check(spool_open(machine.directory, "settings", &settings), "read the settings");
     check(spool_open(machine.directory, "process", &notes), "create the notes");
+    check(spool_open(machine.directory, "code", &code), "create the copy of generated code");
     memcpy(&machine.settings, settings->data, sizeof(machine.settings));
     machine.clock = machine.settings.first_tsc;
 

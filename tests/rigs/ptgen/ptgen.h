@@ -7,6 +7,7 @@
  *
  *   settings   a spool of one Settings, from the driver
  *   process    a spool of ProcessNote
+ *   code       a spool of the pages of anonymous code, as each was when it last ran anew
  *   TID.pt     a spool of packets
  *   TID.truth  a spool of Truth
  */
@@ -63,6 +64,9 @@ typedef struct Truth {
 } Truth;
 
 typedef enum ProcessNoteKind { NOTE_THREAD, NOTE_MAPPING } ProcessNoteKind;
+
+/* The path of a mapping whose offset is a place in the spool of code. */
+#define ANONYMOUS_PATH "//anon"
 
 typedef struct ProcessNote {
     ProcessNoteKind kind;

@@ -6,6 +6,8 @@
 #include "common/text.h"
 #include "proto/manifest.h"
 
+#define CODE_IMAGE IMAGES_DIRECTORY "/jit"
+
 /* A Sapphire Rapids. */
 enum { CPU_FAMILY = 6, CPU_MODEL = 0x8f };
 
@@ -66,7 +68,10 @@ static int add_mapping(Manifest *manifest, int dir_fd, const ProcessNote *note) 
 
     ManifestMapping *entry = &manifest->mappings.items[manifest->mappings.count - 1];
     r = text_assign(&entry->path, note->path);
-    return r < 0 ? r : add_image(manifest, dir_fd, entry);
+    if (r < 0)
+        return r;
+    return streq(note->path, ANONYMOUS_PATH) ? text_assign(&entry->image, CODE_IMAGE)
+                                             : add_image(manifest, dir_fd, entry);
 }
 
 static int describe(const Run *run, Manifest *manifest) {
@@ -111,6 +116,8 @@ static int fill(const Run *run, int dir_fd, Manifest *manifest) {
     int r = describe(run, manifest);
     if (r >= 0)
         r = store(manifest, dir_fd, SIDEBAND_FILE, (Bytes){0});
+    if (r >= 0 && run->code->committed > 0)
+        r = store(manifest, dir_fd, CODE_IMAGE, spool_bytes(run->code));
     for (size_t i = 0; r >= 0 && i < run->threads.count; i++)
         r = add_thread(manifest, dir_fd, &run->threads.items[i]);
     for (size_t i = 0; r >= 0 && i < run->mappings.count; i++)

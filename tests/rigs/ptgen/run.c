@@ -97,7 +97,10 @@ static int add_thread(Run *run, const char *directory, const ProcessNote *note) 
 
 static int collect(Run *run, const char *directory, Error *error) {
     int r = spool_open(directory, "process", &run->notes);
+    if (r >= 0)
+        r = spool_open(directory, "code", &run->code);
     remove_spool(directory, "process");
+    remove_spool(directory, "code");
 
     for (size_t i = 0; r >= 0 && i < run->notes->committed / sizeof(ProcessNote); i++) {
         const ProcessNote *note = (const ProcessNote *)run->notes->data + i;
@@ -134,6 +137,7 @@ void run_clear(Run *run) {
     array_clear(&run->threads);
     array_clear(&run->mappings);
     spool_close(TAKE_PTR(run->notes));
+    spool_close(TAKE_PTR(run->code));
 }
 
 void run_cut_to_ring(Run *run, size_t size) {

@@ -38,6 +38,7 @@ typedef struct Run {
     int status; /* as from waitpid() */
     uint64_t last_tsc;
     Spool *notes;
+    Spool *code;
     ARRAY(RunThread) threads; /* in the order they began */
     ARRAY(const ProcessNote *) mappings;
 } Run;
