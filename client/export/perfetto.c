@@ -112,7 +112,9 @@ static int write_sequence_start(Perfetto *perfetto, const Track *track) {
 /* The viewer shows a label beside the process's name, where nobody can miss it. */
 static int write_process(Perfetto *perfetto, pid_t pid, TimeQuality quality) {
     const ManifestProcess *recorded = &perfetto->trace->manifest.process;
-    _cleanup_free_ char *name = text_to_utf8(pid == recorded->pid ? recorded->name ?: "" : "");
+    const TraceThread *leader = trace_find_thread(perfetto->trace, pid, UINT64_MAX);
+    const char *known = pid == recorded->pid ? recorded->name : leader ? leader->info->name : NULL;
+    _cleanup_free_ char *name = text_to_utf8(known ?: "");
     uint8_t *at = name ? reserve(perfetto, strlen(name)) : NULL;
     if (!at)
         return -ENOMEM;

@@ -71,6 +71,9 @@ static int choose_path(const char *source, const Settings *settings, char **ret)
     if (!settings->format->extension)
         return text_assign(ret, NULL);
 
+    if (streq(source, "-"))
+        source = "stdin";
+
     /* Resolved, because "." and "recording/" have names too. */
     _cleanup_free_ char *resolved = realpath(source, NULL);
     *ret = text_format("./%s%s", path_basename(resolved ?: source), settings->format->extension);

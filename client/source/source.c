@@ -3,9 +3,15 @@
 #include <fcntl.h>
 
 #include "client/source/jit-names.h"
+#include "client/source/perf-data.h"
 #include "client/source/recording.h"
+#include "common/text.h"
 
 static int read_source(Trace *trace, int fd, const char *path, Error *error) {
+    if (streq(path, "-"))
+        return perf_data_read_stream(trace, fd, error);
+    if (perf_data_recognize(fd))
+        return perf_data_read(trace, fd, error);
     if (recording_recognize(fd))
         return recording_read(trace, fd, path, error);
     return error_set(error, -EMEDIUMTYPE,
@@ -15,7 +21,8 @@ static int read_source(Trace *trace, int fd, const char *path, Error *error) {
 
 int source_open(const char *path, const DecodeOptions *options, Trace **ret, Error *error) {
     _cleanup_(trace_freep) Trace *trace = NULL;
-    _cleanup_close_ int fd = open(path, O_PATH | O_CLOEXEC);
+    _cleanup_close_ int fd =
+        streq(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_PATH | O_CLOEXEC);
 
     if (fd < 0)
         return error_set_errno(error, negative_errno(), "cannot open %s", path);
@@ -26,7 +33,8 @@ int source_open(const char *path, const DecodeOptions *options, Trace **ret, Err
     symbol_pool_set_symfs(trace->symbols, options->symfs);
     int r = read_source(trace, fd, path, error);
     if (r < 0)
-        return error_set(error, r, "%s: %s", path, error->text);
+        return error_set(error, r, "%s: %s", streq(path, "-") ? "standard input" : path,
+                         error->text);
 
     r = jit_names_load(trace, error);
     if (r >= 0 && !recording_recognize(fd))

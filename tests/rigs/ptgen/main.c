@@ -35,6 +35,14 @@ static const char usage[] =
     "  --limit BYTES              end the program when a stream is this long (K and M may follow)\n"
     "  --ring BYTES               keep only the end of each stream, as a full ring does\n"
     "  --perf-data                also write perf.data, for perf script --itrace=cr\n"
+    "  --perf-form WORD,...       the same, in other forms than one snapshot of each thread:\n"
+    "      pipe         as from perf record -o -\n"
+    "      per-cpu      a stream for each CPU, and context switches\n"
+    "      chunk=BYTES  a full trace, in records of this size\n"
+    "      snapshots    instead, after each chunk a snapshot of the last three\n"
+    "      lossy        without the fifth chunk, or without the snapshots that hold it\n"
+    "      family       later threads pose as child processes, which exec halfway through\n"
+    "  --switches                 leave the CPU at every system call and interrupt\n"
     "\n"
     "The CPU runs one instruction a tick at 2.6 GHz: max_nonturbo_ratio is 26 and tsc_art_ratio\n"
     "216:2. There is no vDSO, and code outside files is traced but not saved. Child processes are\n"
@@ -46,6 +54,7 @@ typedef struct Options {
     const char *directory;
     uint64_t ring;
     bool perf_data;
+    PerfForm perf_form;
 } Options;
 
 static bool parse_number(const char *text, uint64_t most, uint64_t *ret) {
@@ -75,6 +84,23 @@ static bool parse_filter(const char *text, Settings *settings) {
 
     settings->filter_start = strtoull(text, &dash, 0);
     return *dash == '-' && parse_number(dash + 1, UINT64_MAX, &settings->filter_end);
+}
+
+static bool parse_perf_form(const char *text, PerfForm *form) {
+    static char *const words[] = {"pipe", "per-cpu", "snapshots", "lossy", "family", "chunk", NULL};
+    bool *const flags[] = {&form->pipe, &form->per_cpu, &form->snapshots, &form->lossy,
+                           &form->family};
+    _cleanup_free_ char *copy = strdup(text);
+
+    for (char *rest = copy, *value; rest && *rest;) {
+        int word = getsubopt(&rest, words, &value);
+
+        if (word >= 0 && word < (int)ELEMENTSOF(flags))
+            *flags[word] = true;
+        else if (word < 0 || !value || !parse_number(value, SIZE_MAX, &form->chunk))
+            return false;
+    }
+    return copy;
 }
 
 static bool parse_option(Options *options, int option, const char *value) {
@@ -109,6 +135,10 @@ static bool parse_option(Options *options, int option, const char *value) {
         return parse_number(value, SPOOL_CAPACITY / 2, &settings->limit);
     case 'r':
         return parse_number(value, SIZE_MAX, &options->ring);
+    case 'w':
+        return (settings->always_switch = true);
+    case 'F':
+        return (options->perf_data = parse_perf_form(value, &options->perf_form));
     case 'P':
         return (options->perf_data = true);
     default:
@@ -133,6 +163,8 @@ static bool parse_options(Options *options, int argc, char **argv) {
         {"tsc", required_argument, NULL, 'T'},
         {"limit", required_argument, NULL, 'l'},
         {"ring", required_argument, NULL, 'r'},
+        {"perf-form", required_argument, NULL, 'F'},
+        {"switches", no_argument, NULL, 'w'},
         {"perf-data", no_argument, NULL, 'P'},
         {0},
     };
@@ -190,13 +222,13 @@ static int write_thread(const RunThread *thread, size_t number) {
     return r < 0 ? r : finish_file(truth);
 }
 
-static int write_perf_data(const Run *run) {
+static int write_perf_data(const Run *run, const PerfForm *form) {
     _cleanup_fclose_ FILE *file = fopen("perf.data", "wxe");
     if (!file)
         return negative_errno();
 
-    perf_data_write(run, file);
-    return finish_file(file);
+    int r = perf_data_write(run, form, file);
+    return r < 0 ? r : finish_file(file);
 }
 
 static int generate(const Options *options, char **command, Error *error) {
@@ -215,7 +247,7 @@ static int generate(const Options *options, char **command, Error *error) {
     for (size_t i = 0; r >= 0 && i < run.threads.count; i++)
         r = write_thread(&run.threads.items[i], i);
     if (r >= 0 && options->perf_data)
-        r = write_perf_data(&run);
+        r = write_perf_data(&run, &options->perf_form);
     if (r < 0)
         return error_set_errno(error, r, "cannot write in %s", directory);
 

@@ -16,6 +16,7 @@ ptgen_plugin = shared_module(
 
 ptgen = executable(
   'ptgen',
+  'cpus.c',
   'main.c',
   'perf-data.c',
   'recording.c',
@@ -23,5 +24,5 @@ ptgen = executable(
   'spool.c',
   c_args: '-DPTGEN_PLUGIN="@0@"'.format(ptgen_plugin.full_path()),
   link_depends: ptgen_plugin,
-  dependencies: proto,
+  dependencies: [proto, libipt],
 )

@@ -1,7 +1,17 @@
-/* Writes a run as the least perf.data that `perf script` will decode. */
+/* Writes a run as a perf.data that `perf script` will decode. */
 #pragma once
 
 #include "tests/rigs/ptgen/run.h"
 
-/* Failures are left in the file's error flag. */
-void perf_data_write(const Run *run, FILE *file);
+/* See ptgen --help. */
+typedef struct PerfForm {
+    bool pipe;
+    bool per_cpu;
+    bool snapshots;
+    bool lossy;
+    bool family;
+    uint64_t chunk; /* 0 for whole streams */
+} PerfForm;
+
+/* Failures to write are left in the file's error flag. */
+int perf_data_write(const Run *run, const PerfForm *form, FILE *file);

@@ -140,8 +140,8 @@ static void enter_kernel(Tracer *t) {
 
 static void leave_kernel(Tracer *t, uint64_t ip) {
     uint64_t now = MAX(t->packets.tsc, t->machine->clock) + KERNEL_TICKS;
-    bool switched =
-        now - t->packets.tsc > SWITCH_TICKS || t->packets.tsc < t->machine->last_mapping;
+    bool switched = t->packets.settings->always_switch || now - t->packets.tsc > SWITCH_TICKS ||
+                    t->packets.tsc < t->machine->last_mapping;
 
     t->machine->n_running++;
     if (switched)
