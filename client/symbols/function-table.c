@@ -51,14 +51,13 @@ static int compare_claims(const Function *a, const Function *b) {
 }
 
 /* A radix sort: a large program makes 100,000 claims, and qsort() would be most of the work. */
-static int sort_by_start(Functions *functions) {
+static int sort_by_start(Functions *functions, Functions *spare) {
     enum { DIGIT_BITS = 9, DIGITS = 1 << DIGIT_BITS };
-    _cleanup_(array_clear) Functions spare = {0};
     uint64_t bits = 0;
 
-    if (ARRAY_RESERVE(&spare, functions->count) < 0)
+    if (ARRAY_RESERVE(spare, functions->count) < 0)
         return -ENOMEM;
-    spare.count = functions->count;
+    spare->count = functions->count;
     ARRAY_FOREACH(function, functions)
         bits |= function->start;
 
@@ -70,8 +69,8 @@ static int sort_by_start(Functions *functions) {
         for (size_t digit = 1; digit < DIGITS; digit++)
             places[digit] += places[digit - 1];
         ARRAY_FOREACH(function, functions)
-            spare.items[places[(function->start >> shift) % DIGITS]++] = *function;
-        *functions = TAKE(spare, *functions);
+            spare->items[places[(function->start >> shift) % DIGITS]++] = *function;
+        *functions = TAKE(*spare, *functions);
     }
     return 0;
 }
@@ -115,10 +114,12 @@ static void drop_weaker_claims(Functions *functions) {
 }
 
 /* Lets functions of unknown size reach the next one, and makes a function of each hole. */
-static int fill_holes(Functions *functions) {
-    _cleanup_(array_clear) Functions claims = TAKE_STRUCT(*functions);
+static int fill_holes(Functions *functions, Functions *spare) {
+    Functions claims = TAKE(*functions, *spare);
     uint64_t covered_until = 0;
 
+    *spare = claims;
+    functions->count = 0;
     if (ARRAY_RESERVE(functions, 2 * claims.count) < 0)
         return -ENOMEM;
 
@@ -161,16 +162,17 @@ static int lay_out_stretches(FunctionTable *table) {
 
 int function_table_init(FunctionTable *table, Elf *elf, Elf *stripped) {
     Functions *functions = &table->functions;
+    _cleanup_(array_clear) Functions spare = {0}; /* Fresh pages cost more than the work on them. */
 
     *table = (FunctionTable){0};
     if (elf_visit_functions(elf, add_symbol, functions) < 0 ||
         (stripped && elf_visit_functions(stripped, add_symbol, functions) < 0) ||
         plt_add_stubs(elf, functions) < 0 || eh_frame_add_functions(elf, functions) < 0 ||
-        add_section_bounds(elf, functions) < 0 || sort_by_start(functions) < 0)
+        add_section_bounds(elf, functions) < 0 || sort_by_start(functions, &spare) < 0)
         return -ENOMEM;
 
     drop_weaker_claims(functions);
-    return fill_holes(functions) < 0 ? -ENOMEM : lay_out_stretches(table);
+    return fill_holes(functions, &spare) < 0 ? -ENOMEM : lay_out_stretches(table);
 }
 
 void function_table_clear(FunctionTable *table) {

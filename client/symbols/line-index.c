@@ -5,13 +5,13 @@
 #include "common/cursor.h"
 
 enum { VERSION = 5, OPCODES = 256, LEB_BITS = 7, LEB_MORE = 0x80 };
+enum { EXTENDED = 0, IRREGULAR = UINT8_MAX }; /* An opcode, and a count of operands. */
 
 /* As much of a table's header as it takes to follow the address. */
 typedef struct Program {
     Cursor code;
-    uint8_t first_special;
-    Bytes operand_counts;   /* Of the standard opcodes, from 1 on. */
-    uint8_t steps[OPCODES]; /* How far each special opcode moves the address. */
+    uint8_t operands[OPCODES]; /* How many LEB128 numbers follow each opcode. */
+    uint8_t steps[OPCODES];    /* How far it moves the address by itself. */
 } Program;
 
 static uint64_t read_leb128(Cursor *cursor) {
@@ -32,16 +32,40 @@ static bool read_header(Cursor table, Program *ret) {
     uint8_t instruction_size = cursor_u8(&header);
     cursor_skip(&header, 3); /* Operations in an instruction, default_is_stmt and line_base. */
     uint8_t line_range = cursor_u8(&header);
+    uint8_t first_special = cursor_u8(&header);
 
-    ret->code = table;
-    ret->first_special = cursor_u8(&header);
-    ret->operand_counts = cursor_bytes(&header, ret->first_special - UINT64_C(1));
-    if (header.failed || version != VERSION || instruction_size != 1 || line_range == 0)
+    *ret = (Program){.code = table};
+    cursor_read(&header, ret->operands + 1, (uint8_t)(first_special - 1));
+    if (header.failed || version != VERSION || instruction_size != 1 || line_range == 0 ||
+        first_special <= DW_LNS_fixed_advance_pc)
         return false;
 
-    for (unsigned opcode = ret->first_special; opcode < OPCODES; opcode++)
-        ret->steps[opcode] = (uint8_t)((opcode - ret->first_special) / line_range);
+    for (unsigned opcode = first_special, step = 0; opcode < OPCODES; opcode += line_range)
+        memset(ret->steps + opcode, (int)step++, MIN(line_range, OPCODES - opcode));
+    ret->steps[DW_LNS_const_add_pc] = ret->steps[OPCODES - 1];
+    ret->operands[EXTENDED] = ret->operands[DW_LNS_advance_pc] =
+        ret->operands[DW_LNS_fixed_advance_pc] = IRREGULAR;
     return true;
+}
+
+/*
+ * Passes the operations that have no operand or one of a single byte, and returns how far they move
+ * the address. They are nearly all, and in an order that defeats branch prediction.
+ */
+static uint64_t run_short(const Program *program, Cursor *code) {
+    uint64_t moved = 0;
+    size_t at = 0;
+
+    while (at + 1 < code->left) {
+        uint8_t opcode = code->at[at], operands = program->operands[opcode];
+
+        if (operands + (operands & (code->at[at + 1] >> LEB_BITS)) > 1)
+            break;
+        moved += program->steps[opcode];
+        at += 1 + operands;
+    }
+    cursor_skip(code, at);
+    return moved;
 }
 
 static int run_extended(Cursor *code, CodeRange *range, CodeRanges *ranges) {
@@ -62,18 +86,15 @@ static int run_program(Program *program, uint64_t offset, CodeRanges *ranges) {
     CodeRange range = {.offset = offset};
 
     while (code.left > 0 && !code.failed) {
-        uint8_t opcode = cursor_u8(&code);
+        range.end += run_short(program, &code);
 
-        if (opcode >= program->first_special)
-            range.end += program->steps[opcode];
-        else if (opcode == DW_LNS_advance_pc)
+        uint8_t opcode = cursor_u8(&code);
+        if (opcode == DW_LNS_advance_pc)
             range.end += read_leb128(&code);
-        else if (opcode == DW_LNS_const_add_pc)
-            range.end += program->steps[OPCODES - 1];
         else if (opcode == DW_LNS_fixed_advance_pc)
             range.end += cursor_u16(&code);
-        else if (opcode != 0)
-            for (uint8_t left = program->operand_counts.data[opcode - 1]; left > 0; left--)
+        else if (opcode != EXTENDED)
+            for (uint8_t left = program->operands[opcode]; left > 0; left--)
                 read_leb128(&code);
         else if (run_extended(&code, &range, ranges) < 0)
             return -ENOMEM;
