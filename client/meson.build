@@ -8,6 +8,7 @@ subdir('source')
 subdir('symbols')
 subdir('timeline')
 subdir('trace')
+subdir('trail')
 
 decoding = declare_dependency(
   link_with: static_library('decoding', decoding_sources, dependencies: decoding_dependencies),

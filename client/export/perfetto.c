@@ -221,6 +221,8 @@ static inline int write_begin(Perfetto *perfetto, const SliceEvent *slice) {
         at = pb_number(at, EVENT_CATEGORY_IID, CATEGORY_INFERRED);
         at = put_annotation(at, "start", "not seen: it may have begun earlier");
     }
+    if (unlikely(slice->evidence == SEEN_CLIPPED))
+        at = put_annotation(at, "start", "clipped by --from");
     return written(perfetto, pb_end(pb_end(at, event), packet));
 }
 
@@ -233,7 +235,9 @@ static inline int write_end(Perfetto *perfetto, const SliceEvent *slice) {
     uint8_t *event = pb_begin(put_header(packet, perfetto, slice->time_ns), PACKET_TRACK_EVENT);
     at = pb_number(event, EVENT_TYPE, EVENT_TYPE_END);
     if (unlikely(slice->evidence == SEEN_INFERRED))
-        at = put_annotation(at, "end", "not seen: it was abandoned, or outlasted the trace");
+        at = put_annotation(at, "end", "not seen: inferred from what came next, if anything");
+    if (unlikely(slice->evidence == SEEN_CLIPPED))
+        at = put_annotation(at, "end", "clipped by --to");
     if (unlikely(perfetto->cut_inside)) {
         at = put_annotation(at, "children", "left out: too deep for Perfetto");
         perfetto->cut_inside = false;

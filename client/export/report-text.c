@@ -62,6 +62,7 @@ static void print_engine(FILE *out, const Manifest *manifest, const EngineTotals
         [TIME_MEASURED] = "times are measured",
         [TIME_COARSE] = "times are coarse, so short calls may show none",
         [TIME_SAMPLED] = "times are estimated from samples",
+        [TIME_ENTRIES] = "only entries are timed, and the ends of calls are inferred",
         [TIME_NONE] = "there is no clock, so times only count events",
     };
     uint64_t span_ns = engine->to_ns - engine->from_ns;

@@ -112,6 +112,8 @@ static int export(Trace *trace, const Format *format, Output *output, Error *err
                          "will not write binary data to a terminal; redirect it, or use -o FILE");
     if (format->exporter_new(trace, output, &exporter) < 0)
         return error_oom(error);
+    if (!isatty(output->fd))
+        show_progress(trace);
 
     int r = timeline_write(trace, exporter, error);
     return r < 0 ? r : output_commit(output, error);

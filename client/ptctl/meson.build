@@ -10,6 +10,7 @@ ptctl = executable(
   'remote.c',
   'report.c',
   'run.c',
+  'selection-options.c',
   'snapshot.c',
   'table.c',
   dependencies: [control, decoding],

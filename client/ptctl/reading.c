@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "client/ptctl/commands.h"
+#include "client/ptctl/selection-options.h"
 #include "common/text.h"
 
 enum { MAX_NOTES_OF_A_KIND = 10 };
@@ -17,6 +18,13 @@ static int option_decoder(const char *value, void *member, Error *error) {
 }
 
 const Option decode_options[] = {
+    {"thread", "TID,...", "Keep only these threads; may be repeated", option_threads,
+     offsetof(DecodeOptions, threads)},
+    {"from", "TIME", "Begin at 1.5ms after the start, -2ms before the end, or @TS", option_moment,
+     offsetof(DecodeOptions, from)},
+    {"to", "TIME", "End there, likewise", option_moment, offsetof(DecodeOptions, to)},
+    {"min-duration", "DURATION", "Leave out calls that are shorter", option_duration,
+     offsetof(DecodeOptions, min_duration_ns)},
     {"symfs", "DIR", "Look for binaries and debug files below DIR", option_string,
      offsetof(DecodeOptions, symfs)},
     {"perf-map", "FILE", "Name JIT code from this map", option_string,
@@ -72,6 +80,10 @@ void print_trace_warnings(const Trace *trace) {
     print_notes(&trace->manifest.notes);
     print_notes(&losses);
     print_notes(&trace->warnings);
+}
+
+void show_progress(Trace *trace) {
+    trace->options.progress = isatty(STDERR_FILENO) ? stderr : NULL;
 }
 
 void survive_failed_writes(void) {

@@ -13,6 +13,9 @@ const char *source_operand(const Usage *usage, Operands operands);
 /* Tells the user on stderr what the trace lacks. Decoding may add to that, so call it after. */
 void print_trace_warnings(const Trace *trace);
 
+/* Has a long decode show its progress, if stderr is a terminal. */
+void show_progress(Trace *trace);
+
 /* Has a closed pipe or a limit on file size fail the write, rather than kill the process. */
 void survive_failed_writes(void);
 

@@ -46,6 +46,7 @@ static int report(const char *source, const Settings *settings, Error *error) {
     if (r < 0)
         return r;
 
+    show_progress(trace);
     r = timeline_write(trace, &profile.sink, error);
     if (r < 0)
         return r;

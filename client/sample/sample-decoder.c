@@ -16,6 +16,7 @@ typedef struct CpuClock {
 
 typedef struct Decoder {
     const TraceThread *thread;
+    Progress *progress;
     uint64_t period_ns;
     const Symbol *blocked, *preempted, *truncated;
     Unwinder unwinder;
@@ -238,6 +239,13 @@ static int show_sample(Decoder *decoder, const Sample *sample, uint64_t cpu_ns, 
     return 0;
 }
 
+static void report_progress(const Decoder *decoder, const SampleStream *samples) {
+    const TraceThread *thread = decoder->thread;
+
+    progress_update(decoder->progress, thread->samples.size - samples->cursor.left +
+                                           thread->waits.size - decoder->waits.cursor.left);
+}
+
 static int decode(Decoder *decoder, SampleStream samples) {
     const ManifestThread *info = decoder->thread->info;
     uint64_t last_ns = info->start_ns;
@@ -253,6 +261,7 @@ static int decode(Decoder *decoder, SampleStream samples) {
             return -ENOMEM;
         last_ns = sample.time_ns;
         any = true;
+        report_progress(decoder, &samples);
     }
 
     if ((any && advance(decoder, decoder->cpu_ns + decoder->period_ns / 2, true, NULL) < 0) ||
@@ -270,6 +279,7 @@ int sample_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink
     SampleStream waits = sample_stream_over(thread->waits, settings);
     _cleanup_(decoder_clear) Decoder decoder = {
         .thread = thread,
+        .progress = &trace->progress,
         .period_ns = settings->frequency > 0 ? NS_PER_S / settings->frequency : 0,
         .blocked = symbol_pool_state(trace->symbols, STATE_BLOCKED),
         .preempted = symbol_pool_state(trace->symbols, STATE_PREEMPTED),

@@ -83,7 +83,8 @@ static int load_local(Trace *trace, const TraceThread *thread, Error *error) {
 
 int jit_names_load_local(Trace *trace, Error *error) {
     ARRAY_FOREACH(thread, &trace->threads) {
-        if (address_space_has_perf_map(thread->space) || load_local(trace, thread, error) >= 0)
+        if (!thread->space || address_space_has_perf_map(thread->space) ||
+            load_local(trace, thread, error) >= 0)
             continue;
         if (strings_add(&trace->warnings, "%s", error->text) < 0)
             return error_oom(error);

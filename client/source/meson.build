@@ -1,12 +1,17 @@
 decoding_sources += files(
+  'camtrail.c',
   'foreign-images.c',
+  'jit-names.c',
+  'magic-trace-setup.c',
+  'magic-trace.c',
+  'mapped-file.c',
   'perf-aux.c',
   'perf-data.c',
   'perf-file.c',
   'perf-tasks.c',
   'pt-split.c',
   'recording.c',
+  'sexp.c',
   'source.c',
   'splice.c',
 )
-decoding_sources += files('jit-names.c')

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 
+#include "client/source/camtrail.h"
 #include "client/source/jit-names.h"
+#include "client/source/magic-trace.h"
 #include "client/source/perf-data.h"
 #include "client/source/recording.h"
 #include "common/text.h"
@@ -14,9 +16,13 @@ static int read_source(Trace *trace, int fd, const char *path, Error *error) {
         return perf_data_read(trace, fd, error);
     if (recording_recognize(fd))
         return recording_read(trace, fd, path, error);
+    if (magic_trace_recognize(fd))
+        return magic_trace_read(trace, fd, error);
+    if (camtrail_recognize(fd))
+        return camtrail_read(trace, path, error);
     return error_set(error, -EMEDIUMTYPE,
-                     "not a recording, which is a directory with a " MANIFEST_FILE
-                     "; `ptctl recordings` lists them");
+                     "not a recording (a directory with a " MANIFEST_FILE "; `ptctl recordings` "
+                     "lists them), a perf.data file, a magic-trace directory or a camtrail file");
 }
 
 int source_open(const char *path, const DecodeOptions *options, Trace **ret, Error *error) {

@@ -31,7 +31,7 @@ typedef enum FlowKind {
 typedef struct FlowEvent {
     uint64_t time_ns; /* Never goes back within a stream. */
     uint64_t address;
-    uint64_t from;
+    uint64_t from; /* On a Track that is `by_stack_pointer`, that: see client/trail/nesting.h. */
     union {
         const Symbol *symbol;
         const char *cause; /* Lives as long as the Trace. */
@@ -44,16 +44,16 @@ typedef enum TimeQuality {
     TIME_MEASURED, /* To within a few cycles or MTC ticks. */
     TIME_COARSE,   /* Measured now and then; events in between share a time. */
     TIME_SAMPLED,  /* A frame is taken to last from one sample to the next. */
+    TIME_ENTRIES,  /* Entries are measured; a call is taken to last until one shows that it is over.
+                    */
     TIME_NONE,     /* Only the order is known; times count events. */
 } TimeQuality;
 
 /* The word that outputs use for it. */
 static inline const char *time_quality_name(TimeQuality quality) {
     static const char *const names[] = {
-        [TIME_MEASURED] = "measured",
-        [TIME_COARSE] = "coarse",
-        [TIME_SAMPLED] = "sampled",
-        [TIME_NONE] = "untimed",
+        [TIME_MEASURED] = "measured", [TIME_COARSE] = "coarse", [TIME_SAMPLED] = "sampled",
+        [TIME_ENTRIES] = "entries",   [TIME_NONE] = "untimed",
     };
 
     return names[quality];

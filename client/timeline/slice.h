@@ -22,6 +22,7 @@ typedef enum SliceEvidence {
     SEEN_INFERRED, /* It began before the trace, outlasts it, or was abandoned. */
     SEEN_INLINED,  /* Execution entered or left code that was inlined: there was no call. */
     SEEN_LANDING,  /* A jump into the middle of a function, which is therefore no call. */
+    SEEN_CLIPPED,  /* --from or --to cuts it here. */
 } SliceEvidence;
 
 typedef struct SliceEvent {
@@ -45,7 +46,8 @@ typedef struct Track {
     const TraceThread *thread;
     const char *engine;
     TimeQuality time_quality;
-    bool last_of_thread; /* If not, the next track shows this thread through another engine. */
+    bool last_of_thread;   /* If not, the next track shows this thread through another engine. */
+    bool by_stack_pointer; /* Its events nest by that, and not by where they land. */
 } Track;
 
 typedef struct SliceSink SliceSink;

@@ -1,9 +1,10 @@
 #include "client/timeline/timeline.h"
 
-#include "client/pt/pt-decoder.h"
-#include "client/sample/sample-decoder.h"
 #include "client/timeline/inline-frames.h"
+#include "client/timeline/selection.h"
 #include "client/timeline/stack-builder.h"
+#include "client/timeline/streams.h"
+#include "client/trail/nesting.h"
 
 /* Five million slice events. 4 MiB of PT that is dense with calls makes four and a half. */
 #define HOLD_LIMIT (160 * MIB / sizeof(SliceEvent))
@@ -11,6 +12,12 @@
 static int run_pass(Trace *trace, const Track *track, FlowDecoder *decode, StretchWriter *writer,
                     Error *error) {
     _cleanup_(stack_builder_clear) StackBuilder builder = {0};
+    _cleanup_(nesting_clear) Nesting nesting = {0};
+
+    if (track->by_stack_pointer) {
+        nesting_init(&nesting, writer);
+        return decode(trace, track->thread, &nesting.sink, error);
+    }
 
     int r = stack_builder_init(&builder, track, trace->symbols, writer, error);
     return r < 0 ? r : decode(trace, track->thread, &builder.sink, error);
@@ -32,37 +39,36 @@ int timeline_write_track(Trace *trace, const Track *track, FlowDecoder *decode, 
     if (r < 0)
         return r;
 
-    do
-        r = run_pass(trace, track, decode, &writer, error);
-    while (r >= 0 && stretch_writer_finish_pass(&writer));
+    while ((r = run_pass(trace, track, decode, &writer, error)) >= 0 &&
+           stretch_writer_finish_pass(&writer))
+        progress_repeat_stream(&trace->progress, "decoding, second pass");
     return r < 0 ? r : writer.result;
 }
 
-static int write_thread(Trace *trace, const TraceThread *thread, SliceSink *sink, Error *error) {
-    bool traced = thread->pt.size > 0;
-    bool sampled = thread->samples.size > 0 || thread->waits.size > 0 ||
-                   (trace->manifest.sample.frequency > 0 && thread->off_cpu.count > 0);
-    int r = 0;
+static int write_streams(Trace *trace, SliceSink *sink, Error *error) {
+    _cleanup_(array_clear) Streams streams = {0};
 
-    /* The smaller stream goes first, for the sake of sinks that keep it to merge the two. */
-    if (sampled) {
-        Track track = {thread, "sample", TIME_SAMPLED, .last_of_thread = !traced};
+    if (streams_list(trace, &streams) < 0)
+        return error_oom(error);
 
-        r = timeline_write_track(trace, &track, sample_decode_thread, HOLD_LIMIT, sink, error);
-    }
-    if (traced && r >= 0) {
-        Track track = {thread, "pt", pt_time_quality(trace), .last_of_thread = true};
+    progress_start(&trace->progress, trace->options.progress, streams_bytes(&streams));
+    ARRAY_FOREACH(stream, &streams) {
+        progress_next_stream(&trace->progress, stream->bytes, "decoding");
 
-        r = timeline_write_track(trace, &track, pt_decode_thread, HOLD_LIMIT, sink, error);
-    }
-    return r;
-}
-
-int timeline_write(Trace *trace, SliceSink *sink, Error *error) {
-    ARRAY_FOREACH(thread, &trace->threads) {
-        int r = write_thread(trace, thread, sink, error);
+        int r =
+            timeline_write_track(trace, &stream->track, stream->decode, HOLD_LIMIT, sink, error);
         if (r < 0)
             return r;
     }
-    return sink->finish(sink, error);
+    return 0;
+}
+
+int timeline_write(Trace *trace, SliceSink *sink, Error *error) {
+    _cleanup_(selection_clear) Selection selection = {0};
+
+    int r = selection_init(&selection, trace, sink, error);
+    if (r >= 0)
+        r = write_streams(trace, selection.sink, error);
+    progress_stop(&trace->progress);
+    return r < 0 ? r : selection.sink->finish(selection.sink, error);
 }

@@ -5,6 +5,18 @@
 
 typedef enum DecoderChoice { DECODER_AUTO, DECODER_LIBIPT } DecoderChoice;
 
+enum { MAX_CHOSEN_THREADS = 256 };
+
+typedef struct ThreadChoice {
+    pid_t tids[MAX_CHOSEN_THREADS];
+    size_t count; /* 0 for all. */
+} ThreadChoice;
+
+typedef struct Moment {
+    enum { NOT_GIVEN, AFTER_START, BEFORE_END, ON_CLOCK } anchor;
+    uint64_t ns;
+} Moment;
+
 /* The strings must outlive the Trace. */
 typedef struct DecodeOptions {
     const char *symfs;    /* Stands for the root directory when looking for binaries. */
@@ -12,4 +24,11 @@ typedef struct DecodeOptions {
     DecoderChoice decoder;
     uint32_t jobs;      /* Threads to use; 0 for one for each CPU. */
     bool inline_frames; /* In PT timelines. Sampled stacks always have them. */
+
+    ThreadChoice threads;
+    Moment from;
+    Moment to;
+    uint64_t min_duration_ns;
+
+    FILE *progress; /* A terminal to show it on. */
 } DecodeOptions;

@@ -11,14 +11,17 @@ int trace_new(Trace **ret) {
     return 0;
 }
 
+static void thread_clear(TraceThread *thread) {
+    array_clear(&thread->off_cpu);
+    array_clear(&thread->gaps);
+}
+
 void trace_free(Trace *trace) {
     if (!trace)
         return;
 
-    ARRAY_FOREACH(thread, &trace->threads) {
-        array_clear(&thread->off_cpu);
-        array_clear(&thread->gaps);
-    }
+    ARRAY_FOREACH(thread, &trace->threads)
+        thread_clear(thread);
     ARRAY_FOREACH(space, &trace->spaces)
         address_space_free(*space);
     ARRAY_FOREACH(image, &trace->images)
@@ -80,6 +83,17 @@ int trace_add_threads(Trace *trace, AddressSpace *space) {
             return -ENOMEM;
     ARRAY_SORT(&trace->threads, compare_threads);
     return 0;
+}
+
+void trace_keep_threads(Trace *trace, bool (*wanted)(const Trace *, const TraceThread *)) {
+    size_t kept = 0;
+
+    ARRAY_FOREACH(thread, &trace->threads)
+        if (wanted(trace, thread))
+            trace->threads.items[kept++] = *thread;
+        else
+            thread_clear(thread);
+    trace->threads.count = kept;
 }
 
 TraceThread *trace_find_thread(Trace *trace, pid_t tid, uint64_t time_ns) {

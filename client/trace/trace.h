@@ -19,10 +19,12 @@ typedef struct OffCpu {
 typedef struct TraceThread {
     pid_t pid;
     const ManifestThread *info; /* The tid, the name and the times. */
-    AddressSpace *space;
+    AddressSpace *space;        /* NULL if its streams hold no addresses. */
     Bytes pt; /* Mapped input: nothing is promised about the bytes past its end. */
     Bytes samples;
     Bytes waits;
+    Bytes camtrail;
+    Bytes camtrail_index;
     ARRAY(OffCpu) off_cpu;           /* In time order. */
     ARRAY(const ManifestGap *) gaps; /* Its own and the whole process's, in time order. */
 } TraceThread;
@@ -53,6 +55,9 @@ const char *trace_keep_text(Trace *trace, const char *text);
 
 /* Gives each thread of the manifest a TraceThread in `space`, with its gaps but no streams yet. */
 int trace_add_threads(Trace *trace, AddressSpace *space);
+
+/* Forgets the other threads. */
+void trace_keep_threads(Trace *trace, bool (*wanted)(const Trace *, const TraceThread *));
 
 /* The thread that had this tid at that time, or else the first to have it. NULL if none did. */
 TraceThread *trace_find_thread(Trace *trace, pid_t tid, uint64_t time_ns);

@@ -1,0 +1,176 @@
+#include "client/timeline/selection.h"
+
+#include <inttypes.h>
+
+#include "client/timeline/duration-filter.h"
+#include "client/timeline/streams.h"
+#include "client/timeline/window-filter.h"
+
+enum { LISTED_THREADS = 12 };
+
+static int refuse_thread(const Trace *trace, pid_t tid, Error *error) {
+    size_t listed = MIN(trace->threads.count, (size_t)LISTED_THREADS);
+
+    error_format(error, 0, "there is no thread %d; the trace has%s", tid, listed ? "" : " none");
+    for (size_t i = 0; i < listed; i++) {
+        const ManifestThread *info = trace->threads.items[i].info;
+
+        error_format(error, 0, "%s%s %d (%.16s)", error->text, i > 0 ? "," : "", info->tid,
+                     info->name ?: "");
+    }
+    if (listed < trace->threads.count)
+        error_format(error, 0, "%s and %zu more, which 'ptctl report --json' lists", error->text,
+                     trace->threads.count - listed);
+    return -ESRCH;
+}
+
+static int check_threads(Trace *trace, Error *error) {
+    const ThreadChoice *choice = &trace->options.threads;
+
+    for (size_t i = 0; i < choice->count; i++)
+        if (!trace_find_thread(trace, choice->tids[i], 0))
+            return refuse_thread(trace, choice->tids[i], error);
+    return 0;
+}
+
+static bool is_chosen(const Trace *trace, const TraceThread *thread) {
+    const ThreadChoice *choice = &trace->options.threads;
+
+    for (size_t i = 0; i < choice->count; i++)
+        if (choice->tids[i] == thread->info->tid)
+            return true;
+    return choice->count == 0;
+}
+
+static bool is_relative(Moment moment) {
+    return moment.anchor == AFTER_START || moment.anchor == BEFORE_END;
+}
+
+static int check_clock(const DecodeOptions *options, const Streams *streams, Error *error) {
+    if (!is_relative(options->from) && !is_relative(options->to) && options->min_duration_ns == 0)
+        return 0;
+
+    ARRAY_FOREACH(stream, streams)
+        if (stream->track.time_quality == TIME_NONE)
+            return error_set(error, -ENODATA,
+                             "the trace has no clock to measure durations by; --from @N and "
+                             "--to @N cut it by the number of an event");
+    return 0;
+}
+
+/* Only decoding tells where a ring's history begins, or where an imported one ends. */
+typedef struct Span {
+    FlowSink sink;
+    bool needs_end;
+    bool stream_began;
+    uint64_t start_ns;
+    uint64_t end_ns;
+} Span;
+
+static int extend_span(FlowSink *sink, const FlowEvent *events, size_t count,
+                       _unused_ Error *error) {
+    Span *span = CONTAINER_OF(sink, Span, sink);
+
+    for (size_t i = 0; i < count && !span->stream_began; i++)
+        if (events[i].kind != FLOW_IDLE && events[i].kind != FLOW_END) {
+            span->stream_began = true;
+            span->start_ns = MIN(span->start_ns, events[i].time_ns);
+        }
+    if (!span->stream_began || count == 0)
+        return 0;
+
+    span->end_ns = MAX(span->end_ns, events[count - 1].time_ns);
+    return span->needs_end ? 0 : -ECANCELED;
+}
+
+static int measure_span(Trace *trace, const Streams *streams, Span *span, Error *error) {
+    progress_start(&trace->progress, span->needs_end ? trace->options.progress : NULL,
+                   streams_bytes(streams));
+    ARRAY_FOREACH(stream, streams) {
+        progress_next_stream(&trace->progress, stream->bytes, "looking for the end");
+        span->stream_began = false;
+
+        int r = stream->decode(trace, stream->track.thread, &span->sink, error);
+        if (r < 0 && r != -ECANCELED)
+            return r;
+    }
+    progress_stop(&trace->progress);
+    span->start_ns = MIN(span->start_ns, span->end_ns);
+    return 0;
+}
+
+static uint64_t resolve(Moment moment, const Span *span, uint64_t otherwise_ns) {
+    switch (moment.anchor) {
+    case AFTER_START:
+        return span->start_ns + MIN(moment.ns, UINT64_MAX - span->start_ns);
+    case BEFORE_END:
+        return span->end_ns - MIN(moment.ns, span->end_ns);
+    case ON_CLOCK:
+        return moment.ns;
+    case NOT_GIVEN:
+        break;
+    }
+    return otherwise_ns;
+}
+
+static int add_window(Selection *selection, Trace *trace, const Streams *streams, Error *error) {
+    Moment from = trace->options.from, to = trace->options.to;
+    Span span = {
+        .sink.write = extend_span,
+        .needs_end = from.anchor == BEFORE_END || to.anchor == BEFORE_END,
+        .start_ns = UINT64_MAX,
+    };
+
+    if (from.anchor == NOT_GIVEN && to.anchor == NOT_GIVEN)
+        return 0;
+
+    int r = is_relative(from) || is_relative(to) ? measure_span(trace, streams, &span, error) : 0;
+    if (r < 0)
+        return r;
+
+    uint64_t from_ns = resolve(from, &span, 0), to_ns = resolve(to, &span, UINT64_MAX);
+    if (from_ns > to_ns)
+        return error_set(error, -EINVAL, "--from (@%" PRIu64 ") lies after --to (@%" PRIu64 ")",
+                         from_ns, to_ns);
+    if (window_filter_new(from_ns, to_ns, &trace->warnings, selection->sink, &selection->window) <
+        0)
+        return error_oom(error);
+
+    selection->sink = selection->window;
+    return 0;
+}
+
+/* This one gets the slices first, and so judges them by their whole length. */
+static int add_duration(Selection *selection, Trace *trace, Error *error) {
+    uint64_t min_ns = trace->options.min_duration_ns;
+
+    if (min_ns == 0)
+        return 0;
+    if (duration_filter_new(min_ns, &trace->warnings, selection->sink, &selection->duration) < 0)
+        return error_oom(error);
+
+    selection->sink = selection->duration;
+    return 0;
+}
+
+int selection_init(Selection *selection, Trace *trace, SliceSink *sink, Error *error) {
+    _cleanup_(array_clear) Streams streams = {0};
+
+    *selection = (Selection){sink};
+    int r = streams_list(trace, &streams) < 0 ? error_oom(error) : check_threads(trace, error);
+    if (r >= 0)
+        r = check_clock(&trace->options, &streams, error);
+    if (r >= 0)
+        r = add_window(selection, trace, &streams, error);
+    if (r < 0)
+        return r;
+
+    /* Only now, so that a time means the same whichever threads are shown. */
+    trace_keep_threads(trace, is_chosen);
+    return add_duration(selection, trace, error);
+}
+
+void selection_clear(Selection *selection) {
+    slice_sink_freep(&selection->duration);
+    slice_sink_freep(&selection->window);
+}

@@ -1,0 +1,1 @@
+decoding_sources += files('camtrail-decoder.c', 'camtrail-index.c', 'nesting.c')
