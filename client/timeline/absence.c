@@ -3,9 +3,6 @@
 #include "client/timeline/stack-edit.h"
 #include "client/timeline/transfer.h"
 
-/* So many frames that rest on guesses are more likely the same few, counted again and again. */
-enum { MAX_GUESSED_FRAMES = 16, GUESS_WINDOW = 1024 };
-
 /* Whether the code that the thread left has been unmapped since, as by an exec. */
 static bool code_is_gone(const StackBuilder *builder, const FlowEvent *leave, uint64_t now_ns) {
     if (leave->from == 0 || builder->track->time_quality == TIME_NONE)
@@ -14,28 +11,6 @@ static bool code_is_gone(const StackBuilder *builder, const FlowEvent *leave, ui
     const Region *region =
         address_space_find(builder->track->thread->space, leave->from, leave->time_ns);
     return region && region->until_ns <= now_ns;
-}
-
-/*
- * Returns that are lost in gaps leave frames open, and a guess may keep them so for ever. When
- * there are too many, the outermost is taken to be the one.
- */
-static void mark_guess(StackBuilder *builder, const FlowEvent *event) {
-    const Stack *stack = &builder->stack;
-    size_t guesses = 0, outermost = 0;
-
-    top(builder)->guessed = true;
-    for (size_t depth = stack->count; depth-- > 0 && stack->count - depth < GUESS_WINDOW;)
-        if (stack->items[depth].guessed) {
-            guesses++;
-            outermost = depth;
-        }
-    if (guesses <= MAX_GUESSED_FRAMES)
-        return;
-
-    unwind(builder, event, SEEN_INFERRED, outermost + 1);
-    if (top(builder)->symbol != event->symbol)
-        push(builder, event, SEEN_INFERRED, 0);
 }
 
 /* Untraced code has returned, or called something, and after a gap perhaps much more. */

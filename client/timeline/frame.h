@@ -16,7 +16,7 @@ typedef struct Frame {
     uint64_t call_sites; /* A call_site_bit() for each call that it has made. */
     uint32_t origin;     /* The origin_of() the function that jumped to this one, or 0. */
     uint8_t kind;        /* FrameKind */
-    bool guessed;        /* It was taken to be running after a gap, for want of proof. */
+    bool guessed;        /* Execution was taken to land in it, for want of proof. */
 } Frame;
 
 typedef ARRAY(Frame) Stack; /* Outermost first. */

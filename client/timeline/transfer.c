@@ -2,12 +2,40 @@
 
 #include "client/timeline/stack-edit.h"
 
+/* So many frames that rest on guesses are more likely the same few, counted again and again. */
+enum { MAX_GUESSED_FRAMES = 16, GUESS_WINDOW = 1024 };
+
+void mark_guess(StackBuilder *builder, const FlowEvent *event) {
+    const Stack *stack = &builder->stack;
+    size_t guesses = 0, outermost = 0;
+
+    top(builder)->guessed = true;
+    for (size_t depth = stack->count; depth-- > 0 && stack->count - depth < GUESS_WINDOW;)
+        if (stack->items[depth].guessed) {
+            guesses++;
+            outermost = depth;
+        }
+    if (guesses <= MAX_GUESSED_FRAMES)
+        return;
+
+    unwind(builder, event, SEEN_INFERRED, outermost + 1);
+    if (top(builder)->symbol != event->symbol)
+        push(builder, event, SEEN_INFERRED, 0);
+}
+
 /* Ends the frames that a jump or a return leaves behind. A jump shows in the last of them. */
 static void leave_frames(StackBuilder *builder, const FlowEvent *event, size_t keep) {
     if (event->kind == FLOW_RETURN)
         pop(builder, event, SEEN_CALL);
     unwind(builder, event, SEEN_INFERRED, keep + (event->kind == FLOW_JUMP));
     unwind(builder, event, SEEN_LANDING, keep);
+}
+
+static void land_in_open_frame(StackBuilder *builder, const FlowEvent *event,
+                               const Landing *landing) {
+    leave_frames(builder, event, landing->keep);
+    if (landing->clue == CLUE_FUNCTION && landing->confirmed == 0)
+        mark_guess(builder, event);
 }
 
 /*
@@ -83,7 +111,7 @@ static bool land(StackBuilder *builder, LandingSearch *search, Role role) {
     if (best->stack && best->stack != &builder->stack && !best->contradicted)
         switch_stacks(builder, search->event, best);
     else if (own.stack && !(own.contradicted && role == ROLE_SWITCH))
-        leave_frames(builder, search->event, own.keep);
+        land_in_open_frame(builder, search->event, &own);
     else
         return false;
     return true;
@@ -119,15 +147,27 @@ static void search_for_return(StackBuilder *builder, const FlowEvent *event) {
         switch_elsewhere(builder, &search);
 }
 
+/* A call that a handler has planted, as Go's do to preempt, returns with no help from the kernel.
+ */
+static void leave_handler(StackBuilder *builder, const FlowEvent *event) {
+    Frame *frame = top(builder);
+
+    if (same_function(frame[-1].symbol, event->symbol)) {
+        pop(builder, event, SEEN_CALL);
+        return;
+    }
+    take_over(builder, event, SEEN_CALL, SEEN_INFERRED);
+    frame->kind = FRAME_RESTORER;
+}
+
 void on_stray_return(StackBuilder *builder, const FlowEvent *event) {
     Frame *frame = top(builder);
 
     if (builder->stack.count == 1 && role_of(frame->symbol) != ROLE_SWITCH) {
         pop(builder, event, SEEN_CALL);
         land_in_outer_frame(builder, event);
-    } else if (frame->kind == FRAME_HANDLER) {
-        take_over(builder, event, SEEN_CALL, SEEN_INFERRED);
-        frame->kind = FRAME_RESTORER;
+    } else if (frame->kind == FRAME_HANDLER && builder->stack.count > 1) {
+        leave_handler(builder, event);
     } else if (is_retpoline(builder, event)) {
         pop(builder, event, SEEN_CALL);
         take_over(builder, event, SEEN_JUMP, SEEN_JUMP);

@@ -13,3 +13,9 @@ void on_stray_jump(StackBuilder *builder, const FlowEvent *event);
 
 /* Looks among the open frames. `role` is that of the function that the event comes from. */
 LandingSearch search_stack(StackBuilder *builder, const FlowEvent *event, Role role);
+
+/*
+ * Notes that the event was only guessed to land in the innermost frame. Wrong guesses leave frames
+ * open for ever, so when there are too many, the outermost of them is taken to be the one.
+ */
+void mark_guess(StackBuilder *builder, const FlowEvent *event);

@@ -26,13 +26,16 @@ FRAME(first) {
     }
 }
 
+static int throws_in_a_row;
+
 /* Only the second level of five catches. */
 OPAQUE void descend(int level) {
-    if (level == 5) {
+    if (level == 5)
         third();
-    } else if (level != 2) {
+    else if (level != 2)
         descend(level + 1);
-    } else {
+
+    for (int i = 0; level == 2 && i < throws_in_a_row; i++) {
         try {
             descend(level + 1);
         } catch (int) {
@@ -43,10 +46,18 @@ OPAQUE void descend(int level) {
 }
 }
 
+/* With one argument, the recursion returns after each throw; with two, only after the last. */
 int main(int argc, char **) {
+    if (argc > 1) {
+        throws_in_a_row = argc > 2 ? ROUNDS / 10 : 1;
+        for (int i = 0; i < ROUNDS / 10; i += throws_in_a_row)
+            descend(1);
+        return 0;
+    }
+
     for (int i = 0; i < ROUNDS; i++) {
         try {
-            argc > 1 ? descend(1) : first();
+            first();
         } catch (int) {
             mark();
         }

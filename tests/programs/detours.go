@@ -1,8 +1,6 @@
 // Two goroutines take turns on channels, after one of them has outgrown its stack.
 package main
 
-import "runtime"
-
 const rounds = 1000
 
 //go:noinline
@@ -52,7 +50,6 @@ func pong(in, out, done chan int) {
 func main() {
 	there, back, done := make(chan int), make(chan int), make(chan int)
 
-	runtime.GOMAXPROCS(1)
 	go ping(there, back, done)
 	go pong(there, back, done)
 	<-done

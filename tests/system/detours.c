@@ -178,8 +178,15 @@ Test(detours, throw_and_rethrow) {
 Test(detours, throw_finds_its_level_of_a_recursion) {
     Scene scene = play("main", "--timing=none", program("detours-c++"), "recursion");
 
-    assert_marks(&scene, {"main descend descend", ROUNDS});
+    assert_marks(&scene, {"main descend descend", ROUNDS / 10});
     assert_shallow(&scene);
+}
+
+Test(detours, throws_that_fit_any_level_of_a_recursion_do_not_pile_up) {
+    Scene scene = play("main", "--timing=none", program("detours-c++"), "recursion", "loop");
+
+    cr_assert_eq(calls_of(&scene, "mark"), ROUNDS / 10);
+    cr_assert_lt(int_at(scene.report, "/threads/0/maxDepth"), 80);
 }
 
 Test(detours, mutual_tail_calls_share_a_frame) {
@@ -231,6 +238,10 @@ Test(detours, each_context_has_its_own_stack) {
 }
 
 Test(detours, each_goroutine_has_its_own_stack) {
+    /* ptgen cannot follow a signal handler that changes where its thread goes on. */
+    setenv("GODEBUG", "asyncpreemptoff=1", true);
+    setenv("GOMAXPROCS", "1", true);
+
     Scene scene = play("main.", program("detours-go"));
     const char *grown = "main.ping";
 

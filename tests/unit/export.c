@@ -106,6 +106,19 @@ Test(export, the_report_counts_recursion_once) {
     cr_assert_eq(int_at(report, "/threads/0/maxDepth"), 3);
 }
 
+Test(export, time_in_a_gap_or_the_kernel_is_not_the_functions_own) {
+    Report report = report_on(NULL, "resume:main call:f@2 unseen:jit resume:f@1001 "
+                                    "leave:[syscall]@1002 resume:f@1002 return:main@2");
+    json_object *f = function_in(report.json, "f");
+
+    cr_assert_eq(int_at(f, "/totalNs"), 50);
+    cr_assert_eq(int_at(f, "/selfNs"), 30);
+    cr_assert_eq(int_at(report.json, "/gapCauses/0/totalNs"), 10);
+    cr_assert_eq(int_at(report.json, "/states/0/selfNs"), 10);
+    assert_contains(report.text, "1, lasting 10 ns: jit");
+    assert_contains(report.text, "[syscall]");
+}
+
 Test(export, waiting_does_not_bury_work) {
     Report report = report_on("sample:main/work wait:main/nap/[blocked] wait:main/nap/[blocked] "
                               "wait:main/nap/[blocked] wait:main/work/[preempted] gap:lost",

@@ -170,6 +170,12 @@ Test(stack_builder, later_returns_tell_that_unseen_code_has_returned) {
                   "?main( jit( u-40 ?) ?leaf( ) ?)");
 }
 
+Test(stack_builder, a_call_that_a_handler_plants_nests_in_the_interrupted_function) {
+    assert_slices("resume:f leave:[i]@1002 resume:h@1100 return:end@8 leave:[s]@9 "
+                  "resume:preempt@1200 return:f@1001 call:g@3",
+                  "?f( [i]( ) ?h( ) ?end( [s]( ) ?) ?preempt( ) g( ?) ?)");
+}
+
 Test(stack_builder, a_signal_at_the_end_of_a_handler_takes_its_place) {
     assert_slices("resume:f leave:[i]@2 resume:h@1000 return:end@8 leave:[s]@9 resume:h@1000 "
                   "return:end@8 leave:[s]@9 resume:f@2",
