@@ -260,6 +260,11 @@ static void evict_retired(Session *session) {
     ARRAY_REMOVE(&session->retired, 0, keep);
 }
 
+bool follow_has_lost_track(const Session *session) {
+    return session->threads.count == 0 && session->skipped.count == 0 &&
+           !target_has_exited(&session->target);
+}
+
 static void follow_finish(Job *job) {
     Follow *follow = CONTAINER_OF(job, Follow, job);
     Session *session = follow->intake.session;
@@ -283,7 +288,7 @@ static void follow_finish(Job *job) {
     intake_hand_over(&follow->intake);
 
     /* Before it was taken up, a new thread may have mapped code, or gone to sleep. */
-    if (took_threads || follow->intake.births.count > 0)
+    if (took_threads || follow->intake.births.count > 0 || follow_has_lost_track(session))
         inspect_soon(session, unseen_from_ns);
     if (follow->result == -EACCES)
         session_revoke(session, &follow->error);

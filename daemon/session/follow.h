@@ -30,3 +30,9 @@ void intake_hand_over(Intake *intake);
 
 /* Has a job retire the threads that have ended, take up new ones, and apply a new filter. */
 void follow_soon(Session *session);
+
+/*
+ * While a thread execs and takes over the main thread's id, neither can be opened. With no thread
+ * left to report anything, following and inspecting then take turns until one is found.
+ */
+bool follow_has_lost_track(const Session *session);

@@ -206,6 +206,8 @@ static void background_finish(Job *job) {
     Session *session = inspection->session;
 
     inspection_hand_over(inspection);
+    if (follow_has_lost_track(session))
+        follow_soon(session);
     if (background->result == -EACCES) {
         session_revoke(session, &background->error);
     } else if (background->result < 0) {

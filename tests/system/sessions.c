@@ -111,9 +111,12 @@ Test(sessions, follow_exec_by_a_thread_other_than_the_main_one) {
     Child *puppet = puppet_start();
     const char *session = attach(puppet);
 
-    puppet_do(puppet, "exec-from-thread");
-    puppet_do(puppet, "start-helper");
-    await_threads(session, 2);
+    /* The daemon looks at a different moment of each. */
+    for (int round = 0; round < 20; round++) {
+        puppet_do(puppet, "exec-from-thread");
+        puppet_do(puppet, "start-helper");
+        await_threads(session, 2);
+    }
     puppet_do(puppet, "spin");
     assert_sampled(report_now(session), "spin_in_main");
 }
