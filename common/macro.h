@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define _always_inline_ __attribute__((always_inline))
 #define _cleanup_(function) __attribute__((cleanup(function)))
 #define _printf_(format_index, first_index) \
     __attribute__((format(printf, format_index, first_index)))

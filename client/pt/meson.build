@@ -3,10 +3,18 @@ zydis = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h')
 
 decoding_dependencies += [libipt, zydis]
 decoding_sources += files(
+  'pt-clock.c',
   'pt-code.c',
+  'pt-config.c',
+  'pt-crew.c',
   'pt-decoder.c',
+  'pt-fast.c',
   'pt-flow.c',
+  'pt-graph.c',
   'pt-image.c',
+  'pt-join.c',
   'pt-libipt.c',
-  'pt-stream.c',
+  'pt-packet.c',
+  'pt-piece.c',
+  'pt-recovery.c',
 )

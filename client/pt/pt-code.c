@@ -1,25 +1,41 @@
 #include "client/pt/pt-code.h"
 
-#include <Zydis/Zydis.h>
+void code_view_seek(CodeView *view, AddressSpace *space, uint64_t time_ns) {
+    uint64_t next_change_ns = address_space_next_change(space, time_ns);
 
-void code_view_init(CodeView *view, AddressSpace *space, uint64_t time_ns) {
-    view->space = space;
     view->time_ns = time_ns;
-    view->next_change_ns = address_space_next_change(space, time_ns);
-}
-
-void code_view_advance(CodeView *view, uint64_t time_ns) {
-    view->time_ns = time_ns;
-    if (likely(time_ns < view->next_change_ns) || view->next_change_ns == UINT64_MAX)
+    if (space == view->space && next_change_ns == view->next_change_ns)
         return;
 
-    view->next_change_ns = address_space_next_change(view->space, time_ns);
+    if (view->space) {
+        memset(view->names, 0, sizeof(view->names));
+        memset(view->steps, 0, sizeof(view->steps));
+    } else {
+        ZydisDecoderInit(&view->disassembler, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+        ZydisDecoderEnableMode(&view->disassembler, ZYDIS_DECODER_MODE_MINIMAL, true);
+    }
+    view->space = space;
+    view->next_change_ns = next_change_ns;
+    view->last_region = NULL;
     view->generation++;
-    memset(view->names, 0, sizeof(view->names));
-    memset(view->steps, 0, sizeof(view->steps));
 }
 
-Bytes region_code_at(const Region *region, uint64_t address) {
+const Region *code_view_region(CodeView *view, uint64_t address) {
+    const Region *region = view->last_region;
+
+    if (region && address >= region->start && address < region->end)
+        return region;
+
+    /* One that is still to come may stand for only a part of its addresses. */
+    region = address_space_find(view->space, address, view->time_ns);
+    if (region && region->since_ns <= view->time_ns)
+        view->last_region = region;
+    return region;
+}
+
+Bytes code_view_bytes(CodeView *view, uint64_t address) {
+    const Region *region = code_view_region(view, address);
+
     if (!region || address - region->start >= region->code.size)
         return (Bytes){0};
 
@@ -39,22 +55,64 @@ const SymbolSpan *code_view_symbol(CodeView *view, uint64_t address) {
     return &name->span;
 }
 
-static uint64_t find_next(const CodeView *view, uint64_t address) {
-    Bytes code = region_code_at(code_view_region(view, address), address);
-    ZydisDecodedInstruction instruction;
-    ZydisDecoder decoder;
+static InstructionKind kind_of(const ZydisDecodedInstruction *instruction) {
+    enum { MOV_TO_CONTROL_REGISTER = 0x22, NEAR_CALL = 2, NEAR_JUMP = 4, FAR_RETURN = 0xca };
+    bool direct = instruction->raw.imm[0].is_relative;
 
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    if (ZYAN_FAILED(
-            ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &instruction)))
-        return 0;
-    return address + instruction.length;
+    switch (instruction->mnemonic) {
+    case ZYDIS_MNEMONIC_CALL:
+        if (direct)
+            return INSTRUCTION_CALL;
+        return instruction->raw.modrm.reg == NEAR_CALL ? INSTRUCTION_INDIRECT_CALL
+                                                       : INSTRUCTION_STRANGE;
+    case ZYDIS_MNEMONIC_JMP:
+        if (direct)
+            return INSTRUCTION_JUMP;
+        return instruction->raw.modrm.reg == NEAR_JUMP ? INSTRUCTION_INDIRECT_JUMP
+                                                       : INSTRUCTION_STRANGE;
+    case ZYDIS_MNEMONIC_RET:
+        return instruction->opcode < FAR_RETURN ? INSTRUCTION_RETURN : INSTRUCTION_STRANGE;
+    case ZYDIS_MNEMONIC_SYSCALL:
+    case ZYDIS_MNEMONIC_INT:
+    case ZYDIS_MNEMONIC_INT3:
+        return INSTRUCTION_SYSCALL;
+    case ZYDIS_MNEMONIC_MOV:
+        return instruction->opcode == MOV_TO_CONTROL_REGISTER ? INSTRUCTION_STRANGE
+                                                              : INSTRUCTION_PLAIN;
+    case ZYDIS_MNEMONIC_XBEGIN:
+        return INSTRUCTION_PLAIN;
+    case ZYDIS_MNEMONIC_INT1:
+    case ZYDIS_MNEMONIC_IRET:
+    case ZYDIS_MNEMONIC_IRETD:
+    case ZYDIS_MNEMONIC_IRETQ:
+    case ZYDIS_MNEMONIC_SYSENTER:
+    case ZYDIS_MNEMONIC_SYSEXIT:
+    case ZYDIS_MNEMONIC_SYSRET:
+    case ZYDIS_MNEMONIC_VMCALL:
+    case ZYDIS_MNEMONIC_VMLAUNCH:
+    case ZYDIS_MNEMONIC_VMRESUME:
+        return INSTRUCTION_STRANGE;
+    default:
+        return direct ? INSTRUCTION_CONDITIONAL : INSTRUCTION_PLAIN;
+    }
+}
+
+Instruction code_view_instruction(CodeView *view, uint64_t address) {
+    Bytes code = code_view_bytes(view, address);
+    ZydisDecodedInstruction instruction;
+
+    if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&view->disassembler, NULL, code.data, code.size,
+                                                  &instruction)))
+        return (Instruction){INSTRUCTION_STRANGE};
+
+    uint64_t next = address + instruction.length;
+    return (Instruction){kind_of(&instruction), next, next + instruction.raw.imm[0].value.u};
 }
 
 uint64_t code_view_next(CodeView *view, uint64_t address) {
     CodeStep *step = &view->steps[slot_of(address)];
 
     if (unlikely(step->address != address))
-        *step = (CodeStep){address, find_next(view, address)};
+        *step = (CodeStep){address, code_view_instruction(view, address).next};
     return step->next;
 }

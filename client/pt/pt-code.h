@@ -1,8 +1,10 @@
 /*
- * One thread's view of its process's code as time goes on, with the answers cached. A decoder asks
- * about the same few thousand addresses millions of times.
+ * A process's code as it was at one time, with the answers cached. A decoder asks about the same
+ * few thousand addresses millions of times.
  */
 #pragma once
+
+#include <Zydis/Decoder.h>
 
 #include "client/trace/address-space.h"
 
@@ -23,25 +25,42 @@ typedef struct CodeView {
     uint64_t time_ns;
     uint64_t next_change_ns;
     unsigned generation; /* Counts the changes: what was learnt in another one is void. */
+    const Region *last_region;
+    ZydisDecoder disassembler;
     CodeName names[1 << CODE_CACHE_BITS];
     CodeStep steps[1 << CODE_CACHE_BITS];
 } CodeView;
 
-/* `view` must be zeroed. */
-void code_view_init(CodeView *view, AddressSpace *space, uint64_t time_ns);
+/* Moves a view, which starts out zeroed, to any process and time. */
+void code_view_seek(CodeView *view, AddressSpace *space, uint64_t time_ns);
 
-/* Time only goes forward. */
-void code_view_advance(CodeView *view, uint64_t time_ns);
-
-static inline const Region *code_view_region(const CodeView *view, uint64_t address) {
-    return address_space_find(view->space, address, view->time_ns);
-}
+const Region *code_view_region(CodeView *view, uint64_t address);
 
 /* The code from `address` to the end of its region; empty if the trace has none. */
-Bytes region_code_at(const Region *region, uint64_t address);
+Bytes code_view_bytes(CodeView *view, uint64_t address);
 
 /* Valid until the next call. The span's symbol is NULL only without memory. */
 const SymbolSpan *code_view_symbol(CodeView *view, uint64_t address);
 
-/* The address after the instruction at `address`, or 0 if that cannot be read. */
+typedef enum InstructionKind {
+    INSTRUCTION_PLAIN,
+    INSTRUCTION_CONDITIONAL,
+    INSTRUCTION_CALL,
+    INSTRUCTION_JUMP,
+    INSTRUCTION_INDIRECT_CALL,
+    INSTRUCTION_INDIRECT_JUMP,
+    INSTRUCTION_RETURN,
+    INSTRUCTION_SYSCALL, /* Or a software interrupt. */
+    INSTRUCTION_STRANGE, /* A far branch, a change of address space, or no instruction at all. */
+} InstructionKind;
+
+typedef struct Instruction {
+    InstructionKind kind;
+    uint64_t next; /* 0 if it cannot be read. */
+    uint64_t target;
+} Instruction;
+
+Instruction code_view_instruction(CodeView *view, uint64_t address);
+
+/* The instruction's `next`, from a cache. */
 uint64_t code_view_next(CodeView *view, uint64_t address);

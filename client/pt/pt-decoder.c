@@ -1,9 +1,6 @@
 #include "client/pt/pt-decoder.h"
 
-#include "client/pt/pt-libipt.h"
-#include "client/pt/pt-stream.h"
-
-DEFINE_CLEANUP(struct pt_packet_decoder *, pt_pkt_free_decoder)
+#include "client/pt/pt-crew.h"
 
 TimeQuality pt_time_quality(const Trace *trace) {
     const PtSettings *settings = &trace->manifest.pt;
@@ -18,38 +15,25 @@ TimeQuality pt_time_quality(const Trace *trace) {
     return mtc || cyc ? TIME_MEASURED : TIME_COARSE;
 }
 
-static bool find_tsc_after(struct pt_packet_decoder *packets, size_t psb, uint64_t *ret_tsc) {
-    struct pt_packet packet;
-
-    if (pt_pkt_sync_set(packets, psb) < 0)
-        return false;
-
-    while (pt_pkt_next(packets, &packet, sizeof(packet)) >= 0 && packet.type != ppt_psbend)
-        if (packet.type == ppt_tsc) {
-            *ret_tsc = packet.payload.tsc.tsc;
-            return true;
-        }
-    return false;
-}
-
 int pt_first_time(const Trace *trace, const TraceThread *thread, uint64_t *ret_ns) {
+    PtTimescale scale = pt_timescale_of(&trace->manifest);
     Bytes stream = thread->pt;
-    size_t psb = pt_stream_find_psb(stream, 0);
 
-    if (pt_time_quality(trace) == TIME_NONE || psb == stream.size)
+    if (pt_time_quality(trace) == TIME_NONE)
         return -ENODATA;
 
-    struct pt_config config = pt_stream_config(&trace->manifest, stream);
-    _cleanup_(pt_pkt_free_decoderp) struct pt_packet_decoder *packets =
-        pt_pkt_alloc_decoder(&config);
-    if (!packets)
-        return -ENOMEM;
+    for (size_t psb = pt_find_psb(stream, 0); psb < stream.size;) {
+        Piece piece = pt_piece_at(stream, psb);
 
-    for (uint64_t tsc; psb < stream.size; psb = pt_stream_find_psb(stream, psb + PSB_BYTES))
-        if (find_tsc_after(packets, psb, &tsc)) {
-            *ret_ns = pt_stream_time_ns(&trace->manifest, tsc);
+        if (piece.header.has_tsc) {
+            uint64_t next_ns =
+                piece.next.has_tsc ? pt_timescale_ns(&scale, piece.next.tsc) : UINT64_MAX;
+
+            *ret_ns = MIN(pt_timescale_ns(&scale, piece.header.tsc), next_ns);
             return 0;
         }
+        psb += piece.bytes.size;
+    }
     return -ENODATA;
 }
 
@@ -61,21 +45,32 @@ static bool is_padding(Bytes stream) {
     return true;
 }
 
+static void free_crew(void *crew) {
+    crew_free(crew);
+}
+
+static Crew *crew_of(Trace *trace) {
+    Crew *crew;
+
+    if (!trace->pt_crew.object && crew_new(trace, pt_time_quality(trace) != TIME_NONE, &crew) >= 0)
+        trace->pt_crew = (Attachment){crew, free_crew};
+    return trace->pt_crew.object;
+}
+
 int pt_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
-    _cleanup_free_ PtFlow *flow = NULL;
+    Crew *crew = crew_of(trace);
     uint64_t start_ns = thread->info->start_ns;
+    Join join;
 
-    if (pt_first_time(trace, thread, &start_ns) == -ENOMEM)
+    if (!crew)
         return error_oom(error);
 
-    int r = pt_flow_new(trace, thread, pt_time_quality(trace) != TIME_NONE, start_ns, sink, &flow,
-                        error);
-    if (r < 0)
-        return r;
+    (void)pt_first_time(trace, thread, &start_ns);
+    join_init(&join, thread, crew_flow(crew), start_ns, sink, error);
+    if (pt_find_psb(thread->pt, 0) == thread->pt.size && !is_padding(thread->pt))
+        join_add_gap(&join, "the trace holds no PSB packet to start from; try a larger --buffer");
 
-    if (pt_stream_find_psb(thread->pt, 0) == thread->pt.size && !is_padding(thread->pt))
-        pt_flow_gap(flow, 0, "the trace holds no PSB packet to start from; try a larger --buffer");
-    else if (pt_libipt_decode(flow, thread->pt) < 0)
+    if (crew_decode(crew, thread, &join) < 0 && join.result >= 0)
         return error_oom(error);
-    return pt_flow_end(flow);
+    return join_finish(&join);
 }

@@ -1,36 +1,50 @@
-/*
- * Turns what a PT decoder finds into flow events: names the addresses, keeps time from going back,
- * leaves out jumps within a function, and marks the pauses of which no packet tells. It knows
- * nothing of libipt, so that any decoder can feed it.
- */
+/* Gathers the flow events of one piece, from either decoder: names addresses and stamps times. */
 #pragma once
 
+#include "client/pt/pt-clock.h"
 #include "client/pt/pt-code.h"
+#include "client/pt/pt-piece.h"
 #include "client/timeline/flow.h"
 #include "client/trace/trace.h"
 
+enum {
+    PIECE_MAX_EVENTS = 1 << 18,
+    PIECE_SUSPECT_EVENTS = 256, /* So many of the newest may still be taken back. */
+};
+
 typedef enum Absence { ABSENCE_SYSCALL, ABSENCE_INTERRUPT, ABSENCE_FILTERED, N_ABSENCES } Absence;
+
+typedef struct PieceEvents {
+    FlowEvent *items; /* Room for PIECE_MAX_EVENTS. */
+    size_t count;
+} PieceEvents;
+
+typedef struct PieceSpill PieceSpill;
+
+/* Takes the first events of a piece that has too many. It may change them. */
+struct PieceSpill {
+    int (*write)(PieceSpill *spill, FlowEvent *events, size_t count);
+};
 
 typedef struct PtFlow {
     Trace *trace;
-    const TraceThread *thread;
-    bool timed;
-    uint64_t now_ns;
-    SymbolSpan function; /* where the last branch landed */
-
-    bool away; /* between a leave and a resume */
-    uint64_t left_ns;
-    uint64_t comeback;
-    size_t next_gap; /* The thread's gaps before this one are in the past. */
-
+    bool timed; /* If not, all times are 0. */
+    PtTimescale scale;
     const Symbol *absences[N_ABSENCES];
     CodeView code;
-    FlowWriter writer; /* Its result holds any failure of the functions below. */
+
+    uint64_t now_ns;
+    PieceEvents *events;
+    PieceSpill *spill;
+    int result; /* The first failure of the functions below: -E2BIG if they could not spill. */
 } PtFlow;
 
-/* Free it with free(). `start_ns` is the time until the first timestamp, if `timed`. */
-int pt_flow_new(Trace *trace, const TraceThread *thread, bool timed, uint64_t start_ns,
-                FlowSink *sink, PtFlow **ret, Error *error);
+/* `flow` must be zeroed. */
+int pt_flow_init(PtFlow *flow, Trace *trace, bool timed);
+
+/* Empties `events`. `spill` may be NULL. */
+void pt_flow_begin(PtFlow *flow, AddressSpace *space, const Piece *piece, PieceEvents *events,
+                   PieceSpill *spill);
 
 /* Takes a time as the packets give it. */
 void pt_flow_set_tsc(PtFlow *flow, uint64_t tsc);
@@ -39,13 +53,17 @@ void pt_flow_set_tsc(PtFlow *flow, uint64_t tsc);
 void pt_flow_call(PtFlow *flow, uint64_t site, uint64_t target);
 void pt_flow_return(PtFlow *flow, uint64_t site, uint64_t target);
 void pt_flow_jump(PtFlow *flow, uint64_t site, uint64_t target);
+void pt_flow_conditional(PtFlow *flow, uint64_t site, uint64_t target);
+
+void pt_flow_run(PtFlow *flow, uint64_t first, uint64_t last);
 
 /* `comeback` is where the thread should resume, or 0 if that is not known. */
 void pt_flow_leave(PtFlow *flow, Absence absence, uint64_t comeback);
 void pt_flow_resume(PtFlow *flow, uint64_t address);
 
-/* The cause is copied. `address` is where the decoder stood, or 0. */
-void pt_flow_gap(PtFlow *flow, uint64_t address, const char *format, ...) _printf_(3, 4);
+/* `kind` is FLOW_GAP or FLOW_UNSEEN. `address` is where the decoder stood, or 0. */
+void pt_flow_gap(PtFlow *flow, FlowKind kind, uint64_t address, const char *format, ...)
+    _printf_(4, 5);
 
-/* Ends the stream. Yields the first failure, if there was any. */
-int pt_flow_end(PtFlow *flow);
+/* Takes back the branches since the packets last gave an address, which was at `tsc`. */
+void pt_flow_retract(PtFlow *flow, uint64_t address, uint64_t tsc);

@@ -7,7 +7,7 @@ static int read_code(uint8_t *buffer, size_t size, _unused_ const struct pt_asid
                      uint64_t address, void *context) {
     CodeImage *image = context;
     const Region *region = code_view_region(image->code, address);
-    Bytes code = region_code_at(region, address);
+    Bytes code = code_view_bytes(image->code, address);
 
     if (code.size == 0) {
         image->unreadable = address;
@@ -21,7 +21,7 @@ static int read_code(uint8_t *buffer, size_t size, _unused_ const struct pt_asid
     return (int)size;
 }
 
-int code_image_init(CodeImage *image, const CodeView *code) {
+int code_image_init(CodeImage *image, CodeView *code) {
     *image = (CodeImage){
         .code = code,
         .generation = code->generation,

@@ -1,5 +1,5 @@
 /*
- * Shows libipt a thread's code. A process may have hundreds of mappings of which a thread runs in
+ * Shows libipt a process's code. A process may have hundreds of mappings of which a thread runs in
  * three, so a file is loaded only once libipt has asked for bytes in it. Until then, and for code
  * that has no file, the bytes are served one instruction at a time.
  */
@@ -10,7 +10,7 @@
 #include "client/pt/pt-code.h"
 
 typedef struct CodeImage {
-    const CodeView *code;
+    CodeView *code;
     unsigned generation;
     struct pt_image *image;
     struct pt_image_section_cache *sections;
@@ -20,7 +20,7 @@ typedef struct CodeImage {
 } CodeImage;
 
 /* `image` must not move afterwards. */
-int code_image_init(CodeImage *image, const CodeView *code);
+int code_image_init(CodeImage *image, CodeView *code);
 void code_image_clear(CodeImage *image);
 
 void code_image_reload(CodeImage *image);

@@ -5,15 +5,11 @@
  */
 #include "client/pt/pt-libipt.h"
 
-#include "client/pt/pt-image.h"
-#include "client/pt/pt-stream.h"
+#include "client/pt/pt-config.h"
+#include "client/pt/pt-recovery.h"
 
-enum {
-    /* So many blocks without a packet are a loop of direct jumps, which only damage leads into. */
-    MAX_BLOCKS_PER_PACKET = 1 << 14,
-    /* How far libipt may have read beyond a PSB that it has not reached: a PSB+ and its padding. */
-    MAX_READ_AHEAD = 256,
-};
+/* So many blocks without a packet are a loop of direct jumps, which only damage leads into. */
+enum { MAX_BLOCKS_PER_PACKET = 1 << 14 };
 
 typedef enum Pending {
     PENDING_NOTHING,
@@ -21,22 +17,18 @@ typedef enum Pending {
     PENDING_CALL,
     PENDING_RETURN,
     PENDING_JUMP,
+    PENDING_CONDITIONAL,
     PENDING_FAR,
 } Pending;
 
 typedef struct Decoder {
     PtFlow *flow;
-    CodeImage image;
+    CodeImage *image;
     struct pt_block_decoder *blocks;
     Pending pending;
     uint64_t site;  /* of the pending branch */
-    size_t reached; /* Every PSB before this offset has been decoded. */
+    bool recovered; /* Decoding began after an error, so libipt has missed some calls. */
 } Decoder;
-
-static void decoder_clear(Decoder *decoder) {
-    pt_blk_free_decoder(decoder->blocks);
-    code_image_clear(&decoder->image);
-}
 
 static size_t read_offset(const Decoder *decoder) {
     uint64_t offset = 0;
@@ -51,8 +43,9 @@ static Pending pending_after(enum pt_insn_class last) {
         return PENDING_CALL;
     case ptic_return:
         return PENDING_RETURN;
-    case ptic_jump:
     case ptic_cond_jump:
+        return PENDING_CONDITIONAL;
+    case ptic_jump:
     case ptic_error: /* Not an error: the block cache forgets the class of an indirect jump. */
         return PENDING_JUMP;
     case ptic_far_call:
@@ -76,6 +69,9 @@ static void arrive(Decoder *decoder, uint64_t address) {
         break;
     case PENDING_RETURN:
         pt_flow_return(decoder->flow, decoder->site, address);
+        break;
+    case PENDING_CONDITIONAL:
+        pt_flow_conditional(decoder->flow, decoder->site, address);
         break;
     case PENDING_JUMP:
     case PENDING_FAR:
@@ -107,7 +103,7 @@ static void on_disabled(Decoder *decoder, const struct pt_event *event) {
 /* libipt does not tell where a branch just before the overflow went, so that is lost too. */
 static void on_overflow(Decoder *decoder, const struct pt_event *event) {
     decoder->pending = PENDING_NOTHING;
-    pt_flow_gap(decoder->flow, 0, "the CPU dropped packets (overflow)");
+    pt_flow_gap(decoder->flow, FLOW_GAP, 0, "the CPU dropped packets (overflow)");
     take_time(decoder, event);
     if (!event->ip_suppressed)
         pt_flow_resume(decoder->flow, event->variant.overflow.ip);
@@ -140,24 +136,19 @@ static void on_event(Decoder *decoder, const struct pt_event *event) {
         break;
     case ptev_stop:
         take_time(decoder, event);
-        pt_flow_gap(flow, 0, "tracing stopped at a stop filter");
+        pt_flow_gap(flow, FLOW_GAP, 0, "tracing stopped at a stop filter");
         break;
     default:
         take_time(decoder, event);
     }
 }
 
-static int next_event(Decoder *decoder, bool tracing) {
+static int next_event(Decoder *decoder) {
     struct pt_event event = {.type = ptev_tick}; /* without a time, so it says nothing */
-    size_t offset = read_offset(decoder);
 
     /* An error may be about the event after, and leave this one good. */
     int status = pt_blk_event(decoder->blocks, &event, sizeof(event));
     on_event(decoder, &event);
-
-    /* Of a PSB's events, only the mode waits until the code has got there. */
-    if (event.status_update && (event.type == ptev_exec_mode || !tracing))
-        decoder->reached = offset;
 
     /* libipt caches blocks by address alone, so one damaged mode would spoil them for good. */
     if (event.type == ptev_exec_mode && event.variant.exec_mode.mode != ptem_64bit)
@@ -168,7 +159,7 @@ static int next_event(Decoder *decoder, bool tracing) {
 static int next_block(Decoder *decoder) {
     struct pt_block block = {0};
 
-    code_image_update(&decoder->image);
+    code_image_update(decoder->image);
     int status = pt_blk_next(decoder->blocks, &block, sizeof(block));
 
     /* Even with an error, the block tells where the last branch went. */
@@ -176,6 +167,8 @@ static int next_block(Decoder *decoder) {
     if (block.ninsn > 0) {
         decoder->pending = pending_after(block.iclass);
         decoder->site = block.end_ip;
+        if (decoder->flow->trace->options.inline_frames)
+            pt_flow_run(decoder->flow, block.ip, block.end_ip);
     }
     return status;
 }
@@ -185,13 +178,12 @@ static int decode_from(Decoder *decoder, size_t psb) {
     int status = pt_blk_sync_set(decoder->blocks, psb);
     size_t last_offset = 0;
 
-    decoder->reached = psb + PSB_BYTES;
     decoder->pending =
         status >= 0 && !(status & pts_ip_suppressed) ? PENDING_START : PENDING_NOTHING;
 
-    for (size_t count = 1; decoder->flow->writer.result >= 0; count++) {
+    for (size_t count = 1; decoder->flow->result >= 0; count++) {
         while (status >= 0 && (status & pts_event_pending))
-            status = next_event(decoder, !(status & pts_ip_suppressed));
+            status = next_event(decoder);
         if (status >= 0)
             status = next_block(decoder);
         if (status < 0)
@@ -210,66 +202,63 @@ static void report_missing_code(PtFlow *flow, uint64_t address) {
     const Region *region = code_view_region(&flow->code, address);
 
     if (!region)
-        pt_flow_gap(flow, address, "the thread ran code outside every known mapping");
+        pt_flow_gap(flow, FLOW_UNSEEN, address, "the thread ran code outside every known mapping");
     else
-        pt_flow_gap(flow, address, "the code of %s is missing: %s", region->path,
+        pt_flow_gap(flow, FLOW_UNSEEN, address, "the code of %s is missing: %s", region->path,
                     region->missing ? region->missing : "its file is too short");
 }
 
-static void report(Decoder *decoder, int status) {
-    switch (pt_errcode(status)) {
-    case pte_nomap:
-        report_missing_code(decoder->flow, decoder->image.unreadable);
-        break;
-    case pte_not_supported:
-        pt_flow_gap(decoder->flow, 0, "the thread ran code that is not 64-bit");
-        break;
-    case pte_bad_opc:
-    case pte_bad_packet:
-    case pte_bad_context:
-        pt_flow_gap(decoder->flow, 0, "the trace is damaged: %s", pt_errstr(pt_errcode(status)));
-        break;
-    default:
-        pt_flow_gap(decoder->flow, decoder->site, "the trace does not fit the code: %s",
-                    pt_errstr(pt_errcode(status)));
-    }
+/* A wrong outcome shows only some branches later, so none since the last address can be trusted. */
+static void report_mismatch(Decoder *decoder, const Recovery *recovery, const char *reason) {
+    pt_flow_retract(decoder->flow, recovery->address, recovery->address_tsc);
+    pt_flow_gap(decoder->flow, FLOW_GAP, decoder->site, "the trace does not fit the code: %s",
+                reason);
 }
 
-static int decoder_init(Decoder *decoder, Bytes stream) {
-    struct pt_config config = pt_stream_config(&decoder->flow->trace->manifest, stream);
+static void report(Decoder *decoder, const Recovery *recovery, enum pt_error_code code) {
+    PtFlow *flow = decoder->flow;
+
+    if (code == pte_nomap)
+        report_missing_code(flow, decoder->image->unreadable);
+    else if (code == pte_retstack_empty && decoder->recovered)
+        pt_flow_gap(flow, FLOW_UNSEEN, decoder->site, "a compressed return's call was not seen");
+    else if (code == pte_not_supported)
+        pt_flow_gap(flow, FLOW_GAP, 0, "the thread ran code that is not 64-bit");
+    else if (code == pte_bad_opc || code == pte_bad_packet || code == pte_bad_context)
+        pt_flow_gap(flow, FLOW_GAP, 0, "the trace is damaged: %s", pt_errstr(code));
+    else
+        report_mismatch(decoder, recovery, pt_errstr(code));
+}
+
+static struct pt_block_decoder *new_block_decoder(const PtFlow *flow, Bytes bytes) {
+    struct pt_config config = pt_config_for(&flow->trace->manifest, bytes);
 
     config.flags.variant.block.end_on_call = true;
     config.flags.variant.block.end_on_jump = true;
-    config.flags.variant.block.enable_tick_events = decoder->flow->timed;
-
-    decoder->blocks = pt_blk_alloc_decoder(&config);
-    if (!decoder->blocks || code_image_init(&decoder->image, &decoder->flow->code) < 0)
-        return -ENOMEM;
-
-    pt_blk_set_image(decoder->blocks, decoder->image.image);
-    return 0;
+    config.flags.variant.block.enable_tick_events = flow->timed;
+    return pt_blk_alloc_decoder(&config);
 }
 
-int pt_libipt_decode(PtFlow *flow, Bytes stream) {
-    _cleanup_(decoder_clear) Decoder decoder = {.flow = flow};
-    size_t psb = pt_stream_find_psb(stream, 0);
+void pt_libipt_decode(PtFlow *flow, CodeImage *image, Bytes packets) {
+    const uint8_t *base = packets.data - PIECE_HEADROOM;
+    Recovery recovery = recovery_begin(packets, &flow->trace->manifest.pt);
+    Decoder decoder = {flow, image,
+                       new_block_decoder(flow, (Bytes){base, PIECE_HEADROOM + packets.size})};
 
-    int r = psb < stream.size ? decoder_init(&decoder, stream) : 0;
-    if (r < 0)
-        return r;
+    if (!decoder.blocks) {
+        flow->result = -ENOMEM;
+        return;
+    }
+    pt_blk_set_image(decoder.blocks, image->image);
 
-    while (psb < stream.size) {
-        int status = decode_from(&decoder, psb);
+    for (const uint8_t *entry = packets.data; entry; decoder.recovered = true) {
+        int status = decode_from(&decoder, (size_t)(entry - base));
         if (status == -pte_eos)
             break;
-        if (status == -pte_nomem)
-            return -ENOMEM;
-        report(&decoder, status);
 
-        /* libipt's own way to go on would skip a PSB that it has read but not reached. */
-        size_t offset = read_offset(&decoder);
-        psb = pt_stream_find_psb(
-            stream, MAX(decoder.reached, offset - MIN(offset, (size_t)MAX_READ_AHEAD)));
+        recovery_skip_to(&recovery, base + read_offset(&decoder));
+        report(&decoder, &recovery, pt_errcode(status));
+        entry = recovery_make_entry(&recovery, &flow->code);
     }
-    return 0;
+    pt_blk_free_decoder(decoder.blocks);
 }

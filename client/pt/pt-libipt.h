@@ -1,7 +1,8 @@
-/* Follows a PT stream with libipt's block decoder. */
+/* The reference decoder, on libipt's block decoder. It knows every packet and erratum. */
 #pragma once
 
 #include "client/pt/pt-flow.h"
+#include "client/pt/pt-image.h"
 
-/* Damage becomes gaps. Fails only without memory; a failure in `flow` just ends the work early. */
-int pt_libipt_decode(PtFlow *flow, Bytes stream);
+/* Decodes a prepared piece, and spoils it. Damage becomes gaps; other failures are the flow's. */
+void pt_libipt_decode(PtFlow *flow, CodeImage *image, Bytes packets);

@@ -39,6 +39,11 @@ typedef struct FlowEvent {
     FlowKind kind;
 } FlowEvent;
 
+static inline bool flow_events_equal(const FlowEvent *a, const FlowEvent *b) {
+    return a->kind == b->kind && a->time_ns == b->time_ns && a->address == b->address &&
+           a->from == b->from && a->symbol == b->symbol;
+}
+
 /* How far the times of a stream can be trusted. Outputs must not pass one kind off as another. */
 typedef enum TimeQuality {
     TIME_MEASURED, /* To within a few cycles or MTC ticks. */

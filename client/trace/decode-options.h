@@ -1,6 +1,8 @@
 /* What the user can say about how a source is read. All zero means the defaults. */
 #pragma once
 
+#include <sched.h>
+
 #include "common/macro.h"
 
 typedef enum DecoderChoice { DECODER_AUTO, DECODER_LIBIPT } DecoderChoice;
@@ -32,3 +34,11 @@ typedef struct DecodeOptions {
 
     FILE *progress; /* A terminal to show it on. */
 } DecodeOptions;
+
+static inline uint32_t decode_options_jobs(const DecodeOptions *options) {
+    cpu_set_t cpus;
+
+    if (options->jobs > 0)
+        return options->jobs;
+    return sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? (uint32_t)CPU_COUNT(&cpus) : 1;
+}

@@ -29,6 +29,17 @@ typedef struct TraceThread {
     ARRAY(const ManifestGap *) gaps; /* Its own and the whole process's, in time order. */
 } TraceThread;
 
+/* Something that a later stage keeps for as long as the trace lives. */
+typedef struct Attachment {
+    void *object;
+    void (*free)(void *object);
+} Attachment;
+
+static inline void attachment_clear(Attachment *attachment) {
+    if (attachment->object)
+        attachment->free(TAKE_PTR(attachment->object));
+}
+
 typedef struct Trace {
     DecodeOptions options;
     Progress progress;
@@ -43,6 +54,8 @@ typedef struct Trace {
     Bytes saved_perf_map; /* The source's own, if it has one. */
     ARRAY(PerfMap *) perf_maps;
     ARRAY(Buffer) perf_map_texts;
+    Attachment pt_crew;
+    _Atomic uint64_t pt_slow_bytes; /* How many libipt has decoded. */
 } Trace;
 
 int trace_new(Trace **ret);

@@ -158,6 +158,14 @@ static int give_up(MappedFile *file, const Mapping *mapping, int code, const Wor
     return 0;
 }
 
+static int add_file(CodeMap *map, MappedFile *file) {
+    if (map->files.count == MAX_FILES || ARRAY_RESERVE(&map->files, 1) < 0 || !map->files.items)
+        return -ENOMEM;
+
+    map->files.items[map->files.count++] = TAKE_STRUCT(*file);
+    return 0;
+}
+
 typedef struct Pinner {
     CodeMap *map;
     ImageTable *images;
@@ -188,8 +196,7 @@ static int pin_file(const Pinner *pinner, Mapping *mapping, Error *error) {
         return r;
 
     const MappedFile *last = code_map_newest_file(map, mapping);
-    if (!(last && (gone || last->image == file.image)) &&
-        (map->files.count == MAX_FILES || ARRAY_PUSH(&map->files, TAKE_STRUCT(file)) < 0))
+    if (!(last && (gone || last->image == file.image)) && add_file(map, &file) < 0)
         return r;
 
     mapping->file = find_version(map, map->files.count, mapping);

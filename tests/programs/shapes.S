@@ -31,3 +31,10 @@ END(tail)
 BEGIN(spin, SPIN)
     jmp spin
 END(spin)
+
+BEGIN(busy, BUSY)
+    call leaf
+    jmp busy
+END(busy)
+leaf:
+    ret

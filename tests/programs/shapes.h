@@ -6,3 +6,4 @@
 #define INNER 0x401020
 #define TAIL 0x401040
 #define SPIN 0x401060
+#define BUSY (SPIN + 0x10)

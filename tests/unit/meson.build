@@ -7,6 +7,7 @@ unit_tests = executable(
   'json.c',
   'live-space.c',
   'perf-map.c',
+  'pt-agreement.c',
   'pt-decoder.c',
   'pt-fixture.c',
   'pt-pmu.c',

@@ -1,4 +1,5 @@
-#include "client/pt/pt-stream.h"
+#include "client/pt/pt-config.h"
+#include "client/pt/pt-flow.h"
 #include "tests/unit/pt-fixture.h"
 
 TestSuite(pt_decoder, .init = begin_stream, .fini = support_teardown, .timeout = 120);
@@ -133,7 +134,7 @@ Test(pt_decoder, finds_the_filter_exit_despite_erratum_skl014) {
 
 Test(pt_decoder, knows_the_errata_of_cpus_newer_than_libipt) {
     trace->manifest.host.cpu.model = 0xcf;
-    struct pt_errata errata = pt_stream_config(&trace->manifest, stream_so_far()).errata;
+    struct pt_errata errata = pt_config_for(&trace->manifest, stream_so_far()).errata;
     cr_assert(errata.skz84 && errata.bdm70 && !errata.apl11);
 }
 
@@ -279,29 +280,33 @@ Test(pt_decoder, goes_on_after_an_overflow) {
     assert_contains(first(FLOW_GAP)->cause, "overflow");
 }
 
-static void assert_recovers(const char *before, const char *cause) {
+static void assert_recovers_from(FlowKind gap, const char *before, const char *cause) {
     psb(200, OUTER);
     run_to_syscall();
-    assert_flow(format("%s, gap, " TO_SYSCALL, before));
-    assert_contains(first(FLOW_GAP)->cause, cause);
+    assert_flow(format("%s, %s, " TO_SYSCALL, before, gap == FLOW_GAP ? "gap" : "unseen"));
+    assert_contains(first(gap)->cause, cause);
 }
+
+#define assert_recovers(before, cause) assert_recovers_from(FLOW_GAP, before, cause)
 
 Test(pt_decoder, names_missing_code_and_keeps_the_call_into_it) {
     psb(100, OUTER + 5);
     tip(ANONYMOUS);
     tnt("TT");
     decode(stream_so_far());
-    assert_recovers(format("resume outer, call %s", first(FLOW_CALL)->symbol->name),
-                    "//anon is missing: it was not saved");
+    assert_recovers_from(FLOW_UNSEEN,
+                         format("resume outer, call %s", first(FLOW_CALL)->symbol->name),
+                         "//anon is missing: it was not saved");
     cr_assert_eq(first(FLOW_CALL)->address, ANONYMOUS);
-    cr_assert_eq(first(FLOW_GAP)->address, ANONYMOUS);
+    cr_assert_eq(first(FLOW_UNSEEN)->address, ANONYMOUS);
 }
 
 Test(pt_decoder, does_not_skip_a_psb_right_after_unknown_code) {
     psb(100, 0);
     enable(0x1234);
     decode(stream_so_far());
-    assert_recovers(format("resume %s", first(FLOW_RESUME)->symbol->name), "every known mapping");
+    assert_recovers_from(FLOW_UNSEEN, format("resume %s", first(FLOW_RESUME)->symbol->name),
+                         "every known mapping");
 }
 
 Test(pt_decoder, names_a_bad_packet) {
@@ -311,10 +316,87 @@ Test(pt_decoder, names_a_bad_packet) {
     assert_recovers("resume outer, call inner", "damaged");
 }
 
-Test(pt_decoder, names_packets_that_do_not_fit_the_code) {
+Test(pt_decoder, goes_on_at_the_address_that_did_not_fit_the_code) {
     psb(100, INNER);
     tip(OUTER);
-    assert_recovers("resume inner", "does not fit the code");
+    run_to_syscall();
+    assert_flow("resume inner, gap, " TO_SYSCALL);
+    assert_contains(first(FLOW_GAP)->cause, "does not fit the code");
+}
+
+Test(pt_decoder, takes_back_the_calls_that_a_wrong_outcome_led_to) {
+    psb(100, INNER + 3);
+    tip(OUTER + 9);
+    tnt("T"); /* In truth not taken, on the way to the jump in tail(). */
+    tip(OUTER + 7);
+    disable(0);
+    assert_flow("resume inner, return outer, gap, resume outer, leave [syscall]");
+}
+
+Test(pt_decoder, goes_on_where_missing_code_returns_and_keeps_the_time) {
+    trace->manifest.pt.cyc = trace->manifest.pt.mtc = true;
+    psb(100, OUTER + 5);
+    tip(ANONYMOUS);
+    tnt("TNT");
+    tip(ANONYMOUS + 8);
+    put((struct pt_packet){ppt_mtc, .payload.mtc.ctc = 15});
+    put((struct pt_packet){ppt_cyc, .payload.cyc.value = 57});
+    tip(OUTER + 7);
+    put((struct pt_packet){ppt_mtc, .payload.mtc.ctc = 16});
+    disable(0);
+    assert_contains(decode(stream_so_far()), "unseen, resume outer, leave [syscall]");
+    ASSERT_TIMES(100, 100, 100, 157, 160, END_NS);
+}
+
+Test(pt_decoder, does_not_go_on_at_a_tip_that_may_have_been_deferred) {
+    psb(100, ANONYMOUS);
+    tnt("TTTTTT");
+    tip(INNER);
+    tnt("NT");
+    tip(OUTER);
+    run_to_syscall();
+    assert_contains(decode(stream_so_far()), "unseen, " TO_SYSCALL);
+}
+
+Test(pt_decoder, marks_where_one_piece_does_not_lead_to_the_next) {
+    psb(100, OUTER);
+    psb(200, 0);
+    enable(OUTER);
+    run_to_syscall();
+    assert_flow("resume outer, call inner, gap, " TO_SYSCALL);
+    assert_contains(first(FLOW_GAP)->cause, "breaks off");
+}
+
+Test(pt_decoder, a_timestamp_from_the_future_spoils_only_its_own_piece) {
+    psb(100, OUTER + 7);
+    tsc(900000);
+    disable(0);
+    psb(200, 0);
+    tsc(300);
+    enable(INNER);
+    decode(stream_so_far());
+    ASSERT_TIMES(100, 200, 300, 300);
+}
+
+Test(pt_decoder, passes_on_a_piece_with_too_many_events_to_hold) {
+    enum { ROUNDS = PIECE_MAX_EVENTS / 40 };
+
+    psb(100, BUSY);
+    for (int i = 0; i < ROUNDS; i++)
+        put((struct pt_packet){ppt_tnt_64, .payload.tnt = {47, (UINT64_C(1) << 47) - 1}});
+    decode(stream_so_far());
+    cr_assert_geq(events.count, (size_t)ROUNDS * 47);
+    cr_assert_gt(trace->pt_slow_bytes, 0);
+}
+
+Test(pt_decoder, leaves_nothing_ordinary_to_libipt) {
+    psb(100, OUTER);
+    run_to_syscall();
+    enable(OUTER + 9);
+    tnt("N");
+    interrupt(TAIL);
+    decode(stream_so_far());
+    cr_assert_eq(trace->pt_slow_bytes, 0);
 }
 
 Test(pt_decoder, another_mode_does_not_spoil_later_decoding) {
@@ -330,7 +412,8 @@ Test(pt_decoder, an_error_just_after_a_psb_repeats_nothing) {
     psb(100, 0);
     enable(OUTER);
     tip(OUTER);
-    assert_recovers("resume outer, call inner", "does not fit the code");
+    run_to_syscall();
+    assert_flow("resume outer, gap, " TO_SYSCALL);
 }
 
 Test(pt_decoder, leaves_an_endless_loop) {

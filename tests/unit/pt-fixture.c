@@ -149,8 +149,8 @@ static const char *describe_events(void) {
         const FlowEvent *event = &events.items[i];
 
         fputs(i > 0 ? ", " : "", out);
-        if (event->kind == FLOW_GAP)
-            fputs("gap", out);
+        if (event->kind == FLOW_GAP || event->kind == FLOW_UNSEEN)
+            fputs(event->kind == FLOW_GAP ? "gap" : "unseen", out);
         else
             fprintf(out, "%s %s", kinds[event->kind], event->symbol->name);
     }
@@ -158,12 +158,14 @@ static const char *describe_events(void) {
     return at_teardown(free, text);
 }
 
-const char *decode(Bytes stream) {
+static const char *decode_with(DecoderChoice decoder, Bytes stream) {
     TraceThread copy = *thread;
     FlowSink sink = {collect};
     Error error;
 
     copy.pt = (Bytes){memcpy(guard_page - stream.size, stream.data, stream.size), stream.size};
+    trace->options.decoder = decoder;
+    trace->pt_slow_bytes = 0;
     events.count = 0;
     cr_assert_eq(pt_decode_thread(trace, &copy, &sink, &error), 0, "%s", error.text);
 
@@ -172,4 +174,15 @@ const char *decode(Bytes stream) {
         if (events.items[i].time_ns < events.items[i - 1].time_ns)
             cr_assert_fail("time goes back at event %zu", i);
     return describe_events();
+}
+
+const char *decode(Bytes stream) {
+    const char *by_libipt = decode_with(DECODER_LIBIPT, stream);
+    _cleanup_(array_clear) FlowEvents expected = TAKE_STRUCT(events);
+
+    cr_assert_str_eq(decode_with(DECODER_AUTO, stream), by_libipt);
+    for (size_t i = 0; i < events.count; i++)
+        if (!flow_events_equal(&events.items[i], &expected.items[i]))
+            cr_assert_fail("the decoders differ at event %zu of %s", i, by_libipt);
+    return by_libipt;
 }

@@ -37,8 +37,8 @@ void interrupt(uint64_t ip);
 #define disable(ip) ip_packet(ppt_tip_pgd, ip)
 
 /*
- * Decodes with an unreadable page right after the stream, checks what holds for any stream, and
- * lists the events before FLOW_END: "resume outer, call inner, leave [syscall], gap".
+ * Decodes both ways, with an unreadable page right after the stream, checks what holds for any
+ * stream, and lists the events before FLOW_END: "resume outer, call inner, leave [syscall], gap".
  */
 const char *decode(Bytes stream);
 

@@ -1,25 +1,9 @@
-#include "client/pt/pt-stream.h"
+#include "client/pt/pt-config.h"
 
+#include "client/pt/pt-clock.h"
 #include "common/text.h"
 
-enum { TSC_MISSING_BITS = 64 - 56, FILTER_TRACES_RANGE = 1 };
-
-#define PSB_PAIR "\x02\x82"
-#define PSB PSB_PAIR PSB_PAIR PSB_PAIR PSB_PAIR PSB_PAIR PSB_PAIR PSB_PAIR PSB_PAIR
-
-size_t pt_stream_find_psb(Bytes stream, size_t from) {
-    const uint8_t *found =
-        from < stream.size ? memmem(stream.data + from, stream.size - from, PSB, PSB_BYTES) : NULL;
-    if (!found)
-        return stream.size;
-
-    /* The packet before may end in the same pair of bytes; the one after cannot begin with it. */
-    size_t offset = found - stream.data;
-    while (stream.size - offset >= PSB_BYTES + 2 &&
-           memcmp(stream.data + offset + PSB_BYTES, PSB_PAIR, 2) == 0)
-        offset += 2;
-    return offset;
-}
+enum { FILTER_TRACES_RANGE = 1 };
 
 /* What libipt 2.2 knows of the family 6 models that are newer than 2.0.5. */
 static struct pt_errata newer_errata(uint8_t model) {
@@ -70,8 +54,7 @@ static void set_filters(struct pt_conf_addr_filter *filter, const AddressRanges 
     }
 }
 
-struct pt_config pt_stream_config(const Manifest *manifest, Bytes stream) {
-    enum { MAX_MTC_PERIOD = 15 };
+struct pt_config pt_config_for(const Manifest *manifest, Bytes stream) {
     const PtSettings *settings = &manifest->pt;
     struct pt_config config;
 
@@ -80,18 +63,10 @@ struct pt_config pt_stream_config(const Manifest *manifest, Bytes stream) {
     config.end = config.begin + stream.size;
     config.cpuid_0x15_ebx = settings->tsc_art_numerator;
     config.cpuid_0x15_eax = settings->tsc_art_denominator;
-    config.mtc_freq = MIN(settings->mtc_period, (uint32_t)MAX_MTC_PERIOD);
+    config.mtc_freq = pt_mtc_period(settings);
     config.nom_freq = settings->max_nonturbo_ratio;
     set_cpu(&config, &manifest->host.cpu);
+    config.errata.bdm70 = true; /* Harmless on any CPU, and pt_read_header() assumes it. */
     set_filters(&config.addr_filter, &settings->filters);
     return config;
-}
-
-uint64_t pt_stream_time_ns(const Manifest *manifest, uint64_t tsc) {
-    uint64_t reference = manifest->frozen_at.tsc;
-
-    /* Of all the values with these low bits, take the nearest to the reference. */
-    if (reference != 0)
-        tsc = reference + ((int64_t)((tsc - reference) << TSC_MISSING_BITS) >> TSC_MISSING_BITS);
-    return tsc_to_ns(&manifest->tsc, tsc);
 }

@@ -1,0 +1,125 @@
+#include "client/pt/pt-recovery.h"
+
+#include <intel-pt.h>
+
+#include "client/pt/pt-piece.h"
+
+Recovery recovery_begin(Bytes packets, const PtSettings *settings) {
+    return (Recovery){
+        .at = (uint8_t *)packets.data + PSB_BYTES, /* A prepared piece is a private copy. */
+        .end = packets.data + packets.size,
+        .clock.settings = settings,
+        .in_header = true,
+    };
+}
+
+static void take(Recovery *recovery, Packet packet) {
+    pt_clock_take(&recovery->clock, packet, recovery->in_header);
+    if (packet.kind != PACKET_TIP && packet.kind != PACKET_PAD)
+        recovery->tnt_before = packet.kind == PACKET_TNT ? packet.value : 0;
+
+    if (packet.address_format != ADDRESS_SUPPRESSED) {
+        recovery->address = packet_address(packet, recovery->address);
+        recovery->address_tsc = recovery->clock.tsc;
+    } else if (packet.kind == PACKET_CBR) {
+        recovery->bus_ratio = (uint8_t)packet.value;
+    } else if (packet.kind == PACKET_MODE_EXEC) {
+        recovery->long_mode = packet.value;
+    } else if (packet.kind == PACKET_PSBEND) {
+        recovery->in_header = false;
+    } else if (packet.kind == PACKET_OVF) {
+        recovery->in_header = false;
+        recovery->address = 0;
+    }
+}
+
+/* After damage, nobody knows where packets begin, or what their short addresses build on. */
+static Packet next_packet(Recovery *recovery) {
+    Packet packet = packet_read(recovery->at);
+
+    if (packet.kind == PACKET_UNKNOWN || packet.size > recovery->end - recovery->at) {
+        recovery->end = recovery->at;
+        return (Packet){PACKET_UNKNOWN};
+    }
+    recovery->at += packet.size;
+    take(recovery, packet);
+    return packet;
+}
+
+void recovery_skip_to(Recovery *recovery, const uint8_t *place) {
+    while (recovery->at < MIN(place, recovery->end))
+        next_packet(recovery);
+}
+
+static bool follows_a_call(CodeView *code, uint64_t address) {
+    enum { SHORTEST_CALL = 2, LONGEST_CALL = 7 };
+
+    for (uint64_t size = SHORTEST_CALL; size <= LONGEST_CALL; size++) {
+        Instruction before = code_view_instruction(code, address - size);
+
+        if (before.next == address &&
+            (before.kind == INSTRUCTION_CALL || before.kind == INSTRUCTION_INDIRECT_CALL))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Some CPUs defer a TIP until the TNT packet before it is sent, which then also holds outcomes from
+ * after the branch. They never defer a return's, nor can the TIP that cut a TNT short be deferred.
+ */
+static bool may_be_deferred(const Recovery *recovery, CodeView *code) {
+    enum { SHORT_TNT_OUTCOMES = 6 };
+
+    if (recovery->tnt_before == 0)
+        return false;
+
+    bool cut_short = recovery->tnt_before << SHORT_TNT_OUTCOMES == 0;
+    if (cut_short && packet_read(recovery->at).kind == PACKET_TNT)
+        return false;
+    return !follows_a_call(code, recovery->address);
+}
+
+/* Restates the time as of the last MTC, so that the next one finds the clock as it should. */
+static size_t encode_header(const Recovery *recovery, uint8_t header[PIECE_HEADROOM]) {
+    const PtClock *clock = &recovery->clock;
+    bool crystal = clock->state >= CLOCK_AT_TMA;
+    uint64_t rate = clock->rate ?: UINT64_MAX;
+    struct pt_packet packets[] = {
+        {ppt_psb},
+        {clock->state != CLOCK_UNSET ? ppt_tsc : ppt_pad,
+         .payload.tsc.tsc = crystal ? clock->base : clock->tsc},
+        {crystal ? ppt_tma : ppt_pad, .payload.tma.ctc = (uint16_t)clock->crystal},
+        {recovery->bus_ratio ? ppt_cbr : ppt_pad, .payload.cbr.ratio = recovery->bus_ratio},
+        {crystal ? ppt_cyc : ppt_pad,
+         .payload.cyc.value = (clock->since << RATE_FRACTION_BITS) / rate & UINT32_MAX},
+        {ppt_mode, .payload.mode = {pt_mol_exec, .bits.exec.csl = 1}},
+        {ppt_fup, .payload.ip = {pt_ipc_full, recovery->address}},
+        {ppt_psbend},
+    };
+    struct pt_encoder *encoder = pt_alloc_encoder(
+        &(struct pt_config){sizeof(struct pt_config), header, header + PIECE_HEADROOM});
+    uint64_t size = 0;
+
+    for (size_t i = 0; encoder && i < ELEMENTSOF(packets); i++)
+        pt_enc_next(encoder, &packets[i]);
+    pt_enc_get_offset(encoder, &size);
+    pt_free_encoder(encoder);
+    return size;
+}
+
+const uint8_t *recovery_make_entry(Recovery *recovery, CodeView *code) {
+    while (recovery->at < recovery->end) {
+        Packet packet = next_packet(recovery);
+        uint8_t header[PIECE_HEADROOM];
+
+        if ((packet.kind != PACKET_TIP && packet.kind != PACKET_TIP_PGE) ||
+            packet.address_format == ADDRESS_SUPPRESSED || !recovery->long_mode ||
+            code_view_bytes(code, recovery->address).size == 0 || may_be_deferred(recovery, code))
+            continue;
+
+        size_t size = encode_header(recovery, header);
+        return size > 0 ? memcpy(recovery->at - size, header, size) : NULL;
+    }
+    return NULL;
+}

@@ -1,0 +1,11 @@
+measure = declare_dependency(
+  link_with: static_library(
+    'measure',
+    'measure.c',
+    c_args: '-DBUILD_DIR="@0@"'.format(meson.project_build_root()),
+    dependencies: common,
+  ),
+  dependencies: common,
+)
+
+executable('bench-decode', 'decode.c', dependencies: [decoding, measure])

@@ -1,0 +1,196 @@
+/* The two decoders against each other, on ptgen's streams of real programs, whole and damaged. */
+#include "client/pt/pt-decoder.h"
+#include "client/pt/pt-piece.h"
+#include "client/source/source.h"
+#include "tests/support/support.h"
+
+SUITE(pt_agreement);
+
+#define JQ "jq", "-n", "[range(1000)] | map(tostring) | length"
+#define PERL "perl", "-e", "my %h = map { $_ => 1 } 1..300; print scalar sort { $a <=> $b } keys %h"
+#define ODDITIES "--long-tnt", "--deferred-tips", "--interrupts=3000", "--psb-period=0"
+
+typedef struct Collector {
+    FlowSink sink;
+    ARRAY(FlowEvent) events;
+} Collector;
+
+static void free_trace(void *trace) {
+    trace_free(trace);
+}
+
+static Trace *open_generated(const char *directory) {
+    Trace *trace;
+    Error error;
+
+    int r = source_open(format("%s/recording", directory), &(DecodeOptions){0}, &trace, &error);
+    cr_assert_eq(r, 0, "%s", error.text);
+    return at_teardown(free_trace, trace);
+}
+
+#define generate(...)                                                                 \
+    ({                                                                                \
+        static unsigned count_;                                                       \
+        const char *directory_ = scratch(format("stream-%d-%u", __LINE__, count_++)); \
+        ok(run(build_path("tests/rigs/ptgen/ptgen"), "-o", directory_, __VA_ARGS__)); \
+        open_generated(directory_);                                                   \
+    })
+
+static int collect(FlowSink *sink, const FlowEvent *batch, size_t count, _unused_ Error *error) {
+    Collector *collector = CONTAINER_OF(sink, Collector, sink);
+    int r = 0;
+
+    for (size_t i = 0; r >= 0 && i < count; i++)
+        r = ARRAY_PUSH(&collector->events, batch[i]);
+    return r;
+}
+
+static Collector decode(Trace *trace, const TraceThread *thread, DecoderChoice decoder) {
+    Collector collector = {{collect}};
+    Error error;
+
+    trace->options.decoder = decoder;
+    trace->pt_slow_bytes = 0;
+    if (pt_decode_thread(trace, thread, &collector.sink, &error) < 0)
+        cr_assert_fail("%s", error.text);
+    return collector;
+}
+
+static void set_jobs(Trace *trace, uint32_t jobs) {
+    attachment_clear(&trace->pt_crew);
+    trace->options.jobs = jobs;
+}
+
+static void assert_same(const Collector *expected, Collector found, const char *what) {
+    for (size_t i = 0; i < MIN(found.events.count, expected->events.count); i++) {
+        const FlowEvent *a = &expected->events.items[i], *b = &found.events.items[i];
+
+        if (!flow_events_equal(a, b))
+            cr_assert_fail(
+                "%s: event %zu is kind %d to %#lx at %lu, but by libipt %d to %#lx at %lu", what, i,
+                b->kind, b->address, b->time_ns, a->kind, a->address, a->time_ns);
+    }
+    if (found.events.count != expected->events.count)
+        cr_assert_fail("%s: %zu events for %zu", what, found.events.count, expected->events.count);
+    array_clear(&found.events);
+}
+
+/* Returns the share of the bytes that the fast path decoded. */
+static double assert_agreement(Trace *trace) {
+    double slow = 0, all = 0;
+
+    ARRAY_FOREACH(thread, &trace->threads) {
+        set_jobs(trace, 1);
+        Collector expected = decode(trace, thread, DECODER_LIBIPT);
+
+        cr_assert_gt(expected.events.count, 100);
+        for (uint32_t jobs = 1; jobs <= 5; jobs += 2) {
+            set_jobs(trace, jobs);
+            assert_same(&expected, decode(trace, thread, DECODER_AUTO), format("%u jobs", jobs));
+        }
+        slow += (double)trace->pt_slow_bytes;
+        all += (double)thread->pt.size;
+        assert_same(&expected, decode(trace, thread, DECODER_LIBIPT), "libipt with 5 jobs");
+        array_clear(&expected.events);
+    }
+    return 1 - slow / all;
+}
+
+Test(pt_agreement, with_each_timing_and_kind_of_return) {
+    static const char *const timings[] = {"none", "tsc", "mtc", "cyc"};
+
+    for (size_t i = 0; i < ELEMENTSOF(timings); i++) {
+        cr_assert_gt(
+            assert_agreement(generate("--limit=128K", "--timing", timings[i], ODDITIES, PERL)),
+            0.9);
+        cr_assert_gt(
+            assert_agreement(generate("--limit=128K", "--timing", timings[i], "--noretcomp", JQ)),
+            0.9);
+    }
+}
+
+Test(pt_agreement, with_each_mtc_period) {
+    for (int period = 0; period <= 12; period += 3)
+        cr_assert_gt(
+            assert_agreement(generate("--limit=128K", format("--mtc-period=%d", period),
+                                      "--interrupts=5000", "--tsc=0x1ffffffffff0000", PERL)),
+            0.9);
+}
+
+Test(pt_agreement, with_threads_signals_overflows_and_changing_code) {
+    const char *branches = program("branches");
+
+    assert_agreement(generate(ODDITIES, branches, "threads"));
+    assert_agreement(generate(ODDITIES, branches, "signals"));
+    assert_agreement(generate("--overflows=50000", ODDITIES, PERL));
+    assert_agreement(generate("--psb-period=0", branches, "plugins",
+                              program("libbranches-direct.so"), program("libbranches-detour.so")));
+}
+
+static void damage(uint8_t *bytes, size_t size, unsigned short seed[3]) {
+    size_t at = (size_t)nrand48(seed) % (size - 8);
+
+    switch (nrand48(seed) % 4) {
+    case 0:
+        bytes[at] = (uint8_t)nrand48(seed);
+        break;
+    case 1:
+        memmove(bytes + at, bytes + at + 1 + nrand48(seed) % 7, size - at - 8);
+        break;
+    default:
+        bytes[at] ^= 1 << nrand48(seed) % 8;
+    }
+}
+
+static void assert_agreement_under_damage(Trace *trace) {
+    enum { WINDOW = 36 * 1024, BLOWS = 12 };
+    const char *more_rounds = getenv("PTTRACE_DAMAGE_ROUNDS");
+    long rounds = more_rounds ? strtol(more_rounds, NULL, 10) : 40;
+    TraceThread thread = trace->threads.items[0];
+    Bytes whole = thread.pt;
+    unsigned short seed[3] = {7, 8, 9};
+    uint8_t window[WINDOW];
+    size_t survived = 0;
+
+    thread.pt = (Bytes){window, WINDOW};
+    set_jobs(trace, 3);
+    for (long round = 0; round < rounds; round++) {
+        memcpy(window, whole.data + (size_t)nrand48(seed) % (whole.size - WINDOW), WINDOW);
+        for (int i = 0; i < BLOWS; i++)
+            damage(window, WINDOW, seed);
+
+        Collector expected = decode(trace, &thread, DECODER_LIBIPT);
+        assert_same(&expected, decode(trace, &thread, DECODER_AUTO), format("round %ld", round));
+        array_clear(&expected.events);
+        survived += WINDOW - trace->pt_slow_bytes;
+    }
+    cr_assert(survived > 0 && survived < (size_t)rounds * WINDOW);
+}
+
+Test(pt_agreement, under_random_damage) {
+    assert_agreement_under_damage(
+        generate("--limit=256K", "--psb-period=0", "--interrupts=9000", JQ));
+    assert_agreement_under_damage(generate("--limit=128K", "--timing=mtc", ODDITIES, PERL));
+    assert_agreement_under_damage(
+        generate("--limit=256K", "--noretcomp", "--mtc-period=9", ODDITIES, PERL));
+}
+
+/* A full ring is the end of its stream, begun at any byte. */
+Test(pt_agreement, a_stream_begun_at_every_offset_gives_the_same_from_its_first_psb) {
+    Trace *trace = generate("--limit=7K", "--psb-period=0", JQ);
+    TraceThread thread = trace->threads.items[0];
+    Bytes whole = thread.pt;
+    size_t n_psbs = 0;
+
+    for (size_t from = 0, psb; (psb = pt_find_psb(whole, from)) < whole.size; n_psbs++) {
+        thread.pt = (Bytes){whole.data + psb, whole.size - psb};
+        Collector expected = decode(trace, &thread, DECODER_LIBIPT);
+
+        for (; from <= psb; from++) {
+            thread.pt = (Bytes){whole.data + from, whole.size - from};
+            assert_same(&expected, decode(trace, &thread, DECODER_AUTO), "a later start");
+        }
+        array_clear(&expected.events);
+    }
+    cr_assert_geq(n_psbs, 3);
+}
