@@ -193,6 +193,8 @@ static int join_pieces(Crew *crew, Join *join) {
             r = join_end_piece(join, &slot->piece, &slot->events);
         if (r < 0)
             return r;
+        progress_update(&crew->trace->progress,
+                        (uint64_t)(slot->piece.bytes.data - crew->thread->pt.data));
     }
     return 0;
 }
