@@ -59,6 +59,12 @@ static inline uint64_t pt_timescale_ns(const PtTimescale *scale, uint64_t tsc) {
     return tsc_to_ns(&scale->conversion, scale->reference + distance);
 }
 
+static inline uint64_t pt_time_ns(const Manifest *manifest, uint64_t tsc) {
+    PtTimescale scale = pt_timescale_of(manifest);
+
+    return pt_timescale_ns(&scale, tsc);
+}
+
 static inline uint32_t pt_mtc_period(const PtSettings *settings) {
     return MIN(settings->mtc_period, 15U);
 }

@@ -16,7 +16,6 @@ TimeQuality pt_time_quality(const Trace *trace) {
 }
 
 int pt_first_time(const Trace *trace, const TraceThread *thread, uint64_t *ret_ns) {
-    PtTimescale scale = pt_timescale_of(&trace->manifest);
     Bytes stream = thread->pt;
 
     if (pt_time_quality(trace) == TIME_NONE)
@@ -27,9 +26,9 @@ int pt_first_time(const Trace *trace, const TraceThread *thread, uint64_t *ret_n
 
         if (piece.header.has_tsc) {
             uint64_t next_ns =
-                piece.next.has_tsc ? pt_timescale_ns(&scale, piece.next.tsc) : UINT64_MAX;
+                piece.next.has_tsc ? pt_time_ns(&trace->manifest, piece.next.tsc) : UINT64_MAX;
 
-            *ret_ns = MIN(pt_timescale_ns(&scale, piece.header.tsc), next_ns);
+            *ret_ns = MIN(pt_time_ns(&trace->manifest, piece.header.tsc), next_ns);
             return 0;
         }
         psb += piece.bytes.size;

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "client/pt/pt-stream.h"
+#include "client/pt/pt-piece.h"
 #include "client/source/foreign-images.h"
 #include "client/source/magic-trace-setup.h"
 #include "client/source/mapped-file.h"
@@ -190,7 +190,7 @@ int magic_trace_read(Trace *trace, int dir_fd, Error *error) {
     int r = mapped_file_open(trace, dir_fd, PT_FILE, &pt, error);
     if (r < 0)
         return r;
-    if (pt_stream_find_psb(pt, 0) == pt.size)
+    if (pt_find_psb(pt, 0) == pt.size)
         return error_set(error, -EBADMSG, PT_FILE " %s",
                          pt.size == 0 ? "is empty: magic-trace took no snapshot"
                                       : "is not Intel PT: it has no PSB packet to start from");

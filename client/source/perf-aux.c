@@ -1,6 +1,6 @@
 #include "client/source/perf-aux.h"
 
-#include "client/pt/pt-stream.h"
+#include "client/pt/pt-piece.h"
 #include "client/source/splice.h"
 
 enum { MAX_PADDING = 7 };
@@ -53,8 +53,8 @@ static Seam seam_by_content(Bytes older, Bytes newer) {
 
     while (end > 0 && older.size - end < MAX_PADDING && older.data[end - 1] == 0)
         end--;
-    for (size_t psb = pt_stream_find_psb(older, 0); psb < older.size;
-         psb = pt_stream_find_psb(older, psb + PSB_BYTES))
+    for (size_t psb = pt_find_psb(older, 0); psb < older.size;
+         psb = pt_find_psb(older, psb + PSB_BYTES))
         last_psb = psb;
 
     Bytes tail = part_of(older, last_psb, end);

@@ -1,6 +1,8 @@
 #include "client/source/pt-split.h"
 
-#include "client/pt/pt-stream.h"
+#include "client/pt/pt-clock.h"
+#include "client/pt/pt-config.h"
+#include "client/pt/pt-piece.h"
 #include "client/source/splice.h"
 
 enum { MAX_PRELUDE_BYTES = 64, MTC_BITS = 8, MAX_MTC_PERIOD = 15, TSC_BITS = 56 };
@@ -162,7 +164,7 @@ static int read_psb(Reader *reader, size_t psb) {
 }
 
 static uint64_t now_ns(const Reader *reader) {
-    return pt_stream_time_ns(reader->manifest, reader->clock.tsc);
+    return pt_time_ns(reader->manifest, reader->clock.tsc);
 }
 
 static bool is_kernel(uint64_t ip) {
@@ -186,7 +188,7 @@ static int write_prelude(Excerpt *excerpt, const Reader *reader) {
         {true, {ppt_tip_pge, .payload.ip = {pt_ipc_full, reader->ip}}},
     };
     struct pt_config config =
-        pt_stream_config(reader->manifest, (Bytes){excerpt->prelude, sizeof(excerpt->prelude)});
+        pt_config_for(reader->manifest, (Bytes){excerpt->prelude, sizeof(excerpt->prelude)});
     _cleanup_(pt_free_encoderp) struct pt_encoder *encoder = pt_alloc_encoder(&config);
     if (!encoder)
         return -ENOMEM;
@@ -328,11 +330,11 @@ static void give_losses(Splitter *splitter) {
 }
 
 int pt_split(const Manifest *manifest, Schedule *schedule, Bytes part) {
-    size_t psb = pt_stream_find_psb(part, 0);
+    size_t psb = pt_find_psb(part, 0);
     if (psb == part.size || schedule->turns.count == 0)
         return 0;
 
-    struct pt_config config = pt_stream_config(manifest, part);
+    struct pt_config config = pt_config_for(manifest, part);
     _cleanup_(pt_pkt_free_decoderp) struct pt_packet_decoder *packets =
         pt_pkt_alloc_decoder(&config);
     if (!packets)
@@ -345,14 +347,14 @@ int pt_split(const Manifest *manifest, Schedule *schedule, Bytes part) {
         give_losses(&splitter);
 
     for (size_t next; psb < part.size; psb = next) {
-        next = pt_stream_find_psb(part, psb + PSB_BYTES);
+        next = pt_find_psb(part, psb + PSB_BYTES);
         split_segment(&splitter, psb, next);
     }
     close_excerpt(&splitter, false);
 
     schedule->begun = true;
     schedule->reached = MAX(schedule->reached, splitter.turn);
-    schedule->reached_ns = pt_stream_time_ns(manifest, splitter.end_tsc);
+    schedule->reached_ns = pt_time_ns(manifest, splitter.end_tsc);
     return splitter.result;
 }
 

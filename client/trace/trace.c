@@ -23,10 +23,6 @@ void trace_free(Trace *trace) {
     ARRAY_FOREACH(thread, &trace->threads)
         thread_clear(thread);
     attachment_clear(&trace->pt_crew);
-    ARRAY_FOREACH(thread, &trace->threads) {
-        array_clear(&thread->off_cpu);
-        array_clear(&thread->gaps);
-    }
     ARRAY_FOREACH(space, &trace->spaces)
         address_space_free(*space);
     ARRAY_FOREACH(image, &trace->images)
