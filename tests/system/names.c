@@ -12,9 +12,9 @@ SUITE(names);
 #define BUILD_ID "0123456789abcdef0123456789abcdef01234567"
 #define BY_BUILD_ID "usr/lib/debug/.build-id/01/23456789abcdef0123456789abcdef01234567.debug"
 
-#define build(...)                                                                        \
-    ok(run("cc", "-O2", "-Wl,--build-id=0x" BUILD_ID, SOURCE("inlining.c"), "-o", BINARY, \
-           __VA_ARGS__))
+#define build(...)                                                                           \
+    ok(run("cc", "-O2", format("-Wl,--build-id=0x%s", BUILD_ID), SOURCE("inlining.c"), "-o", \
+           BINARY, __VA_ARGS__))
 
 #define report_with(...) parse_json(ok(ptctl("report", "--json", __VA_ARGS__)))
 

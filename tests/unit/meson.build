@@ -4,6 +4,7 @@ unit_tests = executable(
   'demangle.c',
   'export.c',
   'flow-script.c',
+  'inline-frames.c',
   'json.c',
   'live-space.c',
   'perf-map.c',
