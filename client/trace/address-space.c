@@ -206,8 +206,8 @@ bool address_space_has_perf_map(const AddressSpace *space) {
 
 /* Whether it is memory that no file on a disk is behind. */
 static bool is_anonymous(const Region *region) {
-    static const char *const prefixes[] = {"//anon",  "[anon",     "[heap]", "[stack",
-                                           "/memfd:", "/dev/zero", "/SYSV"};
+    static const char *const prefixes[] = {"//anon",  "[anon",     "[heap]",         "[stack",
+                                           "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV"};
 
     for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
         if (skip_prefix(region->path, prefixes[i]))

@@ -70,7 +70,7 @@ bool mapping_is_generated(const Mapping *mapping) {
     if (skip_prefix(path, "/SYSV") || skip_prefix(path, "/memfd:") ||
         skip_prefix(path, "[anon_shmem:") || streq(path, "/dev/zero (deleted)"))
         return mapping->shared;
-    return mapping->inode == 0 && !streq(path, "[vdso]");
+    return mapping->inode == 0 ? !streq(path, "[vdso]") : streq(path, "/anon_hugepage (deleted)");
 }
 
 void message_clear(Message *message) {

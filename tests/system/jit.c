@@ -118,3 +118,33 @@ Test(jit, trouble_with_a_map_is_told_once) {
     ok(result);
     assert_contains(result.err, "perf.map is damaged");
 }
+
+static Result decode_import(const char *source) {
+    return ptctl("decode", source, "--format", "events", "-o", "-");
+}
+
+Test(jit, another_tools_file_is_named_from_the_local_map_if_that_is_the_users) {
+    ok(run(build_path("tests/rigs/ptgen/ptgen"), "-o", scratch("run"), "--perf-data",
+           program("jit"), "compile", scratch("map")));
+    const char *source = scratch("run/perf.data");
+    const char *map =
+        map_of(&(Child){(pid_t)int_at(manifest_of(scratch("run/recording")), "/process/pid")});
+
+    assert_contains(
+        ok(ptctl("decode", source, "--perf-map", scratch("map"), "--format", "events", "-o", "-")),
+        "outer (compiled)");
+
+    cr_assert_eq(symlink(scratch("map"), map), 0);
+    Result linked = decode_import(source);
+    assert_lacks(ok(linked), "outer (compiled)");
+    assert_contains(linked.err, "not a regular file of yours");
+
+    cr_assert_eq(unlink(map), 0);
+    write_text(map, read_text(scratch("map")));
+    assert_contains(ok(decode_import(source)), "outer (compiled)");
+
+    if (geteuid() == 0) {
+        cr_assert_eq(chown(map, 65534, 65534), 0);
+        assert_lacks(ok(decode_import(source)), "outer (compiled)");
+    }
+}
