@@ -99,6 +99,33 @@ Test(names, every_form_of_dwarf_gives_lines_and_inlined_calls) {
     }
 }
 
+/* The depth at which `name` is first called after `*events`, which moves past that call. */
+static int64_t depth_of_call(char **events, const char *name) {
+    for (const char *line; (line = strsep(events, "\n"));)
+        if (strstr(line, "\"kind\":\"call\"") && strstr(line, format("\"name\":\"%s\"", name)))
+            return int_at(parse_json(line), "/depth");
+    cr_assert_fail("%s is not called", name);
+    abort();
+}
+
+Test(names, a_pt_timeline_has_inlined_calls_on_request) {
+    build("-g");
+    const char *recording = trace_program();
+    char *plain = ok(ptctl("decode", recording, "--format", "events", "-o", "-"));
+    char *events = ok(ptctl("decode", recording, "--format", "events", "-o", "-", "--inline"));
+    json_object *report = report_with("--inline", recording);
+
+    cr_assert_eq(count_lines(events, "\"kind\""), count_lines(plain, "\"kind\""));
+    int64_t depth = depth_of_call(&events, "outer");
+    cr_assert_eq(depth_of_call(&events, "leaf"), depth + 3);
+    cr_assert_eq(depth_of_call(&events, "leaf"), depth + 1);
+
+    cr_assert_eq(figure_of(report, "middle", "/calls"), 0);
+    cr_assert_geq(figure_of(report, "middle", "/totalNs"), figure_of(report, "inner", "/totalNs"));
+    cr_assert_gt(figure_of(report, "inner", "/slices"), 0);
+    cr_assert_null(function_in(report_of(recording), "inner"));
+}
+
 Test(names, units_are_found_without_their_index) {
     build("-g");
     ok(run("objcopy", "--remove-section=.debug_aranges", BINARY));
@@ -241,11 +268,14 @@ static void assert_called(json_object *report, const char *const *names) {
 
 Test(names, cplusplus) {
     ok(run("g++", "-g", SOURCE("mangled.cc"), "-o", BINARY));
-    json_object *report = report_of(trace_program());
+    const char *recording = trace_program();
+    json_object *report = report_of(recording);
 
     assert_called(report, ARGV("shop::Basket<char, 3>::add(char const&)",
                                "shop::Basket<char, 3>::operator+=(long)", "shop::total<int>(int)",
                                "shop::total<double>(double)", "operator new(unsigned long)@plt"));
+    cr_assert_not_null(
+        function_in(report_with("--inline", recording), "shop::Basket<char, 3>::note()"));
     assert_source(report, "shop::total<int>(int)", SOURCE("mangled.cc"), "Price total(");
 }
 
