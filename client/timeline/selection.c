@@ -62,7 +62,7 @@ static int check_clock(const DecodeOptions *options, const Streams *streams, Err
 typedef struct Span {
     FlowSink sink;
     bool needs_end;
-    bool stream_began;
+    bool showing; /* The last event left something to see. */
     uint64_t start_ns;
     uint64_t end_ns;
 } Span;
@@ -71,16 +71,17 @@ static int extend_span(FlowSink *sink, const FlowEvent *events, size_t count,
                        _unused_ Error *error) {
     Span *span = CONTAINER_OF(sink, Span, sink);
 
-    for (size_t i = 0; i < count && !span->stream_began; i++)
-        if (events[i].kind != FLOW_IDLE && events[i].kind != FLOW_END) {
-            span->stream_began = true;
-            span->start_ns = MIN(span->start_ns, events[i].time_ns);
-        }
-    if (!span->stream_began || count == 0)
-        return 0;
+    for (const FlowEvent *event = events; event < events + count; event++) {
+        bool showed = TAKE(span->showing, event->kind != FLOW_IDLE && event->kind != FLOW_END);
 
-    span->end_ns = MAX(span->end_ns, events[count - 1].time_ns);
-    return span->needs_end ? 0 : -ECANCELED;
+        if (!showed && !span->showing)
+            continue;
+        span->start_ns = MIN(span->start_ns, event->time_ns);
+        span->end_ns = MAX(span->end_ns, event->time_ns);
+        if (!span->needs_end)
+            return -ECANCELED;
+    }
+    return 0;
 }
 
 static int measure_span(Trace *trace, const Streams *streams, Span *span, Error *error) {
@@ -88,7 +89,7 @@ static int measure_span(Trace *trace, const Streams *streams, Span *span, Error 
                    streams_bytes(streams));
     ARRAY_FOREACH(stream, streams) {
         progress_next_stream(&trace->progress, stream->bytes, "looking for the end");
-        span->stream_began = false;
+        span->showing = false;
 
         int r = stream->decode(trace, stream->track.thread, &span->sink, error);
         if (r < 0 && r != -ECANCELED)
