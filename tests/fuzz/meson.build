@@ -2,6 +2,8 @@
 fuzz_runs = {
   'demangle': 20000,
   'line-index': 10000,
+  'camtrail': 8000,
+  'magic-trace': 1500,
   'manifest': 4000,
   'perf-map': 20000,
   'perf-records': 20000,

@@ -101,7 +101,8 @@ void fuzz_source(const char *path) {
     _cleanup_(trace_freep) Trace *trace = NULL;
     Error error = {0};
 
-    if (source_open(path, &(DecodeOptions){.jobs = 1}, &trace, &error) >= 0)
+    if (source_open(path, &(DecodeOptions){.symfs = fuzz_directory(), .jobs = 1}, &trace, &error) >=
+        0)
         fuzz_decode(trace);
     else
         REQUIRE(*error.text);

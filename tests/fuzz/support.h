@@ -24,5 +24,6 @@ void fuzz_touch(Bytes bytes);
 /* Decodes all of a trace, and requires that its slices nest and that time never goes back. */
 void fuzz_decode(Trace *trace);
 
-/* The same for whatever is at `path`, unless it is refused. */
+/* The same for whatever is at `path`, unless it is refused. Binaries are sought in that directory.
+ */
 void fuzz_source(const char *path);

@@ -6,6 +6,7 @@ size_t script_batch_events = FLOW_BATCH_EVENTS;
 
 static Trace *scripted;
 static const char *playing;
+static bool by_stack_pointer;
 static unsigned passes;
 static ARRAY(const Symbol *) functions;
 
@@ -80,7 +81,7 @@ static void emit_word(FlowWriter *writer, char *word, uint64_t time_ns) {
 
     if (kind < 0)
         cr_assert_fail("a bad word in: %s", playing);
-    if (kind == FLOW_CALL || kind == FLOW_LEAVE)
+    if (by_stack_pointer || kind == FLOW_CALL || kind == FLOW_LEAVE)
         event.from = TAKE(event.address, SCRIPT_CALL_TARGET);
 
     if (kind == FLOW_SAMPLE || kind == FLOW_WAIT || kind == FLOW_HOLD)
@@ -114,6 +115,7 @@ unsigned script_play(const char *script, Track track, size_t hold_limit, SliceSi
     Error error;
 
     playing = script;
+    by_stack_pointer = track.by_stack_pointer;
     passes = 0;
     int r = timeline_write_track(script_trace(), &track, decode_script, hold_limit, sink, &error);
     cr_assert_eq(r, 0, "%s", error.text);

@@ -5,7 +5,8 @@
  *     resume:main  call:f@7  jump:g  leave:[syscall]@9  resume:g@9  return:main@7  gap:lost
  *     sample:main/f  hold:main/f  wait:main/g/[blocked]  idle  unseen:cause
  *
- * For a call or a leave, the address is the one to come back to.
+ * For a call or a leave, the address is the one to come back to. On a track that is
+ * `by_stack_pointer`, each address is one.
  */
 #pragma once
 

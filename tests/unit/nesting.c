@@ -1,0 +1,84 @@
+/* In these scripts, the number after a function is its stack pointer. */
+#include "tests/unit/slice-log.h"
+
+SUITE(nesting);
+
+static const char *nest(const char *script, size_t hold_limit) {
+    Track track = script_track(TIME_MEASURED);
+    SliceLog *log = slice_log_new();
+
+    track.by_stack_pointer = true;
+    script_play(script, track, hold_limit, &log->sink);
+    log->sink.finish(&log->sink, NULL);
+    return slice_log_text(log);
+}
+
+/* Whether the stream is decoded once or twice must make no difference. */
+#define assert_nests(script, expected)                  \
+    do {                                                \
+        cr_assert_str_eq(nest(script, 1000), expected); \
+        cr_assert_str_eq(nest(script, 1), expected);    \
+    } while (0)
+
+Test(nesting, with_entries_alone_every_end_is_inferred) {
+    assert_nests("call:main@90 call:f@80 call:g@70 call:h@80",
+                 "main(@10 f(@20 g(@30 ?)@40 ?)@40 h(@40 ?)@50 ?)@50");
+}
+
+Test(nesting, entries_alone_are_never_held_back) {
+    Track track = script_track(TIME_ENTRIES);
+
+    track.by_stack_pointer = true;
+    cr_assert_eq(script_play("call:f@8 call:g@7 call:h@9", track, 1, &slice_log_new()->sink), 1);
+}
+
+Test(nesting, exits_end_their_own_frames_in_a_recursion) {
+    assert_nests("call:f@90 call:f@80 return:f@80 return:f@90", "f(@10 f(@20 )@30 )@40");
+}
+
+Test(nesting, a_tail_call_takes_the_frame_over) {
+    assert_nests("call:main@90 call:f@80 jump:g@80 return:g@80 return:main@90",
+                 "main(@10 f(@20 >)@30 >g(@30 )@40 )@50");
+    assert_nests("call:main@90 call:f@80 call:g@80 return:g@80 return:main@90",
+                 "main(@10 f(@20 ?)@30 g(@30 )@40 )@50");
+}
+
+Test(nesting, a_longjmp_shows_at_the_next_entry_or_exit) {
+    assert_nests("call:main@90 call:f@80 call:g@70 return:main@90",
+                 "main(@10 f(@20 g(@30 ?)@40 ?)@40 )@40");
+    assert_nests("call:main@90 call:f@80 call:g@70 call:h@80 return:h@80 return:main@90",
+                 "main(@10 f(@20 g(@30 ?)@40 ?)@40 h(@40 )@50 )@60");
+}
+
+Test(nesting, frames_older_than_the_stream_show_by_their_exits) {
+    assert_nests("resume call:g@70 return:g@70 return:f@80 call:h@80 return:h@80 return:main@90",
+                 "?main(@10 ?f(@10 g(@20 )@30 )@40 h(@50 )@60 )@70");
+}
+
+Test(nesting, an_exit_whose_entry_was_missed_claims_no_time) {
+    assert_nests("resume call:main@90 return:f@80 call:g@80 return:h@80 return:main@90",
+                 "main(@20 ?f(@30 )@30 g(@40 ?)@50 ?h(@50 )@50 )@60");
+}
+
+Test(nesting, the_stack_is_learnt_anew_after_a_gap) {
+    assert_nests("resume call:main@90 gap:lost resume return:f@80",
+                 "main(@20 ?)@30 lost@30-40 ?f(@40 )@50");
+}
+
+Test(nesting, any_events_give_slices_that_nest) {
+    static const char *const kinds[] = {"call", "call", "call",   "return", "return",
+                                        "jump", "gap",  "return", "resume"};
+    unsigned short seed[3] = {1, 2, 3};
+
+    for (int round = 0; round < 200; round++) {
+        const char *script = "";
+
+        for (int i = 0; i < 30; i++) {
+            const char *kind = kinds[nrand48(seed) % ELEMENTSOF(kinds)];
+            long function = nrand48(seed) % 3;
+
+            script = format("%s %s:f%ld@%ld", script, kind, function, 1 + nrand48(seed) % 6);
+        }
+        cr_assert_str_eq(nest(script, 3), nest(script, 1000), "%s", script);
+    }
+}
