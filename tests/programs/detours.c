@@ -75,12 +75,15 @@ FRAME(chosen) {
     KEEP_FRAME();
 }
 
-static void (*choose(void))(void) {
+void (*choose(void))(void) {
     return chosen;
 }
 
 void indirect(void) __attribute__((ifunc("choose")));
 
+#if defined(RETPOLINE) && !defined(__clang__)
+__attribute__((indirect_branch("thunk")))
+#endif
 FRAME(stubs) {
     void (*volatile pointer)(void) = chosen;
 
@@ -173,7 +176,7 @@ FRAME(trap) {
 }
 
 OPAQUE void fault(volatile int *nowhere) {
-    *nowhere = 0;
+    *nowhere = 0; // NOLINT(clang-analyzer-core.NullDereference)
 }
 
 FRAME(traps) {

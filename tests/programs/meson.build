@@ -64,13 +64,14 @@ foreach name, arguments : {
   'detours': ['-Wl,-z,lazy'],
   'detours-now': ['-Wl,-z,now'],
   'detours-no-plt': ['-fno-plt'],
-  'detours-retpoline': ['-mindirect-branch=thunk', '-fcf-protection=none'],
+  'detours-retpoline': ['-DRETPOLINE', '-fcf-protection=none'],
 }
+  for_linker = arguments[0].startswith('-Wl')
   executable(
     name,
     'detours.c',
-    c_args: ['-Wno-missing-prototypes'] + (arguments[0].startswith('-Wl') ? [] : cc.get_supported_arguments(arguments)),
-    link_args: arguments[0].startswith('-Wl') ? arguments : [],
+    c_args: ['-Wno-missing-prototypes'] + (for_linker ? [] : arguments),
+    link_args: for_linker ? arguments : [],
     override_options: program_options,
   )
 endforeach
