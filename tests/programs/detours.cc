@@ -47,7 +47,7 @@ OPAQUE void descend(int level) {
 }
 
 /* With one argument, the recursion returns after each throw; with two, only after the last. */
-int main(int argc, char **) {
+int main(int argc, char **) { // NOLINT(bugprone-exception-escape)
     if (argc > 1) {
         throws_in_a_row = argc > 2 ? ROUNDS / 10 : 1;
         for (int i = 0; i < ROUNDS / 10; i += throws_in_a_row)
