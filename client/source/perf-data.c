@@ -49,6 +49,9 @@ static int deal_out_packets(Import *import, Error *error) {
         if (!schedule || pt_split(&import->trace->manifest, schedule, run->bytes) < 0)
             return error_oom(error);
     }
+    ARRAY_FOREACH(schedule, &import->tasks.schedules)
+        if (pt_split_finish(*schedule, import->file.incomplete) < 0)
+            return error_oom(error);
     return 0;
 }
 

@@ -312,6 +312,7 @@ static int read_container(Parser *parser) {
     if (header.data.size == 0) {
         header.data.size = parser->input.size - MIN(header.data.offset, parser->input.size);
         header.features = 0;
+        parser->file->incomplete = true;
         if (strings_add(&parser->trace->warnings,
                         "perf did not finish this file, so its end, the CPU model and the "
                         "build-ids are missing") < 0)
@@ -482,6 +483,7 @@ int perf_file_parse(PerfFile *file, Bytes input, Trace *trace, Error *error) {
     if (read_trailers(&parser) < 0 || warn_of_damage(&parser) < 0)
         return error_oom(error);
 
+    file->incomplete |= parser.cut || parser.n_damaged > 0;
     ARRAY_SORT(&file->sideband, compare_sideband);
     ARRAY_SORT(&file->chunks, compare_chunks);
     ARRAY_SORT(&file->losses, compare_losses);

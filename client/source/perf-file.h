@@ -37,6 +37,7 @@ typedef struct NamedBuildId {
 
 /* Points into the input. */
 typedef struct PerfFile {
+    bool incomplete; /* Any buffer may have gone on beyond its last chunk. */
     bool per_cpu;
     bool snapshots;      /* Chunks may overlap. */
     bool starts_at_exec; /* Nothing was traced before the first exec. */

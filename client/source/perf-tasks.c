@@ -22,11 +22,15 @@ static BufferUse *get_buffer(PerfTasks *tasks, BufferId id) {
         return *found;
 
     _cleanup_free_ BufferUse *buffer = malloc(sizeof(*buffer));
-    if (!buffer)
+    if (!buffer || ARRAY_RESERVE(&tasks->schedules, 1) < 0)
         return NULL;
 
     *buffer = (BufferUse){id};
-    return tsearch(buffer, &tasks->buffers, compare_buffers) ? TAKE_PTR(buffer) : NULL;
+    if (!tsearch(buffer, &tasks->buffers, compare_buffers))
+        return NULL;
+
+    tasks->schedules.items[tasks->schedules.count++] = &buffer->schedule;
+    return TAKE_PTR(buffer);
 }
 
 /* Every CPU has an idle task with the tid 0, and a task that is all but gone has -1. */
@@ -284,6 +288,7 @@ void perf_tasks_clear(PerfTasks *tasks) {
         array_clear(&(*process)->mappings);
         free(*process);
     }
+    array_clear(&tasks->schedules);
     array_clear(&tasks->tasks);
     array_clear(&tasks->processes);
 }

@@ -34,6 +34,7 @@ typedef struct PerfTasks {
     const PerfFile *file;
     ARRAY(Task *) tasks; /* Oldest first. */
     ARRAY(Process *) processes;
+    ARRAY(Schedule *) schedules;
     void *latest;  /* A tsearch() tree of tasks by tid. */
     void *buffers; /* Another, of their schedules. */
     bool has_switches;

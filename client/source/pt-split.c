@@ -201,18 +201,17 @@ static int write_prelude(Excerpt *excerpt, const Reader *reader) {
     return 0;
 }
 
-static void give(Splitter *splitter, size_t turn, Excerpt excerpt) {
-    Share *share = splitter->schedule->turns.items[turn].share;
+static int give(Share *share, Excerpt excerpt) {
     if (!share)
-        return;
+        return 0;
 
     _cleanup_free_ Excerpt *copy = malloc(sizeof(*copy));
-    if (!copy || ARRAY_PUSH(share, copy) < 0) {
-        splitter->result = -ENOMEM;
-        return;
-    }
+    if (!copy || ARRAY_PUSH(share, copy) < 0)
+        return -ENOMEM;
+
     excerpt.rank = share->count;
     *TAKE_PTR(copy) = excerpt;
+    return 0;
 }
 
 static void close_excerpt(Splitter *splitter, bool left_running) {
@@ -220,8 +219,9 @@ static void close_excerpt(Splitter *splitter, bool left_running) {
 
     open->bytes = (Bytes){splitter->part.data + splitter->begin, splitter->end - splitter->begin};
     open->left_running = left_running;
-    if (open->bytes.size > 0)
-        give(splitter, splitter->turn, *open);
+    if (open->bytes.size > 0 &&
+        give(splitter->schedule->turns.items[splitter->turn].share, *open) < 0)
+        splitter->result = -ENOMEM;
 }
 
 static void open_excerpt(Splitter *splitter, size_t turn, size_t begin) {
@@ -251,15 +251,19 @@ static size_t running_turn(const Splitter *splitter) {
     return MAX(n, splitter->turn + 1) - 1;
 }
 
-/* Goes on at the packet just read, which gave an address. */
+/* Begins after the packet just read, which gave an address. */
+static void open_with_prelude(Splitter *splitter, size_t turn) {
+    open_excerpt(splitter, turn, splitter->reader.offset);
+    if (write_prelude(&splitter->open, &splitter->reader) < 0)
+        splitter->result = -ENOMEM;
+}
+
 static void enter_turn(Splitter *splitter, size_t turn, bool left_running) {
     if (turn == splitter->turn)
         return;
 
     close_excerpt(splitter, left_running);
-    open_excerpt(splitter, turn, splitter->reader.offset);
-    if (write_prelude(&splitter->open, &splitter->reader) < 0)
-        splitter->result = -ENOMEM;
+    open_with_prelude(splitter, turn);
 }
 
 /* Threads change only in the kernel, so a turn begins where tracing does, or at a branch there. */
@@ -300,12 +304,7 @@ static void split_segment(Splitter *splitter, size_t psb, size_t next_psb) {
     int status = read_psb(reader, psb);
 
     if (status >= 0 && reader->tracing) {
-        size_t turn = running_turn(splitter);
-
-        if (turn != splitter->turn) {
-            close_excerpt(splitter, true);
-            open_excerpt(splitter, turn, psb);
-        }
+        enter_turn(splitter, running_turn(splitter), true);
         extend_excerpt(splitter);
     }
     if (status >= 0 && !skip)
@@ -318,15 +317,37 @@ static void split_segment(Splitter *splitter, size_t psb, size_t next_psb) {
     splitter->begin = MIN(splitter->begin, splitter->end);
 }
 
-/* Tells every thread that had a turn since the last part. */
-static void give_losses(Splitter *splitter) {
-    const Schedule *schedule = splitter->schedule;
+/* Tells the threads of the turns from the end of the last part up to `end`, which is exclusive. */
+static int give_losses(const Schedule *schedule, size_t end, uint64_t until_ns) {
+    for (size_t i = schedule->reached; i < end; i++) {
+        const Turn *turn = &schedule->turns.items[i];
+        uint64_t from_ns = MAX(turn->from_ns, schedule->reached_ns);
 
-    for (size_t i = schedule->reached; i <= splitter->turn; i++) {
-        uint64_t from_ns = MAX(schedule->turns.items[i].from_ns, schedule->reached_ns);
-
-        give(splitter, i, (Excerpt){.time_ns = MIN(from_ns, splitter->open.time_ns)});
+        if (give(turn->share, (Excerpt){.time_ns = MIN(from_ns, until_ns)}) < 0)
+            return -ENOMEM;
     }
+    return 0;
+}
+
+int pt_split_finish(const Schedule *schedule, bool rest_is_lost) {
+    if (!rest_is_lost && !schedule->broke_off)
+        return 0;
+    return give_losses(schedule, schedule->turns.count, UINT64_MAX);
+}
+
+static void open_part(Splitter *splitter, size_t psb) {
+    const Schedule *schedule = splitter->schedule;
+    bool tracing = read_psb(&splitter->reader, psb) >= 0 && splitter->reader.tracing;
+
+    /* After an overflow, a decoder expects tracing to be enabled anew. */
+    if (tracing && (schedule->begun || schedule->turns.count > 1))
+        open_with_prelude(splitter, starting_turn(splitter));
+    else
+        open_excerpt(splitter, starting_turn(splitter), psb);
+
+    if ((schedule->begun || psb > 0 || tracing) &&
+        give_losses(schedule, splitter->turn + 1, splitter->open.time_ns) < 0)
+        splitter->result = -ENOMEM;
 }
 
 int pt_split(const Manifest *manifest, Schedule *schedule, Bytes part) {
@@ -341,10 +362,7 @@ int pt_split(const Manifest *manifest, Schedule *schedule, Bytes part) {
         return -ENOMEM;
 
     Splitter splitter = {{manifest, packets, .mode.csl = 1}, schedule, part};
-    read_psb(&splitter.reader, psb);
-    open_excerpt(&splitter, starting_turn(&splitter), psb);
-    if (schedule->begun || psb > 0 || splitter.reader.tracing)
-        give_losses(&splitter);
+    open_part(&splitter, psb);
 
     for (size_t next; psb < part.size; psb = next) {
         next = pt_find_psb(part, psb + PSB_BYTES);
@@ -353,6 +371,7 @@ int pt_split(const Manifest *manifest, Schedule *schedule, Bytes part) {
     close_excerpt(&splitter, false);
 
     schedule->begun = true;
+    schedule->broke_off = splitter.reader.tracing;
     schedule->reached = MAX(schedule->reached, splitter.turn);
     schedule->reached_ns = pt_time_ns(manifest, splitter.end_tsc);
     return splitter.result;

@@ -23,10 +23,14 @@ typedef struct Schedule {
     size_t reached; /* The turn in which the last part ended. */
     uint64_t reached_ns;
     bool begun;
+    bool broke_off; /* The last part ended with tracing on. */
 } Schedule;
 
 /* Splits the next part of a stream; whatever lay between two parts is lost. 0 or -ENOMEM. */
 int pt_split(const Manifest *manifest, Schedule *schedule, Bytes part);
+
+/* Call after the last part, if any. 0 or -ENOMEM. */
+int pt_split_finish(const Schedule *schedule, bool rest_is_lost);
 
 /* Needed if the share came from several streams. */
 void share_sort(Share *share);

@@ -6,6 +6,7 @@ fuzz_runs = {
   'magic-trace': 1500,
   'manifest': 4000,
   'perf-map': 20000,
+  'perf-data': 1000,
   'perf-records': 20000,
 }
 

@@ -154,3 +154,13 @@ void cpus_clear(Cpus *cpus) {
     array_clear(&cpus->streams);
     array_clear(&cpus->stays);
 }
+
+size_t packet_boundary(Bytes stream, size_t offset) {
+    _cleanup_(pt_pkt_free_decoderp) struct pt_packet_decoder *decoder = decode(stream);
+    struct pt_packet packet;
+    size_t at = 0;
+
+    while (at < offset && pt_pkt_next(decoder, &packet, sizeof(packet)) > 0)
+        at += packet.size;
+    return MAX(at, offset);
+}

@@ -26,3 +26,6 @@ typedef struct Cpus {
 /* Threads move around as much as they can. The run must have timestamps, and not be cut. */
 int cpus_schedule(Cpus *cpus, const Run *run);
 void cpus_clear(Cpus *cpus);
+
+/* Where the first packet at or after `offset` begins, in a stream that starts with a PSB. */
+size_t packet_boundary(Bytes stream, size_t offset);

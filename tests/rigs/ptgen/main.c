@@ -39,6 +39,7 @@ static const char usage[] =
     "      pipe         as from perf record -o -\n"
     "      per-cpu      a stream for each CPU, and context switches\n"
     "      chunk=BYTES  a full trace, in records of this size\n"
+    "      torn         which may end in the middle of a packet\n"
     "      snapshots    instead, after each chunk a snapshot of the last three\n"
     "      lossy        without the fifth chunk, or without the snapshots that hold it\n"
     "      family       later threads pose as child processes, which exec halfway through\n"
@@ -87,9 +88,9 @@ static bool parse_filter(const char *text, Settings *settings) {
 }
 
 static bool parse_perf_form(const char *text, PerfForm *form) {
-    static char *const words[] = {"pipe", "per-cpu", "snapshots", "lossy", "family", "chunk", NULL};
+    static char *const words[] = {"pipe", "per-cpu", "snapshots", "lossy", "family", "torn", "chunk", NULL};
     bool *const flags[] = {&form->pipe, &form->per_cpu, &form->snapshots, &form->lossy,
-                           &form->family};
+                           &form->family, &form->torn};
     _cleanup_free_ char *copy = strdup(text);
 
     for (char *rest = copy, *value; rest && *rest;) {

@@ -214,12 +214,19 @@ static void put_truncation(const Writer *writer, const AuxtraceRecord *record) {
                trailer_of(writer, (pid_t)record->tid, 0, record->cpu));
 }
 
+static size_t chunk_boundary(const PerfForm *form, Bytes stream, size_t n) {
+    size_t offset = MIN(n * (form->chunk ?: stream.size), stream.size);
+
+    return form->torn || offset == 0 || offset == stream.size ? offset : packet_boundary(stream, offset);
+}
+
 static void put_stream(Writer *writer, AuxtraceRecord record, Bytes stream) {
     const PerfForm *form = writer->form;
     size_t step = form->chunk ?: stream.size, reach = form->snapshots ? CHUNKS_PER_SNAPSHOT : 1;
 
     for (size_t n = 0; n * step < stream.size; n++) {
-        size_t begin = (n + 1 - MIN(n + 1, reach)) * step, end = MIN((n + 1) * step, stream.size);
+        size_t begin = chunk_boundary(form, stream, n + 1 - MIN(n + 1, reach));
+        size_t end = chunk_boundary(form, stream, n + 1);
 
         if (form->lossy && n - FIRST_LOST_CHUNK < reach) {
             if (!form->snapshots)

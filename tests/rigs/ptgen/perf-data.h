@@ -10,6 +10,7 @@ typedef struct PerfForm {
     bool snapshots;
     bool lossy;
     bool family;
+    bool torn;
     uint64_t chunk; /* 0 for whole streams */
 } PerfForm;
 
