@@ -3,7 +3,7 @@
 #include "client/pt/pt-piece.h"
 #include "client/source/splice.h"
 
-enum { MAX_PADDING = 7 };
+enum { MAX_PADDING = 7, MIN_OVERLAP = 256 };
 
 typedef struct Joiner {
     const PerfFile *file;
@@ -47,9 +47,19 @@ static Seam seam_by_offset(const AuxChunk *chunk, const AuxChunk *next) {
     return (Seam){true, distance, 0};
 }
 
+/* How many bytes at the end of `tail` are also the start of `newer`, if enough to rule out chance.
+ */
+static size_t short_overlap(Bytes tail, Bytes newer) {
+    const uint8_t *found =
+        newer.size < MIN_OVERLAP ? NULL : memmem(tail.data, tail.size, newer.data, MIN_OVERLAP);
+    size_t size = found ? (size_t)(tail.data + tail.size - found) : 0;
+
+    return found && size <= newer.size && memcmp(found, newer.data, size) == 0 ? size : 0;
+}
+
 /* A snapshot's offset tells nothing once the ring has wrapped, so look for the last one's end. */
 static Seam seam_by_content(Bytes older, Bytes newer) {
-    size_t last_psb = older.size, end = older.size;
+    size_t last_psb = 0, end = older.size;
 
     while (end > 0 && older.size - end < MAX_PADDING && older.data[end - 1] == 0)
         end--;
@@ -59,9 +69,9 @@ static Seam seam_by_content(Bytes older, Bytes newer) {
 
     Bytes tail = part_of(older, last_psb, end);
     const uint8_t *found = tail.size ? memmem(newer.data, newer.size, tail.data, tail.size) : NULL;
-    if (!found)
-        return (Seam){.end = older.size};
-    return (Seam){true, end, (size_t)(found - newer.data) + tail.size};
+    size_t begin = found ? (size_t)(found - newer.data) + tail.size : short_overlap(tail, newer);
+
+    return (Seam){begin > 0, begin > 0 ? end : older.size, begin};
 }
 
 /* Takes the next loss that lies in the first `size` bytes of the chunk, or just after them. */

@@ -421,7 +421,7 @@ static int find_pt(Parser *parser, Error *error) {
 
     if (parser->file->chunks.count > 0 && (described || parser->info.kind == 0))
         return error_set(error, -EBADMSG, "perf.data is damaged where it describes its trace");
-    if (parser->cut || parser->attrs.count == 0)
+    if (parser->cut || parser->attrs.count == 0 || parser->file->sideband.count == 0)
         return error_set(error, -EBADMSG, "perf.data is cut short or damaged before any Intel PT");
     if (described)
         return error_set(error, -ENODATA, "perf.data was set up for Intel PT, but holds none%s",

@@ -5,7 +5,7 @@
 #include "client/pt/pt-piece.h"
 #include "client/source/splice.h"
 
-enum { MAX_PRELUDE_BYTES = 64, MTC_BITS = 8, MAX_MTC_PERIOD = 15, TSC_BITS = 56 };
+enum { MAX_PRELUDE_BYTES = 72, MTC_BITS = 8, MAX_MTC_PERIOD = 15, TSC_BITS = 56 };
 
 #define PACKET_OVERFLOW ((Bytes){(const uint8_t[]){0x02, 0xf3}, 2})
 #define PACKET_DISABLE ((Bytes){(const uint8_t[]){0x01}, 1})
@@ -183,6 +183,9 @@ static int write_prelude(Excerpt *excerpt, const Reader *reader) {
         {clock->has_tma, {ppt_tma, .payload.tma = {clock->crystal, clock->fast_counter}}},
         {clock->bus_ratio != 0, {ppt_cbr, .payload.cbr = {clock->bus_ratio}}},
         {true, {ppt_psbend}},
+        /* Outside a PSB, it keeps libipt from gauging the cycle rate across the thread's absence.
+         */
+        {clock->bus_ratio != 0, {ppt_cbr, .payload.cbr = {clock->bus_ratio}}},
         {clock->cycles != 0, {ppt_cyc, .payload.cyc = {clock->cycles}}},
         {true, {ppt_mode, .payload.mode = {pt_mol_exec, .bits.exec = reader->mode}}},
         {true, {ppt_tip_pge, .payload.ip = {pt_ipc_full, reader->ip}}},

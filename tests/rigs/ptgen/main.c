@@ -88,9 +88,10 @@ static bool parse_filter(const char *text, Settings *settings) {
 }
 
 static bool parse_perf_form(const char *text, PerfForm *form) {
-    static char *const words[] = {"pipe", "per-cpu", "snapshots", "lossy", "family", "torn", "chunk", NULL};
-    bool *const flags[] = {&form->pipe, &form->per_cpu, &form->snapshots, &form->lossy,
-                           &form->family, &form->torn};
+    static char *const words[] = {"pipe",   "per-cpu", "snapshots", "lossy",
+                                  "family", "torn",    "chunk",     NULL};
+    bool *const flags[] = {&form->pipe,  &form->per_cpu, &form->snapshots,
+                           &form->lossy, &form->family,  &form->torn};
     _cleanup_free_ char *copy = strdup(text);
 
     for (char *rest = copy, *value; rest && *rest;) {

@@ -217,7 +217,8 @@ static void put_truncation(const Writer *writer, const AuxtraceRecord *record) {
 static size_t chunk_boundary(const PerfForm *form, Bytes stream, size_t n) {
     size_t offset = MIN(n * (form->chunk ?: stream.size), stream.size);
 
-    return form->torn || offset == 0 || offset == stream.size ? offset : packet_boundary(stream, offset);
+    return form->torn || offset == 0 || offset == stream.size ? offset
+                                                              : packet_boundary(stream, offset);
 }
 
 static void put_stream(Writer *writer, AuxtraceRecord record, Bytes stream) {
