@@ -1,5 +1,6 @@
 decoding_sources += files(
   'events.c',
+  'gzip.c',
   'output.c',
   'perfetto.c',
   'profile.c',

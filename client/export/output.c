@@ -1,7 +1,6 @@
 #include "client/export/output.h"
 
 #include <inttypes.h>
-#include <isa-l/igzip_lib.h>
 #include <libgen.h>
 #include <sys/stat.h>
 
@@ -10,25 +9,6 @@
 #include "common/text.h"
 
 #define DRAIN_BYTES (256 * KIB)
-
-struct Gzip {
-    struct isal_zstream stream;
-    uint8_t workspace[ISAL_DEF_LVL1_DEFAULT];
-    uint8_t packed[DRAIN_BYTES];
-};
-
-static Gzip *gzip_new(void) {
-    Gzip *gzip = malloc(sizeof(*gzip));
-    if (!gzip)
-        return NULL;
-
-    isal_deflate_init(&gzip->stream);
-    gzip->stream.gzip_flag = IGZIP_GZIP;
-    gzip->stream.level = 1;
-    gzip->stream.level_buf = gzip->workspace;
-    gzip->stream.level_buf_size = sizeof(gzip->workspace);
-    return gzip;
-}
 
 static int explain(const Output *output, int r, Error *error) {
     return r < 0 ? error_set_errno(error, r, "cannot write %s", output->name) : 0;
@@ -89,43 +69,30 @@ static int open_path(Output *output, const char *path) {
     return r;
 }
 
-int output_open(Output *output, const char *path, bool gzip, Error *error) {
-    output->name = path ?: "to standard output";
-    output->gzip = gzip ? gzip_new() : NULL;
-    if (gzip && !output->gzip)
-        return error_oom(error);
-    if (path)
-        return explain(output, open_path(output, path), error);
-
+static int open_stdout(Output *output) {
     output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    return explain(output, output->fd < 0 ? negative_errno() : 0, error);
+    return output->fd < 0 ? negative_errno() : 0;
 }
 
-static int write_out(Output *output, const uint8_t *data, size_t size) {
-    output->bytes_written += size;
-    return write_all(output->fd, data, size);
+int output_open(Output *output, const char *path, Packing packing, Error *error) {
+    output->name = path ?: "to standard output";
+
+    int r = path ? open_path(output, path) : open_stdout(output);
+    if (r >= 0 && packing != PACKING_NONE)
+        r = gzip_new(output->fd, packing == PACKING_GZIP_THREADED, &output->gzip);
+    return explain(output, r, error);
 }
 
 static int flush(Output *output, bool last) {
-    size_t size = TAKE(output->buffer.count, 0);
-    if (!output->gzip)
-        return write_out(output, output->buffer.items, size);
-
-    struct isal_zstream *stream = &output->gzip->stream;
-    stream->next_in = output->buffer.items;
-    stream->avail_in = (uint32_t)size;
-    stream->end_of_stream = last;
-    while (last ? stream->internal_state.state != ZSTATE_END : stream->avail_in > 0) {
-        stream->next_out = output->gzip->packed;
-        stream->avail_out = sizeof(output->gzip->packed);
-        if (isal_deflate(stream) != COMP_OK)
-            return -EINVAL;
-
-        int r = write_out(output, output->gzip->packed, stream->next_out - output->gzip->packed);
-        if (r < 0)
-            return r;
+    if (!output->gzip) {
+        output->bytes_written += output->buffer.count;
+        return write_all(output->fd, output->buffer.items, TAKE(output->buffer.count, 0));
     }
-    return 0;
+
+    int r = gzip_write(output->gzip, &output->buffer, last);
+    if (last)
+        output->bytes_written = gzip_bytes_written(output->gzip);
+    return r;
 }
 
 int output_drain(Output *output, Error *error) {
@@ -167,11 +134,12 @@ int output_commit(Output *output, Error *error) {
 }
 
 void output_clear(Output *output) {
+    gzip_free(output->gzip);
     if (output->aside)
         unlink(output->aside);
     closep(&output->fd);
     array_clear(&output->buffer);
-    free(output->gzip);
+
     free(output->path);
     free(output->aside);
     *output = OUTPUT_INIT;

@@ -1,10 +1,10 @@
 /* Where an exporter's bytes go: buffered, gzipped if wanted, and into a file only when whole. */
 #pragma once
 
-#include "common/array.h"
+#include "client/export/gzip.h"
 #include "common/error.h"
 
-typedef struct Gzip Gzip;
+typedef enum Packing { PACKING_NONE, PACKING_GZIP, PACKING_GZIP_THREADED } Packing;
 
 typedef struct Output {
     Buffer buffer; /* Exporters append to this, and call output_drain() now and then. */
@@ -19,7 +19,7 @@ typedef struct Output {
 #define OUTPUT_INIT ((Output){.fd = -1})
 
 /* A `path` of NULL means standard output. It must outlive the Output. */
-int output_open(Output *output, const char *path, bool gzip, Error *error);
+int output_open(Output *output, const char *path, Packing packing, Error *error);
 
 /* Writes the buffer out, if enough has gathered to be worth it. */
 int output_drain(Output *output, Error *error);

@@ -18,6 +18,19 @@ enum {
 
 typedef enum Category { CATEGORY_TIME_QUALITY = 1, CATEGORY_INFERRED, CATEGORY_GAP } Category;
 
+/* A plain begin or end, ready to be copied: all of its packet after the timestamp. */
+typedef struct Stencil {
+    uint8_t bytes[27];
+    uint8_t size;
+    uint32_t sequence; /* For which it was cut. */
+} Stencil;
+
+typedef struct Name {
+    Stencil begin;
+    uint32_t iid; /* Of its name, and of its source location if it has one. */
+    SourceLine source;
+} Name;
+
 typedef struct Perfetto {
     SliceSink sink;
     Trace *trace;
@@ -25,7 +38,9 @@ typedef struct Perfetto {
     uint32_t sequence;
     uint64_t time_ns;
     bool measured;
-    ARRAY(uint32_t) named_in; /* By symbol: the last sequence that has its name. */
+    ARRAY(Name) names; /* By symbol. */
+    uint32_t last_iid; /* They go by first use, so the file does not depend on who decoded what. */
+    Stencil end;
     const TraceThread *thread;
     uint64_t too_deep;
     bool cut_inside; /* The slice at the last level has lost children. */
@@ -153,6 +168,47 @@ static int write_track(Perfetto *perfetto, const Track *track) {
     return written(perfetto, pb_end(pb_end(at, descriptor), packet));
 }
 
+static uint8_t *put_timestamp(uint8_t *at, Perfetto *perfetto, uint64_t time_ns) {
+    return pb_number(at, PACKET_TIMESTAMP, time_ns - TAKE(perfetto->time_ns, time_ns));
+}
+
+static uint8_t *put_sequence(uint8_t *at, const Perfetto *perfetto) {
+    at = pb_number(at, PACKET_SEQUENCE_ID, perfetto->sequence);
+    return pb_number(at, PACKET_SEQUENCE_FLAGS, SEQUENCE_NEEDS_STATE);
+}
+
+/* What every packet of a sequence starts with. */
+static uint8_t *put_header(uint8_t *at, Perfetto *perfetto, uint64_t time_ns) {
+    return put_sequence(put_timestamp(at, perfetto, time_ns), perfetto);
+}
+
+static uint8_t *put_annotation(uint8_t *at, const char *name, const char *value) {
+    uint8_t *annotation = pb_begin(at, EVENT_ANNOTATION);
+
+    at = pb_string(annotation, ANNOTATION_NAME, name);
+    return pb_end(pb_string(at, ANNOTATION_STRING, value), annotation);
+}
+
+/* The fields of an event that begins a slice of this name, or without one ends a slice. */
+static uint8_t *put_event_fields(uint8_t *at, const Perfetto *perfetto, const Name *name) {
+    if (!name)
+        return pb_number(at, EVENT_TYPE, EVENT_TYPE_END);
+
+    at = pb_number(pb_number(at, EVENT_TYPE, EVENT_TYPE_BEGIN), EVENT_NAME_IID, name->iid);
+    if (name->source.file)
+        at = pb_number(at, EVENT_SOURCE_LOCATION_IID, name->iid);
+    return perfetto->measured ? at : pb_number(at, EVENT_CATEGORY_IID, CATEGORY_TIME_QUALITY);
+}
+
+static Stencil cut_stencil(const Perfetto *perfetto, const Name *name) {
+    Stencil stencil = {.sequence = perfetto->sequence};
+    uint8_t *event = pb_begin(put_sequence(stencil.bytes, perfetto), PACKET_TRACK_EVENT);
+
+    stencil.size =
+        (uint8_t)(pb_end(put_event_fields(event, perfetto, name), event) - stencil.bytes);
+    return stencil;
+}
+
 static int begin_track(SliceSink *sink, const Track *track, Error *error) {
     Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
 
@@ -164,59 +220,52 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
         return error_oom(error);
 
     perfetto->thread = track->thread;
+    perfetto->end = cut_stencil(perfetto, NULL);
     return 0;
 }
 
-/* What every packet of a sequence starts with. */
-static inline uint8_t *put_header(uint8_t *at, Perfetto *perfetto, uint64_t time_ns) {
-    at = pb_number(at, PACKET_TIMESTAMP, time_ns - perfetto->time_ns);
-    perfetto->time_ns = time_ns;
-    at = pb_number(at, PACKET_SEQUENCE_ID, perfetto->sequence);
-    return pb_number(at, PACKET_SEQUENCE_FLAGS, SEQUENCE_NEEDS_STATE);
-}
-
-static uint8_t *put_annotation(uint8_t *at, const char *name, const char *value) {
-    uint8_t *annotation = pb_begin(at, EVENT_ANNOTATION);
-
-    at = pb_string(annotation, ANNOTATION_NAME, name);
-    return pb_end(pb_string(at, ANNOTATION_STRING, value), annotation);
-}
-
-static int write_name(Perfetto *perfetto, const Symbol *symbol) {
-    _cleanup_free_ char *name = text_to_utf8(symbol->name);
-    uint8_t *at = name ? reserve(perfetto, strlen(name)) : NULL;
+static int write_name(Perfetto *perfetto, const Symbol *symbol, const Name *name) {
+    _cleanup_free_ char *text = text_to_utf8(symbol->name);
+    _cleanup_free_ char *file = text_to_utf8(name->source.file ?: "");
+    uint8_t *at = text && file ? reserve(perfetto, strlen(text) + strlen(file)) : NULL;
     if (!at)
         return -ENOMEM;
 
     uint8_t *packet = pb_begin(at, TRACE_PACKET);
-    at = put_header(packet, perfetto, perfetto->time_ns);
-    uint8_t *interned = pb_begin(at, PACKET_INTERNED_DATA);
-    at = put_interned(interned, INTERNED_EVENT_NAME, symbol->id + 1, name);
+    uint8_t *interned =
+        pb_begin(put_header(packet, perfetto, perfetto->time_ns), PACKET_INTERNED_DATA);
+    at = put_interned(interned, INTERNED_EVENT_NAME, name->iid, text);
+    if (name->source.file) {
+        uint8_t *location = pb_begin(at, INTERNED_SOURCE_LOCATION);
+
+        at = pb_string(pb_number(location, INTERNED_IID, name->iid), LOCATION_FILE, file);
+        at = pb_end(pb_number(at, LOCATION_LINE, name->source.line), location);
+    }
     return written(perfetto, pb_end(pb_end(at, interned), packet));
 }
 
-static inline int intern_name(Perfetto *perfetto, const Symbol *symbol) {
-    uint32_t *named_in = BY_SYMBOL(&perfetto->named_in, symbol);
-    if (!named_in)
-        return -ENOMEM;
-    if (likely(*named_in == perfetto->sequence))
-        return 0;
+/* Spells the name out if this sequence lacks it. NULL without memory. */
+static const Name *intern_name(Perfetto *perfetto, const Symbol *symbol) {
+    Name *name = BY_SYMBOL(&perfetto->names, symbol);
 
-    *named_in = perfetto->sequence;
-    return write_name(perfetto, symbol);
+    if (!name || name->begin.sequence == perfetto->sequence)
+        return name;
+
+    if (name->iid == 0)
+        *name = (Name){.iid = ++perfetto->last_iid, .source = symbol_source(symbol)};
+    name->begin = cut_stencil(perfetto, name);
+    return write_name(perfetto, symbol, name) < 0 ? NULL : name;
 }
 
-static inline int write_begin(Perfetto *perfetto, const SliceEvent *slice) {
-    uint8_t *at = intern_name(perfetto, slice->symbol) < 0 ? NULL : reserve(perfetto, 0);
+static int write_begin(Perfetto *perfetto, const SliceEvent *slice) {
+    const Name *name = intern_name(perfetto, slice->symbol);
+    uint8_t *at = name ? reserve(perfetto, 0) : NULL;
     if (!at)
         return -ENOMEM;
 
     uint8_t *packet = pb_begin(at, TRACE_PACKET);
     uint8_t *event = pb_begin(put_header(packet, perfetto, slice->time_ns), PACKET_TRACK_EVENT);
-    at = pb_number(event, EVENT_TYPE, EVENT_TYPE_BEGIN);
-    at = pb_number(at, EVENT_NAME_IID, slice->symbol->id + 1);
-    if (!perfetto->measured)
-        at = pb_number(at, EVENT_CATEGORY_IID, CATEGORY_TIME_QUALITY);
+    at = put_event_fields(event, perfetto, name);
     if (unlikely(slice->evidence == SEEN_INFERRED)) {
         at = pb_number(at, EVENT_CATEGORY_IID, CATEGORY_INFERRED);
         at = put_annotation(at, "start", "not seen: it may have begun earlier");
@@ -226,14 +275,14 @@ static inline int write_begin(Perfetto *perfetto, const SliceEvent *slice) {
     return written(perfetto, pb_end(pb_end(at, event), packet));
 }
 
-static inline int write_end(Perfetto *perfetto, const SliceEvent *slice) {
+static int write_end(Perfetto *perfetto, const SliceEvent *slice) {
     uint8_t *at = reserve(perfetto, 0);
     if (!at)
         return -ENOMEM;
 
     uint8_t *packet = pb_begin(at, TRACE_PACKET);
     uint8_t *event = pb_begin(put_header(packet, perfetto, slice->time_ns), PACKET_TRACK_EVENT);
-    at = pb_number(event, EVENT_TYPE, EVENT_TYPE_END);
+    at = put_event_fields(event, perfetto, NULL);
     if (unlikely(slice->evidence == SEEN_INFERRED))
         at = put_annotation(at, "end", "not seen: inferred from what came next, if anything");
     if (unlikely(slice->evidence == SEEN_CLIPPED))
@@ -260,23 +309,83 @@ static int write_gap(Perfetto *perfetto, const SliceEvent *gap) {
     return write_end(perfetto, &(SliceEvent){.time_ns = gap->until_ns});
 }
 
+static int write_slice(Perfetto *perfetto, const SliceEvent *slice) {
+    if (slice->depth >= MAX_LEVELS) {
+        perfetto->too_deep += slice->kind == SLICE_BEGIN;
+        perfetto->cut_inside = true;
+        return 0;
+    }
+
+    switch (slice->kind) {
+    case SLICE_BEGIN:
+        return write_begin(perfetto, slice);
+    case SLICE_END:
+        return write_end(perfetto, slice);
+    case SLICE_GAP:
+        return write_gap(perfetto, slice);
+    default:
+        return 0;
+    }
+}
+
+static bool needs_remark(const SliceEvent *slice) {
+    return slice->evidence == SEEN_INFERRED || slice->evidence == SEEN_CLIPPED;
+}
+
+/*
+ * Writes slices for as long as a stencil does for them, and returns the first that is left. Begins
+ * and ends alternate at random, so nothing here branches on which it is.
+ */
+static const SliceEvent *write_plain(Perfetto *perfetto, const SliceEvent *slice,
+                                     const SliceEvent *end) {
+    enum { TWO_BYTE_LIMIT = 1 << 14, PACKET_ROOM = 5 + sizeof(Stencil) };
+    uint8_t *at = reserve(perfetto, (size_t)(end - slice) * PACKET_ROOM);
+    const Name *names = perfetto->names.items;
+    size_t n_names = perfetto->names.count;
+    uint64_t time_ns = perfetto->time_ns;
+    uint32_t sequence = perfetto->sequence;
+
+    if (!at || perfetto->cut_inside)
+        return slice;
+
+    for (; slice < end; slice++) {
+        uint64_t delta = slice->time_ns - time_ns;
+
+        if (unlikely(slice->kind > SLICE_END || needs_remark(slice) || slice->depth >= MAX_LEVELS ||
+                     delta >= TWO_BYTE_LIMIT || slice->symbol->id >= n_names))
+            break;
+
+        const Stencil *choices[] = {
+            [SLICE_BEGIN] = &names[slice->symbol->id].begin,
+            [SLICE_END] = &perfetto->end,
+        };
+        const Stencil *stencil = choices[slice->kind];
+        if (unlikely(stencil->sequence != sequence))
+            break;
+
+        size_t more = delta >= PB_MORE, stencil_size = stencil->size;
+        at[0] = PB_KEY(TRACE_PACKET, PB_WIRE_BYTES);
+        at[1] = (uint8_t)(2 + more + stencil_size);
+        at[2] = PB_KEY(PACKET_TIMESTAMP, PB_WIRE_VARINT);
+        at[3] = (uint8_t)(delta | more * PB_MORE);
+        at[4] = (uint8_t)(delta >> 7);
+        memcpy(at + 4 + more, stencil, sizeof(*stencil));
+        at += 4 + more + stencil_size;
+        time_ns += delta;
+    }
+    perfetto->time_ns = time_ns;
+    written(perfetto, at);
+    return slice;
+}
+
 static int write_slices(SliceSink *sink, const SliceEvent *slices, size_t count, Error *error) {
     Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
-    int r = 0;
+    const SliceEvent *end = slices + count;
 
-    for (const SliceEvent *slice = slices; slice < slices + count && r >= 0; slice++) {
-        if (unlikely(slice->depth >= MAX_LEVELS)) {
-            perfetto->too_deep += slice->kind == SLICE_BEGIN;
-            perfetto->cut_inside = true;
-        } else if (slice->kind == SLICE_BEGIN) {
-            r = write_begin(perfetto, slice);
-        } else if (slice->kind == SLICE_END) {
-            r = write_end(perfetto, slice);
-        } else if (slice->kind == SLICE_GAP) {
-            r = write_gap(perfetto, slice);
-        }
-    }
-    return r < 0 ? error_oom(error) : output_drain(perfetto->output, error);
+    while ((slices = write_plain(perfetto, slices, end)) < end)
+        if (write_slice(perfetto, slices++) < 0)
+            return error_oom(error);
+    return output_drain(perfetto->output, error);
 }
 
 static int finish(SliceSink *sink, Error *error) {
@@ -299,7 +408,7 @@ static int finish(SliceSink *sink, Error *error) {
 static void perfetto_free(SliceSink *sink) {
     Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
 
-    array_clear(&perfetto->named_in);
+    array_clear(&perfetto->names);
     free(perfetto);
 }
 

@@ -8,6 +8,8 @@
 
 enum { PB_WIRE_VARINT = 0, PB_WIRE_BYTES = 2, PB_MORE = 0x80 };
 
+#define PB_KEY(field, wire_type) ((field) << 3 | (wire_type))
+
 static inline uint8_t *pb_varint(uint8_t *at, uint64_t value) {
     for (; value >= PB_MORE; value >>= 7)
         *at++ = (uint8_t)(value | PB_MORE);
@@ -16,11 +18,11 @@ static inline uint8_t *pb_varint(uint8_t *at, uint64_t value) {
 }
 
 static inline uint8_t *pb_number(uint8_t *at, unsigned field, uint64_t value) {
-    return pb_varint(pb_varint(at, field << 3 | PB_WIRE_VARINT), value);
+    return pb_varint(pb_varint(at, PB_KEY(field, PB_WIRE_VARINT)), value);
 }
 
 static inline uint8_t *pb_bytes(uint8_t *at, unsigned field, const void *data, size_t size) {
-    return mempcpy(pb_varint(pb_varint(at, field << 3 | PB_WIRE_BYTES), size), data, size);
+    return mempcpy(pb_varint(pb_varint(at, PB_KEY(field, PB_WIRE_BYTES)), size), data, size);
 }
 
 static inline uint8_t *pb_string(uint8_t *at, unsigned field, const char *text) {
@@ -29,7 +31,7 @@ static inline uint8_t *pb_string(uint8_t *at, unsigned field, const char *text) 
 
 /* Starts a nested message, leaving one byte for its size. Give the result to pb_end() as `body`. */
 static inline uint8_t *pb_begin(uint8_t *at, unsigned field) {
-    return pb_varint(at, field << 3 | PB_WIRE_BYTES) + 1;
+    return pb_varint(at, PB_KEY(field, PB_WIRE_BYTES)) + 1;
 }
 
 static inline uint8_t *pb_end(uint8_t *at, uint8_t *body) {

@@ -1,5 +1,6 @@
 #include "client/pt/pt-crew.h"
 
+#include "client/pt/pt-decoder.h"
 #include "client/pt/pt-fast.h"
 #include "client/pt/pt-libipt.h"
 #include "common/lock.h"
@@ -111,8 +112,7 @@ static int decode_piece(Hand *hand, Slot *slot, PieceSpill *spill) {
         return -ENOMEM;
 
     pt_flow_begin(&hand->flow, space, &slot->piece, &slot->events, spill);
-    if (trace->options.decoder == DECODER_AUTO && !trace->options.inline_frames &&
-        pt_fast_decode(&hand->flow, &hand->graph, packets))
+    if (pt_has_fast_path(trace) && pt_fast_decode(&hand->flow, &hand->graph, packets))
         return 0;
 
     trace->pt_slow_bytes += slot->piece.bytes.size;

@@ -15,6 +15,11 @@ TimeQuality pt_time_quality(const Trace *trace) {
     return mtc || cyc ? TIME_MEASURED : TIME_COARSE;
 }
 
+bool pt_has_fast_path(const Trace *trace) {
+    return trace->options.decoder == DECODER_AUTO && !trace->options.inline_frames &&
+           trace->manifest.pt.filters.count == 0;
+}
+
 int pt_first_time(const Trace *trace, const TraceThread *thread, uint64_t *ret_ns) {
     Bytes stream = thread->pt;
 

@@ -6,6 +6,9 @@
 
 TimeQuality pt_time_quality(const Trace *trace);
 
+/* False if libipt must decode every piece. */
+bool pt_has_fast_path(const Trace *trace);
+
 /* Damage in the stream becomes gaps: this fails only without memory or when the sink does. */
 int pt_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error);
 

@@ -358,8 +358,7 @@ bool pt_fast_decode(PtFlow *flow, Graph *graph, Bytes packets) {
         flow, graph, {.settings = settings}, flow->scale, .events_end = events + PIECE_MAX_EVENTS};
     Walk walk = {&context, packets.data + PSB_BYTES, NULL, TNT_EMPTY, events, flow->now_ns};
 
-    if (settings->filters.count > 0 || graph_prepare(graph, &flow->code) < 0 ||
-        !read_header(&walk, end) || !read_body(&walk, end))
+    if (graph_prepare(graph, &flow->code) < 0 || !read_header(&walk, end) || !read_body(&walk, end))
         return false;
 
     /* Where a stream stops short, the code is still certain as far as it needs no packet. */

@@ -130,7 +130,9 @@ static int decode(const char *source, const Settings *settings, Error *error) {
     if (choose_path(source, settings, &path) < 0)
         return error_oom(error);
 
-    r = output_open(&output, path, settings->format->gzipped, error);
+    Packing gzip =
+        decode_options_jobs(&settings->decode) > 1 ? PACKING_GZIP_THREADED : PACKING_GZIP;
+    r = output_open(&output, path, settings->format->gzipped ? gzip : PACKING_NONE, error);
     if (r < 0)
         return r;
 

@@ -17,7 +17,10 @@ static int add_thread(const Trace *trace, const TraceThread *thread, Streams *st
     Stream camtrail = {{thread, "camtrail", TIME_ENTRIES, .by_stack_pointer = true},
                        camtrail_decode_thread,
                        thread->camtrail.size};
-    Stream pt = {{thread, "pt", pt_time_quality(trace)}, pt_decode_thread, thread->pt.size};
+    Stream pt = {{thread, "pt", pt_time_quality(trace)},
+                 pt_decode_thread,
+                 thread->pt.size,
+                 .slow = !pt_has_fast_path(trace)};
 
     if ((is_sampled(trace, thread) && ARRAY_PUSH(streams, sample) < 0) ||
         (camtrail.bytes > 0 && ARRAY_PUSH(streams, camtrail) < 0) ||

@@ -7,6 +7,7 @@ typedef struct Stream {
     Track track;
     FlowDecoder *decode;
     uint64_t bytes;
+    bool slow; /* Decoding it twice is worth avoiding. */
 } Stream;
 
 typedef ARRAY(Stream) Streams;

@@ -1,16 +1,31 @@
 #include "client/timeline/stretch.h"
 
+#include <sys/mman.h>
+
 /* Few enough to stay in the cache between being written and being read. */
 enum { BATCH_SLICES = 512 };
 
+#define HUGE_PAGE_BYTES (2 * MIB)
+
 int stretch_writer_init(StretchWriter *writer, SliceSink *sink, size_t hold_limit, Error *error) {
+    size_t size = hold_limit * sizeof(SliceEvent);
+    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return error_oom(error);
+
+    /* For a long stretch, faulting in small pages would cost more than decoding it. */
+    if (size > HUGE_PAGE_BYTES)
+        madvise(memory + HUGE_PAGE_BYTES, size - HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+
     *writer = (StretchWriter){
+        .slices = (SliceEvent *)memory,
         .room = MIN(BATCH_SLICES, hold_limit),
         .hold_limit = hold_limit,
         .sink = sink,
         .error = error,
     };
-    return ARRAY_RESERVE(&writer->slices, BATCH_SLICES) < 0 ? error_oom(error) : 0;
+    return 0;
 }
 
 void stretch_writer_clear(StretchWriter *writer) {
@@ -18,7 +33,8 @@ void stretch_writer_clear(StretchWriter *writer) {
         array_clear(outer);
     array_clear(&writer->surveys);
     array_clear(&writer->outer);
-    array_clear(&writer->slices);
+    if (writer->slices)
+        munmap(writer->slices, writer->hold_limit * sizeof(SliceEvent));
 }
 
 /* Passes slices on, less those that the sink had before the survey began. */
@@ -54,15 +70,15 @@ static void deliver_outer(StretchWriter *writer, const OuterFrames *outer) {
 }
 
 static void flush(StretchWriter *writer) {
-    for (size_t done = 0; done < writer->slices.count && !writer->surveying; done += BATCH_SLICES) {
-        SliceEvent *batch = writer->slices.items + done;
-        size_t count = MIN(BATCH_SLICES, writer->slices.count - done);
+    for (size_t done = 0; done < writer->count && !writer->surveying; done += BATCH_SLICES) {
+        SliceEvent *batch = writer->slices + done;
+        size_t count = MIN(BATCH_SLICES, writer->count - done);
 
         for (size_t i = 0; i < count; i++)
             batch[i].depth += (uint32_t)writer->outer_delivered;
         deliver(writer, batch, count);
     }
-    writer->slices.count = 0;
+    writer->count = 0;
     writer->room = MIN(BATCH_SLICES, writer->hold_limit);
 }
 
@@ -76,15 +92,6 @@ static void stop_holding(StretchWriter *writer) {
 }
 
 void stretch_make_room(StretchWriter *writer) {
-    if (writer->holding && writer->room < writer->hold_limit) {
-        size_t extra = MIN(writer->room, writer->hold_limit - writer->room);
-
-        if (ARRAY_RESERVE(&writer->slices, extra) >= 0) {
-            writer->room += extra;
-            return;
-        }
-        writer->result = error_oom(writer->error);
-    }
     if (writer->holding)
         stop_holding(writer);
     flush(writer);
@@ -94,6 +101,7 @@ void stretch_begin(StretchWriter *writer, uint64_t time_ns) {
     flush(writer);
     writer->start_ns = time_ns;
     writer->holding = true;
+    writer->room = writer->hold_limit;
 }
 
 void stretch_add_outer(StretchWriter *writer, const Symbol *symbol, uint64_t address) {

@@ -20,8 +20,9 @@ typedef struct OuterFrame {
 typedef ARRAY(OuterFrame) OuterFrames; /* Innermost first, as they are found. */
 
 typedef struct StretchWriter {
-    ARRAY(SliceEvent) slices; /* Their depths lack the outer frames that were found later. */
-    size_t room;              /* How many there may be before stretch_make_room() is due. */
+    SliceEvent *slices; /* Their depths lack the outer frames that were found later. */
+    size_t count;
+    size_t room; /* How many there may be before stretch_make_room() is due. */
     OuterFrames outer;
     uint64_t start_ns;
     size_t outer_delivered;
@@ -57,8 +58,8 @@ void stretch_make_room(StretchWriter *writer);
 
 /* The slice's depth counts from the outermost frame that is known so far. */
 static inline void stretch_write(StretchWriter *writer, SliceEvent slice) {
-    if (unlikely(writer->slices.count == writer->room))
+    if (unlikely(writer->count == writer->room))
         stretch_make_room(writer);
     slice.depth -= (uint32_t)writer->outer.count; /* Wraps, and wraps back on delivery. */
-    writer->slices.items[writer->slices.count++] = slice;
+    writer->slices[writer->count++] = slice;
 }

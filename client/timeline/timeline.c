@@ -6,8 +6,10 @@
 #include "client/timeline/streams.h"
 #include "client/trail/nesting.h"
 
-/* Five million slice events. 4 MiB of PT that is dense with calls makes four and a half. */
-#define HOLD_LIMIT (160 * MIB / sizeof(SliceEvent))
+/* Enough for 4 MiB of PT: of the densest kind if a second pass would hurt, else of the usual. */
+static size_t hold_limit_of(const Stream *stream) {
+    return (stream->slow ? 160 * MIB : 64 * MIB) / sizeof(SliceEvent);
+}
 
 static int run_pass(Trace *trace, const Track *track, FlowDecoder *decode, StretchWriter *writer,
                     Error *error) {
@@ -55,8 +57,8 @@ static int write_streams(Trace *trace, SliceSink *sink, Error *error) {
     ARRAY_FOREACH(stream, &streams) {
         progress_next_stream(&trace->progress, stream->bytes, "decoding");
 
-        int r =
-            timeline_write_track(trace, &stream->track, stream->decode, HOLD_LIMIT, sink, error);
+        int r = timeline_write_track(trace, &stream->track, stream->decode, hold_limit_of(stream),
+                                     sink, error);
         if (r < 0)
             return r;
     }

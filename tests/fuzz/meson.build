@@ -8,6 +8,7 @@ fuzz_runs = {
   'perf-map': 20000,
   'perf-data': 1000,
   'perf-records': 20000,
+  'pt': 3000,
 }
 
 # Other builds only compile them, so that they keep up with the code and get linted.

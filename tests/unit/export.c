@@ -13,9 +13,9 @@ static void play_engines(const char *sampled, const char *traced, SliceSink *sin
 
     samples.last_of_thread = !traced;
     if (sampled)
-        script_play(sampled, samples, SIZE_MAX, sink);
+        script_play(sampled, samples, HOLD_ALL, sink);
     if (traced)
-        script_play(traced, script_track(TIME_MEASURED), SIZE_MAX, sink);
+        script_play(traced, script_track(TIME_MEASURED), HOLD_ALL, sink);
     cr_assert_eq(sink->finish(sink, &error), 0);
 }
 
@@ -26,7 +26,10 @@ static const char *export_to_file(ExporterNew *exporter_new, const char *sampled
     const char *path = scratch("exported");
     Error error;
 
-    cr_assert_eq(output_open(&output, path, exporter_new == perfetto_exporter_new, &error), 0);
+    cr_assert_eq(output_open(&output, path,
+                             exporter_new == perfetto_exporter_new ? PACKING_GZIP : PACKING_NONE,
+                             &error),
+                 0);
     cr_assert_eq(exporter_new(script_trace(), &output, &sink), 0);
     play_engines(sampled, traced, sink);
     cr_assert_eq(output_commit(&output, &error), 0);

@@ -33,3 +33,6 @@ Track script_track(TimeQuality quality);
 
 /* Returns how many times the script had to be decoded. */
 unsigned script_play(const char *script, Track track, size_t hold_limit, SliceSink *sink);
+
+/* A hold limit that no test reaches. */
+enum { HOLD_ALL = 1 << 22 };

@@ -14,6 +14,8 @@ unit_tests = executable(
   'pt-agreement.c',
   'pt-decoder.c',
   'pt-fixture.c',
+  'pt-generated.c',
+  'pt-losses.c',
   'pt-pmu.c',
   'quantity.c',
   'sample-decoder.c',

@@ -1,60 +1,8 @@
 /* The two decoders against each other, on ptgen's streams of real programs, whole and damaged. */
-#include "client/pt/pt-decoder.h"
 #include "client/pt/pt-piece.h"
-#include "client/source/source.h"
-#include "tests/support/support.h"
+#include "tests/unit/pt-generated.h"
 
 SUITE(pt_agreement);
-
-#define JQ "jq", "-n", "[range(1000)] | map(tostring) | length"
-#define PERL "perl", "-e", "my %h = map { $_ => 1 } 1..300; print scalar sort { $a <=> $b } keys %h"
-#define ODDITIES "--long-tnt", "--deferred-tips", "--interrupts=3000", "--psb-period=0"
-
-typedef struct Collector {
-    FlowSink sink;
-    ARRAY(FlowEvent) events;
-} Collector;
-
-static void free_trace(void *trace) {
-    trace_free(trace);
-}
-
-static Trace *open_generated(const char *directory) {
-    Trace *trace;
-    Error error;
-
-    int r = source_open(format("%s/recording", directory), &(DecodeOptions){0}, &trace, &error);
-    cr_assert_eq(r, 0, "%s", error.text);
-    return at_teardown(free_trace, trace);
-}
-
-#define generate(...)                                                                 \
-    ({                                                                                \
-        static unsigned count_;                                                       \
-        const char *directory_ = scratch(format("stream-%d-%u", __LINE__, count_++)); \
-        ok(run(build_path("tests/rigs/ptgen/ptgen"), "-o", directory_, __VA_ARGS__)); \
-        open_generated(directory_);                                                   \
-    })
-
-static int collect(FlowSink *sink, const FlowEvent *batch, size_t count, _unused_ Error *error) {
-    Collector *collector = CONTAINER_OF(sink, Collector, sink);
-    int r = 0;
-
-    for (size_t i = 0; r >= 0 && i < count; i++)
-        r = ARRAY_PUSH(&collector->events, batch[i]);
-    return r;
-}
-
-static Collector decode(Trace *trace, const TraceThread *thread, DecoderChoice decoder) {
-    Collector collector = {{collect}};
-    Error error;
-
-    trace->options.decoder = decoder;
-    trace->pt_slow_bytes = 0;
-    if (pt_decode_thread(trace, thread, &collector.sink, &error) < 0)
-        cr_assert_fail("%s", error.text);
-    return collector;
-}
 
 static void set_jobs(Trace *trace, uint32_t jobs) {
     attachment_clear(&trace->pt_crew);
@@ -81,16 +29,17 @@ static double assert_agreement(Trace *trace) {
 
     ARRAY_FOREACH(thread, &trace->threads) {
         set_jobs(trace, 1);
-        Collector expected = decode(trace, thread, DECODER_LIBIPT);
+        Collector expected = collect_flow(trace, thread, DECODER_LIBIPT);
 
         cr_assert_gt(expected.events.count, 100);
         for (uint32_t jobs = 1; jobs <= 5; jobs += 2) {
             set_jobs(trace, jobs);
-            assert_same(&expected, decode(trace, thread, DECODER_AUTO), format("%u jobs", jobs));
+            assert_same(&expected, collect_flow(trace, thread, DECODER_AUTO),
+                        format("%u jobs", jobs));
         }
         slow += (double)trace->pt_slow_bytes;
         all += (double)thread->pt.size;
-        assert_same(&expected, decode(trace, thread, DECODER_LIBIPT), "libipt with 5 jobs");
+        assert_same(&expected, collect_flow(trace, thread, DECODER_LIBIPT), "libipt with 5 jobs");
         array_clear(&expected.events);
     }
     return 1 - slow / all;
@@ -159,8 +108,9 @@ static void assert_agreement_under_damage(Trace *trace) {
         for (int i = 0; i < BLOWS; i++)
             damage(window, WINDOW, seed);
 
-        Collector expected = decode(trace, &thread, DECODER_LIBIPT);
-        assert_same(&expected, decode(trace, &thread, DECODER_AUTO), format("round %ld", round));
+        Collector expected = collect_flow(trace, &thread, DECODER_LIBIPT);
+        assert_same(&expected, collect_flow(trace, &thread, DECODER_AUTO),
+                    format("round %ld", round));
         array_clear(&expected.events);
         survived += WINDOW - trace->pt_slow_bytes;
     }
@@ -184,11 +134,11 @@ Test(pt_agreement, a_stream_begun_at_every_offset_gives_the_same_from_its_first_
 
     for (size_t from = 0, psb; (psb = pt_find_psb(whole, from)) < whole.size; n_psbs++) {
         thread.pt = (Bytes){whole.data + psb, whole.size - psb};
-        Collector expected = decode(trace, &thread, DECODER_LIBIPT);
+        Collector expected = collect_flow(trace, &thread, DECODER_LIBIPT);
 
         for (; from <= psb; from++) {
             thread.pt = (Bytes){whole.data + from, whole.size - from};
-            assert_same(&expected, decode(trace, &thread, DECODER_AUTO), "a later start");
+            assert_same(&expected, collect_flow(trace, &thread, DECODER_AUTO), "a later start");
         }
         array_clear(&expected.events);
     }

@@ -80,7 +80,7 @@ static const char *draw(const char *script, size_t hold_limit, bool with_times) 
 }
 
 static void check(const char *script, bool with_times, const char *expected) {
-    const char *drawn = draw(script, SIZE_MAX, with_times);
+    const char *drawn = draw(script, HOLD_ALL, with_times);
 
     cr_assert_str_eq(drawn, expected, "expected: %s\n but got: %s", expected, drawn);
 }
@@ -246,7 +246,7 @@ static const char *repeat(const char *words, size_t times) {
 Test(stack_builder, a_stack_that_only_grows_is_cut_off) {
     const char *script = format("resume:f %s", repeat("call:f@2 ", STACK_MAX_FRAMES + 10));
 
-    assert_contains(draw(script, SIZE_MAX, false), "?) the stack is too deep to follow");
+    assert_contains(draw(script, HOLD_ALL, false), "?) the stack is too deep to follow");
 }
 
 Test(stack_builder, returns_that_are_lost_in_unseen_code_do_not_pile_up) {
@@ -259,7 +259,7 @@ Test(stack_builder, returns_that_are_lost_in_unseen_code_do_not_pile_up) {
     for (size_t i = 0; i < ELEMENTSOF(rounds); i++) {
         size_t depth = 0, deepest = 0;
 
-        for (const char *c = draw(format("resume:f %s", repeat(rounds[i], 5000)), SIZE_MAX, false);
+        for (const char *c = draw(format("resume:f %s", repeat(rounds[i], 5000)), HOLD_ALL, false);
              *c; c++) {
             depth += (*c == '(') - (*c == ')');
             deepest = MAX(deepest, depth);
@@ -296,7 +296,7 @@ Test(stack_builder, any_events_give_the_same_sound_slices_however_they_are_held_
 
     for (unsigned seed = 1, round = 0; round < 40; round++) {
         const char *script = random_script(&seed, 3000);
-        const char *expected = draw(script, SIZE_MAX, true);
+        const char *expected = draw(script, HOLD_ALL, true);
 
         cr_assert_eq(last_passes, 1);
         for (size_t i = 0; i < ELEMENTSOF(limits); i++) {

@@ -1,0 +1,19 @@
+/* Compresses buffers into one gzip stream and writes it, on a thread of its own if it may. */
+#pragma once
+
+#include "common/array.h"
+
+typedef struct Gzip Gzip;
+
+/* `fd` must stay open until gzip_free(). */
+int gzip_new(int fd, bool threaded, Gzip **ret);
+void gzip_free(Gzip *gzip);
+
+/*
+ * Takes the buffer, and leaves an empty one in its place. A failure may be reported a call late,
+ * except that the `last` call waits until all is written.
+ */
+int gzip_write(Gzip *gzip, Buffer *buffer, bool last);
+
+/* Only after the last write. */
+uint64_t gzip_bytes_written(const Gzip *gzip);

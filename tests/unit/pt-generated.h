@@ -1,0 +1,27 @@
+/* For tests that decode ptgen's streams of real programs within their own process. */
+#pragma once
+
+#include "client/pt/pt-decoder.h"
+#include "tests/support/support.h"
+
+#define JQ "jq", "-n", "[range(1000)] | map(tostring) | length"
+#define PERL "perl", "-e", "my %h = map { $_ => 1 } 1..300; print scalar sort { $a <=> $b } keys %h"
+#define ODDITIES "--long-tnt", "--deferred-tips", "--interrupts=3000", "--psb-period=0"
+
+typedef struct Collector {
+    FlowSink sink;
+    ARRAY(FlowEvent) events;
+} Collector;
+
+Trace *open_generated(const char *directory);
+
+#define generate(...)                                                                 \
+    ({                                                                                \
+        static unsigned count_;                                                       \
+        const char *directory_ = scratch(format("stream-%d-%u", __LINE__, count_++)); \
+        ok(run(build_path("tests/rigs/ptgen/ptgen"), "-o", directory_, __VA_ARGS__)); \
+        open_generated(directory_);                                                   \
+    })
+
+/* The caller clears the events. */
+Collector collect_flow(Trace *trace, const TraceThread *thread, DecoderChoice decoder);
