@@ -7,6 +7,11 @@
 
 enum { MAX_PRELUDE_BYTES = 72, MTC_BITS = 8, MAX_MTC_PERIOD = 15, TSC_BITS = 56 };
 
+/* Those that say nothing about where execution went. */
+#define SILENT_PACKETS                                                               \
+    (1U << ppt_pad | 1U << ppt_tsc | 1U << ppt_tma | 1U << ppt_mtc | 1U << ppt_cyc | \
+     1U << ppt_cbr | 1U << ppt_mode | 1U << ppt_pip | 1U << ppt_vmcs)
+
 #define PACKET_OVERFLOW ((Bytes){(const uint8_t[]){0x02, 0xf3}, 2})
 #define PACKET_DISABLE ((Bytes){(const uint8_t[]){0x01}, 1})
 
@@ -151,15 +156,38 @@ static int read_packet(Reader *reader, struct pt_packet *packet) {
 }
 
 /* Reads a PSB and what belongs to it. */
-static int read_psb(Reader *reader, size_t psb) {
+static int read_header(Reader *reader, size_t psb) {
     struct pt_packet packet;
     int status = pt_pkt_sync_set(reader->packets, psb);
 
     reader->offset = psb;
-    do
-        status = status < 0 ? status : read_packet(reader, &packet);
-    while (status >= 0 && reader->in_psb &&
-           (packet.type != ppt_psb || reader->offset == psb + PSB_BYTES));
+    if (status >= 0)
+        status = read_packet(reader, &packet);
+    while (status >= 0 && reader->in_psb) {
+        status = read_packet(reader, &packet);
+        if (status >= 0 && packet.type == ppt_psb)
+            return -pte_bad_context;
+    }
+    return status;
+}
+
+static bool enabling_follows(Reader reader, size_t psb) {
+    struct pt_packet packet;
+
+    for (int status = read_header(&reader, psb); status >= 0;) {
+        status = read_packet(&reader, &packet);
+        if (status >= 0 && !(SILENT_PACKETS >> packet.type & 1))
+            return packet.type == ppt_tip_pge;
+    }
+    return false;
+}
+
+/* By erratum BDM70, a PSB just before tracing is enabled can claim that it is on already. */
+static int read_psb(Reader *reader, size_t psb) {
+    bool off = enabling_follows(*reader, psb);
+    int status = read_header(reader, psb);
+
+    reader->tracing &= !off;
     return status;
 }
 
