@@ -17,6 +17,7 @@ unit_tests = executable(
   'pt-generated.c',
   'pt-losses.c',
   'pt-pmu.c',
+  'pt-split.c',
   'quantity.c',
   'sample-decoder.c',
   'slice-log.c',
