@@ -68,7 +68,8 @@ static int check_track(SliceSink *sink, _unused_ const Track *track, Error *erro
     return check_all_closed(sink, error);
 }
 
-static int check_slices(SliceSink *sink, const SliceEvent *events, size_t count, Error *error) {
+static int check_slices(SliceSink *sink, const SliceEvent *events, size_t count,
+                        _unused_ Error *error) {
     Checker *checker = CONTAINER_OF(sink, Checker, sink);
 
     for (const SliceEvent *event = events; event < events + count; event++) {
@@ -83,7 +84,7 @@ static int check_slices(SliceSink *sink, const SliceEvent *events, size_t count,
             REQUIRE(event->symbol == checker->open.items[event->depth]);
         } else if (event->kind == SLICE_GAP) {
             REQUIRE(event->cause && event->until_ns >= event->time_ns);
-            check_all_closed(sink, error);
+            REQUIRE(event->depth == checker->open.count);
         }
     }
     return 0;
