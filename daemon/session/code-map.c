@@ -195,8 +195,9 @@ static int pin_file(const Pinner *pinner, Mapping *mapping, Error *error) {
     if (!file.image && !file.missing)
         return r;
 
-    const MappedFile *last = code_map_newest_file(map, mapping);
-    if (!(last && (gone || last->image == file.image)) && add_file(map, &file) < 0)
+    uint32_t last = find_version(map, map->files.count, mapping);
+    if (!(last && (gone || file_numbered(map, last)->image == file.image)) &&
+        add_file(map, &file) < 0)
         return r;
 
     mapping->file = find_version(map, map->files.count, mapping);
