@@ -192,17 +192,17 @@ static int vacate_cpu(PerfTasks *tasks, Task *task, const Sideband *sideband) {
 
 /* Two switches of a kind in a row mean that one was lost, and then no interval is claimed. */
 static int note_off_cpu(Task *task, uint16_t misc, uint64_t time_ns) {
-    OffCpu *last = task->off_cpu.count > 0 ? &task->off_cpu.items[task->off_cpu.count - 1] : NULL;
     OffCpu off = {time_ns, UINT64_MAX, misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT};
     bool out = misc & PERF_RECORD_MISC_SWITCH_OUT;
+    size_t count = task->off_cpu.count;
 
-    if (!last || last->to_ns != UINT64_MAX)
+    if (count == 0 || task->off_cpu.items[count - 1].to_ns != UINT64_MAX)
         return out ? ARRAY_PUSH(&task->off_cpu, off) : 0;
 
     if (out)
-        *last = off;
+        task->off_cpu.items[count - 1] = off;
     else
-        last->to_ns = time_ns;
+        task->off_cpu.items[count - 1].to_ns = time_ns;
     return 0;
 }
 

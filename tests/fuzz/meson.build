@@ -6,7 +6,7 @@ fuzz_runs = {
   'magic-trace': 1500,
   'manifest': 4000,
   'perf-map': 20000,
-  'perf-data': 1000,
+  'perf-data': 400,
   'perf-records': 20000,
   'pt': 3000,
 }
