@@ -8,6 +8,7 @@ decoding_sources += files(
   'pt-config.c',
   'pt-crew.c',
   'pt-decoder.c',
+  'pt-encode.c',
   'pt-fast.c',
   'pt-flow.c',
   'pt-graph.c',
@@ -16,5 +17,6 @@ decoding_sources += files(
   'pt-libipt.c',
   'pt-packet.c',
   'pt-piece.c',
+  'pt-reader.c',
   'pt-recovery.c',
 )

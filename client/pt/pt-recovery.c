@@ -1,7 +1,6 @@
 #include "client/pt/pt-recovery.h"
 
-#include <intel-pt.h>
-
+#include "client/pt/pt-encode.h"
 #include "client/pt/pt-piece.h"
 
 Recovery recovery_begin(Bytes packets, const PtSettings *settings) {
@@ -84,28 +83,20 @@ static bool may_be_deferred(const Recovery *recovery, CodeView *code) {
 static size_t encode_header(const Recovery *recovery, uint8_t header[PIECE_HEADROOM]) {
     const PtClock *clock = &recovery->clock;
     bool crystal = clock->state >= CLOCK_AT_TMA;
-    uint64_t rate = clock->rate ?: UINT64_MAX;
-    struct pt_packet packets[] = {
-        {ppt_psb},
-        {clock->state != CLOCK_UNSET ? ppt_tsc : ppt_pad,
-         .payload.tsc.tsc = crystal ? clock->base : clock->tsc},
-        {crystal ? ppt_tma : ppt_pad, .payload.tma.ctc = (uint16_t)clock->crystal},
-        {recovery->bus_ratio ? ppt_cbr : ppt_pad, .payload.cbr.ratio = recovery->bus_ratio},
-        {crystal ? ppt_cyc : ppt_pad,
-         .payload.cyc.value = (clock->since << RATE_FRACTION_BITS) / rate & UINT32_MAX},
-        {ppt_mode, .payload.mode = {pt_mol_exec, .bits.exec.csl = 1}},
-        {ppt_fup, .payload.ip = {pt_ipc_full, recovery->address}},
-        {ppt_psbend},
+    uint64_t cycles = (clock->since << RATE_FRACTION_BITS) / (clock->rate ?: UINT64_MAX);
+    const OptionalPacket packets[] = {
+        {true, {ppt_psb}},
+        {clock->state != CLOCK_UNSET,
+         {ppt_tsc, .payload.tsc = {crystal ? clock->base : clock->tsc}}},
+        {crystal, {ppt_tma, .payload.tma.ctc = (uint16_t)clock->crystal}},
+        {recovery->bus_ratio != 0, {ppt_cbr, .payload.cbr = {recovery->bus_ratio}}},
+        {crystal, {ppt_cyc, .payload.cyc = {cycles & UINT32_MAX}}},
+        {true, {ppt_mode, .payload.mode = {pt_mol_exec, .bits.exec.csl = 1}}},
+        {true, {ppt_fup, .payload.ip = {pt_ipc_full, recovery->address}}},
+        {true, {ppt_psbend}},
     };
-    struct pt_encoder *encoder = pt_alloc_encoder(
-        &(struct pt_config){sizeof(struct pt_config), header, header + PIECE_HEADROOM});
-    uint64_t size = 0;
 
-    for (size_t i = 0; encoder && i < ELEMENTSOF(packets); i++)
-        pt_enc_next(encoder, &packets[i]);
-    pt_enc_get_offset(encoder, &size);
-    pt_free_encoder(encoder);
-    return size;
+    return pt_encode(packets, ELEMENTSOF(packets), header, PIECE_HEADROOM);
 }
 
 const uint8_t *recovery_make_entry(Recovery *recovery, CodeView *code) {
