@@ -44,6 +44,13 @@ static inline void cursor_read(Cursor *cursor, void *ret, size_t size) {
         memset(ret, 0, size);
 }
 
+/* Reads a structure that has grown over the years: what the bytes lack is zero. */
+static inline void bytes_read_versioned(Bytes bytes, void *ret, size_t size) {
+    memset(ret, 0, size);
+    if (bytes.size > 0)
+        memcpy(ret, bytes.data, MIN(bytes.size, size));
+}
+
 #define CURSOR_DEFINE_READER(name, type)            \
     static inline type name(Cursor *cursor) {       \
         type value;                                 \

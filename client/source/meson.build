@@ -7,6 +7,8 @@ decoding_sources += files(
   'mapped-file.c',
   'perf-aux.c',
   'perf-data.c',
+  'perf-events.c',
+  'perf-features.c',
   'perf-file.c',
   'perf-tasks.c',
   'pt-split.c',

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "client/source/perf-events.h"
+#include "client/source/perf-features.h"
 #include "common/text.h"
 
 enum {
@@ -17,13 +19,8 @@ enum {
     RECORD_TYPE_LIMIT = 128, /* Leaves room for types to come. */
 };
 
-enum { FEATURE_BUILD_ID = 2, FEATURE_HOSTNAME, FEATURE_OSRELEASE, FEATURE_CPUID = 9 };
-
 enum {
     PIPE_HEADER_BYTES = 16,
-    AUXTRACE_INTEL_PT = 1,
-    BUILD_ID_BYTES = 20,
-    BUILD_ID_HAS_SIZE = 1 << 15,
     RECORDS_TO_TRUST = 3, /* So many in a row end a damaged stretch. */
 };
 
@@ -37,41 +34,18 @@ typedef struct FileHeader {
     uint64_t features; /* The first 64 bits of 256. */
 } FileHeader;
 
-/* Older versions of perf end it sooner. */
-typedef struct PtInfo {
-    uint32_t kind, reserved;
-    uint64_t pmu_type, time_shift, time_mult, time_zero, has_time_zero;
-    uint64_t tsc_bit, noretcomp_bit, switch_source, snapshots, per_cpu;
-    uint64_t mtc_bit, mtc_period_bits, art_numerator, art_denominator, cyc_bit, nonturbo_ratio;
-} PtInfo;
-
-typedef struct EventId {
-    uint64_t id;
-    uint64_t trailer; /* PERF_SAMPLE_* */
-} EventId;
-
 typedef struct Parser {
     PerfFile *file;
     Trace *trace;
     Bytes input;
-    PtInfo info;
-    ARRAY(struct perf_event_attr) attrs;
-    ARRAY(EventId) ids;
+    PerfEvents events;
     uint64_t n_lost;
     size_t n_damaged;
     bool cut;
 } Parser;
 
 static void parser_clear(Parser *parser) {
-    array_clear(&parser->attrs);
-    array_clear(&parser->ids);
-}
-
-/* Reads a structure that has grown over the years. */
-static void read_versioned(Bytes bytes, void *ret, size_t size) {
-    memset(ret, 0, size);
-    if (bytes.size > 0)
-        memcpy(ret, bytes.data, MIN(bytes.size, size));
+    perf_events_clear(&parser->events);
 }
 
 static Bytes rest_of(Cursor *cursor) {
@@ -87,82 +61,13 @@ static Bytes section_bytes(Parser *parser, Section section) {
     return (Bytes){parser->input.data + offset, size};
 }
 
-static uint64_t trailer_of(const struct perf_event_attr *attr) {
-    return attr->sample_id_all ? attr->sample_type : 0;
-}
-
-static int add_event(Parser *parser, Bytes attr_bytes, Bytes ids) {
-    struct perf_event_attr attr;
-
-    read_versioned(attr_bytes, &attr, sizeof(attr));
-
-    /* Only a damaged table, whose lists overlap, has more ids than the file has room for. */
-    for (Cursor cursor = cursor_over(ids);
-         cursor.left >= sizeof(uint64_t) &&
-         parser->ids.count < parser->input.size / sizeof(uint64_t);)
-        if (ARRAY_PUSH(&parser->ids, (EventId){cursor_u64(&cursor), trailer_of(&attr)}) < 0)
-            return -ENOMEM;
-    return ARRAY_PUSH(&parser->attrs, attr);
-}
-
 static int read_attr_record(Parser *parser, Bytes body) {
     Cursor cursor = cursor_over(body);
     struct perf_event_attr head;
 
-    read_versioned(body, &head, sizeof(head));
+    bytes_read_versioned(body, &head, sizeof(head));
     Bytes attr = cursor_bytes(&cursor, head.size);
-    return add_event(parser, attr, rest_of(&cursor));
-}
-
-static int read_build_id(Parser *parser, const PerfRecord *record) {
-    Cursor cursor = cursor_over(record->body);
-
-    cursor_skip(&cursor, sizeof(pid_t));
-    Bytes id = cursor_bytes(&cursor, BUILD_ID_BYTES);
-    size_t size = cursor_u32(&cursor) & UINT8_MAX;
-    const char *path = cursor_string(&cursor);
-
-    if (record->misc & BUILD_ID_HAS_SIZE)
-        id.size = MIN(id.size, size);
-    return cursor.failed ? 0 : ARRAY_PUSH(&parser->file->build_ids, (NamedBuildId){path, id});
-}
-
-/* "GenuineIntel,6,94,3" */
-static int read_cpu(Cpu *cpu, const char *text) {
-    uint32_t *numbers[] = {&cpu->family, &cpu->model, &cpu->stepping};
-    char *at = strchrnul(text, ',');
-
-    free(cpu->vendor);
-    cpu->vendor = strndup(text, (size_t)(at - text));
-    for (size_t i = 0; i < ELEMENTSOF(numbers) && *at == ','; i++)
-        *numbers[i] = (uint32_t)strtoul(at + 1, &at, 10);
-    return cpu->vendor ? 0 : -ENOMEM;
-}
-
-static const char *feature_text(Cursor *cursor) {
-    cursor_skip(cursor, sizeof(uint32_t)); /* its length, with padding */
-    return cursor_string(cursor);
-}
-
-static int read_feature(Parser *parser, uint64_t feature, Bytes bytes) {
-    Host *host = &parser->trace->manifest.host;
-    Cursor cursor = cursor_over(bytes);
-
-    switch (feature) {
-    case FEATURE_BUILD_ID:
-        for (PerfRecord record; perf_record_next(&cursor, &record) > 0;)
-            if (read_build_id(parser, &record) < 0)
-                return -ENOMEM;
-        return 0;
-    case FEATURE_HOSTNAME:
-        return text_assign(&host->name, feature_text(&cursor));
-    case FEATURE_OSRELEASE:
-        return text_assign(&host->kernel, feature_text(&cursor));
-    case FEATURE_CPUID:
-        return read_cpu(&host->cpu, feature_text(&cursor));
-    default:
-        return 0;
-    }
+    return perf_events_add(&parser->events, attr, rest_of(&cursor));
 }
 
 /* The data that follows some records, outside their stated size. */
@@ -177,8 +82,8 @@ static int read_auxtrace(Parser *parser, Cursor *body, Cursor *stream) {
         int32_t index, tid, cpu;
     } head;
 
-    read_versioned(rest_of(body), &head, sizeof(head));
-    AuxChunk chunk = {parser->info.per_cpu ? head.cpu : head.tid, head.tid, head.offset,
+    bytes_read_versioned(rest_of(body), &head, sizeof(head));
+    AuxChunk chunk = {parser->events.info.per_cpu ? head.cpu : head.tid, head.tid, head.offset,
                       take_payload(parser, stream, head.size)};
     if (chunk.bytes.size == 0)
         return 0;
@@ -211,16 +116,17 @@ static int read_record(Parser *parser, const PerfRecord *record, Cursor *stream)
         take_payload(parser, stream, cursor_u32(&body));
         return 0;
     case RECORD_BUILD_ID:
-        return read_build_id(parser, record);
+        return perf_read_build_id(parser->file, record);
     case RECORD_AUXTRACE_INFO:
-        if (parser->info.kind != AUXTRACE_INTEL_PT)
-            read_versioned(record->body, &parser->info, sizeof(parser->info));
+        if (parser->events.info.kind != AUXTRACE_INTEL_PT)
+            bytes_read_versioned(record->body, &parser->events.info, sizeof(parser->events.info));
         return 0;
     case RECORD_AUXTRACE:
         return read_auxtrace(parser, &body, stream);
     case RECORD_FEATURE:
         number = cursor_u64(&body);
-        return read_feature(parser, number, rest_of(&body));
+        return perf_read_feature(parser->file, &parser->trace->manifest.host, number,
+                                 rest_of(&body));
     case RECORD_COMPRESSED:
     case RECORD_COMPRESSED2:
         return -EOPNOTSUPP;
@@ -279,7 +185,7 @@ static int read_attr_table(Parser *parser, const FileHeader *header) {
         Bytes attr = cursor_bytes(&table, header->attr_entry_size - sizeof(ids));
 
         cursor_read(&table, &ids, sizeof(ids));
-        if (add_event(parser, attr, section_bytes(parser, ids)) < 0)
+        if (perf_events_add(&parser->events, attr, section_bytes(parser, ids)) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -292,7 +198,8 @@ static int read_feature_table(Parser *parser, const FileHeader *header) {
 
     for (uint64_t left = header->features; left != 0; left &= left - 1) {
         cursor_read(&table, &place, sizeof(place));
-        if (read_feature(parser, (uint64_t)__builtin_ctzll(left), section_bytes(parser, place)) < 0)
+        if (perf_read_feature(parser->file, &parser->trace->manifest.host,
+                              (uint64_t)__builtin_ctzll(left), section_bytes(parser, place)) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -302,7 +209,7 @@ static int read_container(Parser *parser) {
     Cursor cursor = cursor_over(parser->input);
     FileHeader header;
 
-    read_versioned(parser->input, &header, sizeof(header));
+    bytes_read_versioned(parser->input, &header, sizeof(header));
     if (header.size == PIPE_HEADER_BYTES) {
         take_payload(parser, &cursor, PIPE_HEADER_BYTES);
         return read_records(parser, rest_of(&cursor));
@@ -323,109 +230,22 @@ static int read_container(Parser *parser) {
     return read_records(parser, section_bytes(parser, header.data));
 }
 
-/* Events with unlike trailers end them with an id. perf's own records have the first event's. */
-static uint64_t find_trailer(const Parser *parser, Bytes body) {
-    uint64_t usual = trailer_of(&parser->attrs.items[0]), id;
+static int describe_pt(Parser *parser, Error *error) {
+    bool described = parser->events.info.kind == AUXTRACE_INTEL_PT;
+    const struct perf_event_attr *attr = perf_events_find_pt(&parser->events);
 
-    if (!(usual & PERF_SAMPLE_IDENTIFIER) || body.size < sizeof(id))
-        return usual;
+    if (attr && parser->file->chunks.count > 0)
+        return perf_events_apply(&parser->events, attr, parser->file, &parser->trace->manifest) < 0
+                   ? error_oom(error)
+                   : 0;
 
-    memcpy(&id, body.data + body.size - sizeof(id), sizeof(id));
-    size_t n = ARRAY_COUNT_UP_TO(&parser->ids, id, id);
-    return n > 0 && parser->ids.items[n - 1].id == id ? parser->ids.items[n - 1].trailer : usual;
-}
-
-static void read_trailer(Sideband *sideband, uint64_t fields) {
-    const uint64_t ids = PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID;
-    const uint64_t all =
-        PERF_SAMPLE_TID | PERF_SAMPLE_TIME | ids | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
-    Cursor cursor = cursor_over(sideband->record.body);
-
-    cursor_skip(&cursor, cursor.left - __builtin_popcountll(fields & all) * sizeof(uint64_t));
-    if (fields & PERF_SAMPLE_TID) {
-        sideband->origin.pid = (pid_t)cursor_u32(&cursor);
-        sideband->origin.tid = (pid_t)cursor_u32(&cursor);
-    }
-    if (fields & PERF_SAMPLE_TIME)
-        sideband->origin.time = cursor_u64(&cursor);
-    cursor_skip(&cursor, __builtin_popcountll(fields & ids) * sizeof(uint64_t));
-    sideband->cpu = fields & PERF_SAMPLE_CPU ? (int32_t)cursor_u32(&cursor) : -1;
-}
-
-static int note_loss(PerfFile *file, const Sideband *aux) {
-    Cursor cursor = cursor_over(aux->record.body);
-    AuxLoss loss = {file->per_cpu ? aux->cpu : aux->origin.tid, cursor_u64(&cursor)};
-
-    loss.offset += cursor_u64(&cursor);
-    if (!(cursor_u64(&cursor) & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL)))
-        return 0;
-    return ARRAY_PUSH(&file->losses, loss);
-}
-
-static int compare_ids(const void *a, const void *b) {
-    return COMPARE(((const EventId *)a)->id, ((const EventId *)b)->id);
-}
-
-static int read_trailers(Parser *parser) {
-    PerfFile *file = parser->file;
-
-    ARRAY_SORT(&parser->ids, compare_ids);
-    ARRAY_FOREACH(sideband, &file->sideband) {
-        read_trailer(sideband, find_trailer(parser, sideband->record.body));
-        file->end_ns = MAX(file->end_ns, sideband->origin.time);
-        if (sideband->record.type == PERF_RECORD_AUX && note_loss(file, sideband) < 0)
-            return -ENOMEM;
-    }
-    return 0;
-}
-
-static void describe_pt(Parser *parser, const struct perf_event_attr *attr) {
-    Manifest *manifest = &parser->trace->manifest;
-    const PtInfo *info = &parser->info;
-    PerfFile *file = parser->file;
-    uint64_t period_bits = info->mtc_period_bits;
-
-    manifest->pt = (PtSettings){
-        .config = attr->config,
-        .tsc = attr->config & info->tsc_bit,
-        .mtc = attr->config & info->mtc_bit,
-        .cyc = attr->config & info->cyc_bit,
-        .return_compression = !(attr->config & info->noretcomp_bit),
-        .mtc_period =
-            period_bits ? (attr->config & period_bits) >> __builtin_ctzll(period_bits) : 0,
-        .max_nonturbo_ratio = (uint32_t)info->nonturbo_ratio,
-        .tsc_art_numerator = (uint32_t)info->art_numerator,
-        .tsc_art_denominator = (uint32_t)info->art_denominator,
-    };
-    if (info->has_time_zero)
-        manifest->tsc = (TscConversion){info->time_zero, info->time_mult, info->time_shift};
-    if (manifest->frozen_at.tsc != 0)
-        file->end_ns = tsc_to_ns(&manifest->tsc, manifest->frozen_at.tsc);
-
-    file->per_cpu = info->per_cpu;
-    file->snapshots = info->snapshots;
-    file->starts_at_exec = attr->enable_on_exec;
-    file->timed =
-        manifest->pt.tsc && manifest->tsc.mult != 0 && (trailer_of(attr) & PERF_SAMPLE_TIME);
-}
-
-static int find_pt(Parser *parser, Error *error) {
-    bool described = parser->info.kind == AUXTRACE_INTEL_PT;
-
-    if (described && parser->file->chunks.count > 0)
-        ARRAY_FOREACH(attr, &parser->attrs)
-            if (attr->type == parser->info.pmu_type) {
-                describe_pt(parser, attr);
-                return 0;
-            }
-
-    if (parser->file->chunks.count > 0 && (described || parser->info.kind == 0))
+    if (parser->file->chunks.count > 0 && (described || parser->events.info.kind == 0))
         return error_set(error, -EBADMSG, "perf.data is damaged where it describes its trace");
-    if (parser->cut || parser->attrs.count == 0 || parser->file->sideband.count == 0)
+    if (parser->cut || parser->events.attrs.count == 0 || parser->file->sideband.count == 0)
         return error_set(error, -EBADMSG, "perf.data is cut short or damaged before any Intel PT");
     if (described)
         return error_set(error, -ENODATA, "perf.data was set up for Intel PT, but holds none%s",
-                         parser->info.snapshots ? ": no snapshot was taken" : "");
+                         parser->events.info.snapshots ? ": no snapshot was taken" : "");
     return error_set(error, -EMEDIUMTYPE,
                      "perf.data holds no Intel PT; record with `perf record -e intel_pt//u`");
 }
@@ -471,16 +291,17 @@ static int compare_paths(const void *a, const void *b) {
 }
 
 int perf_file_parse(PerfFile *file, Bytes input, Trace *trace, Error *error) {
-    _cleanup_(parser_clear) Parser parser = {file, trace, input};
+    _cleanup_(parser_clear)
+        Parser parser = {file, trace, input, .events.max_ids = input.size / sizeof(uint64_t)};
 
     int r = read_container(&parser);
     if (r == -EOPNOTSUPP)
         return error_set(error, r, "perf.data is compressed; record without -z");
 
-    r = r < 0 ? error_oom(error) : find_pt(&parser, error);
+    r = r < 0 ? error_oom(error) : describe_pt(&parser, error);
     if (r < 0)
         return r;
-    if (read_trailers(&parser) < 0 || warn_of_damage(&parser) < 0)
+    if (warn_of_damage(&parser) < 0)
         return error_oom(error);
 
     file->incomplete |= parser.cut || parser.n_damaged > 0;
