@@ -27,13 +27,10 @@ Role role_of(const Symbol *symbol) {
     return ROLE_NONE;
 }
 
-/* Where "f.cold", "f.cold.2" or the demangled "f() [clone .cold]" stops being f's name, or NULL. */
+/* Where "f.cold", "f.cold.2" or the demangled "f(int).cold" stops being f's name, or NULL. */
 static const char *cold_suffix(const char *name) {
-    const char *suffix = strstr(name, " [clone .cold");
-    if (suffix)
-        return suffix;
+    const char *suffix = strstr(name, ".cold");
 
-    suffix = strstr(name, ".cold");
     return suffix && strchr(".", suffix[strlen(".cold")]) ? suffix : NULL;
 }
 
