@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 
 #include "common/io.h"
+#include "tests/support/perfetto.h"
 #include "tests/system/sampling.h"
 
 SUITE(names);
@@ -136,6 +137,28 @@ Test(names, the_text_report_shows_lines) {
     build("-g");
     assert_contains(ok(ptctl("report", "--top", "9999", trace_program())),
                     " leaf  inlining.c:15\n");
+}
+
+Test(names, perfetto_has_the_file_and_line_of_each_call) {
+    build("-g");
+    const char *recording = trace_program();
+    json_object *report = report_of(recording);
+    json_object *found =
+        perfetto_query(ok(ptctl("decode", recording, "-o", scratch("out"))),
+                       "select extract_arg(arg_set_id, 'source.file_name') as file, "
+                       "extract_arg(arg_set_id, 'source.line_number') as line, name "
+                       "from slice where name in ('outer', 'leaf')");
+
+    assert_named_with_lines(report);
+    cr_assert_eq(length_at(found, "/0"),
+                 figure_of(report, "outer", "/slices") + figure_of(report, "leaf", "/slices"));
+    for (size_t i = 0; i < length_at(found, "/0"); i++) {
+        json_object *row = json_at(found, format("/0/%zu", i));
+        json_object *function = function_in(report, text_at(row, "/name"));
+
+        cr_assert_str_eq(text_at(row, "/file"), text_at(function, "/file"));
+        cr_assert_eq(int_at(row, "/line"), int_at(function, "/line"));
+    }
 }
 
 Test(names, samples_in_the_vdso_have_their_name_and_callers) {

@@ -178,6 +178,16 @@ Test(export, perfetto_sees_the_slices_their_marks_and_the_wall_clock) {
     cr_expect_str_eq(text_at(found, "/2/0/names"), "scripted/worker");
 }
 
+Test(export, perfetto_nests_a_gap_in_the_frames_that_outlast_it) {
+    json_object *found = perfetto_query(
+        export_to_file(perfetto_exporter_new, NULL,
+                       "resume:main call:f@2 unseen:jit resume:f@1001 return:main@2"),
+        "select group_concat(printf('%s %d+%d %d', name, ts, dur, depth), '; ') as list "
+        "from (select * from slice order by ts)");
+
+    cr_assert_str_eq(text_at(found, "/0/0/list"), "main 10+50 0; f 20+30 1; [gap: jit] 30+10 2");
+}
+
 Test(export, perfetto_loads_a_trace_in_which_nothing_ran) {
     json_object *found = perfetto_query(export_to_file(perfetto_exporter_new, NULL, NULL),
                                         "select name from process where pid > 0");
