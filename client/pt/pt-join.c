@@ -14,7 +14,8 @@ static uint64_t stamp(Join *join) {
 void join_add_gap(Join *join, const char *cause) {
     deliver(join, &(FlowEvent){stamp(join), .kind = FLOW_GAP, .cause = cause}, 1);
     join->leave = (FlowEvent){0};
-    join->running = join->away = false;
+    join->running = false;
+    join->away = true;
 }
 
 static bool slept_through(const TraceThread *thread, const ManifestGap *pause) {
@@ -107,8 +108,8 @@ static int write_events(PieceSpill *spill, FlowEvent *events, size_t count) {
 
         settle_times(join, events + skipped, count - skipped);
         deliver_with_pauses(join, events + skipped, count - skipped);
-        join->away = last->kind == FLOW_LEAVE;
-        join->running = !join->away && !is_gap(last);
+        join->away = last->kind == FLOW_LEAVE || is_gap(last);
+        join->running = !join->away;
     }
     return join->result;
 }
@@ -123,12 +124,14 @@ void join_begin_piece(Join *join, const Piece *piece) {
         piece->next.has_tsc ? pt_timescale_ns(&join->flow->scale, piece->next.tsc) : UINT64_MAX;
 }
 
-int join_end_piece(Join *join, const Piece *piece, PieceEvents *events) {
-    const FlowEvent *last = events->count > 0 ? &events->items[events->count - 1] : NULL;
+/* The interrupt which pt_piece_prepare() made up. */
+static bool is_seam(const FlowEvent *event, const Piece *piece) {
+    return event->kind == FLOW_LEAVE && piece->next.address != 0 &&
+           event->from == piece->next.address;
+}
 
-    /* That is the interrupt which pt_piece_prepare() made up. */
-    bool smooth = last && last->kind == FLOW_LEAVE && piece->next.address != 0 &&
-                  last->from == piece->next.address;
+int join_end_piece(Join *join, const Piece *piece, PieceEvents *events) {
+    bool smooth = events->count > 0 && is_seam(&events->items[events->count - 1], piece);
 
     write_events(&join->spill, events->items, events->count - smooth);
     if (smooth)
@@ -141,7 +144,7 @@ int join_end_piece(Join *join, const Piece *piece, PieceEvents *events) {
 int join_finish(Join *join) {
     FlowEvent end = {stamp(join), .kind = FLOW_END};
 
-    /* No packet since it left means that the thread has not come back. */
+    /* An absence or a gap that nothing has ended lasts as long as the thread. */
     if (join->flow->timed && join->away)
         end.time_ns = MAX(end.time_ns, join->thread->info->end_ns);
     deliver_with_pauses(join, &end, 1);

@@ -17,7 +17,7 @@ typedef struct Join {
     uint64_t now_ns;
     uint64_t limit_ns; /* Nothing in this piece can be later than the next one's header. */
     bool running;      /* After the last event, the thread was in traced code... */
-    bool away;         /* ...or known to be outside it. */
+    bool away;         /* ...or outside it, or in a gap. */
     enum { SEAM_NONE, SEAM_SMOOTH, SEAM_BROKEN } seam; /* Before the next event. */
 
     FlowEvent leave; /* The last event, if it was a FLOW_LEAVE. */

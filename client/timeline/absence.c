@@ -80,48 +80,73 @@ void on_resume(StackBuilder *builder, const FlowEvent *event) {
 }
 
 /* Context switches and the trace have clocks of their own, so the intervals are cut to fit. */
-static void write_off_cpu(StackBuilder *builder, uint64_t from_ns, uint64_t to_ns) {
+static bool take_off_cpu(StackBuilder *builder, uint64_t from_ns, uint64_t to_ns, OffCpu *ret) {
     const TraceThread *thread = builder->track->thread;
+
+    if (builder->track->time_quality == TIME_NONE)
+        return false;
 
     for (; builder->next_off_cpu < thread->off_cpu.count; builder->next_off_cpu++) {
         const OffCpu *off = &thread->off_cpu.items[builder->next_off_cpu];
-        FlowEvent begin = {
-            .time_ns = MAX(off->from_ns, from_ns),
-            .symbol = off->preempted ? builder->preempted : builder->blocked,
-        };
-        FlowEvent end = {.time_ns = MIN(off->to_ns, to_ns)};
 
-        if (begin.time_ns < end.time_ns) {
-            push(builder, &begin, SEEN_STATE, 0);
-            pop(builder, &end, SEEN_STATE);
-            from_ns = end.time_ns;
-        }
+        *ret = (OffCpu){MAX(off->from_ns, from_ns), MIN(off->to_ns, to_ns), off->preempted};
+        if (ret->from_ns < ret->to_ns)
+            return true;
         if (off->to_ns > to_ns)
             break;
     }
+    return false;
+}
+
+static void write_off_cpu(StackBuilder *builder, const OffCpu *off) {
+    const Symbol *state = off->preempted ? builder->preempted : builder->blocked;
+
+    push(builder, &(FlowEvent){off->from_ns, .symbol = state}, SEEN_STATE, 0);
+    pop(builder, &(FlowEvent){off->to_ns}, SEEN_STATE);
+}
+
+static void write_gap(StackBuilder *builder, uint64_t from_ns, uint64_t to_ns) {
+    SliceEvent gap = {
+        .time_ns = from_ns,
+        .until_ns = to_ns,
+        .cause = builder->absence.cause,
+        .depth = (uint32_t)builder->stack.count,
+        .kind = SLICE_GAP,
+    };
+
+    stretch_write(builder->out, gap);
+}
+
+/* The frames around it stay open, and must not seem to have run while the thread was waiting. */
+static void write_unseen(StackBuilder *builder, uint64_t to_ns) {
+    uint64_t from_ns = builder->absence.time_ns;
+
+    for (OffCpu off; take_off_cpu(builder, from_ns, to_ns, &off); from_ns = off.to_ns) {
+        write_gap(builder, from_ns, off.from_ns);
+        write_off_cpu(builder, &off);
+        if (off.to_ns == to_ns)
+            return;
+    }
+    write_gap(builder, from_ns, to_ns);
+}
+
+static void write_leave(StackBuilder *builder, const FlowEvent *end) {
+    uint64_t from_ns = builder->absence.time_ns;
+
+    push(builder, &builder->absence, SEEN_STATE, 0);
+    for (OffCpu off; take_off_cpu(builder, from_ns, end->time_ns, &off); from_ns = off.to_ns)
+        write_off_cpu(builder, &off);
+    pop(builder, end, end->kind == FLOW_RESUME ? SEEN_STATE : SEEN_INFERRED);
 }
 
 void end_absence(StackBuilder *builder, const FlowEvent *event) {
-    const FlowEvent *absence = &builder->absence;
-
     builder->absent = false;
-    if (absence->kind != FLOW_LEAVE) {
-        SliceEvent gap = {
-            .time_ns = absence->time_ns,
-            .until_ns = event->time_ns,
-            .cause = absence->cause,
-            .depth = (uint32_t)builder->stack.count,
-            .kind = SLICE_GAP,
-        };
-
-        stretch_write(builder->out, gap);
-        return;
-    }
-
-    push(builder, absence, SEEN_STATE, 0);
-    if (builder->track->time_quality != TIME_NONE)
-        write_off_cpu(builder, absence->time_ns, event->time_ns);
-    pop(builder, event, event->kind == FLOW_RESUME ? SEEN_STATE : SEEN_INFERRED);
+    if (builder->absence.kind == FLOW_LEAVE)
+        write_leave(builder, event);
+    else if (builder->absence.kind == FLOW_UNSEEN)
+        write_unseen(builder, event->time_ns);
+    else
+        write_gap(builder, builder->absence.time_ns, event->time_ns);
 }
 
 void begin_absence(StackBuilder *builder, const FlowEvent *event) {

@@ -348,6 +348,14 @@ Test(pt_decoder, goes_on_where_missing_code_returns_and_keeps_the_time) {
     ASSERT_TIMES(100, 100, 100, 157, 160, END_NS);
 }
 
+Test(pt_decoder, missing_code_that_never_returns_lasts_until_the_end) {
+    psb(100, OUTER + 5);
+    tip(ANONYMOUS);
+    tnt("TNT");
+    assert_contains(decode(stream_so_far()), "unseen");
+    ASSERT_TIMES(100, 100, 100, END_NS);
+}
+
 Test(pt_decoder, does_not_go_on_at_a_tip_that_may_have_been_deferred) {
     psb(100, ANONYMOUS);
     tnt("TTTTTT");

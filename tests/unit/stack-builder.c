@@ -203,6 +203,14 @@ Test(stack_builder, time_off_the_cpu_is_cut_to_fit_inside_the_kernel) {
                         "[interrupt](@40 [blocked](@45 )@50 ?)@50 ?)@50");
 }
 
+Test(stack_builder, time_off_the_cpu_interrupts_unseen_code) {
+    script_add_off_cpu(22, 25, false);
+    script_add_off_cpu(44, 99, true);
+    assert_timed_slices(
+        "resume:f unseen:u resume:f@1001 unseen:v",
+        "?f(@10 u-22@20 [blocked](@22 )@25 u-30@25 v-44@40 [preempted](@44 )@50 ?)@50");
+}
+
 Test(stack_builder, a_function_that_the_kernel_enters_nests_and_the_old_one_resumes) {
     assert_slices("resume:f leave:[interrupt]@2 resume:handler@7 return:restore@8 "
                   "leave:[syscall]@9 resume:f@2 call:g@3",
