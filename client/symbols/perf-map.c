@@ -82,8 +82,11 @@ static bool parse_line(Bytes text, Line *ret) {
 }
 
 static int read_lines(PerfMap *map, Bytes rest, BadLines *bad) {
+    /* Only where there is no LF does a CR end a line, as a name may hold one. */
+    char line_end = rest.size > 0 && memchr(rest.data, '\n', rest.size) ? '\n' : '\r';
+
     for (size_t number = 1; rest.size > 0; number++) {
-        const uint8_t *newline = memchr(rest.data, '\n', rest.size);
+        const uint8_t *newline = memchr(rest.data, line_end, rest.size);
         size_t length = newline ? (size_t)(newline + 1 - rest.data) : rest.size;
         Bytes text = trimmed(without_prefix((Bytes){rest.data, length}, BYTE_ORDER_MARK));
         Line line;

@@ -52,6 +52,7 @@ Test(perf_map, every_way_of_writing_it_gives_the_same_names) {
         parse("0xa0 0x1f JS:*f a.js:1\n0XC0 0XB g"),
         parse("\xef\xbb\xbf"
               "A0 1F JS:*f a.js:1\r\n\r\nC0 B g\r\n"),
+        parse("a0 1f JS:*f a.js:1\rc0 b g\r"),
         parse("  000000000000000000a0\t1f   JS:*f a.js:1 \n\nc0  b\tg\n"),
     };
 
