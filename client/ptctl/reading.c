@@ -1,6 +1,7 @@
 #include "client/ptctl/reading.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "client/ptctl/commands.h"
 #include "client/ptctl/selection-options.h"
@@ -65,6 +66,15 @@ static void print_notes(const Strings *notes) {
         print_note("and %zu more of the kind", more);
 }
 
+static void warn_of_useless_symfs(const char *symfs) {
+    struct stat status;
+
+    if (symfs && stat(symfs, &status) < 0)
+        print_note("--symfs %s: %s", symfs, strerror(errno));
+    else if (symfs && !S_ISDIR(status.st_mode))
+        print_note("--symfs %s: %s", symfs, strerror(ENOTDIR));
+}
+
 void print_trace_warnings(const Trace *trace) {
     _cleanup_(strings_clear) Strings losses = {0};
 
@@ -77,6 +87,7 @@ void print_trace_warnings(const Trace *trace) {
         if (gap->kind != GAP_PT_PAUSED)
             strings_add(&losses, "the recording is incomplete: %s", gap->cause);
 
+    warn_of_useless_symfs(trace->options.symfs);
     print_notes(&trace->manifest.notes);
     print_notes(&losses);
     print_notes(&trace->warnings);

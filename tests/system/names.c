@@ -210,6 +210,15 @@ Test(names, a_debug_file_by_build_id) {
     assert_unnamed(report_with("--symfs", scratch("root"), recording));
 }
 
+Test(names, a_mistyped_symfs_is_told) {
+    build("-g");
+    const char *recording = trace_program();
+
+    assert_contains(ptctl("report", "--symfs", scratch("typo"), recording).err,
+                    "typo: No such file");
+    assert_contains(ptctl("report", "--symfs", BINARY, recording).err, "program: Not a directory");
+}
+
 Test(names, the_unstripped_program_below_symfs) {
     build("-g");
     ok(run("cp", BINARY, DEBUG_FILE));
