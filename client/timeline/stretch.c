@@ -7,10 +7,14 @@ enum { BATCH_SLICES = 512 };
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 
+/* Only from here on does the memory count against the process's limit on data. */
+static bool open_up(StretchWriter *writer, size_t count) {
+    return mprotect(writer->slices, count * sizeof(SliceEvent), PROT_READ | PROT_WRITE) == 0;
+}
+
 int stretch_writer_init(StretchWriter *writer, SliceSink *sink, size_t hold_limit, Error *error) {
     size_t size = hold_limit * sizeof(SliceEvent);
-    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    char *memory = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED)
         return error_oom(error);
 
@@ -25,7 +29,7 @@ int stretch_writer_init(StretchWriter *writer, SliceSink *sink, size_t hold_limi
         .sink = sink,
         .error = error,
     };
-    return 0;
+    return open_up(writer, writer->room) ? 0 : error_oom(error);
 }
 
 void stretch_writer_clear(StretchWriter *writer) {
@@ -101,7 +105,11 @@ void stretch_begin(StretchWriter *writer, uint64_t time_ns) {
     flush(writer);
     writer->start_ns = time_ns;
     writer->holding = true;
-    writer->room = writer->hold_limit;
+
+    /* A lack of memory costs only a second pass. Both passes must hold the same. */
+    if (writer->capacity == 0)
+        writer->capacity = open_up(writer, writer->hold_limit) ? writer->hold_limit : writer->room;
+    writer->room = writer->capacity;
 }
 
 void stretch_add_outer(StretchWriter *writer, const Symbol *symbol, uint64_t address) {

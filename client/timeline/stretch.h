@@ -36,6 +36,7 @@ typedef struct StretchWriter {
     uint64_t delivered; /* ...and how many of them the sink has had, in either pass. */
 
     size_t hold_limit;
+    size_t capacity; /* As much of that as could be had, or 0 before the first stretch. */
     SliceSink *sink;
     Error *error;
     int result; /* After a failure, slices are dropped. */

@@ -67,6 +67,22 @@ Test(selection, memory_does_not_grow_with_the_trace) {
                     "main");
 }
 
+Test(selection, too_little_memory_to_hold_slices_back_changes_no_result) {
+#ifdef __SANITIZE_ADDRESS__
+    cr_skip_test("ASan cannot start under a limit on memory");
+#endif
+    const char *recording = scratch("made/recording");
+
+    ok(run(build_path("tests/rigs/ptgen/ptgen"), "-o", scratch("made"), "--ring=20K",
+           "--psb-period=0", program("known-calls")));
+    const char *expected = ok(ptctl("decode", recording, "--format=events"));
+    const char *found = ok(run("prlimit", "--data=60000000", product("ptctl"), "decode", recording,
+                               "--format=events", "--jobs=1"));
+
+    assert_contains(found, "\"call\"");
+    cr_assert(streq(found, expected));
+}
+
 Test(selection, a_call_is_judged_by_its_whole_length_and_shown_as_clipped) {
     const char *file = ok(ptctl("decode", camtrail_write_busy(1000), "--from=1ms", "--to=1.5ms",
                                 "--min-duration=1ms", "-o", scratch("out")));
