@@ -17,3 +17,6 @@ decoding = declare_dependency(
 
 subdir('control')
 subdir('ptctl')
+if not get_option('fuzz')
+  subdir('runtime')
+endif

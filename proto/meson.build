@@ -15,6 +15,7 @@ proto = declare_dependency(
     'control.c',
     'manifest.c',
     'perf-record.c',
+    'trail.c',
     'varlink.c',
     dependencies: proto_dependencies,
   ),

@@ -1,0 +1,86 @@
+/* The runtime's part in a process's life: start, fork, exec and exit. */
+#include "client/runtime/runtime.h"
+
+static const _Atomic uint32_t never_recording;
+
+const _Atomic uint32_t *pttrail_state = &never_recording;
+
+Runtime runtime;
+
+/* A child is not its parent's session's to record. It gets an area of its own, or goes on in the
+ * file. */
+static void after_fork(void) {
+    HUSHED;
+
+    pthread_mutex_init(&runtime.lock, NULL);
+    runtime.pid = getpid();
+    if (!runtime.control)
+        return;
+
+    writers_after_fork();
+    if (runtime.to_file) {
+        file_start_run();
+    } else if (area_renew() < 0) {
+        pttrail_state = &never_recording;
+        runtime.control = NULL;
+    }
+}
+
+static void start(void) {
+    const char *file = secure_getenv("PTTRAIL_FILE");
+
+    pthread_mutex_init(&runtime.lock, NULL);
+    runtime.pid = getpid();
+    runtime.to_file = file && *file && file_open(file);
+    if (writers_init() < 0 || pthread_atfork(NULL, NULL, after_fork) != 0 ||
+        (runtime.to_file ? area_open_private() : area_open()) < 0)
+        return;
+
+    if (runtime.to_file)
+        file_start_run();
+    pttrail_state = &runtime.control->header.state;
+}
+
+__attribute__((constructor(101))) void runtime_start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    HUSHED;
+
+    pthread_once(&once, start);
+}
+
+/* The child of a vfork() shares our memory, but none of this is its own. */
+static bool is_running_here(void) {
+    return runtime.control && getpid() == runtime.pid;
+}
+
+void pttrail_on_module(void) {
+    runtime_start();
+    if (is_running_here() && runtime.to_file)
+        file_write_modules();
+}
+
+void pttrail_before_exec(void) {
+    if (!is_running_here())
+        return;
+    if (runtime.to_file)
+        file_write_all_rings();
+    else if (*pttrail_state)
+        area_keep_across_exec(true);
+}
+
+void pttrail_after_exec(void) {
+    if (is_running_here() && !runtime.to_file)
+        area_keep_across_exec(false);
+}
+
+void pttrail_before_exit(void) {
+    if (is_running_here() && runtime.to_file)
+        file_write_all_rings();
+}
+
+/* After the destructors of all that is instrumented. Some of it may lack our hooks' announcement.
+ */
+__attribute__((destructor(101))) static void finish(void) {
+    pttrail_on_module();
+    pttrail_before_exit();
+}

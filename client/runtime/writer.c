@@ -1,0 +1,228 @@
+/* A thread's hold on a ring, and the hot path. */
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "client/runtime/runtime.h"
+
+_Static_assert(TRAIL_ENTRY == 0 && TRAIL_EXIT == 1, "hooks.S has these numbers");
+
+/* Some ten seconds of the TSC. */
+#define DAEMON_CHECK_TICKS (UINT64_C(1) << 35)
+
+typedef struct Writer {
+    uint32_t state; /* While the area's state is this, the next five fields are good. */
+    uint32_t order;
+    uint64_t mask;
+    uint64_t chore_mask;
+    TrailEvent *events;
+    TrailSlot *slot;
+
+    Ring *ring;
+    uint32_t joined;  /* The session that it has a ring for, */
+    uint32_t refused; /* or could get none for. */
+    _Atomic uint64_t lost_tsc;
+    bool hushed;
+    bool ending;
+    bool ended;
+} Writer;
+
+static __thread Writer writer __attribute__((tls_model("initial-exec")));
+static pthread_key_t exit_key;
+
+Hush hush(void) {
+    Hush before = {.saved_errno = errno, .was_hushed = writer.hushed};
+    sigset_t all;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before.signals);
+    writer.hushed = true;
+    writer.state = 0;
+    return before;
+}
+
+void unhush(const Hush *before) {
+    writer.hushed = before->was_hushed;
+    pthread_sigmask(SIG_SETMASK, &before->signals, NULL);
+    errno = before->saved_errno;
+}
+
+/* The file lags a buffer behind, as a signal may have come between an event's place and its data.
+ */
+__attribute__((cold, noinline)) static void do_chores(uint64_t index, uint64_t tsc) {
+    static _Atomic uint64_t checked_tsc;
+
+    if (runtime.to_file) {
+        if (index > FILE_BUFFER_EVENTS)
+            file_write_ring(writer.ring, index - FILE_BUFFER_EVENTS);
+    } else if (index > 0 && tsc - checked_tsc > DAEMON_CHECK_TICKS) {
+        checked_tsc = tsc;
+        area_check_daemon(writer.joined);
+    }
+}
+
+static inline _always_inline_ void put(TrailEvent event) {
+    uint64_t index = 1;
+
+    /* One instruction, which no signal can split. Only this thread writes, so it needs no lock. */
+    __asm__ volatile("xaddq %0, %1" : "+r"(index), "+m"(writer.slot->head) : : "memory");
+
+    /* The mask first: a handler that joins a new session can only make the ring larger. */
+    uint64_t place = index & writer.mask;
+    atomic_signal_fence(memory_order_seq_cst);
+    TrailEvent *at = writer.events + place;
+
+    event = trail_seal(event, index, writer.order);
+    at->tsc = event.tsc;
+    at->stack = event.stack;
+    at->site = event.site;
+    __atomic_store_n(&at->what, event.what, __ATOMIC_RELEASE);
+
+    if (unlikely((index & writer.chore_mask) == 0))
+        do_chores(index, event.tsc);
+}
+
+static void put_note(TrailKind kind, uint64_t subject, uint64_t tsc, uint64_t detail) {
+    put((TrailEvent){trail_what(kind, subject), tsc, detail});
+}
+
+static void raise_to(_Atomic uint32_t *count, uint32_t least) {
+    for (uint32_t seen = *count;
+         seen < least && !atomic_compare_exchange_weak(count, &seen, least);)
+        continue;
+}
+
+static int take_ring(void) {
+    for (uint32_t i = 0; i < TRAIL_SLOTS; i++) {
+        if (runtime.rings[i].taken || atomic_exchange(&runtime.rings[i].taken, true))
+            continue;
+
+        raise_to(&runtime.rings_used, i + 1);
+        raise_to(&runtime.control->header.slots_used, i + 1);
+        writer.ring = &runtime.rings[i];
+        writer.slot = &runtime.control->slots[i];
+        pthread_setspecific(exit_key, &writer);
+        return 0;
+    }
+    return -ENOSPC;
+}
+
+static void join(uint32_t session) {
+    TrailHeader *header = &runtime.control->header;
+    uint32_t bytes = *(volatile uint32_t *)&header->ring_bytes, tid = (uint32_t)gettid();
+    HUSHED;
+
+    if (writer.joined == session || writer.refused == session)
+        return; /* A signal handler got here first. */
+
+    int r = writer.ring ? 0 : take_ring();
+    if (r >= 0)
+        r = area_map_ring(writer.ring, bytes);
+    if (r < 0) {
+        writer.refused = session;
+        header->refusal = (uint32_t)-r;
+        header->threads_refused++;
+        return;
+    }
+
+    if (writer.slot->session != session)
+        *writer.slot = (TrailSlot){.session = session};
+    writer.joined = session;
+    writer.lost_tsc = 0;
+    writer.events = writer.ring->events;
+    writer.mask = bytes / sizeof(TrailEvent) - 1;
+    writer.order = (uint32_t)__builtin_popcountll(writer.mask);
+    writer.chore_mask = runtime.to_file ? FILE_BUFFER_EVENTS - 1 : writer.mask;
+    writer.ring->tid = tid;
+    prctl(PR_GET_NAME, writer.ring->thread_name);
+
+    put_note(TRAIL_THREAD_BEGIN, tid, __builtin_ia32_rdtsc(), writer.slot->tid);
+    writer.slot->tid = tid;
+}
+
+/* Whether the thread may write now. */
+__attribute__((cold, noinline)) static bool catch_up(uint32_t state) {
+    uint32_t session = state & ~TRAIL_PAUSED;
+
+    if (session == 0 || writer.hushed || writer.ended || writer.refused == session)
+        return false;
+    if (writer.joined != session)
+        join(session);
+    if (writer.joined != session)
+        return false;
+
+    if (state & TRAIL_PAUSED) {
+        writer.state = 0;
+        if (!writer.lost_tsc)
+            writer.lost_tsc = __builtin_ia32_rdtsc();
+        return false;
+    }
+
+    uint64_t lost_tsc = atomic_exchange(&writer.lost_tsc, 0);
+    if (lost_tsc)
+        put_note(TRAIL_LOST, TRAIL_LOSS_PAUSE, lost_tsc, 0);
+    writer.state = state;
+    return true;
+}
+
+static inline _always_inline_ bool may_write(void) {
+    uint32_t state = atomic_load_explicit(pttrail_state, memory_order_acquire);
+
+    return state != 0 && (likely(state == writer.state) || catch_up(state));
+}
+
+void pttrail_record(uint64_t subject, TrailKind kind, uint64_t sp, uint64_t bp, uint64_t pc) {
+    if (!may_write())
+        return;
+
+    uint64_t words = MIN((bp - sp) / sizeof(uint64_t), TRAIL_FAR);
+    put((TrailEvent){trail_what(kind, subject), __builtin_ia32_rdtsc(),
+                     trail_address(sp) | words << TRAIL_ADDRESS_BITS, pc});
+}
+
+Ring *writer_ring(void) {
+    return writer.ring;
+}
+
+static void on_thread_exit(void *unused) {
+    /* Wait one round, so that the program's own destructors are recorded. */
+    if (!writer.ring || (!TAKE(writer.ending, true) && pthread_setspecific(exit_key, unused) == 0))
+        return;
+
+    HUSHED;
+    if (writer.joined && writer.joined == (*pttrail_state & ~TRAIL_PAUSED)) {
+        uint64_t name[2] = {0}, lost_tsc = writer.lost_tsc;
+
+        prctl(PR_GET_NAME, name);
+        if (lost_tsc)
+            put_note(TRAIL_LOST, TRAIL_LOSS_PAUSE, lost_tsc, 0);
+        if (!runtime.to_file)
+            put_note(TRAIL_THREAD_NAME, writer.ring->tid, name[0], name[1]);
+        put_note(TRAIL_THREAD_END, writer.ring->tid, __builtin_ia32_rdtsc(), 0);
+        if (runtime.to_file)
+            file_write_ring(writer.ring, writer.slot->head);
+    }
+    writer.ended = true;
+    TAKE_PTR(writer.ring)->taken = false;
+}
+
+int writers_init(void) {
+    return -pthread_key_create(&exit_key, on_thread_exit);
+}
+
+void writers_after_fork(void) {
+    for (uint32_t i = 0; i < runtime.rings_used; i++) {
+        Ring *ring = &runtime.rings[i];
+
+        /* If a signal handler has forked, a hook may still be about to write to its own. */
+        if (ring == writer.ring && ring->events)
+            (void)mmap(ring->events, ring->mapped_bytes, PROT_READ | PROT_WRITE,
+                       MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        else if (ring->events)
+            munmap(ring->events, ring->mapped_bytes);
+        *ring = (Ring){0};
+        if (runtime.to_file)
+            runtime.control->slots[i] = (TrailSlot){0};
+    }
+    writer.ring = NULL;
+    writer.joined = writer.refused = 0;
+}
