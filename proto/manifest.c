@@ -55,6 +55,27 @@ static const Schema sample_settings_schema = SCHEMA(SampleSettings,
     HEX_FIELD(SampleSettings, register_mask, "registerMask"),
     FIELD(SampleSettings, stack_bytes, "stackBytes"));
 
+static const Schema trail_settings_schema = SCHEMA(TrailSettings,
+    FIELD(TrailSettings, buffer_bytes, "bufferBytes"));
+
+const char *const trigger_kind_names[] = {"none", "program", "call", "slow", "exit", NULL};
+
+const Schema manifest_trigger_schema = SCHEMA(ManifestTrigger,
+    ENUM_FIELD(ManifestTrigger, kind, "kind", trigger_kind_names),
+    FIELD(ManifestTrigger, tid, "tid", .optional = true),
+    FIELD(ManifestTrigger, time_ns, "timeNs"),
+    FIELD(ManifestTrigger, suppressed, "suppressed"),
+    FIELD(ManifestTrigger, function, "function", .optional = true),
+    HEX_FIELD(ManifestTrigger, address, "address", .optional = true),
+    HEX_FIELD(ManifestTrigger, arguments, "arguments", .array = true, .optional = true),
+    FIELD(ManifestTrigger, start_ns, "startNs", .optional = true),
+    FIELD(ManifestTrigger, duration_ns, "durationNs", .optional = true),
+    FIELD(ManifestTrigger, threshold_ns, "thresholdNs", .optional = true),
+    FIELD(ManifestTrigger, unfinished, "unfinished", .optional = true),
+    FIELD(ManifestTrigger, status_known, "statusKnown", .optional = true),
+    FIELD(ManifestTrigger, exit_code, "exitCode", .optional = true),
+    FIELD(ManifestTrigger, signal, "signal", .optional = true));
+
 static const Schema process_schema = SCHEMA(ManifestProcess,
     FIELD(ManifestProcess, pid, "pid"),
     FIELD(ManifestProcess, inner_pid, "innerPid"),
@@ -107,6 +128,8 @@ const Schema manifest_schema = SCHEMA(Manifest,
     STRINGS_FIELD(Manifest, engines, "engines"),
     OBJECT_FIELD(Manifest, pt, "pt", pt_settings_schema, .optional = true),
     OBJECT_FIELD(Manifest, sample, "sample", sample_settings_schema, .optional = true),
+    OBJECT_FIELD(Manifest, trail, "trail", trail_settings_schema, .optional = true),
+    OBJECT_FIELD(Manifest, trigger, "trigger", manifest_trigger_schema, .optional = true),
     OBJECT_FIELD(Manifest, process, "process", process_schema),
     OBJECTS_FIELD(Manifest, threads, "threads", thread_schema),
     OBJECTS_FIELD(Manifest, mappings, "mappings", mapping_schema),

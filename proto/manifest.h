@@ -17,11 +17,13 @@ enum { RECORDING_FORMAT_VERSION = 1 };
                     */
 #define PERF_MAP_FILE "perf.map"
 #define PERF_MAP_NAME_FORMAT "perf-%d.map" /* Of its original, in /tmp. */
+#define TRAIL_NAMES_FILE "trail-names.bin" /* As in proto/trail.h. */
 #define IMAGES_DIRECTORY "images"
 #define THREADS_DIRECTORY "threads"
 
 /* In a thread's directory, each oldest first. */
 #define PT_FILE "auxdata.bin"      /* Intel PT packets; may start in the middle of one */
+#define TRAIL_FILE "trail.bin"     /* TrailEvents */
 #define SAMPLES_FILE "samples.bin" /* perf samples, taken at a fixed rate of CPU time */
 #define WAITS_FILE "waits.bin"     /* perf samples, taken on leaving the CPU; RECORD_ASLEEP */
 
@@ -67,6 +69,44 @@ typedef struct SampleSettings {
     uint64_t register_mask; /* PERF_REG_X86_* bits */
     uint32_t stack_bytes;
 } SampleSettings;
+
+typedef struct TrailSettings {
+    uint64_t buffer_bytes;
+} TrailSettings;
+
+typedef enum TriggerKind {
+    TRIGGER_NONE,
+    TRIGGER_PROGRAM, /* pttrail_snapshot() */
+    TRIGGER_CALL,
+    TRIGGER_SLOW,
+    TRIGGER_EXIT,
+} TriggerKind;
+
+extern const char *const trigger_kind_names[];
+
+/* The hit that made a recording. */
+typedef struct ManifestTrigger {
+    TriggerKind kind;
+    pid_t tid;
+    uint64_t time_ns;
+    uint64_t suppressed; /* Hits since the previous recording that made none. */
+
+    /* TRIGGER_CALL and TRIGGER_SLOW */
+    char *function;
+    uint64_t address;
+    ARRAY(uint64_t) arguments; /* The six integer registers at its entry. */
+
+    /* TRIGGER_SLOW */
+    uint64_t start_ns;
+    uint64_t duration_ns;
+    uint64_t threshold_ns;
+    bool unfinished; /* The call had not ended by `time_ns`. */
+
+    /* TRIGGER_EXIT */
+    bool status_known;
+    int32_t exit_code;
+    int32_t signal;
+} ManifestTrigger;
 
 typedef struct ManifestProcess {
     pid_t pid;
@@ -136,6 +176,8 @@ typedef struct Manifest {
     Strings engines;
     PtSettings pt;
     SampleSettings sample;
+    TrailSettings trail;
+    ManifestTrigger trigger;
     ManifestProcess process;
     ARRAY(ManifestThread) threads;
     ManifestMappings mappings; /* Oldest first. */
@@ -146,6 +188,7 @@ typedef struct Manifest {
 
 DECLARE_SCHEMA(Manifest, manifest)
 DECLARE_SCHEMA(Host, host)
+DECLARE_SCHEMA(ManifestTrigger, manifest_trigger)
 DECLARE_SCHEMA(PtSettings, pt_settings)
 DECLARE_SCHEMA(ManifestGap, manifest_gap)
 

@@ -40,7 +40,7 @@ static int read_map(Trace *trace, int fd, const char *path, AddressSpace *only, 
                          format_size(MAX_MAP_BYTES).text);
     if (r < 0)
         return error_set_errno(error, r, "cannot read the perf map %s", path);
-    if (ARRAY_PUSH(&trace->perf_map_texts, text) < 0)
+    if (ARRAY_PUSH(&trace->buffers, text) < 0)
         return error_oom(error);
 
     Buffer kept = TAKE_STRUCT(text);

@@ -16,4 +16,5 @@ decoding_sources += files(
   'sexp.c',
   'source.c',
   'splice.c',
+  'trail-file.c',
 )

@@ -157,11 +157,17 @@ static int add_threads(Trace *trace, const Entries *entries) {
     if (add_address_space(trace, entries, &space) < 0 || trace_add_threads(trace, space) < 0)
         return -ENOMEM;
 
-    ARRAY_FOREACH(thread, &trace->threads)
+    ARRAY_FOREACH(thread, &trace->threads) {
+        Bytes trail;
+
         if (find_stream(entries, thread, PT_FILE, &thread->pt) < 0 ||
             find_stream(entries, thread, SAMPLES_FILE, &thread->samples) < 0 ||
-            find_stream(entries, thread, WAITS_FILE, &thread->waits) < 0)
+            find_stream(entries, thread, WAITS_FILE, &thread->waits) < 0 ||
+            find_stream(entries, thread, TRAIL_FILE, &trail) < 0 ||
+            (trail.size > 0 && ARRAY_PUSH(&thread->trail, trail) < 0))
             return -ENOMEM;
+        thread->trail_names = find_entry(entries, TRAIL_NAMES_FILE).bytes;
+    }
     return 0;
 }
 

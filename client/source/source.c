@@ -5,9 +5,18 @@
 #include "client/source/camtrail.h"
 #include "client/source/jit-names.h"
 #include "client/source/magic-trace.h"
+#include "client/source/mapped-file.h"
 #include "client/source/perf-data.h"
 #include "client/source/recording.h"
+#include "client/source/trail-file.h"
 #include "common/text.h"
+
+static int read_trail_file(Trace *trace, const char *path, Error *error) {
+    Bytes file;
+
+    int r = mapped_file_open(trace, AT_FDCWD, path, &file, error);
+    return r < 0 ? r : trail_file_read(trace, file, error);
+}
 
 static int read_source(Trace *trace, int fd, const char *path, Error *error) {
     if (streq(path, "-"))
@@ -16,13 +25,16 @@ static int read_source(Trace *trace, int fd, const char *path, Error *error) {
         return perf_data_read(trace, fd, error);
     if (recording_recognize(fd))
         return recording_read(trace, fd, path, error);
+    if (trail_file_recognize(fd))
+        return read_trail_file(trace, path, error);
     if (magic_trace_recognize(fd))
         return magic_trace_read(trace, fd, error);
     if (camtrail_recognize(fd))
         return camtrail_read(trace, path, error);
-    return error_set(error, -EMEDIUMTYPE,
-                     "not a recording (a directory with a " MANIFEST_FILE "; `ptctl recordings` "
-                     "lists them), a perf.data file, a magic-trace directory or a camtrail file");
+    return error_set(
+        error, -EMEDIUMTYPE,
+        "not a recording (a directory with a " MANIFEST_FILE "; `ptctl recordings` "
+        "lists them), a PTTRAIL_FILE, a perf.data file, a magic-trace directory or a camtrail file");
 }
 
 int source_open(const char *path, const DecodeOptions *options, Trace **ret, Error *error) {

@@ -1,5 +1,7 @@
 #include "client/symbols/symbol.h"
 
+#include <search.h>
+
 #include "client/symbols/debug-info.h"
 #include "common/array.h"
 #include "common/lock.h"
@@ -8,7 +10,7 @@
 struct SymbolPool {
     pthread_mutex_t lock;
     ARRAY(Symbol *) symbols; /* By id. Each is one allocation, with its strings behind it. */
-    ARRAY(const Symbol *) states;
+    void *interned;          /* A tsearch() tree of some of them. */
     const char *symfs;
 };
 
@@ -28,6 +30,9 @@ int symbol_pool_new(SymbolPool **ret) {
     return 0;
 }
 
+static void keep(_unused_ void *symbol) {
+}
+
 void symbol_pool_free(SymbolPool *pool) {
     if (!pool)
         return;
@@ -35,7 +40,7 @@ void symbol_pool_free(SymbolPool *pool) {
     ARRAY_FOREACH(symbol, &pool->symbols)
         free(*symbol);
     array_clear(&pool->symbols);
-    array_clear(&pool->states);
+    tdestroy(pool->interned, keep);
     free(pool);
 }
 
@@ -72,13 +77,20 @@ const Symbol *symbol_pool_add(SymbolPool *pool, SymbolKind kind, const char *nam
     return symbol_pool_copy(pool, &(Symbol){.kind = kind, .name = name, .image = image});
 }
 
-const Symbol *symbol_pool_state(SymbolPool *pool, const char *name) {
+static int compare_symbols(const void *left, const void *right) {
+    const Symbol *a = left, *b = right;
+
+    return COMPARE(a->kind, b->kind) ?: strcmp(a->name, b->name);
+}
+
+const Symbol *symbol_pool_intern(SymbolPool *pool, SymbolKind kind, const char *name) {
+    const Symbol model = {.kind = kind, .name = name};
     LOCK_SCOPE(&pool->lock);
 
-    ARRAY_FOREACH(state, &pool->states)
-        if (streq((*state)->name, name))
-            return *state;
+    const Symbol **known = tfind(&model, &pool->interned, compare_symbols);
+    if (known)
+        return *known;
 
-    const Symbol *state = add_locked(pool, &(Symbol){.kind = SYMBOL_STATE, .name = name});
-    return state && ARRAY_PUSH(&pool->states, state) >= 0 ? state : NULL;
+    const Symbol *added = add_locked(pool, &model);
+    return added && tsearch(added, &pool->interned, compare_symbols) ? added : NULL;
 }

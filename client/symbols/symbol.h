@@ -58,8 +58,12 @@ const Symbol *symbol_pool_add(SymbolPool *pool, SymbolKind kind, const char *nam
 /* The same, with all that `model` says but its id. */
 const Symbol *symbol_pool_copy(SymbolPool *pool, const Symbol *model);
 
-/* The one SYMBOL_STATE of this name, made on first use. NULL without memory. */
-const Symbol *symbol_pool_state(SymbolPool *pool, const char *name);
+/* The one symbol of this kind and name that has no code, made on first use. NULL without memory. */
+const Symbol *symbol_pool_intern(SymbolPool *pool, SymbolKind kind, const char *name);
+
+static inline const Symbol *symbol_pool_state(SymbolPool *pool, const char *name) {
+    return symbol_pool_intern(pool, SYMBOL_STATE, name);
+}
 
 #define STATE_BLOCKED "[blocked]"
 #define STATE_PREEMPTED "[preempted]"

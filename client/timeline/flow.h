@@ -24,6 +24,14 @@ typedef enum FlowKind {
     FLOW_HOLD,   /* The same on the CPU, on the word of a sample that is taken at another time. */
     FLOW_IDLE,   /* The last stack holds no longer, and nothing is known until the next. */
 
+    /* Only on a Track that is `by_stack_pointer`: see client/trail/nesting.h. */
+    FLOW_INLINE,
+    FLOW_ENTRY,
+    FLOW_SPAN_BEGIN,
+    FLOW_SPAN_END,
+    FLOW_OFF_CPU,
+    FLOW_ON_CPU,
+
     FLOW_GAP, /* Something was lost from now until the next event; `cause` says what. */
     FLOW_END, /* The stream is over: always the last event. */
 } FlowKind;
@@ -37,6 +45,8 @@ typedef struct FlowEvent {
         const char *cause; /* Lives as long as the Trace. */
     };
     FlowKind kind;
+    uint32_t
+        site; /* With a stack pointer: tells the places in the code that report entries apart. */
 } FlowEvent;
 
 static inline bool flow_events_equal(const FlowEvent *a, const FlowEvent *b) {

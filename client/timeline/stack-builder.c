@@ -115,6 +115,8 @@ static void on_other_event(StackBuilder *builder, const FlowEvent *event) {
     case FLOW_END:
         close_all(builder, event);
         break;
+    default: /* The kinds that are for a Nesting. */
+        break;
     }
 }
 

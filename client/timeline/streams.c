@@ -3,6 +3,7 @@
 #include "client/pt/pt-decoder.h"
 #include "client/sample/sample-decoder.h"
 #include "client/trail/camtrail-decoder.h"
+#include "client/trail/trail-decoder.h"
 
 static bool is_sampled(const Trace *trace, const TraceThread *thread) {
     return thread->samples.size > 0 || thread->waits.size > 0 ||
@@ -17,6 +18,9 @@ static int add_thread(const Trace *trace, const TraceThread *thread, Streams *st
     Stream camtrail = {{thread, "camtrail", TIME_ENTRIES, .by_stack_pointer = true},
                        camtrail_decode_thread,
                        thread->camtrail.size};
+    Stream trail = {{thread, "trail", TIME_MEASURED, .by_stack_pointer = true},
+                    trail_decode_thread,
+                    trail_stream_bytes(thread)};
     Stream pt = {{thread, "pt", pt_time_quality(trace)},
                  pt_decode_thread,
                  thread->pt.size,
@@ -24,6 +28,7 @@ static int add_thread(const Trace *trace, const TraceThread *thread, Streams *st
 
     if ((is_sampled(trace, thread) && ARRAY_PUSH(streams, sample) < 0) ||
         (camtrail.bytes > 0 && ARRAY_PUSH(streams, camtrail) < 0) ||
+        (trail.bytes > 0 && ARRAY_PUSH(streams, trail) < 0) ||
         (pt.bytes > 0 && ARRAY_PUSH(streams, pt) < 0))
         return -ENOMEM;
 

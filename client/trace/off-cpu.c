@@ -47,7 +47,8 @@ static bool has_record_since(Bytes stream, uint32_t type, uint64_t time_ns) {
 static bool never_ran(const Manifest *manifest, const TraceThread *thread) {
     uint64_t from_ns = off_cpu_known_from(thread);
 
-    if (thread->pt.size > 0 || has_record_since(thread->samples, PERF_RECORD_SAMPLE, from_ns))
+    if (thread->pt.size > 0 || thread->trail.count > 0 ||
+        has_record_since(thread->samples, PERF_RECORD_SAMPLE, from_ns))
         return false;
     if (has_record_since(thread->waits, RECORD_ASLEEP, 0))
         return true;

@@ -12,6 +12,7 @@ int trace_new(Trace **ret) {
 }
 
 static void thread_clear(TraceThread *thread) {
+    array_clear(&thread->trail);
     array_clear(&thread->off_cpu);
     array_clear(&thread->gaps);
 }
@@ -31,10 +32,10 @@ void trace_free(Trace *trace) {
         unmap_file(file);
     ARRAY_FOREACH(map, &trace->perf_maps)
         perf_map_free(*map);
-    ARRAY_FOREACH(text, &trace->perf_map_texts)
-        array_clear(text);
+    ARRAY_FOREACH(buffer, &trace->buffers)
+        array_clear(buffer);
     array_clear(&trace->perf_maps);
-    array_clear(&trace->perf_map_texts);
+    array_clear(&trace->buffers);
     array_clear(&trace->threads);
     array_clear(&trace->spaces);
     array_clear(&trace->images);

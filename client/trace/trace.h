@@ -23,6 +23,8 @@ typedef struct TraceThread {
     Bytes pt; /* Mapped input: nothing is promised about the bytes past its end. */
     Bytes samples;
     Bytes waits;
+    ARRAY(Bytes) trail; /* Its TrailEvents, in pieces. */
+    Bytes trail_names;
     Bytes camtrail;
     Bytes camtrail_index;
     ARRAY(OffCpu) off_cpu;           /* In time order. */
@@ -53,7 +55,7 @@ typedef struct Trace {
     ARRAY(Bytes) mapped_files;
     Bytes saved_perf_map; /* The source's own, if it has one. */
     ARRAY(PerfMap *) perf_maps;
-    ARRAY(Buffer) perf_map_texts;
+    ARRAY(Buffer) buffers; /* Whatever a source had to copy. */
     Attachment pt_crew;
     _Atomic uint64_t pt_slow_bytes; /* How many libipt has decoded. */
 } Trace;

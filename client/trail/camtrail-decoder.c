@@ -96,7 +96,7 @@ static int take_record(Decoder *decoder, Record record) {
 
     decoder->sp += (uint64_t)(int32_t)(record.sp - (uint32_t)decoder->sp);
     flow_emit(&decoder->writer, (FlowEvent){record.time_ns, .from = decoder->sp, .symbol = symbol,
-                                            .kind = FLOW_CALL});
+                                            .kind = FLOW_ENTRY});
     return 0;
 }
 

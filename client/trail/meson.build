@@ -1,1 +1,7 @@
-decoding_sources += files('camtrail-decoder.c', 'camtrail-index.c', 'nesting.c')
+decoding_sources += files(
+  'camtrail-decoder.c',
+  'camtrail-index.c',
+  'nesting.c',
+  'trail-decoder.c',
+  'trail-sites.c',
+)

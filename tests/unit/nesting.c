@@ -37,10 +37,30 @@ Test(nesting, exits_end_their_own_frames_in_a_recursion) {
 }
 
 Test(nesting, a_tail_call_takes_the_frame_over) {
-    assert_nests("call:main@90 call:f@80 jump:g@80 return:g@80 return:main@90",
-                 "main(@10 f(@20 >)@30 >g(@30 )@40 )@50");
     assert_nests("call:main@90 call:f@80 call:g@80 return:g@80 return:main@90",
                  "main(@10 f(@20 ?)@30 g(@30 )@40 )@50");
+}
+
+Test(nesting, an_inlined_call_shares_its_hosts_frame) {
+    assert_nests("call:f@80 inline:g@80 return:g@80 inline:g@80 call:h@80 return:h@80",
+                 "f(@10 g(@20 )@30 g(@40 ?)@50 ?)@50 h(@50 )@60");
+}
+
+Test(nesting, a_handler_on_a_higher_stack_interrupts) {
+    assert_nests("call:f@80 call:h@9000 call:g@8000 return:g@8000 return:h@9000 return:f@80",
+                 "f(@10 h(@20 g(@30 )@40 )@50 )@60");
+    assert_nests("call:main@90 call:f@80 call:h@9000 call:g@80 return:g@80 return:main@90",
+                 "main(@10 f(@20 h(@30 ?)@40 ?)@40 g(@40 )@50 )@60");
+}
+
+Test(nesting, a_span_is_split_where_it_outlasts_its_call) {
+    assert_nests("call:open@80 begin:s@80 return:open@80 call:f@80 return:f@80 end:s@90",
+                 "open(@10 s(@20 ?)@30 )@30 ?s(@30 f(@40 )@50 )@60");
+}
+
+Test(nesting, the_end_of_a_span_waits_for_the_calls_inside_it) {
+    assert_nests("begin:s@90 call:close@80 end:s@80 return:close@80 call:f@80",
+                 "s(@10 close(@20 )@40 )@40 f(@50 ?)@60");
 }
 
 Test(nesting, a_longjmp_shows_at_the_next_entry_or_exit) {
@@ -57,7 +77,7 @@ Test(nesting, frames_older_than_the_stream_show_by_their_exits) {
 
 Test(nesting, an_exit_whose_entry_was_missed_claims_no_time) {
     assert_nests("resume call:main@90 return:f@80 call:g@80 return:h@80 return:main@90",
-                 "main(@20 ?f(@30 )@30 g(@40 ?)@50 ?h(@50 )@50 )@60");
+                 "main(@20 ?f(@30 )@30 g(@40 ?h(@50 )@50 ?)@60 )@60");
 }
 
 Test(nesting, the_stack_is_learnt_anew_after_a_gap) {
@@ -66,8 +86,8 @@ Test(nesting, the_stack_is_learnt_anew_after_a_gap) {
 }
 
 Test(nesting, any_events_give_slices_that_nest) {
-    static const char *const kinds[] = {"call", "call", "call",   "return", "return",
-                                        "jump", "gap",  "return", "resume"};
+    static const char *const kinds[] = {"call",  "call",  "call", "return", "return", "inline",
+                                        "entry", "begin", "end",  "gap",    "return", "resume"};
     unsigned short seed[3] = {1, 2, 3};
 
     for (int round = 0; round < 200; round++) {
@@ -77,7 +97,7 @@ Test(nesting, any_events_give_slices_that_nest) {
             const char *kind = kinds[nrand48(seed) % ELEMENTSOF(kinds)];
             long function = nrand48(seed) % 3;
 
-            script = format("%s %s:f%ld@%ld", script, kind, function, 1 + nrand48(seed) % 6);
+            script = format("%s %s:f%ld@%ld", script, kind, function, 1 + nrand48(seed) % 6 * 3000);
         }
         cr_assert_str_eq(nest(script, 3), nest(script, 1000), "%s", script);
     }

@@ -1,0 +1,307 @@
+#include "client/source/trail-file.h"
+
+#include "client/source/foreign-images.h"
+#include "common/cursor.h"
+#include "common/hash.h"
+#include "common/io.h"
+#include "common/text.h"
+#include "proto/trail-file.h"
+
+typedef ARRAY(Region) Regions;
+
+/* One process, between execs. */
+typedef struct Run {
+    uint64_t id;
+    pid_t pid;
+    uint64_t last_ns;
+    Regions regions;
+    Buffer names;
+    AddressSpace *space;
+    Bytes kept_names;
+    UT_hash_handle hh;
+} Run;
+
+typedef struct StrandKey {
+    Run *run;
+    uint64_t tid;
+} StrandKey;
+
+/* One thread of a run. */
+typedef struct Strand {
+    StrandKey key;
+    char name[sizeof(((TrailChunk *)0)->thread_name) + 1];
+    ARRAY(Bytes) pieces;
+    UT_hash_handle hh;
+} Strand;
+
+typedef struct Reader {
+    Trace *trace;
+    ForeignImages images;
+    Run *runs;
+    Strand *strands;
+    ClockReading first, last;
+    bool damaged;
+} Reader;
+
+static void reader_clear(Reader *reader) {
+    Run *run = reader->runs;
+    Strand *strand = reader->strands;
+
+    HASH_CLEAR(hh, reader->runs);
+    HASH_CLEAR(hh, reader->strands);
+    while (run) {
+        array_clear(&run->regions);
+        array_clear(&run->names);
+        free(TAKE(run, run->hh.next));
+    }
+    while (strand) {
+        array_clear(&strand->pieces);
+        free(TAKE(strand, strand->hh.next));
+    }
+    foreign_images_clear(&reader->images);
+}
+
+bool trail_file_recognize(int fd) {
+    _cleanup_close_ int file_fd = reopen_regular(fd);
+    uint64_t magic;
+
+    return file_fd >= 0 && read_all(file_fd, &magic, sizeof(magic)) == sizeof(magic) &&
+           magic << 8 == TRAIL_FILE_MAGIC << 8;
+}
+
+static Run *find_run(const Reader *reader, uint64_t id) {
+    Run *run;
+
+    HASH_FIND(hh, reader->runs, &id, sizeof(id), run);
+    return run;
+}
+
+static Run *add_run(Reader *reader, const TrailChunk *chunk) {
+    _cleanup_free_ Run *run = calloc(1, sizeof(*run));
+    if (!run)
+        return NULL;
+
+    *run = (Run){chunk->run, (pid_t)chunk->pid};
+    HASH_ADD(hh, reader->runs, id, sizeof(run->id), run);
+    return HASH_WAS_ADDED(run) ? TAKE_PTR(run) : NULL;
+}
+
+static int take_start(Reader *reader, Run *run, Cursor body) {
+    const Run *parent = find_run(reader, cursor_u64(&body));
+
+    if (parent && parent != run && run->regions.count == 0)
+        ARRAY_FOREACH(region, &parent->regions)
+            if (ARRAY_PUSH(&run->regions, *region) < 0)
+                return -ENOMEM;
+    return 0;
+}
+
+/* All modules are listed again whenever one is loaded. */
+static bool is_still_mapped(const Regions *regions, const Region *region) {
+    for (size_t i = regions->count; i > 0; i--) {
+        const Region *known = &regions->items[i - 1];
+
+        if (known->start < region->end && region->start < known->end)
+            return known->start == region->start && known->image == region->image &&
+                   streq(known->path, region->path);
+    }
+    return false;
+}
+
+static int take_module(Reader *reader, Run *run, const TrailChunk *chunk, Cursor body) {
+    TrailModule module;
+
+    cursor_read(&body, &module, sizeof(module));
+    Region region = {module.start, module.end, module.offset, chunk->ns,
+                     .path = cursor_string(&body)};
+    if (body.failed || module.end < module.start ||
+        module.build_id_size > sizeof(module.build_id)) {
+        reader->damaged = true;
+        return 0;
+    }
+
+    int r = foreign_images_resolve(&reader->images, &region,
+                                   (Bytes){module.build_id, module.build_id_size});
+    return r < 0 || is_still_mapped(&run->regions, &region) ? r : ARRAY_PUSH(&run->regions, region);
+}
+
+static int take_events(Reader *reader, Run *run, const TrailChunk *chunk, Bytes body) {
+    StrandKey key = {run, chunk->tid};
+    Strand *strand;
+
+    body.size -= body.size % sizeof(TrailEvent);
+    if (body.size == 0)
+        return 0;
+
+    HASH_FIND(hh, reader->strands, &key, sizeof(key), strand);
+    if (!strand) {
+        _cleanup_free_ Strand *added = calloc(1, sizeof(*added));
+        if (!added)
+            return -ENOMEM;
+
+        added->key = key;
+        HASH_ADD(hh, reader->strands, key, sizeof(key), added);
+        if (!HASH_WAS_ADDED(added))
+            return -ENOMEM;
+        strand = TAKE_PTR(added);
+    }
+    memcpy(strand->name, chunk->thread_name, sizeof(chunk->thread_name));
+    return ARRAY_PUSH(&strand->pieces, body);
+}
+
+static int take_chunk(Reader *reader, const TrailChunk *chunk, Bytes body) {
+    ClockReading clocks = {chunk->ns, chunk->tsc, .realtime_ns = chunk->realtime_ns};
+    Run *run = find_run(reader, chunk->run) ?: add_run(reader, chunk);
+    if (!run)
+        return -ENOMEM;
+
+    if (reader->first.tsc == 0)
+        reader->first = clocks;
+    reader->last = clocks;
+    run->last_ns = chunk->ns;
+
+    switch (chunk->kind) {
+    case TRAIL_CHUNK_START:
+        return take_start(reader, run, cursor_over(body));
+    case TRAIL_CHUNK_MODULE:
+        return take_module(reader, run, chunk, cursor_over(body));
+    case TRAIL_CHUNK_NAMES:
+        return buffer_append(&run->names, body.data, body.size);
+    case TRAIL_CHUNK_EVENTS:
+        return take_events(reader, run, chunk, body);
+    default:
+        return 0;
+    }
+}
+
+/* How far it is to the next thing that looks like a chunk, or else to the end. */
+static size_t distance_to_chunk(Cursor cursor) {
+    const uint64_t magic = TRAIL_FILE_MAGIC;
+    const uint8_t *found =
+        cursor.left > 0 ? memmem(cursor.at, cursor.left, &magic, sizeof(magic)) : NULL;
+
+    return found ? (size_t)(found - cursor.at) : cursor.left;
+}
+
+static int read_chunks(Reader *reader, Bytes file) {
+    for (Cursor cursor = cursor_over(file); cursor.left > 0;) {
+        size_t junk = distance_to_chunk(cursor);
+        TrailChunk chunk;
+
+        if (cursor.left - junk < sizeof(chunk))
+            junk = cursor.left;
+        reader->damaged |= junk > 0;
+        cursor_skip(&cursor, junk);
+        if (cursor.left == 0)
+            break;
+
+        /* A write that was cut short may be followed by another process's. */
+        cursor_read(&cursor, &chunk, sizeof(chunk));
+        Cursor after = cursor;
+        cursor_skip(&after, chunk.size);
+        size_t size = !after.failed && distance_to_chunk(after) == 0
+                          ? chunk.size
+                          : MIN(chunk.size, distance_to_chunk(cursor));
+
+        reader->damaged |= size < chunk.size;
+        if (take_chunk(reader, &chunk, cursor_bytes(&cursor, size)) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int finish_run(Trace *trace, Run *run) {
+    _cleanup_(address_space_freep) AddressSpace *space = NULL;
+
+    if (address_space_new(trace->symbols, run->regions.items, run->regions.count, &space) < 0 ||
+        ARRAY_RESERVE(&trace->buffers, 1) < 0 || ARRAY_PUSH(&trace->spaces, space) < 0)
+        return -ENOMEM;
+
+    run->space = TAKE_PTR(space);
+    run->kept_names = buffer_bytes(&run->names);
+    return ARRAY_PUSH(&trace->buffers, TAKE_STRUCT(run->names));
+}
+
+static TrailEvent event_at(const uint8_t *at) {
+    TrailEvent event;
+
+    memcpy(&event, at, sizeof(event));
+    return event;
+}
+
+/* A thread that did not end lasted until its process's last write. */
+static int describe_strand(Manifest *manifest, const Strand *strand) {
+    Bytes last_piece = strand->pieces.items[strand->pieces.count - 1];
+    TrailEvent first = event_at(strand->pieces.items[0].data);
+    TrailEvent last = event_at(last_piece.data + last_piece.size - sizeof(last));
+    ManifestThread thread = {
+        .tid = (pid_t)strand->key.tid,
+        .start_ns = tsc_to_ns(&manifest->tsc, first.tsc),
+        .end_ns = strand->key.run->last_ns,
+    };
+
+    if (trail_kind(&last) == TRAIL_THREAD_END)
+        thread.end_ns = MIN(thread.end_ns, tsc_to_ns(&manifest->tsc, last.tsc));
+    thread.start_ns = MIN(thread.start_ns, thread.end_ns);
+    if (ARRAY_RESERVE(&manifest->threads, 1) < 0 || text_assign(&thread.name, strand->name) < 0)
+        return -ENOMEM;
+    return ARRAY_PUSH(&manifest->threads, thread);
+}
+
+static int add_threads(Reader *reader) {
+    Trace *trace = reader->trace;
+    _cleanup_(array_clear) ARRAY(Strand *) strands = {0}; /* As the manifest's threads. */
+
+    for (Run *run = reader->runs; run; run = run->hh.next)
+        if (finish_run(trace, run) < 0)
+            return -ENOMEM;
+    for (Strand *strand = reader->strands; strand; strand = strand->hh.next)
+        if (describe_strand(&trace->manifest, strand) < 0 || ARRAY_PUSH(&strands, strand) < 0)
+            return -ENOMEM;
+    if (strands.count == 0 || trace_add_threads(trace, NULL) < 0)
+        return -ENOMEM;
+
+    ARRAY_FOREACH(thread, &trace->threads) {
+        Strand *strand = strands.items[thread->info - trace->manifest.threads.items];
+        const Run *run = strand->key.run;
+
+        thread->pid = run->pid;
+        thread->space = run->space;
+        thread->trail_names = run->kept_names;
+        thread->trail.items = TAKE_PTR(strand->pieces.items);
+        thread->trail.count = thread->trail.capacity = strand->pieces.count;
+        if (thread->pid == trace->manifest.process.pid && thread->info->tid == thread->pid &&
+            text_assign(&trace->manifest.process.name, thread->info->name) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int describe(const Reader *reader, Manifest *manifest) {
+    manifest->tsc = tsc_conversion_between(&reader->first, &reader->last);
+    manifest->frozen_at = reader->last;
+    manifest->process.pid = reader->runs->pid;
+    return text_assign(&manifest->process.name, reader->strands->name)
+               ?: strings_add(&manifest->engines, "trail");
+}
+
+int trail_file_read(Trace *trace, Bytes file, Error *error) {
+    _cleanup_(reader_clear) Reader reader = {trace, {.trace = trace}};
+    Cursor start = cursor_over(file);
+
+    if (cursor_u64(&start) > TRAIL_FILE_MAGIC)
+        return error_set(error, -EPROTONOSUPPORT, "a later libpttrail wrote it; upgrade pttrace");
+    if (read_chunks(&reader, file) < 0)
+        return error_oom(error);
+    if (!reader.runs || !reader.strands)
+        return error_set(error, -ENODATA,
+                         "it holds no events: the program died before it filled a buffer, or was "
+                         "compiled without `pkg-config --cflags pttrail`");
+
+    if (describe(&reader, &trace->manifest) < 0 || add_threads(&reader) < 0 ||
+        (reader.damaged &&
+         strings_add(&trace->warnings, "the file is cut short or damaged; some events are lost") <
+             0))
+        return error_oom(error);
+    return 0;
+}
