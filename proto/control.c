@@ -22,6 +22,7 @@ const Schema session_info_schema = SCHEMA(SessionInfo,
     STRINGS_FIELD(SessionInfo, engines, "engines"),
     FIELD(SessionInfo, threads, "threads"),
     FIELD(SessionInfo, snapshots, "snapshots"),
+    FIELD(SessionInfo, suppressed, "suppressed"),
     FIELD(SessionInfo, labels, "labels"));
 
 const Schema recording_info_schema = SCHEMA(RecordingInfo,
@@ -53,6 +54,7 @@ const Schema attach_request_schema = SCHEMA(AttachRequest,
     STRINGS_FIELD(AttachRequest, engines, "engines", .optional = true),
     FIELD(AttachRequest, buffer_bytes, "bufferBytes", .optional = true),
     FIELD(AttachRequest, pt_buffer_bytes, "ptBufferBytes", .optional = true),
+    FIELD(AttachRequest, trail_buffer_bytes, "trailBufferBytes", .optional = true),
     FIELD(AttachRequest, sample_buffer_bytes, "sampleBufferBytes", .optional = true),
     FIELD(AttachRequest, sideband_buffer_bytes, "sidebandBufferBytes", .optional = true),
     FIELD(AttachRequest, filter, "filter", .optional = true),
@@ -60,7 +62,9 @@ const Schema attach_request_schema = SCHEMA(AttachRequest,
     FIELD(AttachRequest, frequency, "frequency", .optional = true),
     ENUM_FIELD(AttachRequest, stacks, "stacks", stacks_names, .optional = true),
     FIELD(AttachRequest, stack_bytes, "stackBytes", .optional = true),
-    FIELD(AttachRequest, at_exec, "atExec", .optional = true));
+    FIELD(AttachRequest, at_exec, "atExec", .optional = true),
+    FIELD(AttachRequest, min_interval_ns, "minIntervalNs", .optional = true),
+    FIELD(AttachRequest, max_snapshots, "maxSnapshots", .optional = true));
 
 const Schema attach_reply_schema = SCHEMA(AttachReply,
     OBJECT_FIELD(AttachReply, session, "session", session_info_schema),

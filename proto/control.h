@@ -22,6 +22,7 @@ typedef struct AttachRequest {
     Strings engines;
     uint64_t buffer_bytes;
     uint64_t pt_buffer_bytes;
+    uint64_t trail_buffer_bytes;
     uint64_t sample_buffer_bytes;
     uint64_t sideband_buffer_bytes;
     char *filter;
@@ -30,6 +31,8 @@ typedef struct AttachRequest {
     Stacks stacks;
     uint64_t stack_bytes;
     bool at_exec;
+    uint64_t min_interval_ns;
+    uint32_t max_snapshots;
 } AttachRequest;
 
 typedef struct Selector {
@@ -59,6 +62,7 @@ typedef struct SessionInfo {
     Strings engines;
     uint32_t threads;
     uint32_t snapshots;
+    uint64_t suppressed;
     Labels labels;
 } SessionInfo;
 

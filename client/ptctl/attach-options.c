@@ -5,7 +5,7 @@
 #include "common/quantity.h"
 #include "common/text.h"
 
-static const char *const engine_names[] = {"auto", "pt", "sample", NULL};
+static const char *const engine_names[] = {"auto", "pt", "trail", "sample", NULL};
 
 typedef int ItemParser(char *item, AttachRequest *request, Error *error);
 
@@ -22,7 +22,8 @@ static int parse_engine(char *item, AttachRequest *request, Error *error) {
     int index = text_lookup(engine_names, item);
 
     if (index < 0)
-        return error_set(error, -EINVAL, "unknown engine '%s'; use auto, pt or sample", item);
+        return error_set(error, -EINVAL, "unknown engine '%s'; use auto, pt, trail or sample",
+                         item);
     return strings_add(&request->engines, "%s", engine_names[index]) < 0 ? error_oom(error) : 0;
 }
 
@@ -34,9 +35,11 @@ static int parse_buffer(char *item, AttachRequest *request, Error *error) {
         return option_size(engine, &request->buffer_bytes, error);
     if (strcasecmp(engine, "pt") == 0)
         return option_size(size, &request->pt_buffer_bytes, error);
+    if (strcasecmp(engine, "trail") == 0)
+        return option_size(size, &request->trail_buffer_bytes, error);
     if (strcasecmp(engine, "sample") == 0)
         return option_size(size, &request->sample_buffer_bytes, error);
-    return error_set(error, -EINVAL, "unknown engine '%s'; use pt or sample", engine);
+    return error_set(error, -EINVAL, "unknown engine '%s'; use pt, trail or sample", engine);
 }
 
 static int option_engines(const char *value, void *request, Error *error) {
@@ -77,11 +80,20 @@ static int option_frequency(const char *value, void *member, Error *error) {
     return number ? option_count(number, member, error) : error_oom(error);
 }
 
+/* In a request, 0 stands for the default. */
+static int option_interval(const char *value, void *member, Error *error) {
+    uint64_t *interval_ns = member;
+
+    int r = option_duration(value, member, error);
+    *interval_ns = MAX(*interval_ns, 1);
+    return r;
+}
+
 #define IN_REQUEST(member) offsetof(AttachSettings, request.member)
 
 const Option attach_options[] = {
-    {"engine", "LIST", "pt, sample or both (default: auto, the first that works)", option_engines,
-     offsetof(AttachSettings, request)},
+    {"engine", "LIST", "pt, trail, sample, or several (default: auto, the first that works)",
+     option_engines, offsetof(AttachSettings, request)},
     {"name", "NAME", "The session's name (default: PROCESS-PID)", option_text, IN_REQUEST(name)},
     {"label", "K=V", "A label to select the session by; may be repeated", option_label,
      IN_REQUEST(labels)},
@@ -100,6 +112,10 @@ const Option attach_options[] = {
      option_stacks, IN_REQUEST(stacks)},
     {"stack-size", "SIZE", "sample: how much of each stack to copy (default 8K)", option_size,
      IN_REQUEST(stack_bytes)},
+    {"min-interval", "DURATION", "The least time between triggered snapshots (default 10s)",
+     option_interval, IN_REQUEST(min_interval_ns)},
+    {"max-snapshots", "N", "The most triggered snapshots (default: no limit)", option_count,
+     IN_REQUEST(max_snapshots)},
     {0},
 };
 

@@ -9,6 +9,7 @@ ptctl = executable(
   'reading.c',
   'remote.c',
   'report.c',
+  'run-trail.c',
   'run.c',
   'selection-options.c',
   'snapshot.c',

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "client/ptctl/attach-options.h"
+#include "client/ptctl/run-trail.h"
 #include "common/io.h"
 #include "common/text.h"
 
@@ -43,7 +44,7 @@ static _Noreturn void wait_then_exec(int fd, char **command) {
     _exit(EXIT_FAILURE);
 }
 
-static int start_held(char **command, Held *ret, Error *error) {
+static int start_held(char **command, bool with_trail, Held *ret, Error *error) {
     int pair[2];
     char named;
 
@@ -54,6 +55,8 @@ static int start_held(char **command, Held *ret, Error *error) {
     *ret = (Held){fork(), pair[0]};
     if (ret->pid == 0) {
         close(pair[0]);
+        if (with_trail)
+            run_prepare_trail();
         wait_then_exec(pair[1], command);
     }
     close(pair[1]);
@@ -127,21 +130,21 @@ static int let_go(const Held *held, char **command, const Remote *remote, const 
 }
 
 /* So that a misspelt command gets its one line, before any note from the daemon. */
-static bool can_be_found(const char *name) {
+static char *find_program(const char *name) {
     const char *search_path = getenv("PATH");
 
-    if (strchr(name, '/'))
-        return access(name, F_OK) == 0 || errno != ENOENT;
+    if (strchr(name, '/') || !search_path)
+        return !search_path || access(name, F_OK) == 0 || errno != ENOENT ? strdup(name) : NULL;
 
-    _cleanup_free_ char *directories = search_path ? strdup(search_path) : NULL;
+    _cleanup_free_ char *directories = strdup(search_path);
     for (char *rest = directories; rest;) {
         const char *directory = strsep(&rest, ":");
         _cleanup_free_ char *path = text_format("%s/%s", *directory ? directory : ".", name);
 
-        if (!path || access(path, F_OK) == 0)
-            return true;
+        if (path && access(path, F_OK) == 0)
+            return TAKE_PTR(path);
     }
-    return !directories;
+    return NULL;
 }
 
 int command_run(int argc, char **argv) {
@@ -154,12 +157,14 @@ int command_run(int argc, char **argv) {
 
     if (command.count == 0)
         return usage_error(&usage, "no command given");
-    if (!can_be_found(command.items[0])) {
+
+    _cleanup_free_ char *program = find_program(command.items[0]);
+    if (!program) {
         print_note("cannot run %s: %s", command.items[0], strerror(ENOENT));
         return EXIT_NOT_FOUND;
     }
     if (client_connect(settings.remote.socket, &client, &error) < 0 ||
-        start_held(command.items, &held, &error) < 0)
+        start_held(command.items, run_wants_trail(&settings.request, program), &held, &error) < 0)
         return fail(&error);
 
     settings.request.pid = held.pid;

@@ -171,6 +171,14 @@ uint64_t target_count_switches(const Target *target, pid_t tid) {
            status_numbers(status, "nonvoluntary_ctxt_switches").first;
 }
 
+pid_t target_inner_tid(const Target *target, int thread_fd, pid_t tid) {
+    _cleanup_free_ char *status = NULL;
+
+    if (target->inner_pid == target->pid || read_status(thread_fd, &status) < 0)
+        return tid;
+    return (pid_t)status_numbers(status, "NSpid").last ?: tid;
+}
+
 void target_read_name(const Target *target, pid_t tid, TaskName *name) {
     _cleanup_free_ char *text = NULL;
     char path[32];

@@ -42,6 +42,9 @@ int target_open_live_thread(const Target *target);
 /* How often the thread has left the CPU, which tells whether it has slept on. 0 if it is gone. */
 uint64_t target_count_switches(const Target *target, pid_t tid);
 
+/* The thread's id in its own PID namespace. */
+pid_t target_inner_tid(const Target *target, int thread_fd, pid_t tid);
+
 /* Leaves `name` as it is if the thread is gone. */
 void target_read_name(const Target *target, pid_t tid, TaskName *name);
 

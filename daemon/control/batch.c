@@ -108,7 +108,7 @@ static void start_one(Batch *batch, Session *session, const BatchRequest *reques
     batch->pending++;
     if (batch->stops && !request->snapshot)
         session_end(session, "stopped", on_ended, batch);
-    else if (snapshot_start(session, reason, on_snapshot, batch) < 0)
+    else if (snapshot_start(session, &(SnapshotCause){(char *)reason}, on_snapshot, batch) < 0)
         on_snapshot(batch, session, error_oom(&error), NULL, &error);
 }
 

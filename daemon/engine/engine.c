@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-const EngineType *const engine_types[] = {&pt_engine, &sample_engine, NULL};
+const EngineType *const engine_types[] = {&pt_engine, &trail_engine, &sample_engine, NULL};
 
 const EngineType *engine_type_find(const char *name) {
     for (const EngineType *const *type = engine_types; *type; type++)
@@ -37,8 +37,17 @@ int engines_list_names(const Engines *engines, Strings *names) {
     return 0;
 }
 
-void engines_clear(Engines *engines) {
+void engines_start(const Engines *engines) {
     ARRAY_FOREACH(engine, engines)
+        if ((*engine)->type->start)
+            (*engine)->type->start(*engine);
+}
+
+void engines_clear(Engines *engines) {
+    ARRAY_FOREACH(engine, engines) {
+        if ((*engine)->type->stop)
+            (*engine)->type->stop(*engine);
         free(*engine);
+    }
     array_clear(engines);
 }

@@ -1,7 +1,9 @@
 /* An engine is one way to record what threads do. A session holds a list of them. */
 #pragma once
 
+#include "daemon/access/target.h"
 #include "daemon/engine/ring.h"
+#include "daemon/worker/worker.h"
 #include "proto/control.h"
 
 /* The rings that a thread can have. Each engine opens its own. */
@@ -15,6 +17,8 @@ typedef enum Stream {
 
 typedef struct EngineSetup {
     const AttachRequest *request;
+    const Target *target;
+    Worker *worker;        /* Turned to the target. */
     uint64_t buffer_bytes; /* A size that a ring can have. */
     Strings *notes;        /* For whatever the user should know of how it will record. */
 } EngineSetup;
@@ -33,9 +37,13 @@ typedef struct EngineType {
     /* The engine is freed with free(). */
     int (*create)(const EngineSetup *setup, Engine **ret, Error *error);
 
-    /* Opens the engine's rings for one thread, disabled. */
+    /* Opens the engine's rings for one thread, disabled. Optional, as are the next two. */
     int (*open_thread)(const Engine *engine, const RingRequest *request, Ring rings[STREAM_COUNT],
                        Error *error);
+
+    /* For an engine that records the process as a whole. Both block. */
+    void (*start)(const Engine *engine);
+    void (*stop)(Engine *engine);
 
     /* Writes its settings into a manifest. */
     void (*describe)(const Engine *engine, Manifest *manifest);
@@ -48,7 +56,7 @@ struct Engine {
 
 typedef ARRAY(Engine *) Engines;
 
-extern const EngineType pt_engine, sample_engine;
+extern const EngineType pt_engine, trail_engine, sample_engine;
 
 /* In the order that `auto` tries them, and then NULL. */
 extern const EngineType *const engine_types[];
@@ -61,4 +69,7 @@ uint64_t engine_requested_buffer(const EngineType *type, const AttachRequest *re
 bool engines_include(const Engines *engines, const EngineType *type);
 bool engines_read_sleepers(const Engines *engines);
 int engines_list_names(const Engines *engines, Strings *names);
+
+/* These two block. */
+void engines_start(const Engines *engines);
 void engines_clear(Engines *engines);

@@ -66,8 +66,8 @@ static int open_engines(Attach *attach, const EngineType *const *types, size_t c
 
     attach->intake = (Intake){session, .initial = true, .may_shrink = true};
     for (size_t i = 0; r >= 0 && i < count; i++) {
-        EngineSetup setup = {&session->request, choose_buffer(attach, types[i], tids.count, &notes),
-                             &notes};
+        EngineSetup setup = {&session->request, &session->target, attach->inspection.worker,
+                             choose_buffer(attach, types[i], tids.count, &notes), &notes};
 
         r = types[i]->create(&setup, &session->engines.items[i], error);
         session->engines.count += r >= 0;
@@ -103,7 +103,7 @@ static int open_first_engine(Attach *attach, Error *error) {
     return error_set(error, -EOPNOTSUPP, "no engine can run%s", passed_over.text);
 }
 
-/* The owner's right is checked between opening the rings and enabling them. */
+/* The owner's right is checked again between opening the rings and enabling them. */
 static int authorise(Attach *attach, Error *error) {
     Session *session = attach->session;
     Inspection *inspection = &attach->inspection;
@@ -150,7 +150,9 @@ static int run_steps(Attach *attach, Error *error) {
     Session *session = attach->session;
     const EngineChoice *choice = &attach->choice;
 
-    int r = choice->count ? open_engines(attach, choice->types, choice->count, error)
+    int r = inspection_authorise(&attach->inspection, error);
+    if (r >= 0)
+        r = choice->count ? open_engines(attach, choice->types, choice->count, error)
                           : open_first_engine(attach, error);
     if (r == -EOPNOTSUPP && choice->count == 1)
         return error_set(error, r, "the %s engine cannot run: %s", choice->types[0]->name,
@@ -164,6 +166,8 @@ static int run_steps(Attach *attach, Error *error) {
         r = intake_settle(&attach->intake, error);
     if (r >= 0 && attach->intake.opened.count == 0)
         return error_set(error, -ESRCH, "process %d has exited", session->target.pid);
+    if (r >= 0)
+        engines_start(&session->engines);
     return r < 0 || session->request.at_exec ? r : take_stock(attach, error);
 }
 

@@ -201,7 +201,7 @@ static void follow_prepare(Job *job) {
 static void retire(Follow *follow) {
     Freeze freeze;
 
-    if (threads_capture(&follow->ended, &follow->histories, &freeze) < 0)
+    if (threads_capture(&follow->ended, &(TrailCopy){0}, &follow->histories, &freeze) < 0)
         histories_clear(&follow->histories);
     for (size_t i = 0; i < follow->histories.count; i++)
         history_complete(follow->histories.items[i], follow->ended.items[i]);
@@ -287,9 +287,12 @@ static void follow_finish(Job *job) {
         (*thread)->wants_sleeper = true;
     intake_hand_over(&follow->intake);
 
-    /* Before it was taken up, a new thread may have mapped code, or gone to sleep. */
-    if (took_threads || follow->intake.births.count > 0 || follow_has_lost_track(session))
+    /* Before it was taken up, a new thread may have mapped code, gone to sleep, or asked for a
+     * snapshot. */
+    if (took_threads || follow->intake.births.count > 0 || follow_has_lost_track(session)) {
         inspect_soon(session, unseen_from_ns);
+        trigger_check_request(session);
+    }
     if (follow->result == -EACCES)
         session_revoke(session, &follow->error);
     else if (follow->result < 0)

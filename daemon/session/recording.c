@@ -1,12 +1,14 @@
 #include "daemon/session/recording.h"
 
 #include "common/text.h"
+#include "daemon/session/trail-threads.h"
 #include "proto/perf-record.h"
 
 void capture_clear(Capture *capture) {
     manifest_clear(&capture->manifest);
     histories_clear(&capture->histories);
     array_clear(&capture->sideband);
+    trail_copy_clear(&capture->trail);
 }
 
 static uint64_t complete_from(const History *history, Stream stream) {
@@ -48,11 +50,11 @@ static int join_waits(const History *history, const Buffer *asleep_now, Buffer *
     return 0;
 }
 
-static int add_stream(Draft *draft, const char *directory, const char *name, const Buffer *bytes,
+static int add_stream(Draft *draft, const char *directory, const char *name, Bytes bytes,
                       Error *error) {
     _cleanup_free_ char *path = text_format("%s/%s", directory, name);
 
-    return path ? draft_add_file(draft, path, buffer_bytes(bytes), error) : error_oom(error);
+    return path ? draft_add_file(draft, path, bytes, error) : error_oom(error);
 }
 
 static int add_thread_directory(Draft *draft, pid_t tid, char **ret, Error *error) {
@@ -69,8 +71,22 @@ static int add_thread_directory(Draft *draft, pid_t tid, char **ret, Error *erro
     }
 }
 
-static int add_thread(Draft *draft, const History *history, const Inspection *inspection,
-                      Error *error) {
+/* A thread has several parts only across an exec. */
+static int add_trail(Draft *draft, ManifestThread *thread, TrailParts parts, Error *error) {
+    _cleanup_(array_clear) Buffer joined = {0};
+
+    thread->start_ns = MIN(thread->start_ns, parts.items[0].first_ns);
+    if (parts.count == 1)
+        return add_stream(draft, thread->directory, TRAIL_FILE, parts.items[0].events, error);
+
+    ARRAY_FOREACH(part, &parts)
+        if (buffer_append(&joined, part->events.data, part->events.size) < 0)
+            return error_oom(error);
+    return add_stream(draft, thread->directory, TRAIL_FILE, buffer_bytes(&joined), error);
+}
+
+static int add_thread(Draft *draft, const History *history, TrailParts trail,
+                      const Inspection *inspection, Error *error) {
     const Engines *engines = &inspection->session->engines;
     Manifest *manifest = draft->manifest;
     _cleanup_(array_clear) Buffer waits = {0};
@@ -90,7 +106,10 @@ static int add_thread(Draft *draft, const History *history, const Inspection *in
 
     int r = add_thread_directory(draft, history->tid, &thread->directory, error);
     if (r >= 0 && engines_include(engines, &pt_engine))
-        r = add_stream(draft, thread->directory, PT_FILE, &history->streams[STREAM_PT], error);
+        r = add_stream(draft, thread->directory, PT_FILE,
+                       buffer_bytes(&history->streams[STREAM_PT]), error);
+    if (r >= 0 && trail.count > 0)
+        r = add_trail(draft, thread, trail, error);
     if (r < 0 || !engines_include(engines, &sample_engine))
         return r;
 
@@ -101,13 +120,14 @@ static int add_thread(Draft *draft, const History *history, const Inspection *in
 
     thread->samples_from_ns = complete_from(history, STREAM_SAMPLES);
     thread->waits_from_ns = complete_from(history, STREAM_WAITS);
-    r = add_stream(draft, thread->directory, SAMPLES_FILE, &history->streams[STREAM_SAMPLES],
-                   error);
-    return r < 0 ? r : add_stream(draft, thread->directory, WAITS_FILE, &waits, error);
+    r = add_stream(draft, thread->directory, SAMPLES_FILE,
+                   buffer_bytes(&history->streams[STREAM_SAMPLES]), error);
+    return r < 0 ? r
+                 : add_stream(draft, thread->directory, WAITS_FILE, buffer_bytes(&waits), error);
 }
 
 /* Only a decoder can tell the time of a wrapped PT ring's first byte. */
-static uint64_t covered_ns(const Capture *capture, bool sampled) {
+static uint64_t covered_ns(const Capture *capture, const TrailParts *trail, bool sampled) {
     uint64_t start = UINT64_MAX, wrapped_from = 0, end = 0;
 
     ARRAY_FOREACH(item, &capture->histories) {
@@ -120,6 +140,9 @@ static uint64_t covered_ns(const Capture *capture, bool sampled) {
         start = MIN(start, history->start_ns);
         end = MAX(end, history->end_ns);
     }
+    ARRAY_FOREACH(part, trail)
+        if (!sampled && part->wrapped)
+            wrapped_from = MAX(wrapped_from, part->first_ns);
     start = MAX(start, wrapped_from);
     return end > start ? end - start : 0;
 }
@@ -164,7 +187,8 @@ static int compare_histories(const void *a, const void *b) {
     return COMPARE(left->tid, right->tid) ?: COMPARE(left->start_ns, right->start_ns);
 }
 
-static int add_threads(Draft *draft, Capture *capture, const Inspection *inspection, Error *error) {
+static int add_threads(Draft *draft, Capture *capture, const TrailParts *trail,
+                       const Inspection *inspection, Error *error) {
     int r = draft_add_directory(draft, THREADS_DIRECTORY, error);
 
     ARRAY_SORT(&capture->histories, compare_histories);
@@ -172,10 +196,12 @@ static int add_threads(Draft *draft, Capture *capture, const Inspection *inspect
         const History *history = capture->histories.items[i];
         const Buffer *switches = &history->streams[STREAM_SWITCHES];
 
-        r = add_thread(draft, history, inspection, error);
+        r = add_thread(draft, history, trail_parts_of(trail, history), inspection, error);
         if (r >= 0 && buffer_append(&capture->sideband, switches->items, switches->count) < 0)
             r = error_oom(error);
     }
+    if (r >= 0 && capture->trail.names.count > 0)
+        r = draft_add_file(draft, TRAIL_NAMES_FILE, buffer_bytes(&capture->trail.names), error);
     return r < 0 ? r
                  : draft_add_file(draft, SIDEBAND_FILE, buffer_bytes(&capture->sideband), error);
 }
@@ -197,19 +223,23 @@ int recording_write(Capture *capture, const Inspection *inspection, RecordingInf
                     Error *error) {
     Session *session = inspection->session;
     _cleanup_(draft_clear) Draft draft = DRAFT_NONE;
+    _cleanup_(array_clear) TrailParts trail = {0};
     _cleanup_free_ char *path = NULL;
+
+    if (trail_threads_split(capture, &trail) < 0)
+        return error_oom(error);
 
     int r = draft_begin(session->sessions->store, session->owner.uid, &capture->manifest, &draft,
                         error);
     if (r >= 0)
-        r = add_threads(&draft, capture, inspection, error);
+        r = add_threads(&draft, capture, &trail, inspection, error);
     if (r >= 0)
         r = add_code(&draft, inspection, error);
     if (r < 0)
         return r;
 
     capture->manifest.covered_ns =
-        covered_ns(capture, engines_include(&session->engines, &sample_engine));
+        covered_ns(capture, &trail, engines_include(&session->engines, &sample_engine));
     add_notes(capture, session);
     r = draft_commit(&draft, &path, error);
     if (r < 0)

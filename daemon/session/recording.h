@@ -8,6 +8,8 @@ typedef struct Capture {
     Manifest manifest;
     Histories histories;
     Buffer sideband;
+    TrailCopy trail;
+    uint64_t exec_ns; /* Of the process's latest exec, or 0. */
 } Capture;
 
 void capture_clear(Capture *capture);

@@ -37,8 +37,8 @@ static int choose_engines(const Strings *names, EngineChoice *choice, Error *err
     ARRAY_FOREACH(name, names) {
         const EngineType *type = engine_type_find(*name);
         if (!type)
-            return error_set(error, -EINVAL, "unknown engine '%s'; use auto alone, or pt or sample",
-                             *name);
+            return error_set(error, -EINVAL,
+                             "unknown engine '%s'; use auto alone, or pt, trail or sample", *name);
 
         bool repeated = false;
         for (size_t i = 0; i < choice->count; i++)

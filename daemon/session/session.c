@@ -118,6 +118,7 @@ Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest
 static void release_resources(Job *job) {
     Session *session = CONTAINER_OF(job, Session, closing);
 
+    engines_clear(&session->engines);
     threads_clear(&session->threads);
     histories_clear(&session->retired);
     code_map_clear(&session->code);
@@ -142,7 +143,6 @@ static void free_session(Job *job) {
     array_clear(&session->births);
     mappings_clear(&session->recorded);
     strings_clear(&session->notes);
-    engines_clear(&session->engines);
     credentials_clear(&session->owner);
     attach_request_clear(&session->request);
     free(session);
@@ -184,6 +184,7 @@ void session_check_exit(Session *session) {
     error_format(&message, 0, "process %d has exited; it can be snapshotted for another %s",
                  session->target.pid, format_duration(grace_ns).text);
     session_announce(session, WATCH_EXITED, NULL, message.text);
+    trigger_check_request(session);
 
     if (sd_event_add_time_relative(session->sessions->event, &session->grace_timer, CLOCK_MONOTONIC,
                                    grace_ns / NS_PER_US, 10 * NS_PER_MS / NS_PER_US, on_grace_over,
@@ -251,6 +252,7 @@ int session_describe(const Session *session, SessionInfo *ret) {
         .state = session->exit_ns ? SESSION_EXITED : SESSION_RECORDING,
         .engines = engines,
         .snapshots = (uint32_t)session->recordings.count,
+        .suppressed = session->triggers.suppressed,
         .labels = session->request.labels,
     };
     ARRAY_FOREACH(thread, &session->threads)

@@ -15,6 +15,7 @@
 #include "daemon/session/jit-code.h"
 #include "daemon/session/perf-map.h"
 #include "daemon/session/thread.h"
+#include "daemon/trigger/trigger.h"
 
 typedef void SessionListener(void *context, const Session *session, WatchKind kind,
                              const RecordingInfo *recording, const char *message);
@@ -72,6 +73,7 @@ struct Session {
     unsigned refs;
     Phase phase;
     TaskName process_name;
+    uint64_t exec_ns;
     uint64_t exit_ns;
     sd_event_source *exit_source;
     sd_event_source *grace_timer;
@@ -79,6 +81,7 @@ struct Session {
     ManifestGaps gaps;
     PtFilter filter;
     RecordingInfos recordings;
+    Triggers triggers;
     Job closing;
     SessionEnded *on_ended;
     void *ended_context;

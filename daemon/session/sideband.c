@@ -76,8 +76,12 @@ static void on_comm(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
     /* A thread that execs takes over the main thread's id, and is recorded anew under that. */
     if (comm.exec && comm.tid != thread->tid)
         end_thread(thread, time_ns);
-    if (comm.exec)
+    if (comm.exec) {
+        session->exec_ns = time_ns;
         inspect_soon(session, 0);
+    } else {
+        trigger_check_request(session);
+    }
 }
 
 static void on_task(Thread *thread, const PerfRecord *record) {

@@ -10,6 +10,7 @@
 typedef struct Snapshot {
     Job job;
     Session *session;
+    SnapshotCause cause;
     Freeze freeze;
     Capture capture;
     Inspection inspection;
@@ -19,6 +20,12 @@ typedef struct Snapshot {
     int result;
     Error error;
 } Snapshot;
+
+// clang-format off
+static const Schema cause_schema = SCHEMA(SnapshotCause,
+    FIELD(SnapshotCause, reason, "reason"),
+    OBJECT_FIELD(SnapshotCause, trigger, "trigger", manifest_trigger_schema));
+// clang-format on
 
 static void conclude(Snapshot *snapshot) {
     Session *session = snapshot->session;
@@ -40,6 +47,7 @@ static void conclude(Snapshot *snapshot) {
     recording_info_clear(&snapshot->recording);
     inspection_clear(&snapshot->inspection);
     capture_clear(&snapshot->capture);
+    schema_clear(&cause_schema, &snapshot->cause);
     free(snapshot);
     session_unref(session);
 }
@@ -65,8 +73,9 @@ static void store_finish(Job *job) {
 static void freeze_run(Job *job) {
     Snapshot *snapshot = CONTAINER_OF(job, Snapshot, job);
 
-    if (threads_capture(&snapshot->session->threads, &snapshot->capture.histories,
-                        &snapshot->freeze) < 0)
+    snapshot->capture.trail.area = engines_trail_area(&snapshot->session->engines);
+    if (threads_capture(&snapshot->session->threads, &snapshot->capture.trail,
+                        &snapshot->capture.histories, &snapshot->freeze) < 0)
         snapshot->result = error_oom(&snapshot->error);
 }
 
@@ -83,8 +92,8 @@ static int add_tally(Manifest *manifest, const Tally *tally, const char *what) {
 }
 
 /* All of the manifest that comes from the loop's state. */
-static int describe_session(const Session *session, const char *reason, const ClockReading *frozen,
-                            Manifest *ret) {
+static int describe_session(const Session *session, const SnapshotCause *cause,
+                            const ClockReading *frozen, Manifest *ret) {
     const Target *target = &session->target;
     _cleanup_(strings_clear) Strings engines = {0};
 
@@ -94,7 +103,8 @@ static int describe_session(const Session *session, const char *reason, const Cl
     Manifest borrowed = {
         .version = RECORDING_FORMAT_VERSION,
         .session = session->request.name,
-        .reason = (char *)reason,
+        .reason = cause->reason,
+        .trigger = cause->trigger,
         .labels = session->request.labels,
         .host = session->sessions->host,
         .frozen_at = *frozen,
@@ -109,8 +119,13 @@ static int describe_session(const Session *session, const char *reason, const Cl
     borrowed.pt.filters.items = (AddressRange *)session->filter.ranges;
     borrowed.pt.filters.count = session->filter.count;
 
-    if (schema_copy(&manifest_schema, &borrowed, ret) < 0 ||
-        add_tally(ret, &session->too_brief, "ended before recording could begin") < 0)
+    if (schema_copy(&manifest_schema, &borrowed, ret) < 0)
+        return -ENOMEM;
+
+    /* libpttrail has each thread from its first call, whether or not the daemon saw it. */
+    if (engines_trail_area(&session->engines))
+        return 0;
+    if (add_tally(ret, &session->too_brief, "ended before recording could begin") < 0)
         return -ENOMEM;
     return add_tally(ret, &session->evicted, "that ended long ago made room for later ones");
 }
@@ -124,7 +139,6 @@ static bool needs_sleeper(const Thread *thread, const History *history) {
 static int gather(Snapshot *snapshot) {
     Session *session = snapshot->session;
     Capture *capture = &snapshot->capture;
-    _cleanup_free_ char *reason = TAKE_PTR(capture->manifest.reason);
 
     sideband_drain_all(session);
     session_check_exit(session);
@@ -143,7 +157,8 @@ static int gather(Snapshot *snapshot) {
         return -ENOMEM;
     ARRAY_FOREACH(history, &session->retired)
         capture->histories.items[capture->histories.count++] = history_ref(*history);
-    return describe_session(session, reason, &snapshot->freeze.at, &capture->manifest);
+    capture->exec_ns = session->exec_ns;
+    return describe_session(session, &snapshot->cause, &snapshot->freeze.at, &capture->manifest);
 }
 
 static void freeze_finish(Job *job) {
@@ -165,11 +180,12 @@ static void freeze_finish(Job *job) {
     lane_submit(&session->worker_lane, &snapshot->job, &store);
 }
 
-int snapshot_start(Session *session, const char *reason, SnapshotDone *done, void *context) {
+int snapshot_start(Session *session, const SnapshotCause *cause, SnapshotDone *done,
+                   void *context) {
     static const JobType freeze = {.run = freeze_run, .finish = freeze_finish};
     _cleanup_free_ Snapshot *snapshot = calloc(1, sizeof(*snapshot));
 
-    if (!snapshot || text_assign(&snapshot->capture.manifest.reason, reason) < 0)
+    if (!snapshot || schema_copy(&cause_schema, cause, &snapshot->cause) < 0)
         return -ENOMEM;
 
     snapshot->session = snapshot->inspection.session = session_ref(session);

@@ -7,5 +7,10 @@
 typedef void SnapshotDone(void *context, Session *session, int result,
                           const RecordingInfo *recording, const Error *error);
 
-/* Calls `done` later, unless it fails at once. */
-int snapshot_start(Session *session, const char *reason, SnapshotDone *done, void *context);
+typedef struct SnapshotCause {
+    char *reason;
+    ManifestTrigger trigger;
+} SnapshotCause;
+
+/* Copies `cause`. Calls `done` later, unless it fails at once. */
+int snapshot_start(Session *session, const SnapshotCause *cause, SnapshotDone *done, void *context);

@@ -33,7 +33,7 @@ static int open_rings(Thread *thread, const RingRequest *request, Error *error) 
         r = ring_open(RING_OVERWRITE, switches_attr, session->sideband_bytes, request,
                       &thread->rings[STREAM_SWITCHES], error);
     ARRAY_FOREACH(engine, &session->engines)
-        if (r >= 0)
+        if (r >= 0 && (*engine)->type->open_thread)
             r = (*engine)->type->open_thread(*engine, request, thread->rings, error);
     return r;
 }
@@ -56,6 +56,7 @@ int thread_open(Session *session, const RingRequest *request, Thread **ret, Erro
     if (r < 0)
         return r;
 
+    thread->inner_tid = target_inner_tid(&session->target, thread_fd, thread->tid);
     target_read_name(&session->target, thread->tid, &thread->name);
     *ret = TAKE_PTR(thread);
     return 0;
@@ -127,7 +128,10 @@ static int prepare_history(const Thread *thread, Histories *histories) {
     if (!history)
         return -ENOMEM;
 
-    *history = (History){.refs = 1, .tid = thread->tid, .start_ns = thread->start_ns};
+    *history = (History){.refs = 1,
+                         .tid = thread->tid,
+                         .inner_tid = thread->inner_tid,
+                         .start_ns = thread->start_ns};
     histories->items[histories->count++] = history;
     target_read_name(&thread->session->target, thread->tid, &history->name);
     if (engines_read_sleepers(&thread->session->engines))
@@ -163,16 +167,20 @@ static int finish_history(const Thread *thread, uint64_t frozen_ns, History *his
     return 0;
 }
 
-int threads_capture(const Threads *threads, Histories *histories, Freeze *ret_freeze) {
+int threads_capture(const Threads *threads, TrailCopy *trail, Histories *histories,
+                    Freeze *ret_freeze) {
     size_t first = histories->count;
     Freeze freeze;
 
     ARRAY_FOREACH(thread, threads)
         if (prepare_history(*thread, histories) < 0)
             return -ENOMEM;
+    if (trail_copy_prepare(trail) < 0)
+        return -ENOMEM;
 
     /* Switches are copied as they run, and cut to the moment later: one lost would spoil a wait. */
     freeze.from_ns = clock_ns(RECORDING_CLOCK);
+    trail_copy_freeze(trail);
     ARRAY_FOREACH(thread, threads)
         for (Stream stream = STREAM_SWITCHES + 1; stream < STREAM_COUNT; stream++)
             ring_freeze(&(*thread)->rings[stream]);
@@ -186,6 +194,8 @@ int threads_capture(const Threads *threads, Histories *histories, Freeze *ret_fr
             ring_resume(ring);
         }
     freeze.to_ns = clock_ns(RECORDING_CLOCK);
+    if (trail_copy_take(trail) < 0)
+        return -ENOMEM;
 
     for (size_t i = 0; i < threads->count; i++)
         if (finish_history(threads->items[i], freeze.at.ns, histories->items[first + i]) < 0)

@@ -5,7 +5,7 @@
 #include <systemd/sd-event.h>
 
 #include "daemon/access/target.h"
-#include "daemon/engine/engine.h"
+#include "daemon/engine/trail.h"
 
 typedef struct Session Session;
 typedef struct Thread Thread;
@@ -14,6 +14,7 @@ struct Thread {
     Session *session;
     pid_t tid;
     uint64_t start_ns;
+    pid_t inner_tid;
     Ring sideband; /* Its own event, as a disabled one gets no records. */
     Ring rings[STREAM_COUNT];
 
@@ -41,6 +42,7 @@ DEFINE_CLEANUP(Thread *, thread_free)
 typedef struct History {
     atomic_uint refs;
     pid_t tid;
+    pid_t inner_tid;
     TaskName name;
     uint64_t start_ns;
     uint64_t end_ns;
@@ -71,9 +73,10 @@ typedef struct Freeze {
 
 /*
  * Blocks. Freezes all the threads' rings so that they show one moment, copies them, and resumes.
- * Appends one History for each thread, in order.
+ * Appends one History for each thread, in order. The trail's rings share the moment.
  */
-int threads_capture(const Threads *threads, Histories *histories, Freeze *ret_freeze);
+int threads_capture(const Threads *threads, TrailCopy *trail, Histories *histories,
+                    Freeze *ret_freeze);
 
 /* On the loop: adds to a fresh History what only the loop knows of its thread. */
 void history_complete(History *history, const Thread *thread);

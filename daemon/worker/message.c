@@ -12,7 +12,7 @@
 static const char *const operation_names[] = {
     "assume",      "enter",       "useRoot",      "listMappings", "openImage",
     "readImage",   "readSleeper", "findFunction", "openTmp",      "openPerfMap",
-    "readPerfMap", "readPages",   NULL,
+    "readPerfMap", "readPages",   "openTrail",    NULL,
 };
 
 // clang-format off

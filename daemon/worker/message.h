@@ -48,6 +48,7 @@ typedef enum Operation {
     OPERATION_OPEN_PERF_MAP,
     OPERATION_READ_PERF_MAP,
     OPERATION_READ_PAGES,
+    OPERATION_OPEN_TRAIL,
 } Operation;
 
 /* A request or a reply. Each operation uses the few fields that it needs. */

@@ -22,3 +22,6 @@ OperationHandler serve_open_image, serve_read_image, serve_find_function;
 
 /* jit.c */
 OperationHandler serve_open_tmp, serve_open_perf_map, serve_read_perf_map, serve_read_pages;
+
+/* trail.c */
+OperationHandler serve_open_trail;

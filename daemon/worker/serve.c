@@ -27,6 +27,7 @@ static OperationHandler *const handlers[] = {
     [OPERATION_OPEN_PERF_MAP] = serve_open_perf_map,
     [OPERATION_READ_PERF_MAP] = serve_read_perf_map,
     [OPERATION_READ_PAGES] = serve_read_pages,
+    [OPERATION_OPEN_TRAIL] = serve_open_trail,
 };
 
 int worker_serve(void) {

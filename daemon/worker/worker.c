@@ -252,3 +252,10 @@ int worker_read_pages(Worker *worker, uint64_t start, uint64_t size, uint64_t *r
     *ret = TAKE_STRUCT(reply.payload);
     return 0;
 }
+
+int worker_open_trail(Worker *worker, int *ret_fd, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+
+    int r = call(worker, &(Message){OPERATION_OPEN_TRAIL}, &reply, error);
+    return r < 0 ? r : take_fd(&reply, ret_fd, error);
+}

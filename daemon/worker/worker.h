@@ -66,5 +66,8 @@ int worker_read_perf_map(Worker *worker, int fd, Buffer *text, Error *error);
 int worker_read_pages(Worker *worker, uint64_t start, uint64_t size, uint64_t *ret_start,
                       Buffer *ret, Error *error);
 
+/* An O_PATH descriptor of what the process offers as its trail area. -EOPNOTSUPP if it has none. */
+int worker_open_trail(Worker *worker, int *ret_fd, Error *error);
+
 /* The worker process's main(). */
 int worker_serve(void);
