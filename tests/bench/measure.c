@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -35,14 +36,14 @@ char *built(const char *relative) {
     return format("%s/%s", BUILD_DIR, relative);
 }
 
-Cost run_command(const char *const *argv) {
+static Cost run_into(int output_fd, const char *const *argv) {
     posix_spawn_file_actions_t actions;
     struct rusage usage;
     int status;
     pid_t pid;
 
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
 
     double start_ms = now_ms();
     if (posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ) != 0 ||
@@ -52,6 +53,24 @@ Cost run_command(const char *const *argv) {
     Cost cost = {now_ms() - start_ms, (double)usage.ru_maxrss / KIB};
     posix_spawn_file_actions_destroy(&actions);
     return cost;
+}
+
+Cost run_command(const char *const *argv) {
+    _cleanup_close_ int fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+
+    return run_into(fd, argv);
+}
+
+char *output_of(const char *const *argv) {
+    _cleanup_close_ int fd = memfd_create("output", MFD_CLOEXEC);
+
+    run_into(fd, argv);
+
+    off_t size = lseek(fd, 0, SEEK_END);
+    char *text = size < 0 ? NULL : calloc((size_t)size + 1, 1);
+    if (!text || pread(fd, text, (size_t)size, 0) != size)
+        die("cannot read the output of %s", argv[0]);
+    return text;
 }
 
 void figures_add(Figures *figures, double figure) {

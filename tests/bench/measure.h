@@ -6,7 +6,7 @@
 
 #define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-_Noreturn void die(const char *format, ...) _printf_(1, 2);
+_Noreturn void die(const char *pattern, ...) _printf_(1, 2);
 
 /* Never freed. */
 char *format(const char *pattern, ...) _printf_(1, 2);
@@ -23,6 +23,9 @@ typedef struct Cost {
 
 /* Runs a command, which must succeed, and discards its output. */
 Cost run_command(const char *const *argv);
+
+/* Runs a command, which must succeed, and returns its output for the caller to free. */
+char *output_of(const char *const *argv);
 
 typedef ARRAY(double) Figures;
 

@@ -1,15 +1,26 @@
 #!/bin/bash
 # Usage: run.sh BUILD_DIRECTORY [NAME...]
 # Runs the named benchmarks, or all. Exits with 1 if a target is missed.
+# shellcheck disable=SC2317 # Each bench_ function is called by its name.
 set -euo pipefail
 build=$1
 here=$(dirname "$0")
-known=(decode)
+known=(decode trail)
+
+# shellcheck source=tests/demo/daemon.sh
+source "$here/../demo/daemon.sh"
 
 bench_decode() {
     "$here/streams.sh" "$build/tests/rigs/ptgen/ptgen" "$build/streams"
     "$build/tests/bench/bench-decode" "$build/streams"
 }
+
+bench_trail() (
+    trap stop_daemon EXIT
+    "$here/trail/build.sh" "$build" "$build/trail-programs" &&
+        start_daemon "$build" &&
+        "$build/tests/bench/bench-trail" "$build/trail-programs" 2> >(grep -v "snapshot covers" >&2)
+)
 
 names=("${@:2}")
 ((${#names[@]} > 0)) || names=("${known[@]}")

@@ -29,5 +29,5 @@ stream perl 4M perl -e '
         print join(",", sort { $count{$b} <=> $count{$a} || $a cmp $b } keys %count), "\n";
     }'
 
-gcc -D_GNU_SOURCE -E -P "$source" -o server.i
+gcc -D_GNU_SOURCE -I"${source%/tests/*}" -E -P "$source" -o server.i
 stream cc1 4M "$(gcc -print-prog-name=cc1)" -quiet -fpreprocessed -O2 server.i -o /dev/null
