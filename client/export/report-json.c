@@ -138,6 +138,7 @@ json_object *report_to_json(const Trace *trace, const Profile *profile) {
     add_text(&document, process, "name", manifest->process.name);
     add_text(&document, root, "reason", manifest->reason);
     add_number(&document, root, "coveredNs", manifest->covered_ns);
+    add(&document, root, "offCpuKnown", json_object_new_boolean(!trace->off_cpu_unknown));
     add_gaps(&document, root, profile);
     add_threads(&document, root, trace, profile);
     add_engines(&document, root, profile);

@@ -57,7 +57,7 @@ static void print_heading(FILE *out, const Trace *trace, const Profile *profile)
     }
 }
 
-static void print_engine(FILE *out, const Manifest *manifest, const EngineTotals *engine) {
+static void print_engine(FILE *out, const Trace *trace, const EngineTotals *engine) {
     static const char *const caveats[] = {
         [TIME_MEASURED] = "times are measured",
         [TIME_COARSE] = "times are coarse, so short calls may show none",
@@ -65,6 +65,7 @@ static void print_engine(FILE *out, const Manifest *manifest, const EngineTotals
         [TIME_ENTRIES] = "only entries are timed, and the ends of calls are inferred",
         [TIME_NONE] = "there is no clock, so times only count events",
     };
+    const Manifest *manifest = &trace->manifest;
     uint64_t span_ns = engine->to_ns - engine->from_ns;
 
     fprintf(out, "Engine   %s", engine->name);
@@ -77,7 +78,8 @@ static void print_engine(FILE *out, const Manifest *manifest, const EngineTotals
     fprintf(out, "Covers   %s", format_duration(span_ns).text);
     if (manifest->covered_ns > 0 && manifest->covered_ns < span_ns - span_ns / 10)
         fprintf(out, " (the last %s for every thread)", format_duration(manifest->covered_ns).text);
-    fprintf(out, ", with %s of CPU time\n", format_duration(engine->cpu_ns).text);
+    fprintf(out, ", with %s %s\n", format_duration(engine->cpu_ns).text,
+            trace->off_cpu_unknown ? "in calls, on or off the CPU" : "of CPU time");
 }
 
 static void print_origin(FILE *out, const Symbol *symbol) {
@@ -91,23 +93,26 @@ static void print_origin(FILE *out, const Symbol *symbol) {
         fputs(" (inlined)", out);
 }
 
-static void print_function(FILE *out, const EngineTotals *engine, const FunctionTotals *function) {
+static void print_function(FILE *out, const Trace *trace, const EngineTotals *engine,
+                           const FunctionTotals *function) {
     double share = engine->cpu_ns ? 100 * (double)function->self_ns / (double)engine->cpu_ns : 0;
     bool sampled = engine->time_quality == TIME_SAMPLED;
     bool is_state = function->symbol->kind == SYMBOL_STATE;
     uint64_t count = sampled ? function->samples : is_state ? function->slices : function->calls;
 
-    fprintf(out, "%5.1f%% %9s %9s %9s %9" PRIu64, share,
-            format_time(engine, function->self_ns).text,
-            format_time(engine, function->total_ns - function->off_cpu_ns).text,
-            function->off_cpu_ns ? format_time(engine, function->off_cpu_ns).text : "-", count);
+    fprintf(out, "%5.1f%% %9s %9s", share, format_time(engine, function->self_ns).text,
+            format_time(engine, function->total_ns - function->off_cpu_ns).text);
+    if (!trace->off_cpu_unknown)
+        fprintf(out, " %9s",
+                function->off_cpu_ns ? format_time(engine, function->off_cpu_ns).text : "-");
+    fprintf(out, " %9" PRIu64, count);
     print_text(out, "  ", function->symbol->name);
     print_origin(out, function->symbol);
     fputc('\n', out);
 }
 
 /* Functions that only waited are left to print_waits(). */
-static void print_functions(FILE *out, const EngineTotals *engine, size_t top) {
+static void print_functions(FILE *out, const Trace *trace, const EngineTotals *engine, size_t top) {
     bool sampled = engine->time_quality == TIME_SAMPLED;
     size_t rows = 0;
 
@@ -115,10 +120,11 @@ static void print_functions(FILE *out, const EngineTotals *engine, size_t top) {
         if (function->total_ns == function->off_cpu_ns && function->calls + function->samples == 0)
             continue;
         if (rows == 0)
-            fprintf(out, "\n%6s %9s %9s %9s %9s  %s\n", "SELF%", "SELF", "ON CPU", "OFF CPU",
+            fprintf(out, "\n%6s %9s %9s %9s  %s\n", "SELF%", "SELF",
+                    trace->off_cpu_unknown ? "TOTAL" : "   ON CPU   OFF CPU",
                     sampled ? "SAMPLES" : "CALLS", "FUNCTION");
         if (rows++ < top)
-            print_function(out, engine, function);
+            print_function(out, trace, engine, function);
     }
     if (rows == 0)
         fputs("\nNo thread was seen running.\n", out);
@@ -155,8 +161,8 @@ void report_print(const Trace *trace, const Profile *profile, size_t top, FILE *
     ARRAY_FOREACH(engine, &profile->engines) {
         if (engine != profile->engines.items)
             fputc('\n', out);
-        print_engine(out, &trace->manifest, engine);
-        print_functions(out, engine, top);
+        print_engine(out, trace, engine);
+        print_functions(out, trace, engine, top);
         print_waits(out, engine);
     }
 }

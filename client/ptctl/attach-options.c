@@ -97,7 +97,7 @@ const Option attach_options[] = {
     {"name", "NAME", "The session's name (default: PROCESS-PID)", option_text, IN_REQUEST(name)},
     {"label", "K=V", "A label to select the session by; may be repeated", option_label,
      IN_REQUEST(labels)},
-    {"buffer", "SIZE", "Each thread's ring (default 4M), or as pt=4M,sample=32M", option_buffers,
+    {"buffer", "SIZE", "Each thread's ring (default 4M), or as trail=64M,sample=8M", option_buffers,
      offsetof(AttachSettings, request)},
     {"sideband-buffer", "SIZE",
      "Each thread's rings for mappings and context switches (default 64K)", option_size,

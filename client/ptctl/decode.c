@@ -50,7 +50,7 @@ static const Usage usage = {
     .operands = "SOURCE",
     .summary =
         "Turn a recording into a timeline. Unless -o says otherwise, Perfetto's format goes\n"
-        "to SOURCE's name plus .pftrace.gz in this directory, and events to standard output.",
+        "to SOURCE's name plus .pftrace.gz in this directory, and events to standard output.\n" SOURCE_HELP,
     .example = "ptctl decode \"$(ptctl snapshot nginx)\" -o nginx.pftrace.gz",
     .options = {options, decode_options},
 };

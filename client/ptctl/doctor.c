@@ -63,6 +63,9 @@ static void check_host(Findings *findings) {
         strdup(has_pt
                    ? "this host has Intel PT"
                    : "this host has no Intel PT, which takes an Intel CPU and usually bare metal"));
+    add(findings, "trail", true,
+        strdup(
+            "a program that is built with libpttrail can write a PTTRAIL_FILE without a daemon"));
     if (read_number_at(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", 10, &paranoid) < 0)
         add(findings, "sample", false, strdup("this kernel was built without CONFIG_PERF_EVENTS"));
     else

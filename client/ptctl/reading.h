@@ -4,6 +4,9 @@
 #include "client/trace/trace.h"
 #include "common/options.h"
 
+#define SOURCE_HELP \
+    "SOURCE is a recording, a PTTRAIL_FILE, or a trace of perf, magic-trace or camtrail."
+
 /* For settings that begin with a DecodeOptions. */
 extern const Option decode_options[];
 

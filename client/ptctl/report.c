@@ -22,7 +22,8 @@ static const Option options[] = {
 static const Usage usage = {
     .command = "ptctl report",
     .operands = "SOURCE",
-    .summary = "Show where a recording's time went: on the CPU by function, and off it by place.",
+    .summary =
+        "Show where a recording's time went: on the CPU by function, and off it by place.\n" SOURCE_HELP,
     .example = "ptctl report \"$(ptctl snapshot nginx)\"",
     .options = {options, decode_options},
 };

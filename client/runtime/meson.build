@@ -31,6 +31,12 @@ pttrail_hooks = static_library(
   kwargs: runtime_options,
 )
 install_headers('pttrail.h')
+install_data(
+  'ocaml/example.ml',
+  'ocaml/pttrail.ml',
+  'ocaml/pttrail.mli',
+  install_dir: get_option('datadir') / 'pttrace/ocaml',
+)
 
 pttrail_wraps = []
 foreach name : ['execl', 'execle', 'execlp', 'execv', 'execve', 'execvp', 'execvpe', 'fexecve', '_exit', '_Exit']

@@ -41,6 +41,7 @@ int camtrail_read(Trace *trace, const char *path, Error *error) {
     if (!index_path || add_thread(trace, path_basename(path)) < 0)
         return error_oom(error);
 
+    trace->off_cpu_unknown = true;
     TraceThread *thread = trace->threads.items;
     int r = mapped_file_open(trace, AT_FDCWD, path, &thread->camtrail, error);
     if (r < 0)

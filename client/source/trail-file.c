@@ -289,6 +289,7 @@ int trail_file_read(Trace *trace, Bytes file, Error *error) {
     _cleanup_(reader_clear) Reader reader = {trace, {.trace = trace}};
     Cursor start = cursor_over(file);
 
+    trace->off_cpu_unknown = true;
     if (cursor_u64(&start) > TRAIL_FILE_MAGIC)
         return error_set(error, -EPROTONOSUPPORT, "a later libpttrail wrote it; upgrade pttrace");
     if (read_chunks(&reader, file) < 0)

@@ -45,7 +45,8 @@ static inline void attachment_clear(Attachment *attachment) {
 typedef struct Trace {
     DecodeOptions options;
     Progress progress;
-    Manifest manifest; /* Sources other than recordings fill in what they know. */
+    Manifest manifest;    /* Sources other than recordings fill in what they know. */
+    bool off_cpu_unknown; /* Its format has no context switches, so waits look like work. */
     SymbolPool *symbols;
     ARRAY(TraceThread) threads; /* By tid, and then by time. */
     Strings warnings;           /* Damage that was stepped over, for the user to hear of. */

@@ -24,6 +24,7 @@ system_tests = executable(
   'selection.c',
   'sessions.c',
   'start-up.c',
+  'trail-ocaml.c',
   'varlink-client.c',
   dependencies: [decoding, proto, support],
 )
