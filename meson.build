@@ -34,7 +34,9 @@ subdir('daemon')
 subdir('client')
 subdir('etc')
 subdir('systemd')
-subdir('tests/demo')
+if not get_option('fuzz')
+  subdir('tests/demo')
+endif
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,6 +1,9 @@
 executable(
   'demo-server',
   'server.c',
+  c_args: '-finstrument-functions',
+  include_directories: top,
+  link_with: [pttrail_hooks, pttrail.get_shared_lib()],
   dependencies: threads,
   override_options: ['b_sanitize=none', 'optimization=2', 'debug=true'],
 )

@@ -1,28 +1,18 @@
 #!/bin/bash
 # Usage: run.sh BUILD_DIRECTORY [OUTPUT_DIRECTORY]
-# Starts a private daemon, records a small server under load, and shows what it did.
+# Starts a private daemon, records a small server under load, and shows every call that it made.
 set -euo pipefail
 
 build=$1
 output=${2:-$build/../demo}
 PATH=$build/client/ptctl:$PATH
 
-# Debian gives perf events to root alone. Only the daemon needs them.
-as_daemon_user=()
-if ((EUID != 0 && $(</proc/sys/kernel/perf_event_paranoid) > 2)); then
-    as_daemon_user=(sudo)
-    sudo -v
-fi
-
-private=$("${as_daemon_user[@]}" mktemp -d "${TMPDIR:-/tmp}/pttrace-demo.XXXXXX")
-"${as_daemon_user[@]}" chmod 755 "$private"
-export PTTRACE_SOCKET=$private/control.sock
+# shellcheck source=tests/demo/daemon.sh
+source "$(dirname "$0")/daemon.sh"
 
 clean_up() {
     [[ -z ${server-} ]] || kill "$server"
-    [[ -z ${daemon-} ]] || "${as_daemon_user[@]}" kill "$daemon"
-    wait
-    "${as_daemon_user[@]}" rm -rf "$private"
+    stop_daemon
 }
 trap clean_up EXIT
 
@@ -31,23 +21,12 @@ show() {
     "$@"
 }
 
-# The shell prints its pid and becomes the daemon, which sudo would otherwise hide.
-# shellcheck disable=SC2016
-exec 3< <(echo "socket-group = $(id -gn)" | "${as_daemon_user[@]}" sh -c 'echo $$; exec "$@" 2>&1' sh \
-    "$build/daemon/pttraced" --config /dev/stdin --socket "$PTTRACE_SOCKET" --store "$private/store")
-read -r daemon <&3
-read -r greeting <&3
-echo "$greeting" >&2
-[[ $greeting == *listening* ]]
-
+start_daemon "$build"
 exec 4< <(exec "$build/tests/demo/demo-server")
 server=$!
 read -r port <&4
 
-# A daemon without root may lock little memory, so it picks the size itself.
-buffer=()
-((EUID != 0 && ${#as_daemon_user[@]} == 0)) || buffer=(--buffer 16M)
-show ptctl attach "$server" --name shop "${buffer[@]}"
+show ptctl attach "$server" --name shop --engine trail
 echo "Sending 900 requests..." >&2
 "$build/tests/demo/demo-server" "$port" 300
 recording=$(show ptctl snapshot shop --reason demo)

@@ -13,6 +13,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "client/runtime/pttrail.h"
+
 #define STEP __attribute__((noinline))
 
 enum {
@@ -25,7 +27,8 @@ enum {
 static pthread_mutex_t catalog_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t catalog[PRODUCTS];
 
-static int compare_products(const void *a, const void *b) {
+/* Called millions of times for a few nanoseconds each, it would crowd all else out of the ring. */
+PTTRAIL_SKIP static int compare_products(const void *a, const void *b) {
     return (*(const uint32_t *)a > *(const uint32_t *)b) -
            (*(const uint32_t *)a < *(const uint32_t *)b);
 }

@@ -1,5 +1,6 @@
 /* The script behind ./dev demo. */
 #include "tests/support/daemon.h"
+#include "tests/support/perfetto.h"
 
 SUITE(demo);
 
@@ -9,6 +10,12 @@ Test(demo, finds_the_servers_slow_path_and_writes_a_timeline) {
 
     assert_contains(shown, "handle_request");
     assert_contains(shown, scratch("out/timeline.pftrace.gz"));
-    cr_assert(function_in(report_of(scratch("out/recording")), "rebuild_catalog"));
+
+    json_object *report = report_of(scratch("out/recording"));
+    cr_assert_str_eq(text_at(report, "/engines/0/name"), "trail");
+    cr_assert_eq(int_at(function_in(report, "handle_request"), "/calls"), 900);
+    cr_assert_eq(int_at(function_in(report, "rebuild_catalog"), "/calls"), 6);
+    cr_assert_null(function_in(report, "compare_products"));
     ok(run("gzip", "--test", scratch("out/timeline.pftrace.gz")));
+    assert_perfetto_agrees_with_report(scratch("out/recording"));
 }
