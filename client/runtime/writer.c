@@ -164,19 +164,32 @@ __attribute__((cold, noinline)) static bool catch_up(uint32_t state) {
     return true;
 }
 
-static inline _always_inline_ bool may_write(void) {
-    uint32_t state = atomic_load_explicit(pttrail_state, memory_order_acquire);
-
-    return state != 0 && (likely(state == writer.state) || catch_up(state));
-}
-
-void pttrail_record(uint64_t subject, TrailKind kind, uint64_t sp, uint64_t bp, uint64_t pc) {
-    if (!may_write())
-        return;
-
+static inline _always_inline_ void put_frame(uint64_t subject, TrailKind kind, uint64_t sp,
+                                             uint64_t bp, uint64_t pc) {
     uint64_t words = MIN((bp - sp) / sizeof(uint64_t), TRAIL_FAR);
+
     put((TrailEvent){trail_what(kind, subject), __builtin_ia32_rdtsc(),
                      trail_address(sp) | words << TRAIL_ADDRESS_BITS, pc});
+}
+
+__attribute__((noinline)) static void catch_up_and_put(uint64_t subject, TrailKind kind,
+                                                       uint64_t sp, uint64_t bp, uint64_t pc,
+                                                       uint32_t state) {
+    if (catch_up(state))
+        put_frame(subject, kind, sp, bp, pc);
+}
+
+/* It makes only tail calls, and so keeps no registers across them. */
+__attribute__((hot)) void pttrail_record(uint64_t subject, TrailKind kind, uint64_t sp, uint64_t bp,
+                                         uint64_t pc) {
+    uint32_t state = atomic_load_explicit(pttrail_state, memory_order_acquire);
+
+    if (unlikely(state == 0))
+        return;
+    if (likely(state == writer.state))
+        put_frame(subject, kind, sp, bp, pc);
+    else
+        catch_up_and_put(subject, kind, sp, bp, pc, state);
 }
 
 Ring *writer_ring(void) {
