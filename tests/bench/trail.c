@@ -57,9 +57,12 @@ static void compare_calls(const char *where, const char *stem) {
 
     measure((Case *[]){&plain, &clock, &idle, &attached, &by_pg, &by_hooks, NULL});
 
-    double our_ns = attached.ns - plain.ns, their_ns = MIN(by_pg.ns, by_hooks.ns) - plain.ns;
-    expect_at_most(0.25, our_ns / their_ns, "%s, attached: %.1f ns a call / uftrace %.1f ns", where,
-                   our_ns, their_ns);
+    double our_ns = attached.ns - plain.ns, pg_ns = by_pg.ns - plain.ns,
+           hooks_ns = by_hooks.ns - plain.ns;
+    expect_at_most(
+        0.25, our_ns / MIN(pg_ns, hooks_ns),
+        "%s, attached: %.1f ns a call / uftrace's lesser of %.1f ns with -pg and %.1f ns with hooks",
+        where, our_ns, pg_ns, hooks_ns);
     expect_at_most(1.3, our_ns / clock.ns, "%s, attached: %.1f ns a call / two rdtscs %.1f ns",
                    where, our_ns, clock.ns);
     expect_at_most(4, idle.ns - plain.ns, "%s, idle: ns a call, above a plain call's %.1f", where,
