@@ -57,6 +57,15 @@ static size_t short_overlap(Bytes tail, Bytes newer) {
     return found && size <= newer.size && memcmp(found, newer.data, size) == 0 ? size : 0;
 }
 
+/* The same for less, provided that it has the `least` bytes from the last PSB on. */
+static size_t tiny_overlap(Bytes tail, Bytes newer, size_t least) {
+    for (size_t size = MIN(MIN(tail.size, newer.size), MIN_OVERLAP); size >= least && size > 0;
+         size--)
+        if (memcmp(tail.data + tail.size - size, newer.data, size) == 0)
+            return size;
+    return 0;
+}
+
 /* A snapshot's offset tells nothing once the ring has wrapped, so look for the last one's end. */
 static Seam seam_by_content(Bytes older, Bytes newer) {
     size_t last_psb = 0, end = older.size;
@@ -67,9 +76,10 @@ static Seam seam_by_content(Bytes older, Bytes newer) {
          psb = pt_find_psb(older, psb + PSB_BYTES))
         last_psb = psb;
 
-    Bytes tail = part_of(older, last_psb, end);
+    /* A PSB with little after it would be found at any other PSB. */
+    Bytes tail = part_of(older, MIN(last_psb, end - MIN(end, MIN_OVERLAP)), end);
     const uint8_t *found = tail.size ? memmem(newer.data, newer.size, tail.data, tail.size) : NULL;
-    size_t begin = found ? (size_t)(found - newer.data) + tail.size : short_overlap(tail, newer);
+    size_t begin = found ? (size_t)(found - newer.data) + tail.size : short_overlap(tail, newer) ?: tiny_overlap(tail, newer, end - last_psb);
 
     return (Seam){begin > 0, begin > 0 ? end : older.size, begin};
 }

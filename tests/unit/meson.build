@@ -9,6 +9,7 @@ unit_tests = executable(
   'json.c',
   'live-space.c',
   'nesting.c',
+  'perf-aux.c',
   'perf-map.c',
   'progress.c',
   'pt-agreement.c',
