@@ -116,6 +116,9 @@ typedef enum TrailKind {
     TRAIL_THREAD_NAME, /* Only in rings. In place of `tsc` and `stack`, the name. */
 
     TRAIL_LOST, /* From now until the next event. The subject is a TrailLoss. */
+
+    /* The subject is a tid. Its calls are over, even after a pthread_exit(). Destructors follow. */
+    TRAIL_THREAD_UNWOUND,
 } TrailKind;
 
 typedef enum TrailLoss { TRAIL_LOSS_PAUSE, TRAIL_LOSS_DAMAGE } TrailLoss;
@@ -151,6 +154,11 @@ static inline TrailEvent trail_seal(TrailEvent event, uint64_t index, unsigned o
     uint64_t mixed = (event.what + event.tsc + event.stack + pc + 1) * UINT64_C(0x9e3779b97f4a7c15);
     event.site = pc | (mixed >> TRAIL_ADDRESS_BITS) << TRAIL_ADDRESS_BITS;
     return event;
+}
+
+/* Whether the checksum holds, for an event that has left its ring. */
+static inline bool trail_is_intact(const TrailEvent *event) {
+    return trail_seal(*event, (event->what >> TRAIL_LAP_SHIFT) - 1, 0).site == event->site;
 }
 
 /*

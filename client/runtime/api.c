@@ -47,10 +47,14 @@ _exported_ void pttrail_snapshot(const char *reason) {
     uint32_t none = TRAIL_REQUEST_NONE;
 
     request->total++;
+    if (request->state != TRAIL_REQUEST_NONE)
+        return;
+
+    /* First, or a handler that jumps away could leave the request begun for good. */
+    HUSHED;
     if (!atomic_compare_exchange_strong(&request->state, &none, TRAIL_REQUEST_BEGUN))
         return;
 
-    HUSHED;
     request->tsc = __builtin_ia32_rdtsc();
     request->tid = (uint32_t)gettid();
     strncpy(request->reason, reason ?: "", sizeof(request->reason) - 1);

@@ -4,6 +4,7 @@ runtime_options = {
   'gnu_symbol_visibility': 'hidden',
   'override_options': ['b_sanitize=none', 'optimization=2'],
   'install': true,
+  'install_tag': 'libpttrail',
 }
 
 pttrail = both_libraries(
@@ -30,7 +31,7 @@ pttrail_hooks = static_library(
   pic: true,
   kwargs: runtime_options,
 )
-install_headers('pttrail.h')
+install_data('pttrail.h', install_dir: get_option('includedir'), install_tag: 'libpttrail')
 install_data(
   'ocaml/example.ml',
   'ocaml/pttrail.ml',
@@ -49,17 +50,20 @@ foreach file, paths : {
   'pttrail.pc': [libdir, get_option('prefix') / get_option('includedir')],
   'pttrail-uninstalled.pc': [meson.current_build_dir(), meson.current_source_dir()],
 }
+  # pkgconf does not quote a space that follows -Wl.
+  rpath = (paths[0].contains(' ') ? '-Xlinker -rpath=' : '-Wl,-rpath,') + '${libdir}'
   configure_file(
     input: 'pttrail.pc.in',
     output: file,
     configuration: {
-      'libdir': paths[0],
-      'includedir': paths[1],
+      'libdir': paths[0].replace(' ', '\\ '),
+      'includedir': paths[1].replace(' ', '\\ '),
       'version': meson.project_version(),
-      'rpath': paths[0].startswith('/usr/lib') ? '' : '-Wl,-rpath,${libdir}',
+      'rpath': paths[0].startswith('/usr/lib') ? '' : rpath,
       'wraps': ','.join(pttrail_wraps),
     },
     install: file == 'pttrail.pc',
     install_dir: libdir / 'pkgconfig',
+    install_tag: 'libpttrail',
   )
 endforeach

@@ -44,7 +44,8 @@ static pttrail_name_t add(const char *text, size_t length) {
     copy[length] = '\0';
     count++;
     runtime.control->header.names_used = used += (uint32_t)length + 1;
-    return *bucket = name;
+    *bucket = name;
+    return name;
 }
 
 /* The rings may still hold events from before an exec, so their names stay as they are. */

@@ -7,10 +7,21 @@ const _Atomic uint32_t *pttrail_state = &never_recording;
 
 Runtime runtime;
 
+/* A handler that ran in a new child before after_fork() would write to the parent's ring. */
+static __thread Hush before_forking __attribute__((tls_model("initial-exec")));
+
+static void before_fork(void) {
+    before_forking = hush();
+}
+
+static void after_fork_in_parent(void) {
+    unhush(&before_forking);
+}
+
 /* A child is not its parent's session's to record. It gets an area of its own, or goes on in the
  * file. */
 static void after_fork(void) {
-    HUSHED;
+    _cleanup_(unhush) _unused_ const Hush hushed = before_forking;
 
     pthread_mutex_init(&runtime.lock, NULL);
     runtime.pid = getpid();
@@ -32,7 +43,8 @@ static void start(void) {
     pthread_mutex_init(&runtime.lock, NULL);
     runtime.pid = getpid();
     runtime.to_file = file && *file && file_open(file);
-    if (writers_init() < 0 || pthread_atfork(NULL, NULL, after_fork) != 0 ||
+    if (writers_init() < 0 || pthread_atfork(before_fork, after_fork_in_parent, after_fork) != 0 ||
+        at_quick_exit(pttrail_before_exit) != 0 ||
         (runtime.to_file ? area_open_private() : area_open()) < 0)
         return;
 

@@ -72,7 +72,7 @@ typedef struct Hush {
 
 /* Holds signals back, keeps errno, and records nothing of what the runtime itself calls. */
 Hush hush(void);
-void unhush(const Hush *hush);
+void unhush(const Hush *before);
 
 #define HUSHED _cleanup_(unhush) _unused_ const Hush hushed_ = hush()
 

@@ -52,7 +52,8 @@ __attribute__((cold, noinline)) static void do_chores(uint64_t index, uint64_t t
     static _Atomic uint64_t checked_tsc;
 
     if (runtime.to_file) {
-        if (index > FILE_BUFFER_EVENTS)
+        /* The child of a signal handler's fork() comes back here with no ring. */
+        if (index > FILE_BUFFER_EVENTS && writer.ring)
             file_write_ring(writer.ring, index - FILE_BUFFER_EVENTS);
     } else if (index > 0 && tsc - checked_tsc > DAEMON_CHECK_TICKS) {
         checked_tsc = tsc;
@@ -113,6 +114,8 @@ static void join(uint32_t session) {
 
     if (writer.joined == session || writer.refused == session)
         return; /* A signal handler got here first. */
+    if (getpid() != runtime.pid)
+        return; /* The child of a vfork() would put its tid on the parent's thread. */
 
     int r = writer.ring ? 0 : take_ring();
     if (r >= 0)
@@ -197,9 +200,14 @@ Ring *writer_ring(void) {
 }
 
 static void on_thread_exit(void *unused) {
-    /* Wait one round, so that the program's own destructors are recorded. */
-    if (!writer.ring || (!TAKE(writer.ending, true) && pthread_setspecific(exit_key, unused) == 0))
+    if (!writer.ring)
         return;
+
+    /* Wait one round, so that the program's own destructors are recorded. */
+    if (!TAKE(writer.ending, true) && pthread_setspecific(exit_key, unused) == 0) {
+        pttrail_record(writer.ring->tid, TRAIL_THREAD_UNWOUND, 0, 0, 0);
+        return;
+    }
 
     HUSHED;
     if (writer.joined && writer.joined == (*pttrail_state & ~TRAIL_PAUSED)) {

@@ -13,6 +13,7 @@ typedef ARRAY(Region) Regions;
 typedef struct Run {
     uint64_t id;
     pid_t pid;
+    uint64_t first_ns;
     uint64_t last_ns;
     Regions regions;
     Buffer names;
@@ -81,7 +82,7 @@ static Run *add_run(Reader *reader, const TrailChunk *chunk) {
     if (!run)
         return NULL;
 
-    *run = (Run){chunk->run, (pid_t)chunk->pid};
+    *run = (Run){chunk->run, (pid_t)chunk->pid, chunk->ns};
     HASH_ADD(hh, reader->runs, id, sizeof(run->id), run);
     return HASH_WAS_ADDED(run) ? TAKE_PTR(run) : NULL;
 }
@@ -125,13 +126,9 @@ static int take_module(Reader *reader, Run *run, const TrailChunk *chunk, Cursor
     return r < 0 || is_still_mapped(&run->regions, &region) ? r : ARRAY_PUSH(&run->regions, region);
 }
 
-static int take_events(Reader *reader, Run *run, const TrailChunk *chunk, Bytes body) {
+static int add_piece(Reader *reader, Run *run, const TrailChunk *chunk, Bytes piece) {
     StrandKey key = {run, chunk->tid};
     Strand *strand;
-
-    body.size -= body.size % sizeof(TrailEvent);
-    if (body.size == 0)
-        return 0;
 
     HASH_FIND(hh, reader->strands, &key, sizeof(key), strand);
     if (!strand) {
@@ -146,7 +143,46 @@ static int take_events(Reader *reader, Run *run, const TrailChunk *chunk, Bytes 
         strand = TAKE_PTR(added);
     }
     memcpy(strand->name, chunk->thread_name, sizeof(chunk->thread_name));
-    return ARRAY_PUSH(&strand->pieces, body);
+    return ARRAY_PUSH(&strand->pieces, piece);
+}
+
+static TrailEvent event_at(const uint8_t *at) {
+    TrailEvent event;
+
+    memcpy(&event, at, sizeof(event));
+    return event;
+}
+
+/* Takes events for as long as they are all intact, or all not. */
+static Bytes take_while(Cursor *cursor, bool intact) {
+    size_t size = 0;
+
+    for (; cursor->left - size >= sizeof(TrailEvent); size += sizeof(TrailEvent)) {
+        TrailEvent event = event_at(cursor->at + size);
+
+        if (trail_is_intact(&event) != intact)
+            break;
+    }
+    return cursor_bytes(cursor, size);
+}
+
+/* The event that stands for damage has no time, and so takes that of the one before it. */
+static int take_events(Reader *reader, Run *run, const TrailChunk *chunk, Cursor body) {
+    static const TrailEvent damage = {(uint64_t)TRAIL_LOST << TRAIL_ADDRESS_BITS |
+                                      TRAIL_LOSS_DAMAGE};
+
+    while (body.left >= sizeof(TrailEvent)) {
+        Bytes piece = take_while(&body, true);
+
+        if (piece.size == 0) {
+            take_while(&body, false);
+            reader->damaged = true;
+            piece = (Bytes){(const uint8_t *)&damage, sizeof(damage)};
+        }
+        if (add_piece(reader, run, chunk, piece) < 0)
+            return -ENOMEM;
+    }
+    return 0;
 }
 
 static int take_chunk(Reader *reader, const TrailChunk *chunk, Bytes body) {
@@ -168,7 +204,7 @@ static int take_chunk(Reader *reader, const TrailChunk *chunk, Bytes body) {
     case TRAIL_CHUNK_NAMES:
         return buffer_append(&run->names, body.data, body.size);
     case TRAIL_CHUNK_EVENTS:
-        return take_events(reader, run, chunk, body);
+        return take_events(reader, run, chunk, cursor_over(body));
     default:
         return 0;
     }
@@ -222,13 +258,6 @@ static int finish_run(Trace *trace, Run *run) {
     return ARRAY_PUSH(&trace->buffers, TAKE_STRUCT(run->names));
 }
 
-static TrailEvent event_at(const uint8_t *at) {
-    TrailEvent event;
-
-    memcpy(&event, at, sizeof(event));
-    return event;
-}
-
 /* A thread that did not end lasted until its process's last write. */
 static int describe_strand(Manifest *manifest, const Strand *strand) {
     Bytes last_piece = strand->pieces.items[strand->pieces.count - 1];
@@ -236,7 +265,7 @@ static int describe_strand(Manifest *manifest, const Strand *strand) {
     TrailEvent last = event_at(last_piece.data + last_piece.size - sizeof(last));
     ManifestThread thread = {
         .tid = (pid_t)strand->key.tid,
-        .start_ns = tsc_to_ns(&manifest->tsc, first.tsc),
+        .start_ns = first.tsc ? tsc_to_ns(&manifest->tsc, first.tsc) : strand->key.run->first_ns,
         .end_ns = strand->key.run->last_ns,
     };
 

@@ -120,11 +120,24 @@ static size_t depth_in_frame(const Nesting *nesting, size_t depth, const FlowEve
     return depth;
 }
 
+/* After a jump out of a handler, the next entry may well be another handler's, on the same stack.
+ */
+static void end_left_handler(Nesting *nesting, const FlowEvent *event) {
+    size_t depth = depth_in_frame(nesting, depth_at(nesting, sp_of(event)), event);
+
+    if (frame_under(nesting, depth)->floor == 0)
+        while (top_of(nesting)->floor != 0)
+            pop(nesting, event, SEEN_INFERRED);
+}
+
 static void on_entry(Nesting *nesting, const FlowEvent *event) {
     NestedFrame frame = {event->symbol, sp_of(event), .site = event->site,
                          .kind = event->kind == FLOW_ENTRY ? NESTED_ENTRY : NESTED_CALL};
-    size_t depth = depth_at(nesting, frame.sp);
 
+    if (unlikely(top_of(nesting)->floor != 0))
+        end_left_handler(nesting, event);
+
+    size_t depth = depth_at(nesting, frame.sp);
     if (unlikely(is_on_another_stack(nesting, depth, event))) {
         frame.floor = nesting->stack.items[depth].sp;
     } else {

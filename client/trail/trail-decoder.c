@@ -98,10 +98,13 @@ static int take_event(Decoder *decoder, const TrailEvent *event) {
     const Trace *trace = decoder->sites.trace;
     TrailKind kind = trail_kind(event);
 
-    if (kind == TRAIL_THREAD_NAME || kind > TRAIL_LOST)
+    if (kind == TRAIL_THREAD_NAME || kind > TRAIL_THREAD_UNWOUND)
         return 0;
-    if (advance(decoder, MIN(tsc_to_ns(&trace->manifest.tsc, event->tsc),
-                             decoder->thread->info->end_ns)) < 0)
+
+    /* Damage in a file is marked without a time. */
+    const ManifestThread *info = decoder->thread->info;
+    uint64_t time_ns = event->tsc ? tsc_to_ns(&trace->manifest.tsc, event->tsc) : info->start_ns;
+    if (advance(decoder, MIN(time_ns, info->end_ns)) < 0)
         return -ENOMEM;
 
     if (likely(kind <= TRAIL_NAMED_ENTRY))

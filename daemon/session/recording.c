@@ -74,6 +74,11 @@ static int add_thread_directory(Draft *draft, pid_t tid, char **ret, Error *erro
 /* A thread has several parts only across an exec. */
 static int add_trail(Draft *draft, ManifestThread *thread, TrailParts parts, Error *error) {
     _cleanup_(array_clear) Buffer joined = {0};
+    const char *last_name = parts.items[parts.count - 1].name.text;
+
+    /* A brief thread may have named itself before the daemon listened. */
+    if (*last_name && text_assign(&thread->name, last_name) < 0)
+        return error_oom(error);
 
     thread->start_ns = MIN(thread->start_ns, parts.items[0].first_ns);
     if (parts.count == 1)
