@@ -9,6 +9,8 @@ fuzz_runs = {
   'perf-data': 400,
   'perf-records': 20000,
   'pt': 3000,
+  'trail-file': 2000,
+  'trail-rings': 5000,
 }
 
 # Other builds only compile them, so that they keep up with the code and get linted.
@@ -17,7 +19,7 @@ if not get_option('fuzz')
   foreach name : fuzz_runs.keys()
     fuzz_sources += name + '.c'
   endforeach
-  static_library('fuzz-targets', fuzz_sources, dependencies: decoding)
+  static_library('fuzz-targets', fuzz_sources, dependencies: [daemon, decoding])
   subdir_done()
 endif
 
@@ -29,7 +31,7 @@ foreach name, runs : fuzz_runs
     name + '.c',
     link_with: fuzz_support,
     link_args: '-fsanitize=fuzzer',
-    dependencies: decoding,
+    dependencies: [daemon, decoding],
   )
   fuzzers += fuzzer
   test(

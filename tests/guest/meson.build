@@ -10,6 +10,7 @@ guest_tests = executable(
   'support/guest.c',
   'support/puppet.c',
   'support/stream.c',
+  'trail.c',
   dependencies: [support, cc.find_library('ipt')],
   c_args: '-DBIN_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
 )
@@ -17,7 +18,7 @@ guest_tests = executable(
 test(
   'guest',
   find_program('run.sh'),
-  args: [meson.project_build_root(), ptgen, guest_tests, puppet, dynamic_puppet, scene_library],
+  args: [meson.project_build_root(), ptgen, guest_tests, puppet, dynamic_puppet, scene_library, trail_scenes],
   depends: [ptctl, pttraced],
   suite: 'guest',
   timeout: 1000,

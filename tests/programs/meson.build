@@ -84,3 +84,27 @@ custom_target(
   env: {'GO111MODULE': 'off', 'GOCACHE': meson.project_build_root() / 'tests/rigs/varlink-client/cache'},
   build_by_default: true,
 )
+
+# Tests build the trail programs as users do. The library is only there to have them linted.
+trail_scenes = custom_target(
+  input: 'trail-scenes.c',
+  output: 'trail-scenes',
+  command: [
+    find_program('with-pttrail.sh'),
+    meson.project_build_root() / 'client/runtime',
+    cc.cmd_array(),
+    ['-O2', '-pthread', '@INPUT@', '-o', '@OUTPUT@'],
+  ],
+  depends: [pttrail.get_shared_lib(), pttrail_hooks],
+  build_by_default: true,
+)
+static_library(
+  'trail-programs',
+  'trail-main.c',
+  'trail-plugin.c',
+  'trail-scenes.c',
+  'trail-tour.c',
+  c_args: '-DWORK=work',
+  include_directories: '../../client/runtime',
+  override_options: program_options,
+)

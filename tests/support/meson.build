@@ -7,6 +7,7 @@ support = declare_dependency(
     'perfetto.c',
     'puppet.c',
     'support.c',
+    'trail.c',
     c_args: [
       '-DBUILD_DIR="@0@"'.format(meson.project_build_root()),
       '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),

@@ -1,5 +1,5 @@
 /* What `meson install` lays out, and what systemd makes of the units. */
-#include "tests/support/support.h"
+#include "tests/support/trail.h"
 
 SUITE(install);
 
@@ -47,4 +47,22 @@ Test(install, stays_inside_any_prefix) {
     }
     assert_contains(read_text(scratch("build/systemd/pttraced.service")),
                     format("ExecStart=\"%s/bin/pttraced\"", prefix));
+}
+
+Test(install, pkg_config_serves_from_any_prefix) {
+    const char *prefix = scratch("an odd prefix"), *build = scratch("build");
+
+    ok(run("meson", "setup", "--prefix", prefix, "--libdir=lib", build, source_path("")));
+    ok(run("meson", "compile", "-C", build, "pttrail:shared_library", "pttrail:static_library",
+           "pttrail-hooks"));
+    ok(run("meson", "install", "-C", build, "--no-rebuild", "--tags=libpttrail"));
+    ok(run("rm", "-r", build));
+
+    for (const char *const *linking = ARGV("-pie", "-static"); *linking; linking++) {
+        ok(run(source_path("tests/programs/with-pttrail.sh"), format("%s/lib/pkgconfig", prefix),
+               "cc", *linking, source_path("tests/programs/trail-scenes.c"), "-o",
+               scratch("scenes")));
+        ok(run("env", format("PTTRAIL_FILE=%s", scratch("trail")), scratch("scenes"), "work=1"));
+        assert_outline(calls_of(scratch("trail")), "work(step(leaf))");
+    }
 }

@@ -25,6 +25,7 @@ unit_tests = executable(
   'stack-builder.c',
   'symbols.c',
   'text.c',
+  'trail-layout.c',
   'unwind.c',
   dependencies: [daemon, decoding, support],
 )
