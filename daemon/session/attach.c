@@ -24,9 +24,9 @@ typedef struct Attach {
 } Attach;
 
 /* A quarter of what can be locked, since threads and sessions will follow; or of the machine. */
-static uint64_t default_buffer(const Session *session, size_t threads) {
+static uint64_t default_buffer(const Session *session, uint64_t lock_limit, size_t threads) {
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    uint64_t budget = MIN(ring_lock_limit(), memory / 2) / 4;
+    uint64_t budget = MIN(lock_limit, memory / 2) / 4;
     uint64_t bytes = ring_round_size(session->sessions->config->buffer_bytes);
 
     while (bytes > SMALLEST_DEFAULT_BYTES && bytes * threads > budget)
@@ -38,7 +38,8 @@ static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t thr
                               Strings *notes) {
     const Session *session = attach->session;
     uint64_t asked = engine_requested_buffer(type, &session->request);
-    uint64_t bytes = asked ? ring_round_size(asked) : default_buffer(session, threads);
+    uint64_t lock_limit = type->open_thread ? ring_lock_limit() : UINT64_MAX; /* Perf's alone. */
+    uint64_t bytes = asked ? ring_round_size(asked) : default_buffer(session, lock_limit, threads);
 
     if (asked && bytes != asked)
         strings_add(notes, "the buffer is rounded up to %s, a power of two",
@@ -46,7 +47,7 @@ static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t thr
     if (!asked && bytes < session->sessions->config->buffer_bytes)
         strings_add(notes, "the buffer is %s for each thread, to stay within the %s",
                     format_size(bytes).text,
-                    ring_lock_limit() == UINT64_MAX ? "machine's memory" : "memory-lock limit");
+                    lock_limit == UINT64_MAX ? "machine's memory" : "memory-lock limit");
     if (asked)
         attach->intake.may_shrink = false;
     return bytes;
