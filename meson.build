@@ -27,6 +27,7 @@ top = include_directories('.')
 threads = dependency('threads')
 json_c = dependency('json-c')
 libelf = dependency('libelf')
+zydis = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h')
 
 subdir('common')
 subdir('proto')

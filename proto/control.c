@@ -7,8 +7,8 @@ const char control_description[] = CONTROL_DESCRIPTION;
 const char *const timing_names[] = {"default", "low", "normal", "high", NULL};
 const char *const stacks_names[] = {"default", "dwarf", "fp", NULL};
 const char *const session_state_names[] = {"recording", "exited", NULL};
-static const char *const watch_names[] = {"watching", "attached", "recording",
-                                          "exited",   "stopped",  NULL};
+static const char *const watch_names[] = {"watching", "attached", "recording", "exited",
+                                          "stopped",  "notice",   NULL};
 
 const Schema empty_schema = {0, (const Field[]){{0}}};
 
@@ -22,6 +22,7 @@ const Schema session_info_schema = SCHEMA(SessionInfo,
     STRINGS_FIELD(SessionInfo, engines, "engines"),
     FIELD(SessionInfo, threads, "threads"),
     FIELD(SessionInfo, snapshots, "snapshots"),
+    STRINGS_FIELD(SessionInfo, triggers, "triggers"),
     FIELD(SessionInfo, suppressed, "suppressed"),
     FIELD(SessionInfo, labels, "labels"));
 
@@ -63,6 +64,11 @@ const Schema attach_request_schema = SCHEMA(AttachRequest,
     ENUM_FIELD(AttachRequest, stacks, "stacks", stacks_names, .optional = true),
     FIELD(AttachRequest, stack_bytes, "stackBytes", .optional = true),
     FIELD(AttachRequest, at_exec, "atExec", .optional = true),
+    STRINGS_FIELD(AttachRequest, functions.on_call, "onCall", .optional = true),
+    STRINGS_FIELD(AttachRequest, functions.on_slow, "onSlow", .optional = true),
+    FIELD(AttachRequest, await_functions, "awaitFunctions", .optional = true),
+    FIELD(AttachRequest, on_exit, "onExit", .optional = true),
+    FIELD(AttachRequest, max_probe_rate, "maxProbeRate", .optional = true),
     FIELD(AttachRequest, min_interval_ns, "minIntervalNs", .optional = true),
     FIELD(AttachRequest, max_snapshots, "maxSnapshots", .optional = true));
 
@@ -78,7 +84,20 @@ const Schema attach_reply_schema = SCHEMA(AttachReply,
 
 const Schema snapshot_request_schema = SCHEMA(BatchRequest,
     SELECTOR_FIELDS,
-    FIELD(BatchRequest, reason, "reason", .optional = true));
+    FIELD(BatchRequest, reason, "reason", .optional = true),
+    FIELD(BatchRequest, recording_labels, "recordingLabels", .optional = true));
+
+const Schema arm_request_schema = SCHEMA(BatchRequest,
+    SELECTOR_FIELDS,
+    STRINGS_FIELD(BatchRequest, functions.on_call, "onCall", .optional = true),
+    STRINGS_FIELD(BatchRequest, functions.on_slow, "onSlow", .optional = true),
+    FIELD(BatchRequest, duration_ns, "durationNs", .optional = true),
+    FIELD(BatchRequest, reason, "reason", .optional = true),
+    FIELD(BatchRequest, recording_labels, "recordingLabels", .optional = true));
+
+const Schema arm_reply_schema = SCHEMA(BatchReply,
+    STRINGS_FIELD(BatchReply, sessions, "sessions"),
+    OBJECTS_FIELD(BatchReply, failures, "failures", failure_schema));
 
 const Schema snapshot_reply_schema = SCHEMA(BatchReply,
     OBJECTS_FIELD(BatchReply, recordings, "recordings", recording_info_schema),

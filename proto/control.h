@@ -14,6 +14,16 @@ typedef enum Stacks { STACKS_DEFAULT, STACKS_DWARF, STACKS_FP } Stacks;
 extern const char *const timing_names[];
 extern const char *const stacks_names[];
 
+/* As trigger-spec.h reads them. */
+typedef struct FunctionSpecs {
+    Strings on_call;
+    Strings on_slow;
+} FunctionSpecs;
+
+static inline size_t function_specs_count(const FunctionSpecs *specs) {
+    return specs->on_call.count + specs->on_slow.count;
+}
+
 /* Whatever is zero takes its default. */
 typedef struct AttachRequest {
     pid_t pid;
@@ -31,6 +41,10 @@ typedef struct AttachRequest {
     Stacks stacks;
     uint64_t stack_bytes;
     bool at_exec;
+    FunctionSpecs functions;
+    bool await_functions;
+    bool on_exit;
+    uint32_t max_probe_rate;
     uint64_t min_interval_ns;
     uint32_t max_snapshots;
 } AttachRequest;
@@ -42,11 +56,14 @@ typedef struct Selector {
     bool all;
 } Selector;
 
-/* For Snapshot and Stop. Only Stop has `snapshot`. */
+/* For Snapshot, Stop and Arm. */
 typedef struct BatchRequest {
     Selector which;
-    bool snapshot;
+    bool snapshot; /* Stop */
     char *reason;
+    Labels recording_labels;
+    FunctionSpecs functions; /* Arm */
+    uint64_t duration_ns;    /* Arm */
 } BatchRequest;
 
 typedef enum SessionState { SESSION_RECORDING, SESSION_EXITED } SessionState;
@@ -62,6 +79,7 @@ typedef struct SessionInfo {
     Strings engines;
     uint32_t threads;
     uint32_t snapshots;
+    Strings triggers;
     uint64_t suppressed;
     Labels labels;
 } SessionInfo;
@@ -92,7 +110,7 @@ typedef struct AttachReply {
     Strings notes;
 } AttachReply;
 
-/* For Snapshot and Stop. Only Stop has `sessions`. */
+/* For Snapshot, which has no `sessions`, Stop, and Arm, which has no `recordings`. */
 typedef struct BatchReply {
     Strings sessions;
     RecordingInfos recordings;
@@ -113,6 +131,7 @@ typedef enum WatchKind {
     WATCH_RECORDING,
     WATCH_EXITED,
     WATCH_STOPPED,
+    WATCH_NOTICE,
 } WatchKind;
 
 typedef struct WatchReply {
@@ -136,11 +155,12 @@ typedef struct DiagnoseReply {
     Strings problems;
 } DiagnoseReply;
 
-extern const Schema empty_schema, snapshot_request_schema, snapshot_reply_schema;
+extern const Schema empty_schema, snapshot_request_schema, snapshot_reply_schema, arm_reply_schema;
 
 DECLARE_SCHEMA(AttachRequest, attach_request)
 DECLARE_SCHEMA(AttachReply, attach_reply)
 DECLARE_SCHEMA(BatchRequest, stop_request)
+DECLARE_SCHEMA(BatchRequest, arm_request)
 DECLARE_SCHEMA(BatchReply, stop_reply)
 DECLARE_SCHEMA(SessionInfo, session_info)
 DECLARE_SCHEMA(RecordingInfo, recording_info)

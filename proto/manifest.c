@@ -76,6 +76,12 @@ const Schema manifest_trigger_schema = SCHEMA(ManifestTrigger,
     FIELD(ManifestTrigger, exit_code, "exitCode", .optional = true),
     FIELD(ManifestTrigger, signal, "signal", .optional = true));
 
+static const Schema probe_schema = SCHEMA(ManifestProbe,
+    FIELD(ManifestProbe, path, "path"),
+    HEX_FIELD(ManifestProbe, offset, "offset"),
+    FIELD(ManifestProbe, from_ns, "fromNs"),
+    FIELD(ManifestProbe, to_ns, "toNs", .optional = true));
+
 static const Schema process_schema = SCHEMA(ManifestProcess,
     FIELD(ManifestProcess, pid, "pid"),
     FIELD(ManifestProcess, inner_pid, "innerPid"),
@@ -130,6 +136,7 @@ const Schema manifest_schema = SCHEMA(Manifest,
     OBJECT_FIELD(Manifest, sample, "sample", sample_settings_schema, .optional = true),
     OBJECT_FIELD(Manifest, trail, "trail", trail_settings_schema, .optional = true),
     OBJECT_FIELD(Manifest, trigger, "trigger", manifest_trigger_schema, .optional = true),
+    OBJECTS_FIELD(Manifest, probes, "probes", probe_schema, .optional = true),
     OBJECT_FIELD(Manifest, process, "process", process_schema),
     OBJECTS_FIELD(Manifest, threads, "threads", thread_schema),
     OBJECTS_FIELD(Manifest, mappings, "mappings", mapping_schema),

@@ -94,7 +94,7 @@ typedef struct ManifestTrigger {
     /* TRIGGER_CALL and TRIGGER_SLOW */
     char *function;
     uint64_t address;
-    ARRAY(uint64_t) arguments; /* The six integer registers at its entry. */
+    ARRAY(uint64_t) arguments; /* The first six integer ones. */
 
     /* TRIGGER_SLOW */
     uint64_t start_ns;
@@ -107,6 +107,16 @@ typedef struct ManifestTrigger {
     int32_t exit_code;
     int32_t signal;
 } ManifestTrigger;
+
+/* For this time, the process ran an int3 in place of this instruction, wherever the file was. */
+typedef struct ManifestProbe {
+    char *path; /* As in its mappings. */
+    uint64_t offset;
+    uint64_t from_ns;
+    uint64_t to_ns; /* 0 while it is in place. */
+} ManifestProbe;
+
+typedef ARRAY(ManifestProbe) ManifestProbes;
 
 typedef struct ManifestProcess {
     pid_t pid;
@@ -178,6 +188,7 @@ typedef struct Manifest {
     SampleSettings sample;
     TrailSettings trail;
     ManifestTrigger trigger;
+    ManifestProbes probes;
     ManifestProcess process;
     ARRAY(ManifestThread) threads;
     ManifestMappings mappings; /* Oldest first. */

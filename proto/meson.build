@@ -16,6 +16,7 @@ proto = declare_dependency(
     'manifest.c',
     'perf-record.c',
     'trail.c',
+    'trigger-spec.c',
     'varlink.c',
     dependencies: proto_dependencies,
   ),

@@ -1,5 +1,4 @@
 libipt = cc.find_library('ipt', has_headers: 'intel-pt.h')
-zydis = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h')
 
 decoding_dependencies += [libipt, zydis]
 decoding_sources += files(

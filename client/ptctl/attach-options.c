@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "client/ptctl/trigger-options.h"
 #include "common/quantity.h"
 #include "common/text.h"
 
@@ -112,6 +113,10 @@ const Option attach_options[] = {
      option_stacks, IN_REQUEST(stacks)},
     {"stack-size", "SIZE", "sample: how much of each stack to copy (default 8K)", option_size,
      IN_REQUEST(stack_bytes)},
+    FUNCTION_TRIGGER_OPTIONS(IN_REQUEST(functions)),
+    {"on-exit", NULL, "Snapshot when the process ends", option_flag, IN_REQUEST(on_exit)},
+    {"max-probe-rate", "N", "Disarm a FUNC that is called more often in a second (default 20000)",
+     option_count, IN_REQUEST(max_probe_rate)},
     {"min-interval", "DURATION", "The least time between triggered snapshots (default 10s)",
      option_interval, IN_REQUEST(min_interval_ns)},
     {"max-snapshots", "N", "The most triggered snapshots (default: no limit)", option_count,

@@ -7,8 +7,9 @@
 #include "common/text.h"
 
 static void print_sessions(const ListReply *reply) {
-    _cleanup_(table_clear) Table table = table_with((const char *[]){
-        "NAME", "PID", "PROCESS", "STATE", "ENGINES", "THREADS", "SNAPSHOTS", "LABELS", NULL});
+    _cleanup_(table_clear) Table table =
+        table_with((const char *[]){"NAME", "PID", "PROCESS", "STATE", "ENGINES", "THREADS",
+                                    "SNAPSHOTS", "LABELS", "SUPPRESSED", "TRIGGERS", NULL});
 
     ARRAY_FOREACH(session, &reply->sessions) {
         _cleanup_(strings_clear) Strings labels = {0};
@@ -23,6 +24,8 @@ static void print_sessions(const ListReply *reply) {
         table_add(&table, "%" PRIu32, session->threads);
         table_add(&table, "%" PRIu32, session->snapshots);
         table_add_list(&table, &labels);
+        table_add(&table, "%" PRIu64, session->suppressed);
+        table_add_list(&table, &session->triggers);
     }
     table_print(&table);
 }

@@ -10,6 +10,7 @@ static const struct {
     {"attach", command_attach, "Start recording running processes"},
     {"run", command_run, "Record a command from its start to its exit"},
     {"snapshot", command_snapshot, "Write a session's recent past to a recording"},
+    {"arm", command_arm, "Add triggers to a session"},
     {"stop", command_stop, "End a session"},
     {"list", command_list, "Show the sessions"},
     {"recordings", command_recordings, "Show the stored recordings"},

@@ -9,11 +9,13 @@ ptctl = executable(
   'reading.c',
   'remote.c',
   'report.c',
+  'run-to-entry.c',
   'run-trail.c',
   'run.c',
   'selection-options.c',
   'snapshot.c',
   'table.c',
+  'trigger-options.c',
   dependencies: [control, decoding],
   install: true,
 )

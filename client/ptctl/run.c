@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "client/ptctl/attach-options.h"
+#include "client/ptctl/run-to-entry.h"
 #include "client/ptctl/run-trail.h"
 #include "common/io.h"
 #include "common/text.h"
@@ -112,12 +113,39 @@ static int stop_session(const Remote *remote, const char *name, const char *reas
     return EXIT_SUCCESS;
 }
 
-static int let_go(const Held *held, char **command, const Remote *remote, const char *session) {
+/* A command whose function is unknown never gets to run. */
+static int arm_at_entry(pid_t pid, const FunctionSpecs *functions, const Remote *remote,
+                        const char *session, Error *error) {
+    _cleanup_(stop_reply_clear) BatchReply reply = {0};
+    BatchRequest request = {{.session = (char *)session, .pid = pid}, .functions = *functions};
+
+    if (entry_await(pid, error) < 0)
+        return 0;
+
+    int r =
+        remote_call(remote, "Arm", &arm_request_schema, &request, &arm_reply_schema, &reply, error);
+    if (r < 0)
+        kill(pid, SIGKILL);
+    entry_release(pid);
+    return r;
+}
+
+static int let_go(const Held *held, char **command, const FunctionSpecs *functions,
+                  const Remote *remote, const char *session) {
+    bool probes = function_specs_count(functions) > 0;
     int exec_errno = 0;
     Error reason;
 
     outlast_signals(held->pid);
-    send(held->fd, "", 1, MSG_NOSIGNAL);
+    int r = probes ? entry_seize(held->pid, &reason) : 0;
+    if (r >= 0)
+        send(held->fd, "", 1, MSG_NOSIGNAL);
+    if (r >= 0 && probes)
+        r = arm_at_entry(held->pid, functions, remote, session, &reason);
+    if (r < 0) {
+        stop_session(remote, session, NULL);
+        return fail(&reason);
+    }
     if (read_all(held->fd, &exec_errno, sizeof(exec_errno)) == sizeof(exec_errno)) {
         print_note("cannot run %s: %s", command[0], strerror(exec_errno));
         stop_session(remote, session, NULL);
@@ -167,13 +195,18 @@ int command_run(int argc, char **argv) {
         start_held(command.items, run_wants_trail(&settings.request, program), &held, &error) < 0)
         return fail(&error);
 
-    settings.request.pid = held.pid;
-    settings.request.at_exec = true;
-    int r = attach_and_tell(&client, &settings.request, &reply, &error);
+    /* Functions are armed once they are mapped, and the exit has its snapshot anyway. */
+    AttachRequest request = settings.request;
+    request.pid = held.pid;
+    request.at_exec = true;
+    request.functions = (FunctionSpecs){0};
+    request.on_exit = false;
+    int r = attach_and_tell(&client, &request, &reply, &error);
     client_close(&client);
 
-    int status =
-        r < 0 ? fail(&error) : let_go(&held, command.items, &settings.remote, reply.session.name);
+    int status = r < 0 ? fail(&error)
+                       : let_go(&held, command.items, &settings.request.functions, &settings.remote,
+                                reply.session.name);
     child_pid = 0;
     close(held.fd);
     waitpid(held.pid, NULL, 0);

@@ -1,5 +1,6 @@
-/* ptctl snapshot and ptctl stop, which pick their sessions in the same way. */
+/* ptctl snapshot, stop and arm, which pick their sessions in the same way. */
 #include "client/ptctl/remote.h"
+#include "client/ptctl/trigger-options.h"
 #include "common/quantity.h"
 #include "common/text.h"
 
@@ -24,6 +25,13 @@ static const Option stop_options[] = {
     {0},
 };
 
+static const Option arm_options[] = {
+    FUNCTION_TRIGGER_OPTIONS(offsetof(Settings, request.functions)),
+    {"for", "DURATION", "Disarm after this long (default: never)", option_duration,
+     offsetof(Settings, request.duration_ns)},
+    {0},
+};
+
 static const Usage snapshot_usage = {
     .command = "ptctl snapshot",
     .operands = "NAME|PID",
@@ -39,6 +47,14 @@ static const Usage stop_usage = {
     .summary = "End a session, and print the directories of all its recordings.",
     .example = "ptctl stop web --snapshot",
     .options = {stop_options, selecting_options, remote_options},
+};
+
+static const Usage arm_usage = {
+    .command = "ptctl arm",
+    .operands = "NAME|PID",
+    .summary = "Add triggers to a session, and print its name once they see every call.",
+    .example = "ptctl arm web --on-slow handle_request:50ms --for 10min",
+    .options = {arm_options, selecting_options, remote_options},
 };
 
 static int select_by_operand(const Usage *usage, Operands operands, Selector *which) {
@@ -68,6 +84,16 @@ static bool is_new(const BatchReply *reply, const RecordingInfo *recording) {
            next->pid != recording->pid || !streq(next->session, recording->session);
 }
 
+static int finish_batch(const Remote *remote, const Schema *schema, const BatchReply *reply) {
+    if (remote->json)
+        print_json(schema, reply);
+    if (reply->recordings.count + reply->sessions.count + reply->failures.count == 0)
+        print_note("there are no sessions");
+    ARRAY_FOREACH(failure, &reply->failures)
+        print_note("%s: %s", failure->session, failure->message);
+    return reply->failures.count > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 static int run_batch(const Usage *usage, bool stops, int argc, char **argv) {
     const Schema *reply_schema = stops ? &stop_reply_schema : &snapshot_reply_schema;
     Settings settings = {0};
@@ -90,13 +116,7 @@ static int run_batch(const Usage *usage, bool stops, int argc, char **argv) {
         if (!settings.remote.json)
             puts(recording->path);
     }
-    if (settings.remote.json)
-        print_json(reply_schema, &reply);
-    if (reply.recordings.count + reply.sessions.count + reply.failures.count == 0)
-        print_note("there are no sessions");
-    ARRAY_FOREACH(failure, &reply.failures)
-        print_note("%s: %s", failure->session, failure->message);
-    return reply.failures.count > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return finish_batch(&settings.remote, reply_schema, &reply);
 }
 
 int command_snapshot(int argc, char **argv) {
@@ -105,4 +125,26 @@ int command_snapshot(int argc, char **argv) {
 
 int command_stop(int argc, char **argv) {
     return run_batch(&stop_usage, true, argc, argv);
+}
+
+int command_arm(int argc, char **argv) {
+    Settings settings = {0};
+    Operands operands = options_parse(&arm_usage, argc, argv, &settings);
+    _cleanup_(arm_request_clear) BatchRequest request = settings.request;
+    _cleanup_(stop_reply_clear) BatchReply reply = {0};
+    Error error;
+
+    int status = select_by_operand(&arm_usage, operands, &request.which);
+    if (status != EXIT_SUCCESS)
+        return status;
+    if (function_specs_count(&request.functions) == 0)
+        return usage_error(&arm_usage, "give --on-call or --on-slow");
+    if (remote_call(&settings.remote, "Arm", &arm_request_schema, &request, &arm_reply_schema,
+                    &reply, &error) < 0)
+        return fail(&error);
+
+    ARRAY_FOREACH(name, &reply.sessions)
+        if (!settings.remote.json)
+            puts(*name);
+    return finish_batch(&settings.remote, &arm_reply_schema, &reply);
 }

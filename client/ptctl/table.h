@@ -3,7 +3,7 @@
 
 #include "common/array.h"
 
-enum { TABLE_MAX_COLUMNS = 8 };
+enum { TABLE_MAX_COLUMNS = 10 };
 
 typedef struct Table {
     size_t columns;

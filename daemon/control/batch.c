@@ -1,19 +1,25 @@
-/* Snapshot and Stop, which act on several sessions at once and reply when the last is done. */
+/* Snapshot, Stop and Arm, which act on several sessions at once and reply when the last is done. */
 #include "common/text.h"
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
 #include "daemon/session/snapshot.h"
+#include "daemon/trigger/arm.h"
 #include "proto/varlink.h"
 
-typedef struct Batch {
+typedef struct Batch Batch;
+
+/* Begins the work on one session, which ends in a batch_step(). */
+typedef void BatchAction(Batch *batch, Session *session, const BatchRequest *request);
+
+struct Batch {
     Call *call;
-    bool stops;
+    const Schema *reply_schema;
     size_t pending;
     size_t succeeded;
     BatchReply reply;
     int first_result;
     Error first_error;
-} Batch;
+};
 
 static void batch_step(Batch *batch) {
     if (--batch->pending > 0)
@@ -22,8 +28,7 @@ static void batch_step(Batch *batch) {
     if (batch->succeeded == 0 && batch->reply.failures.count <= 1 && batch->first_result < 0)
         call_fail_errno(batch->call, batch->first_result, &batch->first_error);
     else
-        call_reply(batch->call, batch->stops ? &stop_reply_schema : &snapshot_reply_schema,
-                   &batch->reply);
+        call_reply(batch->call, batch->reply_schema, &batch->reply);
     stop_reply_clear(&batch->reply);
     free(batch);
 }
@@ -61,17 +66,35 @@ static void on_ended(void *context, const Session *session) {
 }
 
 /* A session whose last snapshot failed goes on, so that its history is not lost. */
+static void on_last_snapshot(void *batch, Session *session, int result,
+                             _unused_ const RecordingInfo *recording, const Error *error) {
+    if (result >= 0) {
+        session_end(session, "stopped", on_ended, batch);
+        return;
+    }
+    add_failure(batch, session, result, error);
+    batch_step(batch);
+}
+
 static void on_snapshot(void *context, Session *session, int result, const RecordingInfo *recording,
                         const Error *error) {
     Batch *batch = context;
 
-    if (result >= 0 && batch->stops) {
-        session_end(session, "stopped", on_ended, batch);
-        return;
-    }
     if (result >= 0) {
         batch->succeeded++;
         add_recording(batch, recording);
+    } else {
+        add_failure(batch, session, result, error);
+    }
+    batch_step(batch);
+}
+
+static void on_armed(void *context, Session *session, int result, const Error *error) {
+    Batch *batch = context;
+
+    if (result >= 0) {
+        batch->succeeded++;
+        strings_add(&batch->reply.sessions, "%s", session->request.name);
     } else {
         add_failure(batch, session, result, error);
     }
@@ -101,18 +124,38 @@ static bool narrow_to_one(SessionList *sessions, uid_t caller) {
     return sessions->count == 1;
 }
 
-static void start_one(Batch *batch, Session *session, const BatchRequest *request) {
-    const char *reason = request->reason ?: batch->stops ? "stop" : "manual";
+static void take_snapshot(Batch *batch, Session *session, const BatchRequest *request, char *reason,
+                          SnapshotDone *done) {
+    SnapshotCause cause = {request->reason ?: reason, request->recording_labels};
     Error error;
 
-    batch->pending++;
-    if (batch->stops && !request->snapshot)
-        session_end(session, "stopped", on_ended, batch);
-    else if (snapshot_start(session, &(SnapshotCause){(char *)reason}, on_snapshot, batch) < 0)
-        on_snapshot(batch, session, error_oom(&error), NULL, &error);
+    if (snapshot_start(session, &cause, done, batch) < 0)
+        done(batch, session, error_oom(&error), NULL, &error);
 }
 
-static void batch_start(Call *call, const BatchRequest *request, bool stops) {
+static void snapshot_one(Batch *batch, Session *session, const BatchRequest *request) {
+    take_snapshot(batch, session, request, "manual", on_snapshot);
+}
+
+static void stop_one(Batch *batch, Session *session, const BatchRequest *request) {
+    if (request->snapshot)
+        take_snapshot(batch, session, request, "stop", on_last_snapshot);
+    else
+        session_end(session, "stopped", on_ended, batch);
+}
+
+static void arm_one(Batch *batch, Session *session, const BatchRequest *request) {
+    ArmRequest arm = {&request->functions, true, request->duration_ns, request->reason,
+                      &request->recording_labels};
+    Error error;
+
+    int r = triggers_arm(session, &arm, on_armed, batch, &error);
+    if (r < 0)
+        on_armed(batch, session, r, &error);
+}
+
+static void batch_start(Call *call, const BatchRequest *request, BatchAction *act,
+                        const Schema *reply_schema) {
     const Selector *which = &request->which;
     _cleanup_(array_clear) SessionList sessions = {0};
     _cleanup_free_ Batch *batch = malloc(sizeof(*batch));
@@ -137,16 +180,26 @@ static void batch_start(Call *call, const BatchRequest *request, bool stops) {
         return;
     }
 
-    *batch = (Batch){call, stops, .pending = 1};
+    *batch = (Batch){call, reply_schema, .pending = sessions.count + 1};
     ARRAY_FOREACH(session, &sessions)
-        start_one(batch, *session, request);
+        act(batch, *session, request);
     batch_step(TAKE_PTR(batch));
 }
 
 void method_snapshot(Call *call, void *request) {
-    batch_start(call, request, false);
+    batch_start(call, request, snapshot_one, &snapshot_reply_schema);
 }
 
 void method_stop(Call *call, void *request) {
-    batch_start(call, request, true);
+    batch_start(call, request, stop_one, &stop_reply_schema);
+}
+
+void method_arm(Call *call, void *request) {
+    const FunctionSpecs *specs = &((const BatchRequest *)request)->functions;
+    Error error = {"give onCall or onSlow"};
+
+    if (function_specs_count(specs) == 0 || function_specs_check(specs, &error) < 0)
+        call_fail(call, CONTROL_INTERFACE ".InvalidOption", error.text);
+    else
+        batch_start(call, request, arm_one, &arm_reply_schema);
 }

@@ -194,6 +194,7 @@ static const struct Method {
     {CONTROL_INTERFACE ".Attach", &attach_request_schema, method_attach},
     {CONTROL_INTERFACE ".Snapshot", &snapshot_request_schema, method_snapshot},
     {CONTROL_INTERFACE ".Stop", &stop_request_schema, method_stop},
+    {CONTROL_INTERFACE ".Arm", &arm_request_schema, method_arm},
     {CONTROL_INTERFACE ".List", &empty_schema, method_list},
     {CONTROL_INTERFACE ".Recordings", &empty_schema, method_recordings},
     {CONTROL_INTERFACE ".Watch", &empty_schema, method_watch},

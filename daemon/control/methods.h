@@ -15,5 +15,5 @@ SessionListener methods_broadcast;
 /* Ends a call with the declared error that suits a negative errno. */
 void call_fail_errno(Call *call, int code, const Error *error);
 
-MethodHandler method_snapshot, method_stop; /* batch.c */
-MethodHandler method_diagnose;              /* diagnose.c */
+MethodHandler method_snapshot, method_stop, method_arm; /* batch.c */
+MethodHandler method_diagnose;                          /* diagnose.c */

@@ -7,6 +7,7 @@
 #include "daemon/session/inspect.h"
 #include "daemon/session/request.h"
 #include "daemon/session/sideband.h"
+#include "daemon/trigger/arm.h"
 
 #define SIDEBAND_BYTES (64 * KIB)
 #define SMALLEST_DEFAULT_BYTES (64 * KIB)
@@ -167,9 +168,13 @@ static int run_steps(Attach *attach, Error *error) {
         r = intake_settle(&attach->intake, error);
     if (r >= 0 && attach->intake.opened.count == 0)
         return error_set(error, -ESRCH, "process %d has exited", session->target.pid);
-    if (r >= 0)
-        engines_start(&session->engines);
-    return r < 0 || session->request.at_exec ? r : take_stock(attach, error);
+    if (r < 0)
+        return r;
+
+    engines_start(&session->engines);
+    if (session->request.on_exit)
+        trigger_prepare_exit(session);
+    return session->request.at_exec ? 0 : take_stock(attach, error);
 }
 
 static void attach_run(Job *job) {
@@ -178,6 +183,14 @@ static void attach_run(Job *job) {
     attach->result = run_steps(attach, &attach->error);
     if (attach->result < 0)
         intake_clear(&attach->intake);
+}
+
+static void conclude(void *context, Session *session, int result, const Error *error) {
+    _cleanup_free_ Attach *attach = context;
+
+    attach->done(attach->context, result, result < 0 ? NULL : session, error);
+    if (result < 0)
+        session_end(session, error->text, NULL, NULL);
 }
 
 static void attach_finish(Job *job) {
@@ -194,13 +207,16 @@ static void attach_finish(Job *job) {
     if (attach->result >= 0 && !session->request.at_exec)
         inspect_soon(session, 0); /* To copy the binaries. */
 
-    attach->done(attach->context, attach->result, attach->result < 0 ? NULL : session,
-                 &attach->error);
-    if (attach->result < 0)
-        session_end(session, NULL, NULL, NULL);
     intake_clear(&attach->intake);
     inspection_clear(&attach->inspection);
-    free(attach);
+
+    const AttachRequest *request = &session->request;
+    ArmRequest arm = {&request->functions, !request->at_exec && !request->await_functions};
+    bool arms = attach->result >= 0 && function_specs_count(arm.specs) > 0;
+    if (arms)
+        attach->result = triggers_arm(session, &arm, conclude, attach, &attach->error);
+    if (!arms || attach->result < 0)
+        conclude(attach, session, attach->result, &attach->error);
 }
 
 static int check_right(const Target *target, const Credentials *caller, Error *error) {

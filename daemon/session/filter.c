@@ -36,18 +36,11 @@ static int parse_range(const char *text, AddressRange *ret, Error *error) {
     return 0;
 }
 
-/* libssl.so.3 answers to its path, and to "libssl.so.3", "libssl.so" and "libssl". */
-static bool is_library(const char *path, const char *name) {
-    const char *rest = skip_prefix(strchr(name, '/') ? path : path_basename(path), name);
-
-    return rest && (!*rest || strchr(".- ", *rest));
-}
-
 static int find_library(const Resolver *resolver, const char *name, AddressRange *ret) {
     const Mapping *first = NULL;
 
     ARRAY_FOREACH(mapping, resolver->current) {
-        if (!first && mapping->inode && is_library(mapping->path, name)) {
+        if (!first && mapping_is_named(mapping, name)) {
             first = mapping;
             ret->start = mapping->start;
         }

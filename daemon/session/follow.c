@@ -201,7 +201,7 @@ static void follow_prepare(Job *job) {
 static void retire(Follow *follow) {
     Freeze freeze;
 
-    if (threads_capture(&follow->ended, &(TrailCopy){0}, &follow->histories, &freeze) < 0)
+    if (threads_capture(&follow->ended, &(TrailCopy){0}, &follow->histories, false, &freeze) < 0)
         histories_clear(&follow->histories);
     for (size_t i = 0; i < follow->histories.count; i++)
         history_complete(follow->histories.items[i], follow->ended.items[i]);

@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #include "common/text.h"
+#include "daemon/trigger/arm.h"
 
 enum { MAX_NAME_BYTES = 64, MAX_LABELS = 64 };
 
@@ -56,6 +57,8 @@ int request_check(const AttachRequest *request, EngineChoice *ret, Error *error)
         r = ring_check_size(request->sideband_buffer_bytes, error);
     for (const EngineType *const *type = engine_types; r >= 0 && *type; type++)
         r = ring_check_size(engine_requested_buffer(*type, request), error);
+    if (r >= 0)
+        r = function_specs_check(&request->functions, error);
     if (r >= 0 && request->labels.count > MAX_LABELS)
         return error_set(error, -EINVAL, "a session can have at most %d labels", MAX_LABELS);
     return r < 0 ? r : choose_engines(&request->engines, ret, error);

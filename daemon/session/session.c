@@ -1,6 +1,7 @@
 #include "daemon/session/session.h"
 
 #include <cpuid.h>
+#include <stdarg.h>
 #include <sys/utsname.h>
 #include <utlist.h>
 
@@ -13,6 +14,7 @@ enum {
     RING_THREADS_PER_USER = 3,
     WORKER_THREADS = 12,
     WORKER_THREADS_PER_USER = 4,
+    PROBE_THREADS = 2,
     MAX_GAPS = 1024,
 };
 
@@ -51,6 +53,8 @@ int sessions_init(Sessions *sessions, sd_event *event, const Config *config, con
         r = pool_new(event, RING_THREADS, RING_THREADS_PER_USER, &sessions->ring_pool);
     if (r >= 0)
         r = pool_new(event, WORKER_THREADS, WORKER_THREADS_PER_USER, &sessions->worker_pool);
+    if (r >= 0)
+        r = pool_new(event, PROBE_THREADS, 1, &sessions->probe_pool);
     return r;
 }
 
@@ -59,13 +63,15 @@ void sessions_clear(Sessions *sessions) {
         return;
     pool_free(sessions->ring_pool);
     pool_free(sessions->worker_pool);
+    pool_free(sessions->probe_pool);
     image_table_free(sessions->images);
     host_clear(&sessions->host);
     closep(&sessions->warm_fd);
 }
 
 bool sessions_are_idle(const Sessions *sessions) {
-    return pool_is_idle(sessions->ring_pool) && pool_is_idle(sessions->worker_pool);
+    return pool_is_idle(sessions->ring_pool) && pool_is_idle(sessions->worker_pool) &&
+           pool_is_idle(sessions->probe_pool);
 }
 
 void sessions_end_all(Sessions *sessions) {
@@ -118,6 +124,7 @@ Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest
 static void release_resources(Job *job) {
     Session *session = CONTAINER_OF(job, Session, closing);
 
+    triggers_clear(&session->triggers);
     engines_clear(&session->engines);
     threads_clear(&session->threads);
     histories_clear(&session->retired);
@@ -184,7 +191,7 @@ void session_check_exit(Session *session) {
     error_format(&message, 0, "process %d has exited; it can be snapshotted for another %s",
                  session->target.pid, format_duration(grace_ns).text);
     session_announce(session, WATCH_EXITED, NULL, message.text);
-    trigger_check_request(session);
+    triggers_on_exit(session);
 
     if (sd_event_add_time_relative(session->sessions->event, &session->grace_timer, CLOCK_MONOTONIC,
                                    grace_ns / NS_PER_US, 10 * NS_PER_MS / NS_PER_US, on_grace_over,
@@ -224,6 +231,7 @@ void session_end(Session *session, const char *why, SessionEnded *on_ended, void
         session_announce(session, WATCH_STOPPED, NULL, why);
 
     session->phase = PHASE_ENDED;
+    triggers_on_end(session);
     session->on_ended = on_ended;
     session->ended_context = context;
     DL_DELETE(session->sessions->list, session);
@@ -239,9 +247,10 @@ void session_revoke(Session *session, const Error *why) {
 }
 
 int session_describe(const Session *session, SessionInfo *ret) {
-    _cleanup_(strings_clear) Strings engines = {0};
+    _cleanup_(strings_clear) Strings engines = {0}, triggers = {0};
 
-    if (engines_list_names(&session->engines, &engines) < 0)
+    if (engines_list_names(&session->engines, &engines) < 0 ||
+        triggers_describe(session, &triggers) < 0)
         return -ENOMEM;
 
     SessionInfo borrowed = {
@@ -252,6 +261,7 @@ int session_describe(const Session *session, SessionInfo *ret) {
         .state = session->exit_ns ? SESSION_EXITED : SESSION_RECORDING,
         .engines = engines,
         .snapshots = (uint32_t)session->recordings.count,
+        .triggers = triggers,
         .suppressed = session->triggers.suppressed,
         .labels = session->request.labels,
     };
@@ -270,6 +280,16 @@ void session_announce(const Session *session, WatchKind kind, const RecordingInf
         log_about(&session->subject, LOG_INFO, "%s", message);
     if (sessions->listener)
         sessions->listener(sessions->listener_context, session, kind, recording, message);
+}
+
+void session_notice(const Session *session, const char *format, ...) {
+    Error message;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message.text, sizeof(message.text), format, arguments);
+    va_end(arguments);
+    session_announce(session, WATCH_NOTICE, NULL, message.text);
 }
 
 void session_add_gap(Session *session, ManifestGap gap) {

@@ -28,6 +28,7 @@ typedef struct Sessions {
     ImageTable *images;
     Pool *ring_pool;
     Pool *worker_pool;
+    Pool *probe_pool; /* Removing probes is so slow that nothing else should wait behind it. */
     Host host;
     int warm_fd;
     Session *list;
@@ -150,5 +151,8 @@ int session_describe(const Session *session, SessionInfo *ret);
 
 void session_announce(const Session *session, WatchKind kind, const RecordingInfo *recording,
                       const char *message);
+
+/* Tells the log, and those who watch. */
+void session_notice(const Session *session, const char *format, ...) _printf_(2, 3);
 
 void session_add_gap(Session *session, ManifestGap gap);

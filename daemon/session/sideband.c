@@ -49,6 +49,8 @@ static void on_mmap(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
     }
 
     session->recorded.items[session->recorded.count++] = mapping;
+    if (mapping.inode != 0)
+        triggers_on_new_code(session);
     if (mapping.inode != 0 || session->recorded.count >= MAPPINGS_WORTH_A_JOB)
         inspect_soon(session, 0);
 }
@@ -78,6 +80,7 @@ static void on_comm(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
         end_thread(thread, time_ns);
     if (comm.exec) {
         session->exec_ns = time_ns;
+        triggers_on_exec(session);
         inspect_soon(session, 0);
     } else {
         trigger_check_request(session);

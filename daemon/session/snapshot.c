@@ -24,6 +24,7 @@ typedef struct Snapshot {
 // clang-format off
 static const Schema cause_schema = SCHEMA(SnapshotCause,
     FIELD(SnapshotCause, reason, "reason"),
+    FIELD(SnapshotCause, labels, "labels"),
     OBJECT_FIELD(SnapshotCause, trigger, "trigger", manifest_trigger_schema));
 // clang-format on
 
@@ -75,7 +76,8 @@ static void freeze_run(Job *job) {
 
     snapshot->capture.trail.area = engines_trail_area(&snapshot->session->engines);
     if (threads_capture(&snapshot->session->threads, &snapshot->capture.trail,
-                        &snapshot->capture.histories, &snapshot->freeze) < 0)
+                        &snapshot->capture.histories, snapshot->cause.trigger.kind != TRIGGER_NONE,
+                        &snapshot->freeze) < 0)
         snapshot->result = error_oom(&snapshot->error);
 }
 
@@ -96,8 +98,10 @@ static int describe_session(const Session *session, const SnapshotCause *cause,
                             const ClockReading *frozen, Manifest *ret) {
     const Target *target = &session->target;
     _cleanup_(strings_clear) Strings engines = {0};
+    _cleanup_(array_clear) ManifestProbes probes = {0};
 
-    if (engines_list_names(&session->engines, &engines) < 0)
+    if (engines_list_names(&session->engines, &engines) < 0 ||
+        triggers_list_probes(session, &probes) < 0)
         return -ENOMEM;
 
     Manifest borrowed = {
@@ -105,6 +109,7 @@ static int describe_session(const Session *session, const SnapshotCause *cause,
         .session = session->request.name,
         .reason = cause->reason,
         .trigger = cause->trigger,
+        .probes = probes,
         .labels = session->request.labels,
         .host = session->sessions->host,
         .frozen_at = *frozen,
@@ -119,7 +124,8 @@ static int describe_session(const Session *session, const SnapshotCause *cause,
     borrowed.pt.filters.items = (AddressRange *)session->filter.ranges;
     borrowed.pt.filters.count = session->filter.count;
 
-    if (schema_copy(&manifest_schema, &borrowed, ret) < 0)
+    if (schema_copy(&manifest_schema, &borrowed, ret) < 0 ||
+        labels_set_all(&ret->labels, &cause->labels) < 0)
         return -ENOMEM;
 
     /* libpttrail has each thread from its first call, whether or not the daemon saw it. */

@@ -167,42 +167,50 @@ static int finish_history(const Thread *thread, uint64_t frozen_ns, History *his
     return 0;
 }
 
-int threads_capture(const Threads *threads, TrailCopy *trail, Histories *histories,
-                    Freeze *ret_freeze) {
-    size_t first = histories->count;
-    Freeze freeze;
-
+static int prepare_copies(const Threads *threads, TrailCopy *trail, Histories *histories) {
     ARRAY_FOREACH(thread, threads)
         if (prepare_history(*thread, histories) < 0)
             return -ENOMEM;
-    if (trail_copy_prepare(trail) < 0)
-        return -ENOMEM;
+    return trail_copy_prepare(trail);
+}
 
-    /* Switches are copied as they run, and cut to the moment later: one lost would spoil a wait. */
-    freeze.from_ns = clock_ns(RECORDING_CLOCK);
+/* Switches are copied as they run, and cut to the moment later: one lost would spoil a wait. */
+static void freeze_rings(const Threads *threads, TrailCopy *trail, Freeze *freeze) {
+    freeze->from_ns = clock_ns(RECORDING_CLOCK);
     trail_copy_freeze(trail);
     ARRAY_FOREACH(thread, threads)
         for (Stream stream = STREAM_SWITCHES + 1; stream < STREAM_COUNT; stream++)
             ring_freeze(&(*thread)->rings[stream]);
-    freeze.at = clock_read_all();
+    freeze->at = clock_read_all();
+}
+
+int threads_capture(const Threads *threads, TrailCopy *trail, Histories *histories, bool urgent,
+                    Freeze *ret_freeze) {
+    size_t first = histories->count;
+    Freeze freeze;
+
+    if (urgent)
+        freeze_rings(threads, trail, &freeze);
+    int r = prepare_copies(threads, trail, histories);
+    if (!urgent)
+        freeze_rings(threads, trail, &freeze);
 
     for (size_t i = 0; i < threads->count; i++)
         for (Stream stream = 0; stream < STREAM_COUNT; stream++) {
             const Ring *ring = &threads->items[i]->rings[stream];
 
-            ring_copy(ring, &histories->items[first + i]->streams[stream]);
+            if (r >= 0)
+                ring_copy(ring, &histories->items[first + i]->streams[stream]);
             ring_resume(ring);
         }
     freeze.to_ns = clock_ns(RECORDING_CLOCK);
     if (trail_copy_take(trail) < 0)
         return -ENOMEM;
 
-    for (size_t i = 0; i < threads->count; i++)
-        if (finish_history(threads->items[i], freeze.at.ns, histories->items[first + i]) < 0)
-            return -ENOMEM;
-
+    for (size_t i = 0; r >= 0 && i < threads->count; i++)
+        r = finish_history(threads->items[i], freeze.at.ns, histories->items[first + i]);
     *ret_freeze = freeze;
-    return 0;
+    return r;
 }
 
 void history_complete(History *history, const Thread *thread) {

@@ -74,8 +74,11 @@ typedef struct Freeze {
 /*
  * Blocks. Freezes all the threads' rings so that they show one moment, copies them, and resumes.
  * Appends one History for each thread, in order. The trail's rings share the moment.
+ *
+ * The pause is shortest if the memory for the copies is made ready first. An `urgent` capture
+ * freezes first instead, as the rings are overwriting what it is for.
  */
-int threads_capture(const Threads *threads, TrailCopy *trail, Histories *histories,
+int threads_capture(const Threads *threads, TrailCopy *trail, Histories *histories, bool urgent,
                     Freeze *ret_freeze);
 
 /* On the loop: adds to a fresh History what only the loop knows of its thread. */

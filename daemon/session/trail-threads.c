@@ -178,7 +178,7 @@ static void add_notes(const Capture *capture, const Splitter *splitter) {
     Manifest *manifest = splitter->manifest;
 
     if (splitter->damaged > 0 || header->magic != TRAIL_AREA_MAGIC ||
-        header->state != capture->trail.area->session)
+        (header->state & ~TRAIL_PAUSED) != capture->trail.area->session)
         strings_add(&manifest->notes,
                     "the program has overwritten libpttrail's memory, so calls are missing");
     else if (capture->exec_ns > tsc_to_ns(&manifest->tsc, header->adopted_tsc) ||

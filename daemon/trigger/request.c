@@ -1,5 +1,5 @@
 /* The trigger by which a program asks for its own recording: pttrail_snapshot(). */
-#include "daemon/session/session.h"
+#include "daemon/session/snapshot.h"
 
 typedef struct RequestCheck {
     Job job;
@@ -39,7 +39,10 @@ static void fire(Session *session, const TrailRequest *request) {
     /* Those that came while one was waiting. */
     uint32_t more = request->total - TAKE(triggers->requests_seen, request->total);
     triggers->suppressed += more > 0 ? more - 1 : 0;
-    trigger_fire(session, &hit, *request->reason ? request->reason : "asked for by the program");
+    if (trigger_admit(session))
+        trigger_fire(session, &(SnapshotCause){*request->reason ? (char *)request->reason
+                                                                : "asked for by the program",
+                                               .trigger = hit});
 }
 
 static void check_finish(Job *job) {

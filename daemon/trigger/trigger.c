@@ -1,37 +1,148 @@
 #include "daemon/trigger/trigger.h"
 
+#include <utlist.h>
+
 #include "daemon/session/snapshot.h"
+#include "daemon/trigger/function.h"
 
 #define DEFAULT_MIN_INTERVAL_NS (10 * NS_PER_S)
 
-static bool is_allowed(const Session *session, uint64_t time_ns) {
+enum { MAX_UNDER_WAY = 16, MAX_RETIRED_PROBES = 256 };
+
+uint64_t trigger_allowed_from(const Session *session) {
     const Triggers *triggers = &session->triggers;
     const AttachRequest *request = &session->request;
-    uint64_t interval_ns = request->min_interval_ns ?: DEFAULT_MIN_INTERVAL_NS;
 
-    if (triggers->busy || (request->max_snapshots && triggers->fired >= request->max_snapshots))
-        return false;
-    return triggers->fired_ns == 0 || time_ns >= triggers->fired_ns + interval_ns;
+    if (request->max_snapshots && triggers->fired + triggers->under_way >= request->max_snapshots)
+        return UINT64_MAX;
+    return triggers->fired_ns
+               ? triggers->fired_ns + (request->min_interval_ns ?: DEFAULT_MIN_INTERVAL_NS)
+               : 0;
+}
+
+bool trigger_admit(Session *session) {
+    bool admitted = session->phase != PHASE_ENDED && session->triggers.under_way < MAX_UNDER_WAY &&
+                    clock_ns(RECORDING_CLOCK) >= trigger_allowed_from(session);
+
+    session->triggers.suppressed += !admitted;
+    return admitted;
 }
 
 static void on_snapshot(_unused_ void *context, Session *session, int result,
-                        _unused_ const RecordingInfo *recording, _unused_ const Error *error) {
-    session->triggers.busy = false;
+                        _unused_ const RecordingInfo *recording, const Error *error) {
+    session->triggers.under_way--;
     session->triggers.fired += result >= 0;
+    if (result < 0 && !session->revoked)
+        session_notice(session, "a trigger's snapshot failed: %s", error->text);
 }
 
-void trigger_fire(Session *session, const ManifestTrigger *hit, const char *reason) {
+void trigger_fire(Session *session, const SnapshotCause *cause) {
     Triggers *triggers = &session->triggers;
-    SnapshotCause cause = {(char *)reason, *hit};
-    uint64_t now = clock_ns(RECORDING_CLOCK);
+    SnapshotCause counted = *cause;
 
-    cause.trigger.suppressed = triggers->suppressed - triggers->suppressed_before;
-    if (session->phase == PHASE_ENDED || !is_allowed(session, now) ||
-        snapshot_start(session, &cause, on_snapshot, NULL) < 0) {
+    counted.trigger.suppressed = triggers->suppressed - triggers->suppressed_before;
+    if (snapshot_start(session, &counted, on_snapshot, NULL) < 0) {
         triggers->suppressed++;
         return;
     }
-    triggers->busy = true;
-    triggers->fired_ns = now;
+    triggers->under_way++;
+    triggers->fired_ns = clock_ns(RECORDING_CLOCK);
     triggers->suppressed_before = triggers->suppressed;
+}
+
+void triggers_on_new_code(Session *session) {
+    FunctionTrigger *trigger;
+
+    DL_FOREACH(session->triggers.functions, trigger)
+        function_update_soon(trigger);
+}
+
+/* The hits from before it still count. */
+static void poll_all(Session *session) {
+    FunctionTrigger *trigger;
+
+    DL_FOREACH(session->triggers.functions, trigger)
+        if (trigger->channel && !trigger->disarmed)
+            function_poll(trigger);
+}
+
+void triggers_on_exec(Session *session) {
+    FunctionTrigger *trigger;
+
+    DL_FOREACH(session->triggers.functions, trigger) {
+        while (trigger->calls.open && trigger->calls.open->entry.time_ns < session->exec_ns)
+            calls_forget(&trigger->calls, trigger->calls.open);
+        trigger->return_sites.count = trigger->return_sites_placed = 0;
+    }
+}
+
+void triggers_on_exit(Session *session) {
+    FunctionTrigger *trigger;
+
+    poll_all(session);
+    trigger_check_request(session);
+    DL_FOREACH(session->triggers.functions, trigger) {
+        const OpenCall *call = trigger->may_leave ? NULL : calls_oldest(&trigger->calls);
+
+        if (call && session->exit_ns > call->entry.time_ns + trigger->spec.threshold_ns)
+            function_fire(trigger, &call->entry, session->exit_ns, true);
+        function_disarm(trigger, NULL);
+    }
+    if (session->request.on_exit)
+        trigger_fire_exit(session);
+}
+
+void triggers_on_end(Session *session) {
+    Triggers *triggers = &session->triggers;
+    FunctionTrigger *trigger;
+
+    triggers->exit_timer = sd_event_source_disable_unref(triggers->exit_timer);
+    DL_FOREACH(triggers->functions, trigger)
+        function_disarm(trigger, NULL);
+}
+
+void triggers_clear(Triggers *triggers) {
+    ring_close(&triggers->exit_probe);
+    manifest_probes_clear(&triggers->retired_probes);
+}
+
+void triggers_retire_probes(Session *session, ManifestProbes *probes) {
+    ManifestProbes *retired = &session->triggers.retired_probes;
+
+    ARRAY_FOREACH(probe, probes) {
+        if (retired->count == MAX_RETIRED_PROBES) {
+            free(retired->items[0].path);
+            ARRAY_REMOVE(retired, 0, 1);
+        }
+        probe->to_ns = clock_ns(RECORDING_CLOCK);
+        if (ARRAY_PUSH(retired, *probe) >= 0)
+            probe->path = NULL;
+    }
+    manifest_probes_clear(probes);
+}
+
+static int append_probes(ManifestProbes *to, const ManifestProbes *from) {
+    ARRAY_FOREACH(probe, from)
+        if (ARRAY_PUSH(to, *probe) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+int triggers_list_probes(const Session *session, ManifestProbes *probes) {
+    const FunctionTrigger *trigger;
+
+    DL_FOREACH(session->triggers.functions, trigger)
+        if (append_probes(probes, &trigger->probes) < 0)
+            return -ENOMEM;
+    return append_probes(probes, &session->triggers.retired_probes);
+}
+
+int triggers_describe(const Session *session, Strings *armed) {
+    const FunctionTrigger *trigger;
+
+    DL_FOREACH(session->triggers.functions, trigger)
+        if (!trigger->disarmed &&
+            strings_add(armed, "%s", trigger_spec_describe(&trigger->spec).text) < 0)
+            return -ENOMEM;
+    return session->request.on_exit && !session->exit_ns ? strings_add(armed, "--on-exit") : 0;
 }

@@ -89,6 +89,22 @@ static bool is_mapped_generation(int fd, const Mapping *mapping) {
            (uint32_t)generation == (uint32_t)mapping->generation;
 }
 
+/*
+ * The kernel reads a probed file while it holds up every fork on the machine. A user's FUSE server
+ * could keep it waiting, even from below an overlay, which a user can mount in a namespace.
+ */
+static bool is_safe_to_probe(const Subject *subject, int fd) {
+    struct stat ours, theirs;
+    struct statfs file_system;
+
+    if (fstatfs(fd, &file_system) < 0 || file_system.f_type == FUSE_SUPER_MAGIC)
+        return false;
+    return file_system.f_type != OVERLAYFS_SUPER_MAGIC || getuid() == 0 ||
+           (stat("/proc/self/ns/user", &ours) == 0 &&
+            fstatat(subject->thread_fd, "ns/user", &theirs, 0) == 0 &&
+            ours.st_ino == theirs.st_ino);
+}
+
 int serve_open_image(Subject *subject, Message *request, Message *reply, Error *error) {
     static Route *const routes[] = {by_map_files, by_executable, by_path, by_path_in_chroot};
     const Mapping *mapping = &request->mapping;
@@ -115,6 +131,7 @@ int serve_open_image(Subject *subject, Message *request, Message *reply, Error *
                              format_size(IMAGE_MAX_BYTES).text);
 
         reply->identity = identity_of(&status);
+        reply->flag = is_safe_to_probe(subject, fd);
         reply->fd = TAKE_FD(path_fd);
         reply->has_fd = true;
         return 0;

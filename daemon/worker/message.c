@@ -10,9 +10,9 @@
 #define MESSAGE_MAX_BYTES (16 * MIB)
 
 static const char *const operation_names[] = {
-    "assume",      "enter",       "useRoot",      "listMappings", "openImage",
-    "readImage",   "readSleeper", "findFunction", "openTmp",      "openPerfMap",
-    "readPerfMap", "readPages",   "openTrail",    NULL,
+    "assume",      "enter",        "useRoot",       "listMappings", "openImage",   "readImage",
+    "readSleeper", "findFunction", "openTmp",       "openPerfMap",  "readPerfMap", "readPages",
+    "openTrail",   "findProbes",   "findNearNames", "readWord",     NULL,
 };
 
 // clang-format off
@@ -44,6 +44,7 @@ static const Schema message_schema = SCHEMA(Message,
     FIELD(Message, uid, "uid", .optional = true),
     HEX_FIELD(Message, offset, "offset", .optional = true),
     HEX_FIELD(Message, size, "size", .optional = true),
+    FIELD(Message, flag, "flag", .optional = true),
     HEX_FIELD(Message, ip, "ip", .optional = true),
     HEX_FIELD(Message, sp, "sp", .optional = true));
 // clang-format on
@@ -71,6 +72,13 @@ bool mapping_is_generated(const Mapping *mapping) {
         skip_prefix(path, "[anon_shmem:") || streq(path, "/dev/zero (deleted)"))
         return mapping->shared;
     return mapping->inode == 0 ? !streq(path, "[vdso]") : streq(path, "/anon_hugepage (deleted)");
+}
+
+bool mapping_is_named(const Mapping *mapping, const char *name) {
+    const char *rest =
+        skip_prefix(strchr(name, '/') ? mapping->path : path_basename(mapping->path), name);
+
+    return mapping->inode && rest && (!*rest || strchr(".- ", *rest));
 }
 
 void message_clear(Message *message) {

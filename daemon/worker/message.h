@@ -26,6 +26,9 @@ void mappings_clear(Mappings *mappings);
 /* Whether its bytes are the process's own work: anonymous memory, or a shared view of a memfd. */
 bool mapping_is_generated(const Mapping *mapping);
 
+/* libssl.so.3 answers to its path, and to "libssl.so.3", "libssl.so" and "libssl". */
+bool mapping_is_named(const Mapping *mapping, const char *name);
+
 /* Two files with the same identity are taken to have the same bytes. */
 typedef struct FileIdentity {
     uint64_t device;
@@ -49,6 +52,9 @@ typedef enum Operation {
     OPERATION_READ_PERF_MAP,
     OPERATION_READ_PAGES,
     OPERATION_OPEN_TRAIL,
+    OPERATION_FIND_PROBES,
+    OPERATION_FIND_NEAR_NAMES,
+    OPERATION_READ_WORD,
 } Operation;
 
 /* A request or a reply. Each operation uses the few fields that it needs. */
@@ -66,6 +72,7 @@ typedef struct Message {
     uint64_t size;
     uint64_t ip;
     uint64_t sp;
+    bool flag;
 
     bool has_fd;
     int fd;

@@ -15,7 +15,8 @@ typedef struct Subject {
 typedef int OperationHandler(Subject *subject, Message *request, Message *reply, Error *error);
 
 /* process.c */
-OperationHandler serve_enter, serve_use_root, serve_list_mappings, serve_read_sleeper;
+OperationHandler serve_enter, serve_use_root, serve_list_mappings, serve_read_sleeper,
+    serve_read_word;
 
 /* files.c */
 OperationHandler serve_open_image, serve_read_image, serve_find_function;
@@ -25,3 +26,6 @@ OperationHandler serve_open_tmp, serve_open_perf_map, serve_read_perf_map, serve
 
 /* trail.c */
 OperationHandler serve_open_trail;
+
+/* probes.c */
+OperationHandler serve_find_probes, serve_find_near_names;

@@ -126,3 +126,13 @@ int serve_read_sleeper(Subject *subject, Message *request, Message *reply, Error
     reply->payload.count = (size_t)n;
     return 0;
 }
+
+int serve_read_word(Subject *subject, Message *request, Message *reply, Error *error) {
+    _cleanup_close_ int memory_fd = openat(subject->thread_fd, "mem", O_RDONLY | O_CLOEXEC);
+
+    if (memory_fd < 0)
+        return explain(negative_errno(), error);
+    if (pread(memory_fd, &reply->offset, sizeof(reply->offset), (off_t)request->offset) < 0)
+        return error_set(error, -EFAULT, "nothing is mapped there");
+    return 0;
+}

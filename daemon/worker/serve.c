@@ -28,6 +28,9 @@ static OperationHandler *const handlers[] = {
     [OPERATION_READ_PERF_MAP] = serve_read_perf_map,
     [OPERATION_READ_PAGES] = serve_read_pages,
     [OPERATION_OPEN_TRAIL] = serve_open_trail,
+    [OPERATION_FIND_PROBES] = serve_find_probes,
+    [OPERATION_FIND_NEAR_NAMES] = serve_find_near_names,
+    [OPERATION_READ_WORD] = serve_read_word,
 };
 
 int worker_serve(void) {

@@ -259,3 +259,62 @@ int worker_open_trail(Worker *worker, int *ret_fd, Error *error) {
     int r = call(worker, &(Message){OPERATION_OPEN_TRAIL}, &reply, error);
     return r < 0 ? r : take_fd(&reply, ret_fd, error);
 }
+
+int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+
+    int r = call(worker, &(Message){OPERATION_OPEN_IMAGE, .mapping = *mapping}, &reply, error);
+    if (r >= 0 && !reply.flag)
+        return error_set(error, -EOPNOTSUPP,
+                         "files on FUSE, or on a user's own overlay, cannot be probed");
+    return r < 0 ? r : take_fd(&reply, ret_fd, error);
+}
+
+int worker_find_probes(Worker *worker, int fd, const char *name, bool exits, ProbeSites *ret,
+                       Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+    Message request = {OPERATION_FIND_PROBES, .text = (char *)name, .flag = exits, .has_fd = true,
+                       .fd = fd};
+
+    int r = call(worker, &request, &reply, error);
+    if (r < 0)
+        return r;
+
+    for (Cursor cursor = cursor_over(buffer_bytes(&reply.payload)); cursor.left > 0;) {
+        ProbeSite site;
+
+        cursor_read(&cursor, &site, sizeof(site));
+        if (cursor.failed || site.role >= PROBE_ROLES || ret->count == MAX_PROBE_SITES)
+            return error_set(error, -EBADMSG, "a worker process named places that make no sense");
+        if (ARRAY_PUSH(ret, site) < 0)
+            return error_oom(error);
+    }
+    return 0;
+}
+
+int worker_find_near_names(Worker *worker, int fd, const char *name, NearNames *near,
+                           Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+    Message request = {OPERATION_FIND_NEAR_NAMES, .text = (char *)name, .has_fd = true, .fd = fd};
+    NearNames found;
+
+    int r = call(worker, &request, &reply, error);
+    if (r < 0)
+        return r;
+
+    Cursor cursor = cursor_over(buffer_bytes(&reply.payload));
+    cursor_read(&cursor, &found, sizeof(found));
+    for (size_t i = 0; i < MAX_NEAR_NAMES && *found.items[i].text; i++) {
+        found.items[i].text[sizeof(found.items[i].text) - 1] = '\0';
+        near_names_add(near, found.items[i].distance, found.items[i].text);
+    }
+    return 0;
+}
+
+int worker_read_word(Worker *worker, uint64_t address, uint64_t *ret, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+
+    int r = call(worker, &(Message){OPERATION_READ_WORD, .offset = address}, &reply, error);
+    *ret = reply.offset;
+    return r;
+}

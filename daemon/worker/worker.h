@@ -8,6 +8,7 @@
 #pragma once
 
 #include "daemon/worker/message.h"
+#include "daemon/worker/probe-site.h"
 
 /* The daemon starts workers by running itself with this argument and a socket as descriptor 3. */
 #define WORKER_ARGUMENT "--worker"
@@ -40,6 +41,9 @@ int worker_list_mappings(Worker *worker, Mappings *ret, Error *error);
 int worker_open_image(Worker *worker, const Mapping *mapping, int *ret_fd,
                       FileIdentity *ret_identity, Error *error);
 
+/* The same for a file that is to be probed. -EOPNOTSUPP if that could stall the machine. */
+int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd, Error *error);
+
 /* The next piece of the file, from `offset`. -ESTALE if it no longer has this identity. */
 int worker_read_image(Worker *worker, int fd, const FileIdentity *identity, uint64_t offset,
                       Buffer *ret, Error *error);
@@ -50,6 +54,16 @@ int worker_read_sleeper(Worker *worker, pid_t pid, pid_t tid, Buffer *records, E
 /* Where a function's code is in a file that is open for reading. -ENOENT if it has none. */
 int worker_find_function(Worker *worker, int fd, const char *name, uint64_t *ret_offset,
                          uint64_t *ret_size, Error *error);
+
+/* The entries of the functions of this name in the file; with `exits`, also how calls can end. */
+int worker_find_probes(Worker *worker, int fd, const char *name, bool exits, ProbeSites *ret,
+                       Error *error);
+
+/* Adds the file's functions to `near`, if their names are nearer. */
+int worker_find_near_names(Worker *worker, int fd, const char *name, NearNames *near, Error *error);
+
+/* -EFAULT if the process has no memory there. */
+int worker_read_word(Worker *worker, uint64_t address, uint64_t *ret, Error *error);
 
 /* These two give O_PATH descriptors, and follow no symbolic link. The map must be `owner`'s. */
 int worker_open_tmp(Worker *worker, int *ret_fd, Error *error);

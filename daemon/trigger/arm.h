@@ -1,0 +1,23 @@
+/* Gives a session function triggers. */
+#pragma once
+
+#include "daemon/session/session.h"
+
+typedef struct ArmRequest {
+    const FunctionSpecs *specs;
+    bool must_exist;      /* Or else an unknown function is a notice, and is waited for. */
+    uint64_t duration_ns; /* 0 for good. */
+    const char *reason;   /* These two go into its recordings, and may be NULL. */
+    const Labels *labels;
+} ArmRequest;
+
+int function_specs_check(const FunctionSpecs *specs, Error *error);
+
+typedef void ArmDone(void *context, Session *session, int result, const Error *error);
+
+/*
+ * Calls `done` once every call will be seen, unless it fails at once. That waits until the rings
+ * have some history. -EINVAL is an unknown function, and -EOPNOTSUPP one that cannot be probed.
+ */
+int triggers_arm(Session *session, const ArmRequest *request, ArmDone *done, void *context,
+                 Error *error);

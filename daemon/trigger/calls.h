@@ -1,0 +1,43 @@
+/*
+ * Pairs a function's entries with its ends, by where each call's return address lies. That is
+ * right under recursion, and for a call that ends in another function or another thread.
+ */
+#pragma once
+
+#include "common/hash.h"
+#include "daemon/trigger/channel.h"
+
+typedef struct CallKey {
+    uint64_t goroutine;
+    uint64_t slot; /* The return address's place, less the stack's base in Go. */
+} CallKey;
+
+typedef struct OpenCall {
+    CallKey key;
+    ProbeHit entry;
+    bool settled; /* It is not to be waited for: it has been reported, or may be over unseen. */
+    bool reported;
+    UT_hash_handle hh;
+} OpenCall;
+
+typedef void SlowCallHandler(void *context, const ProbeHit *entry, uint64_t end_ns);
+
+/* Start with the first three members. */
+typedef struct Calls {
+    uint64_t threshold_ns;
+    SlowCallHandler *on_slow;
+    void *context;
+    OpenCall *open; /* Oldest first. */
+} Calls;
+
+/* Of slow calls inside one another, only the outermost is handed over. */
+void calls_take(Calls *calls, const ProbeHit *hit);
+
+/* The oldest that is not settled, or NULL. */
+OpenCall *calls_oldest(const Calls *calls);
+
+/* The call that began with this hit, if it is still open. */
+OpenCall *calls_find(const Calls *calls, const ProbeHit *entry);
+
+void calls_forget(Calls *calls, OpenCall *call);
+void calls_forget_all(Calls *calls);

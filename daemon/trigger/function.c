@@ -1,0 +1,185 @@
+#include "daemon/trigger/function.h"
+
+#include <inttypes.h>
+
+#include "common/quantity.h"
+#include "common/text.h"
+#include "daemon/session/snapshot.h"
+
+/* Hits may wait this long in the ring, which holds some 200 ms at the default limit on calls. */
+#define BATCH_NS (50 * NS_PER_MS)
+
+/* A slow call gets at least this much longer to end, so that its whole duration is known. */
+#define PATIENCE_NS NS_PER_S
+
+enum { DEFAULT_MAX_RATE = 20000, HITS_FOR_EACH_CALL = 4, MAX_RETURN_SITES = 32 };
+
+static bool is_slow(const FunctionTrigger *trigger) {
+    return trigger->spec.threshold_ns > 0;
+}
+
+static char *describe_hit(const FunctionTrigger *trigger, const ManifestTrigger *hit) {
+    const char *before = trigger->reason ?: "", *between = trigger->reason ? ": " : "";
+
+    if (!is_slow(trigger))
+        return text_format("%s%s%s was called", before, between, hit->function);
+    return text_format("%s%s%s %s %s, over %s", before, between, hit->function,
+                       hit->unfinished ? "has not returned after" : "took",
+                       format_duration(hit->duration_ns).text,
+                       format_duration(hit->threshold_ns).text);
+}
+
+void function_fire(FunctionTrigger *trigger, const ProbeHit *entry, uint64_t end_ns,
+                   bool unfinished) {
+    if (!trigger_admit(trigger->session))
+        return;
+
+    ManifestTrigger hit = {
+        .kind = is_slow(trigger) ? TRIGGER_SLOW : TRIGGER_CALL,
+        .tid = entry->tid,
+        .time_ns = end_ns,
+        .function = trigger->spec.function,
+        .address = entry->ip,
+        .arguments = {(uint64_t *)entry->arguments, PROBE_ARGUMENTS},
+        .start_ns = is_slow(trigger) ? entry->time_ns : 0,
+        .duration_ns = end_ns - entry->time_ns,
+        .threshold_ns = trigger->spec.threshold_ns,
+        .unfinished = unfinished,
+    };
+    _cleanup_free_ char *reason = describe_hit(trigger, &hit);
+    trigger_fire(trigger->session, &(SnapshotCause){reason ?: hit.function, trigger->labels, hit});
+}
+
+static void on_slow_call(void *context, const ProbeHit *entry, uint64_t end_ns) {
+    function_fire(context, entry, end_ns, false);
+}
+
+/* No probe in the function sees a tail call end, so its callers are probed as they show up. */
+static void learn_return_site(FunctionTrigger *trigger, const ProbeHit *entry) {
+    ARRAY_FOREACH(site, &trigger->return_sites)
+        if (site->address == entry->stack_top)
+            return;
+    if (trigger->return_sites.count == MAX_RETURN_SITES ||
+        ARRAY_PUSH(&trigger->return_sites, (ReturnSite){entry->stack_top, entry->goroutine != 0}) <
+            0)
+        return;
+
+    function_update_soon(trigger);
+    if (trigger->return_sites.count == MAX_RETURN_SITES)
+        session_notice(trigger->session, "%s: tail calls are timed only for its first %d callers",
+                       trigger_spec_describe(&trigger->spec).text, MAX_RETURN_SITES);
+}
+
+static void on_hit(void *context, const ProbeHit *hit) {
+    FunctionTrigger *trigger = context;
+    bool is_entry = hit->role == PROBE_ENTRY;
+
+    if (hit->time_ns > trigger->second_began_ns + NS_PER_S) {
+        trigger->second_began_ns = hit->time_ns;
+        trigger->entries_this_second = trigger->hits_this_second = 0;
+    }
+    trigger->entries_this_second += is_entry;
+    trigger->hits_this_second++;
+
+    if (is_entry && trigger->may_leave)
+        learn_return_site(trigger, hit);
+    if (is_slow(trigger))
+        calls_take(&trigger->calls, hit);
+    else
+        function_fire(trigger, hit, hit->time_ns, false);
+}
+
+static size_t drain(FunctionTrigger *trigger) {
+    size_t count = channel_drain(trigger->channel, on_hit, trigger);
+    uint64_t lost = channel_take_losses(trigger->channel);
+
+    /* Any open call may have ended among those. */
+    if (lost > 0)
+        calls_forget_all(&trigger->calls);
+    trigger->hits_this_second += lost;
+    trigger->entries_this_second += is_slow(trigger) ? lost / 2 : lost;
+    return count;
+}
+
+static uint64_t overdue_at(const FunctionTrigger *trigger, const OpenCall *call) {
+    uint64_t threshold_ns = trigger->spec.threshold_ns;
+
+    return call->entry.time_ns + threshold_ns + MAX(threshold_ns, PATIENCE_NS);
+}
+
+/* The first time at which a hit could fire the trigger. Before it, hits need only be counted. */
+static uint64_t urgent_from(const FunctionTrigger *trigger, uint64_t now) {
+    const OpenCall *oldest = calls_oldest(&trigger->calls);
+    uint64_t allowed_ns = trigger_allowed_from(trigger->session);
+
+    if (!is_slow(trigger))
+        return allowed_ns;
+    return MAX(allowed_ns, (oldest ? oldest->entry.time_ns : now) + trigger->spec.threshold_ns);
+}
+
+static void set_timer(FunctionTrigger *trigger, uint64_t now, uint64_t time_ns) {
+    if (time_ns != UINT64_MAX)
+        sd_event_source_set_time(
+            trigger->timer,
+            (clock_ns(CLOCK_MONOTONIC) + (MAX(time_ns, now) - now)) / NS_PER_US + 1);
+    sd_event_source_set_enabled(trigger->timer,
+                                time_ns == UINT64_MAX ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
+}
+
+/* While hits come, a timer takes those that wake nobody. Once they stop, the next one wakes us. */
+static void follow_hits(FunctionTrigger *trigger, uint64_t now) {
+    bool busy = drain(trigger) > 0;
+
+    channel_wake_from(trigger->channel, busy ? MIN(urgent_from(trigger, now), now + BATCH_NS) : 0);
+    busy |= drain(trigger) > 0;
+
+    const OpenCall *oldest = trigger->checking_overdue ? NULL : calls_oldest(&trigger->calls);
+    uint64_t next_ns = MIN(busy ? now + 2 * BATCH_NS : UINT64_MAX, trigger->expires_ns);
+    if (oldest && overdue_at(trigger, oldest) <= now)
+        function_check_overdue(trigger, oldest);
+    else if (oldest)
+        next_ns = MIN(next_ns, overdue_at(trigger, oldest));
+    set_timer(trigger, now, next_ns);
+}
+
+void function_poll(FunctionTrigger *trigger) {
+    uint64_t limit = trigger->session->request.max_probe_rate ?: DEFAULT_MAX_RATE;
+    uint64_t now = clock_ns(RECORDING_CLOCK);
+    Error why;
+
+    follow_hits(trigger, now);
+    if (now >= trigger->expires_ns) {
+        function_disarm(trigger, "its time is over");
+    } else if (trigger->entries_this_second > limit ||
+               trigger->hits_this_second > limit * HITS_FOR_EACH_CALL) {
+        error_format(&why, 0,
+                     "it is too hot to probe, at over %" PRIu64
+                     " calls a second; name a rarer function, or "
+                     "raise --max-probe-rate",
+                     limit);
+        function_disarm(trigger, why.text);
+    }
+}
+
+static int on_hits(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
+                   void *context) {
+    function_poll(context);
+    return 0;
+}
+
+static int on_timer(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
+    function_poll(context);
+    return 0;
+}
+
+int function_start(FunctionTrigger *trigger) {
+    sd_event *event = trigger->session->sessions->event;
+
+    trigger->calls = (Calls){trigger->spec.threshold_ns, on_slow_call, trigger};
+    int r = sd_event_add_io(event, &trigger->hits_source, channel_fd(trigger->channel),
+                            EPOLLIN | EPOLLET, on_hits, trigger);
+    if (r < 0)
+        return r;
+    return sd_event_add_time(event, &trigger->timer, CLOCK_MONOTONIC, 0, NS_PER_MS / NS_PER_US,
+                             on_timer, trigger);
+}

@@ -1,0 +1,163 @@
+#include "daemon/worker/function-names.h"
+
+#include <ctype.h>
+
+#include "common/demangle.h"
+#include "common/text.h"
+
+typedef struct Slice {
+    const char *start, *end;
+} Slice;
+
+static Slice whole(const char *text) {
+    return (Slice){text, text + strlen(text)};
+}
+
+static bool is_word_byte(char c) {
+    return isalnum((unsigned char)c) || c == '_';
+}
+
+/* Spaces do not count: "f(char*, int)" is "f(char *,int)". */
+static bool spells(Slice slice, const char *name) {
+    for (const char *at = slice.start;; at++, name++) {
+        while (at < slice.end && *at == ' ')
+            at++;
+        name += strspn(name, " ");
+        if (at == slice.end || *at != *name)
+            return at == slice.end && !*name;
+    }
+}
+
+static Slice without_last_group(Slice slice, char open, char close) {
+    int depth = 0;
+
+    if (slice.end > slice.start && slice.end[-1] == close)
+        for (const char *at = slice.end - 1; at > slice.start; at--) {
+            depth += (*at == close) - (*at == open);
+            if (depth == 0)
+                return (Slice){slice.start, at};
+        }
+    return slice;
+}
+
+/* A .cold or .part is only a piece of its function, and keeps its suffix. */
+static Slice without_clone_suffix(const char *text) {
+    static const char *const clones[] = {".constprop.", ".isra.", ".lto_priv.", ".llvm.",
+                                         ".__uniq."};
+    Slice slice = whole(text);
+
+    if (strstr(text, ".cold") || strstr(text, ".part."))
+        return slice;
+    for (size_t i = 0; i < ELEMENTSOF(clones); i++) {
+        const char *suffix = strstr(text, clones[i]);
+
+        slice.end = suffix ? MIN(slice.end, suffix) : slice.end;
+    }
+    return slice;
+}
+
+/* From "int ns::f<int>(int) const" to "ns::f<int>". Only a template shows its return type. */
+static Slice without_signature(Slice slice) {
+    const char *close = memrchr(slice.start, ')', (size_t)(slice.end - slice.start));
+
+    if (!close || (close + 1 < slice.end && close[1] != ' '))
+        return slice;
+
+    slice = without_last_group((Slice){slice.start, close + 1}, '(', ')');
+    slice = without_last_group(slice, '[', ']'); /* [abi:cxx11] */
+    int depth = 0;
+    for (const char *at = slice.end - 1; slice.end[-1] == '>' && at > slice.start; at--) {
+        depth += (*at == '>' || *at == ')') - (*at == '<' || *at == '(');
+        if (depth == 0 && *at == ' ')
+            return (Slice){at + 1, slice.end};
+    }
+    return slice;
+}
+
+/* Most symbols can be ruled out without demangling them, as manglers keep identifiers whole. */
+static bool has_last_identifier(const char *symbol, const char *name) {
+    Slice bare = without_last_group(without_signature(whole(name)), '<', '>');
+    const char *start = bare.end;
+
+    while (start > bare.start && is_word_byte(start[-1]))
+        start--;
+    return strstr(name, "operator") || strstr(name, "std::") ||
+           memmem(symbol, strlen(symbol), start, (size_t)(bare.end - start));
+}
+
+bool function_is_named(const char *symbol, const char *name) {
+    static Demangled buffer;
+
+    if (streq(symbol, name))
+        return true;
+    if (!*name || !has_last_identifier(symbol, name))
+        return false;
+
+    Slice full = without_clone_suffix(demangle(symbol, &buffer)), bare = without_signature(full);
+    return spells(full, name) || spells(bare, name) ||
+           spells(without_last_group(bare, '<', '>'), name);
+}
+
+enum { LONGEST_NEAR_NAME = sizeof(((NearNames *)0)->items[0].text) - 1 };
+
+/* Levenshtein's, without regard to case. */
+static uint32_t edit_distance(const char *a, const char *b) {
+    uint32_t row[LONGEST_NEAR_NAME + 1];
+    size_t length = strlen(b);
+
+    for (size_t j = 0; j <= length; j++)
+        row[j] = (uint32_t)j;
+    for (; *a; a++) {
+        uint32_t diagonal = row[0]++;
+
+        for (size_t j = 1; j <= length; j++) {
+            uint32_t replaced =
+                diagonal + (tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]));
+
+            diagonal = row[j];
+            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+void function_offer_as_near(const char *symbol, const char *name, NearNames *near) {
+    static Demangled buffer;
+    Slice bare = without_signature(without_clone_suffix(demangle(symbol, &buffer)));
+    char text[LONGEST_NEAR_NAME + 1], wanted[LONGEST_NEAR_NAME + 1];
+
+    if (bare.end - bare.start > LONGEST_NEAR_NAME || strstr(symbol, ".cold"))
+        return;
+    snprintf(text, sizeof(text), "%.*s", (int)(bare.end - bare.start), bare.start);
+    snprintf(wanted, sizeof(wanted), "%.*s", (int)(without_signature(whole(name)).end - name),
+             name);
+
+    /* Someone may have left out the namespace, the class or the package. */
+    const char *last = text + strlen(text);
+    while (last > text && is_word_byte(last[-1]))
+        last--;
+    uint32_t distance = edit_distance(wanted, text), to_last = edit_distance(wanted, last) + 1;
+    distance = MIN(distance, to_last);
+    uint32_t tolerance = 1 + (uint32_t)strlen(wanted) / 4;
+    if (distance > tolerance && strlen(wanted) > 3 && strcasestr(text, wanted))
+        distance = tolerance;
+    if (distance <= tolerance)
+        near_names_add(near, distance, text);
+}
+
+void near_names_add(NearNames *near, uint32_t distance, const char *text) {
+    size_t place = 0;
+
+    for (size_t i = 0; i < MAX_NEAR_NAMES && *near->items[i].text; i++) {
+        if (streq(near->items[i].text, text))
+            return;
+        place += near->items[i].distance <= distance;
+    }
+    if (place == MAX_NEAR_NAMES)
+        return;
+
+    memmove(&near->items[place + 1], &near->items[place],
+            (MAX_NEAR_NAMES - 1 - place) * sizeof(*near->items));
+    near->items[place].distance = distance;
+    snprintf(near->items[place].text, sizeof(near->items[place].text), "%s", text);
+}

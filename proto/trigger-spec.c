@@ -1,0 +1,51 @@
+#include "proto/trigger-spec.h"
+
+#include "common/quantity.h"
+#include "common/text.h"
+
+/* C++ and Rust names hold colons too, but in pairs. */
+static int cut_threshold(char *text, uint64_t *ret_ns, Error *error) {
+    char *colon = strrchr(text, ':');
+
+    if (!colon || (colon > text && colon[-1] == ':'))
+        return error_set(error, -EINVAL, "'%.200s' lacks a duration, as in handle_request:50ms",
+                         text);
+
+    *colon = '\0';
+    int r = parse_duration(text_trim(colon + 1), ret_ns, error);
+    if (r >= 0 && *ret_ns == 0)
+        return error_set(error, -EINVAL, "the duration must be above 0; --on-call takes any call");
+    return r;
+}
+
+int trigger_spec_parse(const char *text, bool slow, TriggerSpec *ret, Error *error) {
+    _cleanup_free_ char *copy = strdup(text);
+    TriggerSpec spec = {0};
+
+    int r = !copy ? error_oom(error) : slow ? cut_threshold(copy, &spec.threshold_ns, error) : 0;
+    if (r < 0)
+        return r;
+
+    char *library = copy;
+    const char *function = text_trim(strsep(&library, "@"));
+    if (!*function)
+        return error_set(error, -EINVAL, "'%.200s' names no function", text);
+    if (snprintf(spec.function, sizeof(spec.function), "%s", function) >=
+            (int)sizeof(spec.function) ||
+        snprintf(spec.library, sizeof(spec.library), "%s", library ? text_trim(library) : "") >=
+            (int)sizeof(spec.library))
+        return error_set(error, -EINVAL, "'%.80s...' is too long to name a function", text);
+
+    *ret = spec;
+    return 0;
+}
+
+TriggerText trigger_spec_describe(const TriggerSpec *spec) {
+    bool slow = spec->threshold_ns > 0;
+    TriggerText result;
+
+    snprintf(result.text, sizeof(result.text), "--on-%s %.200s%s%.80s%s%s", slow ? "slow" : "call",
+             spec->function, *spec->library ? "@" : "", spec->library, slow ? ":" : "",
+             slow ? format_duration(spec->threshold_ns).text : "");
+    return result;
+}
