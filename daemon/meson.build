@@ -56,6 +56,7 @@ daemon = declare_dependency(
     'trigger/reporter.c',
     'trigger/request.c',
     'trigger/trigger.c',
+    'unit/name.c',
     'worker/files.c',
     'worker/function-exits.c',
     'worker/function-names.c',

@@ -17,6 +17,8 @@ const Schema session_info_schema = SCHEMA(SessionInfo,
     FIELD(SessionInfo, name, "name"),
     FIELD(SessionInfo, pid, "pid"),
     FIELD(SessionInfo, process, "process"),
+    FIELD(SessionInfo, unit, "unit", .optional = true),
+    FIELD(SessionInfo, group, "group", .optional = true),
     FIELD(SessionInfo, owner, "owner"),
     ENUM_FIELD(SessionInfo, state, "state", session_state_names),
     STRINGS_FIELD(SessionInfo, engines, "engines"),
@@ -33,6 +35,7 @@ const Schema recording_info_schema = SCHEMA(RecordingInfo,
     FIELD(RecordingInfo, time, "time"),
     FIELD(RecordingInfo, pid, "pid"),
     FIELD(RecordingInfo, process, "process"),
+    FIELD(RecordingInfo, unit, "unit", .optional = true),
     STRINGS_FIELD(RecordingInfo, engines, "engines"),
     FIELD(RecordingInfo, covered_ns, "coveredNs", .optional = true),
     FIELD(RecordingInfo, size_bytes, "sizeBytes"),
@@ -79,6 +82,7 @@ const Schema attach_reply_schema = SCHEMA(AttachReply,
 #define SELECTOR_FIELDS                                              \
     FIELD(BatchRequest, which.session, "session", .optional = true), \
     FIELD(BatchRequest, which.pid, "pid", .optional = true),         \
+    FIELD(BatchRequest, which.unit, "unit", .optional = true),       \
     FIELD(BatchRequest, which.labels, "labels", .optional = true),   \
     FIELD(BatchRequest, which.all, "all", .optional = true)
 
@@ -142,6 +146,7 @@ int recording_info_from_manifest(const Manifest *manifest, const char *path, Rec
         .time = time.text,
         .pid = manifest->process.pid,
         .process = manifest->process.name,
+        .unit = manifest->unit,
         .engines = manifest->engines,
         .covered_ns = manifest->covered_ns,
         .labels = manifest->labels,

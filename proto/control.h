@@ -27,6 +27,7 @@ static inline size_t function_specs_count(const FunctionSpecs *specs) {
 /* Whatever is zero takes its default. */
 typedef struct AttachRequest {
     pid_t pid;
+    char *unit;
     char *name;
     Labels labels;
     Strings engines;
@@ -52,6 +53,7 @@ typedef struct AttachRequest {
 typedef struct Selector {
     char *session;
     pid_t pid;
+    char *unit;
     Labels labels;
     bool all;
 } Selector;
@@ -74,6 +76,8 @@ typedef struct SessionInfo {
     char *name;
     pid_t pid;
     char *process;
+    char *unit;
+    char *group;
     uid_t owner;
     SessionState state;
     Strings engines;
@@ -91,6 +95,7 @@ typedef struct RecordingInfo {
     char *time;
     pid_t pid;
     char *process;
+    char *unit;
     Strings engines;
     uint64_t covered_ns;
     uint64_t size_bytes;

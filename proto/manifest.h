@@ -177,6 +177,7 @@ typedef struct ManifestFile {
 typedef struct Manifest {
     uint32_t version;
     char *session;
+    char *unit;
     char *reason;
     Labels labels;
     Host host;

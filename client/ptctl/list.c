@@ -9,7 +9,7 @@
 static void print_sessions(const ListReply *reply) {
     _cleanup_(table_clear) Table table =
         table_with((const char *[]){"NAME", "PID", "PROCESS", "STATE", "ENGINES", "THREADS",
-                                    "SNAPSHOTS", "LABELS", "SUPPRESSED", "TRIGGERS", NULL});
+                                    "SNAPSHOTS", "LABELS", "SUPPRESSED", "TRIGGERS", "UNIT", NULL});
 
     ARRAY_FOREACH(session, &reply->sessions) {
         _cleanup_(strings_clear) Strings labels = {0};
@@ -26,6 +26,7 @@ static void print_sessions(const ListReply *reply) {
         table_add_list(&table, &labels);
         table_add(&table, "%" PRIu64, session->suppressed);
         table_add_list(&table, &session->triggers);
+        table_add(&table, "%s", session->unit ?: "");
     }
     table_print(&table);
 }

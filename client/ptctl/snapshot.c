@@ -12,6 +12,8 @@ typedef struct Settings {
 static const Option selecting_options[] = {
     {"label", "K=V", "Sessions with this label; may be repeated", option_label,
      offsetof(Settings, request.which.labels)},
+    {"unit", "NAME", "Sessions of this systemd unit's processes", option_text,
+     offsetof(Settings, request.which.unit)},
     {"all", NULL, "All of your sessions; for root, everyone's", option_flag,
      offsetof(Settings, request.which.all)},
     {"reason", "TEXT", "Why, to be kept in the recording", option_text,
@@ -64,10 +66,11 @@ static int select_by_operand(const Usage *usage, Operands operands, Selector *wh
 
     if (operands.count > 1)
         return usage_error(usage, "give one session; --label and --all pick several");
-    if (which->all && (word || which->labels.count > 0))
-        return usage_error(usage, "--all goes without a name, a pid or a label");
-    if (!word && !which->all && which->labels.count == 0)
-        return usage_error(usage, "give a session's name, a pid, --label K=V or --all");
+    if (which->all && (word || which->unit || which->labels.count > 0))
+        return usage_error(usage, "--all goes without a name, a pid, a unit or a label");
+    if (!word && !which->all && !which->unit && which->labels.count == 0)
+        return usage_error(usage,
+                           "give a session's name, a pid, --unit NAME, --label K=V or --all");
 
     if (word && parse_number(word, 1, INT32_MAX, &pid, &error) >= 0)
         which->pid = (pid_t)pid;

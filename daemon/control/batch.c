@@ -108,6 +108,8 @@ static void refuse_selection(Call *call, const Selector *which) {
         error_format(&error, 0, "there is no session named '%s'", which->session);
     else if (which->pid)
         error_format(&error, 0, "no session records process %d", which->pid);
+    else if (which->unit)
+        error_format(&error, 0, "no session records the unit %s", which->unit);
     else
         error_format(&error, 0, "no session has these labels");
     error_format(&error, 0, "%s; 'ptctl list' shows yours", error.text);
@@ -160,9 +162,9 @@ static void batch_start(Call *call, const BatchRequest *request, BatchAction *ac
     _cleanup_(array_clear) SessionList sessions = {0};
     _cleanup_free_ Batch *batch = malloc(sizeof(*batch));
 
-    if (which->all == (which->session || which->pid || which->labels.count > 0)) {
+    if (which->all == (which->session || which->pid || which->unit || which->labels.count > 0)) {
         call_refuse(call, SERVICE_INTERFACE ".InvalidParameter", "parameter", "session",
-                    "give either all, or some of session, pid and labels");
+                    "give either all, or some of session, pid, unit and labels");
         return;
     }
     if (!batch || sessions_select(call->server->sessions, &call->caller, which, &sessions) < 0) {

@@ -1,5 +1,7 @@
 #include "daemon/session/attach.h"
 
+#include <systemd/sd-login.h>
+
 #include "common/quantity.h"
 #include "common/text.h"
 #include "daemon/session/filter.h"
@@ -151,6 +153,8 @@ static int take_stock(Attach *attach, Error *error) {
 static int run_steps(Attach *attach, Error *error) {
     Session *session = attach->session;
     const EngineChoice *choice = &attach->choice;
+
+    sd_pid_get_unit(session->target.pid, &session->unit);
 
     int r = inspection_authorise(&attach->inspection, error);
     if (r >= 0)

@@ -8,6 +8,7 @@
 #include "common/quantity.h"
 #include "common/text.h"
 #include "daemon/session/sideband.h"
+#include "daemon/unit/name.h"
 
 enum {
     RING_THREADS = 4,
@@ -85,6 +86,7 @@ void sessions_end_all(Sessions *sessions) {
 static bool is_selected(const Session *session, const Selector *which) {
     return (!which->session || streq(which->session, session->request.name)) &&
            (!which->pid || which->pid == session->target.pid) &&
+           (!which->unit || unit_name_means(which->unit, session->unit)) &&
            labels_include(&session->request.labels, &which->labels);
 }
 
@@ -152,6 +154,7 @@ static void free_session(Job *job) {
     strings_clear(&session->notes);
     credentials_clear(&session->owner);
     attach_request_clear(&session->request);
+    free(session->unit);
     free(session);
 }
 
@@ -257,6 +260,7 @@ int session_describe(const Session *session, SessionInfo *ret) {
         .name = session->request.name,
         .pid = session->target.pid,
         .process = (char *)session->process_name.text,
+        .unit = session->unit,
         .owner = session->owner.uid,
         .state = session->exit_ns ? SESSION_EXITED : SESSION_RECORDING,
         .engines = engines,

@@ -61,6 +61,7 @@ struct Session {
     AttachRequest request; /* With the name filled in. */
     Credentials owner;
     Target target;
+    char *unit; /* NULL if the process is in none. */
     Engines engines;
     uint64_t sideband_bytes;
     ClockReading started;

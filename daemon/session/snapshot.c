@@ -107,6 +107,7 @@ static int describe_session(const Session *session, const SnapshotCause *cause,
     Manifest borrowed = {
         .version = RECORDING_FORMAT_VERSION,
         .session = session->request.name,
+        .unit = session->unit,
         .reason = cause->reason,
         .trigger = cause->trigger,
         .probes = probes,
