@@ -53,6 +53,7 @@ static const struct {
     {"socket", parse_path, offsetof(Config, socket)},
     {"socket-group", option_text, offsetof(Config, socket_group)},
     {"socket-mode", parse_mode, offsetof(Config, socket_mode)},
+    {"alerts-user", option_text, offsetof(Config, alerts_user)},
     {"store", parse_path, offsetof(Config, store)},
     {"grace-period", option_duration, offsetof(Config, grace_period_ns)},
     {"worker-timeout", parse_timeout, offsetof(Config, worker_timeout_ns)},
@@ -203,6 +204,7 @@ int config_complete(Config *config, Error *error) {
 void config_clear(Config *config) {
     free(config->socket);
     free(config->socket_group);
+    free(config->alerts_user);
     free(config->store);
     *config = (Config){0};
 }

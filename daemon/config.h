@@ -9,6 +9,7 @@ typedef struct Config {
     char *socket;
     char *socket_group; /* NULL: "pttrace" if there is such a group and we are root. */
     mode_t socket_mode;
+    char *alerts_user; /* NULL: "pttrace-alerts" if there is such a user. */
     char *store;
     uint64_t grace_period_ns;
     uint64_t worker_timeout_ns;

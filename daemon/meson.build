@@ -13,10 +13,12 @@ daemon = declare_dependency(
   link_with: static_library(
     'daemon',
     'access/credentials.c',
+    'access/role.c',
     'access/target.c',
     'config.c',
     'control/batch.c',
     'control/connection.c',
+    'control/counters.c',
     'control/diagnose.c',
     'control/methods.c',
     'control/server.c',

@@ -129,6 +129,14 @@ const Schema watch_reply_schema = SCHEMA(WatchReply,
     OBJECT_FIELD(WatchReply, recording, "recording", recording_info_schema, .optional = true),
     FIELD(WatchReply, message, "message", .optional = true));
 
+const Schema counters_reply_schema = SCHEMA(CountersReply,
+    FIELD(CountersReply, sessions, "sessions"),
+    FIELD(CountersReply, snapshots, "snapshots"),
+    FIELD(CountersReply, failures, "failures"),
+    FIELD(CountersReply, suppressed, "suppressed"),
+    FIELD(CountersReply, losses, "losses"),
+    FIELD(CountersReply, store_bytes, "storeBytes"));
+
 const Schema diagnose_reply_schema = SCHEMA(DiagnoseReply,
     FIELD(DiagnoseReply, version, "version"),
     FIELD(DiagnoseReply, privileged, "privileged"),

@@ -146,6 +146,15 @@ typedef struct WatchReply {
     char *message;
 } WatchReply;
 
+typedef struct CountersReply {
+    uint64_t sessions;
+    uint64_t snapshots;
+    uint64_t failures;
+    uint64_t suppressed;
+    uint64_t losses;
+    uint64_t store_bytes;
+} CountersReply;
+
 typedef struct EngineInfo {
     char *name;
     bool usable;
@@ -172,6 +181,7 @@ DECLARE_SCHEMA(RecordingInfo, recording_info)
 DECLARE_SCHEMA(ListReply, list_reply)
 DECLARE_SCHEMA(RecordingsReply, recordings_reply)
 DECLARE_SCHEMA(WatchReply, watch_reply)
+DECLARE_SCHEMA(CountersReply, counters_reply)
 DECLARE_SCHEMA(DiagnoseReply, diagnose_reply)
 
 /* Sums up the recording at `path`. */

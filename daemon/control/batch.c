@@ -34,6 +34,14 @@ static void batch_step(Batch *batch) {
 }
 
 static void add_failure(Batch *batch, const Session *session, int result, const Error *error) {
+    static const Error withheld = {"it failed, and pttraced's log says why"};
+
+    /* The cause may name the process's files, or functions like the one that was asked for. */
+    if (!role_has(batch->call->role, RIGHT_RECORD)) {
+        session_notice(session, "an alert came to nothing: %s", error->text);
+        error = &withheld;
+    }
+
     Failure failure = {strdup(session->request.name), strdup(error->text)};
 
     if (batch->first_result == 0) {
@@ -48,10 +56,13 @@ static void add_failure(Batch *batch, const Session *session, int result, const 
 
 static void add_recording(Batch *batch, const RecordingInfo *recording) {
     RecordingInfos *recordings = &batch->reply.recordings;
-    RecordingInfo copy = {0};
+    RecordingInfo shown = *recording, copy = {0};
 
+    if (!role_has(batch->call->role, RIGHT_RECORD))
+        shown = (RecordingInfo){recording->path, recording->session, recording->reason,
+                                recording->time, recording->pid,     .process = ""};
     if (ARRAY_RESERVE(recordings, 1) >= 0 &&
-        schema_copy(&recording_info_schema, recording, &copy) >= 0)
+        schema_copy(&recording_info_schema, &shown, &copy) >= 0)
         recordings->items[recordings->count++] = copy;
 }
 
@@ -159,6 +170,7 @@ static void arm_one(Batch *batch, Session *session, const BatchRequest *request)
 static void batch_start(Call *call, const BatchRequest *request, BatchAction *act,
                         const Schema *reply_schema) {
     const Selector *which = &request->which;
+    const Credentials *reach = role_reach(call->role, &call->caller);
     _cleanup_(array_clear) SessionList sessions = {0};
     _cleanup_free_ Batch *batch = malloc(sizeof(*batch));
 
@@ -167,7 +179,7 @@ static void batch_start(Call *call, const BatchRequest *request, BatchAction *ac
                     "give either all, or some of session, pid, unit and labels");
         return;
     }
-    if (!batch || sessions_select(call->server->sessions, &call->caller, which, &sessions) < 0) {
+    if (!batch || sessions_select(call->server->sessions, reach, which, &sessions) < 0) {
         call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
         return;
     }
@@ -176,7 +188,7 @@ static void batch_start(Call *call, const BatchRequest *request, BatchAction *ac
         return;
     }
 
-    if (which->session && !narrow_to_one(&sessions, call->caller.uid)) {
+    if (which->session && !narrow_to_one(&sessions, reach->uid)) {
         call_fail(call, CONTROL_INTERFACE ".InvalidOption",
                   "several users have a session of that name; give its pid");
         return;

@@ -4,7 +4,7 @@
 
 #include <systemd/sd-event.h>
 
-#include "daemon/access/credentials.h"
+#include "daemon/access/role.h"
 
 typedef struct Server Server;
 typedef struct Connection Connection;
@@ -14,6 +14,7 @@ typedef struct Call {
     Server *server;
     Connection *connection; /* NULL once the client has gone. */
     Credentials caller;
+    Role role;
     bool more;
     bool oneway;
     bool streaming;

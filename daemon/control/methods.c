@@ -183,22 +183,25 @@ void methods_broadcast(void *context, const Session *session, WatchKind kind,
             call_stream(call, &watch_reply_schema, &reply);
 }
 
-/* Whoever can connect may call each of these. What a call reaches depends on who they are. */
+/* The right that each takes. Which sessions a call then reaches depends on who is calling. */
 static const struct Method {
     const char *name;
+    Right right;
     const Schema *parameters;
     MethodHandler *handle;
 } methods[] = {
-    {SERVICE_INTERFACE ".GetInfo", &empty_schema, method_get_info},
-    {SERVICE_INTERFACE ".GetInterfaceDescription", &interface_schema, method_get_description},
-    {CONTROL_INTERFACE ".Attach", &attach_request_schema, method_attach},
-    {CONTROL_INTERFACE ".Snapshot", &snapshot_request_schema, method_snapshot},
-    {CONTROL_INTERFACE ".Stop", &stop_request_schema, method_stop},
-    {CONTROL_INTERFACE ".Arm", &arm_request_schema, method_arm},
-    {CONTROL_INTERFACE ".List", &empty_schema, method_list},
-    {CONTROL_INTERFACE ".Recordings", &empty_schema, method_recordings},
-    {CONTROL_INTERFACE ".Watch", &empty_schema, method_watch},
-    {CONTROL_INTERFACE ".Diagnose", &empty_schema, method_diagnose},
+    {SERVICE_INTERFACE ".GetInfo", RIGHT_CONNECT, &empty_schema, method_get_info},
+    {SERVICE_INTERFACE ".GetInterfaceDescription", RIGHT_CONNECT, &interface_schema,
+     method_get_description},
+    {CONTROL_INTERFACE ".Attach", RIGHT_RECORD, &attach_request_schema, method_attach},
+    {CONTROL_INTERFACE ".Snapshot", RIGHT_TRIGGER, &snapshot_request_schema, method_snapshot},
+    {CONTROL_INTERFACE ".Stop", RIGHT_RECORD, &stop_request_schema, method_stop},
+    {CONTROL_INTERFACE ".Arm", RIGHT_TRIGGER, &arm_request_schema, method_arm},
+    {CONTROL_INTERFACE ".List", RIGHT_RECORD, &empty_schema, method_list},
+    {CONTROL_INTERFACE ".Recordings", RIGHT_RECORD, &empty_schema, method_recordings},
+    {CONTROL_INTERFACE ".Watch", RIGHT_RECORD, &empty_schema, method_watch},
+    {CONTROL_INTERFACE ".Counters", RIGHT_COUNTERS, &empty_schema, method_counters},
+    {CONTROL_INTERFACE ".Diagnose", RIGHT_RECORD, &empty_schema, method_diagnose},
 };
 
 /* Of schema_read()'s error. A key that we know holds no colon, but an unknown one may. */
@@ -218,6 +221,12 @@ static void invoke(Call *call, const struct Method *method, json_object *paramet
 
     if (!request) {
         fail_oom(call);
+        return;
+    }
+    call->role = role_of(&call->caller, call->server->alerts_user);
+    if (!role_has(call->role, method->right)) {
+        call_fail(call, CONTROL_INTERFACE ".AccessDenied",
+                  "the alert receiver's account may only snapshot, arm and read counters");
         return;
     }
     if (schema_read(method->parameters, parameters, UNKNOWN_KEYS_REFUSED, request, &error) < 0) {

@@ -99,9 +99,13 @@ static int take_inherited(Server *server, int count, Error *error) {
 int server_init(Server *server, Sessions *sessions, Error *error) {
     *server = (Server){sessions, .fd = -1};
 
+    int r = role_find_alerts_user(sessions->config->alerts_user, &server->alerts_user, error);
+    if (r < 0)
+        return r;
+
     int inherited = sd_listen_fds(true);
-    int r = inherited != 0 ? take_inherited(server, inherited, error)
-                           : listen_on_path(server, sessions->config, error);
+    r = inherited != 0 ? take_inherited(server, inherited, error)
+                       : listen_on_path(server, sessions->config, error);
     if (r < 0)
         return r;
 

@@ -6,6 +6,7 @@
 
 struct Server {
     Sessions *sessions;
+    uid_t alerts_user;
     int fd;
     char *own_path; /* Set if the socket is ours to remove. */
     sd_event_source *source;

@@ -66,6 +66,8 @@ void sessions_clear(Sessions *sessions) {
     pool_free(sessions->worker_pool);
     pool_free(sessions->probe_pool);
     image_table_free(sessions->images);
+    while (sessions->totals)
+        free(TAKE(sessions->totals, sessions->totals->next));
     host_clear(&sessions->host);
     closep(&sessions->warm_fd);
 }
@@ -101,10 +103,22 @@ int sessions_select(const Sessions *sessions, const Credentials *caller, const S
     return 0;
 }
 
+static Totals *totals_of(Sessions *sessions, uid_t uid) {
+    Totals *totals;
+
+    LL_SEARCH_SCALAR(sessions->totals, totals, owner, uid);
+    if (!totals && (totals = calloc(1, sizeof(*totals)))) {
+        totals->owner = uid;
+        LL_PREPEND(sessions->totals, totals);
+    }
+    return totals;
+}
+
 Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest *request,
                      Target *target) {
     _cleanup_free_ Session *session = calloc(1, sizeof(*session));
-    if (!session || schema_copy(&credentials_schema, owner, &session->owner) < 0)
+    Totals *totals = totals_of(sessions, owner->uid);
+    if (!session || !totals || schema_copy(&credentials_schema, owner, &session->owner) < 0)
         return NULL;
 
     session->sessions = sessions;
@@ -112,6 +126,7 @@ Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest
     session->request = TAKE_STRUCT(*request);
     session->target = TAKE(*target, TARGET_NONE);
     session->started = clock_read_all();
+    session->totals = totals;
     session->refs = 1;
     session->ring_lane = (Lane){sessions->ring_pool, owner->uid};
     session->worker_lane = (Lane){sessions->worker_pool, owner->uid};
@@ -235,6 +250,7 @@ void session_end(Session *session, const char *why, SessionEnded *on_ended, void
 
     session->phase = PHASE_ENDED;
     triggers_on_end(session);
+    session->totals->suppressed += session->triggers.suppressed;
     session->on_ended = on_ended;
     session->ended_context = context;
     DL_DELETE(session->sessions->list, session);
@@ -299,6 +315,7 @@ void session_notice(const Session *session, const char *format, ...) {
 void session_add_gap(Session *session, ManifestGap gap) {
     ManifestGap copy = {0};
 
+    session->totals->losses += gap.kind != GAP_PT_PAUSED;
     if (session->gaps.count == MAX_GAPS) {
         manifest_gap_clear(&session->gaps.items[0]);
         ARRAY_REMOVE(&session->gaps, 0, 1);

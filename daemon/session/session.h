@@ -20,6 +20,16 @@
 typedef void SessionListener(void *context, const Session *session, WatchKind kind,
                              const RecordingInfo *recording, const char *message);
 
+/* What one user's sessions have come to since the daemon started. The loop's. */
+typedef struct Totals {
+    struct Totals *next;
+    uid_t owner;
+    uint64_t snapshots;
+    uint64_t failures;
+    uint64_t suppressed; /* Of ended sessions. The others hold their own. */
+    uint64_t losses;
+} Totals;
+
 /* All the sessions, and what they share. */
 typedef struct Sessions {
     sd_event *event;
@@ -32,6 +42,7 @@ typedef struct Sessions {
     Host host;
     int warm_fd;
     Session *list;
+    Totals *totals;
     SessionListener *listener;
     void *listener_context;
 } Sessions;
@@ -72,6 +83,7 @@ struct Session {
 
     /* The loop's. */
     Session *prev, *next;
+    Totals *totals;
     unsigned refs;
     Phase phase;
     TaskName process_name;

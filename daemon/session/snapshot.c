@@ -33,6 +33,8 @@ static void conclude(Snapshot *snapshot) {
     RecordingInfo *recording = snapshot->result < 0 ? NULL : &snapshot->recording;
     RecordingInfo kept = {0};
 
+    session->totals->snapshots += recording != NULL;
+    session->totals->failures += recording == NULL;
     if (recording) {
         if (ARRAY_RESERVE(&session->recordings, 1) >= 0 &&
             schema_copy(&recording_info_schema, recording, &kept) >= 0)

@@ -178,3 +178,35 @@ int store_list(const Store *store, const Credentials *caller, RecordingInfos *re
     *ret = TAKE_STRUCT(found.recordings);
     return 0;
 }
+
+/* What is removed meanwhile counts for nothing. A file with several links counts among images. */
+static uint64_t measure_tree(int parent_fd, const char *name, bool among_images) {
+    struct stat status;
+
+    if (fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return 0;
+
+    uint64_t bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
+    if (!S_ISDIR(status.st_mode))
+        return status.st_nlink == 1 || among_images ? bytes : 0;
+
+    _cleanup_(closedirp) DIR *dir = opendir_at(parent_fd, name);
+    for (const char *child; dir && (child = dir_next(dir));)
+        bytes += measure_tree(dirfd(dir), child, streq(name, SHELF_IMAGES));
+    return bytes;
+}
+
+int store_measure(const Store *store, const Credentials *caller, uint64_t *ret_bytes,
+                  Error *error) {
+    _cleanup_(closedirp) DIR *dir = opendir_at(store->fd, ".");
+    uid_t owner;
+
+    if (!dir)
+        return error_set_errno(error, negative_errno(), "cannot read %s", store->path);
+
+    *ret_bytes = 0;
+    for (const char *name; (name = dir_next(dir));)
+        if (is_shelf(name, &owner) && credentials_cover(caller, owner))
+            *ret_bytes += measure_tree(dirfd(dir), name, false);
+    return 0;
+}

@@ -39,3 +39,6 @@ DraftName store_name_draft(void);
 
 /* The recordings that `caller` may read, oldest first. */
 int store_list(const Store *store, const Credentials *caller, RecordingInfos *ret, Error *error);
+
+/* The disk space that those recordings take, with each shared binary counted once. */
+int store_measure(const Store *store, const Credentials *caller, uint64_t *ret_bytes, Error *error);
