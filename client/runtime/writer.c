@@ -13,7 +13,7 @@ typedef struct Writer {
     uint32_t state; /* While the area's state is this, the next five fields are good. */
     uint32_t order;
     uint64_t mask;
-    uint64_t chore_mask;
+    uint64_t chore_index; /* Not an exact one, as a handler may jump out of any event. */
     TrailEvent *events;
     TrailSlot *slot;
 
@@ -46,19 +46,25 @@ void unhush(const Hush *before) {
     errno = before->saved_errno;
 }
 
+static void plan_chores(uint64_t head) {
+    writer.chore_index = head + (runtime.to_file ? FILE_BUFFER_EVENTS : writer.mask);
+}
+
 /* The file lags a buffer behind, as a signal may have come between an event's place and its data.
  */
-__attribute__((cold, noinline)) static void do_chores(uint64_t index, uint64_t tsc) {
+__attribute__((cold, noinline)) static void do_chores(uint64_t tsc) {
     static _Atomic uint64_t checked_tsc;
+    uint64_t head = writer.slot->head;
 
     if (runtime.to_file) {
         /* The child of a signal handler's fork() comes back here with no ring. */
-        if (index > FILE_BUFFER_EVENTS && writer.ring)
-            file_write_ring(writer.ring, index - FILE_BUFFER_EVENTS);
-    } else if (index > 0 && tsc - checked_tsc > DAEMON_CHECK_TICKS) {
+        if (head > FILE_BUFFER_EVENTS && writer.ring)
+            file_write_ring(writer.ring, head - FILE_BUFFER_EVENTS);
+    } else if (tsc - checked_tsc > DAEMON_CHECK_TICKS) {
         checked_tsc = tsc;
         area_check_daemon(writer.joined);
     }
+    plan_chores(head);
 }
 
 static inline _always_inline_ void put(TrailEvent event) {
@@ -78,8 +84,8 @@ static inline _always_inline_ void put(TrailEvent event) {
     at->site = event.site;
     __atomic_store_n(&at->what, event.what, __ATOMIC_RELEASE);
 
-    if (unlikely((index & writer.chore_mask) == 0))
-        do_chores(index, event.tsc);
+    if (unlikely(index >= writer.chore_index))
+        do_chores(event.tsc);
 }
 
 static void put_note(TrailKind kind, uint64_t subject, uint64_t tsc, uint64_t detail) {
@@ -134,7 +140,7 @@ static void join(uint32_t session) {
     writer.events = writer.ring->events;
     writer.mask = bytes / sizeof(TrailEvent) - 1;
     writer.order = (uint32_t)__builtin_popcountll(writer.mask);
-    writer.chore_mask = runtime.to_file ? FILE_BUFFER_EVENTS - 1 : writer.mask;
+    plan_chores(writer.slot->head);
     writer.ring->tid = tid;
     prctl(PR_GET_NAME, writer.ring->thread_name);
 

@@ -75,8 +75,15 @@ static void on_tick(int unused) {
     set_timer(15);
 }
 
+/* Until the first event after a jump, nothing shows that the frames below are gone. */
+APART static void land(void) {
+    __asm__ volatile("");
+}
+
 APART static void endure(void) {
-    if (sigsetjmp(landing, 1) == 0 || ticks < TICKS)
+    sigsetjmp(landing, 1);
+    land();
+    if (ticks < TICKS)
         set_timer(15);
     while (ticks < TICKS && leaves < MOST_STEPS)
         step();

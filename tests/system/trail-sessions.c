@@ -94,6 +94,10 @@ Test(trail_sessions, a_killed_daemon_leaves_no_program_recording) {
     attach(target, "--engine=trail", "--buffer=64K");
     kill(daemon->pid, SIGKILL);
     child_finish(daemon);
+
+    /* A worker that was just being started can hold the lock for a moment longer. */
+    cr_assert_eq(fcntl(area, F_OFD_SETLKW, &(struct flock){.l_type = F_RDLCK}), 0);
+    cr_assert_eq(fcntl(area, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK}), 0);
     play(target, "work=1000");
     cr_assert_eq(pread(area, &state, sizeof(state), offsetof(TrailHeader, state)), sizeof(state));
     cr_assert_eq(state, 0);
