@@ -16,7 +16,12 @@ enum {
     PACKETS_ROOM = 512, /* For what any function here writes, apart from other people's text. */
 };
 
-typedef enum Category { CATEGORY_TIME_QUALITY = 1, CATEGORY_INFERRED, CATEGORY_GAP } Category;
+typedef enum Category {
+    CATEGORY_TIME_QUALITY = 1,
+    CATEGORY_INFERRED,
+    CATEGORY_GAP,
+    CATEGORY_TRIGGER
+} Category;
 
 /* A plain begin or end, ready to be copied: all of its packet after the timestamp. */
 typedef struct Stencil {
@@ -105,7 +110,7 @@ static uint8_t *put_defaults(uint8_t *at, uint64_t track_uuid) {
     return pb_end(pb_number(at, DEFAULTS_CLOCK_ID, CLOCK_ID_OF_SEQUENCE), defaults);
 }
 
-static int write_sequence_start(Perfetto *perfetto, const Track *track) {
+static int write_sequence_start(Perfetto *perfetto, TimeQuality quality) {
     uint8_t *at = reserve(perfetto, 0);
     if (!at)
         return -ENOMEM;
@@ -118,9 +123,10 @@ static int write_sequence_start(Perfetto *perfetto, const Track *track) {
 
     uint8_t *interned = pb_begin(at, PACKET_INTERNED_DATA);
     at = put_interned(interned, INTERNED_CATEGORY, CATEGORY_TIME_QUALITY,
-                      time_quality_name(track->time_quality));
+                      time_quality_name(quality));
     at = put_interned(at, INTERNED_CATEGORY, CATEGORY_INFERRED, "inferred");
     at = put_interned(at, INTERNED_CATEGORY, CATEGORY_GAP, "gap");
+    at = put_interned(at, INTERNED_CATEGORY, CATEGORY_TRIGGER, "trigger");
     return written(perfetto, pb_end(pb_end(at, interned), packet));
 }
 
@@ -216,7 +222,7 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
     perfetto->time_ns = 0;
     perfetto->measured = track->time_quality == TIME_MEASURED;
     if (write_process(perfetto, track->thread->pid, track->time_quality) < 0 ||
-        write_track(perfetto, track) < 0 || write_sequence_start(perfetto, track) < 0)
+        write_track(perfetto, track) < 0 || write_sequence_start(perfetto, track->time_quality) < 0)
         return error_oom(error);
 
     perfetto->thread = track->thread;
@@ -388,12 +394,66 @@ static int write_slices(SliceSink *sink, const SliceEvent *slices, size_t count,
     return output_drain(perfetto->output, error);
 }
 
+static int write_trigger_track(Perfetto *perfetto) {
+    pid_t pid = perfetto->trace->manifest.process.pid;
+    uint8_t *at = reserve(perfetto, 0);
+    if (!at)
+        return -ENOMEM;
+
+    perfetto->sequence++;
+    perfetto->time_ns = 0;
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    uint8_t *descriptor = pb_begin(packet, PACKET_TRACK_DESCRIPTOR);
+    at = pb_number(descriptor, TRACK_UUID, sequence_uuid(perfetto->sequence));
+    at = pb_string(pb_number(at, TRACK_PARENT, process_uuid(pid)), TRACK_NAME, "trigger");
+    written(perfetto, pb_end(pb_end(at, descriptor), packet));
+    return write_sequence_start(perfetto, TIME_MEASURED);
+}
+
+static uint8_t *put_hit_details(uint8_t *at, const ManifestTrigger *hit) {
+    enum { MOST_ARGUMENTS = 6 };
+    char name[32], value[32];
+
+    snprintf(value, sizeof(value), "%d", hit->tid);
+    if (hit->tid)
+        at = put_annotation(at, "thread", value);
+    for (size_t i = 0; i < MIN(hit->arguments.count, MOST_ARGUMENTS); i++) {
+        snprintf(name, sizeof(name), "argument %zu", i + 1);
+        snprintf(value, sizeof(value), "0x%" PRIx64, hit->arguments.items[i]);
+        at = put_annotation(at, name, value);
+    }
+    return at;
+}
+
+/* A slow call is a slice, which can begin before the rings do. Any other hit is an instant. */
+static int write_trigger(Perfetto *perfetto) {
+    const Manifest *manifest = &perfetto->trace->manifest;
+    const ManifestTrigger *hit = &manifest->trigger;
+    bool lasts = hit->start_ns > 0 && hit->start_ns < hit->time_ns;
+    _cleanup_free_ char *name = text_to_utf8(manifest->reason ?: "trigger");
+    uint8_t *at =
+        name && write_trigger_track(perfetto) >= 0 ? reserve(perfetto, strlen(name)) : NULL;
+    if (!at)
+        return -ENOMEM;
+
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    uint8_t *event = pb_begin(put_header(packet, perfetto, lasts ? hit->start_ns : hit->time_ns),
+                              PACKET_TRACK_EVENT);
+    at = pb_number(event, EVENT_TYPE, lasts ? EVENT_TYPE_BEGIN : EVENT_TYPE_INSTANT);
+    at = pb_string(pb_number(at, EVENT_CATEGORY_IID, CATEGORY_TRIGGER), EVENT_NAME, name);
+    written(perfetto, pb_end(pb_end(put_hit_details(at, hit), event), packet));
+    return lasts ? write_end(perfetto, &(SliceEvent){.time_ns = hit->time_ns}) : 0;
+}
+
 static int finish(SliceSink *sink, Error *error) {
     Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
 
     /* A file without a packet could not be told for what it is. */
     if (perfetto->sequence == 0 &&
         write_process(perfetto, perfetto->trace->manifest.process.pid, TIME_MEASURED) < 0)
+        return error_oom(error);
+
+    if (perfetto->trace->manifest.trigger.kind != TRIGGER_NONE && write_trigger(perfetto) < 0)
         return error_oom(error);
 
     if (perfetto->too_deep > 0 &&

@@ -16,6 +16,7 @@ decoding_sources += files(
   'pt-libipt.c',
   'pt-packet.c',
   'pt-piece.c',
+  'pt-probes.c',
   'pt-reader.c',
   'pt-recovery.c',
 )

@@ -1,5 +1,7 @@
 #include "client/pt/pt-code.h"
 
+#include <Zydis/Zydis.h>
+
 void code_view_seek(CodeView *view, AddressSpace *space, uint64_t time_ns) {
     uint64_t next_change_ns = address_space_next_change(space, time_ns);
 
@@ -10,9 +12,6 @@ void code_view_seek(CodeView *view, AddressSpace *space, uint64_t time_ns) {
     if (view->space) {
         memset(view->names, 0, sizeof(view->names));
         memset(view->steps, 0, sizeof(view->steps));
-    } else {
-        ZydisDecoderInit(&view->disassembler, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-        ZydisDecoderEnableMode(&view->disassembler, ZYDIS_DECODER_MODE_MINIMAL, true);
     }
     view->space = space;
     view->next_change_ns = next_change_ns;
@@ -97,16 +96,22 @@ static InstructionKind kind_of(const ZydisDecodedInstruction *instruction) {
     }
 }
 
-Instruction code_view_instruction(CodeView *view, uint64_t address) {
-    Bytes code = code_view_bytes(view, address);
+Instruction instruction_decode(Bytes code, uint64_t address) {
     ZydisDecodedInstruction instruction;
+    ZydisDecoder disassembler;
 
-    if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&view->disassembler, NULL, code.data, code.size,
-                                                  &instruction)))
+    ZydisDecoderInit(&disassembler, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    ZydisDecoderEnableMode(&disassembler, ZYDIS_DECODER_MODE_MINIMAL, true);
+    if (ZYAN_FAILED(
+            ZydisDecoderDecodeInstruction(&disassembler, NULL, code.data, code.size, &instruction)))
         return (Instruction){INSTRUCTION_STRANGE};
 
     uint64_t next = address + instruction.length;
     return (Instruction){kind_of(&instruction), next, next + instruction.raw.imm[0].value.u};
+}
+
+Instruction code_view_instruction(CodeView *view, uint64_t address) {
+    return instruction_decode(code_view_bytes(view, address), address);
 }
 
 uint64_t code_view_next(CodeView *view, uint64_t address) {

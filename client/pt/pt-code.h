@@ -26,7 +26,6 @@ typedef struct CodeView {
     uint64_t next_change_ns;
     unsigned generation; /* Counts the changes: what was learnt in another one is void. */
     const Region *last_region;
-    ZydisDecoder disassembler;
     CodeName names[1 << CODE_CACHE_BITS];
     CodeStep steps[1 << CODE_CACHE_BITS];
 } CodeView;
@@ -59,6 +58,9 @@ typedef struct Instruction {
     uint64_t next; /* 0 if it cannot be read. */
     uint64_t target;
 } Instruction;
+
+/* `code` starts at `address`. */
+Instruction instruction_decode(Bytes code, uint64_t address);
 
 Instruction code_view_instruction(CodeView *view, uint64_t address);
 

@@ -1,6 +1,7 @@
 #include "client/pt/pt-decoder.h"
 
 #include "client/pt/pt-crew.h"
+#include "client/pt/pt-probes.h"
 
 TimeQuality pt_time_quality(const Trace *trace) {
     const PtSettings *settings = &trace->manifest.pt;
@@ -64,10 +65,16 @@ static Crew *crew_of(Trace *trace) {
 int pt_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
     Crew *crew = crew_of(trace);
     uint64_t start_ns = thread->info->start_ns;
+    ProbeFilter probes;
     Join join;
 
     if (!crew)
         return error_oom(error);
+    if (trace->manifest.probes.count > 0) {
+        if (probe_filter_init(&probes, trace, thread, sink, error) < 0)
+            return -ENOMEM;
+        sink = &probes.sink;
+    }
 
     (void)pt_first_time(trace, thread, &start_ns);
     join_init(&join, thread, crew_flow(crew), start_ns, sink, error);

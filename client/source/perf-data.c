@@ -27,8 +27,6 @@ typedef struct Import {
     ARRAY(Traced) traced;
 } Import;
 
-typedef ARRAY(Region) Regions;
-
 static void import_clear(Import *import) {
     array_clear(&import->traced);
     foreign_images_clear(&import->images);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/pt/pt-probes.h"
 #include "client/trace/off-cpu.h"
 #include "common/io.h"
 #include "common/text.h"
@@ -113,7 +114,7 @@ static int load_files(Trace *trace, int dir_fd, const char *directory, Entries *
 }
 
 static int add_address_space(Trace *trace, const Entries *entries, AddressSpace **ret) {
-    _cleanup_(array_clear) ARRAY(Region) regions = {0};
+    _cleanup_(array_clear) Regions regions = {0};
     _cleanup_(address_space_freep) AddressSpace *space = NULL;
 
     ARRAY_FOREACH(mapping, &trace->manifest.mappings) {
@@ -133,6 +134,9 @@ static int add_address_space(Trace *trace, const Entries *entries, AddressSpace 
             return -ENOMEM;
     }
 
+    if (strings_contain(&trace->manifest.engines, "pt") &&
+        pt_probes_patch(&trace->manifest.probes, &regions) < 0)
+        return -ENOMEM;
     if (address_space_new(trace->symbols, regions.items, regions.count, &space) < 0 ||
         ARRAY_PUSH(&trace->spaces, space) < 0)
         return -ENOMEM;

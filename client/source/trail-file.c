@@ -7,8 +7,6 @@
 #include "common/text.h"
 #include "proto/trail-file.h"
 
-typedef ARRAY(Region) Regions;
-
 /* One process, between execs. */
 typedef struct Run {
     uint64_t id;

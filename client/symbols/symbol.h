@@ -69,6 +69,7 @@ static inline const Symbol *symbol_pool_state(SymbolPool *pool, const char *name
 #define STATE_PREEMPTED "[preempted]"
 #define STATE_SYSCALL "[syscall]"
 #define STATE_INTERRUPT "[interrupt]"
+#define STATE_PROBE "[probe]"
 #define STATE_FILTERED "[not traced]"
 #define STATE_SIGNAL "[signal]"
 #define STATE_SKIPPED "[frames unknown]"

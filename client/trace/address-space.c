@@ -70,6 +70,7 @@ static int add_part(AddressSpace *space, void **live, const Region *whole, uint6
         .file = whole->image ? image_file(whole->image) : NULL,
         .missing = whole->missing,
         .image = whole->image,
+        .probed = whole->probed,
         .symbol = whole->symbol,
     };
 
@@ -77,6 +78,10 @@ static int add_part(AddressSpace *space, void **live, const Region *whole, uint6
     if (part->offset < bytes.size)
         part->code =
             (Bytes){bytes.data + part->offset, MIN(bytes.size - part->offset, end - start)};
+    if (part->probed) {
+        part->file = NULL;
+        part->code = (Bytes){(const uint8_t *)"\xcc", 1};
+    }
     return tsearch(part, live, compare_ranges) ? 0 : -ENOMEM;
 }
 

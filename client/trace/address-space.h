@@ -16,8 +16,11 @@ typedef struct Region {
     const char *missing; /* If there is no file, why. */
     Bytes code;          /* The bytes from `start` on; fewer than the range, or none, if missing. */
     Image *image;
+    bool probed;          /* One byte, whose `code` is the int3 of a probe. */
     const Symbol *symbol; /* If not NULL, the one name for all of it. */
 } Region;
+
+typedef ARRAY(Region) Regions;
 
 typedef struct AddressSpace AddressSpace;
 

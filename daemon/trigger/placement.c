@@ -71,7 +71,7 @@ static int search_file(Placer *placer, const Mapping *mapping, Image *image, Err
 
 static int place(Placement *placement, const Inspection *inspection, const Mapping *mapping,
                  const ProbeSite *site, Error *error) {
-    ManifestProbe probe = {.offset = site->offset, .from_ns = clock_ns(RECORDING_CLOCK)};
+    ManifestProbe probe = {.offset = site->offset};
     _cleanup_close_ int fd = -1;
 
     int r = worker_open_for_probes(inspection->worker, mapping, &fd, error);
@@ -80,6 +80,7 @@ static int place(Placement *placement, const Inspection *inspection, const Mappi
     if (r < 0)
         return r;
 
+    probe.from_ns = clock_ns(RECORDING_CLOCK);
     if (ARRAY_RESERVE(&placement->probes, 1) >= 0 && text_assign(&probe.path, mapping->path) >= 0)
         placement->probes.items[placement->probes.count++] = probe;
     return 0;

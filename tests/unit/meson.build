@@ -18,6 +18,7 @@ unit_tests = executable(
   'pt-generated.c',
   'pt-losses.c',
   'pt-pmu.c',
+  'pt-probes.c',
   'pt-split.c',
   'quantity.c',
   'sample-decoder.c',

@@ -13,6 +13,7 @@ enum { STREAM_CAPACITY = 16 * 4096 };
 Trace *trace;
 TraceThread *thread;
 FlowEvents events;
+ManifestProbes probes;
 
 static uint8_t packets[STREAM_CAPACITY];
 static size_t packets_size;
@@ -39,6 +40,7 @@ static void write_recording(const char *directory) {
         .tsc.mult = 1,
         .engines = {(char *[]){"pt"}, 1},
         .pt = {.tsc = true, .max_nonturbo_ratio = 1, .tsc_art_numerator = 10, 1},
+        .probes = probes,
         .process = {1, 1, .name = "shapes"},
         .threads = {threads, ELEMENTSOF(threads)},
         .mappings = {mappings, ELEMENTSOF(mappings)},

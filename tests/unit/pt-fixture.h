@@ -18,6 +18,9 @@ extern TraceThread *thread;
 typedef ARRAY(FlowEvent) FlowEvents;
 extern FlowEvents events;
 
+/* Set these before begin_stream(). */
+extern ManifestProbes probes;
+
 /* Opens the trace and starts an empty stream. */
 void begin_stream(void);
 Bytes stream_so_far(void);
