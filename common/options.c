@@ -69,15 +69,17 @@ static const Option version_option = {"version", NULL, "Show the version"};
 /* A command's options in one list, and in the two forms that getopt_long() wants. */
 typedef struct Tables {
     const Option *all[MAX_OPTIONS];
+    size_t offsets[MAX_OPTIONS];
     size_t count;
     struct option longs[MAX_OPTIONS + 1];
     char letters[2 * MAX_OPTIONS + sizeof("+:")];
 } Tables;
 
-static void tables_add(Tables *tables, const Option *option) {
+static void tables_add(Tables *tables, const Option *option, size_t base) {
     size_t index = tables->count++, used = strlen(tables->letters);
 
     tables->all[index] = option;
+    tables->offsets[index] = base + option->offset;
     tables->longs[index] = (struct option){
         .name = option->name,
         .has_arg = option->argument ? required_argument : no_argument,
@@ -93,15 +95,17 @@ static void tables_init(Tables *tables, const Usage *usage) {
     snprintf(tables->letters, sizeof(tables->letters), "%s:", usage->options_come_first ? "+" : "");
     for (size_t i = 0; i < USAGE_MAX_TABLES; i++)
         for (const Option *option = usage->options[i]; option && option->name; option++)
-            tables_add(tables, option);
-    tables_add(tables, &help_option);
-    tables_add(tables, &version_option);
+            tables_add(tables, option, usage->bases[i]);
+    tables_add(tables, &help_option, 0);
+    tables_add(tables, &version_option, 0);
 }
 
-static const Option *tables_find(const Tables *tables, int code) {
+static const Option *tables_find(const Tables *tables, int code, size_t *ret_offset) {
     for (size_t i = 0; i < tables->count; i++)
-        if (tables->longs[i].val == code)
+        if (tables->longs[i].val == code) {
+            *ret_offset = tables->offsets[i];
             return tables->all[i];
+        }
     return NULL;
 }
 
@@ -129,7 +133,8 @@ Operands options_parse(const Usage *usage, int argc, char **argv, void *settings
     tables_init(&tables, usage);
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, tables.letters, tables.longs, NULL)) >= 0;) {
-        const Option *option = tables_find(&tables, code);
+        size_t offset = 0;
+        const Option *option = tables_find(&tables, code, &offset);
 
         if (code == ':')
             exit(usage_error(usage, "%s needs a value", argv[optind - 1]));
@@ -145,7 +150,7 @@ Operands options_parse(const Usage *usage, int argc, char **argv, void *settings
             printf("%s %s\n", program_invocation_short_name, PTTRACE_VERSION);
             exit(EXIT_SUCCESS);
         }
-        if (option->parse(optarg, (char *)settings + option->offset, &error) < 0)
+        if (option->parse(optarg, (char *)settings + offset, &error) < 0)
             exit(usage_error(usage, "--%s: %s", option->name, error.text));
     }
     return (Operands){argv + optind, (size_t)(argc - optind)};

@@ -36,6 +36,7 @@ typedef struct Usage {
     const char *summary;
     const char *example;
     const Option *options[USAGE_MAX_TABLES]; /* Each ends with a NULL name. */
+    size_t bases[USAGE_MAX_TABLES];          /* Where each table's offsets count from. */
     bool options_come_first;                 /* The first operand ends them, as for env(1). */
 } Usage;
 

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "common/error.h"
+#include "daemon/command/command.h"
 
 typedef struct Config {
     char *socket;
@@ -14,6 +14,8 @@ typedef struct Config {
     uint64_t grace_period_ns;
     uint64_t worker_timeout_ns;
     uint64_t buffer_bytes;
+    Command after_recording;
+    char *drop_ins; /* sessions.d, beside the file. NULL for a user without a home. */
 } Config;
 
 /* With a NULL path, reads the default file if there is one. Leaves `socket` and `store` unset

@@ -6,7 +6,9 @@
 
 #include "common/options.h"
 #include "common/text.h"
+#include "daemon/command/runner.h"
 #include "daemon/control/server.h"
+#include "daemon/unit/reload.h"
 
 typedef struct Arguments {
     const char *config;
@@ -34,12 +36,14 @@ typedef struct Daemon {
     Store store;
     sd_event *event;
     Sessions sessions;
+    Units units;
     Server server;
     bool stopping;
 } Daemon;
 
 static void daemon_clear(Daemon *daemon) {
     server_clear(&daemon->server);
+    units_clear(&daemon->units);
     sessions_clear(&daemon->sessions);
     sd_event_unref(daemon->event);
     store_close(&daemon->store);
@@ -60,6 +64,7 @@ static void prepare_process(void) {
     sigemptyset(&handled);
     sigaddset(&handled, SIGTERM);
     sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGHUP);
     sigprocmask(SIG_BLOCK, &handled, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -76,6 +81,12 @@ static int on_signal(_unused_ sd_event_source *source, _unused_ const struct sig
     return 0;
 }
 
+static int on_hang_up(_unused_ sd_event_source *source,
+                      _unused_ const struct signalfd_siginfo *info, void *units) {
+    units_reload(units);
+    return 0;
+}
+
 static int start_loop(Daemon *daemon) {
     int r = sd_event_new(&daemon->event);
 
@@ -83,6 +94,8 @@ static int start_loop(Daemon *daemon) {
         r = sd_event_add_signal(daemon->event, NULL, SIGTERM, on_signal, daemon);
     if (r >= 0)
         r = sd_event_add_signal(daemon->event, NULL, SIGINT, on_signal, daemon);
+    if (r >= 0)
+        r = sd_event_add_signal(daemon->event, NULL, SIGHUP, on_hang_up, &daemon->units);
     if (r >= 0)
         r = sd_event_set_watchdog(daemon->event, true);
     return r < 0 ? r
@@ -108,6 +121,8 @@ static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error
     r = start_loop(daemon);
     if (r < 0)
         return error_set_errno(error, r, "cannot start the event loop");
+
+    units_init(&daemon->units, &daemon->sessions);
     return server_init(&daemon->server, &daemon->sessions, error);
 }
 
@@ -115,12 +130,15 @@ static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error
 static int daemon_serve(Daemon *daemon) {
     int r = 0;
 
+    units_reload(&daemon->units);
     sd_notify(false, "READY=1");
     while (r >= 0 && !daemon->stopping)
         r = sd_event_run(daemon->event, UINT64_MAX);
 
     sd_notify(false, "STOPPING=1");
     server_stop_listening(&daemon->server);
+    units_stop(&daemon->units);
+    runner_stop(daemon->sessions.runner);
     while (r >= 0) {
         sessions_end_all(&daemon->sessions);
         if (server_is_idle(&daemon->server))

@@ -1,2 +1,3 @@
 # A sample to copy: installing into /etc would leave the prefix, and overwrite the user's file.
 install_data('pttraced.conf', install_dir: get_option('datadir') / 'pttrace')
+install_data('sessions.d/example.conf', install_dir: get_option('datadir') / 'pttrace/sessions.d')

@@ -52,7 +52,8 @@ static const Schema engine_info_schema = SCHEMA(EngineInfo,
     FIELD(EngineInfo, detail, "detail"));
 
 const Schema attach_request_schema = SCHEMA(AttachRequest,
-    FIELD(AttachRequest, pid, "pid"),
+    FIELD(AttachRequest, pid, "pid", .optional = true),
+    FIELD(AttachRequest, unit, "unit", .optional = true),
     FIELD(AttachRequest, name, "name", .optional = true),
     FIELD(AttachRequest, labels, "labels", .optional = true),
     STRINGS_FIELD(AttachRequest, engines, "engines", .optional = true),
@@ -77,7 +78,8 @@ const Schema attach_request_schema = SCHEMA(AttachRequest,
 
 const Schema attach_reply_schema = SCHEMA(AttachReply,
     OBJECT_FIELD(AttachReply, session, "session", session_info_schema),
-    STRINGS_FIELD(AttachReply, notes, "notes"));
+    STRINGS_FIELD(AttachReply, notes, "notes"),
+    OBJECTS_FIELD(AttachReply, sessions, "sessions", session_info_schema, .optional = true));
 
 #define SELECTOR_FIELDS                                              \
     FIELD(BatchRequest, which.session, "session", .optional = true), \

@@ -88,6 +88,8 @@ typedef struct SessionInfo {
     Labels labels;
 } SessionInfo;
 
+typedef ARRAY(SessionInfo) SessionInfos;
+
 typedef struct RecordingInfo {
     char *path;
     char *session;
@@ -113,6 +115,7 @@ typedef struct Failure {
 typedef struct AttachReply {
     SessionInfo session;
     Strings notes;
+    SessionInfos sessions;
 } AttachReply;
 
 /* For Snapshot, which has no `sessions`, Stop, and Arm, which has no `recordings`. */
@@ -123,7 +126,7 @@ typedef struct BatchReply {
 } BatchReply;
 
 typedef struct ListReply {
-    ARRAY(SessionInfo) sessions;
+    SessionInfos sessions;
 } ListReply;
 
 typedef struct RecordingsReply {

@@ -12,6 +12,7 @@ proto_dependencies = [common, dependency('libxxhash')]
 proto = declare_dependency(
   link_with: static_library(
     'proto',
+    'attach-options.c',
     'control.c',
     'manifest.c',
     'perf-record.c',

@@ -8,6 +8,12 @@ configure_file(
   configuration: {'bindir': get_option('prefix') / get_option('bindir')},
   install_dir: unit_dir,
 )
+configure_file(
+  input: 'pttrace-snapshot@.service.in',
+  output: 'pttrace-snapshot@.service',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  install_dir: unit_dir,
+)
 install_data('pttraced.socket', install_dir: unit_dir)
 install_data('sysusers.conf', rename: 'pttrace.conf', install_dir: 'lib/sysusers.d')
 install_data('tmpfiles.conf', rename: 'pttrace.conf', install_dir: 'lib/tmpfiles.d')

@@ -2,12 +2,19 @@
 #include "client/ptctl/attach-options.h"
 #include "common/quantity.h"
 
+static const Option unit_options[] = {
+    {"unit", "NAME", "Instead of pids: all of a systemd unit's processes, now and later",
+     option_text, offsetof(AttachSettings, request.unit)},
+    {0},
+};
+
 static const Usage usage = {
     .command = "ptctl attach",
     .operands = "PID...",
     .summary = "Start recording every thread of each process, and print the session's name.",
     .example = "ptctl attach --name web --buffer 16M \"$(pidof -s nginx)\"",
-    .options = {attach_options, remote_options},
+    .options = {attach_options, unit_options, remote_options},
+    .bases = {offsetof(AttachSettings, request)},
 };
 
 typedef ARRAY(pid_t) Pids;
@@ -52,6 +59,21 @@ static int attach_all(AttachSettings *settings, const Pids *pids) {
     return status;
 }
 
+static int attach_unit(const AttachSettings *settings) {
+    _cleanup_(client_close) Client client = CLIENT_NONE;
+    _cleanup_(attach_reply_clear) AttachReply reply = {0};
+    Error error;
+
+    if (client_connect(settings->remote.socket, &client, &error) < 0 ||
+        attach_and_tell(&client, &settings->request, &reply, &error) < 0)
+        return fail(&error);
+    if (settings->remote.json)
+        print_json(&list_reply_schema, &(ListReply){reply.sessions});
+    else
+        puts(reply.session.group ?: reply.session.name);
+    return EXIT_SUCCESS;
+}
+
 int command_attach(int argc, char **argv) {
     _cleanup_(attach_settings_clear) AttachSettings settings = {0};
     _cleanup_(array_clear) Pids pids = {0};
@@ -61,6 +83,9 @@ int command_attach(int argc, char **argv) {
     for (size_t i = 0; i < operands.count; i++)
         if (parse_pids(operands.items[i], &pids, &error) < 0)
             return usage_error(&usage, "%s", error.text);
+    if (settings.request.unit)
+        return pids.count > 0 ? usage_error(&usage, "--unit goes without a pid")
+                              : attach_unit(&settings);
     if (pids.count == 0)
         return usage_error(&usage, "no pid given");
     if (pids.count > 1 && settings.request.name)

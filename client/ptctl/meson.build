@@ -15,7 +15,6 @@ ptctl = executable(
   'selection-options.c',
   'snapshot.c',
   'table.c',
-  'trigger-options.c',
   dependencies: [control, decoding],
   install: true,
 )

@@ -22,6 +22,7 @@ static const Usage usage = {
         "recording's directory. The exit code is the command's.",
     .example = "ptctl run -- python3 job.py",
     .options = {attach_options, remote_options},
+    .bases = {offsetof(AttachSettings, request)},
     .options_come_first = true,
 };
 

@@ -1,8 +1,8 @@
 /* ptctl snapshot, stop and arm, which pick their sessions in the same way. */
 #include "client/ptctl/remote.h"
-#include "client/ptctl/trigger-options.h"
 #include "common/quantity.h"
 #include "common/text.h"
+#include "proto/attach-options.h"
 
 typedef struct Settings {
     Remote remote;

@@ -2,6 +2,7 @@
 
 #include <grp.h>
 #include <linux/capability.h>
+#include <pwd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -60,6 +61,30 @@ int credentials_of_peer(int socket_fd, Credentials *ret, pid_t *ret_pid, Error *
 
     *ret = TAKE_STRUCT(credentials);
     *ret_pid = peer.pid;
+    return 0;
+}
+
+int credentials_of_user(const char *user, Credentials *ret, Error *error) {
+    struct passwd entry, *found = NULL;
+    char buffer[4 * KIB], *end;
+    unsigned long uid = strtoul(user, &end, 10);
+
+    if (*user && !*end && uid < UINT32_MAX)
+        getpwuid_r((uid_t)uid, &entry, buffer, sizeof(buffer), &found);
+    else
+        getpwnam_r(user, &entry, buffer, sizeof(buffer), &found);
+    if (!found)
+        return error_set(error, -EINVAL, "there is no user '%s'", user);
+
+    _cleanup_(credentials_clear) Credentials credentials = {entry.pw_uid, entry.pw_gid};
+    int count = 1;
+    do {
+        if (ARRAY_RESERVE(&credentials.groups, (size_t)count) < 0)
+            return error_oom(error);
+    } while (getgrouplist(entry.pw_name, entry.pw_gid, credentials.groups.items, &count) < 0);
+
+    credentials.groups.count = (size_t)count;
+    *ret = TAKE_STRUCT(credentials);
     return 0;
 }
 

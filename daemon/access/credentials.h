@@ -16,6 +16,9 @@ DECLARE_SCHEMA(Credentials, credentials)
 /* Of the other end of a Unix socket. -EACCES, with the reason, if we do not serve that caller. */
 int credentials_of_peer(int socket_fd, Credentials *ret, pid_t *ret_pid, Error *error);
 
+/* Of a user's name or number, as a login would get them. It can block. */
+int credentials_of_user(const char *user, Credentials *ret, Error *error);
+
 /*
  * A caller in other namespaces means other processes by its pids, and other users by its uids.
  * Blocks for as long as that process is inside an exec.

@@ -4,6 +4,7 @@
 #include "daemon/control/server.h"
 #include "daemon/session/snapshot.h"
 #include "daemon/trigger/arm.h"
+#include "daemon/unit/units.h"
 #include "proto/varlink.h"
 
 typedef struct Batch Batch;
@@ -127,14 +128,42 @@ static void refuse_selection(Call *call, const Selector *which) {
     call_fail(call, CONTROL_INTERFACE ".NoSuchSession", error.text);
 }
 
-/* Each user has names of their own. To root, a name means root's own session if there is one. */
-static bool narrow_to_one(SessionList *sessions, uid_t caller) {
-    ARRAY_FOREACH(session, sessions)
-        if ((*session)->owner.uid == caller) {
-            sessions->items[0] = *session;
-            sessions->count = 1;
-        }
-    return sessions->count == 1;
+/* What a selector picks. Only Stop looks for unit watches. */
+typedef struct Selection {
+    SessionList sessions;
+    WatchList watches;
+} Selection;
+
+static void selection_clear(Selection *selection) {
+    array_clear(&selection->sessions);
+    array_clear(&selection->watches);
+}
+
+static uid_t owner_at(const Selection *selection, size_t i) {
+    size_t sessions = selection->sessions.count;
+
+    return i < sessions ? selection->sessions.items[i]->owner.uid
+                        : selection->watches.items[i - sessions]->plan.owner.uid;
+}
+
+/* Each user has names of their own. To root, a name means root's own sessions if there are any. */
+static bool narrow_to_one_owner(Selection *selection, uid_t caller) {
+    size_t sessions = selection->sessions.count, count = sessions + selection->watches.count;
+    bool has_own = false, one_owner = true;
+
+    for (size_t i = 0; i < count; i++) {
+        has_own |= owner_at(selection, i) == caller;
+        one_owner &= owner_at(selection, i) == owner_at(selection, 0);
+    }
+    for (size_t i = count; has_own && i-- > 0;) {
+        if (owner_at(selection, i) == caller)
+            continue;
+        if (i < sessions)
+            ARRAY_REMOVE(&selection->sessions, i, 1);
+        else
+            ARRAY_REMOVE(&selection->watches, i - sessions, 1);
+    }
+    return has_own || one_owner;
 }
 
 static void take_snapshot(Batch *batch, Session *session, const BatchRequest *request, char *reason,
@@ -171,7 +200,8 @@ static void batch_start(Call *call, const BatchRequest *request, BatchAction *ac
                         const Schema *reply_schema) {
     const Selector *which = &request->which;
     const Credentials *reach = role_reach(call->role, &call->caller);
-    _cleanup_(array_clear) SessionList sessions = {0};
+    const Sessions *sessions = call->server->sessions;
+    _cleanup_(selection_clear) Selection selection = {0};
     _cleanup_free_ Batch *batch = malloc(sizeof(*batch));
 
     if (which->all == (which->session || which->pid || which->unit || which->labels.count > 0)) {
@@ -179,23 +209,29 @@ static void batch_start(Call *call, const BatchRequest *request, BatchAction *ac
                     "give either all, or some of session, pid, unit and labels");
         return;
     }
-    if (!batch || sessions_select(call->server->sessions, reach, which, &sessions) < 0) {
+    if (!batch || sessions_select(sessions, reach, which, &selection.sessions) < 0 ||
+        (act == stop_one && units_select(sessions->units, reach, which, &selection.watches) < 0)) {
         call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
         return;
     }
-    if (sessions.count == 0 && !which->all) {
+    if (selection.sessions.count + selection.watches.count == 0 && !which->all) {
         refuse_selection(call, which);
         return;
     }
 
-    if (which->session && !narrow_to_one(&sessions, reach->uid)) {
+    if (which->session && !narrow_to_one_owner(&selection, reach->uid)) {
         call_fail(call, CONTROL_INTERFACE ".InvalidOption",
                   "several users have a session of that name; give its pid");
         return;
     }
 
-    *batch = (Batch){call, reply_schema, .pending = sessions.count + 1};
-    ARRAY_FOREACH(session, &sessions)
+    *batch = (Batch){call, reply_schema, .pending = selection.sessions.count + 1};
+    ARRAY_FOREACH(watch, &selection.watches) {
+        if (selection.sessions.count == 0)
+            strings_add(&batch->reply.sessions, "%s", (*watch)->plan.request.name);
+        unit_watch_end(*watch);
+    }
+    ARRAY_FOREACH(session, &selection.sessions)
         act(batch, *session, request);
     batch_step(TAKE_PTR(batch));
 }

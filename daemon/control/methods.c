@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "daemon/control/server.h"
 #include "daemon/session/attach.h"
+#include "daemon/unit/units.h"
 #include "proto/varlink.h"
 
 void call_fail_errno(Call *call, int code, const Error *error) {
@@ -86,7 +87,7 @@ static void fail_attach(Call *call, int code, const Error *error) {
     call_fail_errno(call, code, error);
 }
 
-static void on_attached(void *context, int result, const Session *session, const Error *error) {
+static void on_attached(void *context, int result, Session *session, const Error *error) {
     _cleanup_(session_info_clear) SessionInfo info = {0};
 
     if (result < 0)
@@ -97,10 +98,51 @@ static void on_attached(void *context, int result, const Session *session, const
         call_reply(context, &attach_reply_schema, &(AttachReply){info, session->notes});
 }
 
-static void method_attach(Call *call, void *request) {
+static int describe_all(const SessionList *sessions, SessionInfos *ret) {
+    ARRAY_FOREACH(session, sessions)
+        if (ARRAY_PUSH(ret, (SessionInfo){0}) < 0 ||
+            session_describe(*session, &ret->items[ret->count - 1]) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static void on_unit_attached(void *call, int result, const UnitWatch *watch, const Error *error) {
+    _cleanup_(array_clear) SessionList sessions = {0};
+    _cleanup_(list_reply_clear) ListReply list = {0};
+
+    if (result < 0)
+        fail_attach(call, result, error);
+    else if (unit_watch_list_sessions(watch, &sessions) < 0 ||
+             describe_all(&sessions, &list.sessions) < 0)
+        fail_oom(call);
+    else if (list.sessions.count == 0)
+        fail_attach(call, -ESRCH,
+                    &(Error){"the unit is followed, but its first sessions have ended"});
+    else
+        call_reply(call, &attach_reply_schema,
+                   &(AttachReply){list.sessions.items[0], watch->notes, list.sessions});
+}
+
+static int attach_unit(Call *call, AttachRequest *request, Error *error) {
+    _cleanup_(watch_plan_clear) WatchPlan plan = {.request = TAKE_STRUCT(*request)};
+
+    if (schema_copy(&credentials_schema, &call->caller, &plan.owner) < 0)
+        return error_oom(error);
+    return unit_watch_start(call->server->sessions->units, &plan, on_unit_attached, call, error);
+}
+
+static void method_attach(Call *call, void *parameters) {
+    AttachRequest *request = parameters;
     Error error;
 
-    int r = attach_start(call->server->sessions, &call->caller, request, on_attached, call, &error);
+    if (!request->pid && !request->unit) {
+        call_fail(call, CONTROL_INTERFACE ".InvalidOption", "give pid or unit");
+        return;
+    }
+
+    int r = request->unit ? attach_unit(call, request, &error)
+                          : attach_start(call->server->sessions, &call->caller, request, NULL,
+                                         on_attached, call, &error);
     if (r < 0)
         fail_attach(call, r, &error);
 }
@@ -110,12 +152,7 @@ static void method_list(Call *call, _unused_ void *request) {
     _cleanup_(list_reply_clear) ListReply reply = {0};
 
     int r = sessions_select(call->server->sessions, &call->caller, &(Selector){0}, &sessions);
-    for (size_t i = 0; r >= 0 && i < sessions.count; i++) {
-        r = ARRAY_PUSH(&reply.sessions, (SessionInfo){0});
-        if (r >= 0)
-            r = session_describe(sessions.items[i], &reply.sessions.items[i]);
-    }
-    if (r < 0)
+    if (r < 0 || describe_all(&sessions, &reply.sessions) < 0)
         fail_oom(call);
     else
         call_reply(call, &list_reply_schema, &reply);
@@ -168,19 +205,28 @@ static void method_watch(Call *call, _unused_ void *request) {
     call_stream(call, &watch_reply_schema, &(WatchReply){WATCH_WATCHING});
 }
 
+static void tell_watchers(const Server *server, const WatchReply *reply) {
+    Call *call;
+
+    DL_FOREACH(server->streams, call)
+        if (credentials_cover(&call->caller, reply->session.owner))
+            call_stream(call, &watch_reply_schema, reply);
+}
+
+void methods_warn(void *server, const SessionInfo *session, const char *message) {
+    tell_watchers(server, &(WatchReply){WATCH_NOTICE, *session, .message = (char *)message});
+}
+
 void methods_broadcast(void *context, const Session *session, WatchKind kind,
                        const RecordingInfo *recording, const char *message) {
     const Server *server = context;
     _cleanup_(session_info_clear) SessionInfo info = {0};
-    Call *call;
 
     if (!server->streams || session_describe(session, &info) < 0)
         return;
 
     WatchReply reply = {kind, info, recording ? *recording : (RecordingInfo){0}, (char *)message};
-    DL_FOREACH(server->streams, call)
-        if (credentials_cover(&call->caller, session->owner.uid))
-            call_stream(call, &watch_reply_schema, &reply);
+    tell_watchers(server, &reply);
 }
 
 /* The right that each takes. Which sessions a call then reaches depends on who is calling. */

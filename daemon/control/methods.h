@@ -11,6 +11,7 @@ void methods_dispatch(Call *call, const char *method, json_object *parameters);
 
 /* Tells those who watch, as far as each may know. Its context is the Server. */
 SessionListener methods_broadcast;
+WarningListener methods_warn;
 
 /* Ends a call with the declared error that suits a negative errno. */
 void call_fail_errno(Call *call, int code, const Error *error);

@@ -119,6 +119,7 @@ int server_init(Server *server, Sessions *sessions, Error *error) {
         return error_set_errno(error, r, "cannot watch the socket");
 
     sessions->listener = methods_broadcast;
+    sessions->warning_listener = methods_warn;
     sessions->listener_context = server;
     return 0;
 }

@@ -150,13 +150,23 @@ static int take_stock(Attach *attach, Error *error) {
     return r;
 }
 
+/* Later steps prove that the process still lives, and so that the pid was its own here. */
+static int find_unit(Session *session, Error *error) {
+    const char *expected = session->request.unit;
+
+    sd_pid_get_unit(session->target.pid, &session->unit);
+    if (expected && !streq(expected, session->unit ?: ""))
+        return error_set(error, -ESRCH, "process %d is not in %s", session->target.pid, expected);
+    return 0;
+}
+
 static int run_steps(Attach *attach, Error *error) {
     Session *session = attach->session;
     const EngineChoice *choice = &attach->choice;
 
-    sd_pid_get_unit(session->target.pid, &session->unit);
-
-    int r = inspection_authorise(&attach->inspection, error);
+    int r = find_unit(session, error);
+    if (r >= 0)
+        r = inspection_authorise(&attach->inspection, error);
     if (r >= 0)
         r = choice->count ? open_engines(attach, choice->types, choice->count, error)
                           : open_first_engine(attach, error);
@@ -237,7 +247,7 @@ static int check_right(const Target *target, const Credentials *caller, Error *e
 }
 
 int attach_start(Sessions *sessions, const Credentials *caller, AttachRequest *request,
-                 AttachDone *done, void *context, Error *error) {
+                 const Group *group, AttachDone *done, void *context, Error *error) {
     static const JobType type = {.run = attach_run, .finish = attach_finish};
     _cleanup_(target_close) Target target = TARGET_NONE;
     _cleanup_free_ Attach *attach = calloc(1, sizeof(*attach));
@@ -254,7 +264,7 @@ int attach_start(Sessions *sessions, const Credentials *caller, AttachRequest *r
     if (r < 0)
         return r;
 
-    Session *session = session_new(sessions, caller, request, &target);
+    Session *session = session_new(sessions, caller, request, group, &target);
     if (!session)
         return error_oom(error);
 

@@ -4,12 +4,13 @@
 #include "daemon/session/session.h"
 
 /* `session` is NULL unless `result` is 0. */
-typedef void AttachDone(void *context, int result, const Session *session, const Error *error);
+typedef void AttachDone(void *context, int result, Session *session, const Error *error);
 
 /*
  * Takes over `request`. Calls `done` later, unless it fails at once. Either way, -ESRCH is no such
  * process, -EACCES no right to it, -EALREADY a second attach, -EEXIST a name in use, -EINVAL a bad
- * option, and -EOPNOTSUPP an engine that cannot run.
+ * option, and -EOPNOTSUPP an engine that cannot run. `group` may be NULL. A request that names a
+ * unit as well as its pid fails if the process is not in that unit.
  */
 int attach_start(Sessions *sessions, const Credentials *caller, AttachRequest *request,
-                 AttachDone *done, void *context, Error *error);
+                 const Group *group, AttachDone *done, void *context, Error *error);

@@ -14,6 +14,12 @@ static bool fits_in_name(char c, bool first) {
     return (isascii(c) && isalnum(c)) || c == '_' || (!first && c && strchr(".-@+:", c));
 }
 
+void request_mend_name(char *text) {
+    for (char *c = text; *c; c++)
+        if (!fits_in_name(*c, c == text))
+            *c = '_';
+}
+
 static int check_name(const char *name, Error *error) {
     size_t length = 0;
 
@@ -73,14 +79,20 @@ static bool name_is_taken(const Sessions *sessions, uid_t owner, const char *nam
     return false;
 }
 
+int request_check_name_is_free(const Sessions *sessions, uid_t owner, const char *name,
+                               Error *error) {
+    if (name_is_taken(sessions, owner, name))
+        return error_set(error, -EEXIST, "you already have a session named %s; stop it first",
+                         name);
+    return 0;
+}
+
 /* "nginx-4242". The pid may have been another's, whose session is in its grace period. */
 static char *default_name(const Sessions *sessions, uid_t owner, const Target *target) {
     TaskName process = {""};
 
     target_read_name(target, target->pid, &process);
-    for (char *c = process.text; *c; c++)
-        if (!fits_in_name(*c, c == process.text))
-            *c = '_';
+    request_mend_name(process.text);
 
     const char *stem = *process.text ? process.text : "process";
     char *name = text_format("%s-%d", stem, target->pid);
@@ -102,11 +114,15 @@ int request_claim_name(AttachRequest *request, const Sessions *sessions, uid_t o
                              "process %d is already being recorded, as session %s; stop that first",
                              target->pid, session->request.name);
 
-    if (request->name && name_is_taken(sessions, owner, request->name))
-        return error_set(error, -EEXIST, "you already have a session named %s; stop it first",
-                         request->name);
+    DL_FOREACH(sessions->list, session)
+        if (request->name && session->owner.uid == owner &&
+            session_is_in_group(session, request->name))
+            return error_set(error, -EEXIST, "the name %s already stands for %s", request->name,
+                             session->request.unit);
+    if (request->name)
+        return request_check_name_is_free(sessions, owner, request->name, error);
 
-    request->name = request->name ?: default_name(sessions, owner, target);
+    request->name = default_name(sessions, owner, target);
     return request->name ? 0 : error_oom(error);
 }
 

@@ -20,5 +20,12 @@ int request_check(const AttachRequest *request, EngineChoice *ret, Error *error)
 int request_claim_name(AttachRequest *request, const Sessions *sessions, uid_t owner,
                        const Target *target, Error *error);
 
+/* -EEXIST if the user has a session of this name. */
+int request_check_name_is_free(const Sessions *sessions, uid_t owner, const char *name,
+                               Error *error);
+
+/* Puts "_" for each byte that cannot be in a name. */
+void request_mend_name(char *text);
+
 /* Tells of options that belong to an engine that is not in use. */
 void request_note_unused(const AttachRequest *request, const Engines *engines, Strings *notes);

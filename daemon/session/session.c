@@ -7,6 +7,7 @@
 
 #include "common/quantity.h"
 #include "common/text.h"
+#include "daemon/command/runner.h"
 #include "daemon/session/sideband.h"
 #include "daemon/unit/name.h"
 
@@ -18,6 +19,12 @@ enum {
     PROBE_THREADS = 2,
     MAX_GAPS = 1024,
 };
+
+// clang-format off
+static const Schema group_schema = SCHEMA(Group,
+    FIELD(Group, name, "name"),
+    OBJECT_FIELD(Group, after_recording, "afterRecording", command_schema));
+// clang-format on
 
 static int describe_host(Host *host) {
     struct utsname names;
@@ -56,6 +63,8 @@ int sessions_init(Sessions *sessions, sd_event *event, const Config *config, con
         r = pool_new(event, WORKER_THREADS, WORKER_THREADS_PER_USER, &sessions->worker_pool);
     if (r >= 0)
         r = pool_new(event, PROBE_THREADS, 1, &sessions->probe_pool);
+    if (r >= 0)
+        r = runner_new(sessions, &sessions->runner);
     return r;
 }
 
@@ -65,6 +74,7 @@ void sessions_clear(Sessions *sessions) {
     pool_free(sessions->ring_pool);
     pool_free(sessions->worker_pool);
     pool_free(sessions->probe_pool);
+    runner_free(sessions->runner);
     image_table_free(sessions->images);
     while (sessions->totals)
         free(TAKE(sessions->totals, sessions->totals->next));
@@ -74,7 +84,7 @@ void sessions_clear(Sessions *sessions) {
 
 bool sessions_are_idle(const Sessions *sessions) {
     return pool_is_idle(sessions->ring_pool) && pool_is_idle(sessions->worker_pool) &&
-           pool_is_idle(sessions->probe_pool);
+           pool_is_idle(sessions->probe_pool) && runner_is_idle(sessions->runner);
 }
 
 void sessions_end_all(Sessions *sessions) {
@@ -85,8 +95,18 @@ void sessions_end_all(Sessions *sessions) {
             session_end(session, "the daemon is stopping", NULL, NULL);
 }
 
+bool session_is_in_group(const Session *session, const char *name) {
+    return session->group.name && streq(session->group.name, name);
+}
+
+void session_tell_group(const Session *session) {
+    if (session->group.name)
+        session->sessions->on_group_change(session->sessions->units);
+}
+
 static bool is_selected(const Session *session, const Selector *which) {
-    return (!which->session || streq(which->session, session->request.name)) &&
+    return (!which->session || streq(which->session, session->request.name) ||
+            session_is_in_group(session, which->session)) &&
            (!which->pid || which->pid == session->target.pid) &&
            (!which->unit || unit_name_means(which->unit, session->unit)) &&
            labels_include(&session->request.labels, &which->labels);
@@ -115,11 +135,15 @@ static Totals *totals_of(Sessions *sessions, uid_t uid) {
 }
 
 Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest *request,
-                     Target *target) {
+                     const Group *group, Target *target) {
     _cleanup_free_ Session *session = calloc(1, sizeof(*session));
     Totals *totals = totals_of(sessions, owner->uid);
     if (!session || !totals || schema_copy(&credentials_schema, owner, &session->owner) < 0)
         return NULL;
+    if (group && schema_copy(&group_schema, group, &session->group) < 0) {
+        credentials_clear(&session->owner);
+        return NULL;
+    }
 
     session->sessions = sessions;
     session->subject = (LogSubject){request->name, target->pid, owner->uid};
@@ -169,6 +193,7 @@ static void free_session(Job *job) {
     strings_clear(&session->notes);
     credentials_clear(&session->owner);
     attach_request_clear(&session->request);
+    schema_clear(&group_schema, &session->group);
     free(session->unit);
     free(session);
 }
@@ -210,6 +235,7 @@ void session_check_exit(Session *session) {
                  session->target.pid, format_duration(grace_ns).text);
     session_announce(session, WATCH_EXITED, NULL, message.text);
     triggers_on_exit(session);
+    session_tell_group(session);
 
     if (sd_event_add_time_relative(session->sessions->event, &session->grace_timer, CLOCK_MONOTONIC,
                                    grace_ns / NS_PER_US, 10 * NS_PER_MS / NS_PER_US, on_grace_over,
@@ -277,6 +303,7 @@ int session_describe(const Session *session, SessionInfo *ret) {
         .pid = session->target.pid,
         .process = (char *)session->process_name.text,
         .unit = session->unit,
+        .group = session->group.name,
         .owner = session->owner.uid,
         .state = session->exit_ns ? SESSION_EXITED : SESSION_RECORDING,
         .engines = engines,
@@ -310,6 +337,13 @@ void session_notice(const Session *session, const char *format, ...) {
     vsnprintf(message.text, sizeof(message.text), format, arguments);
     va_end(arguments);
     session_announce(session, WATCH_NOTICE, NULL, message.text);
+}
+
+void sessions_warn(const Sessions *sessions, const SessionInfo *session, const char *message) {
+    log_about(&(LogSubject){session->name, session->pid, session->owner}, LOG_WARNING, "%s",
+              message);
+    if (sessions->warning_listener)
+        sessions->warning_listener(sessions->listener_context, session, message);
 }
 
 void session_add_gap(Session *session, ManifestGap gap) {

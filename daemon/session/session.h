@@ -30,6 +30,12 @@ typedef struct Totals {
     uint64_t losses;
 } Totals;
 
+/* Of a session that may be over by now. */
+typedef void WarningListener(void *context, const SessionInfo *session, const char *message);
+
+typedef struct Runner Runner;
+typedef struct Units Units;
+
 /* All the sessions, and what they share. */
 typedef struct Sessions {
     sd_event *event;
@@ -44,7 +50,11 @@ typedef struct Sessions {
     Session *list;
     Totals *totals;
     SessionListener *listener;
+    WarningListener *warning_listener;
     void *listener_context;
+    Runner *runner;
+    Units *units;
+    void (*on_group_change)(Units *units); /* A process of a group has forked or exited. */
 } Sessions;
 
 typedef enum Phase { PHASE_ATTACHING, PHASE_RECORDING, PHASE_EXITED, PHASE_ENDED } Phase;
@@ -63,6 +73,12 @@ typedef struct Birth {
 
 typedef ARRAY(Birth) Births;
 
+/* What the sessions that follow one unit have in common. Other sessions leave it zero. */
+typedef struct Group {
+    char *name;
+    Command after_recording;
+} Group;
+
 typedef void SessionEnded(void *context, const Session *session);
 
 struct Session {
@@ -73,6 +89,7 @@ struct Session {
     Credentials owner;
     Target target;
     char *unit; /* NULL if the process is in none. */
+    Group group;
     Engines engines;
     uint64_t sideband_bytes;
     ClockReading started;
@@ -140,9 +157,14 @@ typedef ARRAY(Session *) SessionList;
 int sessions_select(const Sessions *sessions, const Credentials *caller, const Selector *which,
                     SessionList *ret);
 
-/* A listed session that is still attaching. Takes over `request` and `target`. */
+/* A listed session that is still attaching. Takes over `request` and `target`; copies `group`. */
 Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest *request,
-                     Target *target);
+                     const Group *group, Target *target);
+
+bool session_is_in_group(const Session *session, const char *name);
+
+/* The process has forked or exited, which matters if the session follows a unit. */
+void session_tell_group(const Session *session);
 
 /* The list holds one reference, and each job one. After the last, a job closes the rings. */
 Session *session_ref(Session *session);
@@ -167,5 +189,8 @@ void session_announce(const Session *session, WatchKind kind, const RecordingInf
 
 /* Tells the log, and those who watch. */
 void session_notice(const Session *session, const char *format, ...) _printf_(2, 3);
+
+/* The same for a session that may have ended. */
+void sessions_warn(const Sessions *sessions, const SessionInfo *session, const char *message);
 
 void session_add_gap(Session *session, ManifestGap gap);

@@ -91,8 +91,12 @@ static void on_task(Thread *thread, const PerfRecord *record) {
     Session *session = thread->session;
     PerfTask task;
 
-    if (perf_record_task(record, &task) < 0 || task.pid != session->target.pid)
+    if (perf_record_task(record, &task) < 0)
         return;
+    if (task.pid != session->target.pid) {
+        session_tell_group(session);
+        return;
+    }
     if (record->type == PERF_RECORD_EXIT) {
         end_thread(thread, task.time);
         return;

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "common/text.h"
+#include "daemon/command/runner.h"
 #include "daemon/session/recording.h"
 #include "daemon/session/sideband.h"
 
@@ -40,6 +41,7 @@ static void conclude(Snapshot *snapshot) {
             schema_copy(&recording_info_schema, recording, &kept) >= 0)
             session->recordings.items[session->recordings.count++] = kept;
         session_announce(session, WATCH_RECORDING, recording, NULL);
+        runner_submit(session->sessions->runner, session, recording);
     } else if (session->revoked) {
         session_revoke(session, &snapshot->error);
     } else {

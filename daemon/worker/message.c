@@ -12,7 +12,7 @@
 static const char *const operation_names[] = {
     "assume",      "enter",        "useRoot",       "listMappings", "openImage",   "readImage",
     "readSleeper", "findFunction", "openTmp",       "openPerfMap",  "readPerfMap", "readPages",
-    "openTrail",   "findProbes",   "findNearNames", "readWord",     NULL,
+    "openTrail",   "findProbes",   "findNearNames", "readWord",     "runCommand",  NULL,
 };
 
 // clang-format off
@@ -45,6 +45,8 @@ static const Schema message_schema = SCHEMA(Message,
     HEX_FIELD(Message, offset, "offset", .optional = true),
     HEX_FIELD(Message, size, "size", .optional = true),
     FIELD(Message, flag, "flag", .optional = true),
+    FIELD_AS(Message, arguments, "arguments", FIELD_PATH, .array = true),
+    FIELD_AS(Message, environment, "environment", FIELD_PATH, .array = true),
     HEX_FIELD(Message, ip, "ip", .optional = true),
     HEX_FIELD(Message, sp, "sp", .optional = true));
 // clang-format on

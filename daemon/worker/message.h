@@ -55,6 +55,7 @@ typedef enum Operation {
     OPERATION_FIND_PROBES,
     OPERATION_FIND_NEAR_NAMES,
     OPERATION_READ_WORD,
+    OPERATION_RUN_COMMAND,
 } Operation;
 
 /* A request or a reply. Each operation uses the few fields that it needs. */
@@ -73,6 +74,8 @@ typedef struct Message {
     uint64_t ip;
     uint64_t sp;
     bool flag;
+    Strings arguments;
+    Strings environment;
 
     bool has_fd;
     int fd;

@@ -18,6 +18,9 @@ typedef int OperationHandler(Subject *subject, Message *request, Message *reply,
 OperationHandler serve_enter, serve_use_root, serve_list_mappings, serve_read_sleeper,
     serve_read_word;
 
+/* command.c */
+OperationHandler serve_run_command;
+
 /* files.c */
 OperationHandler serve_open_image, serve_read_image, serve_find_function;
 

@@ -31,6 +31,7 @@ static OperationHandler *const handlers[] = {
     [OPERATION_FIND_PROBES] = serve_find_probes,
     [OPERATION_FIND_NEAR_NAMES] = serve_find_near_names,
     [OPERATION_READ_WORD] = serve_read_word,
+    [OPERATION_RUN_COMMAND] = serve_run_command,
 };
 
 int worker_serve(void) {

@@ -318,3 +318,12 @@ int worker_read_word(Worker *worker, uint64_t address, uint64_t *ret, Error *err
     *ret = reply.offset;
     return r;
 }
+
+int worker_run_command(Worker *worker, const Strings *arguments, const Strings *environment,
+                       uint64_t timeout_ns, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+    Message request = {OPERATION_RUN_COMMAND, .size = timeout_ns, .arguments = *arguments,
+                       .environment = *environment};
+
+    return call(worker, &request, &reply, error);
+}

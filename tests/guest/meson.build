@@ -11,6 +11,7 @@ guest_tests = executable(
   'support/puppet.c',
   'support/stream.c',
   'trail.c',
+  'units.c',
   dependencies: [support, cc.find_library('ipt')],
   c_args: '-DBIN_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
 )
@@ -18,7 +19,7 @@ guest_tests = executable(
 test(
   'guest',
   find_program('run.sh'),
-  args: [meson.project_build_root(), ptgen, guest_tests, puppet, dynamic_puppet, scene_library, trail_scenes],
+  args: [meson.project_build_root(), ptgen, guest_tests, puppet, dynamic_puppet, scene_library, trail_scenes, prefork],
   depends: [ptctl, pttraced],
   suite: 'guest',
   timeout: 1000,

@@ -108,3 +108,5 @@ static_library(
   include_directories: '../../client/runtime',
   override_options: program_options,
 )
+
+prefork = executable('prefork', 'prefork.c')

@@ -26,8 +26,9 @@ Test(commands, attach_names_the_session_and_its_engine) {
     assert_contains(result.err, format("using the %s engine", text_at(listed, "/engines/0")));
     cr_assert_eq(int_at(listed, "/pid"), puppet->pid);
     cr_assert_str_eq(text_at(listed, "/labels/tier"), "web");
-    assert_matches(ok(ptctl("list")), format("^NAME +PID.*\n%s +%d +puppet +recording .*tier=web$",
-                                             session, puppet->pid));
+    assert_matches(ok(ptctl("list")),
+                   format("^NAME +PID.*\n%s +%d +puppet +recording .*tier=web +0 +- +[^ ]+$",
+                          session, puppet->pid));
 }
 
 Test(commands, attach_takes_several_pids_and_goes_on_past_a_bad_one) {

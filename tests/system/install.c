@@ -25,9 +25,10 @@ Test(install, lays_out_a_sound_and_hardened_service) {
 
     /* Within the stage, this also checks that ExecStart= names what was installed. */
     Result verdict = run("systemd-analyze", "verify", root, "--recursive-errors=no", "--man=no",
-                         service, format("%s/" UNIT_DIRECTORY "/pttraced.socket", prefix));
+                         service, format("%s/" UNIT_DIRECTORY "/pttraced.socket", prefix),
+                         format("%s/" UNIT_DIRECTORY "/pttrace-snapshot@.service", prefix));
     ok(verdict);
-    assert_lacks(verdict.err, "pttraced");
+    assert_lacks(verdict.err, "pttrace");
 
     /* Exposure runs from 0 to 100; a service that runs as root without hardening has 96. */
     ok(run("systemd-analyze", "security", "--offline=true", "--threshold=30", service));

@@ -1,5 +1,6 @@
 system_tests = executable(
   'system-tests',
+  'after-recording.c',
   'camtrail-file.c',
   'camtrail.c',
   'command-line.c',
@@ -28,6 +29,7 @@ system_tests = executable(
   'trail-file.c',
   'trail-sessions.c',
   'trail-ocaml.c',
+  'units.c',
   'varlink-client.c',
   dependencies: [decoding, proto, support],
 )

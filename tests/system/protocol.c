@@ -236,7 +236,6 @@ Test(protocol, a_bad_parameter_is_named_and_the_connection_goes_on) {
     static const struct {
         const char *call, *parameter;
     } cases[] = {
-        {CALL("Attach", ""), "pid"},
         {CALL("Attach", WITH("\"pid\":\"0\"")), "pid"},
         {CALL("Attach", WITH("\"pid\":4294967296")), "pid"},
         {CALL("Attach", WITH("\"pid\":0,\"bufferBytes\":-1")), "bufferBytes"},

@@ -39,7 +39,7 @@ Test(start_up, a_file_as_people_save_it_is_understood) {
 }
 
 Test(start_up, the_shipped_file_works_with_every_line_uncommented) {
-    daemon_start(ok(run("sed", "-E", "/socket-group/d; s/^#([a-z-]+ = )/\\1/",
+    daemon_start(ok(run("sed", "-E", "/socket-group|alerts-user/d; s/^#([a-z-]+ = )/\\1/",
                         source_path("etc/pttraced.conf"))));
     assert_contains(read_text(scratch("pttraced.conf")), "\nbuffer = 4M");
     attach(puppet_start());

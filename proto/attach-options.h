@@ -1,8 +1,11 @@
-/* --on-call and --on-slow, for the commands that take them. */
+/* What can be asked of a session, on ptctl's command line and in sessions.d alike. */
 #pragma once
 
 #include "common/options.h"
 #include "proto/control.h"
+
+/* Within an AttachRequest. */
+extern const Option attach_options[];
 
 /* Both add to a FunctionSpecs. */
 OptionParser option_on_call, option_on_slow;

@@ -1,0 +1,27 @@
+/* The command that runs after each recording, as a configuration file gives it. */
+#pragma once
+
+#include "common/options.h"
+#include "daemon/access/credentials.h"
+
+typedef struct Command {
+    bool given; /* With no words, it switches off the daemon's own. */
+    Strings words;
+    uint64_t timeout_ns; /* 0 if not given. */
+} Command;
+
+DECLARE_SCHEMA(Command, command)
+
+/* after-recording and after-recording-timeout, within a Command. */
+extern const Option command_keys[];
+
+/* With {path} and {name} filled in. The path comes last if no word asks for it. */
+int command_expand(const Command *command, const char *recording, Strings *ret);
+
+/* One run of a command. */
+typedef struct Launch {
+    Credentials user;
+    Strings arguments;
+    Strings environment;
+    uint64_t timeout_ns;
+} Launch;

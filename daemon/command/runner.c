@@ -1,0 +1,185 @@
+#include "daemon/command/runner.h"
+
+#include <poll.h>
+#include <pwd.h>
+#include <sys/eventfd.h>
+#include <utlist.h>
+
+#include "common/text.h"
+#include "daemon/command/transient.h"
+#include "daemon/worker/worker.h"
+
+#define DEFAULT_TIMEOUT_NS (300 * NS_PER_S)
+
+enum { THREADS = 4, THREADS_PER_USER = 2, MAX_RUNS_PER_USER = 1024 };
+
+/* It holds no reference to its session, whose rings need not outlast an upload. */
+typedef struct Run {
+    Job job;
+    Runner *runner;
+    struct Run *prev, *next;
+    SessionInfo session;
+    char *recording;
+    Launch launch;
+    int result;
+    Error error;
+} Run;
+
+struct Runner {
+    Sessions *sessions;
+    Pool *pool;
+    int stop_fd;
+    Run *runs;
+};
+
+DEFINE_CLEANUP(Runner *, runner_free)
+
+int runner_new(Sessions *sessions, Runner **ret) {
+    _cleanup_(runner_freep) Runner *runner = malloc(sizeof(*runner));
+    if (!runner)
+        return -ENOMEM;
+
+    *runner = (Runner){sessions, .stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    int r = runner->stop_fd < 0
+                ? negative_errno()
+                : pool_new(sessions->event, THREADS, THREADS_PER_USER, &runner->pool);
+    if (r < 0)
+        return r;
+
+    *ret = TAKE_PTR(runner);
+    return 0;
+}
+
+void runner_stop(Runner *runner) {
+    eventfd_write(runner->stop_fd, 1);
+}
+
+bool runner_is_idle(const Runner *runner) {
+    return pool_is_idle(runner->pool);
+}
+
+void runner_free(Runner *runner) {
+    if (!runner)
+        return;
+    pool_free(runner->pool);
+    closep(&runner->stop_fd);
+    free(runner);
+}
+
+/* What systemd gives a service of this user. */
+static int add_login_variables(Launch *launch) {
+    Strings *environment = &launch->environment;
+    struct passwd entry, *found = NULL;
+    char buffer[4 * KIB];
+
+    getpwuid_r(launch->user.uid, &entry, buffer, sizeof(buffer), &found);
+    if (found && (strings_add(environment, "HOME=%s", entry.pw_dir) < 0 ||
+                  strings_add(environment, "USER=%s", entry.pw_name) < 0))
+        return -ENOMEM;
+    return strings_add(environment,
+                       "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+}
+
+static int run_in_worker(Launch *launch, uint64_t worker_timeout_ns, Error *error) {
+    _cleanup_(worker_freep) Worker *worker = NULL;
+
+    if (add_login_variables(launch) < 0)
+        return error_oom(error);
+
+    int r = worker_start(&launch->user, launch->timeout_ns + worker_timeout_ns, &worker, error);
+    return r < 0 ? r
+                 : worker_run_command(worker, &launch->arguments, &launch->environment,
+                                      launch->timeout_ns, error);
+}
+
+static void run_command(Job *job) {
+    Run *run = CONTAINER_OF(job, Run, job);
+    const Runner *runner = run->runner;
+
+    if (poll(&(struct pollfd){runner->stop_fd, POLLIN}, 1, 0) > 0)
+        run->result = error_set(&run->error, -ECANCELED, "the daemon stopped before its turn");
+    else if (transient_is_possible())
+        run->result = transient_run(&run->launch, runner->stop_fd, &run->error);
+    else
+        run->result =
+            run_in_worker(&run->launch, runner->sessions->config->worker_timeout_ns, &run->error);
+}
+
+static void run_free(Run *run) {
+    session_info_clear(&run->session);
+    credentials_clear(&run->launch.user);
+    strings_clear(&run->launch.arguments);
+    strings_clear(&run->launch.environment);
+    free(run->recording);
+    free(run);
+}
+
+DEFINE_CLEANUP(Run *, run_free)
+
+static void run_finish(Job *job) {
+    _cleanup_(run_freep) Run *run = CONTAINER_OF(job, Run, job);
+    Error message;
+
+    DL_DELETE(run->runner->runs, run);
+    if (run->result >= 0)
+        return;
+    error_format(&message, 0, "after-recording failed for %s: %s", run->recording, run->error.text);
+    sessions_warn(run->runner->sessions, &run->session, message.text);
+}
+
+static int describe(const RecordingInfo *recording, Strings *environment) {
+    _cleanup_free_ char *cut = strndup(recording->reason, KIB);
+    _cleanup_free_ char *reason = cut ? text_to_printable(cut) : NULL;
+
+    if (!reason || strings_add(environment, "PTTRACE_RECORDING=%s", recording->path) < 0 ||
+        strings_add(environment, "PTTRACE_SESSION=%s", recording->session) < 0 ||
+        strings_add(environment, "PTTRACE_PID=%d", recording->pid) < 0 ||
+        strings_add(environment, "PTTRACE_UNIT=%s", recording->unit ?: "") < 0 ||
+        strings_add(environment, "PTTRACE_TIME=%s", recording->time) < 0)
+        return -ENOMEM;
+    return strings_add(environment, "PTTRACE_REASON=%s", reason);
+}
+
+static Run *run_new(const Session *session, const Command *command,
+                    const RecordingInfo *recording) {
+    _cleanup_(run_freep) Run *run = calloc(1, sizeof(*run));
+
+    if (!run || session_describe(session, &run->session) < 0 ||
+        text_assign(&run->recording, recording->path) < 0 ||
+        schema_copy(&credentials_schema, &session->owner, &run->launch.user) < 0 ||
+        command_expand(command, recording->path, &run->launch.arguments) < 0 ||
+        describe(recording, &run->launch.environment) < 0)
+        return NULL;
+    return TAKE_PTR(run);
+}
+
+static bool has_room(const Runner *runner, uid_t user) {
+    const Run *run;
+    size_t count = 0;
+
+    DL_FOREACH(runner->runs, run)
+        count += run->launch.user.uid == user;
+    return count < MAX_RUNS_PER_USER;
+}
+
+void runner_submit(Runner *runner, const Session *session, const RecordingInfo *recording) {
+    static const JobType type = {.run = run_command, .finish = run_finish};
+    const Command *own = &session->group.after_recording;
+    const Command *usual = &runner->sessions->config->after_recording;
+    const Command *command = own->given ? own : usual;
+
+    if (command->words.count == 0)
+        return;
+
+    bool room = has_room(runner, session->owner.uid);
+    Run *run = room ? run_new(session, command, recording) : NULL;
+    if (!run) {
+        session_notice(session, "after-recording failed for %s: %s", recording->path,
+                       room ? "out of memory" : "too many commands are waiting");
+        return;
+    }
+    run->runner = runner;
+    run->launch.timeout_ns = own->timeout_ns ?: usual->timeout_ns ?: DEFAULT_TIMEOUT_NS;
+    DL_APPEND(runner->runs, run);
+    pool_submit(runner->pool, session->owner.uid, &run->job, &type);
+}

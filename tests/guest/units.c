@@ -1,0 +1,276 @@
+/* Sessions that follow systemd's units, sessions.d, and the command after a recording. */
+#include <netinet/in.h>
+#include <signal.h>
+
+#include "common/io.h"
+#include "tests/guest/support/guest.h"
+
+GUEST_SUITE(units);
+
+#define PREFORK "/opt/tests/prefork"
+#define DROP_INS "/etc/pttrace/sessions.d"
+
+static void remove_service(void *name) {
+    run("systemctl", "stop", name);
+    run("systemctl", "reset-failed", name);
+    unlink(format("/run/systemd/system/%s.service", (char *)name));
+}
+
+/* Returns the main pid once that waits for orders. */
+static pid_t restart(const char *name) {
+    systemctl("restart", name);
+
+    pid_t pid = (pid_t)strtol(unit_property(name, "MainPID"), NULL, 10);
+    AWAIT(strstr(read_text(format("/proc/%d/wchan", pid)), "sigtimedwait"));
+    return pid;
+}
+
+static void define_service(const char *name, const char *lines) {
+    write_text(format("/run/systemd/system/%s.service", name),
+               format("[Unit]\nDefaultDependencies=no\nOnFailure=pttrace-snapshot@%%n.service\n"
+                      "[Service]\nType=exec\nExecStart=" PREFORK "\n%s\n",
+                      lines));
+    at_teardown(remove_service, format("%s", name));
+}
+
+static pid_t start_service(const char *name, const char *lines) {
+    define_service(name, lines);
+    return restart(name);
+}
+
+static json_object *sessions(void) {
+    return json_at(parse_json(ok(ptctl("list", "--json"))), "/sessions");
+}
+
+static json_object *session_of(pid_t pid) {
+    return json_find(sessions(), "pid", format("%d", pid));
+}
+
+/* Has the unit's only process fork, and returns once the worker is recorded. */
+static pid_t add_worker(pid_t parent) {
+    const char *children = format("/proc/%d/task/%d/children", parent, parent);
+
+    AWAIT(!*read_text(children));
+    cr_assert_eq(kill(parent, SIGUSR1), 0);
+    AWAIT(*read_text(children));
+
+    pid_t worker = (pid_t)strtol(read_text(children), NULL, 10);
+    AWAIT(session_of(worker));
+    return worker;
+}
+
+static json_object *recording_of(pid_t pid) {
+    return json_find(json_at(parse_json(ok(ptctl("recordings", "--json"))), "/recordings"), "pid",
+                     format("%d", pid));
+}
+
+static void assert_trigger_fires(pid_t pid) {
+    AWAIT(kill(pid, SIGUSR2) == 0 && recording_of(pid));
+    assert_contains(text_at(recording_of(pid), "/reason"), "handle_request");
+}
+
+static bool logged(const char *text) {
+    return strstr(run("journalctl", "--all", "--unit", "pttraced").out, text);
+}
+
+static void remove_drop_ins(_unused_ void *unused) {
+    run("rm", "-r", "/etc/pttrace");
+}
+
+static void write_drop_in(const char *name, const char *text) {
+    if (access(DROP_INS, F_OK) < 0) {
+        ok(run("mkdir", "-p", DROP_INS));
+        at_teardown(remove_drop_ins, DROP_INS);
+    }
+    write_text(format(DROP_INS "/%s.conf", name), text);
+}
+
+static void reload(void) {
+    systemctl("reload-or-restart", "pttraced");
+}
+
+Test(units, new_workers_and_restarts_are_followed_with_their_triggers) {
+    pid_t first = start_service("web", "User=alice");
+
+    cr_assert_str_eq(ok(ptctl_as(ALICE, "attach", "--unit", "web", "--name", "front", "--engine",
+                                 "sample", "--on-call", "handle_request")),
+                     "front");
+    cr_assert_str_eq(text_at(session_of(first), "/name"), format("front-%d", first));
+    assert_contains(ok(ptctl_as(ALICE, "list")), "web.service");
+    assert_refused(ptctl_as(ALICE, "attach", "--unit", "web.service"), 1, "already being recorded");
+    assert_refused(ptctl_as(BOB, "stop", "--unit", "web"), 1, "no session records the unit web");
+
+    assert_trigger_fires(add_worker(first));
+    cr_assert_eq(
+        length_at(parse_json(ok(ptctl_as(ALICE, "snapshot", "front", "--json"))), "/recordings"),
+        2);
+    ok(ptctl_as(ALICE, "arm", "--unit", "web", "--on-slow", "handle_request:1min"));
+
+    pid_t second = restart("web");
+    assert_trigger_fires(second);
+    cr_assert_str_eq(text_at(manifest_of(text_at(recording_of(second), "/path")), "/unit"),
+                     "web.service");
+
+    ok(ptctl_as(ALICE, "stop", "--unit", "web"));
+    cr_assert_eq(json_object_array_length(sessions()), 0);
+    assert_refused(ptctl_as(ALICE, "stop", "--unit", "web"), 1, "no session records the unit web");
+}
+
+Test(units, what_cannot_be_recorded_is_refused_or_skipped) {
+    pid_t pid = start_service("mixed", "User=alice\nDelegate=yes");
+    const char *below = "/sys/fs/cgroup/system.slice/mixed.service/below";
+    Child *roots = child_start(ARGV("cat"));
+
+    ok(run("mkdir", below));
+    write_text(format("%s/cgroup.procs", below), format("%d", roots->pid));
+
+    assert_refused(ptctl_as(ALICE, "attach", "--unit", "absent"), 1,
+                   "absent.service has no processes");
+    assert_refused(ptctl_as(BOB, "attach", "--unit", "mixed"), 1, "belongs to another user");
+    assert_refused(ptctl_as(ALICE, "attach", "--unit", "mixed", "--engine", "sample", "--on-call",
+                            "handle_requets"),
+                   1, "handle_request");
+    cr_assert_eq(json_object_array_length(sessions()), 0);
+
+    Result alices = ptctl_as(ALICE, "attach", "--unit", "mixed", "--engine", "sample");
+    cr_assert_str_eq(ok(alices), "mixed");
+    assert_contains(alices.err, format("process %d is skipped", roots->pid));
+    cr_assert(session_of(pid) && !session_of(roots->pid));
+    ok(ptctl_as(ALICE, "stop", "mixed"));
+
+    /* One process with the function is enough. */
+    ok(ptctl("attach", "--unit", "mixed", "--engine", "sample", "--on-call", "handle_request"));
+    AWAIT(session_of(roots->pid));
+}
+
+Test(units, a_session_attached_by_pid_is_found_by_its_unit) {
+    pid_t pid = start_service("single", "");
+
+    ok(ptctl("attach", format("%d", pid), "--engine", "sample"));
+    systemctl("stop", "single");
+    cr_assert_eq(int_at(manifest_of(snapshot("--unit", "single")), "/process/pid"), pid);
+}
+
+static char *daemon_switches(void) {
+    return ok(run("sh", "-c", "cat /proc/$0/task/*/status | grep ctxt_switches",
+                  unit_property("pttraced", "MainPID")));
+}
+
+static bool daemon_sleeps_for_a_second(void) {
+    const char *before = daemon_switches();
+
+    sleep(1);
+    return streq(before, daemon_switches());
+}
+
+Test(units, exited_workers_do_not_pile_up_and_an_idle_unit_wakes_nobody) {
+    pid_t pid = start_service("churn", ""), first = 0, last = 0;
+
+    ok(ptctl("attach", "--unit", "churn", "--engine", "sample", "--buffer", "64K"));
+    for (int i = 0; i < 11; i++) {
+        last = add_worker(pid);
+        first = first ?: last;
+        cr_assert_eq(kill(last, SIGKILL), 0);
+    }
+    AWAIT(!session_of(first));
+    cr_assert(session_of(last) && session_of(pid));
+    AWAIT(daemon_sleeps_for_a_second());
+}
+
+Test(units, a_configured_session_survives_a_restart_and_a_crash_leaves_a_recording) {
+    define_service("shop@eu", "User=alice\nExecStartPre=true");
+    write_drop_in("shop", "unit = shop@eu\nuser = alice\nengine = sample\nlabel = team=shop\n");
+    systemctl("restart", "pttraced");
+
+    pid_t first = restart("shop@eu");
+    AWAIT(session_of(first));
+    pid_t second = restart("shop@eu");
+    AWAIT(session_of(second));
+
+    cr_assert_eq(kill(second, SIGSEGV), 0);
+    AWAIT(recording_of(second));
+
+    json_object *recording = recording_of(second);
+    cr_assert_str_eq(text_at(recording, "/reason"), "shop@eu.service failed");
+    cr_assert_str_eq(text_at(recording, "/labels/team"), "shop");
+    assert_contains(ok(ptctl_as(ALICE, "report", text_at(recording, "/path"))), "sigwait");
+}
+
+Test(units, reload_changes_only_what_has_changed) {
+    pid_t same = start_service("same", ""), broken = start_service("broken", "");
+    pid_t changed = start_service("changed", ""), removed = start_service("removed", "");
+    pid_t added = start_service("added", "");
+
+    for (const char *const *name = ARGV("same", "broken", "changed", "removed"); *name; name++)
+        write_drop_in(*name, format("unit = %s\nengine = sample\n", *name));
+    reload();
+    AWAIT(json_object_array_length(sessions()) == 4);
+    ok(ptctl("snapshot", "--all"));
+
+    write_drop_in("same",
+                  "# Only the spelling differs.\r\nUnit = same.service\r\nengine=sample\r\n");
+    write_drop_in("broken", "unit = broken\nengine = smaple\n");
+    write_drop_in("changed", "unit = changed\nengine = sample\nlabel = new=yes\n");
+    write_drop_in("added", "unit = added\nengine = sample\n");
+    unlink(DROP_INS "/removed.conf");
+    reload();
+    AWAIT(session_of(added) && session_of(changed));
+    AWAIT(logged(DROP_INS "/broken.conf:2: engine: unknown engine 'smaple'"));
+
+    cr_assert_eq(int_at(session_of(same), "/snapshots"), 1);
+    cr_assert_eq(int_at(session_of(broken), "/snapshots"), 1);
+    cr_assert_str_eq(text_at(session_of(changed), "/labels/new"), "yes");
+    cr_assert_null(session_of(removed));
+}
+
+static int listen_on_loopback(int *ret_port) {
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof(address);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    cr_assert_eq(bind(fd, (struct sockaddr *)&address, size), 0);
+    cr_assert_eq(listen(fd, 1), 0);
+    cr_assert_eq(getsockname(fd, (struct sockaddr *)&address, &size), 0);
+    *ret_port = ntohs(address.sin_port);
+    return fd;
+}
+
+static pid_t start_with_command(const char *name, const char *lines) {
+    pid_t pid = start_service(name, "User=alice");
+
+    write_drop_in(name, format("unit = %s\nuser = alice\nengine = sample\n%s\n", name, lines));
+    reload();
+    AWAIT(session_of(pid));
+    return pid;
+}
+
+Test(units, the_command_has_its_owners_identity_home_and_network) {
+    int port;
+    _cleanup_close_ int server = listen_on_loopback(&port);
+
+    write_text("/home/alice/remote", format("127.0.0.1 %d", port));
+    write_text("/home/alice/upload",
+               "echo $(id -un) $PTTRACE_UNIT $PTTRACE_REASON \"$1\" $(ls \"$2/manifest.json\") |"
+               " nc $(cat ~/remote)\n");
+    start_with_command("uploaded", "after-recording = /bin/sh /home/alice/upload '$HOME %n'");
+
+    const char *recording = snapshot("uploaded", "--reason", "50% of $USER");
+    _cleanup_fclose_ FILE *upload = fdopen(accept(server, NULL, NULL), "r");
+    char line[KIB];
+
+    cr_assert(upload && fgets(line, sizeof(line), upload));
+    cr_assert_str_eq(
+        line,
+        format("alice uploaded.service 50%% of $USER $HOME %%n %s/manifest.json\n", recording));
+}
+
+Test(units, a_command_that_fails_or_hangs_is_logged) {
+    start_with_command("failing", "after-recording = /bin/sh -c 'exit 7'");
+    start_with_command("hanging",
+                       "after-recording = /bin/sh -c 'sleep 99'\nafter-recording-timeout = 1s");
+
+    const char *failed = snapshot("failing"), *hung = snapshot("hanging");
+    AWAIT(logged(format("%s: it exited with 7", failed)));
+    AWAIT(logged(format("%s: it was killed after 1", hung)));
+    assert_lacks(systemctl("list-units", "--all"), "pttrace-after");
+}
