@@ -16,6 +16,7 @@ decoding = declare_dependency(
 )
 
 subdir('control')
+subdir('alerts')
 subdir('ptctl')
 if not get_option('fuzz')
   subdir('runtime')

@@ -1,4 +1,4 @@
-common_dependencies = [json_c, libelf]
+common_dependencies = [dependency('inih'), json_c, libelf]
 common = declare_dependency(
   link_with: static_library(
     'common',
@@ -12,6 +12,7 @@ common = declare_dependency(
     'options.c',
     'quantity.c',
     'schema.c',
+    'settings.c',
     'text.c',
     include_directories: top,
     dependencies: common_dependencies,

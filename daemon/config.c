@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
+#include "common/settings.h"
 #include "common/text.h"
 #include "daemon/engine/ring.h"
-#include "daemon/settings.h"
 #include "proto/varlink.h"
 
 #define SYSTEM_CONFIG "/etc/pttrace/pttraced.conf"

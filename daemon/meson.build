@@ -5,7 +5,6 @@ daemon_dependencies = [
   zydis,
   dependency('libbpf', version: '>= 1.0'),
   dependency('libdw'),
-  dependency('inih'),
   dependency('libacl'),
   dependency('libsystemd', version: '>= 248'),
 ]
@@ -48,7 +47,6 @@ daemon = declare_dependency(
     'session/snapshot.c',
     'session/thread.c',
     'session/trail-threads.c',
-    'settings.c',
     'store/draft.c',
     'store/images.c',
     'store/store.c',

@@ -1,3 +1,10 @@
 # A sample to copy: installing into /etc would leave the prefix, and overwrite the user's file.
 install_data('pttraced.conf', install_dir: get_option('datadir') / 'pttrace')
 install_data('sessions.d/example.conf', install_dir: get_option('datadir') / 'pttrace/sessions.d')
+install_data(
+  'alertmanager.yml',
+  'alerts.conf',
+  'prometheus-rules.yml',
+  'prometheus.yml',
+  install_dir: get_option('datadir') / 'pttrace',
+)

@@ -17,3 +17,10 @@ configure_file(
 install_data('pttraced.socket', install_dir: unit_dir)
 install_data('sysusers.conf', rename: 'pttrace.conf', install_dir: 'lib/sysusers.d')
 install_data('tmpfiles.conf', rename: 'pttrace.conf', install_dir: 'lib/tmpfiles.d')
+
+configure_file(
+  input: 'pttrace-alerts.service.in',
+  output: 'pttrace-alerts.service',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  install_dir: unit_dir,
+)

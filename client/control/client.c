@@ -6,7 +6,19 @@
 
 #define REPLY_MAX_BYTES (256 * MIB)
 
-static int connect_to(const char *path, Client *ret, Error *error) {
+static int explain_silence(const char *path, Error *error) {
+    return error_set(error, -ETIMEDOUT, "the daemon on %s does not answer", path);
+}
+
+/* 0 is for ever. The one for sending also bounds connect(). */
+static int set_timeouts(int fd, uint64_t ns) {
+    struct timeval time = {(time_t)(ns / NS_PER_S), (suseconds_t)(ns % NS_PER_S / NS_PER_US)};
+
+    return setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &time, sizeof(time))
+               ?: setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &time, sizeof(time));
+}
+
+static int connect_to(const char *path, uint64_t timeout_ns, Client *ret, Error *error) {
     _cleanup_(client_close) Client client = CLIENT_NONE;
     struct sockaddr_un address;
 
@@ -15,8 +27,11 @@ static int connect_to(const char *path, Client *ret, Error *error) {
         return r;
 
     client.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (client.fd < 0 || connect(client.fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+    if (client.fd < 0 || set_timeouts(client.fd, timeout_ns) < 0 ||
+        connect(client.fd, (struct sockaddr *)&address, sizeof(address)) < 0)
         r = negative_errno();
+    if (r == -EAGAIN)
+        return explain_silence(path, error);
     if (r == -ENOENT || r == -ECONNREFUSED)
         return error_set(error, -ENOENT,
                          "no daemon listens on %s; start one with 'sudo systemctl enable --now "
@@ -36,15 +51,19 @@ static int connect_to(const char *path, Client *ret, Error *error) {
     return 0;
 }
 
-int client_connect(const char *path, Client *ret, Error *error) {
+int client_connect_within(const char *path, uint64_t timeout_ns, Client *ret, Error *error) {
     const char *chosen = path ?: getenv("PTTRACE_SOCKET");
     if (chosen && *chosen)
-        return connect_to(chosen, ret, error);
+        return connect_to(chosen, timeout_ns, ret, error);
 
     _cleanup_free_ char *own = user_socket_path();
-    if (own && connect_to(own, ret, error) >= 0)
+    if (own && connect_to(own, timeout_ns, ret, error) >= 0)
         return 0;
-    return connect_to(SYSTEM_SOCKET, ret, error);
+    return connect_to(SYSTEM_SOCKET, timeout_ns, ret, error);
+}
+
+int client_connect(const char *path, Client *ret, Error *error) {
+    return client_connect_within(path, 0, ret, error);
 }
 
 void client_close(Client *client) {
@@ -61,7 +80,8 @@ static int explain_hang_up(const Client *client, Error *error) {
 
 int client_send(Client *client, const char *method, const Schema *schema, const void *request,
                 bool more, Error *error) {
-    _cleanup_free_ char *name = text_format(CONTROL_INTERFACE ".%s", method);
+    _cleanup_free_ char *name =
+        text_format("%s%s", strchr(method, '.') ? "" : CONTROL_INTERFACE ".", method);
     _cleanup_json_ json_object *call = json_object_new_object();
     _cleanup_(array_clear) Buffer bytes = {0};
 
@@ -94,14 +114,19 @@ int client_receive(Client *client, const Schema *schema, void *ret, Error *error
     _cleanup_json_ json_object *reply = NULL;
     int r;
 
-    while ((r = varlink_inbox_take(&client->inbox, REPLY_MAX_BYTES, &reply, error)) == 0)
-        if (varlink_inbox_fill(&client->inbox, client->fd) <= 0)
-            return explain_hang_up(client, error);
+    while ((r = varlink_inbox_take(&client->inbox, REPLY_MAX_BYTES, &reply, error)) == 0) {
+        ssize_t n = varlink_inbox_fill(&client->inbox, client->fd);
+
+        if (n <= 0)
+            return n == -EAGAIN ? explain_silence(client->path, error)
+                                : explain_hang_up(client, error);
+    }
     if (r < 0)
         return error_set(error, r, "%s is not pttraced: %s", client->path, error->text);
 
     json_object *parameters = json_object_object_get(reply, "parameters");
     const char *error_name = member_text(reply, "error");
+    snprintf(client->refusal, sizeof(client->refusal), "%s", error_name ?: "");
     if (error_name && member_text(parameters, "message"))
         return error_set(error, -EREMOTEIO, "%s", member_text(parameters, "message"));
     if (error_name)

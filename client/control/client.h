@@ -8,15 +8,20 @@ typedef struct Client {
     int fd;
     char *path;
     VarlinkInbox inbox;
+    char refusal[96]; /* The name of the daemon's latest error. */
 } Client;
 
 #define CLIENT_NONE ((Client){.fd = -1})
 
 /* With a NULL path: $PTTRACE_SOCKET, else the user's own daemon if it runs, else the system's. */
 int client_connect(const char *path, Client *ret, Error *error);
+
+/* The same, but no wait for the daemon is longer than this. One that would be gives -ETIMEDOUT. */
+int client_connect_within(const char *path, uint64_t timeout_ns, Client *ret, Error *error);
+
 void client_close(Client *client);
 
-/* `method` is without its interface. With `more`, the daemon may reply many times. */
+/* `method` needs no interface if it is ours. With `more`, the daemon may reply many times. */
 int client_send(Client *client, const char *method, const Schema *schema, const void *request,
                 bool more, Error *error);
 

@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
+#include "common/settings.h"
 #include "common/text.h"
-#include "daemon/settings.h"
 
 // clang-format off
 const Schema command_schema = SCHEMA(Command,

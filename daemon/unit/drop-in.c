@@ -1,7 +1,7 @@
 #include "daemon/unit/drop-in.h"
 
+#include "common/settings.h"
 #include "common/text.h"
-#include "daemon/settings.h"
 #include "daemon/unit/name.h"
 #include "proto/attach-options.h"
 

@@ -11,6 +11,7 @@ fuzz_runs = {
   'pt': 3000,
   'trail-file': 2000,
   'trail-rings': 5000,
+  'webhook': 20000,
 }
 
 # Other builds only compile them, so that they keep up with the code and get linted.
@@ -19,7 +20,7 @@ if not get_option('fuzz')
   foreach name : fuzz_runs.keys()
     fuzz_sources += name + '.c'
   endforeach
-  static_library('fuzz-targets', fuzz_sources, dependencies: [daemon, decoding])
+  static_library('fuzz-targets', fuzz_sources, dependencies: [alerts, daemon, decoding])
   subdir_done()
 endif
 
@@ -31,7 +32,7 @@ foreach name, runs : fuzz_runs
     name + '.c',
     link_with: fuzz_support,
     link_args: '-fsanitize=fuzzer',
-    dependencies: [daemon, decoding],
+    dependencies: [alerts, daemon, decoding],
   )
   fuzzers += fuzzer
   test(

@@ -3,6 +3,7 @@ subdir('puppet')
 guest_tests = executable(
   'guest-tests',
   'access.c',
+  'alerts.c',
   'jit.c',
   'pt-capture.c',
   'pt-settings.c',
@@ -20,7 +21,7 @@ test(
   'guest',
   find_program('run.sh'),
   args: [meson.project_build_root(), ptgen, guest_tests, puppet, dynamic_puppet, scene_library, trail_scenes, prefork],
-  depends: [ptctl, pttraced],
+  depends: [ptctl, pttrace_alerts, pttraced],
   suite: 'guest',
   timeout: 1000,
   is_parallel: false,

@@ -20,6 +20,7 @@ executable(
   pie: false,
   override_options: program_options + ['b_pie=false'],
 )
+executable('shop', 'shop.c', include_directories: top, override_options: program_options)
 executable('nesting', 'nesting.c', override_options: program_options)
 foreach name, arguments : {
   'stacks': ['-fomit-frame-pointer'],

@@ -67,7 +67,15 @@ char *product(const char *name) {
 
     if (installed)
         return format("%s/%s", installed, name);
+    if (streq(name, "pttrace-alerts"))
+        return build_path("client/alerts/pttrace-alerts");
     return build_path(format("%s/%s", streq(name, "ptctl") ? "client/ptctl" : "daemon", name));
+}
+
+void pause_or_give_up(uint64_t began_ns, const char *condition) {
+    if (clock_ns(CLOCK_MONOTONIC) - began_ns > 60 * NS_PER_S)
+        cr_assert_fail("waited in vain for %s", condition);
+    nanosleep(&(struct timespec){.tv_nsec = 50 * NS_PER_MS}, NULL);
 }
 
 char *program(const char *name) {

@@ -7,6 +7,7 @@
 #include <criterion/criterion.h>
 #include <sys/types.h>
 
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
 
@@ -32,6 +33,13 @@ char *format(const char *pattern, ...) _printf_(1, 2);
         cr_assert(!strstr(text_, part_), "unexpected \"%s\" in:\n%.4000s", part_, text_); \
     } while (0)
 
+/* Asks again and again, for the few things that announce themselves with no event. */
+#define AWAIT(condition)                                             \
+    for (uint64_t began_ = clock_ns(CLOCK_MONOTONIC); !(condition);) \
+    pause_or_give_up(began_, #condition)
+
+void pause_or_give_up(uint64_t began_ns, const char *condition);
+
 /* Files */
 
 /* A path in this test's own directory, which other users may pass through. */
@@ -41,7 +49,7 @@ char *scratch(const char *name);
 char *build_path(const char *relative);
 char *source_path(const char *relative);
 
-/* "ptctl" or "pttraced": from $PTTRACE_BIN_DIR if that is set, else as built. */
+/* One of the product's programs: from $PTTRACE_BIN_DIR if that is set, else as built. */
 char *product(const char *name);
 
 /* One of tests/programs, as built. */

@@ -32,6 +32,12 @@ Test(install, lays_out_a_sound_and_hardened_service) {
 
     /* Exposure runs from 0 to 100; a service that runs as root without hardening has 96. */
     ok(run("systemd-analyze", "security", "--offline=true", "--threshold=30", service));
+
+    const char *receiver = format("%s/" UNIT_DIRECTORY "/pttrace-alerts.service", prefix);
+    verdict = run("systemd-analyze", "verify", root, "--recursive-errors=no", "--man=no", receiver);
+    ok(verdict);
+    assert_lacks(verdict.err, "pttrace");
+    ok(run("systemd-analyze", "security", "--offline=true", "--threshold=15", receiver));
 }
 
 Test(install, stays_inside_any_prefix) {

@@ -1,6 +1,8 @@
 system_tests = executable(
   'system-tests',
   'after-recording.c',
+  'alerts-prometheus.c',
+  'alerts.c',
   'camtrail-file.c',
   'camtrail.c',
   'command-line.c',
@@ -17,6 +19,7 @@ system_tests = executable(
   'pt-truth.c',
   'real-pt.c',
   'reading.c',
+  'receiver.c',
   'refusals.c',
   'sample-debian.c',
   'sample-recordings.c',

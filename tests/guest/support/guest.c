@@ -16,12 +16,6 @@ void guest_setup(void) {
     at_teardown(stop_sessions, scratch(""));
 }
 
-void pause_or_give_up(uint64_t began_ns, const char *condition) {
-    if (clock_ns(CLOCK_MONOTONIC) - began_ns > 60 * NS_PER_S)
-        cr_assert_fail("waited in vain for %s", condition);
-    nanosleep(&(struct timespec){.tv_nsec = 50 * NS_PER_MS}, NULL);
-}
-
 char *unit_property(const char *unit, const char *name) {
     return systemctl("show", "--value", "--property", name, unit);
 }

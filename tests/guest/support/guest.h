@@ -26,13 +26,6 @@ void guest_setup(void);
 #define ptctl_as(user, ...) run(AS(user), PTCTL, __VA_ARGS__)
 #define systemctl(...) ok(run("systemctl", __VA_ARGS__))
 
-/* Asks again and again, for the few things that announce themselves with no event. */
-#define AWAIT(condition)                                             \
-    for (uint64_t began_ = clock_ns(CLOCK_MONOTONIC); !(condition);) \
-    pause_or_give_up(began_, #condition)
-
-void pause_or_give_up(uint64_t began_ns, const char *condition);
-
 /* A property of a unit, such as "MainPID". */
 char *unit_property(const char *unit, const char *name);
 

@@ -1,4 +1,4 @@
-#include "daemon/settings.h"
+#include "common/settings.h"
 
 #include <ctype.h>
 #include <ini.h>
@@ -32,6 +32,9 @@ static bool same_key(const char *a, const char *b) {
 typedef struct Reader {
     const char *section;
     const SettingsKeys *keys;
+    SettingsSection *enter; /* In place of those two. */
+    void *context;
+    SettingsKeys entered[2];
     char *rest;
     int line;
     int failed_line;
@@ -60,6 +63,8 @@ static char *next_line(char *out, int size, void *context) {
         error_format(reader->error, 0, "the line is over the limit of %d bytes", size - 2);
         return NULL;
     }
+    if (*out == '[')
+        reader->entered[0].table = NULL;
     return out;
 }
 
@@ -85,11 +90,22 @@ static int set_value(const Option *key, void *member, const char *value, Error *
     return r < 0 ? error_set(error, r, "%s: %s", key->name, error->text) : 0;
 }
 
-static int set_key(const Reader *reader, const char *section, const char *name, const char *value,
-                   Error *error) {
+static int check_section(Reader *reader, const char *section, Error *error) {
+    if (reader->enter)
+        return reader->entered[0].table
+                   ? 0
+                   : reader->enter(reader->context, section, reader->entered, error);
     if (*section && !same_key(section, reader->section))
         return error_set(error, -EINVAL, "unknown section [%s]; the only one is [%s]", section,
                          reader->section);
+    return 0;
+}
+
+static int set_key(Reader *reader, const char *section, const char *name, const char *value,
+                   Error *error) {
+    int r = check_section(reader, section, error);
+    if (r < 0)
+        return r;
 
     for (const SettingsKeys *keys = reader->keys; keys->table; keys++)
         for (const Option *key = keys->table; key->name; key++)
@@ -106,7 +122,7 @@ static int on_pair(void *context, const char *section, const char *key, const ch
     return !reader->failed_line;
 }
 
-int settings_read(const char *path, const char *section, const SettingsKeys *keys, Error *error) {
+static int read_with(Reader *reader, const char *path, Error *error) {
     _cleanup_(array_clear) Buffer text = {0};
     _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
@@ -118,11 +134,23 @@ int settings_read(const char *path, const char *section, const SettingsKeys *key
     if (strlen(start) != text.count)
         return error_set(error, -EINVAL, "%s is not UTF-8 text; save it as UTF-8", path);
 
-    Reader reader = {section, keys, (char *)skip_prefix(start, "\ufeff") ?: start, .error = error};
-    int line = ini_parse_stream(next_line, &reader, on_pair, &reader);
-    if (line != 0 && line != reader.failed_line)
+    reader->rest = (char *)skip_prefix(start, "\ufeff") ?: start;
+    reader->error = error;
+
+    int line = ini_parse_stream(next_line, reader, on_pair, reader);
+    if (line != 0 && line != reader->failed_line)
         return error_set(error, -EINVAL, "%s:%d: expected 'key = value'", path, line);
-    if (reader.failed_line)
-        return error_set(error, -EINVAL, "%s:%d: %s", path, reader.failed_line, error->text);
+    if (reader->failed_line)
+        return error_set(error, -EINVAL, "%s:%d: %s", path, reader->failed_line, error->text);
     return 0;
+}
+
+int settings_read(const char *path, const char *section, const SettingsKeys *keys, Error *error) {
+    return read_with(&(Reader){section, keys}, path, error);
+}
+
+int settings_read_sections(const char *path, SettingsSection *enter, void *context, Error *error) {
+    Reader reader = {.keys = reader.entered, enter, context};
+
+    return read_with(&reader, path, error);
 }

@@ -1,0 +1,26 @@
+/* Carries out one alert, through the daemon. */
+#pragma once
+
+#include "client/alerts/config.h"
+#include "client/alerts/recent.h"
+
+/* What became of an alert. */
+typedef enum Outcome {
+    OUTCOME_SNAPSHOT,
+    OUTCOME_ARMED,
+    OUTCOME_FAILED,
+    OUTCOME_UNMATCHED,
+    OUTCOME_RATE_LIMITED,
+    OUTCOME_UNDELIVERED,
+    OUTCOME_REPEATED,
+    OUTCOME_RESOLVED,
+    OUTCOME_COUNT,
+} Outcome;
+
+typedef struct Actor {
+    const AlertsConfig *config;
+    Recent rested_ns; /* For each rule and selector: when it has its whole allowance back. */
+} Actor;
+
+/* Blocks until the daemon has done it, and logs how it went. */
+Outcome actor_act(Actor *actor, const Alert *alert);

@@ -1,0 +1,148 @@
+#include "client/alerts/config.h"
+
+#include <strings.h>
+
+#include "common/settings.h"
+#include "common/text.h"
+#include "proto/trigger-spec.h"
+
+#define SYSTEM_CONFIG "/etc/pttrace/alerts.conf"
+#define DEFAULT_LISTEN "127.0.0.1:9779"
+
+enum { DEFAULT_RATE_LIMIT = 6 };
+
+static int parse_template(const char *value, void *member, Error *error) {
+    int r = rule_check_template(value, error);
+
+    return r < 0 ? r : option_text(value, member, error);
+}
+
+/* Also as Prometheus writes it: team="payments" */
+static int parse_label(const char *text, void *member, Error *error) {
+    _cleanup_free_ char *copy = strdup(text);
+    if (!copy)
+        return error_oom(error);
+
+    char *value = copy, *key = text_trim(strsep(&value, "="));
+    if (!value || !*key)
+        return error_set(error, -EINVAL, "'%s' is not of the form KEY=VALUE", text);
+
+    value = text_trim(value);
+    size_t length = strlen(value);
+    bool quoted = length >= 2 && *value == '"' && strchr(value + 1, '"') == value + length - 1;
+    if (*value == '~' || strpbrk(key, "!{") || (*value == '"' && !quoted))
+        return error_set(error, -EINVAL, "in '%s': give one exact KEY=VALUE on each line", text);
+    if (labels_get(member, key))
+        return error_set(error, -EINVAL, "'%s' is given twice; write a rule for each value", key);
+
+    if (quoted)
+        value++ [length - 1] = '\0';
+    return labels_set(member, key, value) < 0 ? error_oom(error) : 0;
+}
+
+static int parse_label_template(const char *value, void *member, Error *error) {
+    int r = rule_check_template(strchrnul(value, '='), error);
+
+    return r < 0 ? r : parse_label(value, member, error);
+}
+
+static int add_spec(const char *value, bool slow, Strings *specs, Error *error) {
+    TriggerSpec spec;
+
+    int r = trigger_spec_parse(value, slow, &spec, error);
+    if (r < 0)
+        return r;
+    return strings_add(specs, "%s", value) < 0 ? error_oom(error) : 0;
+}
+
+static int parse_on_call(const char *value, void *member, Error *error) {
+    return add_spec(value, false, member, error);
+}
+
+static int parse_on_slow(const char *value, void *member, Error *error) {
+    return add_spec(value, true, member, error);
+}
+
+static const Option general_keys[] = {
+    {"token-file", .parse = option_text, offsetof(AlertsConfig, token_file)},
+    {"listen", .parse = option_text, offsetof(AlertsConfig, listen)},
+    {"socket", .parse = option_text, offsetof(AlertsConfig, socket)},
+    {"tls-cert", .parse = option_text, offsetof(AlertsConfig, tls_cert)},
+    {"tls-key", .parse = option_text, offsetof(AlertsConfig, tls_key)},
+    {"rate-limit", .parse = option_count, offsetof(AlertsConfig, rate_limit)},
+    {0},
+};
+
+static const Option rule_keys[] = {
+    {"match", .parse = parse_label, offsetof(Rule, match)},
+    {"session", .parse = parse_template, offsetof(Rule, session)},
+    {"pid", .parse = parse_template, offsetof(Rule, pid)},
+    {"unit", .parse = parse_template, offsetof(Rule, unit)},
+    {"label", .parse = parse_label_template, offsetof(Rule, session_labels)},
+    {"on-call", .parse = parse_on_call, offsetof(Rule, functions.on_call)},
+    {"on-slow", .parse = parse_on_slow, offsetof(Rule, functions.on_slow)},
+    {"for", .parse = setting_timeout, offsetof(Rule, duration_ns)},
+    {"snapshot", .parse = option_flag, offsetof(Rule, snapshot)},
+    {0},
+};
+
+static int add_rule(Rules *rules, const char *name, SettingsKeys *ret, Error *error) {
+    ARRAY_FOREACH(rule, rules)
+        if (streq(rule->name, name))
+            return error_set(error, -EINVAL, "there are two rules named '%s'", name);
+    if (ARRAY_PUSH(rules, (Rule){0}) < 0)
+        return error_oom(error);
+
+    Rule *rule = &rules->items[rules->count - 1];
+    *ret = (SettingsKeys){rule_keys, rule};
+    return option_text(name, &rule->name, error);
+}
+
+static int enter_section(void *context, const char *heading, SettingsKeys *ret, Error *error) {
+    AlertsConfig *config = context;
+    size_t length = strcspn(heading, " \t");
+    const char *name = heading + length + strspn(heading + length, " \t");
+
+    if (*name && length == strlen("rule") && strncasecmp(heading, "rule", length) == 0)
+        return add_rule(&config->rules, name, ret, error);
+    if (*heading && strcasecmp(heading, "alerts") != 0)
+        return error_set(error, -EINVAL, "unknown section [%s]; use [alerts] or [rule NAME]",
+                         heading);
+
+    *ret = (SettingsKeys){general_keys, config};
+    return 0;
+}
+
+int alerts_config_load(const char *path, AlertsConfig *ret, Error *error) {
+    _cleanup_(alerts_config_clear) AlertsConfig config = {
+        .listen = strdup(DEFAULT_LISTEN),
+        .rate_limit = DEFAULT_RATE_LIMIT,
+    };
+    if (!config.listen)
+        return error_oom(error);
+
+    int r = settings_read_sections(path ?: SYSTEM_CONFIG, enter_section, &config, error);
+    if (r < 0 && (path || r != -ENOENT))
+        return r;
+
+    ARRAY_FOREACH(rule, &config.rules)
+        if (rule->duration_ns && function_specs_count(&rule->functions) == 0)
+            return error_set(
+                error, -EINVAL,
+                "%s: the rule '%s' has 'for' but nothing to arm; add on-slow or on-call",
+                path ?: SYSTEM_CONFIG, rule->name);
+
+    *ret = TAKE_STRUCT(config);
+    return 0;
+}
+
+void alerts_config_clear(AlertsConfig *config) {
+    free(config->token_file);
+    free(config->listen);
+    free(config->socket);
+    free(config->tls_cert);
+    free(config->tls_key);
+    ARRAY_FOREACH(rule, &config->rules)
+        rule_clear(rule);
+    array_clear(&config->rules);
+}

@@ -1,0 +1,24 @@
+/* Answers /alerts and /metrics, with a thread for each connection. */
+#pragma once
+
+#include "client/alerts/listener.h"
+#include "client/alerts/metrics.h"
+#include "client/alerts/token.h"
+
+typedef struct Http {
+    const AlertsConfig *config;
+    Dispatcher *dispatcher;
+    Token token;
+    Listener listener;
+    char *certificate;
+    char *key;
+    RefusalCounts refusals;
+    _Atomic uint64_t logged_ns;
+    Error complaint; /* libmicrohttpd's first, while it starts. */
+    _Atomic bool serving;
+    struct MHD_Daemon *server;
+} Http;
+
+/* `http` is zeroed. Call http_stop() whether or not this fails. */
+int http_start(Http *http, const AlertsConfig *config, Dispatcher *dispatcher, Error *error);
+void http_stop(Http *http);

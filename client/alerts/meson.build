@@ -1,0 +1,25 @@
+alerts_dependencies = [control, threads]
+alerts = declare_dependency(
+  link_with: static_library(
+    'alerts',
+    'action.c',
+    'config.c',
+    'dispatcher.c',
+    'recent.c',
+    'rule.c',
+    'token.c',
+    'webhook.c',
+    dependencies: alerts_dependencies,
+  ),
+  dependencies: alerts_dependencies,
+)
+
+pttrace_alerts = executable(
+  'pttrace-alerts',
+  'http.c',
+  'listener.c',
+  'main.c',
+  'metrics.c',
+  dependencies: [alerts, dependency('libmicrohttpd', version: '>= 0.9.74'), dependency('libsystemd')],
+  install: true,
+)

@@ -1,0 +1,349 @@
+/* pttrace-alerts between curl and a real daemon. */
+#include <signal.h>
+
+#include "common/array.h"
+#include "tests/system/receiver.h"
+
+SUITE(alerts);
+
+#define NO_ALERTS "{\"alerts\": []}"
+
+/* `labels` are members of a JSON object, with ' for ". */
+static char *alert_with(const char *status, const char *id, const char *start, const char *labels) {
+    char *text = format("{'status': '%s', 'fingerprint': '%s', 'startsAt': '%s', 'annotations': {},"
+                        " 'labels': {'alertname': 'Stuck', %s}}",
+                        status, id, start, labels);
+
+    for (char *quote; (quote = strchr(text, '\''));)
+        *quote = '"';
+    return text;
+}
+
+static char *alert(const char *id, const char *labels) {
+    return alert_with("firing", id, "2024-03-01T10:00:00.5Z", labels);
+}
+
+static char *webhook(const char *alerts) {
+    return format("{\"version\": \"4\", \"status\": \"firing\", \"alerts\": [%s]}", alerts);
+}
+
+static void deliver(Receiver receiver, const char *alerts) {
+    int status = post(receiver, webhook(alerts));
+
+    cr_assert(status == 200 || status == 202, "%d: %s", status, read_text(scratch("answer")));
+}
+
+static int64_t snapshots_of(const char *session) {
+    return int_at(session_named(session), "/snapshots");
+}
+
+static Receiver start_with_session(const char *configuration) {
+    daemon_start(NULL);
+    attach(puppet_start(), "--name", "web", "--label", "service=shop");
+    return receiver_start(configuration);
+}
+
+Test(alerts, labels_find_the_session_and_reach_the_manifest_as_text) {
+    Receiver receiver = start_with_session(NULL);
+    Child *other = puppet_start(), *watch = watch_start();
+    const char *session = attach(other);
+
+    deliver(receiver, alert("1", format("'session': 'web', 'huge': '%09000d', "
+                                        "'note': '$(x) \\u001b[2J\\n../é'",
+                                        0)));
+    json_object *manifest =
+        manifest_of(text_at(watch_await(watch, "recording"), "/recording/path"));
+    cr_assert_str_eq(text_at(manifest, "/session"), "web");
+    cr_assert_str_eq(text_at(manifest, "/reason"), "alert Stuck");
+    cr_assert_str_eq(text_at(manifest, "/labels/note"), "$(x) \x1b[2J\n../é");
+    cr_assert_str_eq(text_at(manifest, "/labels/service"), "shop");
+    assert_contains(read_text(receiver.child->err_path), "for its label huge");
+
+    deliver(receiver, alert("2", format("'session': 'gone', 'pid': '%d'", other->pid)));
+    await_outcome(receiver, "snapshot", 2);
+    cr_assert_eq(snapshots_of(session), 1);
+    cr_assert_eq(snapshots_of("web"), 1);
+}
+
+Test(alerts, repeats_and_resolved_ones_are_dropped) {
+    Receiver receiver = start_with_session(NULL);
+    const char *web = "'session': 'web'";
+
+    deliver(receiver, format("%s, %s", alert("1", web), alert("1", web)));
+    deliver(receiver, alert_with("firing", "1", "2024-03-01T12:00:00.500+02:00", web));
+    deliver(receiver, alert_with("resolved", "2", "2024-03-01T10:00:00Z", web));
+    await_outcome(receiver, "snapshot", 1);
+    await_outcome(receiver, "repeated", 2);
+    await_outcome(receiver, "resolved", 1);
+
+    deliver(receiver, alert_with("firing", "1", "2024-03-01T11:00:00Z", web));
+    deliver(receiver, alert("", "'session': 'web', 'a': 'b'"));
+    deliver(receiver, alert("", "'a': 'b', 'session': 'web'"));
+    await_outcome(receiver, "snapshot", 3);
+    await_outcome(receiver, "repeated", 3);
+    cr_assert_eq(snapshots_of("web"), 3);
+}
+
+Test(alerts, grafana_may_put) {
+    Receiver receiver = start_with_session(NULL);
+    const char *body =
+        "{\"version\": \"1\", \"orgId\": 1, \"state\": \"alerting\", \"alerts\": [{\"status\": "
+        "\"firing\", \"labels\": {\"session\": \"web\"}, \"values\": {\"B\": 4.5e1}, \"imageURL\": "
+        "null, \"startsAt\": \"2024-03-01T09:51:03.157076+02:00\", \"fingerprint\": \"c6ea\"}]}";
+
+    cr_assert_eq(request(receiver, "/alerts", AUTHORIZED, "-X", "PUT", "-d", body) / 100, 2);
+    await_outcome(receiver, "snapshot", 1);
+}
+
+Test(alerts, one_that_matches_nothing_is_logged_and_counted) {
+    Receiver receiver = start_with_session(NULL);
+
+    deliver(receiver,
+            format("%s, %s, %s", alert("1", "'unit': 'absent'"), alert("2", "'pid': '0'"),
+                   "{\"status\": \"firing\", \"labels\": {\"alertname\": \"A\\n\\u001b[2J\"}}"));
+    await_outcome(receiver, "unmatched", 3);
+    assert_contains(read_text(receiver.child->err_path), "alert A\\x0a\\x1b[2J: no session");
+    cr_assert_eq(snapshots_of("web"), 0);
+}
+
+Test(alerts, a_storm_is_limited_and_costs_other_sessions_nothing) {
+    Receiver receiver = start_with_session("rate-limit = 2\n");
+    char *storm = alert("last", "'session': 'quiet'");
+
+    attach(puppet_start(), "--name", "quiet");
+    for (int i = 0; i < 200; i++)
+        storm = format("%s, %s", alert(format("%d", i), "'session': 'web'"), storm);
+    deliver(receiver, storm);
+    await_outcome(receiver, "snapshot", 3);
+    await_outcome(receiver, "rate_limited", 198);
+    cr_assert_eq(snapshots_of("web"), 2);
+    cr_assert_eq(snapshots_of("quiet"), 1);
+}
+
+Test(alerts, a_flood_overruns_no_table) {
+    Receiver receiver = start_with_session(NULL);
+    int64_t sent = 0;
+
+    for (int round = 0; round < 6; round++) {
+        _cleanup_(array_clear) Buffer flood = {0};
+
+        for (int i = 0; i < 1100; i++) {
+            const char *one = format("%s,", alert(format("%d", (int)sent++), "'a': 'b'"));
+            cr_assert_eq(buffer_append(&flood, one, strlen(one)), 0);
+        }
+        deliver(receiver, format("%.*s", (int)flood.count - 1, flood.items));
+        await_outcome(receiver, "unmatched", 1024L * (round + 1));
+    }
+    await_outcome(receiver, "rate_limited", sent - 6 * 1024L);
+
+    /* The oldest is forgotten, and a recent one is not. */
+    deliver(receiver, format("%s, %s", alert("0", "'a': 'b'"), alert("6000", "'a': 'b'")));
+    await_outcome(receiver, "unmatched", 6 * 1024L + 1);
+    await_outcome(receiver, "repeated", 1);
+}
+
+Test(alerts, a_daemon_that_is_down_or_hung_gives_503_and_the_retry_counts) {
+    Receiver receiver = receiver_start(NULL);
+    const char *body = webhook(alert("1", "'session': 'web'"));
+
+    cr_assert_eq(post(receiver, body), 503);
+    cr_assert_eq(metric(receiver, "pttrace_up"), 0);
+    assert_lacks(read_text(scratch("answer")), "pttrace_sessions");
+
+    Child *daemon = daemon_start(NULL);
+    attach(puppet_start(), "--name", "web");
+    cr_assert_eq(kill(daemon->pid, SIGSTOP), 0);
+    int status = post(receiver, body);
+    int64_t up = metric(receiver, "pttrace_up");
+    cr_assert_eq(kill(daemon->pid, SIGCONT), 0);
+    cr_assert_eq(status, 503);
+    cr_assert_eq(up, 0);
+
+    cr_assert_eq(post(receiver, body) / 100, 2);
+    await_outcome(receiver, "snapshot", 1);
+    await_outcome(receiver, "undelivered", 2);
+    cr_assert_eq(snapshots_of("web"), 1);
+}
+
+Test(alerts, the_first_rule_that_matches_selects_the_sessions) {
+    Receiver receiver = start_with_session("\ufeff[Rule jobs]\r\n"
+                                           "  Match = team = \"pay\"\r\n"
+                                           "  match = alertname=Stuck\r\n"
+                                           "  label = service={job}\r\n"
+                                           "[rule rest]\r\n"
+                                           "session = {app}-1\r\n");
+
+    attach(puppet_start(), "--name", "db-1");
+    deliver(receiver, alert("1", "'team': 'pay', 'job': 'shop', 'app': 'db'"));
+    await_outcome(receiver, "snapshot", 1);
+    cr_assert_eq(snapshots_of("web"), 1);
+
+    deliver(receiver, alert("2", "'team': 'ops', 'job': 'shop', 'app': 'db'"));
+    deliver(receiver, alert("3", "'team': 'pay', 'app': 'db'"));
+    await_outcome(receiver, "unmatched", 1);
+    cr_assert_eq(snapshots_of("db-1"), 1);
+    cr_assert_eq(snapshots_of("web"), 1);
+}
+
+Test(alerts, a_rule_arms_for_a_time_and_may_snapshot_too) {
+    if (geteuid() != 0)
+        cr_skip_test("needs root, for probes");
+
+    Receiver receiver = start_with_session("[rule typo]\nmatch = a=b\non-call = spin_in_mian\n"
+                                           "[rule both]\non-call = spin_in_main\nfor = 300ms\n"
+                                           "snapshot = yes\n");
+    Child *watch = watch_start();
+
+    deliver(receiver, alert("1", "'session': 'web'"));
+    await_outcome(receiver, "armed", 1);
+    cr_assert_eq(snapshots_of("web"), 1);
+    assert_contains(text_at(watch_await(watch, "notice"), "/message"), "spin_in_main is disarmed");
+
+    deliver(receiver, alert("2", "'session': 'web', 'a': 'b'"));
+    await_outcome(receiver, "failed", 1);
+}
+
+Test(alerts, metrics_tell_what_the_daemon_holds) {
+    Receiver receiver = start_with_session(NULL);
+    const char *shelf = scratch(format("store/%u", geteuid()));
+
+    snapshot("web");
+    snapshot("web");
+    cr_assert_eq(metric(receiver, "pttrace_sessions"), 1);
+    ok(run("sh", "-c", "promtool check metrics <\"$0\"", scratch("answer")));
+    cr_assert_eq(metric(receiver, "pttrace_store_bytes"),
+                 strtoll(ok(run("du", "-sB1", shelf)), NULL, 10));
+    cr_assert_eq(metric(receiver, "pttrace_snapshot_failures_total"), 0);
+
+    ok(run("rm", "-r", shelf));
+    write_text(shelf, "in the way");
+    cr_assert_neq(ptctl("snapshot", "web").status, 0);
+    ok(ptctl("stop", "web"));
+    cr_assert_eq(metric(receiver, "pttrace_sessions"), 0);
+    cr_assert_eq(metric(receiver, "pttrace_snapshots_total"), 2);
+    cr_assert_eq(metric(receiver, "pttrace_snapshot_failures_total"), 1);
+}
+
+Test(alerts, metrics_keep_the_losses_and_suppressed_hits_of_ended_sessions) {
+    if (geteuid() != 0)
+        cr_skip_test("needs root, for probes");
+
+    Child *daemon = daemon_start(NULL), *puppet = puppet_start();
+    Receiver receiver = receiver_start(NULL);
+    const char *session = attach(puppet, "--on-call", "spin_in_main", "--max-snapshots", "1");
+
+    /* A stopped daemon leaves the side records to overflow. */
+    cr_assert_eq(metric(receiver, "pttrace_losses_total"), 0);
+    cr_assert_eq(kill(daemon->pid, SIGSTOP), 0);
+    puppet_do(puppet, "map 20000");
+    cr_assert_eq(kill(daemon->pid, SIGCONT), 0);
+    while (metric(receiver, "pttrace_suppressed_hits_total") == 0)
+        puppet_do(puppet, "spin");
+
+    ok(ptctl("stop", session));
+    cr_assert_gt(metric(receiver, "pttrace_suppressed_hits_total"), 0);
+    cr_assert_gt(metric(receiver, "pttrace_losses_total"), 0);
+}
+
+Test(alerts, only_the_token_admits) {
+    Receiver receiver = start_with_session(NULL);
+    const char *body = webhook(alert("1", "'session': 'web'"));
+    const char *const *wrong = ARGV("", "Bearer", "Bearer s3cret", ("Bearer " TOKEN "x"), TOKEN,
+                                    ("Basic " TOKEN), format("Bearer " TOKEN "%02000d", 0));
+
+    for (; *wrong; wrong++)
+        cr_assert_eq(
+            request(receiver, "/alerts", "-H", format("Authorization: %s", *wrong), "-d", body),
+            401, "%s", *wrong);
+    cr_assert_eq(metric(receiver, "pttrace_webhooks_refused_total{reason=\"unauthorized\"}"), 7);
+    cr_assert_eq(snapshots_of("web"), 0);
+
+    request(receiver, "/alerts", "-H", ("authorization: bearer  " TOKEN), "-d", body);
+    await_outcome(receiver, "snapshot", 1);
+}
+
+Test(alerts, token_files_are_read_as_people_save_them) {
+    for (const char *const *saved = ARGV(TOKEN, (TOKEN "\r\n"), ("\ufeff\n " TOKEN " \n\n"));
+         *saved; saved++) {
+        write_text(scratch("token"), *saved);
+        cr_assert_eq(post(receiver_start(NULL), NO_ALERTS), 200);
+    }
+
+    write_text(scratch("token"), " \n");
+    assert_refused(run_argv(receiver_command(NULL)), 1, "is empty");
+    write_text(scratch("token"), "one\ntwo\n");
+    assert_refused(run_argv(receiver_command(NULL)), 1, "one line");
+    write_file(scratch("token"), "\xff\xfet\0", 4);
+    assert_refused(run_argv(receiver_command(NULL)), 1, "save it as UTF-8");
+    assert_refused(run(product("pttrace-alerts"), "--config", "/dev/null"), 2, "--token-file");
+}
+
+Test(alerts, bad_requests_get_4xx) {
+    Receiver receiver = receiver_start(NULL);
+    const char *huge = format("%s%*s", NO_ALERTS, 8 << 20, ""), *labels = "'a': 'b'";
+    const char *from_file = format("@%s", scratch("body"));
+
+    for (int i = 0; i < 300; i++)
+        labels = format("%s, 'l%d': ''", labels, i);
+    for (const char *const *bad =
+             ARGV("", "[]", "{}", "{\"alerts\": [", webhook("1"), webhook("null"), webhook("{}"),
+                  webhook(alert("1", "'pid': 1")), webhook(alert("1", labels)));
+         *bad; bad++)
+        cr_assert_eq(post(receiver, *bad), 400, "%s", *bad);
+    assert_contains(read_text(scratch("answer")), "more than 256 labels");
+
+    cr_assert_eq(post(receiver, huge), 413);
+    for (const char *const *way = ARGV("Expect:", "Transfer-Encoding: chunked"); *way; way++)
+        cr_assert_eq(
+            request(receiver, "/alerts", AUTHORIZED, "-H", *way, "--data-binary", from_file), 413);
+    cr_assert_eq(request(receiver, "/alerts", AUTHORIZED), 405);
+    cr_assert_eq(request(receiver, "/metrics", "-d", ""), 405);
+    cr_assert_eq(request(receiver, "/"), 404);
+    cr_assert_eq(post(receiver, format("%.*s", 1 << 20, huge)), 200);
+}
+
+Test(alerts, tls) {
+    const char *cert = scratch("cert.pem"), *key = scratch("key.pem");
+
+    ok(run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+           "-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key,
+           "-out", cert));
+    Receiver receiver = start_with_session(format("tls-cert = %s\ntls-key = %s\n", cert, key));
+    Receiver plain = {.url = format("http%s", skip_prefix(receiver.url, "https"))};
+    const char *body = webhook(alert("1", "'session': 'web'"));
+
+    cr_assert_eq(post(plain, body), 0);
+    cr_assert_eq(request(receiver, "/alerts", "--cacert", cert, "-d", body), 401);
+    cr_assert_eq(request(receiver, "/alerts", "--cacert", cert, AUTHORIZED, "-d", body) / 100, 2);
+    AWAIT(snapshots_of("web") == 1);
+
+    assert_refused(run_argv(receiver_command(format("tls-cert = %s\n", cert))), 2, "--tls-key");
+    assert_refused(run_argv(receiver_command(format("tls-cert = %s\ntls-key = %s\n", cert, cert))),
+                   1, "cannot serve TLS");
+}
+
+Test(alerts, bad_settings_are_named) {
+    static const struct {
+        const char *text, *complaint;
+    } cases[] = {
+        {"\nlistne = 1\n", "alerts.conf:2: unknown key 'listne'"},
+        {"[rules]\nmatch = a=b\n", "[rule NAME]"},
+        {"[rule a]\nmatch = a\n", "KEY=VALUE"},
+        {"[rule a]\nmatch = a=~b.*\n", "exact"},
+        {"[rule a]\nunit = {job\n", "braces"},
+        {"[rule a]\non-slow = work\n", "alerts.conf:2: on-slow"},
+        {"[rule a]\non-call = f\nfor = 0\n", "above 0"},
+        {"[rule a]\nfor = 1min\n", "nothing to arm"},
+        {"[rule a]\nunit = a\n[rule b]\nunit = b\n[rule a]\nunit = c\n", "two rules"},
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(cases); i++)
+        assert_refused(run_argv(receiver_command(cases[i].text)), 1, cases[i].complaint);
+
+    const char *taken = skip_prefix(receiver_start(NULL).url, "http://");
+    for (const char *const *address = ARGV(taken, "127.0.0.1:65536", "127.0.0.1"); *address;
+         address++)
+        assert_refused(run(product("pttrace-alerts"), "--token-file", scratch("token"), "--config",
+                           "/dev/null", "--listen", *address),
+                       1, "cannot listen on");
+}
