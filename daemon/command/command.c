@@ -64,15 +64,16 @@ const Option command_keys[] = {
 
 static int expand_word(const char *word, const char *recording, Strings *arguments) {
     _cleanup_(array_clear) Buffer text = {0};
+    const char *name = path_basename(recording);
     int r = 0;
 
-    while (r >= 0 && *word) {
-        const char *value = skip_prefix(word, "{path}")   ? recording
-                            : skip_prefix(word, "{name}") ? path_basename(recording)
-                                                          : NULL;
-
-        r = value ? buffer_append(&text, value, strlen(value)) : buffer_append(&text, word, 1);
-        word = value ? strchr(word, '}') + 1 : word + 1;
+    for (const char *rest; r >= 0 && *word; word = rest ?: word + 1) {
+        if ((rest = skip_prefix(word, "{path}")))
+            r = buffer_append(&text, recording, strlen(recording));
+        else if ((rest = skip_prefix(word, "{name}")))
+            r = buffer_append(&text, name, strlen(name));
+        else
+            r = buffer_append(&text, word, 1);
     }
     if (r >= 0)
         r = buffer_append(&text, "", 1);

@@ -19,7 +19,8 @@ typedef struct Census {
 
 int census_add_unit(Census *census, const char *unit);
 
-/* Fills in the units' pids, and moves the marks to where changes will show. It can block. */
+/* Fills in the units' pids, and moves the marks to where changes will show. It can block.
+ * -ESRCH on a host without systemd. */
 int census_take(Census *census, Error *error);
 
 /* NULL for a unit that was not added. */

@@ -1,6 +1,7 @@
 #include "daemon/unit/reload.h"
 
 #include <fnmatch.h>
+#include <sys/stat.h>
 #include <utlist.h>
 
 #include "common/io.h"
@@ -13,21 +14,42 @@ typedef struct Reload {
     ARRAY(WatchPlan) plans;
     Strings bad_files;
     int result;
+    Error error;
 } Reload;
 
 static int compare_paths(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static int list_files(const char *directory, Strings *paths) {
+static bool is_ours(const struct stat *file) {
+    return file->st_uid == 0 || file->st_uid == geteuid();
+}
+
+/* Whoever can write here can run a command as anyone, and --config may lie in /tmp. */
+static int check_trusted(const char *path, Error *error) {
+    struct stat link, file;
+
+    if (lstat(path, &link) < 0 || stat(path, &file) < 0)
+        return error_set_errno(error, negative_errno(), "cannot read %s", path);
+    if (!is_ours(&link) || !is_ours(&file) || (file.st_mode & S_IWOTH) ||
+        ((file.st_mode & S_IWGRP) && file.st_gid != getegid()))
+        return error_set(error, -EPERM, "%s is ignored, as other users can change it", path);
+    return 0;
+}
+
+static int list_files(const char *directory, Strings *paths, Error *error) {
+    int r = check_trusted(directory, error);
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+
     _cleanup_(closedirp) DIR *dir = opendir(directory);
     if (!dir)
-        return errno == ENOENT ? 0 : negative_errno();
+        return error_set_errno(error, negative_errno(), "cannot read %s", directory);
 
     for (const char *name; (name = dir_next(dir));)
         if (fnmatch("*.conf", name, FNM_PERIOD) == 0 &&
             strings_add(paths, "%s/%s", directory, name) < 0)
-            return -ENOMEM;
+            return error_oom(error);
     ARRAY_SORT(paths, compare_paths);
     return 0;
 }
@@ -37,7 +59,8 @@ static int read_one(Reload *reload, const char *path) {
 
     if (ARRAY_RESERVE(&reload->plans, 1) < 0)
         return -ENOMEM;
-    if (drop_in_read(path, &reload->plans.items[reload->plans.count], &error) >= 0) {
+    if (check_trusted(path, &error) >= 0 &&
+        drop_in_read(path, &reload->plans.items[reload->plans.count], &error) >= 0) {
         reload->plans.count++;
         return 0;
     }
@@ -49,9 +72,10 @@ static void reload_run(Job *job) {
     Reload *reload = CONTAINER_OF(job, Reload, job);
     _cleanup_(strings_clear) Strings paths = {0};
 
-    reload->result = list_files(reload->units->sessions->config->drop_ins, &paths);
+    reload->result = list_files(reload->units->sessions->config->drop_ins, &paths, &reload->error);
     for (size_t i = 0; reload->result >= 0 && i < paths.count; i++)
-        reload->result = read_one(reload, paths.items[i]);
+        if (read_one(reload, paths.items[i]) < 0)
+            reload->result = error_oom(&reload->error);
 }
 
 static bool same_plan(const WatchPlan *a, const WatchPlan *b) {
@@ -106,15 +130,11 @@ static void apply(Reload *reload) {
 
 static void reload_finish(Job *job) {
     _cleanup_free_ Reload *reload = CONTAINER_OF(job, Reload, job);
-    Error error;
 
-    if (reload->result < 0) {
-        error_format(&error, reload->result, "cannot read %s",
-                     reload->units->sessions->config->drop_ins);
-        log_about(NULL, LOG_ERR, "%s", error.text);
-    } else if (!reload->units->stopping) {
+    if (reload->result < 0)
+        log_about(NULL, LOG_ERR, "%s", reload->error.text);
+    else if (!reload->units->stopping)
         apply(reload);
-    }
     ARRAY_FOREACH(plan, &reload->plans)
         watch_plan_clear(plan);
     array_clear(&reload->plans);

@@ -8,6 +8,7 @@
 
 /* However fast a unit forks. */
 #define CENSUS_INTERVAL_NS (25 * NS_PER_MS)
+#define RETRY_NS (5 * NS_PER_S)
 
 static void set_timer(Units *units) {
     if (!units->due_ns || units->counting || units->stopping)
@@ -48,6 +49,9 @@ static void count_finish(Job *job) {
         else
             unit_watch_update(watch, census_find(&units->census, watch->plan.request.unit));
     }
+    /* A census that broke off has left its marks incomplete. A host without systemd stays so. */
+    if (units->result < 0 && units->result != -ESRCH && units->watches)
+        units_count_at(units, clock_ns(CLOCK_MONOTONIC) + RETRY_NS);
     census_forget_units(&units->census);
     units->counting = false;
     units->counted_ns = clock_ns(CLOCK_MONOTONIC);

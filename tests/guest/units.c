@@ -75,6 +75,7 @@ static bool logged(const char *text) {
 
 static void remove_drop_ins(_unused_ void *unused) {
     run("rm", "-r", "/etc/pttrace");
+    run("systemctl", "stop", "pttraced"); /* It may have read a pttraced.conf there. */
 }
 
 static void write_drop_in(const char *name, const char *text) {
@@ -273,4 +274,20 @@ Test(units, a_command_that_fails_or_hangs_is_logged) {
     AWAIT(logged(format("%s: it exited with 7", failed)));
     AWAIT(logged(format("%s: it was killed after 1", hung)));
     assert_lacks(systemctl("list-units", "--all"), "pttrace-after");
+}
+
+Test(units, a_drop_in_keeps_replaces_or_switches_off_the_daemons_command) {
+    write_drop_in("off", "unit = off\nengine = sample\nafter-recording =\n");
+    write_drop_in("own", "unit = own\nengine = sample\nafter-recording = /bin/sh -c 'exit 4'\n");
+    write_drop_in("usual", "unit = usual\nengine = sample\n");
+    write_text("/etc/pttrace/pttraced.conf", "after-recording = /bin/sh -c 'exit 5'\n");
+    for (const char *const *name = ARGV("off", "own", "usual"); *name; name++)
+        start_service(*name, "");
+    systemctl("restart", "pttraced");
+    AWAIT(json_object_array_length(sessions()) == 3);
+
+    const char *off = snapshot("off"), *own = snapshot("own"), *usual = snapshot("usual");
+    AWAIT(logged(format("%s: it exited with 4", own)));
+    AWAIT(logged(format("%s: it exited with 5", usual)));
+    cr_assert_not(logged(format("after-recording failed for %s", off)));
 }

@@ -256,6 +256,8 @@ Test(protocol, a_bad_parameter_is_named_and_the_connection_goes_on) {
 
     for (size_t i = 0; i < ELEMENTSOF(cases); i++)
         assert_invalid(ask(peer, cases[i].call), cases[i].parameter);
+    cr_assert_str_eq(text_at(ask(peer, CALL("Attach", "")), "/parameters/message"),
+                     "give pid or unit");
     assert_undisturbed(bystander);
 }
 

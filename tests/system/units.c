@@ -82,6 +82,21 @@ Test(units, reload_tells_a_change_from_another_spelling) {
     assert_refused(ptctl("stop", "web"), 1, "no session named 'web'");
 }
 
+Test(units, what_others_can_change_is_ignored) {
+    write_drop_in("web.conf", "unit = pttrace-absent\n");
+    cr_assert_eq(chmod(scratch("sessions.d"), 0777), 0);
+
+    Child *daemon = daemon_start(NULL);
+    await_log(daemon, "sessions.d is ignored, as other users can change it");
+
+    cr_assert_eq(chmod(scratch("sessions.d"), 0755), 0);
+    cr_assert_eq(chmod(scratch("sessions.d/web.conf"), 0666), 0);
+    assert_contains(reload(daemon, "0 started, 0 ended, 0 kept, 1 refused"), "web.conf is ignored");
+
+    cr_assert_eq(chmod(scratch("sessions.d/web.conf"), 0644), 0);
+    reload(daemon, "1 started");
+}
+
 Test(units, a_unit_that_is_only_awaited_can_be_stopped) {
     write_drop_in("web.conf", "unit = pttrace-absent\n");
     await_log(daemon_start(NULL), "1 started");
