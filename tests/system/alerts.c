@@ -347,3 +347,24 @@ Test(alerts, bad_settings_are_named) {
                            "/dev/null", "--listen", *address),
                        1, "cannot listen on");
 }
+
+Test(alerts, a_users_receiver_counts_only_their_own) {
+    if (geteuid() != 0)
+        cr_skip_test("needs root, to act as another user");
+
+    daemon_start("socket-mode = 0666\n");
+    snapshot(attach(puppet_start(), "--name", "web"));
+    ok(run("cp", product("pttrace-alerts"), scratch("")));
+    write_text(scratch("token"), TOKEN);
+
+    Child *child = child_start(ARGV("setpriv", "--reuid=61001", "--regid=61001", "--clear-groups",
+                                    "--pdeathsig=KILL", scratch("pttrace-alerts"), "--listen", "0",
+                                    "--config", "/dev/null", "--token-file", scratch("token")));
+    Receiver receiver = {child, skip_prefix(child_read_line(child), "listening on ")};
+
+    deliver(receiver, alert("1", "'session': 'web'"));
+    await_outcome(receiver, "unmatched", 1);
+    cr_assert_eq(metric(receiver, "pttrace_sessions"), 0);
+    cr_assert_eq(metric(receiver, "pttrace_snapshots_total"), 0);
+    cr_assert_eq(metric(receiver, "pttrace_store_bytes"), 0);
+}

@@ -117,3 +117,26 @@ Test(refusals, of_a_caller_who_may_not_open_the_socket) {
     cr_assert_eq(chmod(scratch("control.sock"), 0660), 0);
     assert_refused(run(AS_ALICE, scratch("ptctl"), "list"), 1, "usermod -aG pttrace");
 }
+
+Test(refusals, of_all_but_snapshots_to_the_alert_account) {
+    if (geteuid() != 0)
+        cr_skip_test("needs root, to act as two other users");
+
+    const char *copy = scratch("ptctl");
+    ok(run("cp", product("ptctl"), program("puppet"), scratch("")));
+    daemon_start("socket-mode = 0666\nalerts-user = 61002\n");
+
+    Child *alices = target_start(ARGV(AS_ALICE, scratch("puppet")));
+    Child *own = target_start(ARGV(AS_BOB, scratch("puppet")));
+    ok(run(AS_ALICE, copy, "attach", pid_of(alices), "--name", "web", "--label", "k=private"));
+    assert_contains(ok(run(AS_ALICE, copy, "snapshot", "web", "--json")), "private");
+
+    const char *told = ok(run(AS_BOB, copy, "snapshot", "web", "--json"));
+    assert_contains(told, scratch("store/61001/"));
+    assert_lacks(told, "private");
+
+    assert_refused(run(AS_BOB, copy, "attach", pid_of(own)), 1, "may only");
+    assert_refused(run(AS_BOB, copy, "stop", "web"), 1, "may only");
+    for (const char *const *verb = ARGV("list", "recordings", "watch"); *verb; verb++)
+        assert_refused(run(AS_BOB, copy, *verb), 1, "may only");
+}
