@@ -23,6 +23,9 @@ Test(install, lays_out_a_sound_and_hardened_service) {
     ok(run(format("%s/bin/ptctl", prefix), "--help"));
     ok(run(format("%s/bin/pttraced", prefix), "--help"));
 
+    /* For ExecReload=. */
+    ok(run("install", "-D", "/bin/true", scratch("stage/usr/bin/kill")));
+
     /* Within the stage, this also checks that ExecStart= names what was installed. */
     Result verdict = run("systemd-analyze", "verify", root, "--recursive-errors=no", "--man=no",
                          service, format("%s/" UNIT_DIRECTORY "/pttraced.socket", prefix),

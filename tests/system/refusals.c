@@ -8,7 +8,8 @@
 SUITE(refusals);
 
 /* Users that need no account. */
-#define AS(uid) "setpriv", "--reuid=" #uid, "--regid=" #uid, "--clear-groups", "--pdeathsig=KILL"
+#define AS(uid) \
+    "setpriv", ("--reuid=" #uid), ("--regid=" #uid), "--clear-groups", "--pdeathsig=KILL"
 #define AS_ALICE AS(61001)
 #define AS_BOB AS(61002)
 
