@@ -144,6 +144,7 @@ const Schema diagnose_reply_schema = SCHEMA(DiagnoseReply,
     FIELD(DiagnoseReply, privileged, "privileged"),
     FIELD(DiagnoseReply, store, "store"),
     OBJECTS_FIELD(DiagnoseReply, engines, "engines", engine_info_schema),
+    OBJECT_FIELD(DiagnoseReply, triggers, "triggers", engine_info_schema, .optional = true),
     STRINGS_FIELD(DiagnoseReply, problems, "problems"));
 // clang-format on
 

@@ -169,6 +169,7 @@ typedef struct DiagnoseReply {
     bool privileged;
     char *store;
     ARRAY(EngineInfo) engines;
+    EngineInfo triggers;
     Strings problems;
 } DiagnoseReply;
 

@@ -95,6 +95,8 @@ static void check_daemon(const Remote *remote, Findings *findings) {
         findings->ready |= engine->usable;
         add(findings, engine->name, engine->usable, TAKE_PTR(engine->detail));
     }
+    if (reply.triggers.name)
+        add(findings, reply.triggers.name, reply.triggers.usable, TAKE_PTR(reply.triggers.detail));
     ARRAY_FOREACH(problem, &reply.problems)
         add(findings, "limit", false, TAKE_PTR(*problem));
 }

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
+#include "daemon/trigger/channel.h"
 
 #define LOW_DISK_BYTES (256 * MIB)
 
@@ -24,6 +25,13 @@ static void probe_engines(DiagnoseReply *reply) {
             reply->engines.items[reply->engines.count++] =
                 (EngineInfo){strdup((*type)->name), usable, strdup(detail.text)};
     }
+}
+
+static void probe_triggers(DiagnoseReply *reply) {
+    Error detail;
+    bool usable = channel_check_host(&detail) >= 0;
+
+    reply->triggers = (EngineInfo){strdup("triggers"), usable, strdup(detail.text)};
 }
 
 static void check_store(const Store *store, uid_t caller, Strings *problems) {
@@ -68,6 +76,7 @@ static void diagnosis_run(Job *job) {
     reply->privileged = geteuid() == 0;
     reply->store = strdup(sessions->store->path);
     probe_engines(reply);
+    probe_triggers(reply);
     check_store(sessions->store, call->caller.uid, &reply->problems);
     check_rights(sessions->config, &call->caller, &reply->problems);
 }

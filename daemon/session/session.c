@@ -84,7 +84,8 @@ void sessions_clear(Sessions *sessions) {
 
 bool sessions_are_idle(const Sessions *sessions) {
     return pool_is_idle(sessions->ring_pool) && pool_is_idle(sessions->worker_pool) &&
-           pool_is_idle(sessions->probe_pool) && runner_is_idle(sessions->runner);
+           pool_is_idle(sessions->probe_pool) && runner_is_idle(sessions->runner) &&
+           sessions->warming_up == 0;
 }
 
 void sessions_end_all(Sessions *sessions) {

@@ -44,7 +44,8 @@ typedef struct Sessions {
     ImageTable *images;
     Pool *ring_pool;
     Pool *worker_pool;
-    Pool *probe_pool; /* Removing probes is so slow that nothing else should wait behind it. */
+    Pool *probe_pool;    /* Removing probes is so slow that nothing else should wait behind it. */
+    unsigned warming_up; /* Triggers that wait for a timer before their first job. */
     Host host;
     int warm_fd;
     Session *list;

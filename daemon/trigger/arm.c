@@ -80,6 +80,8 @@ static void arming_step(Arming *arming) {
     if (--arming->pending > 0)
         return;
 
+    if (arming->result >= 0 && arming->session->phase == PHASE_ENDED)
+        arming->result = error_set(&arming->error, -ESRCH, "the session has ended");
     ARRAY_FOREACH(trigger, &arming->triggers) {
         if (arming->result < 0)
             function_disarm(*trigger, NULL);
@@ -120,9 +122,10 @@ static void update_run(Job *job) {
     if (update->result < 0)
         return;
 
-    placement_add_return_sites(&trigger->placement, &update->return_sites, inspection);
     update->result = placement_update(&trigger->placement, &trigger->spec, inspection,
                                       update->arming && update->arming->must_exist, &update->error);
+    if (update->result >= 0)
+        placement_add_return_sites(&trigger->placement, &update->return_sites, inspection);
 }
 
 /* No other job of the lane runs now, so the placement may be read. */
@@ -145,6 +148,17 @@ static int take_over(FunctionTrigger *trigger, Error *error) {
     return r < 0 ? error_set_errno(error, r, "cannot watch the probes") : 0;
 }
 
+static void take_over_return_sites(FunctionTrigger *trigger, const ReturnSites *sites) {
+    ARRAY_FOREACH(site, sites) {
+        ReturnSite *known = function_find_return_site(trigger, site->address);
+
+        if (known && site->probed_ns != UINT64_MAX)
+            trigger->return_sites_probed_ns = known->probed_ns = site->probed_ns;
+    }
+    if (sites->count > 0 && !trigger->disarmed)
+        function_poll(trigger);
+}
+
 static void update_finish(Job *job) {
     _cleanup_free_ Update *update = CONTAINER_OF(job, Update, job);
     FunctionTrigger *trigger = update->trigger;
@@ -162,6 +176,7 @@ static void update_finish(Job *job) {
     } else if (r < 0 && r != -ESRCH) {
         function_disarm(trigger, update->error.text);
     }
+    take_over_return_sites(trigger, &update->return_sites);
     if (arming)
         arming_step(arming);
 
@@ -190,6 +205,7 @@ void function_update_soon(FunctionTrigger *trigger) {
 static int on_warm(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
     Arming *arming = context;
 
+    arming->session->sessions->warming_up--;
     ARRAY_FOREACH(trigger, &arming->triggers) {
         if (submit_update(*trigger, arming) < 0)
             arming->result = error_oom(&arming->error);
@@ -282,7 +298,7 @@ int triggers_arm(Session *session, const ArmRequest *request, ArmDone *done, voi
     if (r < 0)
         return error_set_errno(error, r, "cannot set a timer");
 
-    session_ref(session);
+    session_ref(session)->sessions->warming_up++;
     for (size_t i = 0; arming->result >= 0 && i < function_specs_count(request->specs); i++)
         arming->result = add_nth(arming, request, i, &arming->error);
     (void)TAKE_PTR(arming);

@@ -44,34 +44,52 @@ static bool shares_stack(const OpenCall *call, const ProbeHit *hit) {
            call->entry.sp - hit->sp + LARGEST_STACK_BYTES < 2 * (uint64_t)LARGEST_STACK_BYTES;
 }
 
+static bool encloses(const OpenCall *outer, const OpenCall *inner) {
+    return shares_stack(outer, &inner->entry) && outer->key.slot > inner->key.slot;
+}
+
 static bool has_waiting_caller(const Calls *calls, const OpenCall *call) {
     for (const OpenCall *outer = calls->open; outer != call; outer = outer->hh.next)
-        if (!outer->settled && shares_stack(outer, &call->entry) &&
-            outer->key.slot > call->key.slot)
+        if (!outer->settled && outer->sure_from_ns != UINT64_MAX && encloses(outer, call))
             return true;
     return false;
 }
 
+bool calls_is_slow(const Calls *calls, const OpenCall *call, uint64_t now) {
+    return now > call->sure_from_ns && now - call->sure_from_ns > calls->threshold_ns;
+}
+
+void calls_mark_hung(Calls *calls, OpenCall *call, uint64_t now) {
+    call->settled = call->reported = call->hung = true;
+    for (OpenCall *inner = call->hh.next; inner; inner = inner->hh.next)
+        if (encloses(call, inner) && calls_is_slow(calls, inner, now))
+            inner->settled = inner->reported = true;
+}
+
 static bool report_if_slow(const Calls *calls, const OpenCall *call, uint64_t end_ns) {
-    if (call->reported || end_ns <= call->entry.time_ns + calls->threshold_ns ||
-        has_waiting_caller(calls, call))
+    if (call->reported || !calls_is_slow(calls, call, end_ns) || has_waiting_caller(calls, call))
         return false;
 
     calls->on_slow(calls->context, &call->entry, end_ns);
     return true;
 }
 
-static void end_at(Calls *calls, CallKey key, uint64_t end_ns) {
+static void end_at(Calls *calls, CallKey key, const ProbeHit *hit) {
     OpenCall *call = find(calls, key);
 
-    if (call) {
-        report_if_slow(calls, call, end_ns);
-        calls_forget(calls, call);
-    }
+    if (!call)
+        return;
+
+    /* Only the function itself runs its own returns. */
+    if (hit->role == PROBE_RET)
+        call->sure_from_ns = call->entry.time_ns;
+    if (call->hung)
+        calls->on_late_end(calls->context, &call->entry, hit->time_ns);
+    report_if_slow(calls, call, hit->time_ns);
+    calls_forget(calls, call);
 }
 
-/* An earlier call in its place ended unseen; or Go has grown the stack, and starts the call over.
- */
+/* An earlier call in its place ended unseen; or Go has grown the stack, and starts over. */
 static void begin(Calls *calls, const ProbeHit *hit) {
     CallKey key = key_at(hit, hit->sp);
     OpenCall *call = find(calls, key);
@@ -83,7 +101,7 @@ static void begin(Calls *calls, const ProbeHit *hit) {
     if (!call)
         return;
 
-    *call = (OpenCall){key, *hit};
+    *call = (OpenCall){key, *hit, hit->time_ns};
     HASH_ADD(hh, calls->open, key, sizeof(key), call);
     if (!HASH_WAS_ADDED(call))
         free(call);
@@ -102,7 +120,7 @@ static void abandon(Calls *calls, const ProbeHit *hit) {
             call->reported |= report_if_slow(calls, call, hit->time_ns);
             call->settled = true;
         } else if (call->entry.sp < hit->sp) {
-            end_at(calls, call->key, hit->time_ns);
+            end_at(calls, call->key, hit);
         }
     }
 }
@@ -113,10 +131,10 @@ void calls_take(Calls *calls, const ProbeHit *hit) {
         begin(calls, hit);
         break;
     case PROBE_RET:
-        end_at(calls, key_at(hit, hit->sp), hit->time_ns);
+        end_at(calls, key_at(hit, hit->sp), hit);
         break;
     case PROBE_RETURN:
-        end_at(calls, key_at(hit, hit->sp - sizeof(uint64_t)), hit->time_ns);
+        end_at(calls, key_at(hit, hit->sp - sizeof(uint64_t)), hit);
         break;
     default:
         abandon(calls, hit);

@@ -15,17 +15,25 @@ typedef struct CallKey {
 typedef struct OpenCall {
     CallKey key;
     ProbeHit entry;
+
+    /*
+     * Since when the call is known to be under way with all of its ends probed, or UINT64_MAX.
+     * Before that it may have ended unseen, and what looks like its end may be another call's.
+     */
+    uint64_t sure_from_ns;
     bool settled; /* It is not to be waited for: it has been reported, or may be over unseen. */
     bool reported;
+    bool hung; /* It was reported before its end. */
     UT_hash_handle hh;
 } OpenCall;
 
 typedef void SlowCallHandler(void *context, const ProbeHit *entry, uint64_t end_ns);
 
-/* Start with the first three members. */
+/* Start with all but the last member. */
 typedef struct Calls {
     uint64_t threshold_ns;
     SlowCallHandler *on_slow;
+    SlowCallHandler *on_late_end; /* Of a call that has hung. */
     void *context;
     OpenCall *open; /* Oldest first. */
 } Calls;
@@ -38,6 +46,11 @@ OpenCall *calls_oldest(const Calls *calls);
 
 /* The call that began with this hit, if it is still open. */
 OpenCall *calls_find(const Calls *calls, const ProbeHit *entry);
+
+bool calls_is_slow(const Calls *calls, const OpenCall *call, uint64_t now);
+
+/* The call has been reported as hung, which covers the slow calls inside it. */
+void calls_mark_hung(Calls *calls, OpenCall *call, uint64_t now);
 
 void calls_forget(Calls *calls, OpenCall *call);
 void calls_forget_all(Calls *calls);

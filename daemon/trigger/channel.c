@@ -11,7 +11,7 @@
 #include "common/io.h"
 #include "daemon/trigger/reporter.h"
 
-enum { RING_BYTES = 1 << 20, RING_HITS = RING_BYTES / sizeof(ProbeHit) };
+enum { RING_BYTES = 1 << 20, RING_HITS = RING_BYTES / sizeof(ProbeHit), MAX_PROBES = 256 };
 
 struct Channel {
     uint32_t pmu_type;
@@ -98,6 +98,18 @@ int channel_new(Channel **ret, Error *error) {
     return 0;
 }
 
+int channel_check_host(Error *detail) {
+    _cleanup_(channel_freep) Channel *channel = NULL;
+
+    int r = channel_new(&channel, detail);
+    if (!channel)
+        return r;
+
+    _cleanup_close_ int fd = reporter_load(channel->ring_fd, channel->state_fd, PROBE_ENTRY, false);
+    return fd < 0 ? explain(fd, detail)
+                  : error_set(detail, 0, "--on-call and --on-slow can place their probes");
+}
+
 void channel_free(Channel *channel) {
     if (!channel)
         return;
@@ -140,6 +152,8 @@ int channel_add_probe(Channel *channel, const Target *target, int file_fd, const
         *program = reporter_load(channel->ring_fd, channel->state_fd, site->role, site->go);
     if (*program < 0)
         return explain(*program, error);
+    if (channel->probes.count == MAX_PROBES)
+        return error_set(error, -EINVAL, "it would take over %d probes", MAX_PROBES);
     if (ARRAY_RESERVE(&channel->probes, 1) < 0)
         return error_oom(error);
 

@@ -33,6 +33,9 @@ typedef struct ProbeHit {
 
 typedef struct Channel Channel;
 
+/* Blocks. Whether this daemon can have probes; `detail` says so in words either way. */
+int channel_check_host(Error *detail);
+
 /* These three block, and must not overlap. Removing one probe can take a tenth of a second. */
 int channel_new(Channel **ret, Error *error);
 int channel_add_probe(Channel *channel, const Target *target, int file_fd, const ProbeSite *site,

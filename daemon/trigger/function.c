@@ -54,20 +54,53 @@ static void on_slow_call(void *context, const ProbeHit *entry, uint64_t end_ns) 
     function_fire(context, entry, end_ns, false);
 }
 
+static void on_late_end(void *context, const ProbeHit *entry, uint64_t end_ns) {
+    const FunctionTrigger *trigger = context;
+
+    session_notice(trigger->session, "%.200s has ended in thread %d, after %s",
+                   trigger->spec.function, entry->tid,
+                   format_duration(end_ns - entry->time_ns).text);
+}
+
+ReturnSite *function_find_return_site(const FunctionTrigger *trigger, uint64_t address) {
+    ARRAY_FOREACH(site, &trigger->return_sites)
+        if (site->address == address)
+            return site;
+    return NULL;
+}
+
+static uint64_t return_probed_from(const FunctionTrigger *trigger, const ProbeHit *entry) {
+    const ReturnSite *site = function_find_return_site(trigger, entry->stack_top);
+
+    return site ? site->probed_ns : UINT64_MAX;
+}
+
 /* No probe in the function sees a tail call end, so its callers are probed as they show up. */
 static void learn_return_site(FunctionTrigger *trigger, const ProbeHit *entry) {
-    ARRAY_FOREACH(site, &trigger->return_sites)
-        if (site->address == entry->stack_top)
-            return;
-    if (trigger->return_sites.count == MAX_RETURN_SITES ||
-        ARRAY_PUSH(&trigger->return_sites, (ReturnSite){entry->stack_top, entry->goroutine != 0}) <
-            0)
+    ReturnSite site = {entry->stack_top, entry->goroutine != 0, UINT64_MAX};
+    OpenCall *call = calls_find(&trigger->calls, entry);
+
+    if (call && entry->time_ns < return_probed_from(trigger, entry))
+        call->sure_from_ns = UINT64_MAX;
+    if (function_find_return_site(trigger, site.address) ||
+        trigger->return_sites.count == MAX_RETURN_SITES ||
+        ARRAY_PUSH(&trigger->return_sites, site) < 0)
         return;
 
     function_update_soon(trigger);
     if (trigger->return_sites.count == MAX_RETURN_SITES)
         session_notice(trigger->session, "%s: tail calls are timed only for its first %d callers",
                        trigger_spec_describe(&trigger->spec).text, MAX_RETURN_SITES);
+}
+
+/* A call that began before its caller had a probe, which the caller has by now. */
+static const OpenCall *find_doubtful(const FunctionTrigger *trigger) {
+    for (const OpenCall *call = trigger->calls.open;
+         call && call->entry.time_ns < trigger->return_sites_probed_ns; call = call->hh.next)
+        if (!call->settled && call->sure_from_ns == UINT64_MAX &&
+            return_probed_from(trigger, &call->entry) != UINT64_MAX)
+            return call;
+    return NULL;
 }
 
 static void on_hit(void *context, const ProbeHit *hit) {
@@ -81,12 +114,12 @@ static void on_hit(void *context, const ProbeHit *hit) {
     trigger->entries_this_second += is_entry;
     trigger->hits_this_second++;
 
-    if (is_entry && trigger->may_leave)
-        learn_return_site(trigger, hit);
     if (is_slow(trigger))
         calls_take(&trigger->calls, hit);
     else
         function_fire(trigger, hit, hit->time_ns, false);
+    if (is_entry && trigger->may_leave)
+        learn_return_site(trigger, hit);
 }
 
 static size_t drain(FunctionTrigger *trigger) {
@@ -133,10 +166,13 @@ static void follow_hits(FunctionTrigger *trigger, uint64_t now) {
     channel_wake_from(trigger->channel, busy ? MIN(urgent_from(trigger, now), now + BATCH_NS) : 0);
     busy |= drain(trigger) > 0;
 
-    const OpenCall *oldest = trigger->checking_overdue ? NULL : calls_oldest(&trigger->calls);
+    const OpenCall *oldest = trigger->checking ? NULL : calls_oldest(&trigger->calls);
+    const OpenCall *doubtful = oldest ? find_doubtful(trigger) : NULL;
     uint64_t next_ns = MIN(busy ? now + 2 * BATCH_NS : UINT64_MAX, trigger->expires_ns);
-    if (oldest && overdue_at(trigger, oldest) <= now)
-        function_check_overdue(trigger, oldest);
+    if (doubtful)
+        function_check_call(trigger, doubtful, false);
+    else if (oldest && overdue_at(trigger, oldest) <= now)
+        function_check_call(trigger, oldest, true);
     else if (oldest)
         next_ns = MIN(next_ns, overdue_at(trigger, oldest));
     set_timer(trigger, now, next_ns);
@@ -175,7 +211,7 @@ static int on_timer(_unused_ sd_event_source *source, _unused_ uint64_t now, voi
 int function_start(FunctionTrigger *trigger) {
     sd_event *event = trigger->session->sessions->event;
 
-    trigger->calls = (Calls){trigger->spec.threshold_ns, on_slow_call, trigger};
+    trigger->calls = (Calls){trigger->spec.threshold_ns, on_slow_call, on_late_end, trigger};
     int r = sd_event_add_io(event, &trigger->hits_source, channel_fd(trigger->channel),
                             EPOLLIN | EPOLLET, on_hits, trigger);
     if (r < 0)

@@ -1,6 +1,6 @@
 /*
  * One --on-call or --on-slow of one session. arm.c gives it its probes and takes them away,
- * function.c follows their hits, and overdue.c looks into calls that do not end.
+ * function.c follows their hits, and overdue.c looks into calls that show no end.
  */
 #pragma once
 
@@ -35,7 +35,8 @@ struct FunctionTrigger {
     bool may_leave;
     ReturnSites return_sites;
     size_t return_sites_placed;
-    bool checking_overdue;
+    uint64_t return_sites_probed_ns; /* The latest. */
+    bool checking;
 };
 
 /* arm.c */
@@ -53,8 +54,9 @@ void function_disarm(FunctionTrigger *trigger, const char *why);
 
 int function_start(FunctionTrigger *trigger);
 
-/* Takes the hits that are waiting, and sets the next wake-up. The trigger may be gone afterwards.
- */
+ReturnSite *function_find_return_site(const FunctionTrigger *trigger, uint64_t address);
+
+/* Takes the waiting hits, and sets the next wake-up. The trigger may be gone afterwards. */
 void function_poll(FunctionTrigger *trigger);
 
 /* `end_ns` is when the call ended, or if it is `unfinished`, when it was last seen. */
@@ -63,5 +65,5 @@ void function_fire(FunctionTrigger *trigger, const ProbeHit *entry, uint64_t end
 
 /* overdue.c */
 
-/* Has a job make sure that the call is still under way, and fires if so. */
-void function_check_overdue(FunctionTrigger *trigger, const OpenCall *call);
+/* Has a job make sure that the call is still under way. If so and it is `overdue`, fires. */
+void function_check_call(FunctionTrigger *trigger, const OpenCall *call, bool overdue);

@@ -10,6 +10,7 @@ typedef struct Check {
     FunctionTrigger *trigger;
     ProbeHit entry;
     Inspection inspection;
+    bool overdue;
     bool gone;
 } Check;
 
@@ -56,26 +57,31 @@ static void check_run(Job *job) {
 
 static void conclude(FunctionTrigger *trigger, const Check *check) {
     OpenCall *call = calls_find(&trigger->calls, &check->entry);
+    uint64_t now = clock_ns(RECORDING_CLOCK);
 
     if (!call)
         return;
 
-    /* If it was not gone after all, its end still counts. */
-    call->settled = true;
-    call->reported = !check->gone;
-    if (call->reported)
-        function_fire(trigger, &call->entry, clock_ns(RECORDING_CLOCK), true);
+    if (check->gone) {
+        /* If it was not gone after all, a return of the function's own still counts. */
+        call->settled = true;
+        call->sure_from_ns = UINT64_MAX;
+    } else if (check->overdue) {
+        calls_mark_hung(&trigger->calls, call, now);
+        function_fire(trigger, &call->entry, now, true);
+    } else {
+        call->sure_from_ns = now;
+    }
 }
 
 static void check_finish(Job *job) {
     _cleanup_free_ Check *check = CONTAINER_OF(job, Check, job);
     FunctionTrigger *trigger = check->trigger;
 
-    /* The first poll tells whether it has ended meanwhile, and the second turns to the next call.
-     */
+    /* The first poll tells whether it has ended meanwhile. The second turns to the next call. */
     if (!trigger->disarmed)
         function_poll(trigger);
-    trigger->checking_overdue = false;
+    trigger->checking = false;
     if (!trigger->disarmed) {
         conclude(trigger, check);
         function_poll(trigger);
@@ -84,14 +90,14 @@ static void check_finish(Job *job) {
     function_unref(trigger);
 }
 
-void function_check_overdue(FunctionTrigger *trigger, const OpenCall *call) {
+void function_check_call(FunctionTrigger *trigger, const OpenCall *call, bool overdue) {
     static const JobType type = {.run = check_run, .finish = check_finish};
     Check *check = malloc(sizeof(*check));
 
     if (!check)
         return;
 
-    *check = (Check){.trigger = function_ref(trigger), call->entry, {trigger->session}};
-    trigger->checking_overdue = true;
+    *check = (Check){.trigger = function_ref(trigger), call->entry, {trigger->session}, overdue};
+    trigger->checking = true;
     lane_submit(&trigger->session->worker_lane, &check->job, &type);
 }

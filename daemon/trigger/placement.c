@@ -159,24 +159,45 @@ int placement_update(Placement *placement, const TriggerSpec *spec, const Inspec
     return r < 0 ? r : place_waiting(&placer, true, error);
 }
 
-void placement_add_return_sites(Placement *placement, const ReturnSites *sites,
-                                const Inspection *inspection) {
+/* The address is the process's word, and a probe inside an instruction would change the code. */
+static int place_return_site(Placer *placer, const Mapping *mapping, const ReturnSite *site) {
+    ProbeSite probe = {mapping->offset + (site->address - mapping->start), PROBE_RETURN, site->go};
+    Image *image = image_of(placer->inspection, mapping);
+    SearchedFile *file = searched(placer->placement, image);
     Error ignored;
+
+    if (!file)
+        return -ENOENT;
+    ARRAY_FOREACH(offset, &file->return_sites)
+        if (*offset == probe.offset)
+            return 0; /* From before an exec. */
+
+    _cleanup_close_ int fd = open_to_parse(placer, image, &ignored);
+    int r = fd < 0 ? fd : worker_check_return_site(placer->parser, fd, probe.offset, &ignored);
+    if (r >= 0)
+        r = place(placer->placement, placer->inspection, mapping, &probe, &ignored);
+    if (r >= 0)
+        (void)ARRAY_PUSH(&file->return_sites, probe.offset);
+    return r;
+}
+
+void placement_add_return_sites(Placement *placement, ReturnSites *sites,
+                                const Inspection *inspection) {
+    _cleanup_(placer_clear) Placer placer = {placement, .inspection = inspection};
 
     ARRAY_FOREACH(site, sites)
         ARRAY_FOREACH(mapping, &inspection->scanned)
             if (site->address >= mapping->start && site->address < mapping->end &&
-                image_of(inspection, mapping))
-                place(placement, inspection, mapping,
-                      &(ProbeSite){mapping->offset + (site->address - mapping->start), PROBE_RETURN,
-                                   site->go},
-                      &ignored);
+                place_return_site(&placer, mapping, site) >= 0)
+                site->probed_ns = clock_ns(RECORDING_CLOCK);
 }
 
 void placement_clear(Placement *placement) {
     channel_free(TAKE_PTR(placement->channel));
-    ARRAY_FOREACH(file, &placement->files)
+    ARRAY_FOREACH(file, &placement->files) {
         array_clear(&file->waiting);
+        array_clear(&file->return_sites);
+    }
     array_clear(&placement->files);
     manifest_probes_clear(&placement->probes);
 }

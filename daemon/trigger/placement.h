@@ -10,12 +10,14 @@
 typedef struct SearchedFile {
     const Image *image;
     ProbeSites waiting;
+    ARRAY(uint64_t) return_sites; /* The offsets of those that have probes. */
 } SearchedFile;
 
 /* A caller's instruction after its call. */
 typedef struct ReturnSite {
     uint64_t address;
     bool go;
+    uint64_t probed_ns; /* UINT64_MAX while it has no probe. */
 } ReturnSite;
 
 typedef ARRAY(ReturnSite) ReturnSites;
@@ -35,8 +37,8 @@ typedef struct Placement {
 int placement_update(Placement *placement, const TriggerSpec *spec, const Inspection *inspection,
                      bool must_exist, Error *error);
 
-/* Those in code without a file, or that cannot be probed, are left out. */
-void placement_add_return_sites(Placement *placement, const ReturnSites *sites,
+/* Sets `probed_ns`, except for those in code without a file, or that cannot be probed. */
+void placement_add_return_sites(Placement *placement, ReturnSites *sites,
                                 const Inspection *inspection);
 
 void placement_clear(Placement *placement);

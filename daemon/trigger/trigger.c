@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "daemon/session/sideband.h"
 #include "daemon/session/snapshot.h"
 #include "daemon/trigger/function.h"
 
@@ -76,16 +77,26 @@ void triggers_on_exec(Session *session) {
     }
 }
 
+/* A large process takes long to be torn down, which is no part of the call. */
+static uint64_t end_of_thread(const Session *session, pid_t tid) {
+    ARRAY_FOREACH(thread, &session->threads)
+        if ((*thread)->tid == tid && (*thread)->end_ns)
+            return (*thread)->end_ns;
+    return session->exit_ns;
+}
+
 void triggers_on_exit(Session *session) {
     FunctionTrigger *trigger;
 
+    sideband_drain_all(session);
     poll_all(session);
     trigger_check_request(session);
     DL_FOREACH(session->triggers.functions, trigger) {
-        const OpenCall *call = trigger->may_leave ? NULL : calls_oldest(&trigger->calls);
+        const OpenCall *call = calls_oldest(&trigger->calls);
+        uint64_t end_ns = call ? end_of_thread(session, call->entry.tid) : 0;
 
-        if (call && session->exit_ns > call->entry.time_ns + trigger->spec.threshold_ns)
-            function_fire(trigger, &call->entry, session->exit_ns, true);
+        if (call && calls_is_slow(&trigger->calls, call, end_ns))
+            function_fire(trigger, &call->entry, end_ns, true);
         function_disarm(trigger, NULL);
     }
     if (session->request.on_exit)

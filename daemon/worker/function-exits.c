@@ -86,6 +86,15 @@ int exits_add_returns(Elf *elf, const FunctionCode *code, ProbeSites *sites) {
     return cold < 0 ? cold : hot || cold || code->hot.size == 0;
 }
 
+bool exits_is_return_site(Elf *elf, uint64_t start, uint64_t address) {
+    Walk walk = {elf, start, address};
+
+    while (step(&walk))
+        if (walk.next == address)
+            return is(&walk, ZYDIS_MNEMONIC_CALL);
+    return false;
+}
+
 /* An epilogue takes the stack pointer from rbp, and a switch of stacks from anywhere else. */
 static bool switches_stack(const Walk *walk) {
     const ZydisDecodedOperand *to = &walk->operands[0], *from = &walk->operands[1];

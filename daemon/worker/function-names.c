@@ -40,6 +40,14 @@ static Slice without_last_group(Slice slice, char open, char close) {
     return slice;
 }
 
+/* "f<int>" in C++, and "f::<i32>" in Rust. */
+static Slice without_type_arguments(Slice slice) {
+    slice = without_last_group(slice, '<', '>');
+    if (slice.end - slice.start > 2 && slice.end[-1] == ':' && slice.end[-2] == ':')
+        slice.end -= 2;
+    return slice;
+}
+
 /* A .cold or .part is only a piece of its function, and keeps its suffix. */
 static Slice without_clone_suffix(const char *text) {
     static const char *const clones[] = {".constprop.", ".isra.", ".lto_priv.", ".llvm.",
@@ -76,7 +84,7 @@ static Slice without_signature(Slice slice) {
 
 /* Most symbols can be ruled out without demangling them, as manglers keep identifiers whole. */
 static bool has_last_identifier(const char *symbol, const char *name) {
-    Slice bare = without_last_group(without_signature(whole(name)), '<', '>');
+    Slice bare = without_type_arguments(without_signature(whole(name)));
     const char *start = bare.end;
 
     while (start > bare.start && is_word_byte(start[-1]))
@@ -94,31 +102,36 @@ bool function_is_named(const char *symbol, const char *name) {
         return false;
 
     Slice full = without_clone_suffix(demangle(symbol, &buffer)), bare = without_signature(full);
-    return spells(full, name) || spells(bare, name) ||
-           spells(without_last_group(bare, '<', '>'), name);
+    return spells(full, name) || spells(bare, name) || spells(without_type_arguments(bare), name);
 }
 
 enum { LONGEST_NEAR_NAME = sizeof(((NearNames *)0)->items[0].text) - 1 };
 
-/* Levenshtein's, without regard to case. */
+static bool same_letter(char a, char b) {
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+/* Without regard to case. Swapping two neighbours is one edit. */
 static uint32_t edit_distance(const char *a, const char *b) {
-    uint32_t row[LONGEST_NEAR_NAME + 1];
-    size_t length = strlen(b);
+    uint32_t rows[3][LONGEST_NEAR_NAME + 1] = {0};
+    size_t height = strlen(a), width = strlen(b);
 
-    for (size_t j = 0; j <= length; j++)
-        row[j] = (uint32_t)j;
-    for (; *a; a++) {
-        uint32_t diagonal = row[0]++;
+    for (size_t j = 0; j <= width; j++)
+        rows[0][j] = (uint32_t)j;
+    for (size_t i = 1; i <= height; i++) {
+        const uint32_t *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
+        uint32_t *row = rows[i % 3];
 
-        for (size_t j = 1; j <= length; j++) {
-            uint32_t replaced =
-                diagonal + (tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]));
-
-            diagonal = row[j];
-            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
+        row[0] = (uint32_t)i;
+        for (size_t j = 1; j <= width; j++) {
+            row[j] = MIN(above[j], row[j - 1]) + 1;
+            row[j] = MIN(row[j], above[j - 1] + !same_letter(a[i - 1], b[j - 1]));
+            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
+                same_letter(a[i - 2], b[j - 1]))
+                row[j] = MIN(row[j], two_above[j - 2] + 1);
         }
     }
-    return row[length];
+    return rows[height % 3][width];
 }
 
 void function_offer_as_near(const char *symbol, const char *name, NearNames *near) {
@@ -136,9 +149,8 @@ void function_offer_as_near(const char *symbol, const char *name, NearNames *nea
     const char *last = text + strlen(text);
     while (last > text && is_word_byte(last[-1]))
         last--;
-    uint32_t distance = edit_distance(wanted, text), to_last = edit_distance(wanted, last) + 1;
-    distance = MIN(distance, to_last);
-    uint32_t tolerance = 1 + (uint32_t)strlen(wanted) / 4;
+    uint32_t distance = MIN(edit_distance(wanted, text), edit_distance(wanted, last));
+    uint32_t tolerance = 1 + (uint32_t)strlen(wanted) / 5;
     if (distance > tolerance && strlen(wanted) > 3 && strcasestr(text, wanted))
         distance = tolerance;
     if (distance <= tolerance)

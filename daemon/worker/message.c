@@ -10,9 +10,10 @@
 #define MESSAGE_MAX_BYTES (16 * MIB)
 
 static const char *const operation_names[] = {
-    "assume",      "enter",        "useRoot",       "listMappings", "openImage",   "readImage",
-    "readSleeper", "findFunction", "openTmp",       "openPerfMap",  "readPerfMap", "readPages",
-    "openTrail",   "findProbes",   "findNearNames", "readWord",     "runCommand",  NULL,
+    "assume",          "enter",       "useRoot",      "listMappings", "openImage",
+    "readImage",       "readSleeper", "findFunction", "openTmp",      "openPerfMap",
+    "readPerfMap",     "readPages",   "openTrail",    "findProbes",   "findNearNames",
+    "checkReturnSite", "readWord",    "runCommand",   NULL,
 };
 
 // clang-format off

@@ -31,4 +31,4 @@ OperationHandler serve_open_tmp, serve_open_perf_map, serve_read_perf_map, serve
 OperationHandler serve_open_trail;
 
 /* probes.c */
-OperationHandler serve_find_probes, serve_find_near_names;
+OperationHandler serve_find_probes, serve_find_near_names, serve_check_return_site;

@@ -8,7 +8,7 @@ typedef enum ProbeRole {
     PROBE_RET,     /* One of the function's own return instructions. */
     PROBE_RETURN,  /* The instruction after a call of it. A tail call comes back there too. */
     PROBE_LANDING, /* The jump that ends a longjmp or a throw, once it has set the stack pointer. */
-    PROBE_PANIC,   /* Go's panic, which tells nothing of where it will end. */
+    PROBE_PANIC,   /* Go's panic or pthread_exit(), which tell nothing of where they will end. */
     PROBE_ROLES,
 } ProbeRole;
 

@@ -58,7 +58,7 @@ typedef struct Search {
     ARRAY(FunctionCode) found;
     ARRAY(ElfFunction) cold_pieces;
     ARRAY(ElfFunction) unwinders;
-    ElfFunction panic;
+    ElfFunction panic, thread_exit;
     bool is_ifunc;
     NearNames near;
 } Search;
@@ -83,6 +83,8 @@ static int sort_out(const ElfFunction *function, void *context) {
 
     if (streq(function->name, "runtime.gopanic"))
         search->panic = *function;
+    if (streq(function->name, "pthread_exit"))
+        search->thread_exit = *function;
     if ((text_lookup(unwinders, function->name) >= 0 &&
          ARRAY_PUSH(&search->unwinders, *function) < 0) ||
         (strstr(function->name, ".cold") && ARRAY_PUSH(&search->cold_pieces, *function) < 0))
@@ -129,6 +131,8 @@ static int add_sites(Elf *elf, const Search *search, bool exits, ProbeSites *sit
               strchr(search->found.items[0].hot.name, '.');
     ARRAY_FOREACH(site, sites)
         site->go = go || site->role == PROBE_PANIC;
+    if (r >= 0 && exits && search->thread_exit.name)
+        r = sites_add(sites, elf, search->thread_exit.address, PROBE_PANIC);
     return r;
 }
 
@@ -153,6 +157,45 @@ int serve_find_probes(_unused_ Subject *subject, Message *request, Message *repl
                          MAX_PROBE_SITES);
     if (r < 0 || buffer_append(&reply->payload, sites.items, sites.count * sizeof(ProbeSite)) < 0)
         return error_set_errno(error, r < 0 ? r : -ENOMEM, "cannot read its code");
+    return 0;
+}
+
+/* Stops the walk at the function that holds `place->address`, and copies it there. */
+static int stop_at_holder(const ElfFunction *function, void *context) {
+    ElfFunction *place = context;
+
+    if (place->address - function->address >= function->size)
+        return 0;
+    *place = *function;
+    return -EEXIST;
+}
+
+/* Some instruction at or before `address`, by the symbols or else the unwind tables; or 0. */
+static uint64_t known_instruction_before(const Binary *binary, uint64_t address) {
+    ElfFunction place = {.address = address};
+    _cleanup_free_ Dwarf_Frame *frame = NULL;
+    Dwarf_Addr start = 0;
+
+    if (binary_visit(binary, stop_at_holder, &place) == -EEXIST)
+        return place.address;
+
+    Dwarf_CFI *tables = dwarf_getcfi_elf(binary->elf);
+    if (tables && dwarf_cfi_addrframe(tables, address, &frame) == 0)
+        dwarf_frame_info(frame, &start, NULL, NULL);
+    dwarf_cfi_end(tables);
+    return start;
+}
+
+int serve_check_return_site(_unused_ Subject *subject, Message *request, _unused_ Message *reply,
+                            Error *error) {
+    _cleanup_(binary_close) Binary binary = {.debug_fd = -1};
+    uint64_t address, start = 0;
+
+    if (binary_open(request->fd, &binary, error) >= 0 &&
+        elf_offset_to_address(binary.elf, request->offset, &address) >= 0)
+        start = known_instruction_before(&binary, address - 1);
+    if (!start || !exits_is_return_site(binary.elf, start, address))
+        return error_set(error, -EINVAL, "no call returns there");
     return 0;
 }
 

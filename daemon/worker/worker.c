@@ -311,6 +311,13 @@ int worker_find_near_names(Worker *worker, int fd, const char *name, NearNames *
     return 0;
 }
 
+int worker_check_return_site(Worker *worker, int fd, uint64_t offset, Error *error) {
+    _cleanup_(message_clear) Message reply = {0};
+    Message request = {OPERATION_CHECK_RETURN_SITE, .offset = offset, .has_fd = true, .fd = fd};
+
+    return call(worker, &request, &reply, error);
+}
+
 int worker_read_word(Worker *worker, uint64_t address, uint64_t *ret, Error *error) {
     _cleanup_(message_clear) Message reply = {0};
 

@@ -59,6 +59,9 @@ int worker_find_function(Worker *worker, int fd, const char *name, uint64_t *ret
 int worker_find_probes(Worker *worker, int fd, const char *name, bool exits, ProbeSites *ret,
                        Error *error);
 
+/* Fails unless an instruction begins at this offset in the file, just after a call. */
+int worker_check_return_site(Worker *worker, int fd, uint64_t offset, Error *error);
+
 /* Adds the file's functions to `near`, if their names are nearer. */
 int worker_find_near_names(Worker *worker, int fd, const char *name, NearNames *near, Error *error);
 

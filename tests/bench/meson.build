@@ -10,3 +10,4 @@ measure = declare_dependency(
 
 executable('bench-decode', 'decode.c', dependencies: [decoding, measure])
 executable('bench-trail', 'trail.c', dependencies: measure)
+executable('bench-triggers', 'triggers.c', dependencies: measure)

@@ -5,7 +5,7 @@
 set -euo pipefail
 build=$1
 here=$(dirname "$0")
-known=(decode trail)
+known=(decode trail triggers)
 
 # shellcheck source=tests/demo/daemon.sh
 source "$here/../demo/daemon.sh"
@@ -20,6 +20,11 @@ bench_trail() (
     "$here/trail/build.sh" "$build" "$build/trail-programs" &&
         start_daemon "$build" &&
         "$build/tests/bench/bench-trail" "$build/trail-programs" 2> >(grep -v "snapshot covers" >&2)
+)
+
+bench_triggers() (
+    trap stop_daemon EXIT
+    start_daemon "$build" && "$build/tests/bench/bench-triggers" 2> >(grep -v "snapshot covers" >&2)
 )
 
 names=("${@:2}")

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # A private daemon, for the demo and the benchmarks.
 
-# Debian gives perf events to root alone. Only the daemon needs them.
+# Probes take root, and on Debian so do perf events. Only the daemon needs them.
 as_daemon_user=()
-((EUID == 0 || $(</proc/sys/kernel/perf_event_paranoid) <= 2)) || as_daemon_user=(sudo)
+((EUID == 0)) || as_daemon_user=(sudo)
 
 # start_daemon BUILD_DIRECTORY
 # Waits until it serves, and points PTTRACE_SOCKET at it. It takes descriptor 3.

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: run.sh BUILD_DIRECTORY [OUTPUT_DIRECTORY]
-# Starts a private daemon, records a small server under load, and shows every call that it made.
+# Starts a private daemon, catches a small server's rare slow request, and shows its cause.
 set -euo pipefail
 
 build=$1
@@ -26,11 +26,12 @@ exec 4< <(exec "$build/tests/demo/demo-server")
 server=$!
 read -r port <&4
 
-show ptctl attach "$server" --name shop --engine trail
-echo "Sending 900 requests..." >&2
+show ptctl attach "$server" --name shop --engine trail --on-slow handle_request:100ms
+echo "Sending 900 requests, of which one in 600 is slow..." >&2
 "$build/tests/demo/demo-server" "$port" 300
-recording=$(show ptctl snapshot shop --reason demo)
-echo "$recording"
+show ptctl recordings
+recording=$(show ptctl stop shop | sed -n 1p)
+echo "${recording:?no request was slow}"
 show ptctl report "$recording" --top 15
 
 mkdir -p "$output"

@@ -21,7 +21,7 @@ enum {
     CONNECTIONS = 3,
     PRODUCTS = 4000,
     PAGE_BYTES = 32 * 1024,
-    REQUESTS_BETWEEN_REBUILDS = 150,
+    REQUESTS_BETWEEN_REBUILDS = 600,
 };
 
 static pthread_mutex_t catalog_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -35,7 +35,7 @@ PTTRAIL_SKIP static int compare_products(const void *a, const void *b) {
 
 /* The planted fault: slow, and done with the lock held. */
 STEP static void rebuild_catalog(uint32_t seed) {
-    for (int pass = 0; pass < 100; pass++) {
+    for (int pass = 0; pass < 1000; pass++) {
         for (size_t i = 0; i < PRODUCTS; i++)
             catalog[i] = seed = seed * 1664525 + 1013904223;
         qsort(catalog, PRODUCTS, sizeof(*catalog), compare_products);

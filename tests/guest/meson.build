@@ -12,6 +12,7 @@ guest_tests = executable(
   'support/puppet.c',
   'support/stream.c',
   'trail.c',
+  'triggers.c',
   'units.c',
   dependencies: [support, cc.find_library('ipt')],
   c_args: '-DBIN_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),

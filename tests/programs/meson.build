@@ -78,13 +78,17 @@ foreach name, arguments : {
 endforeach
 add_languages('cpp', native: false)
 executable('detours-c++', 'detours.cc', override_options: program_options)
-custom_target(
-  input: 'detours.go',
-  output: 'detours-go',
-  command: [find_program('go'), 'build', '-o', '@OUTPUT@', '@INPUT@'],
-  env: {'GO111MODULE': 'off', 'GOCACHE': meson.project_build_root() / 'tests/rigs/varlink-client/cache'},
-  build_by_default: true,
-)
+executable('incidents', 'incidents.c', dependencies: threads, override_options: program_options)
+executable('incidents-c++', 'incidents.cc', override_options: program_options)
+foreach name : ['detours', 'incidents']
+  custom_target(
+    input: name + '.go',
+    output: name + '-go',
+    command: [find_program('go'), 'build', '-o', '@OUTPUT@', '@INPUT@'],
+    env: {'GO111MODULE': 'off', 'GOCACHE': meson.project_build_root() / 'tests/rigs/varlink-client/cache'},
+    build_by_default: true,
+  )
+endforeach
 
 # Tests build the trail programs as users do. The library is only there to have them linted.
 trail_scenes = custom_target(

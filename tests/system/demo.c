@@ -4,17 +4,21 @@
 
 SUITE(demo);
 
-Test(demo, finds_the_servers_slow_path_and_writes_a_timeline) {
-    daemon_start(NULL); /* Only to be skipped where this user may run none. */
+Test(demo, catches_the_slow_request_shows_its_cause_and_writes_a_timeline) {
+    if (geteuid() != 0)
+        cr_skip_test("needs root, for probes");
+
     const char *shown = ok(run(source_path("tests/demo/run.sh"), build_path(""), scratch("out")));
 
     assert_contains(shown, "handle_request");
+    assert_contains(shown, "rebuild_catalog");
     assert_contains(shown, scratch("out/timeline.pftrace.gz"));
 
     json_object *report = report_of(scratch("out/recording"));
+    assert_contains(text_at(report, "/reason"), "over 100 ms");
     cr_assert_str_eq(text_at(report, "/engines/0/name"), "trail");
-    cr_assert_eq(int_at(function_in(report, "handle_request"), "/calls"), 900);
-    cr_assert_eq(int_at(function_in(report, "rebuild_catalog"), "/calls"), 6);
+    cr_assert_geq(int_at(function_in(report, "handle_request"), "/calls"), 600);
+    cr_assert_eq(int_at(function_in(report, "rebuild_catalog"), "/calls"), 1);
     cr_assert_null(function_in(report, "compare_products"));
     ok(run("gzip", "--test", scratch("out/timeline.pftrace.gz")));
     assert_perfetto_agrees_with_report(scratch("out/recording"));

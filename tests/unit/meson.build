@@ -1,10 +1,12 @@
 unit_tests = executable(
   'unit-tests',
   'address-space.c',
+  'calls.c',
   'demangle.c',
   'export.c',
   'filters.c',
   'flow-script.c',
+  'function-names.c',
   'inline-frames.c',
   'json.c',
   'live-space.c',
