@@ -37,7 +37,7 @@ static void assert_caught(const Stage *stage, const char *way) {
 
 /* A second trigger's hung call shows when an earlier one would have been reported as hung, too. */
 static void outlast_patience(const Stage *stage) {
-    ok(ptctl("arm", "it", "--on-slow", "hanging:" THRESHOLD));
+    ok(ptctl("arm", "it", "--on-slow", format("hanging:%s", THRESHOLD)));
     child_write_line(stage->target, "hanging 0");
     cr_assert_str_eq(text_at(next_trigger(stage), "/function"), "hanging");
     puppet_do(stage->target, "go on");
@@ -86,7 +86,7 @@ Test(slow_calls, that_end_their_thread) {
 Test(slow_calls, the_first_tail_call_is_caught_in_a_stripped_caller_too) {
     ok(run("strip", "--keep-symbol=tail_direct", "-o", scratch("stripped"), program("incidents")));
     Stage stage =
-        stage_start_argv(ARGV(scratch("stripped")), ARGV("--on-slow=tail_direct:" THRESHOLD));
+        stage_start_argv(ARGV(scratch("stripped")), ARGV(format("--on-slow=tail_direct:%s", THRESHOLD)));
 
     assert_caught(&stage, "tail_direct");
 }
