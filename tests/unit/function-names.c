@@ -45,7 +45,7 @@ Test(function_names, match_in_each_spelling) {
 }
 
 static const char *near_to(const char *name) {
-    static const char *const symbols[] = {"ftok",    "brk",     WORK,    WORK ".cold",    "parse_a",
+    static const char *const symbols[] = {"ftok",    "brk",     WORK,    (WORK ".cold"),  "parse_a",
                                           "parse_b", "parse_c", "parse", "handle_request"};
     NearNames near = {0};
     const char *list = "";
