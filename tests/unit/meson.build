@@ -6,6 +6,7 @@ unit_tests = executable(
   'export.c',
   'filters.c',
   'flow-script.c',
+  'function-exits.c',
   'function-names.c',
   'inline-frames.c',
   'json.c',
