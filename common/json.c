@@ -48,16 +48,24 @@ static size_t count_members(json_object *value) {
 }
 
 int json_parse_object(Bytes text, json_object **ret, Error *error) {
+    int r = json_parse_nested(text, JSON_MAX_DEPTH, ret, error);
+
+    return r == -ELOOP ? -EBADMSG : r;
+}
+
+int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret, Error *error) {
     if (text.size == 0 || text.size > INT_MAX)
         return error_set(error, -EBADMSG, "the text is %s", text.size ? "too long" : "empty");
 
-    _cleanup_(json_tokener_freep) json_tokener *tokener = json_tokener_new_ex(JSON_MAX_DEPTH);
+    _cleanup_(json_tokener_freep) json_tokener *tokener = json_tokener_new_ex((int)max_depth);
     if (!tokener)
         return error_oom(error);
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
 
     _cleanup_json_ json_object *object =
         json_tokener_parse_ex(tokener, (const char *)text.data, (int)text.size);
+    if (json_tokener_get_error(tokener) == json_tokener_error_depth)
+        return error_set(error, -ELOOP, "nesting too deep: over the limit of %u levels", max_depth);
     enum json_tokener_error problem = json_tokener_get_error(tokener);
     size_t end = json_tokener_get_parse_end(tokener);
 

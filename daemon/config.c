@@ -26,6 +26,28 @@ static int parse_path(const char *value, void *member, Error *error) {
     return option_text(value, member, error);
 }
 
+
+static int limit_count(const char *value, void *member, Error *error) {
+    return parse_number(value, 1, INT32_MAX, member, error);
+}
+
+static int limit_size(const char *value, void *member, Error *error) {
+    return option_size(value, member, error);
+}
+
+#define LIMIT_KEYS(resource, key, unit)                                      \
+    {key, .parse = limit_##unit, offsetof(Config, limits.resources[resource].total)}, \
+        {key "-per-user", .parse = limit_##unit, offsetof(Config, limits.resources[resource].per_user)},
+
+static int parse_depth(const char *value, void *member, Error *error) {
+    enum { DEEPEST_CALL = 4, DEEPEST_SAFE = 256 };
+    uint64_t depth = 0;
+
+    int r = parse_number(value, DEEPEST_CALL, DEEPEST_SAFE, &depth, error);
+    *(uint32_t *)member = (uint32_t)depth;
+    return r;
+}
+
 static int parse_buffer(const char *value, void *member, Error *error) {
     int r = option_size(value, member, error);
 
@@ -41,7 +63,14 @@ static const Option keys[] = {
     {"grace-period", .parse = option_duration, offsetof(Config, grace_period_ns)},
     {"worker-timeout", .parse = setting_timeout, offsetof(Config, worker_timeout_ns)},
     {"buffer", .parse = parse_buffer, offsetof(Config, buffer_bytes)},
+    {"max-recording-age", .parse = setting_timeout, offsetof(Config, limits.recording_age_ns)},
+    {"max-message-size", .parse = option_size, offsetof(Config, limits.message_bytes)},
+    {"max-message-depth", .parse = parse_depth, offsetof(Config, limits.message_depth)},
+    {"request-timeout", .parse = setting_timeout, offsetof(Config, limits.request_ns)},
+    // clang-format off
+    RESOURCE_TABLE(LIMIT_KEYS)
     {0},
+    // clang-format on
 };
 
 /* As the XDG base directory specification has it. NULL if neither variable is set. */

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "daemon/command/command.h"
+#include "daemon/access/ceilings.h"
 
 typedef struct Config {
     char *socket;
@@ -16,6 +17,7 @@ typedef struct Config {
     uint64_t buffer_bytes;
     Command after_recording;
     char *drop_ins; /* sessions.d, beside the file. NULL for a user without a home. */
+    Limits limits;
 } Config;
 
 /* With a NULL path, reads the default file if there is one. Leaves `socket` and `store` unset

@@ -10,10 +10,12 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
+#include "common/clock.h"
 #include "common/io.h"
 #include "common/text.h"
 
 enum { QUEUE_BYTES = 1024 * 1024, FLUSH_SECONDS = 2 };
+enum { RATE_BUCKETS = 61, RATE_ENTRIES = 2000, RATE_SECONDS = 30 };
 
 typedef struct Entry {
     int priority;
@@ -56,10 +58,30 @@ static void write_entry(const Entry *entry, bool to_journal) {
                     entry->pid, "PTTRACE_OWNER=%u", entry->owner, NULL);
 }
 
+/* One user's flood must not make the journal drop everyone's entries. Users may share a bucket. */
+static bool is_within_rate(const Entry *entry) {
+    static struct {
+        uint64_t since_ns;
+        unsigned count;
+    } buckets[RATE_BUCKETS];
+    __typeof__(*buckets) *bucket = &buckets[entry->owner % RATE_BUCKETS];
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+    if (now > bucket->since_ns + RATE_SECONDS * NS_PER_S) {
+        bucket->since_ns = now;
+        bucket->count = 0;
+    }
+    return ++bucket->count <= RATE_ENTRIES;
+}
+
 static void *write_entries(_unused_ void *argument) {
     bool to_journal = stderr_is_journal();
 
     for (Entry entry; read_all(queue[0], &entry, sizeof(entry)) == sizeof(entry);) {
+        if (!is_within_rate(&entry)) {
+            atomic_fetch_add(&dropped, 1);
+            continue;
+        }
         write_entry(&entry, to_journal);
 
         unsigned lost = atomic_exchange(&dropped, 0);

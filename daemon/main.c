@@ -9,6 +9,7 @@
 #include "daemon/command/runner.h"
 #include "daemon/control/server.h"
 #include "daemon/unit/reload.h"
+#include "daemon/store/expiry.h"
 
 typedef struct Arguments {
     const char *config;
@@ -33,7 +34,9 @@ static const Usage usage = {
 
 typedef struct Daemon {
     Config config;
+    Quota *quota;
     Store store;
+    Expiry expiry;
     sd_event *event;
     Sessions sessions;
     Units units;
@@ -45,8 +48,10 @@ static void daemon_clear(Daemon *daemon) {
     server_clear(&daemon->server);
     units_clear(&daemon->units);
     sessions_clear(&daemon->sessions);
+    expiry_clear(&daemon->expiry);
     sd_event_unref(daemon->event);
     store_close(&daemon->store);
+    quota_free(daemon->quota);
     config_clear(&daemon->config);
 }
 
@@ -98,8 +103,25 @@ static int start_loop(Daemon *daemon) {
         r = sd_event_add_signal(daemon->event, NULL, SIGHUP, on_hang_up, &daemon->units);
     if (r >= 0)
         r = sd_event_set_watchdog(daemon->event, true);
+    if (r >= 0)
+        r = sessions_init(&daemon->sessions, daemon->event, &daemon->config, daemon->quota,
+                          &daemon->store);
     return r < 0 ? r
-                 : sessions_init(&daemon->sessions, daemon->event, &daemon->config, &daemon->store);
+                 : expiry_start(&daemon->expiry, daemon->event, daemon->sessions.worker_pool,
+                                daemon->store.ledger);
+}
+
+static int open_store(Daemon *daemon, Error *error) {
+    Limits *limits = &daemon->config.limits;
+
+    int r = store_open(daemon->config.store, &daemon->store, error);
+    if (r < 0)
+        return r;
+
+    limits_complete(limits, daemon->store.fd);
+    if (quota_new(limits->resources, &daemon->quota) < 0)
+        return error_oom(error);
+    return store_load(&daemon->store, daemon->quota, limits->recording_age_ns, error);
 }
 
 static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error) {
@@ -114,7 +136,7 @@ static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error
 
     r = config_complete(config, error);
     if (r >= 0)
-        r = store_open(config->store, &daemon->store, error);
+        r = open_store(daemon, error);
     if (r < 0)
         return r;
 
@@ -163,8 +185,8 @@ int main(int argc, char **argv) {
     Arguments arguments = {0};
     Error error;
 
-    if (argc == 2 && streq(argv[1], WORKER_ARGUMENT))
-        _exit(worker_serve());
+    if (argc == 2 && streq(argv[1], SPAWNER_ARGUMENT))
+        _exit(spawner_serve());
 
     Operands operands = options_parse(&usage, argc, argv, &arguments);
     if (operands.count > 0)

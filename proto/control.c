@@ -125,6 +125,12 @@ const Schema list_reply_schema = SCHEMA(ListReply,
 const Schema recordings_reply_schema = SCHEMA(RecordingsReply,
     OBJECTS_FIELD(RecordingsReply, recordings, "recordings", recording_info_schema));
 
+const Schema remove_request_schema = SCHEMA(RemoveRequest,
+    FIELD(RemoveRequest, recording, "recording"));
+
+const Schema remove_reply_schema = SCHEMA(RemoveReply,
+    FIELD(RemoveReply, path, "path"));
+
 const Schema watch_reply_schema = SCHEMA(WatchReply,
     ENUM_FIELD(WatchReply, event, "event", watch_names),
     OBJECT_FIELD(WatchReply, session, "session", session_info_schema, .optional = true),

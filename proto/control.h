@@ -133,6 +133,14 @@ typedef struct RecordingsReply {
     RecordingInfos recordings;
 } RecordingsReply;
 
+typedef struct RemoveRequest {
+    char *recording;
+} RemoveRequest;
+
+typedef struct RemoveReply {
+    char *path;
+} RemoveReply;
+
 typedef enum WatchKind {
     WATCH_WATCHING,
     WATCH_ATTACHED,
@@ -184,6 +192,8 @@ DECLARE_SCHEMA(SessionInfo, session_info)
 DECLARE_SCHEMA(RecordingInfo, recording_info)
 DECLARE_SCHEMA(ListReply, list_reply)
 DECLARE_SCHEMA(RecordingsReply, recordings_reply)
+DECLARE_SCHEMA(RemoveRequest, remove_request)
+DECLARE_SCHEMA(RemoveReply, remove_reply)
 DECLARE_SCHEMA(WatchReply, watch_reply)
 DECLARE_SCHEMA(CountersReply, counters_reply)
 DECLARE_SCHEMA(DiagnoseReply, diagnose_reply)

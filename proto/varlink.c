@@ -38,7 +38,8 @@ int varlink_inbox_take(VarlinkInbox *inbox, size_t limit, json_object **ret, Err
         return 0;
 
     size_t length = TAKE(inbox->searched, 0);
-    int r = json_parse_object((Bytes){bytes->items, length}, ret, error);
+    int r = json_parse_nested((Bytes){bytes->items, length}, inbox->max_depth ?: JSON_MAX_DEPTH,
+                              ret, error);
     ARRAY_REMOVE(bytes, 0, length + 1);
     return r < 0 ? error_set(error, r, "malformed message: %s", error->text) : 1;
 }

@@ -12,13 +12,15 @@ extern const char service_description[];
 /* Bytes that have arrived and are not yet messages. Release it with array_clear(&inbox.bytes). */
 typedef struct VarlinkInbox {
     Buffer bytes;
-    size_t searched; /* This many hold no NUL. */
+    size_t searched;    /* This many hold no NUL. */
+    unsigned max_depth; /* 0 for JSON_MAX_DEPTH. */
 } VarlinkInbox;
 
 /* Reads once. Returns the number of bytes, 0 at the end of the stream, or a negative errno. */
 ssize_t varlink_inbox_fill(VarlinkInbox *inbox, int fd);
 
-/* Returns 1 with a message, 0 if none is complete, -EMSGSIZE past `limit`, or -EBADMSG. */
+/* Returns 1 with a message, 0 if none is complete, -EMSGSIZE past `limit`, -ELOOP if it is nested
+ * too deeply, or -EBADMSG. */
 int varlink_inbox_take(VarlinkInbox *inbox, size_t limit, json_object **ret, Error *error);
 
 int varlink_append(Buffer *out, json_object *message);

@@ -7,7 +7,7 @@ typedef int Command(int argc, char **argv);
 
 Command command_attach, command_run;
 Command command_snapshot, command_arm, command_stop;
-Command command_list, command_recordings, command_watch;
+Command command_list, command_recordings, command_rm, command_watch;
 Command command_doctor;
 Command command_decode, command_report;
 

@@ -14,6 +14,7 @@ static const struct {
     {"stop", command_stop, "End a session"},
     {"list", command_list, "Show the sessions"},
     {"recordings", command_recordings, "Show the stored recordings"},
+    {"rm", command_rm, "Delete recordings"},
     {"watch", command_watch, "Print each recording as it lands"},
     {"doctor", command_doctor, "Tell what this host can do, and how to fix what it cannot"},
     {"report", command_report, "Show where a recording's time went"},

@@ -9,6 +9,7 @@ ptctl = executable(
   'reading.c',
   'remote.c',
   'report.c',
+  'rm.c',
   'run-to-entry.c',
   'run-trail.c',
   'run.c',

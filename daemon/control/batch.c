@@ -73,7 +73,9 @@ static void on_ended(void *context, const Session *session) {
     batch->succeeded++;
     strings_add(&batch->reply.sessions, "%s", session->request.name);
     ARRAY_FOREACH(recording, &session->recordings)
-        add_recording(batch, recording);
+        if (ledger_holds(session->sessions->store->ledger, session->owner.uid,
+                         path_basename(recording->path)))
+            add_recording(batch, recording);
     batch_step(batch);
 }
 

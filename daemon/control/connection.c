@@ -3,13 +3,14 @@
 #include <sys/socket.h>
 #include <utlist.h>
 
+#include "common/quantity.h"
 #include "common/text.h"
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
 #include "proto/varlink.h"
 
-#define CALL_MAX_BYTES (64 * KIB)
-#define STREAM_MAX_QUEUED_BYTES (4 * MIB)
+/* All whom the daemon does not serve share one account. */
+#define STRANGER ((uid_t)-1)
 
 struct Connection {
     Server *server;
@@ -22,10 +23,14 @@ struct Connection {
     bool refused;
     Error refusal; /* If so, the answer to every call. */
     VarlinkInbox inbox;
+    sd_event_source *deadline; /* For the rest of a call that has begun to arrive. */
     Buffer outbox;
+    Charge charge;
+    Charge queued;
     Call *call;
     bool closing; /* Read no more, and hang up once the outbox is empty. */
     bool broken;  /* Hang up now. */
+    bool overflowed;
 };
 
 static void call_free(Call *call) {
@@ -49,6 +54,7 @@ static void flush(Connection *connection) {
         ARRAY_REMOVE(outbox, 0, (size_t)n);
     }
     array_clear(outbox);
+    charge_release(&connection->queued);
 }
 
 void connection_free(Connection *connection) {
@@ -60,7 +66,10 @@ void connection_free(Connection *connection) {
 
     DL_DELETE(connection->server->connections, connection);
     sd_event_source_disable_unref(connection->source);
-    close(connection->fd);
+    sd_event_source_disable_unref(connection->deadline);
+    closep(&connection->fd);
+    charge_release(&connection->charge);
+    charge_release(&connection->queued);
     credentials_clear(&connection->caller);
 
     array_clear(&connection->inbox.bytes);
@@ -75,23 +84,47 @@ static void wake(Connection *connection) {
 }
 
 /* Takes over `parameters`. */
-static void send_reply(Call *call, const char *error_name, json_object *parameters,
-                       bool continues) {
-    Connection *connection = call->connection;
+static int append_reply(Buffer *out, const char *error_name, json_object *parameters,
+                        bool continues) {
     _cleanup_json_ json_object *reply = json_object_new_object();
 
     int r = json_set(reply, "parameters", parameters);
-    if (!connection)
-        return;
     if (r >= 0 && error_name)
         r = json_set(reply, "error", json_object_new_string(error_name));
     if (r >= 0 && continues)
         r = json_set(reply, "continues", json_object_new_boolean(true));
-    if (r >= 0 && !call->oneway)
-        r = varlink_append(&connection->outbox, reply);
+    return r < 0 ? r : varlink_append(out, reply);
+}
 
-    connection->broken |= r < 0;
-    wake(connection);
+static int append_limit_error(Buffer *out, const char *message) {
+    json_object *parameters = json_object_new_object();
+
+    json_set(parameters, "message", json_new_text(message));
+    return append_reply(out, CONTROL_INTERFACE ".LimitReached", parameters, false);
+}
+
+/* A client that has too much waiting gets an error in this reply's place, and no more after it. */
+static void send_reply(Call *call, const char *error_name, json_object *parameters,
+                       bool continues) {
+    Connection *connection = call->connection;
+    Error error;
+
+    if (!connection || call->oneway || connection->overflowed) {
+        json_object_put(parameters);
+    } else {
+        Buffer *outbox = &connection->outbox;
+        size_t before = outbox->count;
+
+        int r = append_reply(outbox, error_name, parameters, continues);
+        if (r >= 0 && charge_add(&connection->queued, outbox->count - before, &error) < 0) {
+            outbox->count = before;
+            connection->overflowed = connection->closing = true;
+            r = append_limit_error(outbox, error.text);
+        }
+        connection->broken |= r < 0;
+    }
+    if (connection)
+        wake(connection);
 }
 
 void call_reply(Call *call, const Schema *schema, const void *reply) {
@@ -123,13 +156,12 @@ void call_begin_stream(Call *call) {
 void call_stream(Call *call, const Schema *schema, const void *reply) {
     Connection *connection = call->connection;
 
-    if (connection->outbox.count <= STREAM_MAX_QUEUED_BYTES) {
-        send_reply(call, NULL, schema_write(schema, reply), true);
-        return;
-    }
+    send_reply(call, NULL, schema_write(schema, reply), true);
 
-    /* The client does not read. This makes its socket report a hang-up. */
-    shutdown(connection->fd, SHUT_RDWR);
+    /* A watcher that does not read must not keep its user's other calls from their replies. This
+     * makes its socket report a hang-up. */
+    if (connection->overflowed)
+        shutdown(connection->fd, SHUT_RDWR);
 }
 
 typedef struct Envelope {
@@ -181,12 +213,42 @@ static void begin_call(Connection *connection, json_object *message, Error *erro
     schema_clear(&envelope_schema, &envelope);
 }
 
+static int take_message(Connection *connection, json_object **ret, Error *error) {
+    int r = varlink_inbox_take(
+        &connection->inbox, connection->server->sessions->config->limits.message_bytes, ret, error);
+
+    if (r == -EMSGSIZE || r == -ELOOP)
+        error_format(error, 0, "%s (max-message-%s)", error->text, r == -ELOOP ? "depth" : "size");
+    return r;
+}
+
+static int on_deadline(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
+    Connection *connection = context;
+    Error error;
+
+    error_format(&error, 0, "the message is still incomplete after %s (request-timeout)",
+                 format_duration(connection->server->sessions->config->limits.request_ns).text);
+    begin_call(connection, NULL, &error);
+    return 0;
+}
+
+static void watch_for_stall(Connection *connection, bool is_waiting) {
+    const Sessions *sessions = connection->server->sessions;
+
+    if (!is_waiting)
+        connection->deadline = sd_event_source_disable_unref(connection->deadline);
+    else if (!connection->deadline)
+        sd_event_add_time_relative(sessions->event, &connection->deadline, CLOCK_MONOTONIC,
+                                   sessions->config->limits.request_ns / NS_PER_US, 0, on_deadline,
+                                   connection);
+}
+
 /* Takes one call, reading once if none is waiting. */
 static void take_call(Connection *connection) {
     _cleanup_json_ json_object *message = NULL;
     Error error;
 
-    int r = varlink_inbox_take(&connection->inbox, CALL_MAX_BYTES, &message, &error);
+    int r = take_message(connection, &message, &error);
     if (r == 0) {
         ssize_t n = varlink_inbox_fill(&connection->inbox, connection->fd);
 
@@ -194,8 +256,9 @@ static void take_call(Connection *connection) {
         if (n == 0 && connection->inbox.bytes.count > 0)
             r = error_set(&error, -EBADMSG, "malformed message: it does not end with a NUL");
         else
-            r = varlink_inbox_take(&connection->inbox, CALL_MAX_BYTES, &message, &error);
+            r = take_message(connection, &message, &error);
     }
+    watch_for_stall(connection, r == 0 && connection->inbox.bytes.count > 0);
     if (r != 0)
         begin_call(connection, message, &error);
 }
@@ -248,6 +311,15 @@ static void admission_finish(Job *job) {
         connection_free(connection);
 }
 
+/* A new socket has room for this, and the client reads it even if its own call goes nowhere. */
+void connection_turn_away(int fd, const char *message) {
+    _cleanup_(array_clear) Buffer reply = {0};
+
+    if (append_limit_error(&reply, message) >= 0)
+        send(fd, reply.items, reply.count, MSG_NOSIGNAL);
+    close(fd);
+}
+
 int connection_new(Server *server, int fd) {
     static const JobType admission = {.run = admission_run, .finish = admission_finish};
     Connection *connection = calloc(1, sizeof(*connection));
@@ -260,7 +332,19 @@ int connection_new(Server *server, int fd) {
     connection->fd = fd;
     connection->refused = credentials_of_peer(fd, &connection->caller, &connection->caller_pid,
                                               &connection->refusal) < 0;
+    connection->inbox.max_depth = server->sessions->config->limits.message_depth;
     DL_APPEND(server->connections, connection);
+
+    Account *account = quota_account(server->sessions->quota,
+                                     connection->refused ? STRANGER : connection->caller.uid);
+    Error error;
+    connection->charge = charge_of(account, RESOURCE_CONNECTIONS);
+    connection->queued = charge_of(account, RESOURCE_QUEUED_REPLIES);
+    if ((account ? charge_add(&connection->charge, 1, &error) : error_oom(&error)) < 0) {
+        connection_turn_away(TAKE_FD(connection->fd), error.text);
+        connection_free(connection);
+        return 0;
+    }
     pool_submit(server->admissions, connection->caller.uid, &connection->admission, &admission);
     return 0;
 }

@@ -24,6 +24,9 @@ typedef struct Call {
 /* Takes over `fd`. */
 int connection_new(Server *server, int fd);
 
+/* Answers a client that has just connected with LimitReached, and closes `fd`. */
+void connection_turn_away(int fd, const char *message);
+
 /* Sends what it can without waiting, and hangs up. */
 void connection_free(Connection *connection);
 

@@ -46,13 +46,14 @@ static void check_store(const Store *store, uid_t caller, Strings *problems) {
                     format_size(disk.f_bavail * disk.f_frsize).text, store->path);
 }
 
-static void check_rights(const Config *config, const Credentials *caller, Strings *problems) {
+static void check_rights(const Sessions *sessions, const Credentials *caller, Strings *problems) {
     _cleanup_(worker_freep) Worker *worker = NULL;
     int64_t ptrace_scope = 0;
     Error error;
 
     if (target_check_host(caller, &error) < 0 ||
-        worker_start(caller, config->worker_timeout_ns, &worker, &error) < 0)
+        worker_start(sessions->spawner, quota_account(sessions->quota, caller->uid), caller,
+                     &worker, &error) < 0)
         strings_add(problems, "%s", error.text);
 
     read_number_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 10, &ptrace_scope);
@@ -78,7 +79,7 @@ static void diagnosis_run(Job *job) {
     probe_engines(reply);
     probe_triggers(reply);
     check_store(sessions->store, call->caller.uid, &reply->problems);
-    check_rights(sessions->config, &call->caller, &reply->problems);
+    check_rights(sessions, &call->caller, &reply->problems);
 }
 
 static void diagnosis_finish(Job *job) {

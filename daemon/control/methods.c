@@ -10,7 +10,9 @@
 
 void call_fail_errno(Call *call, int code, const Error *error) {
     call_fail(call,
-              code == -EACCES ? CONTROL_INTERFACE ".AccessDenied" : CONTROL_INTERFACE ".Failed",
+              code == -EACCES   ? CONTROL_INTERFACE ".AccessDenied"
+              : code == -EDQUOT ? CONTROL_INTERFACE ".LimitReached"
+                                : CONTROL_INTERFACE ".Failed",
               error->text);
 }
 
@@ -158,44 +160,6 @@ static void method_list(Call *call, _unused_ void *request) {
         call_reply(call, &list_reply_schema, &reply);
 }
 
-typedef struct Listing {
-    Job job;
-    Call *call;
-    RecordingsReply reply;
-    int result;
-    Error error;
-} Listing;
-
-static void listing_run(Job *job) {
-    Listing *listing = CONTAINER_OF(job, Listing, job);
-
-    listing->result = store_list(listing->call->server->sessions->store, &listing->call->caller,
-                                 &listing->reply.recordings, &listing->error);
-}
-
-static void listing_finish(Job *job) {
-    Listing *listing = CONTAINER_OF(job, Listing, job);
-
-    if (listing->result < 0)
-        call_fail_errno(listing->call, listing->result, &listing->error);
-    else
-        call_reply(listing->call, &recordings_reply_schema, &listing->reply);
-    recordings_reply_clear(&listing->reply);
-    free(listing);
-}
-
-static void method_recordings(Call *call, _unused_ void *request) {
-    static const JobType type = {.run = listing_run, .finish = listing_finish};
-    Listing *listing = calloc(1, sizeof(*listing));
-
-    if (!listing) {
-        fail_oom(call);
-        return;
-    }
-    listing->call = call;
-    pool_submit(call->server->sessions->worker_pool, call->caller.uid, &listing->job, &type);
-}
-
 static void method_watch(Call *call, _unused_ void *request) {
     if (!call->more || call->oneway) {
         call_fail(call, SERVICE_INTERFACE ".ExpectedMore", NULL);
@@ -245,6 +209,7 @@ static const struct Method {
     {CONTROL_INTERFACE ".Arm", RIGHT_TRIGGER, &arm_request_schema, method_arm},
     {CONTROL_INTERFACE ".List", RIGHT_RECORD, &empty_schema, method_list},
     {CONTROL_INTERFACE ".Recordings", RIGHT_RECORD, &empty_schema, method_recordings},
+    {CONTROL_INTERFACE ".Remove", RIGHT_RECORD, &remove_request_schema, method_remove},
     {CONTROL_INTERFACE ".Watch", RIGHT_RECORD, &empty_schema, method_watch},
     {CONTROL_INTERFACE ".Counters", RIGHT_COUNTERS, &empty_schema, method_counters},
     {CONTROL_INTERFACE ".Diagnose", RIGHT_RECORD, &empty_schema, method_diagnose},

@@ -19,3 +19,4 @@ void call_fail_errno(Call *call, int code, const Error *error);
 MethodHandler method_snapshot, method_stop, method_arm; /* batch.c */
 MethodHandler method_counters;                          /* counters.c */
 MethodHandler method_diagnose;                          /* diagnose.c */
+MethodHandler method_recordings, method_remove;         /* recordings.c */

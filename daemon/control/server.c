@@ -18,12 +18,27 @@ enum { ADMISSION_THREADS = 3 };
 /* Only so that a failing accept() cannot spin. */
 enum { ACCEPT_INTERVAL_US = 100000, ACCEPT_BURST = 5000 };
 
+/* Without a descriptor to accept it with, a client would wait and never hear why. */
+static void turn_away_with_spare(Server *server) {
+    closep(&server->spare_fd);
+
+    int client_fd = accept4(server->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (client_fd >= 0)
+        connection_turn_away(client_fd,
+                             "the daemon has run out of descriptors; raise its LimitNOFILE=");
+}
+
 static int on_connect(_unused_ sd_event_source *source, int fd, _unused_ uint32_t events,
                       void *context) {
+    Server *server = context;
     int client_fd = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
-    if (client_fd >= 0 && connection_new(context, client_fd) < 0)
+    if (client_fd < 0 && (errno == EMFILE || errno == ENFILE))
+        turn_away_with_spare(server);
+    if (client_fd >= 0 && connection_new(server, client_fd) < 0)
         log_about(NULL, LOG_WARNING, "turned a client away: out of memory");
+    if (server->spare_fd < 0)
+        server->spare_fd = open("/", O_PATH | O_CLOEXEC);
     return 0;
 }
 
@@ -97,7 +112,7 @@ static int take_inherited(Server *server, int count, Error *error) {
 }
 
 int server_init(Server *server, Sessions *sessions, Error *error) {
-    *server = (Server){sessions, .fd = -1};
+    *server = (Server){sessions, .fd = -1, .spare_fd = open("/", O_PATH | O_CLOEXEC)};
 
     int r = role_find_alerts_user(sessions->config->alerts_user, &server->alerts_user, error);
     if (r < 0)
@@ -143,4 +158,5 @@ void server_clear(Server *server) {
     while (server->connections)
         connection_free(server->connections);
     pool_free(server->admissions);
+    closep(&server->spare_fd);
 }

@@ -8,6 +8,7 @@ struct Server {
     Sessions *sessions;
     uid_t alerts_user;
     int fd;
+    int spare_fd;
     char *own_path; /* Set if the socket is ours to remove. */
     sd_event_source *source;
     Pool *admissions; /* Its own, so that no client waits behind snapshots to be let in. */

@@ -141,6 +141,18 @@ static int explain_map(int code, size_t size, Error *error) {
     return -EOPNOTSUPP;
 }
 
+static int charge_and_map(Ring *ring, Error *error) {
+    int r = charge_add(&ring->charge,
+                       mapped_data_bytes(ring) + (ring->kind == RING_AUX ? ring->size : 0), error);
+    if (r < 0)
+        return r;
+
+    r = map_ring(ring);
+    if (r < 0)
+        charge_release(&ring->charge);
+    return r;
+}
+
 int ring_open(RingKind kind, struct perf_event_attr attr, size_t size, const RingRequest *request,
               Ring *ret, Error *error) {
     attr.enable_on_exec = request->at_exec;
@@ -157,16 +169,20 @@ int ring_open(RingKind kind, struct perf_event_attr attr, size_t size, const Rin
         attr.wakeup_watermark = 1;
     }
 
-    Ring ring = {.kind = kind, .size = size};
+    Ring ring = {
+        .kind = kind, .size = size, .charge = charge_of(request->account, RESOURCE_RING_MEMORY)};
     ring.fd = perf_event_open_disabled(attr, request->tid, error);
     if (ring.fd < 0)
         return ring.fd;
 
     int r;
-    while ((r = map_ring(&ring)) < 0 && request->may_shrink && ring.size > SHRUNK_MIN_BYTES)
+    while ((r = charge_and_map(&ring, error)) < 0 && request->may_shrink &&
+           ring.size > SHRUNK_MIN_BYTES)
         ring.size /= 2;
     if (r < 0) {
         close(ring.fd);
+        if (r == -EDQUOT)
+            return r;
         /* Since Linux 6.16, an event whose thread has gone cannot be mapped. */
         return r == -ENODEV ? explain_open(-ESRCH, request->tid, error)
                             : explain_map(r, ring.size, error);
@@ -184,6 +200,7 @@ void ring_close(Ring *ring) {
         munmap((void *)ring->data, ring->size);
     munmap(ring->control, mapped_data_bytes(ring));
     close(ring->fd);
+    charge_release(&ring->charge);
     *ring = (Ring){0};
 }
 

@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "common/array.h"
-#include "common/error.h"
+#include "daemon/access/quota.h"
 
 #define RING_MIN_BYTES (4 * KIB)
 #define RING_MAX_BYTES GIB
@@ -24,12 +24,14 @@ typedef struct Ring {
     const uint8_t *data;
     size_t size;
     bool shrunk; /* It is smaller than was asked. */
+    Charge charge;
 } Ring;
 
 typedef struct RingRequest {
     pid_t tid;
     bool at_exec;    /* The thread's next exec enables the event. */
     bool may_shrink; /* Take a smaller ring over none, if memory cannot be locked. */
+    Account *account;
 } RingRequest;
 
 int ring_check_size(uint64_t size, Error *error);
@@ -43,7 +45,8 @@ uint64_t ring_lock_limit(void);
 /* Opens the event disabled, for a thread or with 0 for the calling one. Maps nothing. */
 int perf_event_open_disabled(struct perf_event_attr attr, pid_t tid, Error *error);
 
-/* Opens the event disabled. -ESRCH if the thread is gone; -EOPNOTSUPP if the kernel refuses. */
+/* Opens the event disabled. -ESRCH if the thread is gone; -EOPNOTSUPP if the kernel refuses;
+ * -EDQUOT past the account's limit. */
 int ring_open(RingKind kind, struct perf_event_attr attr, size_t size, const RingRequest *request,
               Ring *ret, Error *error);
 void ring_close(Ring *ring);

@@ -142,13 +142,13 @@ static int load_slots(const TrailArea *area, Slots *slots) {
 }
 
 /* How many events each ring may give. */
-static uint64_t fair_share(const TrailArea *area, const Slots *slots) {
-    for (uint64_t share = area->ring_bytes / sizeof(TrailEvent);; share /= 2) {
+static uint64_t fair_share(const TrailCopy *copy, const Slots *slots) {
+    for (uint64_t share = copy->area->ring_bytes / sizeof(TrailEvent);; share /= 2) {
         uint64_t total = 0;
 
         ARRAY_FOREACH(slot, slots)
             total += MIN(slot->head, share);
-        if (total <= COPY_MAX_BYTES / sizeof(TrailEvent))
+        if (total <= copy->max_bytes / sizeof(TrailEvent))
             return share;
     }
 }
@@ -157,12 +157,25 @@ static int make_room(TrailCopy *copy, Slots *slots, uint64_t *ret_share) {
     if (load_slots(copy->area, slots) < 0)
         return -ENOMEM;
 
-    *ret_share = fair_share(copy->area, slots);
+    *ret_share = fair_share(copy, slots);
     for (size_t i = 0; i < slots->count; i++)
         if ((i == copy->rings.count && ARRAY_PUSH(&copy->rings, (TrailRingCopy){0}) < 0) ||
             ARRAY_RESERVE(&copy->rings.items[i].events, MIN(slots->items[i].head, *ret_share)) < 0)
             return -ENOMEM;
     return 0;
+}
+
+/* With room for a ring or so to fill before the pause. */
+uint64_t trail_copy_plan(TrailCopy *copy) {
+    _cleanup_(array_clear) Slots slots = {0};
+
+    if (!copy->area || load_slots(copy->area, &slots) < 0)
+        return 0;
+
+    uint64_t bytes = copy->area->ring_bytes;
+    ARRAY_FOREACH(slot, &slots)
+        bytes += MIN(slot->head, copy->area->ring_bytes / sizeof(TrailEvent)) * sizeof(TrailEvent);
+    return copy->max_bytes = MIN(bytes + bytes / 4, COPY_MAX_BYTES);
 }
 
 int trail_copy_prepare(TrailCopy *copy) {

@@ -39,9 +39,13 @@ typedef struct TrailRingCopy {
 typedef struct TrailCopy {
     const TrailArea *area; /* If NULL, the functions below do nothing. */
     TrailHeader header;    /* As it was just before the pause. */
+    uint64_t max_bytes;
     ARRAY(TrailRingCopy) rings;
     Buffer names;
 } TrailCopy;
+
+/* Settles, and returns, the most that the copies may take. */
+uint64_t trail_copy_plan(TrailCopy *copy);
 
 /* Pays for the memory and its page faults ahead of the pause. */
 int trail_copy_prepare(TrailCopy *copy);

@@ -26,15 +26,20 @@ typedef struct Attach {
     Error error;
 } Attach;
 
-/* A quarter of what can be locked, since threads and sessions will follow; or of the machine. */
-static uint64_t default_buffer(const Session *session, uint64_t lock_limit, size_t threads) {
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    uint64_t budget = MIN(lock_limit, memory / 2) / 4;
+/* A quarter of the room, since threads and sessions will follow. */
+static uint64_t default_buffer(const Session *session, uint64_t room, size_t threads) {
     uint64_t bytes = ring_round_size(session->sessions->config->buffer_bytes);
 
-    while (bytes > SMALLEST_DEFAULT_BYTES && bytes * threads > budget)
+    while (bytes > SMALLEST_DEFAULT_BYTES && bytes * threads > room / 4)
         bytes /= 2;
     return bytes;
+}
+
+static uint64_t ring_memory_left(const Session *session) {
+    uint64_t allowance = account_allowance(session->account, RESOURCE_RING_MEMORY);
+    uint64_t used = account_used(session->account, RESOURCE_RING_MEMORY);
+
+    return allowance - MIN(allowance, used);
 }
 
 static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t threads,
@@ -42,7 +47,9 @@ static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t thr
     const Session *session = attach->session;
     uint64_t asked = engine_requested_buffer(type, &session->request);
     uint64_t lock_limit = type->open_thread ? ring_lock_limit() : UINT64_MAX; /* Perf's alone. */
-    uint64_t bytes = asked ? ring_round_size(asked) : default_buffer(session, lock_limit, threads);
+    uint64_t left = ring_memory_left(session);
+    uint64_t bytes =
+        asked ? ring_round_size(asked) : default_buffer(session, MIN(lock_limit, left), threads);
 
     if (asked && bytes != asked)
         strings_add(notes, "the buffer is rounded up to %s, a power of two",
@@ -50,7 +57,7 @@ static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t thr
     if (!asked && bytes < session->sessions->config->buffer_bytes)
         strings_add(notes, "the buffer is %s for each thread, to stay within the %s",
                     format_size(bytes).text,
-                    lock_limit == UINT64_MAX ? "machine's memory" : "memory-lock limit");
+                    left < lock_limit ? "limit on rings (max-ring-memory)" : "memory-lock limit");
     if (asked)
         attach->intake.may_shrink = false;
     return bytes;
@@ -185,6 +192,7 @@ static int run_steps(Attach *attach, Error *error) {
     if (r < 0)
         return r;
 
+    note_skipped_threads(&attach->intake.skipped, &session->notes);
     engines_start(&session->engines);
     if (session->request.on_exit)
         trigger_prepare_exit(session);
@@ -251,6 +259,8 @@ int attach_start(Sessions *sessions, const Credentials *caller, AttachRequest *r
     static const JobType type = {.run = attach_run, .finish = attach_finish};
     _cleanup_(target_close) Target target = TARGET_NONE;
     _cleanup_free_ Attach *attach = calloc(1, sizeof(*attach));
+    Session *session = NULL;
+
     if (!attach)
         return error_oom(error);
 
@@ -261,12 +271,10 @@ int attach_start(Sessions *sessions, const Credentials *caller, AttachRequest *r
         r = check_right(&target, caller, error);
     if (r >= 0)
         r = request_claim_name(request, sessions, caller->uid, &target, error);
+    if (r >= 0)
+        r = session_new(sessions, caller, request, group, &target, &session, error);
     if (r < 0)
         return r;
-
-    Session *session = session_new(sessions, caller, request, group, &target);
-    if (!session)
-        return error_oom(error);
 
     session->sideband_bytes =
         ring_round_size(session->request.sideband_buffer_bytes ?: SIDEBAND_BYTES);

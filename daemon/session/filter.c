@@ -59,10 +59,10 @@ static int find_function_in(Resolver *resolver, const Mapping *mapping, const ch
     if (!file || !file->image)
         return -ENOENT;
 
-    int r = resolver->parser ? 0
-                             : worker_start(credentials_for_parsing(&session->owner),
-                                            session->sessions->config->worker_timeout_ns,
-                                            &resolver->parser, error);
+    int r = resolver->parser
+                ? 0
+                : worker_start(session->sessions->spawner, session->account,
+                               credentials_for_parsing(&session->owner), &resolver->parser, error);
     if (r < 0)
         return r;
 

@@ -21,7 +21,7 @@ static bool among(const Tids *sorted, size_t count, pid_t tid) {
 
 static int skip_thread(Intake *intake, pid_t tid, Error *error) {
     uint64_t now = clock_ns(RECORDING_CLOCK);
-    _cleanup_free_ char *cause = text_format("thread %d is not recorded: %s", tid, error->text);
+    _cleanup_free_ char *cause = text_format("thread %d is " NOT_RECORDED "%s", tid, error->text);
 
     if (!cause || ARRAY_PUSH(&intake->skipped,
                              (ManifestGap){GAP_THREAD_MISSED, tid, now, now, TAKE_PTR(cause)}) < 0)
@@ -31,7 +31,7 @@ static int skip_thread(Intake *intake, pid_t tid, Error *error) {
 
 static int open_one(Intake *intake, pid_t tid, Error *error) {
     RingRequest request = {tid, intake->initial && intake->session->request.at_exec,
-                           intake->may_shrink};
+                           intake->may_shrink, intake->session->account};
     Thread *thread = NULL;
 
     if (ARRAY_RESERVE(&intake->opened, 1) < 0 || ARRAY_RESERVE(&intake->known, 1) < 0)
@@ -40,7 +40,10 @@ static int open_one(Intake *intake, pid_t tid, Error *error) {
     int r = thread_open(intake->session, &request, &thread, error);
     if (r == -ESRCH)
         return 0;
-    if (r == -EACCES || (r < 0 && intake->initial))
+
+    /* A process with more threads than the limits allow is recorded in part. */
+    bool in_part = r == -EDQUOT && intake->opened.count > 0;
+    if (r == -EACCES || (r < 0 && intake->initial && !in_part))
         return r;
 
     intake->known.items[intake->known.count++] = tid;
@@ -100,6 +103,21 @@ int intake_settle(Intake *intake, Error *error) {
     return r;
 }
 
+void note_skipped_threads(const ManifestGaps *gaps, Strings *notes) {
+    const char *cause = NULL;
+    size_t count = 0;
+
+    ARRAY_FOREACH(gap, gaps)
+        if (gap->kind == GAP_THREAD_MISSED && gap->tid) {
+            cause = gap->cause;
+            count++;
+        }
+    if (count == 1)
+        strings_add(notes, "%s", cause);
+    else if (count > 1)
+        strings_add(notes, "%zu threads are %s", count, strstr(cause, NOT_RECORDED) ?: cause);
+}
+
 void intake_clear(Intake *intake) {
     threads_clear(&intake->opened);
     array_clear(&intake->known);
@@ -129,7 +147,7 @@ void intake_hand_over(Intake *intake) {
     ARRAY_FOREACH(thread, &intake->opened)
         forget_skip(session, (*thread)->tid);
     ARRAY_FOREACH(gap, &intake->skipped) {
-        if (!forget_skip(session, gap->tid))
+        if (!forget_skip(session, gap->tid) && gap == intake->skipped.items)
             log_about(&session->subject, LOG_WARNING, "%s", gap->cause);
         session_add_gap(session, *gap);
         (void)ARRAY_PUSH(&session->skipped, gap->tid);
@@ -241,6 +259,15 @@ static bool was_recorded(const Follow *follow, pid_t tid) {
     return among(&follow->intake.known, follow->intake.known.count, tid);
 }
 
+/* It stands in for the rings that the thread has just given up. */
+static bool keep_retired(Session *session, History *history) {
+    Error ignored;
+
+    history->charge = charge_of(session->account, RESOURCE_RING_MEMORY);
+    return charge_add(&history->charge, history_bytes(history), &ignored) >= 0 &&
+           ARRAY_PUSH(&session->retired, history) >= 0;
+}
+
 /* When a process dies, all its threads end at once, and none of those may be dropped. */
 static void evict_retired(Session *session) {
     size_t count = 0, bytes = 0, keep = session->retired.count;
@@ -277,8 +304,10 @@ static void follow_finish(Job *job) {
             tally_add(&session->too_brief, birth->time_ns, birth->time_ns);
     }
     ARRAY_FOREACH(history, &follow->histories)
-        if (ARRAY_PUSH(&session->retired, *history) >= 0)
+        if (keep_retired(session, *history))
             *history = NULL;
+        else
+            tally_add(&session->evicted, (*history)->start_ns, (*history)->end_ns);
     for (size_t lost = follow->histories.count; lost < follow->ended_count; lost++)
         tally_add(&session->evicted, unseen_from_ns, unseen_from_ns);
     evict_retired(session);

@@ -3,6 +3,9 @@
 
 #include "daemon/session/session.h"
 
+/* In the cause of a skipped thread's gap, before the reason. */
+#define NOT_RECORDED "not recorded: "
+
 /* A search for threads that are not yet recorded. The first three functions block. */
 typedef struct Intake {
     Session *session;
@@ -22,6 +25,9 @@ int intake_open(Intake *intake, Error *error);
 
 /* Enables what is open, and goes on until no thread is left that an unrecorded one has started. */
 int intake_settle(Intake *intake, Error *error);
+
+/* One note for all the threads that these gaps leave out. */
+void note_skipped_threads(const ManifestGaps *gaps, Strings *notes);
 
 void intake_clear(Intake *intake);
 

@@ -74,7 +74,7 @@ int inspection_authorise(Inspection *inspection, Error *error) {
 
     int r = target_check_host(&session->owner, error);
     if (r >= 0 && !inspection->worker)
-        r = worker_start(&session->owner, session->sessions->config->worker_timeout_ns,
+        r = worker_start(session->sessions->spawner, session->account, &session->owner,
                          &inspection->worker, error);
     if (r >= 0)
         r = enter(inspection, error);

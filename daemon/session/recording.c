@@ -1,6 +1,7 @@
 #include "daemon/session/recording.h"
 
 #include "common/text.h"
+#include "daemon/session/follow.h"
 #include "daemon/session/trail-threads.h"
 #include "proto/perf-record.h"
 
@@ -9,6 +10,7 @@ void capture_clear(Capture *capture) {
     histories_clear(&capture->histories);
     array_clear(&capture->sideband);
     trail_copy_clear(&capture->trail);
+    charge_release(&capture->memory);
 }
 
 static uint64_t complete_from(const History *history, Stream stream) {
@@ -163,9 +165,10 @@ static void add_notes(Capture *capture, const Session *session) {
         shrunk += (*history)->shrunk;
     }
     if (shrunk > 0)
-        strings_add(&manifest->notes,
-                    "%zu of the threads have smaller rings, as no more memory could be locked",
-                    shrunk);
+        strings_add(
+            &manifest->notes,
+            "%zu of the threads have smaller rings, as the limits on locked memory (max-ring-memory, RLIMIT_MEMLOCK) allow no more",
+            shrunk);
     if (engines_include(&session->engines, &pt_engine) && pt_bytes == 0)
         pt_explain_empty_rings(running_ns, manifest->pt.filters.count > 0, &manifest->notes);
     if (engines_include(&session->engines, &pt_engine) && session->request.filter &&
@@ -173,8 +176,10 @@ static void add_notes(Capture *capture, const Session *session) {
         strings_add(&manifest->notes, "--filter %s was not mapped, so everything was traced",
                     session->request.filter);
 
+    note_skipped_threads(&manifest->gaps, &manifest->notes);
     ARRAY_FOREACH(gap, &manifest->gaps)
-        if (gap->kind != GAP_PT_PAUSED && !strings_contain(&manifest->notes, gap->cause))
+        if (gap->kind != GAP_PT_PAUSED && !(gap->kind == GAP_THREAD_MISSED && gap->tid) &&
+            !strings_contain(&manifest->notes, gap->cause))
             strings_add(&manifest->notes, "%s", gap->cause);
     ARRAY_FOREACH(mapping, &manifest->mappings) {
         _cleanup_free_ char *note = mapping->missing ? text_format("%s is not in the recording: %s",

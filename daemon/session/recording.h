@@ -9,6 +9,7 @@ typedef struct Capture {
     Histories histories;
     Buffer sideband;
     TrailCopy trail;
+    Charge memory;
     uint64_t exec_ns; /* Of the process's latest exec, or 0. */
 } Capture;
 

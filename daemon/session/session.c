@@ -42,7 +42,8 @@ static int describe_host(Host *host) {
     return schema_copy(&host_schema, &(Host){names.nodename, names.release, cpu}, host);
 }
 
-int sessions_init(Sessions *sessions, sd_event *event, const Config *config, const Store *store) {
+int sessions_init(Sessions *sessions, sd_event *event, const Config *config, Quota *quota,
+                  Store *store) {
     /* While no event exists, opening one makes the kernel patch itself, for 10 ms or so. */
     struct perf_event_attr warm = {
         .type = PERF_TYPE_SOFTWARE,
@@ -51,10 +52,12 @@ int sessions_init(Sessions *sessions, sd_event *event, const Config *config, con
     };
     Error ignored;
 
-    *sessions = (Sessions){event, config, store};
+    *sessions = (Sessions){event, config, store, quota};
     sessions->warm_fd = perf_event_open_disabled(warm, 0, &ignored);
 
     int r = describe_host(&sessions->host);
+    if (r >= 0)
+        r = spawner_new(config->worker_timeout_ns, &sessions->spawner);
     if (r >= 0)
         r = image_table_new(store, &sessions->images);
     if (r >= 0)
@@ -76,6 +79,7 @@ void sessions_clear(Sessions *sessions) {
     pool_free(sessions->probe_pool);
     runner_free(sessions->runner);
     image_table_free(sessions->images);
+    spawner_free(sessions->spawner);
     while (sessions->totals)
         free(TAKE(sessions->totals, sessions->totals->next));
     host_clear(&sessions->host);
@@ -135,17 +139,26 @@ static Totals *totals_of(Sessions *sessions, uid_t uid) {
     return totals;
 }
 
-Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest *request,
-                     const Group *group, Target *target) {
+int session_new(Sessions *sessions, const Credentials *owner, AttachRequest *request,
+                const Group *group, Target *target, Session **ret, Error *error) {
+    Account *account = quota_account(sessions->quota, owner->uid);
+    _cleanup_(charge_release) Charge charge = charge_of(account, RESOURCE_SESSIONS);
+
+    int r = account ? charge_add(&charge, 1, error) : error_oom(error);
+    if (r < 0)
+        return r;
+
     _cleanup_free_ Session *session = calloc(1, sizeof(*session));
     Totals *totals = totals_of(sessions, owner->uid);
     if (!session || !totals || schema_copy(&credentials_schema, owner, &session->owner) < 0)
-        return NULL;
+        return error_oom(error);
     if (group && schema_copy(&group_schema, group, &session->group) < 0) {
         credentials_clear(&session->owner);
-        return NULL;
+        return error_oom(error);
     }
 
+    session->account = account;
+    session->charge = TAKE_STRUCT(charge);
     session->sessions = sessions;
     session->subject = (LogSubject){request->name, target->pid, owner->uid};
     session->request = TAKE_STRUCT(*request);
@@ -160,7 +173,8 @@ Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest
     session->root_fd = -1;
     target_read_name(&session->target, session->target.pid, &session->process_name);
     DL_APPEND(sessions->list, session);
-    return TAKE_PTR(session);
+    *ret = TAKE_PTR(session);
+    return 0;
 }
 
 static void release_resources(Job *job) {
@@ -175,6 +189,7 @@ static void release_resources(Job *job) {
     closep(&session->perf_map_home.fd);
     closep(&session->root_fd);
     target_close(&session->target);
+    charge_release(&session->charge);
 }
 
 static void free_session(Job *job) {
@@ -308,7 +323,7 @@ int session_describe(const Session *session, SessionInfo *ret) {
         .owner = session->owner.uid,
         .state = session->exit_ns ? SESSION_EXITED : SESSION_RECORDING,
         .engines = engines,
-        .snapshots = (uint32_t)session->recordings.count,
+        .snapshots = session->snapshots,
         .triggers = triggers,
         .suppressed = session->triggers.suppressed,
         .labels = session->request.labels,

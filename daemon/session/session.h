@@ -40,7 +40,9 @@ typedef struct Units Units;
 typedef struct Sessions {
     sd_event *event;
     const Config *config;
-    const Store *store;
+    Store *store;
+    Quota *quota;
+    Spawner *spawner;
     ImageTable *images;
     Pool *ring_pool;
     Pool *worker_pool;
@@ -88,6 +90,8 @@ struct Session {
     LogSubject subject;
     AttachRequest request; /* With the name filled in. */
     Credentials owner;
+    Account *account;
+    Charge charge;
     Target target;
     char *unit; /* NULL if the process is in none. */
     Group group;
@@ -112,7 +116,8 @@ struct Session {
     Buffer sideband; /* The latest records, as the kernel wrote them. */
     ManifestGaps gaps;
     PtFilter filter;
-    RecordingInfos recordings;
+    uint32_t snapshots;
+    RecordingInfos recordings; /* The latest. */
     Triggers triggers;
     Job closing;
     SessionEnded *on_ended;
@@ -145,7 +150,8 @@ struct Session {
     int root_fd;
 };
 
-int sessions_init(Sessions *sessions, sd_event *event, const Config *config, const Store *store);
+int sessions_init(Sessions *sessions, sd_event *event, const Config *config, Quota *quota,
+                  Store *store);
 
 /* Only once every session has ended and sessions_are_idle(). */
 void sessions_clear(Sessions *sessions);
@@ -159,8 +165,8 @@ int sessions_select(const Sessions *sessions, const Credentials *caller, const S
                     SessionList *ret);
 
 /* A listed session that is still attaching. Takes over `request` and `target`; copies `group`. */
-Session *session_new(Sessions *sessions, const Credentials *owner, AttachRequest *request,
-                     const Group *group, Target *target);
+int session_new(Sessions *sessions, const Credentials *owner, AttachRequest *request,
+                     const Group *group, Target *target, Session **ret, Error *error);
 
 bool session_is_in_group(const Session *session, const char *name);
 

@@ -8,6 +8,8 @@
 #include "daemon/session/recording.h"
 #include "daemon/session/sideband.h"
 
+enum { MAX_REMEMBERED = 1000 };
+
 typedef struct Snapshot {
     Job job;
     Session *session;
@@ -37,6 +39,11 @@ static void conclude(Snapshot *snapshot) {
     session->totals->snapshots += recording != NULL;
     session->totals->failures += recording == NULL;
     if (recording) {
+        if (session->recordings.count == MAX_REMEMBERED) {
+            recording_info_clear(&session->recordings.items[0]);
+            ARRAY_REMOVE(&session->recordings, 0, 1);
+        }
+        session->snapshots++;
         if (ARRAY_RESERVE(&session->recordings, 1) >= 0 &&
             schema_copy(&recording_info_schema, recording, &kept) >= 0)
             session->recordings.items[session->recordings.count++] = kept;
@@ -75,13 +82,27 @@ static void store_finish(Job *job) {
     conclude(CONTAINER_OF(job, Snapshot, job));
 }
 
+static int charge_for_copies(Snapshot *snapshot) {
+    const Session *session = snapshot->session;
+    Capture *capture = &snapshot->capture;
+
+    capture->trail.area = engines_trail_area(&session->engines);
+    uint64_t bytes = trail_copy_plan(&capture->trail);
+    ARRAY_FOREACH(thread, &session->threads)
+        bytes += thread_ring_bytes(*thread);
+
+    capture->memory = charge_of(session->account, RESOURCE_SNAPSHOT_MEMORY);
+    return charge_add(&capture->memory, bytes, &snapshot->error);
+}
+
 static void freeze_run(Job *job) {
     Snapshot *snapshot = CONTAINER_OF(job, Snapshot, job);
+    Capture *capture = &snapshot->capture;
 
-    snapshot->capture.trail.area = engines_trail_area(&snapshot->session->engines);
-    if (threads_capture(&snapshot->session->threads, &snapshot->capture.trail,
-                        &snapshot->capture.histories, snapshot->cause.trigger.kind != TRIGGER_NONE,
-                        &snapshot->freeze) < 0)
+    snapshot->result = charge_for_copies(snapshot);
+    if (snapshot->result >= 0 &&
+        threads_capture(&snapshot->session->threads, &capture->trail, &capture->histories,
+                        snapshot->cause.trigger.kind != TRIGGER_NONE, &snapshot->freeze) < 0)
         snapshot->result = error_oom(&snapshot->error);
 }
 

@@ -46,11 +46,16 @@ int thread_open(Session *session, const RingRequest *request, Thread **ret, Erro
     _cleanup_(thread_freep) Thread *thread = malloc(sizeof(*thread));
     if (!thread)
         return error_oom(error);
-    *thread = (Thread){session, request->tid, clock_ns(RECORDING_CLOCK)};
+    *thread = (Thread){session, request->tid, clock_ns(RECORDING_CLOCK),
+                       .charge = charge_of(session->account, RESOURCE_THREADS)};
+
+    int r = charge_add(&thread->charge, 1, error);
+    if (r < 0)
+        return r;
 
     /* perf_event_open() takes a number. If the thread that we pinned is still there afterwards,
      * that number was its own all along. */
-    int r = open_rings(thread, request, error);
+    r = open_rings(thread, request, error);
     if (r >= 0)
         r = target_check_thread(&session->target, thread_fd, &session->owner, error);
     if (r < 0)
@@ -60,6 +65,14 @@ int thread_open(Session *session, const RingRequest *request, Thread **ret, Erro
     target_read_name(&session->target, thread->tid, &thread->name);
     *ret = TAKE_PTR(thread);
     return 0;
+}
+
+uint64_t thread_ring_bytes(const Thread *thread) {
+    uint64_t bytes = 0;
+
+    for (Stream stream = 0; stream < STREAM_COUNT; stream++)
+        bytes += thread->rings[stream].size;
+    return bytes;
 }
 
 void thread_enable(Thread *thread) {
@@ -76,6 +89,7 @@ void thread_free(Thread *thread) {
         ring_close(&thread->rings[stream]);
     ring_close(&thread->sideband);
     array_clear(&thread->asleep);
+    charge_release(&thread->charge);
     free(thread);
 }
 
@@ -96,6 +110,7 @@ void history_unref(History *history) {
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)
         array_clear(&history->streams[stream]);
     array_clear(&history->asleep);
+    charge_release(&history->charge);
     free(history);
 }
 

@@ -15,6 +15,7 @@ struct Thread {
     pid_t tid;
     uint64_t start_ns;
     pid_t inner_tid;
+    Charge charge;
     Ring sideband; /* Its own event, as a disabled one gets no records. */
     Ring rings[STREAM_COUNT];
 
@@ -30,6 +31,9 @@ typedef ARRAY(Thread *) Threads;
 
 /* Opens the thread's rings, disabled, and confirms that they are this thread's and permitted. */
 int thread_open(Session *session, const RingRequest *request, Thread **ret, Error *error);
+
+/* What a copy of its rings can take. */
+uint64_t thread_ring_bytes(const Thread *thread);
 
 void thread_enable(Thread *thread);
 
@@ -52,6 +56,7 @@ typedef struct History {
     Buffer streams[STREAM_COUNT];
     bool wrapped[STREAM_COUNT];
     Buffer asleep;
+    Charge charge; /* Once it is retired. */
 } History;
 
 typedef ARRAY(History *) Histories;

@@ -5,6 +5,9 @@
 #include "common/io.h"
 #include "common/text.h"
 
+/* Its last block, and its share of the directories and the manifest. */
+#define FILE_OVERHEAD_BYTES (8 * KIB)
+
 static int explain(const Draft *draft, int code, Error *error) {
     return error_set_errno(error, code, "cannot write the recording to %s", draft->store->path);
 }
@@ -29,6 +32,7 @@ int draft_begin(const Store *store, uid_t owner, Manifest *manifest, Draft *ret,
 void draft_clear(Draft *draft) {
     if (*draft->name.text)
         remove_tree_at(draft->shelf_fd, draft->name.text);
+    charge_release(&draft->reserved);
     closep(&draft->fd);
     closep(&draft->shelf_fd);
     *draft = DRAFT_NONE;
@@ -39,9 +43,13 @@ int draft_add_directory(Draft *draft, const char *path, Error *error) {
 }
 
 int draft_add_file(Draft *draft, const char *path, Bytes bytes, Error *error) {
-    _cleanup_close_ int fd = openat(draft->fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+    int r = ledger_reserve(draft->store->ledger, draft->owner, &draft->reserved,
+                           bytes.size + FILE_OVERHEAD_BYTES, error);
+    if (r < 0)
+        return r;
 
-    int r = fd < 0 ? negative_errno() : write_all(fd, bytes.data, bytes.size);
+    _cleanup_close_ int fd = openat(draft->fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+    r = fd < 0 ? negative_errno() : write_all(fd, bytes.data, bytes.size);
     if (r < 0)
         return explain(draft, r, error);
 
@@ -97,8 +105,11 @@ static int rename_into_place(Draft *draft, char **ret_path) {
                 continue;
             return negative_errno();
         }
-        if (fsync(draft->shelf_fd) < 0)
-            return negative_errno();
+
+        int r = fsync(draft->shelf_fd) < 0 ? negative_errno() : 0;
+        ledger_add_recording(draft->store->ledger, draft->owner, name, &draft->reserved);
+        if (r < 0)
+            return r;
 
         *ret_path = TAKE_PTR(path);
         return 0;

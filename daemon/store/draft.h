@@ -10,6 +10,7 @@ typedef struct Draft {
     int shelf_fd;
     int fd;
     DraftName name;
+    Charge reserved;
 } Draft;
 
 #define DRAFT_NONE ((Draft){.shelf_fd = -1, .fd = -1})

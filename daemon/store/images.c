@@ -25,7 +25,8 @@ struct Image {
 
     pthread_mutex_t lock;
     Checksum checksum;
-    char copy[64]; /* Its path on the shelf, or "" until there is one. */
+    DraftName copy;  /* Its own link on the shelf, or "" until there is one, */
+    char shared[64]; /* and the name under which others find that file. */
 };
 
 struct ImageTable {
@@ -99,6 +100,12 @@ static int open_shelf(const Image *image, Error *error) {
     return store_open_shelf(image->table->store, (uid_t)image->key.owner, error);
 }
 
+static void drop_copy(Image *image, int shelf_fd) {
+    unlinkat(shelf_fd, TAKE_STRUCT(image->copy).text, 0);
+    ledger_release_image(image->table->store->ledger, (uid_t)image->key.owner,
+                         image->key.identity.size);
+}
+
 void image_unref(Image *image) {
     if (!image)
         return;
@@ -112,13 +119,12 @@ void image_unref(Image *image) {
     if (!last)
         return;
 
-    /* Another Image with the same bytes may miss the copy, and will then make it again. */
-    struct stat status;
-    Error ignored;
-    _cleanup_close_ int shelf_fd = *image->copy ? open_shelf(image, &ignored) : -1;
-    if (shelf_fd >= 0 && fstatat(shelf_fd, image->copy, &status, 0) == 0 && status.st_nlink == 1)
-        unlinkat(shelf_fd, image->copy, 0);
+    if (*image->copy.text) {
+        Error ignored;
+        _cleanup_close_ int shelf_fd = open_shelf(image, &ignored);
 
+        drop_copy(image, shelf_fd);
+    }
     closep(&image->path_fd);
     free(image);
 }
@@ -156,7 +162,7 @@ static bool holds_bytes(int shelf_fd, const char *path, Bytes bytes) {
 /* Gives a fresh copy its lasting name, or finds an older copy with the same bytes. */
 static int file_copy(Image *image, int shelf_fd, const char *fresh, int fd) {
     _cleanup_(unmap_file) Bytes bytes = {0};
-    char path[sizeof(image->copy)];
+    DraftName held = store_name_held();
 
     int r = map_file(fd, &bytes);
     if (r < 0)
@@ -164,21 +170,36 @@ static int file_copy(Image *image, int shelf_fd, const char *fresh, int fd) {
 
     image->checksum = checksum_of(bytes);
     for (unsigned variant = 0;; variant++) {
-        snprintf(path, sizeof(path), SHELF_IMAGES "/%s.%u", image->checksum.text, variant);
-        if (linkat(shelf_fd, fresh, shelf_fd, path, 0) == 0)
+        snprintf(image->shared, sizeof(image->shared), SHELF_IMAGES "/%s.%u", image->checksum.text,
+                 variant);
+        if (linkat(shelf_fd, fresh, shelf_fd, image->shared, 0) == 0) {
+            r = renameat(shelf_fd, fresh, shelf_fd, held.text) < 0 ? negative_errno() : 0;
             break;
+        }
         if (errno != EEXIST)
             return negative_errno();
-        if (holds_bytes(shelf_fd, path, bytes))
+        if (holds_bytes(shelf_fd, image->shared, bytes) &&
+            linkat(shelf_fd, image->shared, shelf_fd, held.text, 0) == 0)
             break;
     }
-    memcpy(image->copy, path, sizeof(path));
-    return 0;
+    if (r >= 0)
+        image->copy = held;
+    return r;
 }
 
 static int keep_locked(Image *image, Worker *worker, int shelf_fd, Error *error) {
-    if (*image->copy && faccessat(shelf_fd, image->copy, F_OK, 0) == 0)
+    _cleanup_(charge_release) Charge reserved = {0};
+    Ledger *ledger = image->table->store->ledger;
+    uid_t owner = (uid_t)image->key.owner;
+
+    if (*image->copy.text && faccessat(shelf_fd, image->copy.text, F_OK, 0) == 0)
         return 0;
+    if (*image->copy.text)
+        drop_copy(image, shelf_fd);
+
+    int r = ledger_reserve(ledger, owner, &reserved, image->key.identity.size, error);
+    if (r < 0)
+        return r;
 
     DraftName fresh = store_name_draft();
     _cleanup_close_ int fd =
@@ -186,17 +207,19 @@ static int keep_locked(Image *image, Worker *worker, int shelf_fd, Error *error)
     if (fd < 0)
         return explain_write(image, negative_errno(), error);
 
-    int r = copy_bytes(image, worker, fd, error);
+    r = copy_bytes(image, worker, fd, error);
     if (r >= 0 && (r = file_copy(image, shelf_fd, fresh.text, fd)) < 0)
         explain_write(image, r, error);
     unlinkat(shelf_fd, fresh.text, 0);
+    if (r >= 0)
+        ledger_hold_image(ledger, owner, &reserved);
     return r;
 }
 
 int image_keep(Image *image, Worker *worker, Error *error) {
     LOCK_SCOPE(&image->lock);
 
-    if (*image->copy)
+    if (*image->copy.text)
         return 0;
 
     _cleanup_close_ int shelf_fd = open_shelf(image, error);
@@ -211,7 +234,7 @@ int image_open(Image *image, Worker *worker, Error *error) {
     if (r < 0)
         return r;
 
-    int fd = openat(shelf_fd, image->copy, O_RDONLY | O_CLOEXEC);
+    int fd = openat(shelf_fd, image->copy.text, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? error_set_errno(error, negative_errno(), "cannot open a stored binary") : fd;
 }
 
@@ -241,7 +264,7 @@ int image_add_to_draft(Image *image, Worker *worker, const char *path, Draft *dr
         if (!name)
             return error_oom(error);
 
-        if (linkat(draft->shelf_fd, image->copy, draft->fd, name, 0) == 0)
+        if (linkat(draft->shelf_fd, image->copy.text, draft->fd, name, 0) == 0)
             r = manifest_add_file(draft->manifest, name, image->key.identity.size,
                                   &image->checksum);
         else if (errno != EEXIST)
@@ -254,6 +277,6 @@ int image_add_to_draft(Image *image, Worker *worker, const char *path, Draft *dr
         /* The copy has just gone, or has all the links that a file can have: start a new one. */
         if (retried || (r != -ENOENT && r != -EMLINK))
             return explain_write(image, r, error);
-        unlinkat(draft->shelf_fd, image->copy, 0);
+        drop_copy(image, draft->shelf_fd);
     }
 }

@@ -23,28 +23,6 @@ static bool is_shelf(const char *name, uid_t *ret_owner) {
     return valid;
 }
 
-static void sweep_shelf(int store_fd, const char *shelf_name) {
-    _cleanup_(closedirp) DIR *shelf = opendir_at(store_fd, shelf_name);
-    _cleanup_(closedirp) DIR *images = shelf ? opendir_at(dirfd(shelf), SHELF_IMAGES) : NULL;
-    struct stat status;
-
-    for (const char *name; shelf && (name = dir_next(shelf));)
-        if (skip_prefix(name, SHELF_DRAFT_PREFIX))
-            remove_tree_at(dirfd(shelf), name);
-    for (const char *name; images && (name = dir_next(images));)
-        if (fstatat(dirfd(images), name, &status, 0) == 0 && status.st_nlink == 1)
-            unlinkat(dirfd(images), name, 0);
-}
-
-static void sweep(int store_fd) {
-    _cleanup_(closedirp) DIR *dir = opendir_at(store_fd, ".");
-    uid_t owner;
-
-    for (const char *name; dir && (name = dir_next(dir));)
-        if (is_shelf(name, &owner))
-            sweep_shelf(store_fd, name);
-}
-
 int store_open(const char *path, Store *ret, Error *error) {
     _cleanup_(store_close) Store store = {.fd = -1};
     struct stat status;
@@ -66,12 +44,23 @@ int store_open(const char *path, Store *ret, Error *error) {
         return error_set(error, -EBUSY, "another pttraced uses the store %s; give --store DIR",
                          path);
 
-    sweep(store.fd);
     *ret = TAKE(store, ((Store){.fd = -1}));
     return 0;
 }
 
+int store_load(Store *store, Quota *quota, uint64_t max_age_ns, Error *error) {
+    _cleanup_(closedirp) DIR *dir = opendir_at(store->fd, ".");
+    uid_t owner;
+
+    int r = dir ? ledger_new(store->fd, quota, max_age_ns, &store->ledger) : negative_errno();
+    for (const char *name; r >= 0 && (name = dir_next(dir));)
+        if (is_shelf(name, &owner))
+            r = ledger_load_shelf(store->ledger, owner);
+    return r < 0 ? error_set_errno(error, r, "cannot read the store %s", store->path) : 0;
+}
+
 void store_close(Store *store) {
+    ledger_free(TAKE_PTR(store->ledger));
     free(TAKE_PTR(store->path));
     closep(&store->fd);
 }
@@ -114,12 +103,20 @@ int store_open_shelf(const Store *store, uid_t owner, Error *error) {
     return TAKE_FD(fd);
 }
 
-DraftName store_name_draft(void) {
-    static atomic_uint drafts;
+static DraftName name_with(const char *prefix) {
+    static atomic_uint given;
     DraftName name;
 
-    snprintf(name.text, sizeof(name.text), SHELF_DRAFT_PREFIX "%u", atomic_fetch_add(&drafts, 1));
+    snprintf(name.text, sizeof(name.text), "%s%u", prefix, atomic_fetch_add(&given, 1));
     return name;
+}
+
+DraftName store_name_draft(void) {
+    return name_with(SHELF_DRAFT_PREFIX);
+}
+
+DraftName store_name_held(void) {
+    return name_with(SHELF_HELD_PREFIX);
 }
 
 static int list_recording(int shelf_fd, const char *name, const char *path, RecordingInfos *list) {
@@ -131,7 +128,8 @@ static int list_recording(int shelf_fd, const char *name, const char *path, Reco
     if (fd < 0)
         return errno == ENOTDIR || errno == ENOENT ? 0 : negative_errno();
     if (manifest_load(fd, &manifest, &error) < 0) {
-        log_about(NULL, LOG_WARNING, "not listing %s: %s", path, error.text);
+        if (faccessat(shelf_fd, name, F_OK, 0) == 0) /* Or else it has just been removed. */
+            log_about(NULL, LOG_WARNING, "not listing %s: %s", path, error.text);
         return 0;
     }
     if (ARRAY_RESERVE(list, 1) < 0 || recording_info_from_manifest(&manifest, path, &info) < 0)
@@ -179,34 +177,25 @@ int store_list(const Store *store, const Credentials *caller, RecordingInfos *re
     return 0;
 }
 
-/* What is removed meanwhile counts for nothing. A file with several links counts among images. */
-static uint64_t measure_tree(int parent_fd, const char *name, bool among_images) {
-    struct stat status;
+/* The path is only compared, and never followed. */
+int store_remove(const Store *store, const Credentials *caller, const char *recording,
+                 char **ret_path, Error *error) {
+    const char *name = path_basename(recording), *inside = skip_prefix(recording, store->path);
+    _cleanup_free_ char *shelf = inside && *inside == '/' && name > inside + 1
+                                     ? strndup(inside + 1, (size_t)(name - inside - 2))
+                                     : NULL;
+    uid_t owner = caller->uid;
 
-    if (fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return 0;
+    bool is_theirs =
+        name == recording || (shelf && is_shelf(shelf, &owner) && credentials_cover(caller, owner));
+    int r = is_theirs ? ledger_remove(store->ledger, owner, name) : -ENOENT;
+    if (r == -ENOENT)
+        return error_set(error, r,
+                         "you have no recording '%s' in %s; 'ptctl recordings' lists yours",
+                         recording, store->path);
+    if (r < 0)
+        return error_set_errno(error, r, "cannot remove %s", recording);
 
-    uint64_t bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
-    if (!S_ISDIR(status.st_mode))
-        return status.st_nlink == 1 || among_images ? bytes : 0;
-
-    _cleanup_(closedirp) DIR *dir = opendir_at(parent_fd, name);
-    for (const char *child; dir && (child = dir_next(dir));)
-        bytes += measure_tree(dirfd(dir), child, streq(name, SHELF_IMAGES));
-    return bytes;
-}
-
-int store_measure(const Store *store, const Credentials *caller, uint64_t *ret_bytes,
-                  Error *error) {
-    _cleanup_(closedirp) DIR *dir = opendir_at(store->fd, ".");
-    uid_t owner;
-
-    if (!dir)
-        return error_set_errno(error, negative_errno(), "cannot read %s", store->path);
-
-    *ret_bytes = 0;
-    for (const char *name; (name = dir_next(dir));)
-        if (is_shelf(name, &owner) && credentials_cover(caller, owner))
-            *ret_bytes += measure_tree(dirfd(dir), name, false);
-    return 0;
+    *ret_path = text_format("%s/%u/%s", store->path, owner, name);
+    return *ret_path ? 0 : error_oom(error);
 }

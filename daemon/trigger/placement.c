@@ -35,10 +35,10 @@ static bool is_candidate(const TriggerSpec *spec, const Mapping *mapping) {
 static int open_to_parse(Placer *placer, Image *image, Error *error) {
     const Session *session = placer->inspection->session;
 
-    int r = placer->parser ? 0
-                           : worker_start(credentials_for_parsing(&session->owner),
-                                          session->sessions->config->worker_timeout_ns,
-                                          &placer->parser, error);
+    int r = placer->parser
+                ? 0
+                : worker_start(session->sessions->spawner, session->account,
+                               credentials_for_parsing(&session->owner), &placer->parser, error);
     return r < 0 ? r : image_open(image, placer->inspection->worker, error);
 }
 

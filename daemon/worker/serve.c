@@ -1,10 +1,13 @@
 /* A worker process's life: take the user's rights, then answer until the daemon hangs up. */
 #include <signal.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 
 #include "common/text.h"
 #include "daemon/worker/operations.h"
 #include "daemon/worker/worker.h"
+
+enum { WORKER_SOCKET_FD = SPAWNER_SOCKET_FD };
 
 static int serve_assume(_unused_ Subject *subject, Message *request, _unused_ Message *reply,
                         Error *error) {
@@ -35,11 +38,19 @@ static OperationHandler *const handlers[] = {
     [OPERATION_RUN_COMMAND] = serve_run_command,
 };
 
-int worker_serve(void) {
+static int greet(void) {
+    _cleanup_(message_clear) Message greeting = {.has_fd = true, .fd = pidfd_open(getpid(), 0)};
+
+    return message_send(WORKER_SOCKET_FD, &greeting);
+}
+
+static int serve(int socket_fd) {
     Subject subject = {-1, -1};
 
+    if (dup2(socket_fd, WORKER_SOCKET_FD) < 0)
+        return EXIT_FAILURE;
     closefrom(WORKER_SOCKET_FD + 1);
-    if (chdir("/") < 0)
+    if (greet() < 0)
         return EXIT_FAILURE;
 
     for (bool first = true;; first = false) {
@@ -56,5 +67,21 @@ int worker_serve(void) {
             text_assign(&reply.text, error.text);
         if (message_send(WORKER_SOCKET_FD, &reply) < 0 || (first && reply.code < 0))
             return EXIT_FAILURE;
+    }
+}
+
+int spawner_serve(void) {
+    closefrom(SPAWNER_SOCKET_FD + 1);
+    signal(SIGCHLD, SIG_IGN);
+    if (chdir("/") < 0)
+        return EXIT_FAILURE;
+
+    for (;;) {
+        _cleanup_(message_clear) Message request = {0};
+
+        if (message_receive(SPAWNER_SOCKET_FD, UINT64_MAX, &request) < 0)
+            return EXIT_SUCCESS;
+        if (request.has_fd && fork() == 0)
+            _exit(serve(request.fd));
     }
 }

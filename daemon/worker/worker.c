@@ -1,67 +1,33 @@
 #include "daemon/worker/worker.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
-#include <sys/pidfd.h>
-#include <sys/socket.h>
 
 #include "common/clock.h"
 #include "common/quantity.h"
 #include "proto/perf-record.h"
 
 struct Worker {
-    int socket_fd;
-    int pidfd;
-    uint64_t timeout_ns;
+    Spawner *spawner;
+    WorkerProcess process;
 };
-
-/* Nothing of ours reaches the worker: no environment, no terminal and no log. */
-static int spawn(int socket_fd, pid_t *ret_pid) {
-    char *arguments[] = {program_invocation_short_name, WORKER_ARGUMENT, NULL};
-    char *environment[] = {NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-
-    /* In glibc, none of these three can fail. */
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-
-    int r = posix_spawn_file_actions_adddup2(&actions, socket_fd, WORKER_SOCKET_FD);
-    for (int fd = STDIN_FILENO; r == 0 && fd <= STDERR_FILENO; fd++)
-        r = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-    if (r == 0)
-        r = posix_spawn(ret_pid, "/proc/self/exe", &actions, &attributes, arguments, environment);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return -r;
-}
-
-/* The daemon ignores SIGCHLD, so nothing has to wait for a worker that is slow to die. */
-static void end_process(Worker *worker) {
-    if (worker->pidfd >= 0)
-        pidfd_send_signal(worker->pidfd, SIGKILL, NULL, 0);
-    closep(&worker->pidfd);
-    closep(&worker->socket_fd);
-}
 
 void worker_free(Worker *worker) {
     if (worker)
-        end_process(worker);
+        spawner_end(worker->spawner, &worker->process, false);
     free(worker);
 }
 
 bool worker_is_lost(const Worker *worker) {
-    return worker->socket_fd < 0;
+    return worker->process.socket_fd < 0;
 }
 
 static int call(Worker *worker, const Message *request, Message *reply, Error *error) {
     enum { MAX_ERRNO = 4095 };
+    uint64_t timeout_ns = spawner_timeout_ns(worker->spawner);
 
-    int r = message_send(worker->socket_fd, request);
+    int r = message_send(worker->process.socket_fd, request);
     if (r >= 0)
-        r = message_receive(worker->socket_fd, clock_ns(CLOCK_MONOTONIC) + worker->timeout_ns,
+        r = message_receive(worker->process.socket_fd, clock_ns(CLOCK_MONOTONIC) + timeout_ns,
                             reply);
     if (r >= 0 && (reply->code > 0 || reply->code < -MAX_ERRNO ||
                    (reply->has_fd && !(fcntl(reply->fd, F_GETFL) & O_PATH))))
@@ -69,11 +35,11 @@ static int call(Worker *worker, const Message *request, Message *reply, Error *e
     if (r >= 0)
         return reply->code < 0 ? error_set(error, reply->code, "%s", reply->text ?: "failed") : 0;
 
-    end_process(worker);
+    spawner_end(worker->spawner, &worker->process, r == -ETIMEDOUT);
     if (r == -ETIMEDOUT)
         return error_set(error, r,
                          "no answer within %s (worker-timeout); is a file system stalled?",
-                         format_duration(worker->timeout_ns).text);
+                         format_duration(timeout_ns).text);
     if (r == -EPIPE || r == -ECONNRESET)
         return error_set(error, -EPIPE, "a worker process died");
     return error_set_errno(error, r, "cannot talk to a worker process");
@@ -87,32 +53,18 @@ static int take_fd(Message *reply, int *ret_fd, Error *error) {
     return 0;
 }
 
-int worker_start(const Credentials *credentials, uint64_t timeout_ns, Worker **ret, Error *error) {
+int worker_start(Spawner *spawner, Account *account, const Credentials *credentials, Worker **ret,
+                 Error *error) {
     _cleanup_(message_clear) Message reply = {0};
     _cleanup_(worker_freep) Worker *worker = malloc(sizeof(*worker));
-    int pair[2];
-    pid_t pid = 0;
 
     if (!worker)
         return error_oom(error);
-    *worker = (Worker){.socket_fd = -1, .pidfd = -1, .timeout_ns = timeout_ns};
+    *worker = (Worker){spawner, {-1, -1}};
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_set_errno(error, negative_errno(), "cannot start a worker");
-    worker->socket_fd = pair[0];
-
-    struct timeval timeout = {.tv_sec = (time_t)(timeout_ns / NS_PER_S + 1)};
-    setsockopt(pair[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
-    int r = spawn(pair[1], &pid);
-    close(pair[1]);
-
-    /* The worker waits for its first message, so the pid is still its own. */
+    int r = spawner_start(spawner, account, &worker->process, error);
     if (r >= 0)
-        worker->pidfd = pidfd_open(pid, 0);
-    if (worker->pidfd < 0)
-        return error_set_errno(error, r < 0 ? r : negative_errno(), "cannot start a worker");
-
-    r = call(worker, &(Message){OPERATION_ASSUME, .credentials = *credentials}, &reply, error);
+        r = call(worker, &(Message){OPERATION_ASSUME, .credentials = *credentials}, &reply, error);
     if (r < 0)
         return r;
 

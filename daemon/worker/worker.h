@@ -9,14 +9,12 @@
 
 #include "daemon/worker/message.h"
 #include "daemon/worker/probe-site.h"
-
-/* The daemon starts workers by running itself with this argument and a socket as descriptor 3. */
-#define WORKER_ARGUMENT "--worker"
-enum { WORKER_SOCKET_FD = 3 };
+#include "daemon/worker/spawner.h"
 
 typedef struct Worker Worker;
 
-int worker_start(const Credentials *credentials, uint64_t timeout_ns, Worker **ret, Error *error);
+int worker_start(Spawner *spawner, Account *account, const Credentials *credentials, Worker **ret,
+                 Error *error);
 void worker_free(Worker *worker);
 DEFINE_CLEANUP(Worker *, worker_free)
 
@@ -89,6 +87,3 @@ int worker_open_trail(Worker *worker, int *ret_fd, Error *error);
 /* Fails unless the command exits with 0 in time. The worker's own timeout must be longer. */
 int worker_run_command(Worker *worker, const Strings *arguments, const Strings *environment,
                        uint64_t timeout_ns, Error *error);
-
-/* The worker process's main(). */
-int worker_serve(void);

@@ -1,0 +1,33 @@
+#include "daemon/store/expiry.h"
+
+enum { ACCURACY_US = 100000 };
+
+static void expiry_run(Job *job) {
+    Expiry *expiry = CONTAINER_OF(job, Expiry, job);
+
+    expiry->wait_ns = ledger_expire(expiry->ledger);
+}
+
+static void expiry_finish(Job *job) {
+    Expiry *expiry = CONTAINER_OF(job, Expiry, job);
+
+    sd_event_source_set_time_relative(expiry->timer, expiry->wait_ns / NS_PER_US + 1);
+    sd_event_source_set_enabled(expiry->timer, SD_EVENT_ONESHOT);
+}
+
+static int on_due(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
+    static const JobType type = {.run = expiry_run, .finish = expiry_finish};
+    Expiry *expiry = context;
+
+    pool_submit(expiry->pool, geteuid(), &expiry->job, &type);
+    return 0;
+}
+
+int expiry_start(Expiry *expiry, sd_event *event, Pool *pool, Ledger *ledger) {
+    *expiry = (Expiry){ledger, pool};
+    return sd_event_add_time(event, &expiry->timer, CLOCK_BOOTTIME, 0, ACCURACY_US, on_due, expiry);
+}
+
+void expiry_clear(Expiry *expiry) {
+    expiry->timer = sd_event_source_disable_unref(expiry->timer);
+}
