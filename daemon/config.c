@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "common/settings.h"
+#include "common/quantity.h"
 #include "common/text.h"
 #include "daemon/engine/ring.h"
 #include "proto/varlink.h"

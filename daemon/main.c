@@ -8,8 +8,9 @@
 #include "common/text.h"
 #include "daemon/command/runner.h"
 #include "daemon/control/server.h"
-#include "daemon/unit/reload.h"
+#include "daemon/restore.h"
 #include "daemon/store/expiry.h"
+#include "daemon/unit/reload.h"
 
 typedef struct Arguments {
     const char *config;
@@ -145,7 +146,12 @@ static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error
         return error_set_errno(error, r, "cannot start the event loop");
 
     units_init(&daemon->units, &daemon->sessions);
-    return server_init(&daemon->server, &daemon->sessions, error);
+    r = server_init(&daemon->server, &daemon->sessions, error);
+    if (r >= 0)
+        r = restore_sessions(&daemon->sessions, &daemon->units, error);
+    if (r >= 0)
+        server_begin_accepting(&daemon->server);
+    return r;
 }
 
 /* Snapshots that are under way when the signal comes are still written and answered. */

@@ -42,6 +42,7 @@ typedef struct AttachRequest {
     Stacks stacks;
     uint64_t stack_bytes;
     bool at_exec;
+    bool again; /* Not on the wire: only the process that an earlier daemon recorded will do. */
     FunctionSpecs functions;
     bool await_functions;
     bool on_exit;

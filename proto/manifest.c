@@ -108,7 +108,7 @@ static const Schema mapping_schema = SCHEMA(ManifestMapping,
     FIELD(ManifestMapping, image, "image", .optional = true),
     FIELD(ManifestMapping, missing, "missing", .optional = true));
 
-static const char *const gap_kinds[] = {"ptPaused", "sidebandLost", "threadMissed", NULL};
+static const char *const gap_kinds[] = {"ptPaused", "sidebandLost", "threadMissed", "restart", NULL};
 
 const Schema manifest_gap_schema = SCHEMA(ManifestGap,
     ENUM_FIELD(ManifestGap, kind, "kind", gap_kinds),

@@ -156,6 +156,7 @@ typedef enum GapKind {
     GAP_PT_PAUSED,     /* PT was off for an earlier snapshot; no packet says so. */
     GAP_SIDEBAND_LOST, /* Mappings and threads may have been missed. */
     GAP_THREAD_MISSED, /* A thread was not recorded, or its history was dropped. */
+    GAP_RESTART,       /* An earlier daemon recorded the process, and that history ended with it. */
 } GapKind;
 
 typedef struct ManifestGap {

@@ -161,6 +161,18 @@ int target_open_live_thread(const Target *target) {
     return fd;
 }
 
+/* The name before the last parenthesis can hold anything. */
+uint64_t target_start_time(const Target *target) {
+    enum { FIELDS_AFTER_NAME = 20 };
+    _cleanup_free_ char *stat = NULL;
+
+    const char *at =
+        read_text_at(target->proc_fd, "stat", 4 * KIB, &stat) < 0 ? NULL : strrchr(stat, ')');
+    for (int i = 0; at && i < FIELDS_AFTER_NAME; i++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
 uint64_t target_count_switches(const Target *target, pid_t tid) {
     _cleanup_close_ int fd = target_open_thread(target, tid);
     _cleanup_free_ char *status = NULL;

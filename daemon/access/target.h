@@ -39,6 +39,10 @@ int target_open_thread(const Target *target, pid_t tid);
 /* The same for any thread that still runs: a main thread can exit ahead of the others. */
 int target_open_live_thread(const Target *target);
 
+/* In clock ticks since boot, or 0 if it is gone. Waits for any exec. It is a hint, and no identity.
+ */
+uint64_t target_start_time(const Target *target);
+
 /* How often the thread has left the CPU, which tells whether it has slept on. 0 if it is gone. */
 uint64_t target_count_switches(const Target *target, pid_t tid);
 

@@ -80,13 +80,14 @@ static int add_login_variables(Launch *launch) {
                        "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
 }
 
-static int run_in_worker(Launch *launch, uint64_t worker_timeout_ns, Error *error) {
+static int run_in_worker(const Sessions *sessions, Launch *launch, Error *error) {
     _cleanup_(worker_freep) Worker *worker = NULL;
 
     if (add_login_variables(launch) < 0)
         return error_oom(error);
 
-    int r = worker_start(&launch->user, launch->timeout_ns + worker_timeout_ns, &worker, error);
+    int r = worker_start(sessions->spawner, quota_account(sessions->quota, launch->user.uid),
+                         &launch->user, &worker, error);
     return r < 0 ? r
                  : worker_run_command(worker, &launch->arguments, &launch->environment,
                                       launch->timeout_ns, error);
@@ -101,8 +102,7 @@ static void run_command(Job *job) {
     else if (transient_is_possible())
         run->result = transient_run(&run->launch, runner->stop_fd, &run->error);
     else
-        run->result =
-            run_in_worker(&run->launch, runner->sessions->config->worker_timeout_ns, &run->error);
+        run->result = run_in_worker(runner->sessions, &run->launch, &run->error);
 }
 
 static void run_free(Run *run) {

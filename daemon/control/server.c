@@ -130,6 +130,8 @@ int server_init(Server *server, Sessions *sessions, Error *error) {
                             server);
     if (r >= 0)
         r = sd_event_source_set_ratelimit(server->source, ACCEPT_INTERVAL_US, ACCEPT_BURST);
+    if (r >= 0)
+        r = sd_event_source_set_enabled(server->source, SD_EVENT_OFF);
     if (r < 0)
         return error_set_errno(error, r, "cannot watch the socket");
 
@@ -137,6 +139,10 @@ int server_init(Server *server, Sessions *sessions, Error *error) {
     sessions->warning_listener = methods_warn;
     sessions->listener_context = server;
     return 0;
+}
+
+void server_begin_accepting(Server *server) {
+    sd_event_source_set_enabled(server->source, SD_EVENT_ON);
 }
 
 void server_stop_listening(Server *server) {

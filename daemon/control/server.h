@@ -16,7 +16,9 @@ struct Server {
     Call *streams;
 };
 
+/* Clients can connect from here on, and wait until the daemon is ready for them. */
 int server_init(Server *server, Sessions *sessions, Error *error);
+void server_begin_accepting(Server *server);
 
 /* Takes no more clients. Calls in progress go on. */
 void server_stop_listening(Server *server);

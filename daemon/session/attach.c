@@ -20,6 +20,8 @@ typedef struct Attach {
     EngineChoice choice;
     Intake intake;
     Inspection inspection;
+    uint64_t process_start;
+    const RosterEntry *earlier;
     AttachDone *done;
     void *context;
     int result;
@@ -167,11 +169,50 @@ static int find_unit(Session *session, Error *error) {
     return 0;
 }
 
+static int find_earlier(Attach *attach, Error *error) {
+    const Session *session = attach->session;
+
+    attach->process_start = target_start_time(&session->target);
+    attach->earlier = roster_claim(session->sessions->roster, session->owner.uid,
+                                   session->target.pid, attach->process_start);
+    if (session->request.again && !attach->earlier)
+        return error_set(error, -ESRCH, "process %d has exited", session->target.pid);
+    return 0;
+}
+
+static void enrol(const Attach *attach) {
+    Session *session = attach->session;
+    RosterEntry entry = {
+        .owner = session->owner,
+        .request = session->request,
+        .grouped = session->group.name,
+        .process_start = attach->process_start,
+        .since_ns = session->started.ns,
+    };
+    Error error;
+
+    entry.request.pid = session->target.pid;
+    session->roster_name = roster_new_name();
+    if (roster_add(session->sessions->roster, &session->roster_name, &entry, &error) < 0)
+        strings_add(&session->notes, "%s", error.text);
+}
+
+static void note_restart(Session *session, const RosterEntry *earlier) {
+    Error cause;
+
+    error_format(&cause, 0, "the daemon was restarted, so the history before %s is lost",
+                 format_utc(session->started.realtime_ns).text);
+    session_add_gap(
+        session, (ManifestGap){GAP_RESTART, 0, earlier->since_ns, session->started.ns, cause.text});
+}
+
 static int run_steps(Attach *attach, Error *error) {
     Session *session = attach->session;
     const EngineChoice *choice = &attach->choice;
 
     int r = find_unit(session, error);
+    if (r >= 0)
+        r = find_earlier(attach, error);
     if (r >= 0)
         r = inspection_authorise(&attach->inspection, error);
     if (r >= 0)
@@ -205,6 +246,8 @@ static void attach_run(Job *job) {
     attach->result = run_steps(attach, &attach->error);
     if (attach->result < 0)
         intake_clear(&attach->intake);
+    else
+        enrol(attach);
 }
 
 static void conclude(void *context, Session *session, int result, const Error *error) {
@@ -221,6 +264,8 @@ static void attach_finish(Job *job) {
 
     if (attach->result >= 0) {
         session->filter = attach->intake.filter;
+        if (attach->earlier)
+            note_restart(session, attach->earlier);
         intake_hand_over(&attach->intake);
         inspection_hand_over(&attach->inspection);
         attach->result = session_begin(session);

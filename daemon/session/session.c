@@ -80,6 +80,7 @@ void sessions_clear(Sessions *sessions) {
     runner_free(sessions->runner);
     image_table_free(sessions->images);
     spawner_free(sessions->spawner);
+    roster_free(sessions->roster);
     while (sessions->totals)
         free(TAKE(sessions->totals, sessions->totals->next));
     host_clear(&sessions->host);
@@ -96,8 +97,10 @@ void sessions_end_all(Sessions *sessions) {
     Session *session, *next;
 
     DL_FOREACH_SAFE(sessions->list, session, next)
-        if (session->phase != PHASE_ATTACHING)
+        if (session->phase != PHASE_ATTACHING) {
+            session->roster_name = (RosterName){0};
             session_end(session, "the daemon is stopping", NULL, NULL);
+        }
 }
 
 bool session_is_in_group(const Session *session, const char *name) {
@@ -180,6 +183,7 @@ int session_new(Sessions *sessions, const Credentials *owner, AttachRequest *req
 static void release_resources(Job *job) {
     Session *session = CONTAINER_OF(job, Session, closing);
 
+    roster_remove(session->sessions->roster, &session->roster_name);
     triggers_clear(&session->triggers);
     engines_clear(&session->engines);
     threads_clear(&session->threads);

@@ -15,6 +15,7 @@
 #include "daemon/session/jit-code.h"
 #include "daemon/session/perf-map.h"
 #include "daemon/session/thread.h"
+#include "daemon/store/roster.h"
 #include "daemon/trigger/trigger.h"
 
 typedef void SessionListener(void *context, const Session *session, WatchKind kind,
@@ -43,6 +44,7 @@ typedef struct Sessions {
     Store *store;
     Quota *quota;
     Spawner *spawner;
+    Roster *roster;
     ImageTable *images;
     Pool *ring_pool;
     Pool *worker_pool;
@@ -99,6 +101,7 @@ struct Session {
     uint64_t sideband_bytes;
     ClockReading started;
     Strings notes;
+    RosterName roster_name; /* Cleared if it is to stay there once the session has ended. */
 
     /* Set once the owner has lost the right to the process. Nothing is released after that. */
     atomic_bool revoked;
@@ -166,7 +169,7 @@ int sessions_select(const Sessions *sessions, const Credentials *caller, const S
 
 /* A listed session that is still attaching. Takes over `request` and `target`; copies `group`. */
 int session_new(Sessions *sessions, const Credentials *owner, AttachRequest *request,
-                     const Group *group, Target *target, Session **ret, Error *error);
+                const Group *group, Target *target, Session **ret, Error *error);
 
 bool session_is_in_group(const Session *session, const char *name);
 

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "daemon/session/attach.h"
 #include "daemon/session/request.h"
+#include "daemon/unit/enrol.h"
 #include "daemon/unit/name.h"
 #include "daemon/unit/units.h"
 
@@ -98,6 +99,7 @@ static void end_because(UnitWatch *watch, int result, const Error *error) {
     if (watch->opened)
         watch->opened(watch->context, result, NULL, error);
     watch->ended = true;
+    watch_strike_off(watch);
     DL_DELETE(watch->units->watches, watch);
     units_count_soon(watch->units);
     free_if_done(watch);
@@ -349,6 +351,7 @@ int unit_watch_start(Units *units, WatchPlan *plan, WatchOpened *opened, void *c
                               "%s has no processes; 'systemctl status' tells whether it runs",
                               watch->plan.request.unit);
     DL_APPEND(units->watches, watch);
+    watch_enrol(watch);
     units_count_soon(units);
     return 0;
 }

@@ -7,8 +7,6 @@
 #include "daemon/worker/operations.h"
 #include "daemon/worker/worker.h"
 
-enum { WORKER_SOCKET_FD = SPAWNER_SOCKET_FD };
-
 static int serve_assume(_unused_ Subject *subject, Message *request, _unused_ Message *reply,
                         Error *error) {
     int r = credentials_assume(&request->credentials, error);
@@ -71,7 +69,7 @@ static int serve(int socket_fd) {
 }
 
 int spawner_serve(void) {
-    closefrom(SPAWNER_SOCKET_FD + 1);
+    closefrom(WORKER_SOCKET_FD + 1);
     signal(SIGCHLD, SIG_IGN);
     if (chdir("/") < 0)
         return EXIT_FAILURE;
@@ -79,7 +77,7 @@ int spawner_serve(void) {
     for (;;) {
         _cleanup_(message_clear) Message request = {0};
 
-        if (message_receive(SPAWNER_SOCKET_FD, UINT64_MAX, &request) < 0)
+        if (message_receive(WORKER_SOCKET_FD, UINT64_MAX, &request) < 0)
             return EXIT_SUCCESS;
         if (request.has_fd && fork() == 0)
             _exit(serve(request.fd));

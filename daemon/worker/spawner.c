@@ -31,7 +31,7 @@ static int spawn(int socket_fd, pid_t *ret_pid) {
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
 
-    int r = posix_spawn_file_actions_adddup2(&actions, socket_fd, SPAWNER_SOCKET_FD);
+    int r = posix_spawn_file_actions_adddup2(&actions, socket_fd, WORKER_SOCKET_FD);
     for (int fd = STDIN_FILENO; r == 0 && fd <= STDERR_FILENO; fd++)
         r = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
     if (r == 0)

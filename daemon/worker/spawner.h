@@ -9,7 +9,7 @@
 /* The daemon starts that process by running itself with this argument and a socket as descriptor 3.
  */
 #define SPAWNER_ARGUMENT "--worker"
-enum { SPAWNER_SOCKET_FD = 3 };
+enum { WORKER_SOCKET_FD = 3 }; /* A worker has its own socket there too. */
 
 typedef struct Spawner Spawner;
 

@@ -23,7 +23,8 @@ bool worker_is_lost(const Worker *worker) {
 
 static int call(Worker *worker, const Message *request, Message *reply, Error *error) {
     enum { MAX_ERRNO = 4095 };
-    uint64_t timeout_ns = spawner_timeout_ns(worker->spawner);
+    uint64_t timeout_ns = spawner_timeout_ns(worker->spawner) +
+                          (request->operation == OPERATION_RUN_COMMAND ? request->size : 0);
 
     int r = message_send(worker->process.socket_fd, request);
     if (r >= 0)

@@ -84,6 +84,6 @@ int worker_read_pages(Worker *worker, uint64_t start, uint64_t size, uint64_t *r
 /* An O_PATH descriptor of what the process offers as its trail area. -EOPNOTSUPP if it has none. */
 int worker_open_trail(Worker *worker, int *ret_fd, Error *error);
 
-/* Fails unless the command exits with 0 in time. The worker's own timeout must be longer. */
+/* Fails unless the command exits with 0 in time. */
 int worker_run_command(Worker *worker, const Strings *arguments, const Strings *environment,
                        uint64_t timeout_ns, Error *error);

@@ -21,6 +21,7 @@ system_tests = executable(
   'reading.c',
   'receiver.c',
   'refusals.c',
+  'restart.c',
   'sample-debian.c',
   'sample-recordings.c',
   'sample-stacks.c',

@@ -1,0 +1,8 @@
+/* Takes up what the previous daemon was recording. Each is an ordinary attach, with all its checks.
+ */
+#pragma once
+
+#include "daemon/unit/units.h"
+
+/* Runs the loop until that is done. One that takes long is left to finish by itself. */
+int restore_sessions(Sessions *sessions, Units *units, Error *error);
