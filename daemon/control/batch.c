@@ -168,9 +168,9 @@ static bool narrow_to_one_owner(Selection *selection, uid_t caller) {
     return has_own || one_owner;
 }
 
-static void take_snapshot(Batch *batch, Session *session, const BatchRequest *request, char *reason,
-                          SnapshotDone *done) {
-    SnapshotCause cause = {request->reason ?: reason, request->recording_labels};
+static void take_snapshot(Batch *batch, Session *session, const BatchRequest *request,
+                          const char *reason, SnapshotDone *done) {
+    SnapshotCause cause = {request->reason ?: (char *)reason, request->recording_labels};
     Error error;
 
     if (snapshot_start(session, &cause, done, batch) < 0)

@@ -26,6 +26,8 @@ Test(install, lays_out_a_sound_and_hardened_service) {
     /* For ExecReload=. */
     ok(run("install", "-D", "/bin/true", scratch("stage/usr/bin/kill")));
 
+    ok(run("install", "-D", "/bin/sh", scratch("stage/bin/sh"))); /* For ExecReload=. */
+
     /* Within the stage, this also checks that ExecStart= names what was installed. */
     Result verdict = run("systemd-analyze", "verify", root, "--recursive-errors=no", "--man=no",
                          service, format("%s/" UNIT_DIRECTORY "/pttraced.socket", prefix),
