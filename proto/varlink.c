@@ -8,6 +8,14 @@
 
 const char service_description[] = SERVICE_DESCRIPTION;
 
+// clang-format off
+const Schema envelope_schema = SCHEMA(Envelope,
+    FIELD(Envelope, method, "method"),
+    FIELD(Envelope, more, "more", .optional = true),
+    FIELD(Envelope, oneway, "oneway", .optional = true),
+    FIELD(Envelope, upgrade, "upgrade", .optional = true));
+// clang-format on
+
 ssize_t varlink_inbox_fill(VarlinkInbox *inbox, int fd) {
     Buffer *bytes = &inbox->bytes;
 

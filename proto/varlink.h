@@ -23,6 +23,16 @@ ssize_t varlink_inbox_fill(VarlinkInbox *inbox, int fd);
  * too deeply, or -EBADMSG. */
 int varlink_inbox_take(VarlinkInbox *inbox, size_t limit, json_object **ret, Error *error);
 
+/* What a call holds besides its parameters. */
+typedef struct Envelope {
+    char *method;
+    bool more;
+    bool oneway;
+    bool upgrade;
+} Envelope;
+
+DECLARE_SCHEMA(Envelope, envelope)
+
 int varlink_append(Buffer *out, json_object *message);
 
 int unix_address(const char *path, struct sockaddr_un *ret, Error *error);

@@ -17,7 +17,7 @@ int role_find_alerts_user(const char *name, uid_t *ret, Error *error) {
 }
 
 /* The daemon's own user keeps every right, whatever the configuration calls it. */
-Role role_of(const Credentials *caller, uid_t alerts_user) {
+Role role_of_caller(const Credentials *caller, uid_t alerts_user) {
     return caller->uid == alerts_user && caller->uid != geteuid() ? ROLE_ALERTS : ROLE_USER;
 }
 

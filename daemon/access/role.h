@@ -17,7 +17,7 @@ typedef enum Role { ROLE_USER, ROLE_ALERTS } Role;
 /* `name` may be a number. If it is NULL, the usual account is taken if there is one. Blocks. */
 int role_find_alerts_user(const char *name, uid_t *ret, Error *error);
 
-Role role_of(const Credentials *caller, uid_t alerts_user);
+Role role_of_caller(const Credentials *caller, uid_t alerts_user);
 bool role_has(Role role, Right right);
 
 /* Whose sessions the caller's rights extend to: the alert account's, to all that root's do. */

@@ -164,21 +164,6 @@ void call_stream(Call *call, const Schema *schema, const void *reply) {
         shutdown(connection->fd, SHUT_RDWR);
 }
 
-typedef struct Envelope {
-    char *method;
-    bool more;
-    bool oneway;
-    bool upgrade;
-} Envelope;
-
-// clang-format off
-static const Schema envelope_schema = SCHEMA(Envelope,
-    FIELD(Envelope, method, "method"),
-    FIELD(Envelope, more, "more", .optional = true),
-    FIELD(Envelope, oneway, "oneway", .optional = true),
-    FIELD(Envelope, upgrade, "upgrade", .optional = true));
-// clang-format on
-
 /* With a NULL message, `error` tells why there is none. */
 static void begin_call(Connection *connection, json_object *message, Error *error) {
     Envelope envelope = {0};

@@ -215,6 +215,19 @@ static const struct Method {
     {CONTROL_INTERFACE ".Diagnose", RIGHT_RECORD, &empty_schema, method_diagnose},
 };
 
+static const struct Method *find_method(const char *name) {
+    for (size_t i = 0; i < ELEMENTSOF(methods); i++)
+        if (streq(methods[i].name, name))
+            return &methods[i];
+    return NULL;
+}
+
+const Schema *methods_parameters(const char *name) {
+    const struct Method *method = find_method(name);
+
+    return method ? method->parameters : NULL;
+}
+
 /* Of schema_read()'s error. A key that we know holds no colon, but an unknown one may. */
 static Error key_at_fault(const Error *error) {
     Error key = *error;
@@ -234,7 +247,7 @@ static void invoke(Call *call, const struct Method *method, json_object *paramet
         fail_oom(call);
         return;
     }
-    call->role = role_of(&call->caller, call->server->alerts_user);
+    call->role = role_of_caller(&call->caller, call->server->alerts_user);
     if (!role_has(call->role, method->right)) {
         call_fail(call, CONTROL_INTERFACE ".AccessDenied",
                   "the alert receiver's account may only snapshot, arm and read counters");
@@ -250,11 +263,11 @@ static void invoke(Call *call, const struct Method *method, json_object *paramet
 }
 
 void methods_dispatch(Call *call, const char *method, json_object *parameters) {
-    for (size_t i = 0; i < ELEMENTSOF(methods); i++)
-        if (streq(methods[i].name, method)) {
-            invoke(call, &methods[i], parameters);
-            return;
-        }
+    const struct Method *found = find_method(method);
+    if (found) {
+        invoke(call, found, parameters);
+        return;
+    }
 
     const char *dot = strrchr(method, '.');
     _cleanup_free_ char *interface = dot ? strndup(method, (size_t)(dot - method)) : NULL;

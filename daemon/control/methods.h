@@ -9,6 +9,9 @@ typedef void MethodHandler(Call *call, void *request);
 
 void methods_dispatch(Call *call, const char *method, json_object *parameters);
 
+/* The schema of its parameters. NULL if there is no such method. */
+const Schema *methods_parameters(const char *name);
+
 /* Tells those who watch, as far as each may know. Its context is the Server. */
 SessionListener methods_broadcast;
 WarningListener methods_warn;

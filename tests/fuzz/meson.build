@@ -1,5 +1,6 @@
 # Each target, and how many runs it gets in ./dev test: a second or two's worth.
 fuzz_runs = {
+  'config': 4000,
   'demangle': 20000,
   'line-index': 10000,
   'camtrail': 8000,
@@ -11,6 +12,7 @@ fuzz_runs = {
   'pt': 3000,
   'trail-file': 2000,
   'trail-rings': 5000,
+  'varlink': 20000,
   'webhook': 20000,
 }
 
