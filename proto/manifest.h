@@ -183,6 +183,7 @@ typedef struct Manifest {
     Labels labels;
     Host host;
     ClockReading frozen_at; /* The moment that the recording ends. */
+    uint64_t paused_ns;     /* For how long the rings stood still. */
     TscConversion tsc;
     uint64_t covered_ns; /* How far back from its end every thread's history reaches; 0: unknown. */
     Strings engines;

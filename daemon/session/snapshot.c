@@ -120,7 +120,7 @@ static int add_tally(Manifest *manifest, const Tally *tally, const char *what) {
 
 /* All of the manifest that comes from the loop's state. */
 static int describe_session(const Session *session, const SnapshotCause *cause,
-                            const ClockReading *frozen, Manifest *ret) {
+                            const Freeze *freeze, Manifest *ret) {
     const Target *target = &session->target;
     _cleanup_(strings_clear) Strings engines = {0};
     _cleanup_(array_clear) ManifestProbes probes = {0};
@@ -138,8 +138,9 @@ static int describe_session(const Session *session, const SnapshotCause *cause,
         .probes = probes,
         .labels = session->request.labels,
         .host = session->sessions->host,
-        .frozen_at = *frozen,
-        .tsc = tsc_conversion_between(&session->started, frozen),
+        .frozen_at = freeze->at,
+        .paused_ns = freeze->resumed_ns - freeze->from_ns,
+        .tsc = tsc_conversion_between(&session->started, &freeze->at),
         .engines = engines,
         .process = {target->pid, target->inner_pid, target->uid, (char *)session->process_name.text,
                     session->exit_ns},
@@ -190,7 +191,7 @@ static int gather(Snapshot *snapshot) {
     ARRAY_FOREACH(history, &session->retired)
         capture->histories.items[capture->histories.count++] = history_ref(*history);
     capture->exec_ns = session->exec_ns;
-    return describe_session(session, &snapshot->cause, &snapshot->freeze.at, &capture->manifest);
+    return describe_session(session, &snapshot->cause, &snapshot->freeze, &capture->manifest);
 }
 
 static void freeze_finish(Job *job) {

@@ -221,6 +221,7 @@ int threads_capture(const Threads *threads, TrailCopy *trail, Histories *histori
     freeze.to_ns = clock_ns(RECORDING_CLOCK);
     if (trail_copy_take(trail) < 0)
         return -ENOMEM;
+    freeze.resumed_ns = clock_ns(RECORDING_CLOCK);
 
     for (size_t i = 0; r >= 0 && i < threads->count; i++)
         r = finish_history(threads->items[i], freeze.at.ns, histories->items[first + i]);

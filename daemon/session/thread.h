@@ -73,7 +73,8 @@ uint64_t history_first_time(const History *history, Stream stream);
 typedef struct Freeze {
     ClockReading at; /* Read once every ring has stopped. */
     uint64_t from_ns;
-    uint64_t to_ns;
+    uint64_t to_ns;      /* When the kernel's rings had resumed, */
+    uint64_t resumed_ns; /* and the trail's too. */
 } Freeze;
 
 /*

@@ -11,3 +11,7 @@ measure = declare_dependency(
 executable('bench-decode', 'decode.c', dependencies: [decoding, measure])
 executable('bench-trail', 'trail.c', dependencies: measure)
 executable('bench-triggers', 'triggers.c', dependencies: measure)
+
+foreach name : ['scale', 'session']
+  executable('bench-' + name, name + '.c', 'subject.c', dependencies: [control, measure, threads])
+endforeach

@@ -5,7 +5,7 @@
 set -euo pipefail
 build=$1
 here=$(dirname "$0")
-known=(decode trail triggers)
+known=(decode trail triggers session scale)
 
 # shellcheck source=tests/demo/daemon.sh
 source "$here/../demo/daemon.sh"
@@ -26,6 +26,14 @@ bench_triggers() (
     trap stop_daemon EXIT
     start_daemon "$build" && "$build/tests/bench/bench-triggers" 2> >(grep -v "snapshot covers" >&2)
 )
+
+bench_session() {
+    "$build/tests/bench/bench-session"
+}
+
+bench_scale() {
+    "$build/tests/bench/bench-scale"
+}
 
 names=("${@:2}")
 ((${#names[@]} > 0)) || names=("${known[@]}")

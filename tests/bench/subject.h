@@ -1,0 +1,34 @@
+/* A private daemon and processes for it to record. All of them die with the benchmark. */
+#pragma once
+
+#include "client/control/client.h"
+#include "tests/bench/measure.h"
+
+typedef struct Subject {
+    pid_t pid;
+    char *directory; /* Holds its socket and its store. */
+    Client client;
+} Subject;
+
+/* Also points $PTTRACE_SOCKET at it. */
+Subject subject_start(void);
+void subject_stop(Subject *subject);
+
+/* Forks a process that runs `body` in so many threads, and returns once they have all begun. */
+pid_t fork_target(void *(*body)(void *), void *argument, unsigned threads);
+void end_target(pid_t pid);
+
+void *sleep_for_ever(void *unused);
+
+/* With the sample engine. 0 takes the default size. */
+void subject_attach(Subject *subject, pid_t pid, uint64_t buffer_bytes);
+
+/* With pid 0, these act on every session. */
+BatchReply subject_snapshot(Client *client, pid_t pid);
+void subject_detach(Subject *subject, pid_t pid);
+
+/* A field of /proc/PID/status, added up over the daemon's threads or not. */
+uint64_t subject_status(const Subject *subject, const char *field, bool each_thread);
+
+/* Returns once the daemon has not run for a while. */
+void subject_await_idle(const Subject *subject);
