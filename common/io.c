@@ -167,3 +167,9 @@ int remove_tree_at(int dir_fd, const char *path) {
     }
     return unlinkat(dir_fd, path, AT_REMOVEDIR) < 0 ? negative_errno() : 0;
 }
+
+int sync_at(int dir_fd, const char *path) {
+    _cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+
+    return fd < 0 || fsync(fd) < 0 ? negative_errno() : 0;
+}

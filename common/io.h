@@ -34,6 +34,9 @@ DEFINE_CLEANUP(DIR *, closedir)
 /* The next name other than "." and "..", or NULL. */
 const char *dir_next(DIR *dir);
 
+/* fsync() by name. */
+int sync_at(int dir_fd, const char *path);
+
 /* Creates a directory and any missing parents. */
 int make_directories(const char *path, mode_t mode);
 

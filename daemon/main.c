@@ -1,4 +1,5 @@
 /* pttraced: holds the sessions, and serves the control socket. */
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -75,6 +76,9 @@ static void prepare_process(void) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
+
+    /* By default glibc would keep the memory of the largest snapshot, in each thread's arena. */
+    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
 
     umask(0022);
     raise_limit(RLIMIT_NOFILE);

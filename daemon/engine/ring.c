@@ -13,6 +13,7 @@
 #include "proto/perf-record.h"
 
 #define PAGE_BYTES (4 * KIB)
+#define HUGE_PAGE_BYTES (2 * MIB)
 
 /* Below this, a ring could not hold two samples with their stacks. */
 #define SHRUNK_MIN_BYTES (32 * KIB)
@@ -262,14 +263,28 @@ static size_t filled_bytes(const Ring *ring, uint64_t head) {
     return ring->kind == RING_AUX ? ring->size : MIN(-head, ring->size);
 }
 
+/* Faulting in small pages takes ten times as long as the copy itself. */
+static int reserve_copy(Buffer *copy, size_t size, size_t filled) {
+    if (filled < HUGE_PAGE_BYTES / 2 || size < HUGE_PAGE_BYTES)
+        return ARRAY_RESERVE(copy, size);
+
+    *copy = (Buffer){aligned_alloc(HUGE_PAGE_BYTES, size), 0, size};
+    if (!copy->items)
+        return -ENOMEM;
+
+    madvise(copy->items, size, MADV_HUGEPAGE);
+    return 0;
+}
+
 int ring_copy_prepare(const Ring *ring, Buffer *copy) {
     if (!ring_is_open(ring))
         return 0;
-    if (ARRAY_RESERVE(copy, ring->size) < 0)
+
+    size_t filled = filled_bytes(ring, load_head(ring));
+    if (reserve_copy(copy, ring->size, filled) < 0)
         return -ENOMEM;
 
     /* Older kernels map a ring's own pages on first touch too. */
-    size_t filled = filled_bytes(ring, load_head(ring));
     for (size_t i = 0; i < filled; i += PAGE_BYTES)
         copy->items[i] = ((const volatile uint8_t *)ring->data)[ring->size - 1 - i];
     return 0;
@@ -304,57 +319,65 @@ void ring_resume(const Ring *ring) {
 }
 
 /* AUX pages start zeroed, and zero is padding: a long run of it is a part never written. */
-static int drop_unwritten(Buffer *copy, Buffer *ret, bool *ret_wrapped) {
-    enum { LONGEST_PADDING = 256 };
+static bool drop_unwritten(Buffer *copy) {
+    static const uint8_t longest_padding[256];
     size_t zeros = 0;
 
-    while (zeros + LONGEST_PADDING <= copy->count) {
-        static const uint8_t padding[LONGEST_PADDING];
+    while (zeros + sizeof(longest_padding) <= copy->count &&
+           memcmp(copy->items + zeros, longest_padding, sizeof(longest_padding)) == 0)
+        zeros += sizeof(longest_padding);
+    if (zeros == 0)
+        return false;
 
-        if (memcmp(copy->items + zeros, padding, sizeof(padding)) != 0)
-            break;
-        zeros += LONGEST_PADDING;
-    }
-
-    *ret_wrapped = zeros == 0;
-    if (*ret_wrapped) {
-        *ret = TAKE_STRUCT(*copy);
-        return 0;
-    }
     while (zeros < copy->count && copy->items[zeros] == 0)
         zeros++;
-    return buffer_append(ret, copy->items + zeros, copy->count - zeros);
+    ARRAY_REMOVE(copy, 0, zeros);
+    return true;
 }
 
-/* In a ring that has wrapped, the oldest record is cut short, and is left out. */
-static int reverse_records(const Buffer *copy, Buffer *ret) {
+/* Records are whole words. */
+static void reverse_words(uint8_t *bytes, size_t size) {
+    uint64_t *words = (uint64_t *)bytes;
+
+    for (size_t low = 0, high = size / sizeof(*words); low + 1 < high; low++, high--)
+        words[low] = TAKE(words[high - 1], words[low]);
+}
+
+/* In place, by turning each round and then all. A wrapped ring's oldest is cut short, and left out.
+ */
+static void reverse_records(Buffer *copy) {
     Cursor cursor = cursor_over(buffer_bytes(copy));
     PerfRecord record;
     size_t size = 0;
 
-    while (perf_record_next(&cursor, &record) > 0)
-        size += record.whole.size;
-    if (ARRAY_RESERVE(ret, size) < 0)
-        return -ENOMEM;
-
-    ret->count = size;
-    for (cursor = cursor_over(buffer_bytes(copy));
-         size > 0 && perf_record_next(&cursor, &record) > 0;) {
-        size -= record.whole.size;
-        memcpy(ret->items + size, record.whole.data, record.whole.size);
-    }
-    return 0;
+    for (; perf_record_next(&cursor, &record) > 0; size += record.whole.size)
+        reverse_words(copy->items + size, record.whole.size);
+    reverse_words(copy->items, size);
+    copy->count = size;
 }
 
-int ring_copy_finish(const Ring *ring, Buffer *copy, bool *ret_wrapped) {
-    _cleanup_(array_clear) Buffer raw = TAKE_STRUCT(*copy);
+/* A retired thread's history can be kept for long. */
+static void trim(Buffer *copy) {
+    if (copy->count == 0) {
+        array_clear(copy);
+    } else if (copy->count < copy->capacity / 2) {
+        uint8_t *smaller = realloc(copy->items, copy->count);
 
-    *ret_wrapped = false;
+        *copy = smaller ? (Buffer){smaller, copy->count, copy->count} : *copy;
+    }
+}
+
+bool ring_copy_finish(const Ring *ring, Buffer *copy) {
+    bool wrapped;
+
     if (!ring_is_open(ring))
-        return 0;
-    if (ring->kind == RING_AUX)
-        return drop_unwritten(&raw, copy, ret_wrapped);
-
-    *ret_wrapped = -load_head(ring) + UNPUBLISHED_BYTES > ring->size;
-    return reverse_records(&raw, copy);
+        return false;
+    if (ring->kind == RING_AUX) {
+        wrapped = !drop_unwritten(copy);
+    } else {
+        wrapped = -load_head(ring) + UNPUBLISHED_BYTES > ring->size;
+        reverse_records(copy);
+    }
+    trim(copy);
+    return wrapped;
 }

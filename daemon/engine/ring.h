@@ -73,4 +73,4 @@ void ring_copy(const Ring *ring, Buffer *copy);
 void ring_resume(const Ring *ring);
 
 /* Leaves what the ring held, oldest first, and tells whether older data has been overwritten. */
-int ring_copy_finish(const Ring *ring, Buffer *copy, bool *ret_wrapped);
+bool ring_copy_finish(const Ring *ring, Buffer *copy);

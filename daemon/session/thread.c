@@ -171,15 +171,13 @@ static void drop_records_after(Buffer *records, uint64_t time_ns) {
         }
 }
 
-static int finish_history(const Thread *thread, uint64_t frozen_ns, History *history) {
+static void finish_history(const Thread *thread, uint64_t frozen_ns, History *history) {
     history->end_ns = frozen_ns;
     history->running_ns = ring_running_ns(&thread->rings[STREAM_SWITCHES]);
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)
-        if (ring_copy_finish(&thread->rings[stream], &history->streams[stream],
-                             &history->wrapped[stream]) < 0)
-            return -ENOMEM;
+        history->wrapped[stream] =
+            ring_copy_finish(&thread->rings[stream], &history->streams[stream]);
     drop_records_after(&history->streams[STREAM_SWITCHES], frozen_ns);
-    return 0;
 }
 
 static int prepare_copies(const Threads *threads, TrailCopy *trail, Histories *histories) {
@@ -224,7 +222,7 @@ int threads_capture(const Threads *threads, TrailCopy *trail, Histories *histori
     freeze.resumed_ns = clock_ns(RECORDING_CLOCK);
 
     for (size_t i = 0; r >= 0 && i < threads->count; i++)
-        r = finish_history(threads->items[i], freeze.at.ns, histories->items[first + i]);
+        finish_history(threads->items[i], freeze.at.ns, histories->items[first + i]);
     *ret_freeze = freeze;
     return r;
 }

@@ -42,6 +42,19 @@ int draft_add_directory(Draft *draft, const char *path, Error *error) {
     return mkdirat(draft->fd, path, 0750) < 0 ? explain(draft, negative_errno(), error) : 0;
 }
 
+/* Starts the disk on each piece. The wait comes at the commit, where the files share one flush. */
+static int write_eagerly(int fd, Bytes bytes) {
+    for (size_t done = 0, piece; done < bytes.size; done += piece) {
+        piece = MIN(bytes.size - done, MIB);
+
+        int r = write_all(fd, bytes.data + done, piece);
+        if (r < 0)
+            return r;
+        sync_file_range(fd, (off_t)done, (off_t)piece, SYNC_FILE_RANGE_WRITE);
+    }
+    return 0;
+}
+
 int draft_add_file(Draft *draft, const char *path, Bytes bytes, Error *error) {
     int r = ledger_reserve(draft->store->ledger, draft->owner, &draft->reserved,
                            bytes.size + FILE_OVERHEAD_BYTES, error);
@@ -49,33 +62,34 @@ int draft_add_file(Draft *draft, const char *path, Bytes bytes, Error *error) {
         return r;
 
     _cleanup_close_ int fd = openat(draft->fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
-    r = fd < 0 ? negative_errno() : write_all(fd, bytes.data, bytes.size);
+    r = fd < 0 ? negative_errno() : write_eagerly(fd, bytes);
     if (r < 0)
         return explain(draft, r, error);
-
-    /* Start the disk now and wait at the commit, so that all the files share one journal flush. */
-    sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 
     Checksum checksum = checksum_of(bytes);
     return manifest_add_file(draft->manifest, path, bytes.size, &checksum) < 0 ? error_oom(error)
                                                                                : 0;
 }
 
+/* A file with several links is a binary, which was synced when it first went into a draft. */
 static int sync_tree(int dir_fd, const char *path) {
-    _cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0)
+    struct stat status;
+
+    if (fstatat(dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return negative_errno();
+    if (!S_ISDIR(status.st_mode))
+        return status.st_nlink > 1 ? 0 : sync_at(dir_fd, path);
+
+    _cleanup_(closedirp) DIR *dir = opendir_at(dir_fd, path);
+    if (!dir)
         return negative_errno();
 
-    _cleanup_(closedirp) DIR *dir = opendir_at(fd, ".");
-    if (!dir && errno != ENOTDIR)
-        return negative_errno();
-
-    for (const char *name; dir && (name = dir_next(dir));) {
-        int r = sync_tree(fd, name);
+    for (const char *name; (name = dir_next(dir));) {
+        int r = sync_tree(dirfd(dir), name);
         if (r < 0)
             return r;
     }
-    return fsync(fd) < 0 ? negative_errno() : 0;
+    return fsync(dirfd(dir)) < 0 ? negative_errno() : 0;
 }
 
 /* "20261225T043257.317Z-SESSION", and a number after it if that is taken. */

@@ -25,6 +25,7 @@ struct Image {
 
     pthread_mutex_t lock;
     Checksum checksum;
+    bool synced;
     DraftName copy;  /* Its own link on the shelf, or "" until there is one, */
     char shared[64]; /* and the name under which others find that file. */
 };
@@ -101,6 +102,7 @@ static int open_shelf(const Image *image, Error *error) {
 }
 
 static void drop_copy(Image *image, int shelf_fd) {
+    image->synced = false;
     unlinkat(shelf_fd, TAKE_STRUCT(image->copy).text, 0);
     ledger_release_image(image->table->store->ledger, (uid_t)image->key.owner,
                          image->key.identity.size);
@@ -259,6 +261,11 @@ int image_add_to_draft(Image *image, Worker *worker, const char *path, Draft *dr
         int r = keep_locked(image, worker, draft->shelf_fd, error);
         if (r < 0)
             return r;
+
+        r = image->synced ? 0 : sync_at(draft->shelf_fd, image->copy.text);
+        if (r < 0)
+            return explain_write(image, r, error);
+        image->synced = true;
 
         _cleanup_free_ char *name = name_in_recording(image, path);
         if (!name)
