@@ -46,8 +46,8 @@ static void measure_attach(Subject *subject) {
     Figures ours = {0}, perfs = {0};
 
     for (int round = 0; round < ROUNDS; round++) {
-        figures_add(&ours, run_command(ARGV("/bin/sh", "-c", "exec \"$0\" attach \"$1\" 2>&1",
-                                            built("client/ptctl/ptctl"), format("%d", target)))
+        figures_add(&ours, run_command(ARGV(built("client/ptctl/ptctl"), "attach", "--engine",
+                                            "sample", format("%d", target)))
                                .ms);
         subject_detach(subject, target);
         figures_add(&perfs, perf_attach_ms(subject, target));
