@@ -3,6 +3,7 @@ decoding_sources = []
 decoding_dependencies = [proto, threads]
 subdir('export')
 subdir('pt')
+subdir('report')
 subdir('sample')
 subdir('source')
 subdir('symbols')

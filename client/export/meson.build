@@ -3,8 +3,5 @@ decoding_sources += files(
   'gzip.c',
   'output.c',
   'perfetto.c',
-  'profile.c',
-  'report-json.c',
-  'report-text.c',
 )
 decoding_dependencies += dependency('libisal')

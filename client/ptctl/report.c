@@ -1,5 +1,5 @@
 /* ptctl report: the time per function. */
-#include "client/export/report.h"
+#include "client/report/report.h"
 #include "client/ptctl/commands.h"
 #include "client/ptctl/reading.h"
 #include "client/source/source.h"

@@ -1,5 +1,5 @@
 #include "client/export/export.h"
-#include "client/export/report.h"
+#include "client/report/report.h"
 #include "tests/support/daemon.h"
 #include "tests/support/perfetto.h"
 #include "tests/unit/flow-script.h"

@@ -1,4 +1,4 @@
-#include "client/export/report.h"
+#include "client/report/report.h"
 
 /* Lets a document be built without a check at every step: a failed allocation is remembered. */
 typedef struct Document {

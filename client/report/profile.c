@@ -1,4 +1,4 @@
-#include "client/export/profile.h"
+#include "client/report/profile.h"
 
 #include "client/export/by-symbol.h"
 #include "common/text.h"

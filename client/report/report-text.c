@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "client/export/report.h"
+#include "client/report/report.h"
 #include "common/quantity.h"
 #include "common/text.h"
 

@@ -1,7 +1,7 @@
 /* A finished Profile, for people and for scripts. */
 #pragma once
 
-#include "client/export/profile.h"
+#include "client/report/profile.h"
 
 /* Shows at most `top` functions for each engine. Write errors are left in the stream. */
 void report_print(const Trace *trace, const Profile *profile, size_t top, FILE *out);

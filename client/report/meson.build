@@ -1,0 +1,5 @@
+decoding_sources += files(
+  'profile.c',
+  'report-json.c',
+  'report-text.c',
+)
