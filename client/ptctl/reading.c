@@ -1,9 +1,10 @@
 #include "client/ptctl/reading.h"
 
+#include <fnmatch.h>
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "client/ptctl/commands.h"
+#include "client/ptctl/remote.h"
 #include "client/ptctl/selection-options.h"
 #include "common/text.h"
 
@@ -39,12 +40,55 @@ const Option decode_options[] = {
     {0},
 };
 
+static bool looks_like_recording_name(const char *word) {
+    return fnmatch("[0-9]*T[0-9]*Z-*", word, FNM_PATHNAME) == 0;
+}
+
+int source_resolve(const char *socket, const char *word, char **ret, Error *error) {
+    _cleanup_(recordings_reply_clear) RecordingsReply reply = {0};
+    bool latest = strcasecmp(word, SOURCE_LATEST) == 0;
+    struct stat status;
+
+    if ((!latest && !looks_like_recording_name(word)) || lstat(word, &status) == 0)
+        return text_assign(ret, word) < 0 ? error_oom(error) : 0;
+
+    int r = remote_call(&(Remote){socket}, "Recordings", &empty_schema, NULL,
+                        &recordings_reply_schema, &reply, error);
+    if (r < 0)
+        return error_set(error, r, "cannot look up '%s': %s", word, error->text);
+
+    for (size_t i = reply.recordings.count; i-- > 0;) {
+        RecordingInfo *recording = &reply.recordings.items[i];
+
+        if (latest || streq(path_basename(recording->path), word)) {
+            *ret = TAKE_PTR(recording->path);
+            return 0;
+        }
+    }
+    if (latest)
+        return error_set(error, -ENOENT, "there are no recordings; 'ptctl snapshot' makes one");
+    return error_set(error, -ENOENT, "there is no recording '%s'; 'ptctl recordings' lists them",
+                     word);
+}
+
+const char *source_path_of(const char *word) {
+    static Strings paths;
+    char *path = NULL;
+    Error error;
+
+    int r = ARRAY_RESERVE(&paths, 1) < 0 ? error_oom(&error)
+                                         : source_resolve(NULL, word, &path, &error);
+    if (r < 0)
+        exit(fail(&error));
+    return paths.items[paths.count++] = path;
+}
+
 const char *source_operand(const Usage *usage, Operands operands) {
     if (operands.count == 0)
         exit(usage_error(usage, "name a recording; 'ptctl recordings' lists them"));
     if (operands.count > 1)
         exit(usage_error(usage, "one source at a time: '%s' is a second", operands.items[1]));
-    return operands.items[0];
+    return source_path_of(operands.items[0]);
 }
 
 /* Prints each distinct note once, and only so many. */

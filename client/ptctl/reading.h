@@ -4,13 +4,24 @@
 #include "client/trace/trace.h"
 #include "common/options.h"
 
-#define SOURCE_HELP \
-    "SOURCE is a recording, a PTTRAIL_FILE, or a trace of perf, magic-trace or camtrail."
+#define SOURCE_LATEST "latest"
+#define SOURCE_HELP                                                                            \
+    "SOURCE is a recording (its path, its name, or 'latest'), a PTTRAIL_FILE, or a trace of\n" \
+    "perf, magic-trace or camtrail."
 
 /* For settings that begin with a DecodeOptions. */
 extern const Option decode_options[];
 
-/* The one operand. Exits with EXIT_USAGE if there is not exactly one. */
+/*
+ * The path that `word` stands for, to be freed. Unless a file is so named, the daemon at `socket`
+ * (NULL for the usual one) is asked about "latest" and about the bare name of a recording.
+ */
+int source_resolve(const char *socket, const char *word, char **ret, Error *error);
+
+/* The same, for as long as the process lives. Prints any error, and exits. */
+const char *source_path_of(const char *word);
+
+/* The path of the one operand. Exits with EXIT_USAGE if there is not exactly one. */
 const char *source_operand(const Usage *usage, Operands operands);
 
 /* Tells the user on stderr what the trace lacks. Decoding may add to that, so call it after. */

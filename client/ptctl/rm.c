@@ -1,4 +1,5 @@
 /* ptctl rm: has the daemon delete recordings, as only it may write to its store. */
+#include "client/ptctl/reading.h"
 #include "client/ptctl/remote.h"
 #include "common/text.h"
 
@@ -6,7 +7,7 @@ static const Usage usage = {
     .command = "ptctl rm",
     .operands = "RECORDING...",
     .summary = "Delete recordings from the daemon's store, and print their directories.\n"
-               "Give each one's path, or the last part of that.",
+               "Give each one's path, the last part of that, or 'latest'.",
     .example = "ptctl rm 20261225T043257.317Z-nginx-4242",
     .options = {remote_options},
 };
@@ -19,14 +20,20 @@ static const Schema removed_schema = SCHEMA(Removed, STRINGS_FIELD(Removed, path
 
 /* The daemon follows no path, so links, dots and a last slash are resolved here. */
 static int remove_one(Client *client, const char *word, Removed *removed, Error *error) {
-    _cleanup_(remove_request_clear) RemoveRequest request = {realpath(word, NULL) ?: strdup(word)};
+    _cleanup_(remove_request_clear) RemoveRequest request = {realpath(word, NULL)};
     _cleanup_(remove_reply_clear) RemoveReply reply = {0};
+    int r = 0;
 
-    if (!request.recording)
-        return error_oom(error);
+    /* A name goes to the daemon as it is, so that one too damaged to be listed can be removed. */
+    if (!request.recording && strcasecmp(word, SOURCE_LATEST) == 0)
+        r = source_resolve(client->path, word, &request.recording, error);
+    else if (!request.recording && text_assign(&request.recording, word) < 0)
+        r = error_oom(error);
+    if (r < 0)
+        return r;
 
-    int r = client_call(client, "Remove", &remove_request_schema, &request, &remove_reply_schema,
-                        &reply, error);
+    r = client_call(client, "Remove", &remove_request_schema, &request, &remove_reply_schema,
+                    &reply, error);
     return r >= 0 && strings_add(&removed->paths, "%s", reply.path) < 0 ? error_oom(error) : r;
 }
 
