@@ -26,8 +26,7 @@ void limits_complete(Limits *limits, int store_fd) {
         [RESOURCE_STORE] = {disk, disk / 2},
     };
 
-    /* A total that is set above its default takes the user's share up with it, and the other way.
-     */
+    /* Raising one of a pair takes the other up with it. */
     for (Resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         Limit *limit = &limits->resources[resource];
         const Limit *usual = &defaults[resource];

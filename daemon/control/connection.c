@@ -49,6 +49,7 @@ static void flush(Connection *connection) {
         ssize_t n = send(connection->fd, outbox->items, outbox->count, MSG_NOSIGNAL);
         if (n < 0) {
             connection->broken |= errno != EAGAIN;
+            charge_set(&connection->queued, outbox->count);
             return;
         }
         ARRAY_REMOVE(outbox, 0, (size_t)n);

@@ -244,6 +244,7 @@ static void attach_run(Job *job) {
     Attach *attach = CONTAINER_OF(job, Attach, job);
 
     attach->result = run_steps(attach, &attach->error);
+    inspection_dismiss_worker(&attach->inspection);
     if (attach->result < 0)
         intake_clear(&attach->intake);
     else

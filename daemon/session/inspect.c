@@ -162,13 +162,17 @@ void inspection_hand_over(const Inspection *inspection) {
     }
 }
 
+void inspection_dismiss_worker(Inspection *inspection) {
+    worker_free(TAKE_PTR(inspection->worker));
+}
+
 void inspection_clear(Inspection *inspection) {
     ARRAY_FOREACH(sleeper, &inspection->sleepers)
         array_clear(&sleeper->record);
     array_clear(&inspection->sleepers);
     mappings_clear(&inspection->recorded);
     mappings_clear(&inspection->scanned);
-    worker_free(TAKE_PTR(inspection->worker));
+    inspection_dismiss_worker(inspection);
 }
 
 typedef struct Background {
@@ -198,6 +202,7 @@ static void background_run(Job *job) {
     background->result = inspection_run(inspection, &background->error);
     if (background->result >= 0)
         code_map_keep_files(&inspection->session->code, inspection->worker);
+    inspection_dismiss_worker(inspection);
 }
 
 static void background_finish(Job *job) {

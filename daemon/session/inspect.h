@@ -44,6 +44,9 @@ int inspection_run(Inspection *inspection, Error *error); /* Authorises too. */
 /* On the loop: gives the session's threads the stacks that they were waiting for. */
 void inspection_hand_over(const Inspection *inspection);
 
+/* At the end of a job. Jobs that wait for a busy loop to finish them would use up max-workers. */
+void inspection_dismiss_worker(Inspection *inspection);
+
 void inspection_clear(Inspection *inspection);
 
 /* Schedules one in the background. `unseen_from_ns` is 0 unless mappings may have been missed. */

@@ -75,6 +75,7 @@ static void store_run(Job *job) {
     if (snapshot->result >= 0)
         snapshot->result = recording_write(&snapshot->capture, &snapshot->inspection,
                                            &snapshot->recording, &snapshot->error);
+    inspection_dismiss_worker(&snapshot->inspection);
     capture_clear(&snapshot->capture); /* Here, as that much memory is slow to free. */
 }
 

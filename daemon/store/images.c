@@ -11,6 +11,9 @@
 #include "common/lock.h"
 #include "common/text.h"
 
+/* Well below what any file system allows, so that a file that is shared has links to spare. */
+enum { MAX_SHARED_LINKS = 30000 };
+
 typedef struct ImageKey {
     uint64_t owner;
     FileIdentity identity;
@@ -101,11 +104,17 @@ static int open_shelf(const Image *image, Error *error) {
     return store_open_shelf(image->table->store, (uid_t)image->key.owner, error);
 }
 
-static void drop_copy(Image *image, int shelf_fd) {
+/* By its path in the store, as there may be no descriptor left to open the shelf with. */
+static void drop_copy(Image *image) {
+    const Store *store = image->table->store;
+    uid_t owner = (uid_t)image->key.owner;
+    char path[48];
+
+    snprintf(path, sizeof(path), "%u/%s", owner, image->copy.text);
+    unlinkat(store->fd, path, 0);
     image->synced = false;
-    unlinkat(shelf_fd, TAKE_STRUCT(image->copy).text, 0);
-    ledger_release_image(image->table->store->ledger, (uid_t)image->key.owner,
-                         image->key.identity.size);
+    image->copy = (DraftName){0};
+    ledger_release_image(store->ledger, owner, image->key.identity.size);
 }
 
 void image_unref(Image *image) {
@@ -121,12 +130,8 @@ void image_unref(Image *image) {
     if (!last)
         return;
 
-    if (*image->copy.text) {
-        Error ignored;
-        _cleanup_close_ int shelf_fd = open_shelf(image, &ignored);
-
-        drop_copy(image, shelf_fd);
-    }
+    if (*image->copy.text)
+        drop_copy(image);
     closep(&image->path_fd);
     free(image);
 }
@@ -153,11 +158,13 @@ static int copy_bytes(const Image *image, Worker *worker, int fd, Error *error) 
 }
 
 /* The checksum is quick and can be forged, so an equal name does not prove equal bytes. */
-static bool holds_bytes(int shelf_fd, const char *path, Bytes bytes) {
+static bool can_share(int shelf_fd, const char *path, Bytes bytes) {
     _cleanup_close_ int fd = openat(shelf_fd, path, O_RDONLY | O_CLOEXEC);
     _cleanup_(unmap_file) Bytes held = {0};
+    struct stat status;
 
-    return fd >= 0 && map_file(fd, &held) >= 0 && held.size == bytes.size &&
+    return fd >= 0 && fstat(fd, &status) == 0 && status.st_nlink < MAX_SHARED_LINKS &&
+           map_file(fd, &held) >= 0 && held.size == bytes.size &&
            (bytes.size == 0 || memcmp(held.data, bytes.data, bytes.size) == 0);
 }
 
@@ -180,8 +187,9 @@ static int file_copy(Image *image, int shelf_fd, const char *fresh, int fd) {
         }
         if (errno != EEXIST)
             return negative_errno();
-        if (holds_bytes(shelf_fd, image->shared, bytes) &&
-            linkat(shelf_fd, image->shared, shelf_fd, held.text, 0) == 0)
+        if (can_share(shelf_fd, image->shared, bytes) &&
+            ledger_link_image(image->table->store->ledger, (uid_t)image->key.owner, shelf_fd,
+                              image->shared, held.text) >= 0)
             break;
     }
     if (r >= 0)
@@ -197,7 +205,7 @@ static int keep_locked(Image *image, Worker *worker, int shelf_fd, Error *error)
     if (*image->copy.text && faccessat(shelf_fd, image->copy.text, F_OK, 0) == 0)
         return 0;
     if (*image->copy.text)
-        drop_copy(image, shelf_fd);
+        drop_copy(image);
 
     int r = ledger_reserve(ledger, owner, &reserved, image->key.identity.size, error);
     if (r < 0)
@@ -218,6 +226,15 @@ static int keep_locked(Image *image, Worker *worker, int shelf_fd, Error *error)
     return r;
 }
 
+/* In a draft, room is made only once all of that has turned out to fit. */
+static int keep_and_make_room(Image *image, Worker *worker, int shelf_fd, Error *error) {
+    int r = keep_locked(image, worker, shelf_fd, error);
+
+    if (r >= 0)
+        ledger_make_room(image->table->store->ledger, (uid_t)image->key.owner);
+    return r;
+}
+
 int image_keep(Image *image, Worker *worker, Error *error) {
     LOCK_SCOPE(&image->lock);
 
@@ -225,14 +242,14 @@ int image_keep(Image *image, Worker *worker, Error *error) {
         return 0;
 
     _cleanup_close_ int shelf_fd = open_shelf(image, error);
-    return shelf_fd < 0 ? shelf_fd : keep_locked(image, worker, shelf_fd, error);
+    return shelf_fd < 0 ? shelf_fd : keep_and_make_room(image, worker, shelf_fd, error);
 }
 
 int image_open(Image *image, Worker *worker, Error *error) {
     LOCK_SCOPE(&image->lock);
     _cleanup_close_ int shelf_fd = open_shelf(image, error);
 
-    int r = shelf_fd < 0 ? shelf_fd : keep_locked(image, worker, shelf_fd, error);
+    int r = shelf_fd < 0 ? shelf_fd : keep_and_make_room(image, worker, shelf_fd, error);
     if (r < 0)
         return r;
 
@@ -284,6 +301,6 @@ int image_add_to_draft(Image *image, Worker *worker, const char *path, Draft *dr
         /* The copy has just gone, or has all the links that a file can have: start a new one. */
         if (retried || (r != -ENOENT && r != -EMLINK))
             return explain_write(image, r, error);
-        drop_copy(image, draft->shelf_fd);
+        drop_copy(image);
     }
 }

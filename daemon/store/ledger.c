@@ -11,6 +11,8 @@
 /* Ages run on a clock that nobody can step. */
 #define AGE_CLOCK CLOCK_BOOTTIME
 
+#define RETRY_NS (60 * NS_PER_S)
+
 typedef struct Entry {
     char *name;
     uint64_t bytes; /* Without its binaries. */
@@ -24,7 +26,9 @@ typedef struct Shelf {
     uint64_t recording_bytes;
     uint64_t image_bytes;
     uint64_t held_bytes; /* Of the binaries that sessions need. */
+    uint64_t new_bytes;  /* Added since room was last made. */
     Charge charge;
+    pthread_mutex_t sweeping; /* So that no binary goes just as it gains a link. */
 } Shelf;
 
 struct Ledger {
@@ -68,7 +72,8 @@ static Shelf *shelf_of(Ledger *ledger, uid_t owner) {
     if (!shelf)
         return NULL;
 
-    *shelf = (Shelf){ledger->shelves, owner, .charge = charge_of(account, RESOURCE_STORE)};
+    *shelf = (Shelf){ledger->shelves, owner, .charge = charge_of(account, RESOURCE_STORE),
+                     PTHREAD_MUTEX_INITIALIZER};
     return ledger->shelves = shelf;
 }
 
@@ -100,8 +105,15 @@ static uint64_t measure(int parent_fd, const char *name) {
     return bytes;
 }
 
+static void set_image_bytes(Ledger *ledger, Shelf *shelf, uint64_t bytes) {
+    LOCK_SCOPE(&ledger->lock);
+    shelf->image_bytes = bytes;
+    recharge(shelf);
+}
+
 /* Removes the binaries that nothing links to, and counts the others. */
 static void sweep_images(Ledger *ledger, Shelf *shelf) {
+    LOCK_SCOPE(&shelf->sweeping);
     _cleanup_(closedirp) DIR *images = open_shelf(ledger, shelf->owner, SHELF_IMAGES);
     struct stat status;
     uint64_t bytes = 0;
@@ -112,10 +124,7 @@ static void sweep_images(Ledger *ledger, Shelf *shelf) {
         if (fstatat(dirfd(images), name, &status, 0) == 0 &&
             (status.st_nlink > 1 || unlinkat(dirfd(images), name, 0) < 0))
             bytes += (uint64_t)status.st_blocks * S_BLKSIZE;
-
-    LOCK_SCOPE(&ledger->lock);
-    shelf->image_bytes = bytes;
-    recharge(shelf);
+    set_image_bytes(ledger, shelf, bytes);
 }
 
 static int insert(Ledger *ledger, Shelf *shelf, Entry entry) {
@@ -181,17 +190,30 @@ static int discard(Ledger *ledger, Shelf *shelf, Entry entry, const char *why) {
     return 0;
 }
 
-/*
- * Frees what the user's own limit demands. For the sake of the total, it frees no more than the
- * user has just added: others can be over their share for a moment too.
- */
-static void make_room(Ledger *ledger, Shelf *shelf, uint64_t added, int64_t before_ns) {
-    Account *account = shelf->charge.account;
-    uint64_t used = account_used(account, RESOURCE_STORE), earlier = used - MIN(used, added);
-    uint64_t allowance = account_allowance(account, RESOURCE_STORE);
-    uint64_t most = MAX(allowance, MIN(earlier, account_limit(account, RESOURCE_STORE)));
+/* Without the reservations, which may yet come to nothing. */
+static uint64_t stored_bytes(Ledger *ledger, const Shelf *shelf) {
+    LOCK_SCOPE(&ledger->lock);
+    return shelf->charge.amount;
+}
 
-    while (account_used(account, RESOURCE_STORE) > most) {
+/*
+ * What the user's own limit demands. For the sake of the total, no more goes than the user has just
+ * added: others can be over their share for a moment too.
+ */
+static uint64_t most_to_keep(Ledger *ledger, Shelf *shelf, uint64_t added) {
+    Account *account = shelf->charge.account;
+    uint64_t allowance = account_allowance(account, RESOURCE_STORE);
+    LOCK_SCOPE(&ledger->lock);
+
+    added += TAKE(shelf->new_bytes, 0);
+    uint64_t earlier = shelf->charge.amount - MIN(shelf->charge.amount, added);
+    return MAX(allowance, MIN(earlier, account_limit(account, RESOURCE_STORE)));
+}
+
+static void make_room(Ledger *ledger, Shelf *shelf, uint64_t added, int64_t before_ns) {
+    uint64_t most = most_to_keep(ledger, shelf, added);
+
+    while (stored_bytes(ledger, shelf) > most) {
         Entry oldest = take(ledger, shelf, NULL, before_ns);
 
         if (!oldest.name ||
@@ -253,17 +275,26 @@ void ledger_add_recording(Ledger *ledger, uid_t owner, const char *name, Charge 
 static void change_held(Ledger *ledger, Shelf *shelf, uint64_t more, uint64_t less) {
     LOCK_SCOPE(&ledger->lock);
     shelf->held_bytes += more - less;
+    shelf->new_bytes += more;
 }
 
 /* The shelf is there, as it gave the reservation. */
 void ledger_hold_image(Ledger *ledger, uid_t owner, Charge *reserved) {
     Shelf *shelf = shelf_of(ledger, owner);
-    uint64_t bytes = reserved->amount;
 
-    change_held(ledger, shelf, bytes, 0);
-    charge_release(reserved);
+    change_held(ledger, shelf, reserved->amount, 0);
     sweep_images(ledger, shelf);
-    make_room(ledger, shelf, bytes, INT64_MAX);
+    charge_release(reserved);
+}
+
+void ledger_make_room(Ledger *ledger, uid_t owner) {
+    make_room(ledger, shelf_of(ledger, owner), 0, INT64_MAX);
+}
+
+int ledger_link_image(Ledger *ledger, uid_t owner, int shelf_fd, const char *shared,
+                      const char *held) {
+    LOCK_SCOPE(&shelf_of(ledger, owner)->sweeping);
+    return linkat(shelf_fd, shared, shelf_fd, held, 0) < 0 ? negative_errno() : 0;
 }
 
 void ledger_release_image(Ledger *ledger, uid_t owner, uint64_t bytes) {
@@ -304,8 +335,12 @@ uint64_t ledger_expire(Ledger *ledger) {
                 break;
 
         LOCK_SCOPE(&ledger->lock);
-        if (shelf->recordings.count > 0 && shelf->recordings.items[0].made_ns >= cutoff_ns)
-            wait_ns = MIN(wait_ns, (uint64_t)(shelf->recordings.items[0].made_ns - cutoff_ns));
+        if (shelf->recordings.count == 0)
+            continue;
+
+        /* One that is overdue could not be removed. */
+        int64_t left_ns = shelf->recordings.items[0].made_ns - cutoff_ns;
+        wait_ns = MIN(wait_ns, left_ns < 0 ? RETRY_NS : (uint64_t)left_ns);
     }
     return wait_ns;
 }

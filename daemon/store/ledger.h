@@ -22,9 +22,16 @@ int ledger_load_shelf(Ledger *ledger, uid_t owner);
  * fit. */
 int ledger_reserve(Ledger *ledger, uid_t owner, Charge *charge, uint64_t bytes, Error *error);
 
-/* Each of these two takes the place of the reservation, and then makes room for it. */
+/* Each of these two takes the place of the reservation. A recording also makes room. */
 void ledger_add_recording(Ledger *ledger, uid_t owner, const char *name, Charge *reserved);
 void ledger_hold_image(Ledger *ledger, uid_t owner, Charge *reserved);
+
+/* For binaries that are held for no recording in particular. */
+void ledger_make_room(Ledger *ledger, uid_t owner);
+
+/* Gives one of the shelf's binaries another name, unless it has just gone. Needs a reservation. */
+int ledger_link_image(Ledger *ledger, uid_t owner, int shelf_fd, const char *shared,
+                      const char *held);
 
 /* For a binary that no session needs any longer. It goes, unless a recording has it. */
 void ledger_release_image(Ledger *ledger, uid_t owner, uint64_t bytes);

@@ -5,7 +5,7 @@
 set -euo pipefail
 build=$1
 here=$(dirname "$0")
-known=(decode trail triggers session scale)
+known=(decode trail triggers session scale soak)
 
 # shellcheck source=tests/demo/daemon.sh
 source "$here/../demo/daemon.sh"
@@ -14,6 +14,13 @@ bench_decode() {
     "$here/streams.sh" "$build/tests/rigs/ptgen/ptgen" "$build/streams"
     "$build/tests/bench/bench-decode" "$build/streams"
 }
+
+bench_soak() (
+    trap stop_daemon EXIT
+    start_daemon "$build" || exit
+    cat <&3 >/dev/null &
+    "${as_daemon_user[@]}" "$build/tests/bench/bench-soak" "$PTTRACE_SOCKET" 10000
+)
 
 bench_trail() (
     trap stop_daemon EXIT

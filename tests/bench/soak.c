@@ -1,0 +1,295 @@
+/*
+ * Usage: bench-soak SOCKET ROUNDS
+ *
+ * Attaches, snapshots and stops, while targets die or exec and clients hang up at seeded random
+ * moments. The daemon, which must be idle, has to end with what it began with.
+ */
+#include <limits.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "common/io.h"
+#include "common/text.h"
+#include "proto/control.h"
+#include "proto/varlink.h"
+#include "tests/bench/measure.h"
+
+enum {
+    WARM_UP_SHARE = 10, /* Threads and their heaps come into use in the first tenth. */
+    LONGEST_PAUSE_US = 3000,
+    SETTLE_TRIES = 1000,
+    SETTLE_US = 10000,
+    HEAP_SLACK_KIB = 1024,
+};
+
+/* AddressSanitizer holds on to freed memory, and itself tells of leaks when the daemon exits. */
+#ifdef __SANITIZE_ADDRESS__
+#define MEMORY_IS_TELLING false
+#else
+#define MEMORY_IS_TELLING true
+#endif
+
+typedef enum Mishap { TARGET_DIES, TARGET_EXECS, CLIENT_VANISHES, NO_MISHAP } Mishap;
+
+typedef struct Subject {
+    pid_t pid;
+    int orders_fd;
+    bool disturbed;
+} Subject;
+
+typedef struct Soak {
+    const char *socket;
+    const char *puppet;
+    pid_t daemon;
+    unsigned short seed[3];
+    unsigned mishaps[NO_MISHAP + 1];
+    unsigned recordings;
+} Soak;
+
+static unsigned below(Soak *soak, unsigned bound) {
+    return (unsigned)nrand48(soak->seed) % bound;
+}
+
+static int dial(const Soak *soak) {
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address;
+    Error error;
+
+    if (fd < 0 || unix_address(soak->socket, &address, &error) < 0 ||
+        connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        die("cannot connect to %s", soak->socket);
+    return fd;
+}
+
+static int send_call(const Soak *soak, const char *method, const char *members) {
+    _cleanup_free_ char *call = text_format(
+        "{\"method\":\"" CONTROL_INTERFACE ".%s\",\"parameters\":{%s}}", method, members);
+    int fd = dial(soak);
+
+    if (!call || write_all(fd, call, strlen(call) + 1) < 0)
+        die("cannot call %s", method);
+    return fd;
+}
+
+static json_object *receive_reply(int fd) {
+    VarlinkInbox inbox = {0};
+    json_object *reply = NULL;
+    Error error;
+
+    while (varlink_inbox_take(&inbox, SIZE_MAX, &reply, &error) <= 0)
+        if (varlink_inbox_fill(&inbox, fd) <= 0)
+            die("the daemon hung up");
+    array_clear(&inbox.bytes);
+    return reply;
+}
+
+static json_object *member(json_object *reply, const char *name) {
+    return json_object_object_get(json_object_object_get(reply, "parameters"), name);
+}
+
+static size_t length_of(json_object *reply, const char *name) {
+    return member(reply, name) ? json_object_array_length(member(reply, name)) : 0;
+}
+
+static bool has_failed(json_object *reply) {
+    return json_object_object_get(reply, "error") || length_of(reply, "failures") > 0;
+}
+
+static json_object *call(const Soak *soak, const char *method, const char *members) {
+    _cleanup_close_ int fd = send_call(soak, method, members);
+
+    return receive_reply(fd);
+}
+
+static Subject subject_start(const Soak *soak) {
+    int orders[2];
+
+    if (pipe2(orders, O_CLOEXEC) < 0)
+        die("cannot make a pipe");
+
+    pid_t pid = fork();
+    if (pid < 0)
+        die("cannot fork");
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        dup2(orders[0], STDIN_FILENO);
+        if (freopen("/dev/null", "w", stdout))
+            execl(soak->puppet, soak->puppet, NULL);
+        _exit(EXIT_FAILURE);
+    }
+    close(orders[0]);
+    return (Subject){pid, orders[1]};
+}
+
+/* Whatever was not killed here must end well. */
+static void subject_end(Subject *subject) {
+    int status;
+
+    closep(&subject->orders_fd);
+    if (waitpid(subject->pid, &status, 0) < 0 || (status != 0 && status != SIGKILL))
+        die("process %d came to harm", subject->pid);
+}
+
+/* A call may fail only once something has befallen its round. */
+static void step(Soak *soak, Subject *subject, const char *method, const char *members) {
+    _cleanup_close_ int fd = send_call(soak, method, members);
+    Mishap mishap = below(soak, 4) == 0 ? below(soak, NO_MISHAP) : NO_MISHAP;
+
+    soak->mishaps[mishap]++;
+    if (mishap != NO_MISHAP) {
+        subject->disturbed = true;
+        usleep(below(soak, LONGEST_PAUSE_US));
+    }
+    if (mishap == TARGET_DIES)
+        kill(subject->pid, SIGKILL);
+    if (mishap == TARGET_EXECS)
+        dprintf(subject->orders_fd, "churn 2\nexec %s\n", soak->puppet);
+    if (mishap == CLIENT_VANISHES)
+        return;
+
+    _cleanup_json_ json_object *reply = receive_reply(fd);
+    if (has_failed(reply) && (!subject->disturbed || strstr(json_to_line(reply), "pttraced.conf")))
+        die("%s failed: %s", method, json_to_line(reply));
+}
+
+static void remove_recordings(Soak *soak) {
+    _cleanup_json_ json_object *list = call(soak, "Recordings", "");
+
+    for (size_t i = 0; i < length_of(list, "recordings"); i++, soak->recordings++) {
+        json_object *recording = json_object_array_get_idx(member(list, "recordings"), i);
+        _cleanup_free_ char *members = text_format(
+            "\"recording\":%s", json_to_line(json_object_object_get(recording, "path")));
+        _cleanup_json_ json_object *reply = call(soak, "Remove", members);
+
+        if (has_failed(reply))
+            die("Remove failed: %s", json_to_line(reply));
+    }
+}
+
+/* Also those whose clients did not wait for them. */
+static void tidy_up(Soak *soak) {
+    json_object_put(call(soak, "Stop", "\"all\":true"));
+    remove_recordings(soak);
+}
+
+static void play_round(Soak *soak) {
+    Subject subject = subject_start(soak);
+    _cleanup_free_ char *which = text_format("\"pid\":%d", subject.pid);
+    _cleanup_free_ char *how = text_format("%s,\"bufferBytes\":65536", which);
+
+    step(soak, &subject, "Attach", how);
+    step(soak, &subject, "Snapshot", which);
+    step(soak, &subject, "Stop", which);
+    subject_end(&subject);
+    tidy_up(soak);
+}
+
+typedef struct Holdings {
+    double descriptors, mappings, workers, store_bytes, memory_kib;
+} Holdings;
+
+static double count_in(pid_t pid, const char *file, const char *part) {
+    _cleanup_free_ char *path = text_format("/proc/%d/%s", pid, file), *text = NULL;
+    double count = 0;
+
+    if (read_text_at(AT_FDCWD, path, SIZE_MAX, &text) < 0)
+        die("cannot read %s", path);
+    for (const char *at = text; (at = strstr(at, part)); at++)
+        count++;
+    return count;
+}
+
+/* The number after `key`, or 0 if the file has none. */
+static long number_in(pid_t pid, const char *file, const char *key) {
+    _cleanup_free_ char *path = text_format("/proc/%d/%s", pid, file), *text = NULL;
+    const char *at = read_text_at(AT_FDCWD, path, SIZE_MAX, &text) < 0 ? NULL : strstr(text, key);
+
+    return at ? strtol(at + strlen(key), NULL, 10) : 0;
+}
+
+static double count_workers(pid_t daemon) {
+    _cleanup_free_ char *own = text_format("task/%d/children", daemon);
+    pid_t spawner = (pid_t)number_in(daemon, own, "");
+    _cleanup_free_ char *theirs = text_format("task/%d/children", spawner);
+
+    return count_in(spawner, theirs, " ");
+}
+
+static double count_descriptors(pid_t pid) {
+    _cleanup_free_ char *path = text_format("/proc/%d/fd", pid);
+    _cleanup_(closedirp) DIR *dir = opendir(path);
+    double count = 0;
+
+    if (!dir)
+        die("cannot read %s", path);
+    while (dir_next(dir))
+        count++;
+    return count;
+}
+
+/* While a call's connection is open, so that there is no doubt whether it counts. */
+static Holdings measure(const Soak *soak) {
+    _cleanup_close_ int fd = send_call(soak, "Counters", "");
+    _cleanup_json_ json_object *counters = receive_reply(fd);
+
+    return (Holdings){
+        count_descriptors(soak->daemon),
+        count_in(soak->daemon, "maps", " /") + count_in(soak->daemon, "maps", "perf_event"),
+        count_workers(soak->daemon),
+        json_object_get_double(member(counters, "storeBytes")),
+        (double)number_in(soak->daemon, "status", "RssAnon:"),
+    };
+}
+
+static Holdings play_and_settle(Soak *soak, long rounds, const Holdings *idle) {
+    Holdings now = {0};
+
+    while (rounds-- > 0)
+        play_round(soak);
+    for (int tries = 0; tries < SETTLE_TRIES; tries++, usleep(SETTLE_US)) {
+        tidy_up(soak);
+        now = measure(soak);
+        if (now.descriptors <= idle->descriptors && now.workers == 0 && now.store_bytes == 0)
+            break;
+    }
+    return now;
+}
+
+static pid_t find_daemon(const Soak *soak) {
+    _cleanup_close_ int fd = dial(soak);
+    struct ucred peer;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
+        die("cannot tell who listens on %s", soak->socket);
+    return peer.pid;
+}
+
+int main(int argc, char **argv) {
+    if (argc != 3)
+        die("usage: bench-soak SOCKET ROUNDS");
+
+    _cleanup_free_ char *puppet = built("tests/programs/puppet");
+    Soak soak = {argv[1], puppet, .seed = {1, 2, 3}};
+    long rounds = strtol(argv[2], NULL, 10);
+
+    signal(SIGPIPE, SIG_IGN);
+    soak.daemon = find_daemon(&soak);
+    Holdings first = play_and_settle(&soak, 0, &(Holdings){INT_MAX});
+    Holdings warm = play_and_settle(&soak, rounds / WARM_UP_SHARE, &first);
+    Holdings last = play_and_settle(&soak, rounds - rounds / WARM_UP_SHARE, &first);
+
+    printf("%ld rounds made %u recordings; %u kills, %u execs and %u clients that vanished\n",
+           rounds, soak.recordings, soak.mishaps[TARGET_DIES], soak.mishaps[TARGET_EXECS],
+           soak.mishaps[CLIENT_VANISHES]);
+    expect_at_most(first.descriptors, last.descriptors, "descriptors");
+    expect_at_most(first.mappings, last.mappings, "mappings of files and rings");
+    expect_at_most(0, last.workers, "workers");
+    expect_at_most(0, last.store_bytes, "bytes that count against the store");
+    if (MEMORY_IS_TELLING)
+        expect_at_most(HEAP_SLACK_KIB, last.memory_kib - warm.memory_kib,
+                       "KiB gained since the first tenth (%.0f KiB at the start, %.0f at the end)",
+                       first.memory_kib, last.memory_kib);
+    return verdict();
+}
