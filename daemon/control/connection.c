@@ -161,7 +161,9 @@ void call_stream(Call *call, const Schema *schema, const void *reply) {
 
     /* A watcher that does not read must not keep its user's other calls from their replies. This
      * makes its socket report a hang-up. */
-    if (connection->overflowed)
+    if (connection->overflowed ||
+        connection->queued.amount >
+            account_allowance(connection->queued.account, RESOURCE_QUEUED_REPLIES) / 2)
         shutdown(connection->fd, SHUT_RDWR);
 }
 

@@ -32,7 +32,7 @@ int draft_begin(const Store *store, uid_t owner, Manifest *manifest, Draft *ret,
 void draft_clear(Draft *draft) {
     closep(&draft->fd); /* First, as the draft may have failed for lack of descriptors. */
     if (*draft->name.text)
-        remove_tree_at(draft->shelf_fd, draft->name.text);
+        ledger_scrap(draft->store->ledger, draft->owner, draft->shelf_fd, draft->name.text);
     charge_release(&draft->reserved);
     closep(&draft->shelf_fd);
     *draft = DRAFT_NONE;

@@ -28,7 +28,8 @@ typedef struct Shelf {
     uint64_t held_bytes; /* Of the binaries that sessions need. */
     uint64_t new_bytes;  /* Added since room was last made. */
     Charge charge;
-    pthread_mutex_t sweeping; /* So that no binary goes just as it gains a link. */
+    ARRAY(DraftName) leftovers; /* That could not be removed when they were due. */
+    pthread_mutex_t sweeping;   /* So that no binary goes just as it gains a link. */
 } Shelf;
 
 struct Ledger {
@@ -55,6 +56,7 @@ void ledger_free(Ledger *ledger) {
         ARRAY_FOREACH(entry, &shelf->recordings)
             free(entry->name);
         array_clear(&shelf->recordings);
+        array_clear(&shelf->leftovers);
     }
     free(ledger);
 }
@@ -73,7 +75,7 @@ static Shelf *shelf_of(Ledger *ledger, uid_t owner) {
         return NULL;
 
     *shelf = (Shelf){ledger->shelves, owner, .charge = charge_of(account, RESOURCE_STORE),
-                     PTHREAD_MUTEX_INITIALIZER};
+                     .sweeping = PTHREAD_MUTEX_INITIALIZER};
     return ledger->shelves = shelf;
 }
 
@@ -168,6 +170,25 @@ static Entry take(Ledger *ledger, Shelf *shelf, const char *name, int64_t before
     return entry;
 }
 
+void ledger_scrap(Ledger *ledger, uid_t owner, int shelf_fd, const char *draft) {
+    Shelf *shelf = remove_tree_at(shelf_fd, draft) < 0 ? shelf_of(ledger, owner) : NULL;
+    DraftName name;
+
+    snprintf(name.text, sizeof(name.text), "%s", draft);
+    LOCK_SCOPE(&ledger->lock);
+    if (shelf)
+        (void)ARRAY_PUSH(&shelf->leftovers, name);
+}
+
+static void scrap_leftovers(Ledger *ledger, Shelf *shelf, int shelf_fd) {
+    pthread_mutex_lock(&ledger->lock);
+    _cleanup_(array_clear) typeof(shelf->leftovers) leftovers = TAKE_STRUCT(shelf->leftovers);
+    pthread_mutex_unlock(&ledger->lock);
+
+    ARRAY_FOREACH(name, &leftovers)
+        ledger_scrap(ledger, shelf->owner, shelf_fd, name->text);
+}
+
 /* It stops being a recording in one step, which must be on disk before any of its files go. */
 static int discard(Ledger *ledger, Shelf *shelf, Entry entry, const char *why) {
     _cleanup_(closedirp) DIR *dir = open_shelf(ledger, shelf->owner, ".");
@@ -182,7 +203,7 @@ static int discard(Ledger *ledger, Shelf *shelf, Entry entry, const char *why) {
     }
     if (dir) {
         fsync(dirfd(dir));
-        remove_tree_at(dirfd(dir), doomed.text);
+        ledger_scrap(ledger, shelf->owner, dirfd(dir), doomed.text);
     }
     sweep_images(ledger, shelf);
     log_about(NULL, LOG_INFO, "removed %u/%s: %s", shelf->owner, entry.name, why);
@@ -267,6 +288,8 @@ void ledger_add_recording(Ledger *ledger, uid_t owner, const char *name, Charge 
                    (int64_t)clock_ns(AGE_CLOCK)};
 
     charge_release(reserved);
+    if (shelf && dir)
+        scrap_leftovers(ledger, shelf, dirfd(dir));
     entry.name = shelf ? strdup(name) : NULL;
     if (shelf && insert(ledger, shelf, entry) >= 0)
         make_room(ledger, shelf, entry.bytes, entry.made_ns);

@@ -36,6 +36,9 @@ int ledger_link_image(Ledger *ledger, uid_t owner, int shelf_fd, const char *sha
 /* For a binary that no session needs any longer. It goes, unless a recording has it. */
 void ledger_release_image(Ledger *ledger, uid_t owner, uint64_t bytes);
 
+/* Removes a draft: now, or failing that with the next recording. */
+void ledger_scrap(Ledger *ledger, uid_t owner, int shelf_fd, const char *draft);
+
 /* -ENOENT if the shelf has no such recording. */
 int ledger_remove(Ledger *ledger, uid_t owner, const char *name);
 

@@ -47,6 +47,12 @@ static void stop_daemon(void *object) {
     cr_expect_eq(result.status, 0, "pttraced ended with %d:\n%s", result.status, result.err);
 }
 
+Child *daemon_launch(void) {
+    return child_start(ARGV("env", format("NOTIFY_SOCKET=%s", scratch("notify")),
+                            product("pttraced"), "--config", scratch("pttraced.conf"), "--socket",
+                            scratch("control.sock"), "--store", scratch("store")));
+}
+
 Child *daemon_start(const char *configuration) {
     require_perf_events();
 
@@ -54,10 +60,7 @@ Child *daemon_start(const char *configuration) {
     write_text(scratch("pttraced.conf"), configuration ?: "");
     setenv("PTTRACE_SOCKET", scratch("control.sock"), 1);
 
-    Child *daemon =
-        child_start(ARGV("env", format("NOTIFY_SOCKET=%s", scratch("notify")), product("pttraced"),
-                         "--config", scratch("pttraced.conf"), "--socket", scratch("control.sock"),
-                         "--store", scratch("store")));
+    Child *daemon = daemon_launch();
     await_ready(daemon, notify_fd);
     return at_teardown(stop_daemon, daemon);
 }

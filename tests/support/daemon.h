@@ -10,6 +10,9 @@
  */
 Child *daemon_start(const char *configuration);
 
+/* Starts another like the last, and does not wait for it. */
+Child *daemon_launch(void);
+
 /* Starts a command and waits for the line "ready". */
 Child *target_start(const char *const *argv);
 

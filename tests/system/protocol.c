@@ -5,14 +5,9 @@
 #include <sys/socket.h>
 
 #include "common/io.h"
-#include "proto/control.h"
 #include "proto/varlink.h"
-#include "tests/support/daemon.h"
+#include "tests/system/peer.h"
 
-#define CALL(method, rest) "{\"method\":\"" CONTROL_INTERFACE "." method "\"" rest "}"
-#define WITH(members) ",\"parameters\":{" members "}"
-#define MORE ",\"more\":true"
-#define ONEWAY ",\"oneway\":true"
 #define GET_INFO "{\"method\":\"" SERVICE_INTERFACE ".GetInfo\"}"
 #define BYSTANDER WITH("\"session\":\"bystander\"")
 
@@ -33,49 +28,6 @@ static void assert_undisturbed(Child *bystander) {
     child_read_line(bystander);
     cr_assert_not_null(function_in(report_of(snapshot("bystander")), "work"));
     ok(child_finish(bystander));
-}
-
-typedef struct Peer {
-    int fd;
-    FILE *replies;
-} Peer;
-
-static void hang_up(void *object) {
-    Peer *peer = object;
-
-    if (peer->replies)
-        fclose(TAKE_PTR(peer->replies));
-}
-
-static Peer *dial(void) {
-    Peer *peer = at_teardown(free, malloc(sizeof(*peer)));
-    struct sockaddr_un address;
-    Error error;
-
-    peer->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    peer->replies = fdopen(peer->fd, "r");
-    at_teardown(hang_up, peer);
-    cr_assert_geq(unix_address(scratch("control.sock"), &address, &error), 0);
-    cr_assert_eq(connect(peer->fd, (struct sockaddr *)&address, sizeof(address)), 0);
-    return peer;
-}
-
-static void say(Peer *peer, const char *message) {
-    cr_assert_geq(write_all(peer->fd, message, strlen(message) + 1), 0);
-}
-
-static json_object *hear(Peer *peer) {
-    _cleanup_free_ char *text = NULL;
-    size_t capacity = 0;
-
-    ssize_t n = getdelim(&text, &capacity, '\0', peer->replies);
-    cr_assert(n > 0 && text[n - 1] == '\0', "the daemon hung up");
-    return parse_json(text);
-}
-
-static json_object *ask(Peer *peer, const char *message) {
-    say(peer, message);
-    return hear(peer);
 }
 
 static void assert_is_info(json_object *reply) {

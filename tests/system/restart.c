@@ -1,7 +1,7 @@
 /* Sessions outlast their daemon. */
 #include <signal.h>
 
-#include "tests/support/puppet.h"
+#include "tests/system/triggering.h"
 
 SUITE(restart);
 
@@ -34,4 +34,20 @@ Test(restart, a_session_goes_on_after_a_stop) {
 
 Test(restart, a_session_goes_on_after_a_kill) {
     assert_restored_after(SIGKILL);
+}
+
+Test(restart, triggers_come_back_with_their_session) {
+    Stage stage = stage_start("incidents", "--on-call=plain", "--on-exit", UNLIMITED);
+
+    kill(stage.daemon->pid, SIGKILL);
+    child_finish(stage.daemon);
+    cr_assert_eq(count_probes(stage.target), 0);
+
+    daemon_start(NULL);
+    stage.watch = watch_start();
+    AWAIT(count_probes(stage.target) > 0);
+    puppet_do(stage.target, "plain 0");
+    assert_contains(text_at(manifest_of(next_recording(&stage)), "/reason"), "plain");
+    kill(stage.target->pid, SIGKILL);
+    assert_contains(text_at(manifest_of(next_recording(&stage)), "/reason"), "signal 9");
 }

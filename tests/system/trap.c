@@ -1,0 +1,65 @@
+#include "tests/system/trap.h"
+
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+/* Any of the daemon's threads may have started it. */
+pid_t spawner_of(const Child *daemon) {
+    const char *children = ok(run("sh", "-c", format("cat /proc/%d/task/*/children", daemon->pid)));
+
+    return (pid_t)strtol(children, NULL, 10);
+}
+
+static int await_change(pid_t pid) {
+    int status;
+
+    cr_assert_eq(waitpid(pid, &status, __WALL), pid);
+    return status;
+}
+
+static pid_t await_fork(pid_t spawner) {
+    unsigned long worker;
+
+    while (await_change(spawner) >> 16 != PTRACE_EVENT_FORK)
+        ptrace(PTRACE_CONT, spawner, 0, 0);
+    cr_assert_eq(ptrace(PTRACE_GETEVENTMSG, spawner, 0, &worker), 0);
+    cr_assert_eq(ptrace(PTRACE_DETACH, spawner, 0, 0), 0);
+    return (pid_t)worker;
+}
+
+static bool is_about_to_send(pid_t worker) {
+    struct __ptrace_syscall_info call = {0};
+
+    ptrace(PTRACE_GET_SYSCALL_INFO, worker, sizeof(call), &call);
+    return call.op == PTRACE_SYSCALL_INFO_ENTRY && call.entry.nr == SYS_sendmsg;
+}
+
+Child *trap_request(const Child *daemon, unsigned answer, const char *const *argv,
+                    pid_t *ret_worker) {
+    pid_t spawner = spawner_of(daemon);
+
+    if (ptrace(PTRACE_SEIZE, spawner, 0, PTRACE_O_TRACEFORK | PTRACE_O_TRACESYSGOOD) < 0)
+        cr_skip_test("needs ptrace: %s", strerror(errno));
+
+    Child *client = child_start(argv);
+    pid_t worker = await_fork(spawner);
+
+    /* Before its answers, a worker sends a greeting. */
+    *ret_worker = 0;
+    for (unsigned sent = 0; !*ret_worker && WIFSTOPPED(await_change(worker));)
+        if (is_about_to_send(worker) && sent++ == answer)
+            *ret_worker = worker;
+        else
+            ptrace(PTRACE_SYSCALL, worker, 0, 0);
+    return client;
+}
+
+void trap_release(pid_t worker) {
+    cr_assert_eq(ptrace(PTRACE_DETACH, worker, 0, 0), 0);
+}
+
+void trap_await_death(pid_t worker) {
+    cr_assert(WIFSIGNALED(await_change(worker)));
+}
