@@ -117,7 +117,7 @@ static void print_help(const Usage *usage, const Tables *tables) {
         int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
 
         width += printf("--%s %s", option->name, option->argument ?: "");
-        if (width >= HELP_COLUMN) {
+        if (width + 2 > HELP_COLUMN) {
             putchar('\n');
             width = 0;
         }

@@ -8,3 +8,14 @@ install_data(
   'prometheus.yml',
   install_dir: get_option('datadir') / 'pttrace',
 )
+
+install_data(
+  'completions/ptctl.bash',
+  rename: 'ptctl',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+)
+install_data(
+  'completions/ptctl.zsh',
+  rename: '_ptctl',
+  install_dir: get_option('datadir') / 'zsh/site-functions',
+)

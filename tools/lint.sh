@@ -12,7 +12,7 @@ lint_format() {
 }
 
 lint_shell() {
-    sources dev .ci/run '*.sh' | xargs -0 -r shellcheck --external-sources
+    sources dev .ci/run '*.sh' '*.bash' 'debian/*.postrm' | xargs -0 -r shellcheck --external-sources
 }
 
 lint_go() {

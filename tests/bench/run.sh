@@ -25,13 +25,13 @@ bench_soak() (
 bench_trail() (
     trap stop_daemon EXIT
     "$here/trail/build.sh" "$build" "$build/trail-programs" &&
-        start_daemon "$build" &&
+        start_daemon "$build/daemon/pttraced" &&
         "$build/tests/bench/bench-trail" "$build/trail-programs" 2> >(grep -v "snapshot covers" >&2)
 )
 
 bench_triggers() (
     trap stop_daemon EXIT
-    start_daemon "$build" && "$build/tests/bench/bench-triggers" 2> >(grep -v "snapshot covers" >&2)
+    start_daemon "$build/daemon/pttraced" && "$build/tests/bench/bench-triggers" 2> >(grep -v "snapshot covers" >&2)
 )
 
 bench_session() {

@@ -21,7 +21,7 @@ show() {
     "$@"
 }
 
-start_daemon "$build"
+start_daemon "$build/daemon/pttraced"
 exec 4< <(exec "$build/tests/demo/demo-server")
 server=$!
 read -r port <&4
