@@ -44,12 +44,14 @@ int option_duration(const char *value, void *member, Error *error) {
 }
 
 int option_label(const char *value, void *member, Error *error) {
-    size_t key_length = strcspn(value, "=");
-    if (key_length == 0 || !value[key_length])
-        return error_set(error, -EINVAL, "'%s' is not of the form KEY=VALUE", value);
+    _cleanup_free_ char *copy = strdup(value);
+    if (!copy)
+        return error_oom(error);
 
-    _cleanup_free_ char *key = strndup(value, key_length);
-    return key && labels_set(member, key, value + key_length + 1) >= 0 ? 0 : error_oom(error);
+    char *rest = copy, *key = text_trim(strsep(&rest, "="));
+    if (!rest || !*key)
+        return error_set(error, -EINVAL, "'%s' is not of the form KEY=VALUE", value);
+    return labels_set(member, key, text_trim(rest)) < 0 ? error_oom(error) : 0;
 }
 
 int usage_error(const Usage *usage, const char *format, ...) {

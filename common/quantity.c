@@ -20,11 +20,11 @@ static const Unit size_units[] = {
 
 static const Unit duration_units[] = {
     {1, {"ns", "nsec"}},
-    {NS_PER_US, {"us", "usec", "\u00b5s", "\u03bcs"}},
-    {NS_PER_MS, {"ms", "msec"}},
+    {NS_PER_US, {"us", "usec", "\u00b5s", "\u03bcs", "microsecond", "microseconds"}},
+    {NS_PER_MS, {"ms", "msec", "millisecond", "milliseconds"}},
     {NS_PER_S, {"s", "sec", "secs", "second", "seconds"}},
     {60 * NS_PER_S, {"min", "m", "mins", "minute", "minutes"}},
-    {3600 * NS_PER_S, {"h", "hr", "hour", "hours"}},
+    {3600 * NS_PER_S, {"h", "hr", "hrs", "hour", "hours"}},
     {86400 * NS_PER_S, {"d", "day", "days"}},
     {0},
 };
@@ -99,9 +99,36 @@ int parse_size(const char *text, uint64_t *ret, Error *error) {
     return explain(parse_scaled(text, size_units, ret), text, "a size such as 64K or 4M", error);
 }
 
+/* A sum, such as "1min 30s". Each term ends where a number follows its unit. */
+static int parse_terms(const char *text, uint64_t *ret_ns) {
+    static const char digits[] = "0123456789.";
+    uint64_t sum_ns = 0, term_ns = 0;
+
+    do {
+        const char *number = skip_spaces(text), *unit = number + strspn(number, digits);
+        const char *end = unit + strcspn(unit, digits);
+        _cleanup_free_ char *term = strndup(text, (size_t)(end - text));
+
+        /* Only the whole may be a bare 0. */
+        if (*end && skip_spaces(unit) == end)
+            return -EINVAL;
+
+        int r = term ? parse_scaled(term, duration_units, &term_ns) : -ENOMEM;
+        if (r < 0)
+            return r;
+        sum_ns += term_ns;
+        if (sum_ns > INT64_MAX)
+            return -ERANGE;
+        text = end;
+    } while (*text);
+
+    *ret_ns = sum_ns;
+    return 0;
+}
+
 int parse_duration(const char *text, uint64_t *ret_ns, Error *error) {
-    return explain(parse_scaled(text, duration_units, ret_ns), text,
-                   "a duration such as 500us, 1.5s or 5min", error);
+    return explain(parse_terms(text, ret_ns), text, "a duration such as 500us, 1.5s or 5min",
+                   error);
 }
 
 static QuantityText format_scaled(uint64_t value, const Unit *unit) {

@@ -9,7 +9,7 @@ int parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *ret, Er
 /* "4096", "64K", "4m", "1.5 MiB", "2GB". All units are powers of 1024. */
 int parse_size(const char *text, uint64_t *ret, Error *error);
 
-/* "500us", "1.5s", "5 min", "2h", "7d". Only 0 may go without a unit. */
+/* "500us", "1.5s", "5 min", "1h30m", "7d". Only 0 may go without a unit. */
 int parse_duration(const char *text, uint64_t *ret_ns, Error *error);
 
 /* Returned by value, so that `format_size(n).text` can be passed straight to printf(). */

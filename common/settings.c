@@ -8,6 +8,7 @@
 #include "common/text.h"
 
 #define SETTINGS_MAX_BYTES MIB
+#define NO_BREAK_SPACE "\u00a0"
 
 int setting_timeout(const char *value, void *member, Error *error) {
     int r = parse_duration(value, member, error);
@@ -41,6 +42,19 @@ typedef struct Reader {
     Error *error;
 } Reader;
 
+/* Text pasted from a web page has no-break spaces. Only one that follows a quote may be meant. */
+static void make_spaces_plain(char *line) {
+    char *out = line;
+
+    while (*line && !strchr("\"'", *line)) {
+        bool no_break = skip_prefix(line, NO_BREAK_SPACE);
+
+        *out++ = *(no_break ? " " : line);
+        line += no_break ? strlen(NO_BREAK_SPACE) : 1;
+    }
+    memmove(out, line, strlen(line) + 1);
+}
+
 /* Hands inih one trimmed line, so that indentation does not read as a continuation. */
 static char *next_line(char *out, int size, void *context) {
     Reader *reader = context;
@@ -53,6 +67,7 @@ static char *next_line(char *out, int size, void *context) {
     reader->rest = !*end ? NULL : end + (skip_prefix(end, "\r\n") ? 2 : 1);
     reader->line++;
     *end = '\0';
+    make_spaces_plain(line);
     for (char *c = line; *c; c++)
         if ((*c == '#' || *c == ';') && (c == line || isspace((unsigned char)c[-1])))
             end = MIN(end, c);
@@ -91,10 +106,14 @@ static int set_value(const Option *key, void *member, const char *value, Error *
 }
 
 static int check_section(Reader *reader, const char *section, Error *error) {
-    if (reader->enter)
-        return reader->entered[0].table
-                   ? 0
-                   : reader->enter(reader->context, section, reader->entered, error);
+    if (reader->enter && reader->entered[0].table)
+        return 0;
+    if (reader->enter) {
+        _cleanup_free_ char *heading = strdup(section);
+
+        return heading ? reader->enter(reader->context, text_trim(heading), reader->entered, error)
+                       : error_oom(error);
+    }
     if (*section && !same_key(section, reader->section))
         return error_set(error, -EINVAL, "unknown section [%s]; the only one is [%s]", section,
                          reader->section);

@@ -9,11 +9,11 @@ install_data(
   install_dir: get_option('datadir') / 'pttrace',
 )
 
-install_data(
-  'completions/ptctl.bash',
-  rename: 'ptctl',
-  install_dir: get_option('datadir') / 'bash-completion/completions',
-)
+# bash-completion loads the file that is named after the program.
+bash_dir = get_option('datadir') / 'bash-completion/completions'
+install_data('completions/ptctl.bash', rename: 'ptctl', install_dir: bash_dir)
+install_symlink('pttraced', pointing_to: 'ptctl', install_dir: bash_dir)
+install_symlink('pttrace-alerts', pointing_to: 'ptctl', install_dir: bash_dir)
 install_data(
   'completions/ptctl.zsh',
   rename: '_ptctl',

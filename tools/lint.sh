@@ -15,6 +15,20 @@ lint_shell() {
     sources dev .ci/run '*.sh' '*.bash' 'debian/*.postrm' | xargs -0 -r shellcheck --external-sources
 }
 
+# What ./dev builds with, the Debian packages must ask for too.
+lint_debian() {
+    local name status=0
+
+    # shellcheck disable=SC2154 # ./dev sets it.
+    for name in "${build_packages[@]}"; do
+        if [[ $name != gcc && $name != libc6-dev ]] && ! grep -qx " $name," debian/control; then
+            echo "Build-Depends in debian/control lacks $name." >&2
+            status=1
+        fi
+    done
+    return "$status"
+}
+
 lint_go() {
     local directory
 
@@ -56,7 +70,7 @@ lint_module() {
 lint_all() {
     local check failed=()
 
-    for check in format shell go tidy module; do
+    for check in format shell debian go tidy module; do
         step "Lint: $check"
         "lint_$check" "$@" || failed+=("$check")
     done

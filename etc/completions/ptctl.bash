@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completion of ptctl for bash, with bash-completion. Commands and options come from --help.
+# Completion for bash, with bash-completion. Commands and options come from --help.
 # Names are never expanded or evaluated, since whoever is recorded chooses them.
 
 # Offers each line of its input that begins with the word at the cursor.
@@ -76,7 +76,7 @@ _ptctl() {
             return
         elif [[ -z $command ]]; then
             command=$word
-            _ptctl_read_options
+            _ptctl_read_options "$ptctl" "$command"
         fi
     done
 
@@ -94,7 +94,7 @@ _ptctl() {
     __ltrim_colon_completions "$cur"
 }
 
-# Fills `placeholders` with the command's options, and what each takes.
+# _ptctl_read_options COMMAND... fills `placeholders` with its options, and what each takes.
 _ptctl_read_options() {
     local line pattern='^  ((-.), |    )(--[a-z-]+)( ([^ ]+))?'
 
@@ -103,7 +103,7 @@ _ptctl_read_options() {
         [[ $line =~ $pattern ]] || continue
         placeholders[${BASH_REMATCH[3]}]=${BASH_REMATCH[5]}
         [[ -z ${BASH_REMATCH[2]} ]] || placeholders[${BASH_REMATCH[2]}]=${BASH_REMATCH[5]}
-    done < <("$ptctl" "$command" --help 2>/dev/null)
+    done < <("$@" --help 2>/dev/null)
 }
 
 # Completes the command that begins at this index of `words`. Bash's own list of words is longer,
@@ -119,4 +119,18 @@ _ptctl_command_at() {
     _command_offset "$index"
 }
 
+_ptctl_daemon() {
+    local cur prev words cword split
+    local -A placeholders
+
+    _init_completion -s || return
+    _ptctl_read_options "${1/#\~\//$HOME/}"
+    if [[ $prev == -* && ${placeholders[$prev]-} ]]; then
+        _ptctl_value "$prev" "${placeholders[$prev]}"
+    else
+        _ptctl_offer < <(printf '%s\n' "${!placeholders[@]}")
+    fi
+}
+
 complete -F _ptctl ptctl
+complete -F _ptctl_daemon pttraced pttrace-alerts

@@ -1,5 +1,5 @@
-#compdef ptctl
-# Completion of ptctl for zsh. Commands and options come from --help.
+#compdef ptctl pttraced pttrace-alerts
+# Completion for zsh. Commands and options come from --help.
 
 # _ptctl_ask COMMAND KEY sets `reply` to the values of KEY in the daemon's answer, if that comes soon.
 _ptctl_ask() {
@@ -55,7 +55,7 @@ _ptctl_action() {
     esac
 }
 
-# Adds the command's options to `specs`, in the form that _arguments takes.
+# _ptctl_read_options [COMMAND] adds its options to `specs`, in the form that _arguments takes.
 _ptctl_read_options() {
     local help=$($ptctl $1 --help 2>/dev/null) line letter name placeholder rest
 
@@ -74,7 +74,6 @@ _ptctl_read_options() {
 
 _ptctl_command() {
     local socket=${opt_args[--socket]-}
-    local -a specs
 
     _ptctl_read_options $words[1]
     case $words[1] in
@@ -91,8 +90,14 @@ _ptctl_command() {
 _ptctl() {
     local ptctl=${${(Q)words[1]}/#\~\//$HOME/} socket context state state_descr line expl
     local REPLY MATCH MBEGIN MEND
-    local -a reply match mbegin mend
+    local -a reply match mbegin mend specs
     local -A opt_args
+
+    if [[ $service != ptctl ]]; then
+        _ptctl_read_options
+        _arguments : $specs
+        return
+    fi
 
     _arguments \
         "--socket=[The daemon's socket]:PATH:_files" \

@@ -1,23 +1,7 @@
-/* Help, and calls that are wrong before any daemon is asked. */
+/* Calls that are wrong before any daemon is asked. */
 #include "tests/support/support.h"
 
 SUITE(command_line);
-
-Test(command_line, every_command_has_help_with_an_example) {
-    const char *overview = ok(ptctl("--help"));
-
-    for (const char *const *command = ARGV("attach", "run", "snapshot", "stop", "list",
-                                           "recordings", "watch", "doctor", "decode", "report");
-         *command; command++) {
-        const char *help = ok(ptctl(*command, "--help"));
-
-        assert_contains(overview, format("\n  %s ", *command));
-        assert_contains(help, format("Usage: ptctl %s", *command));
-        assert_contains(help, "Example:");
-    }
-    assert_contains(ok(ptctl("--version")), PTTRACE_VERSION);
-    assert_contains(ok(run(product("pttraced"), "--version")), PTTRACE_VERSION);
-}
 
 Test(command_line, a_wrong_call_gets_one_line_and_exit_code_2) {
     assert_refused(run(product("ptctl")), 2, "no command");

@@ -14,6 +14,7 @@ system_tests = executable(
   'jit.c',
   'limits.c',
   'magic-trace.c',
+  'manual.c',
   'names.c',
   'peer.c',
   'perf-data.c',

@@ -25,6 +25,7 @@ unit_tests = executable(
   'pt-split.c',
   'quantity.c',
   'sample-decoder.c',
+  'settings.c',
   'slice-log.c',
   'stack-builder.c',
   'symbols.c',

@@ -37,6 +37,9 @@ Test(quantity, durations_are_exact_and_need_a_unit) {
     cr_assert_eq(parsed(parse_duration, "500us"), 500 * NS_PER_US);
     cr_assert_eq(parsed(parse_duration, "5 MIN"), 300 * NS_PER_S);
     cr_assert_eq(parsed(parse_duration, "0"), 0);
+    cr_assert_eq(parsed(parse_duration, "1m30s"), 90 * NS_PER_S);
+    cr_assert_eq(parsed(parse_duration, "1 h 0.5 min"), 3630 * NS_PER_S);
+    assert_all_refused(parse_duration, ARGV("", "1m30", "0 5s", "1 000ms", "99999d 99999d"));
     assert_all_refused(parse_duration, ARGV("5", "s", "1e3s", "1.2.3s", "999999999d"));
 }
 
