@@ -18,6 +18,7 @@ static const struct {
     {"watch", command_watch, "Print each recording as it lands"},
     {"doctor", command_doctor, "Tell what this host can do, and how to fix what it cannot"},
     {"report", command_report, "Show where a recording's time went"},
+    {"diff", command_diff, "Show what changed from one recording to another"},
     {"decode", command_decode, "Turn a recording into a timeline"},
 };
 

@@ -1,7 +1,8 @@
-/* ptctl report: the time per function. */
+/* ptctl report and diff: where the time went. */
 #include "client/report/report.h"
 #include "client/ptctl/commands.h"
 #include "client/ptctl/reading.h"
+#include "client/report/diff.h"
 #include "client/source/source.h"
 #include "client/timeline/timeline.h"
 
@@ -11,6 +12,8 @@ typedef struct Settings {
     DecodeOptions decode; /* First, for decode_options. */
     uint32_t top;
     bool json;
+    bool tree;
+    bool per_second;
 } Settings;
 
 static const Option options[] = {
@@ -19,43 +22,99 @@ static const Option options[] = {
     {0},
 };
 
+static const Option report_options[] = {
+    {"tree", NULL, "Show the call tree in place of the tables", option_flag,
+     offsetof(Settings, tree)},
+    {0},
+};
+
+static const Option diff_options[] = {
+    {"per-second", NULL, "Divide each side's figures by the time that it covers", option_flag,
+     offsetof(Settings, per_second)},
+    {0},
+};
+
+static const Usage diff_usage = {
+    .command = "ptctl diff",
+    .operands = "BEFORE AFTER",
+    .summary =
+        "Show which functions gained or lost time and calls from one source to another.\n" SOURCE_HELP,
+    .example = "ptctl diff good-recording latest",
+    .options = {diff_options, options, decode_options},
+};
+
 static const Usage usage = {
     .command = "ptctl report",
     .operands = "SOURCE",
-    .summary =
-        "Show where a recording's time went: on the CPU by function, and off it by place.\n" SOURCE_HELP,
+    .summary = "Show what happened in a recording: the trigger's call, the time by function, the\n"
+               "slowest calls, and where threads waited.\n" SOURCE_HELP,
     .example = "ptctl report \"$(ptctl snapshot nginx)\"",
-    .options = {options, decode_options},
+    .options = {report_options, options, decode_options},
 };
 
-static int print_report_json(const Trace *trace, const Profile *profile, Error *error) {
-    _cleanup_json_ json_object *json = report_to_json(trace, profile);
+/* Takes over `json`, and reads NULL as a failed allocation. */
+static int print_document(json_object *json, Error *error) {
     const char *text = json ? json_to_line(json) : NULL;
-    if (!text)
-        return error_oom(error);
 
-    puts(text);
-    return 0;
+    if (text)
+        puts(text);
+    json_object_put(json);
+    return text ? 0 : error_oom(error);
+}
+
+typedef struct Reading {
+    Trace *trace;
+    Report report;
+} Reading;
+
+static void reading_clear(Reading *reading) {
+    report_clear(&reading->report);
+    trace_free(reading->trace);
+}
+
+static int read_source(const char *source, const Settings *settings, Reading *reading,
+                       Error *error) {
+    int r = source_open(source, &settings->decode, &reading->trace, error);
+    if (r < 0)
+        return r;
+
+    show_progress(reading->trace);
+    report_init(&reading->report, reading->trace, settings->tree);
+    r = report_build(&reading->report, error);
+    if (r >= 0)
+        print_trace_warnings(reading->trace);
+    return r;
 }
 
 static int report(const char *source, const Settings *settings, Error *error) {
-    _cleanup_(trace_freep) Trace *trace = NULL;
-    _cleanup_(profile_clear) Profile profile;
+    _cleanup_(reading_clear) Reading reading = {0};
+    Screen screen = screen_open(stdout);
 
-    profile_init(&profile);
-    int r = source_open(source, &settings->decode, &trace, error);
+    int r = read_source(source, settings, &reading, error);
     if (r < 0)
         return r;
-
-    show_progress(trace);
-    r = timeline_write(trace, &profile.sink, error);
-    if (r < 0)
-        return r;
-
-    print_trace_warnings(trace);
     if (settings->json)
-        return print_report_json(trace, &profile, error);
-    report_print(trace, &profile, settings->top, stdout);
+        return print_document(report_to_json(&reading.report), error);
+    report_print(&reading.report, settings->top, &screen);
+    return 0;
+}
+
+static int compare(const char *first, const char *second, const Settings *settings, Error *error) {
+    _cleanup_(reading_clear) Reading before = {0}, after = {0};
+    _cleanup_(diff_clear) Diff diff = {0};
+    Screen screen = screen_open(stdout);
+
+    int r = read_source(first, settings, &before, error);
+    if (r >= 0)
+        r = read_source(second, settings, &after, error);
+    if (r >= 0)
+        r = diff_make(&before.report.profile, &after.report.profile, settings->per_second, &diff,
+                      error);
+    if (r < 0)
+        return r;
+    if (settings->json)
+        return print_document(schema_write(&diff_schema, &diff), error);
+    diff_print(&diff, settings->top, &screen);
     return 0;
 }
 
@@ -66,4 +125,18 @@ int command_report(int argc, char **argv) {
 
     survive_failed_writes();
     return conclude(report(source, &settings, &error), &error);
+}
+
+int command_diff(int argc, char **argv) {
+    Settings settings = {.top = DEFAULT_TOP};
+    Operands operands = options_parse(&diff_usage, argc, argv, &settings);
+    Error error;
+
+    if (operands.count != 2)
+        return usage_error(&diff_usage, "name two recordings; 'ptctl recordings' lists them");
+
+    const char *first = source_path_of(operands.items[0]);
+    const char *second = source_path_of(operands.items[1]);
+    survive_failed_writes();
+    return conclude(compare(first, second, &settings, &error), &error);
 }

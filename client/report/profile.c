@@ -50,6 +50,28 @@ static WaitTotals *find_wait(EngineTotals *engine, const WaitPlace *place) {
     return wait;
 }
 
+static bool is_in_c_library(const Symbol *symbol) {
+    const char *file = symbol->image ? path_basename(symbol->image) : "";
+
+    return skip_prefix(file, "libc.so") || skip_prefix(file, "libc-") ||
+           skip_prefix(file, "libpthread");
+}
+
+static void blame_wait(Profile *profile, uint64_t duration_ns) {
+    for (size_t depth = profile->stack.count; depth-- > 0;) {
+        const Symbol *symbol = profile->stack.items[depth].symbol;
+        if (depth > 0 && (symbol->kind == SYMBOL_STATE || is_in_c_library(symbol)))
+            continue;
+
+        FunctionTotals *function = &profile->engine->functions.items[symbol->id];
+        if (TAKE(function->waiting_track, profile->tracks.count) != profile->tracks.count)
+            function->track_waited_ns = 0;
+        function->track_waited_ns += duration_ns;
+        function->waited_ns = MAX(function->waited_ns, function->track_waited_ns);
+        return;
+    }
+}
+
 static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns) {
     pid_t tid = profile->track->track.thread->info->tid;
     WaitPlace place = {state};
@@ -63,6 +85,9 @@ static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns)
         if (symbol->kind != SYMBOL_STATE && !symbol->inlined)
             place.frames[n++] = symbol;
     }
+
+    if (streq(state->name, STATE_BLOCKED))
+        blame_wait(profile, duration_ns);
 
     WaitTotals *wait = find_wait(profile->engine, &place);
     if (!wait)
@@ -84,13 +109,43 @@ static int add_begin(Profile *profile, const SliceEvent *slice) {
 
     function->symbol = slice->symbol;
     function->slices++;
-    function->calls += slice->evidence == SEEN_CALL || slice->evidence == SEEN_JUMP;
+    function->calls += evidence_is_call(slice->evidence);
     function->open++;
     if (track->slices++ == 0)
         track->from_ns = slice->time_ns;
     track->max_depth = MAX(track->max_depth, slice->depth);
-    return ARRAY_PUSH(&profile->stack,
-                      (OpenSlice){slice->symbol, slice->time_ns, 0, track->off_cpu_ns});
+    return ARRAY_PUSH(&profile->stack, (OpenSlice){slice->symbol, slice->time_ns, 0,
+                                                   track->off_cpu_ns, .evidence = slice->evidence});
+}
+
+/* A sampled frame that is in the very first stack may have been there for ever. */
+static bool has_known_start(const Profile *profile, const OpenSlice *open) {
+    return evidence_is_call(open->evidence) ||
+           (open->evidence == SEEN_SAMPLE && open->start_ns > profile->track->from_ns);
+}
+
+/* For the slice that has just been taken off the stack. */
+static void rank_call(Profile *profile, const OpenSlice *open, uint64_t duration_ns) {
+    SlowCall *slowest = profile->engine->slowest;
+    size_t place = 0;
+
+    if (likely(duration_ns <= slowest[SLOWEST_CALLS - 1].duration_ns) ||
+        open->symbol->kind == SYMBOL_STATE || open->longest_callee_ns > duration_ns / 2 ||
+        !has_known_start(profile, open))
+        return;
+
+    while (place < SLOWEST_CALLS - 1 && slowest[place].path[0] != open->symbol)
+        place++;
+    if (duration_ns <= slowest[place].duration_ns)
+        return;
+    for (; place > 0 && slowest[place - 1].duration_ns < duration_ns; place--)
+        slowest[place] = slowest[place - 1];
+
+    slowest[place] =
+        (SlowCall){profile->track->track.thread, open->start_ns, duration_ns,
+                   profile->track->off_cpu_ns - open->off_cpu_before_ns, profile->stack.count};
+    for (size_t i = 0; i < MIN(profile->stack.count + 1, PATH_FRAMES); i++)
+        slowest[place].path[i] = (open - i)->symbol;
 }
 
 static int add_end(Profile *profile, uint64_t time_ns) {
@@ -102,6 +157,12 @@ static int add_end(Profile *profile, uint64_t time_ns) {
     if (symbol_is_off_cpu(open->symbol) && add_wait(profile, open->symbol, duration_ns) < 0)
         return -ENOMEM;
 
+    if (evidence_is_call(open->evidence) && histogram_add(&function->durations, duration_ns) < 0)
+        return -ENOMEM;
+
+    rank_call(profile, open, duration_ns);
+    if (profile->stack.count > 0 && open->symbol->kind != SYMBOL_STATE)
+        open[-1].longest_callee_ns = MAX(open[-1].longest_callee_ns, duration_ns);
     function->self_ns += duration_ns - open->children_ns;
     function->max_ns = MAX(function->max_ns, duration_ns);
     if (--function->open == 0) {
@@ -203,6 +264,8 @@ static void clear_engine(EngineTotals *engine) {
         free(wait);
         wait = next;
     }
+    ARRAY_FOREACH(function, &engine->functions)
+        histogram_clear(&function->durations);
     array_clear(&engine->functions);
 }
 

@@ -1,10 +1,9 @@
 /* Adds slices up: time per function, per thread, per place of waiting and per cause of loss. */
 #pragma once
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "client/report/histogram.h"
 #include "client/timeline/slice.h"
+#include "common/hash.h"
 
 typedef struct FunctionTotals {
     const Symbol *symbol;
@@ -15,7 +14,13 @@ typedef struct FunctionTotals {
     uint64_t off_cpu_ns; /* The part of total_ns that was spent blocked or preempted. */
     uint64_t self_ns;
     uint64_t max_ns;
-    uint32_t open; /* How often it is on the stack now. */
+    Histogram durations; /* Of its calls. */
+    uint32_t open;       /* How often it is on the stack now. */
+
+    /* Time blocked in it, or in the C library on its behalf: of the one thread that had most. */
+    uint64_t waited_ns;
+    uint64_t track_waited_ns;
+    size_t waiting_track;
 } FunctionTotals;
 
 /* The innermost frames of a stack that left the CPU, from the inside out, padded with NULL. */
@@ -33,6 +38,21 @@ typedef struct WaitTotals {
     UT_hash_handle hh;
 } WaitTotals;
 
+enum { SLOWEST_CALLS = 5, PATH_FRAMES = 32 };
+
+/*
+ * A call that was slow in its own right: no one call inside it took more than half of its time.
+ * Its callers were at least as slow, but only by waiting for it.
+ */
+typedef struct SlowCall {
+    const TraceThread *thread;
+    uint64_t start_ns;
+    uint64_t duration_ns;
+    uint64_t off_cpu_ns;
+    size_t depth;                    /* How many frames lie around it. */
+    const Symbol *path[PATH_FRAMES]; /* Itself and the innermost of those, padded with NULL. */
+} SlowCall;
+
 /* Engines see the same time in different ways, so their figures are never added together. */
 typedef struct EngineTotals {
     const char *name;
@@ -42,6 +62,7 @@ typedef struct EngineTotals {
     uint64_t cpu_ns;
     ARRAY(FunctionTotals) functions; /* By symbol; once finished, by self time. */
     WaitTotals *waits;               /* A hash table; once finished, longest first. */
+    SlowCall slowest[SLOWEST_CALLS]; /* Slowest first, one for a function. Those unused are zero. */
 } EngineTotals;
 
 typedef struct TrackTotals {
@@ -65,6 +86,8 @@ typedef struct OpenSlice {
     uint64_t start_ns;
     uint64_t children_ns;
     uint64_t off_cpu_before_ns; /* The track's, when the slice began. */
+    uint64_t longest_callee_ns;
+    SliceEvidence evidence;
 } OpenSlice;
 
 typedef struct Profile {
@@ -83,3 +106,7 @@ void profile_init(Profile *profile);
 void profile_clear(Profile *profile);
 
 bool symbol_is_off_cpu(const Symbol *symbol);
+
+static inline bool evidence_is_call(SliceEvidence evidence) {
+    return evidence == SEEN_CALL || evidence == SEEN_JUMP;
+}

@@ -35,6 +35,11 @@ static void add_function(Document *document, json_object *list, const EngineTota
     add_number(document, entry, "totalNs", function->total_ns);
     add_number(document, entry, "selfNs", function->self_ns);
     add_number(document, entry, "maxNs", function->max_ns);
+    if (function->durations.count > 0) {
+        add_number(document, entry, "p50Ns", histogram_percentile(&function->durations, 50));
+        add_number(document, entry, "p90Ns", histogram_percentile(&function->durations, 90));
+        add_number(document, entry, "p99Ns", histogram_percentile(&function->durations, 99));
+    }
     add_number(document, entry, "offCpuNs", function->off_cpu_ns);
     add_number(document, entry, "slices", function->slices);
     add_text(document, entry, "engine", engine->name);
@@ -50,6 +55,16 @@ static void add_function(Document *document, json_object *list, const EngineTota
     }
 }
 
+/* From innermost first and padded, to outermost first. */
+static void add_stack(Document *document, json_object *entry, const Symbol *const *frames,
+                      size_t count) {
+    json_object *stack = add(document, entry, "stack", json_object_new_array());
+
+    while (count-- > 0)
+        if (frames[count])
+            add_text(document, stack, NULL, frames[count]->name);
+}
+
 static void add_wait(Document *document, json_object *list, const EngineTotals *engine,
                      const WaitTotals *wait) {
     json_object *entry = add(document, list, NULL, json_object_new_object());
@@ -59,14 +74,65 @@ static void add_wait(Document *document, json_object *list, const EngineTotals *
     add_number(document, entry, "totalNs", wait->total_ns);
     add_text(document, entry, "engine", engine->name);
 
-    json_object *stack = add(document, entry, "stack", json_object_new_array());
-    for (size_t i = WAIT_FRAMES; i-- > 0;)
-        if (wait->place.frames[i])
-            add_text(document, stack, NULL, wait->place.frames[i]->name);
+    add_stack(document, entry, wait->place.frames, WAIT_FRAMES);
 
     json_object *tids = add(document, entry, "tids", json_object_new_array());
     ARRAY_FOREACH(tid, &wait->tids)
         add_number(document, tids, NULL, (uint64_t)*tid);
+}
+
+static void add_slowest(Document *document, json_object *list, const EngineTotals *engine) {
+    for (const SlowCall *call = engine->slowest;
+         call < engine->slowest + SLOWEST_CALLS && call->thread; call++) {
+        json_object *entry = add(document, list, NULL, json_object_new_object());
+
+        add_text(document, entry, "name", call->path[0]->name);
+        add_number(document, entry, "tid", (uint64_t)call->thread->info->tid);
+        add_number(document, entry, "startNs", call->start_ns);
+        add_number(document, entry, "durationNs", call->duration_ns);
+        add_number(document, entry, "offCpuNs", call->off_cpu_ns);
+        add_text(document, entry, "engine", engine->name);
+        add_stack(document, entry, call->path, PATH_FRAMES);
+    }
+}
+
+/* Rows with a depth, as parsers limit how deeply they nest. */
+static void add_rows(Document *document, json_object *list, const TreeNode *node,
+                     const char *engine, size_t depth) {
+    if (node->key.symbol) {
+        json_object *entry = add(document, list, NULL, json_object_new_object());
+
+        add_text(document, entry, "name", node->key.symbol->name);
+        add_number(document, entry, "depth", depth++);
+        add_number(document, entry, "calls", node->calls);
+        add_number(document, entry, "totalNs", node->total_ns);
+        add_number(document, entry, "offCpuNs", node->off_cpu_ns);
+        add_text(document, entry, "engine", engine);
+    }
+    for (const TreeNode *child = node->children; child; child = child->next)
+        add_rows(document, list, child, engine, depth);
+}
+
+static void add_close_up(Document *document, json_object *root, const char *key,
+                         const CloseUp *close_up) {
+    if (close_up->node)
+        add_rows(document, add(document, root, key, json_object_new_array()), close_up->node,
+                 close_up->span.track.engine, 0);
+}
+
+static void add_trees(Document *document, json_object *root, const Report *report) {
+    const ManifestTrigger *hit = &report->trace->manifest.trigger;
+
+    if (hit->kind != TRIGGER_NONE)
+        add(document, root, "trigger", schema_write(&manifest_trigger_schema, hit));
+    add_close_up(document, root, "offendingCall", &report->focus.offender);
+    add_close_up(document, root, "typicalCall", &report->focus.typical);
+    if (!report->with_tree)
+        return;
+
+    json_object *list = add(document, root, "tree", json_object_new_array());
+    ARRAY_FOREACH(tree, &report->tree.roots)
+        add_rows(document, list, tree->node, tree->track.engine, 0);
 }
 
 static void add_engines(Document *document, json_object *root, const Profile *profile) {
@@ -74,6 +140,7 @@ static void add_engines(Document *document, json_object *root, const Profile *pr
     json_object *functions = add(document, root, "functions", json_object_new_array());
     json_object *states = add(document, root, "states", json_object_new_array());
     json_object *waits = add(document, root, "waits", json_object_new_array());
+    json_object *slowest = add(document, root, "slowest", json_object_new_array());
 
     /* Backwards, so that an engine that sees every call comes before the samples. */
     for (size_t i = profile->engines.count; i-- > 0;) {
@@ -90,6 +157,7 @@ static void add_engines(Document *document, json_object *root, const Profile *pr
                          engine, function);
         for (const WaitTotals *wait = engine->waits; wait; wait = wait->hh.next)
             add_wait(document, waits, engine, wait);
+        add_slowest(document, slowest, engine);
     }
 }
 
@@ -128,7 +196,9 @@ static void add_gaps(Document *document, json_object *root, const Profile *profi
     }
 }
 
-json_object *report_to_json(const Trace *trace, const Profile *profile) {
+json_object *report_to_json(const Report *report) {
+    const Trace *trace = report->trace;
+    const Profile *profile = &report->profile;
     const Manifest *manifest = &trace->manifest;
     _cleanup_json_ json_object *root = json_object_new_object();
     Document document = {0};
@@ -142,5 +212,6 @@ json_object *report_to_json(const Trace *trace, const Profile *profile) {
     add_gaps(&document, root, profile);
     add_threads(&document, root, trace, profile);
     add_engines(&document, root, profile);
+    add_trees(&document, root, report);
     return document.out_of_memory ? NULL : TAKE_PTR(root);
 }

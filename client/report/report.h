@@ -1,10 +1,29 @@
-/* A finished Profile, for people and for scripts. */
+/* All that `ptctl report` works out of a trace, for people and for scripts. */
 #pragma once
 
+#include "client/report/focus.h"
 #include "client/report/profile.h"
+#include "client/report/screen.h"
+
+typedef struct Report {
+    SliceSink sink; /* Feeds the three below. */
+    Trace *trace;
+    Profile profile;
+    CallTree tree; /* Empty unless `with_tree`. */
+    bool with_tree;
+    Focus focus;
+} Report;
+
+/* Rows of a tree that have less of its time are left out. */
+enum { TREE_LEAST_PERCENT = 1 };
+
+void report_init(Report *report, Trace *trace, bool with_tree);
+void report_clear(Report *report);
+
+int report_build(Report *report, Error *error);
 
 /* Shows at most `top` functions for each engine. Write errors are left in the stream. */
-void report_print(const Trace *trace, const Profile *profile, size_t top, FILE *out);
+void report_print(const Report *report, size_t top, Screen *screen);
 
 /* NULL without memory. */
-json_object *report_to_json(const Trace *trace, const Profile *profile);
+json_object *report_to_json(const Report *report);

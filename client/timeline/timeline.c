@@ -5,6 +5,7 @@
 #include "client/timeline/stack-builder.h"
 #include "client/timeline/streams.h"
 #include "client/trail/nesting.h"
+#include "common/text.h"
 
 /* Enough for 4 MiB of PT: of the densest kind if a second pass would hurt, else of the usual. */
 static size_t hold_limit_of(const Stream *stream) {
@@ -73,4 +74,17 @@ int timeline_write(Trace *trace, SliceSink *sink, Error *error) {
         r = write_streams(trace, selection.sink, error);
     progress_stop(&trace->progress);
     return r < 0 ? r : selection.sink->finish(selection.sink, error);
+}
+
+int timeline_write_again(Trace *trace, const Track *track, SliceSink *sink, Error *error) {
+    _cleanup_(array_clear) Streams streams = {0};
+
+    int r = streams_list(trace, &streams) < 0 ? error_oom(error) : 0;
+    progress_start(&trace->progress, NULL, 0);
+    ARRAY_FOREACH(stream, &streams)
+        if (r >= 0 && stream->track.thread == track->thread &&
+            streq(stream->track.engine, track->engine))
+            r = timeline_write_track(trace, &stream->track, stream->decode, hold_limit_of(stream),
+                                     sink, error);
+    return r < 0 ? r : sink->finish(sink, error);
 }

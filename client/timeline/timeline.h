@@ -6,6 +6,9 @@
 /* Every stream of every thread, and then the sink's finish(). */
 int timeline_write(Trace *trace, SliceSink *sink, Error *error);
 
+/* One of those tracks once more, whole, and then the sink's finish(). */
+int timeline_write_again(Trace *trace, const Track *track, SliceSink *sink, Error *error);
+
 /* Must give the same events each time that it is called. */
 typedef int FlowDecoder(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error);
 

@@ -91,20 +91,25 @@ foreach name : ['detours', 'incidents']
 endforeach
 
 # Tests build the trail programs as users do. The library is only there to have them linted.
-trail_scenes = custom_target(
-  input: 'trail-scenes.c',
-  output: 'trail-scenes',
-  command: [
-    find_program('with-pttrail.sh'),
-    meson.project_build_root() / 'client/runtime',
-    cc.cmd_array(),
-    ['-O2', '-pthread', '@INPUT@', '-o', '@OUTPUT@'],
-  ],
-  depends: [pttrail.get_shared_lib(), pttrail_hooks],
-  build_by_default: true,
-)
+trail_programs = {}
+foreach name : ['orders', 'trail-scenes']
+  trail_programs += {name: custom_target(
+    input: name + '.c',
+    output: name,
+    command: [
+      find_program('with-pttrail.sh'),
+      meson.project_build_root() / 'client/runtime',
+      cc.cmd_array(),
+      ['-O2', '-pthread', '@INPUT@', '-o', '@OUTPUT@'],
+    ],
+    depends: [pttrail.get_shared_lib(), pttrail_hooks],
+    build_by_default: true,
+  )}
+endforeach
+trail_scenes = trail_programs['trail-scenes']
 static_library(
   'trail-programs',
+  'orders.c',
   'trail-main.c',
   'trail-plugin.c',
   'trail-scenes.c',

@@ -25,6 +25,7 @@ system_tests = executable(
   'reading.c',
   'receiver.c',
   'refusals.c',
+  'report.c',
   'restart.c',
   'retention.c',
   'sample-debian.c',

@@ -36,25 +36,25 @@ static const char *export_to_file(ExporterNew *exporter_new, const char *sampled
     return path;
 }
 
-typedef struct Report {
+typedef struct Reported {
     json_object *json;
     char *text;
-} Report;
+} Reported;
 
-static Report report_on(const char *sampled, const char *traced) {
-    _cleanup_(profile_clear) Profile profile;
+static Reported report_on(const char *sampled, const char *traced) {
+    _cleanup_(report_clear) Report report;
     char *text;
     size_t size;
 
-    profile_init(&profile);
-    play_engines(sampled, traced, &profile.sink);
+    report_init(&report, script_trace(), false);
+    play_engines(sampled, traced, &report.sink);
 
     FILE *out = open_memstream(&text, &size);
-    report_print(script_trace(), &profile, 10, out);
+    report_print(&report, 10, &(Screen){out, SIZE_MAX});
     fclose(out);
 
-    _cleanup_json_ json_object *json = report_to_json(script_trace(), &profile);
-    return (Report){parse_json(json_to_line(json)), at_teardown(free, text)};
+    _cleanup_json_ json_object *json = report_to_json(&report);
+    return (Reported){parse_json(json_to_line(json)), at_teardown(free, text)};
 }
 
 Test(export, events_are_only_what_was_executed) {
@@ -110,8 +110,8 @@ Test(export, the_report_counts_recursion_once) {
 }
 
 Test(export, time_in_a_gap_or_the_kernel_is_not_the_functions_own) {
-    Report report = report_on(NULL, "resume:main call:f@2 unseen:jit resume:f@1001 "
-                                    "leave:[syscall]@1002 resume:f@1002 return:main@2");
+    Reported report = report_on(NULL, "resume:main call:f@2 unseen:jit resume:f@1001 "
+                                      "leave:[syscall]@1002 resume:f@1002 return:main@2");
     json_object *f = function_in(report.json, "f");
 
     cr_assert_eq(int_at(f, "/totalNs"), 50);
@@ -123,9 +123,9 @@ Test(export, time_in_a_gap_or_the_kernel_is_not_the_functions_own) {
 }
 
 Test(export, waiting_does_not_bury_work) {
-    Report report = report_on("sample:main/work wait:main/nap/[blocked] wait:main/nap/[blocked] "
-                              "wait:main/nap/[blocked] wait:main/work/[preempted] gap:lost",
-                              NULL);
+    Reported report = report_on("sample:main/work wait:main/nap/[blocked] wait:main/nap/[blocked] "
+                                "wait:main/nap/[blocked] wait:main/work/[preempted] gap:lost",
+                                NULL);
     json_object *outer = function_in(report.json, "main");
 
     cr_assert_str_eq(text_at(report.json, "/functions/0/name"), "work");

@@ -8,6 +8,7 @@ unit_tests = executable(
   'flow-script.c',
   'function-exits.c',
   'function-names.c',
+  'histogram.c',
   'inline-frames.c',
   'json.c',
   'live-space.c',

@@ -1,0 +1,50 @@
+#include "client/report/report.h"
+
+#include "client/timeline/timeline.h"
+
+static bool is_triggered(const Report *report) {
+    return report->trace->manifest.trigger.kind != TRIGGER_NONE;
+}
+
+/* Calls a method of each sink that is in use, until one fails. */
+#define EACH_SINK(of, method, ...)                                               \
+    ({                                                                           \
+        Report *report = CONTAINER_OF(of, Report, sink);                         \
+        int r = report->profile.sink.method(&report->profile.sink, __VA_ARGS__); \
+        if (r >= 0 && report->with_tree)                                         \
+            r = report->tree.sink.method(&report->tree.sink, __VA_ARGS__);       \
+        if (r >= 0 && is_triggered(report))                                      \
+            r = report->focus.sink.method(&report->focus.sink, __VA_ARGS__);     \
+        r;                                                                       \
+    })
+
+static int begin_track(SliceSink *sink, const Track *track, Error *error) {
+    return EACH_SINK(sink, begin_track, track, error);
+}
+
+static int write_slices(SliceSink *sink, const SliceEvent *slices, size_t count, Error *error) {
+    return EACH_SINK(sink, write, slices, count, error);
+}
+
+static int finish(SliceSink *sink, Error *error) {
+    return EACH_SINK(sink, finish, error);
+}
+
+void report_init(Report *report, Trace *trace, bool with_tree) {
+    *report = (Report){{begin_track, write_slices, finish}, trace, .with_tree = with_tree};
+    profile_init(&report->profile);
+    call_tree_init(&report->tree);
+    focus_init(&report->focus, trace);
+}
+
+void report_clear(Report *report) {
+    profile_clear(&report->profile);
+    call_tree_clear(&report->tree);
+    focus_clear(&report->focus);
+}
+
+int report_build(Report *report, Error *error) {
+    int r = timeline_write(report->trace, &report->sink, error);
+
+    return r >= 0 && is_triggered(report) ? focus_look(&report->focus, error) : r;
+}

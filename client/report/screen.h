@@ -1,0 +1,34 @@
+/* Lines for a person to read. They fit the terminal, and nobody's text can control it. */
+#pragma once
+
+#include "common/macro.h"
+
+typedef enum Style { STYLE_PLAIN, STYLE_HEADING, STYLE_FAINT, STYLE_WORSE, STYLE_BETTER } Style;
+
+typedef struct Screen {
+    FILE *out;
+    size_t columns; /* SIZE_MAX if lines may have any length. */
+    bool colour;
+    size_t used; /* Of the current line. */
+} Screen;
+
+/* Has a width and colour only if `out` is a terminal, and colour only without NO_COLOR. */
+Screen screen_open(FILE *out);
+
+size_t screen_room(const Screen *screen);
+
+/* How many columns the text takes once it is printable. */
+size_t screen_width_of(const char *text);
+
+/* Adds to the line what fits, and marks a cut. */
+void screen_put(Screen *screen, Style style, const char *format, ...) _printf_(3, 4);
+
+/* The same, but goes on in further lines that start at column `indent`. */
+void screen_wrap(Screen *screen, size_t indent, Style style, const char *format, ...)
+    _printf_(4, 5);
+
+void screen_end_line(Screen *screen);
+
+/* A whole line that wraps. */
+#define screen_say(screen, style, ...) \
+    (screen_wrap(screen, 0, style, __VA_ARGS__), screen_end_line(screen))

@@ -1,0 +1,193 @@
+#include <inttypes.h>
+
+#include "client/report/text.h"
+#include "common/text.h"
+
+enum { TOP_WAITS = 8, SHOWN_WAIT_FRAMES = 5, ROOM_FOR_NAMES = 24 };
+
+QuantityText format_time(TimeQuality quality, uint64_t time_ns) {
+    QuantityText events;
+
+    if (quality != TIME_NONE)
+        return format_duration(time_ns);
+    snprintf(events.text, sizeof(events.text), "%" PRIu64, time_ns);
+    return events;
+}
+
+void put_time(Screen *screen, Style style, TimeQuality quality, uint64_t time_ns) {
+    screen_put(screen, style, " %*s", CELL_COLUMNS - 1,
+               time_ns ? format_time(quality, time_ns).text : "-");
+}
+
+void put_count(Screen *screen, Style style, uint64_t count) {
+    if (count > 0)
+        screen_put(screen, style, " %*" PRIu64, CELL_COLUMNS - 1, count);
+    else
+        screen_put(screen, style, " %*s", CELL_COLUMNS - 1, "-");
+}
+
+void put_heading(Screen *screen, const char *heading) {
+    screen_put(screen, STYLE_HEADING, " %*s", CELL_COLUMNS - 1, heading);
+}
+
+void put_function(Screen *screen, Style style, const Symbol *symbol) {
+    SourceLine source = symbol_source(symbol);
+    _cleanup_free_ char *origin =
+        source.file ? text_format("  %s:%" PRIu32, path_basename(source.file), source.line) : NULL;
+    const char *remark = symbol->inlined ? " (inlined)" : "";
+
+    screen_put(screen, style, "%s", symbol->name);
+    if (screen_width_of(origin ?: "") + strlen(remark) <= screen_room(screen))
+        screen_put(screen, STYLE_FAINT, "%s%s", origin ?: "", remark);
+}
+
+void put_path(Screen *screen, const Symbol *const *path, size_t count, bool has_more) {
+    size_t indent = screen->used;
+
+    for (size_t i = 0; i < count && path[i]; i++)
+        screen_wrap(screen, indent, i == 0 ? STYLE_PLAIN : STYLE_FAINT, "%s%s", i == 0 ? "" : " < ",
+                    path[i]->name);
+    if (has_more)
+        screen_wrap(screen, indent, STYLE_FAINT, " < ...");
+}
+
+/* In the order in which a narrow terminal gives them up, last first. */
+typedef enum Column { SELF, ON_CPU, COUNT, OFF_CPU, P99, P50, SHARE, MOST, COLUMNS } Column;
+
+static void choose_columns(const Screen *screen, const EngineTotals *engine, bool shown[COLUMNS]) {
+    bool has_calls = engine->time_quality != TIME_SAMPLED;
+    size_t used = ROOM_FOR_NAMES;
+
+    for (Column column = 0; column < COLUMNS; column++) {
+        bool of_calls = column == P50 || column == P99 || column == MOST;
+
+        shown[column] = (has_calls || !of_calls) && (column != OFF_CPU || engine->waits) &&
+                        (column <= COUNT || used + CELL_COLUMNS <= screen->columns);
+        used += shown[column] ? CELL_COLUMNS : 0;
+    }
+}
+
+static const Column column_order[] = {SHARE, SELF, ON_CPU, OFF_CPU, COUNT, P50, P99, MOST};
+
+static void put_cell(Screen *screen, Column column, const EngineTotals *engine,
+                     const FunctionTotals *function) {
+    const uint64_t values[COLUMNS] = {
+        [SELF] = function->self_ns,
+        [ON_CPU] = function->total_ns - function->off_cpu_ns,
+        [OFF_CPU] = function->off_cpu_ns,
+        [COUNT] = engine->time_quality == TIME_SAMPLED     ? function->samples
+                  : function->symbol->kind == SYMBOL_STATE ? function->slices
+                                                           : function->calls,
+        [P50] = histogram_percentile(&function->durations, 50),
+        [P99] = histogram_percentile(&function->durations, 99),
+        [MOST] = function->durations.most,
+    };
+
+    if (column == SHARE)
+        screen_put(screen, STYLE_PLAIN, "%*.1f%%", CELL_COLUMNS - 1,
+                   engine->cpu_ns ? 100 * (double)function->self_ns / (double)engine->cpu_ns : 0);
+    else if (column == COUNT)
+        put_count(screen, STYLE_PLAIN, values[column]);
+    else
+        put_time(screen, STYLE_PLAIN, engine->time_quality, values[column]);
+}
+
+static void print_function_heading(Screen *screen, const Trace *trace, const EngineTotals *engine,
+                                   const bool shown[COLUMNS]) {
+    const char *const headings[COLUMNS] = {
+        [SHARE] = "SELF%",
+        [SELF] = "SELF",
+        [ON_CPU] = trace->off_cpu_unknown ? "TOTAL" : "ON CPU",
+        [OFF_CPU] = "OFF CPU",
+        [COUNT] = engine->time_quality == TIME_SAMPLED ? "SAMPLES" : "CALLS",
+        [P50] = "P50",
+        [P99] = "P99",
+        [MOST] = "MAX",
+    };
+
+    screen_end_line(screen);
+    for (size_t i = 0; i < ELEMENTSOF(column_order); i++)
+        if (shown[column_order[i]])
+            put_heading(screen, headings[column_order[i]]);
+    screen_say(screen, STYLE_HEADING, "  FUNCTION");
+}
+
+/* Functions that only waited are left to print_waits(). */
+void print_functions(Screen *screen, const Trace *trace, const EngineTotals *engine, size_t top) {
+    bool shown[COLUMNS];
+    size_t rows = 0;
+
+    choose_columns(screen, engine, shown);
+    ARRAY_FOREACH(function, &engine->functions) {
+        if (function->total_ns == function->off_cpu_ns && function->calls + function->samples == 0)
+            continue;
+        if (rows == 0)
+            print_function_heading(screen, trace, engine, shown);
+        if (rows++ >= top)
+            continue;
+
+        for (size_t i = 0; i < ELEMENTSOF(column_order); i++)
+            if (shown[column_order[i]])
+                put_cell(screen, column_order[i], engine, function);
+        screen_put(screen, STYLE_PLAIN, "  ");
+        put_function(screen, STYLE_PLAIN, function->symbol);
+        screen_end_line(screen);
+    }
+    if (rows == 0) {
+        screen_end_line(screen);
+        screen_say(screen, STYLE_PLAIN, "No thread was seen running.");
+    }
+    if (rows > top)
+        screen_say(screen, STYLE_FAINT, "and %zu more; --top or --json shows them", rows - top);
+}
+
+void print_slowest(Screen *screen, const Trace *trace, const EngineTotals *engine) {
+    if (!engine->slowest[0].thread)
+        return;
+
+    screen_end_line(screen);
+    put_heading(screen, "LASTED");
+    if (!trace->off_cpu_unknown)
+        put_heading(screen, "OFF CPU");
+    put_heading(screen, "THREAD");
+    screen_put(screen, STYLE_HEADING,
+               engine->time_quality == TIME_SAMPLED ? "  LONGEST STAYS, OF ONE CALL OR SEVERAL"
+                                                    : "  SLOWEST CALLS");
+    screen_end_line(screen);
+
+    for (const SlowCall *call = engine->slowest;
+         call < engine->slowest + SLOWEST_CALLS && call->thread; call++) {
+        put_time(screen, STYLE_PLAIN, engine->time_quality, call->duration_ns);
+        if (!trace->off_cpu_unknown)
+            put_time(screen, STYLE_PLAIN, engine->time_quality, call->off_cpu_ns);
+        put_count(screen, STYLE_PLAIN, (uint64_t)call->thread->info->tid);
+        screen_put(screen, STYLE_PLAIN, "  ");
+        put_path(screen, call->path, SHOWN_PATH_FRAMES, call->depth >= SHOWN_PATH_FRAMES);
+        screen_end_line(screen);
+    }
+}
+
+void print_waits(Screen *screen, const EngineTotals *engine) {
+    const WaitTotals *wait = engine->waits;
+
+    if (!wait)
+        return;
+
+    screen_end_line(screen);
+    put_heading(screen, "OFF CPU");
+    put_heading(screen, "WAITS");
+    put_heading(screen, "THREADS");
+    screen_say(screen, STYLE_HEADING, "  WHERE");
+    for (size_t rows = 0; wait && rows < TOP_WAITS; rows++, wait = wait->hh.next) {
+        put_time(screen, STYLE_PLAIN, engine->time_quality, wait->total_ns);
+        put_count(screen, STYLE_PLAIN, wait->count);
+        put_count(screen, STYLE_PLAIN, wait->tids.count);
+        screen_put(screen, STYLE_PLAIN, "  %s%s", wait->place.state->name,
+                   wait->place.frames[0] ? " " : "");
+        put_path(screen, wait->place.frames, SHOWN_WAIT_FRAMES, false);
+        screen_end_line(screen);
+    }
+    if (wait)
+        screen_say(screen, STYLE_FAINT, "and %u more; --json shows them",
+                   HASH_COUNT(engine->waits) - TOP_WAITS);
+}

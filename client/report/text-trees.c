@@ -1,0 +1,182 @@
+#include "client/report/text.h"
+
+enum { FOCUS_LEAST_PERCENT = 2, MOST_INDENT = 60 };
+
+/* Deeper levels would push the names off the line, so they are numbered instead. */
+static void put_indent(Screen *screen, size_t depth) {
+    size_t most = MIN(screen_room(screen) / 3, MOST_INDENT) / 2;
+
+    screen_put(screen, STYLE_PLAIN, "  %*s", 2 * (int)MIN(depth, most), "");
+    if (depth > most)
+        screen_put(screen, STYLE_FAINT, "%zu ", depth);
+}
+
+static void print_branch(Screen *screen, const Trace *trace, const TreeRoot *root,
+                         const TreeNode *node, size_t depth) {
+    TimeQuality quality = root->track.time_quality;
+
+    for (node = node->children; node; node = node->next) {
+        if (!tree_node_matters(node, root->node, TREE_LEAST_PERCENT))
+            continue;
+
+        put_time(screen, STYLE_PLAIN, quality, node->total_ns - node->off_cpu_ns);
+        if (!trace->off_cpu_unknown)
+            put_time(screen, STYLE_PLAIN, quality, node->off_cpu_ns);
+        if (quality != TIME_SAMPLED)
+            put_count(screen, STYLE_PLAIN, node->calls);
+        put_indent(screen, depth);
+        put_function(screen, STYLE_PLAIN, node->key.symbol);
+        screen_end_line(screen);
+        print_branch(screen, trace, root, node, depth + 1);
+    }
+}
+
+void print_tree(Screen *screen, const Trace *trace, const TreeRoot *root) {
+    screen_end_line(screen);
+    put_heading(screen, trace->off_cpu_unknown ? "TOTAL" : "ON CPU");
+    if (!trace->off_cpu_unknown)
+        put_heading(screen, "OFF CPU");
+    if (root->track.time_quality != TIME_SAMPLED)
+        put_heading(screen, "CALLS");
+    screen_put(screen, STYLE_HEADING, "  CALL TREE, WITHOUT ROWS UNDER %d%%", TREE_LEAST_PERCENT);
+    screen_end_line(screen);
+    print_branch(screen, trace, root, root->node, 0);
+}
+
+static void put_callers(Screen *screen, const TreeNode *node) {
+    const Symbol *path[SHOWN_PATH_FRAMES];
+    size_t count = 0;
+
+    for (; node->key.symbol && count < ELEMENTSOF(path); node = node->key.parent)
+        path[count++] = node->key.symbol;
+    put_path(screen, path, count, node->key.symbol);
+    screen_end_line(screen);
+}
+
+static void put_share(Screen *screen, Style style, const CloseUp *close_up, const TreeNode *node) {
+    TimeQuality quality = close_up->span.track.time_quality;
+
+    /* The call itself may be cut a little by its span, and then has no entry. */
+    put_time(screen, style, quality, node ? node->total_ns : 0);
+    if (quality != TIME_SAMPLED)
+        put_count(screen, style, !node ? 0 : node == close_up->node ? 1 : node->calls);
+}
+
+/* Samples show frames that the other call's engine lacks, so `around` can lag behind. */
+static void print_compared(Screen *screen, const Focus *focus, const TreeNode *node,
+                           const TreeNode *typical, const TreeNode *around, size_t depth) {
+    const TreeNode *whole = focus->offender.node;
+    uint64_t usual_ns = typical ? typical->total_ns : 0;
+    Style style = node->total_ns > usual_ns + whole->total_ns / 2 ? STYLE_WORSE : STYLE_PLAIN;
+
+    if (node->key.symbol) {
+        put_share(screen, style, &focus->offender, node);
+        if (focus->typical.node)
+            put_share(screen, STYLE_PLAIN, &focus->typical, typical);
+        put_indent(screen, depth++);
+        put_function(screen, style, node->key.symbol);
+        screen_end_line(screen);
+    }
+
+    around = typical ?: around;
+    for (const TreeNode *child = node->children; child; child = child->next) {
+        const TreeNode *match = around ? tree_child(around, child->key.symbol) : NULL;
+
+        if (child->total_ns >= whole->total_ns / 100 * FOCUS_LEAST_PERCENT ||
+            (match && match->total_ns >= focus->typical.node->total_ns / 10))
+            print_compared(screen, focus, child, match, around, depth);
+    }
+}
+
+static void put_share_heading(Screen *screen, const CloseUp *close_up, const char *heading) {
+    put_heading(screen, heading);
+    if (close_up->span.track.time_quality != TIME_SAMPLED)
+        put_heading(screen, "CALLS");
+}
+
+static void introduce(Screen *screen, const Focus *focus, const char *what, const Span *span) {
+    const ManifestTrigger *hit = &focus->trace->manifest.trigger;
+    const ManifestThread *thread = span->track.thread->info;
+    uint64_t shown_ns = span->to_ns - span->from_ns;
+
+    screen_end_line(screen);
+    screen_wrap(screen, 0, STYLE_HEADING, "%s", what);
+    screen_wrap(screen, 0, STYLE_PLAIN, " in thread %d (%s)", thread->tid, thread->name ?: "");
+    if (span->track.time_quality == TIME_SAMPLED)
+        screen_wrap(screen, 0, STYLE_PLAIN, ", estimated from samples");
+    if (hit->kind == TRIGGER_SLOW && shown_ns < hit->duration_ns - hit->duration_ns / 10)
+        screen_wrap(screen, 0, STYLE_PLAIN, "; the rings hold only %s of it",
+                    format_duration(shown_ns).text);
+    screen_end_line(screen);
+}
+
+static void print_offender(Screen *screen, const Focus *focus) {
+    const CloseUp *offender = &focus->offender, *typical = &focus->typical;
+    const TreeNode *callers = offender->node->key.parent;
+
+    introduce(screen, focus, "The call that fired the trigger,", &offender->span);
+    if (callers && callers->key.symbol) {
+        screen_put(screen, STYLE_PLAIN, "Called by ");
+        put_callers(screen, callers);
+    }
+    if (typical->node)
+        screen_say(screen, STYLE_PLAIN, "The typical call is the median of %zu other%s.",
+                   focus->other_calls, plural(focus->other_calls));
+
+    screen_end_line(screen);
+    put_share_heading(screen, offender, "THIS");
+    if (typical->node)
+        put_share_heading(screen, typical, "TYPICAL");
+    screen_put(screen, STYLE_HEADING, "  FUNCTION");
+    screen_end_line(screen);
+
+    bool same = typical->node && typical->node->key.symbol == offender->node->key.symbol;
+    print_compared(screen, focus, offender->node, same ? typical->node : NULL, typical->node, 0);
+}
+
+static uint64_t busy_during(const SlowCall *call, const Span *span) {
+    uint64_t from_ns = MAX(call->start_ns, span->from_ns),
+             to_ns = MIN(call->start_ns + call->duration_ns, span->to_ns);
+
+    if (!call->thread || call->thread == span->track.thread ||
+        to_ns < from_ns + (span->to_ns - span->from_ns) / 2)
+        return 0;
+    return call->duration_ns - call->off_cpu_ns;
+}
+
+/* A call that mostly waited has often waited for this. */
+static void print_meanwhile(Screen *screen, const CloseUp *offender, const Profile *profile) {
+    uint64_t most_ns = offender->node->total_ns / 10;
+    const SlowCall *busiest = NULL;
+
+    ARRAY_FOREACH(engine, &profile->engines)
+        for (const SlowCall *call = engine->slowest; call < engine->slowest + SLOWEST_CALLS; call++)
+            if (busy_during(call, &offender->span) > most_ns) {
+                most_ns = busy_during(call, &offender->span);
+                busiest = call;
+            }
+    if (!busiest || offender->node->off_cpu_ns < offender->node->total_ns / 2)
+        return;
+
+    screen_end_line(screen);
+    screen_say(screen, STYLE_PLAIN, "Meanwhile, thread %d (%s) spent %s in",
+               busiest->thread->info->tid, busiest->thread->info->name ?: "",
+               format_duration(busiest->duration_ns).text);
+    screen_put(screen, STYLE_PLAIN, "  ");
+    put_path(screen, busiest->path, SHOWN_PATH_FRAMES, busiest->depth >= SHOWN_PATH_FRAMES);
+    screen_end_line(screen);
+}
+
+void print_focus(Screen *screen, const Focus *focus, const Profile *profile) {
+    if (focus->offender.node) {
+        print_offender(screen, focus);
+        print_meanwhile(screen, &focus->offender, profile);
+    } else if (focus->last_place.node) {
+        introduce(screen, focus, "The last call before that,", &focus->last_place.span);
+        screen_put(screen, STYLE_PLAIN, "  ");
+        put_callers(screen, focus->last_place.node);
+    } else if (focus->trace->manifest.trigger.kind == TRIGGER_SLOW) {
+        screen_end_line(screen);
+        screen_say(screen, STYLE_PLAIN, "The rings hold nothing of that call.");
+    }
+}

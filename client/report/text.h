@@ -1,0 +1,39 @@
+/* The parts of the report as text. */
+#pragma once
+
+#include "client/report/report.h"
+#include "common/quantity.h"
+
+enum { SHOWN_PATH_FRAMES = 16 };
+
+/* Of a column of times or counts, with the space before it. */
+enum { CELL_COLUMNS = 9 };
+
+static inline const char *plural(uint64_t count) {
+    return count == 1 ? "" : "s";
+}
+
+/* text-tables.c */
+
+/* Without a clock, times only count events, and must not look like times. */
+QuantityText format_time(TimeQuality quality, uint64_t time_ns);
+
+/* A dash for 0. */
+void put_time(Screen *screen, Style style, TimeQuality quality, uint64_t time_ns);
+void put_count(Screen *screen, Style style, uint64_t count);
+void put_heading(Screen *screen, const char *heading);
+
+/* With its file and line, if there is room. */
+void put_function(Screen *screen, Style style, const Symbol *symbol);
+
+/* "f < caller < its caller", as far as the line has room. `path` ends at a NULL or at `count`. */
+void put_path(Screen *screen, const Symbol *const *path, size_t count, bool has_more);
+
+void print_functions(Screen *screen, const Trace *trace, const EngineTotals *engine, size_t top);
+void print_slowest(Screen *screen, const Trace *trace, const EngineTotals *engine);
+void print_waits(Screen *screen, const EngineTotals *engine);
+
+/* text-trees.c */
+
+void print_tree(Screen *screen, const Trace *trace, const TreeRoot *root);
+void print_focus(Screen *screen, const Focus *focus, const Profile *profile);
