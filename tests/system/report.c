@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "common/io.h"
 #include "tests/system/triggering.h"
 
 SUITE(report);
@@ -92,7 +91,9 @@ static char *on_terminal(unsigned short columns, const char *const *argv) {
         execvp(argv[0], (char *const *)argv);
         _exit(EXIT_FAILURE);
     }
-    read_to_end(terminal, MIB, &text); /* It ends in EIO. */
+    char piece[256];
+    for (ssize_t n; (n = read(terminal, piece, sizeof(piece))) > 0;)
+        cr_assert_eq(buffer_append(&text, piece, (size_t)n), 0);
     close(terminal);
     waitpid(pid, &status, 0);
     cr_assert_eq(status, 0);
