@@ -152,7 +152,7 @@ static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error
     units_init(&daemon->units, &daemon->sessions);
     r = server_init(&daemon->server, &daemon->sessions, error);
     if (r >= 0)
-        r = restore_sessions(&daemon->sessions, &daemon->units, error);
+        r = restore_sessions(&daemon->server, &daemon->units, error);
     if (r >= 0)
         server_begin_accepting(&daemon->server);
     return r;

@@ -8,6 +8,7 @@ typedef struct Restore {
     Job job;
     Sessions *sessions;
     Units *units;
+    const Server *server;
     size_t pending;
 } Restore;
 
@@ -39,7 +40,33 @@ static void on_attached(void *context, int result, _unused_ Session *session, co
     step();
 }
 
-static int attach_again(const RosterEntry *entry, Error *error) {
+/* A service can have groups that its account lacks, so those of the process count too. */
+static void drop_lost_groups(Credentials *owner, pid_t pid) {
+    _cleanup_(credentials_clear) Credentials account = {.gid = owner->gid};
+    _cleanup_(target_close) Target target = TARGET_NONE;
+    char user[16];
+    Error ignored;
+
+    snprintf(user, sizeof(user), "%u", owner->uid);
+    credentials_of_user(user, &account, &ignored);
+    target_open(pid, &target, &ignored);
+    for (size_t i = owner->groups.count; i-- > 0;)
+        if (!credentials_have_group(&account, owner->groups.items[i]) &&
+            !target_has_group(&target, owner->groups.items[i]))
+            ARRAY_REMOVE(&owner->groups, i, 1);
+}
+
+static int check_owner(const RosterEntry *entry, Credentials *owner, Error *error) {
+    if (schema_copy(&credentials_schema, &entry->owner, owner) < 0)
+        return error_oom(error);
+    if (owner->uid == geteuid())
+        return 0;
+
+    drop_lost_groups(owner, entry->request.pid);
+    return server_check_user(restore.server, owner, error);
+}
+
+static int attach_again(const RosterEntry *entry, const Credentials *owner, Error *error) {
     _cleanup_(attach_request_clear) AttachRequest request = {0};
 
     if (schema_copy(&attach_request_schema, &entry->request, &request) < 0)
@@ -47,36 +74,39 @@ static int attach_again(const RosterEntry *entry, Error *error) {
 
     request.again = request.await_functions = true;
     request.at_exec = false;
-    return attach_start(restore.sessions, &entry->owner, &request, NULL, on_attached, (void *)entry,
-                        error);
+    return attach_start(restore.sessions, owner, &request, NULL, on_attached, (void *)entry, error);
 }
 
-static int watch_again(const RosterEntry *entry, Error *error) {
+static int watch_again(const RosterEntry *entry, const Credentials *owner, Error *error) {
     _cleanup_(watch_plan_clear) WatchPlan plan = {0};
 
-    if (schema_copy(&watch_plan_schema, &(WatchPlan){entry->owner, entry->request}, &plan) < 0)
+    if (schema_copy(&watch_plan_schema, &(WatchPlan){*owner, entry->request}, &plan) < 0)
         return error_oom(error);
     return unit_watch_start(restore.units, &plan, NULL, NULL, error);
 }
 
 static void take_up(const RosterEntry *entry) {
+    _cleanup_(credentials_clear) Credentials owner = {0};
     bool is_watch = entry->request.pid == 0;
     Error error;
 
     restore.pending++;
-    int r = is_watch ? watch_again(entry, &error) : attach_again(entry, &error);
+    int r = check_owner(entry, &owner, &error);
+    if (r >= 0)
+        r = is_watch ? watch_again(entry, &owner, &error) : attach_again(entry, &owner, &error);
     if (r < 0 || is_watch)
         on_attached((void *)entry, r, NULL, &error);
 }
 
-int restore_sessions(Sessions *sessions, Units *units, Error *error) {
+int restore_sessions(const Server *server, Units *units, Error *error) {
+    Sessions *sessions = server->sessions;
     uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
 
     int r = roster_open(sessions->store, &sessions->roster, error);
     if (r < 0)
         return r;
 
-    restore = (Restore){.sessions = sessions, units, .pending = 1};
+    restore = (Restore){.sessions = sessions, units, server, .pending = 1};
     ARRAY_FOREACH(earlier, roster_earlier(sessions->roster))
         if (!earlier->entry.grouped && earlier->entry.request.name)
             take_up(&earlier->entry);

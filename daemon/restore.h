@@ -2,7 +2,8 @@
  */
 #pragma once
 
+#include "daemon/control/server.h"
 #include "daemon/unit/units.h"
 
 /* Runs the loop until that is done. One that takes long is left to finish by itself. */
-int restore_sessions(Sessions *sessions, Units *units, Error *error);
+int restore_sessions(const Server *server, Units *units, Error *error);

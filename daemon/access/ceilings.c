@@ -20,6 +20,7 @@ void limits_complete(Limits *limits, int store_fd) {
         [RESOURCE_QUEUED_REPLIES] = {256 * MIB, 64 * MIB},
         [RESOURCE_SESSIONS] = {8192, 2048},
         [RESOURCE_THREADS] = {65536, 16384},
+        [RESOURCE_OPEN_FILES] = {131072, 32768},
         [RESOURCE_RING_MEMORY] = {memory / 3, memory / 4},
         [RESOURCE_SNAPSHOT_MEMORY] = {memory / 3, memory / 4},
         [RESOURCE_WORKERS] = {256, 32},

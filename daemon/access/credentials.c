@@ -96,6 +96,13 @@ int credentials_check_namespaces(pid_t pid, Error *error) {
     return 0;
 }
 
+bool credentials_have_group(const Credentials *credentials, gid_t group) {
+    ARRAY_FOREACH(own, &credentials->groups)
+        if (*own == group)
+            return true;
+    return credentials->gid == group;
+}
+
 const Credentials *credentials_for_parsing(const Credentials *owner) {
     static const Credentials nobody = {.uid = NOBODY, .gid = NOBODY};
 

@@ -25,6 +25,8 @@ int credentials_of_user(const char *user, Credentials *ret, Error *error);
  */
 int credentials_check_namespaces(pid_t pid, Error *error);
 
+bool credentials_have_group(const Credentials *credentials, gid_t group);
+
 /* Whether `caller` may see and control what `owner` has. */
 static inline bool credentials_cover(const Credentials *caller, uid_t owner) {
     return caller->uid == 0 || caller->uid == owner;

@@ -14,6 +14,7 @@ typedef enum Resource {
     RESOURCE_QUEUED_REPLIES,
     RESOURCE_SESSIONS,
     RESOURCE_THREADS,
+    RESOURCE_OPEN_FILES,
     RESOURCE_RING_MEMORY,
     RESOURCE_SNAPSHOT_MEMORY,
     RESOURCE_WORKERS,
@@ -28,6 +29,7 @@ typedef enum Resource {
     X(RESOURCE_QUEUED_REPLIES, "max-queued-replies", size)   \
     X(RESOURCE_SESSIONS, "max-sessions", count)              \
     X(RESOURCE_THREADS, "max-threads", count)                \
+    X(RESOURCE_OPEN_FILES, "max-open-files", count)          \
     X(RESOURCE_RING_MEMORY, "max-ring-memory", size)         \
     X(RESOURCE_SNAPSHOT_MEMORY, "max-snapshot-memory", size) \
     X(RESOURCE_WORKERS, "max-workers", count)                \

@@ -173,6 +173,18 @@ uint64_t target_start_time(const Target *target) {
     return at ? strtoull(at, NULL, 10) : 0;
 }
 
+bool target_has_group(const Target *target, gid_t group) {
+    _cleanup_free_ char *status = NULL;
+    const char *at =
+        read_status(target->proc_fd, &status) < 0 ? NULL : status_field(status, "Groups");
+
+    /* The next line starts with a letter, which ends the numbers. */
+    for (char *end; at; at = end > at ? end : NULL)
+        if (strtoul(at, &end, 10) == group && end > at)
+            return true;
+    return false;
+}
+
 uint64_t target_count_switches(const Target *target, pid_t tid) {
     _cleanup_close_ int fd = target_open_thread(target, tid);
     _cleanup_free_ char *status = NULL;

@@ -43,6 +43,8 @@ int target_open_live_thread(const Target *target);
  */
 uint64_t target_start_time(const Target *target);
 
+bool target_has_group(const Target *target, gid_t group);
+
 /* How often the thread has left the CPU, which tells whether it has slept on. 0 if it is gone. */
 uint64_t target_count_switches(const Target *target, pid_t tid);
 

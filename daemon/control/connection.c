@@ -38,6 +38,7 @@ static void call_free(Call *call) {
         call->connection->call = NULL;
     if (call->streaming)
         DL_DELETE(call->server->streams, call);
+    charge_release(&call->charge);
     credentials_clear(&call->caller);
     free(call);
 }
@@ -62,8 +63,10 @@ void connection_free(Connection *connection) {
     flush(connection);
     if (connection->call && connection->call->streaming)
         call_free(connection->call);
-    if (connection->call)
+    if (connection->call) {
         connection->call->connection = NULL;
+        connection->call->charge = TAKE_STRUCT(connection->charge);
+    }
 
     DL_DELETE(connection->server->connections, connection);
     sd_event_source_disable_unref(connection->source);

@@ -4,6 +4,7 @@
 
 #include <systemd/sd-event.h>
 
+#include "daemon/access/quota.h"
 #include "daemon/access/role.h"
 
 typedef struct Server Server;
@@ -13,6 +14,7 @@ typedef struct Connection Connection;
 typedef struct Call {
     Server *server;
     Connection *connection; /* NULL once the client has gone. */
+    Charge charge;          /* From then on, the call counts as its connection did. */
     Credentials caller;
     Role role;
     bool more;

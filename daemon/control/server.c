@@ -145,6 +145,25 @@ void server_begin_accepting(Server *server) {
     sd_event_source_set_enabled(server->source, SD_EVENT_ON);
 }
 
+int server_check_user(const Server *server, const Credentials *user, Error *error) {
+    struct sockaddr_un address = {0};
+    socklen_t size = sizeof(address);
+    struct stat status;
+
+    if (!role_has(role_of_caller(user, server->alerts_user), RIGHT_RECORD))
+        return error_set(error, -EACCES, "its owner is now the alert receiver's account");
+    if (getsockname(server->fd, (struct sockaddr *)&address, &size) < 0 ||
+        stat(address.sun_path, &status) < 0)
+        return error_set_errno(error, negative_errno(), "cannot tell who may open the socket");
+
+    mode_t needed = user->uid == status.st_uid                    ? S_IWUSR
+                    : credentials_have_group(user, status.st_gid) ? S_IWGRP
+                                                                  : S_IWOTH;
+    if (!(status.st_mode & needed))
+        return error_set(error, -EACCES, "its owner may no longer open the socket");
+    return 0;
+}
+
 void server_stop_listening(Server *server) {
     server->source = sd_event_source_disable_unref(server->source);
     if (server->own_path)

@@ -20,6 +20,9 @@ struct Server {
 int server_init(Server *server, Sessions *sessions, Error *error);
 void server_begin_accepting(Server *server);
 
+/* -EACCES unless this user could connect now, and would be allowed to attach. */
+int server_check_user(const Server *server, const Credentials *user, Error *error);
+
 /* Takes no more clients. Calls in progress go on. */
 void server_stop_listening(Server *server);
 

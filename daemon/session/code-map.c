@@ -184,14 +184,12 @@ static int pin_file(const Pinner *pinner, Mapping *mapping, Error *error) {
     int r =
         is_vdso(mapping) ? 0 : worker_open_image(pinner->worker, mapping, &fd, &identity, error);
     bool gone = r == -ENOENT;
-    if (r >= 0) {
-        file.image = is_vdso(mapping)
-                         ? image_table_pin_vdso(pinner->images, pinner->owner)
-                         : image_table_pin(pinner->images, pinner->owner, &identity, fd);
-        r = file.image ? 0 : error_oom(error);
-    } else {
+    if (r >= 0)
+        r = is_vdso(mapping)
+                ? image_table_pin_vdso(pinner->images, pinner->owner, &file.image, error)
+                : image_table_pin(pinner->images, pinner->owner, &identity, fd, &file.image, error);
+    if (r < 0)
         r = give_up(&file, mapping, r, pinner->worker, error);
-    }
     if (!file.image && !file.missing)
         return r;
 

@@ -59,7 +59,7 @@ int sessions_init(Sessions *sessions, sd_event *event, const Config *config, Quo
     if (r >= 0)
         r = spawner_new(config->worker_timeout_ns, &sessions->spawner);
     if (r >= 0)
-        r = image_table_new(store, &sessions->images);
+        r = image_table_new(store, quota, &sessions->images);
     if (r >= 0)
         r = pool_new(event, RING_THREADS, RING_THREADS_PER_USER, &sessions->ring_pool);
     if (r >= 0)

@@ -114,6 +114,7 @@ struct Session {
     TaskName process_name;
     uint64_t exec_ns;
     uint64_t exit_ns;
+    uint64_t attached_from_ns, attached_to_ns; /* For sideband_was_attached(). */
     sd_event_source *exit_source;
     sd_event_source *grace_timer;
     Buffer sideband; /* The latest records, as the kernel wrote them. */

@@ -1,5 +1,7 @@
 #include "daemon/session/sideband.h"
 
+#include <poll.h>
+
 #include "common/text.h"
 #include "daemon/session/follow.h"
 #include "daemon/session/inspect.h"
@@ -87,6 +89,15 @@ static void on_comm(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
     }
 }
 
+static void note_attached(const Thread *thread, uint64_t until_ns) {
+    Session *session = thread->session;
+
+    if (thread->tid != session->target.pid)
+        return;
+    session->attached_from_ns = thread->start_ns;
+    session->attached_to_ns = until_ns;
+}
+
 static void on_task(Thread *thread, const PerfRecord *record) {
     Session *session = thread->session;
     PerfTask task;
@@ -98,6 +109,7 @@ static void on_task(Thread *thread, const PerfRecord *record) {
         return;
     }
     if (record->type == PERF_RECORD_EXIT) {
+        note_attached(thread, task.time);
         end_thread(thread, task.time);
         return;
     }
@@ -174,4 +186,21 @@ void sideband_unwatch(Thread *thread) {
 void sideband_drain_all(Session *session) {
     ARRAY_FOREACH(thread, &session->threads)
         drain(*thread);
+}
+
+static void check_attached(Thread *thread) {
+    struct pollfd ring = {thread->sideband.fd, POLLIN};
+    uint64_t now = clock_ns(RECORDING_CLOCK);
+
+    if (poll(&ring, 1, 0) >= 0 && !(ring.revents & POLLHUP))
+        note_attached(thread, now);
+    drain(thread); /* poll() has used up the report of any input. */
+}
+
+bool sideband_was_attached(Session *session, uint64_t time_ns) {
+    if (time_ns > session->attached_to_ns)
+        ARRAY_FOREACH(thread, &session->threads)
+            if ((*thread)->tid == session->target.pid)
+                check_attached(*thread);
+    return time_ns >= session->attached_from_ns && time_ns <= session->attached_to_ns;
 }

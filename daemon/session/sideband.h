@@ -9,3 +9,9 @@ void sideband_unwatch(Thread *thread);
 
 /* Reads all that is waiting now. Only the mapping thread's own ring tells of a mapping. */
 void sideband_drain_all(Session *session);
+
+/*
+ * Whether the main thread still had its events at that moment. An exec that changes its rights
+ * takes them away, and the kernel does not do that to probes. What is uncertain counts as no.
+ */
+bool sideband_was_attached(Session *session, uint64_t time_ns);

@@ -24,6 +24,7 @@ struct Image {
     ImageKey key;
     int path_fd;   /* -1 for the vDSO. */
     unsigned refs; /* Under the table's lock. */
+    Charge charge;
     UT_hash_handle hh;
 
     pthread_mutex_t lock;
@@ -35,16 +36,17 @@ struct Image {
 
 struct ImageTable {
     const Store *store;
+    Quota *quota;
     pthread_mutex_t lock;
     Image *images;
 };
 
-int image_table_new(const Store *store, ImageTable **ret) {
+int image_table_new(const Store *store, Quota *quota, ImageTable **ret) {
     ImageTable *table = malloc(sizeof(*table));
     if (!table)
         return -ENOMEM;
 
-    *table = (ImageTable){store, PTHREAD_MUTEX_INITIALIZER};
+    *table = (ImageTable){store, quota, PTHREAD_MUTEX_INITIALIZER};
     *ret = table;
     return 0;
 }
@@ -53,33 +55,42 @@ void image_table_free(ImageTable *table) {
     free(table);
 }
 
-static Image *add_image(ImageTable *table, const ImageKey *key, int *path_fd) {
+static int add_image(ImageTable *table, const ImageKey *key, int *path_fd, Image **ret,
+                     Error *error) {
+    Account *account = quota_account(table->quota, (uid_t)key->owner);
+    _cleanup_(charge_release) Charge charge = charge_of(account, RESOURCE_OPEN_FILES);
     _cleanup_free_ Image *image = malloc(sizeof(*image));
-    if (!image)
-        return NULL;
+    if (!account || !image)
+        return error_oom(error);
+
+    int r = charge_add(&charge, 1, error);
+    if (r < 0)
+        return r;
 
     *image = (Image){table, *key, .lock = PTHREAD_MUTEX_INITIALIZER};
     HASH_ADD(hh, table->images, key, sizeof(*key), image);
     if (!HASH_WAS_ADDED(image))
-        return NULL;
+        return error_oom(error);
 
     image->path_fd = TAKE_FD(*path_fd);
-    return TAKE_PTR(image);
+    image->charge = TAKE_STRUCT(charge);
+    *ret = TAKE_PTR(image);
+    return 0;
 }
 
-Image *image_table_pin(ImageTable *table, uid_t owner, const FileIdentity *identity, int path_fd) {
+int image_table_pin(ImageTable *table, uid_t owner, const FileIdentity *identity, int path_fd,
+                    Image **ret, Error *error) {
     ImageKey key = {owner, *identity};
-    Image *image;
 
     pthread_mutex_lock(&table->lock);
-    HASH_FIND(hh, table->images, &key, sizeof(key), image);
-    image = image ?: add_image(table, &key, &path_fd);
-    if (image)
-        image->refs++;
+    HASH_FIND(hh, table->images, &key, sizeof(key), *ret);
+    int r = *ret ? 0 : add_image(table, &key, &path_fd, ret, error);
+    if (*ret)
+        (*ret)->refs++;
     pthread_mutex_unlock(&table->lock);
 
     closep(&path_fd);
-    return image;
+    return r;
 }
 
 /* Its section headers come last. */
@@ -92,8 +103,8 @@ static Bytes own_vdso(void) {
                    header->e_shoff + (size_t)header->e_shnum * header->e_shentsize};
 }
 
-Image *image_table_pin_vdso(ImageTable *table, uid_t owner) {
-    return image_table_pin(table, owner, &(FileIdentity){.size = own_vdso().size}, -1);
+int image_table_pin_vdso(ImageTable *table, uid_t owner, Image **ret, Error *error) {
+    return image_table_pin(table, owner, &(FileIdentity){.size = own_vdso().size}, -1, ret, error);
 }
 
 const FileIdentity *image_identity(const Image *image) {
@@ -133,6 +144,7 @@ void image_unref(Image *image) {
     if (*image->copy.text)
         drop_copy(image);
     closep(&image->path_fd);
+    charge_release(&image->charge);
     free(image);
 }
 

@@ -13,14 +13,15 @@
 typedef struct ImageTable ImageTable;
 typedef struct Image Image;
 
-int image_table_new(const Store *store, ImageTable **ret);
+int image_table_new(const Store *store, Quota *quota, ImageTable **ret);
 void image_table_free(ImageTable *table);
 
-/* Takes over `path_fd`. NULL without memory. */
-Image *image_table_pin(ImageTable *table, uid_t owner, const FileIdentity *identity, int path_fd);
+/* Takes over `path_fd`. */
+int image_table_pin(ImageTable *table, uid_t owner, const FileIdentity *identity, int path_fd,
+                    Image **ret, Error *error);
 
-/* The vDSO of 64-bit processes, which is the same as the daemon's own. NULL without memory. */
-Image *image_table_pin_vdso(ImageTable *table, uid_t owner);
+/* The vDSO of 64-bit processes, which is the same as the daemon's own. */
+int image_table_pin_vdso(ImageTable *table, uid_t owner, Image **ret, Error *error);
 
 const FileIdentity *image_identity(const Image *image);
 

@@ -206,7 +206,8 @@ static int discard(Ledger *ledger, Shelf *shelf, Entry entry, const char *why) {
         ledger_scrap(ledger, shelf->owner, dirfd(dir), doomed.text);
     }
     sweep_images(ledger, shelf);
-    log_about(NULL, LOG_INFO, "removed %u/%s: %s", shelf->owner, entry.name, why);
+    log_about(&(LogSubject){"", 0, shelf->owner}, LOG_INFO, "removed %u/%s: %s", shelf->owner,
+              entry.name, why);
     free(entry.name);
     return 0;
 }

@@ -13,6 +13,9 @@
 
 enum { RING_BYTES = 1 << 20, RING_HITS = RING_BYTES / sizeof(ProbeHit), MAX_PROBES = 256 };
 
+/* Its two maps, the epoll of libbpf, and its programs. */
+enum { OWN_FILES = 3 + 2 * PROBE_ROLES };
+
 struct Channel {
     uint32_t pmu_type;
     int ring_fd;
@@ -21,6 +24,8 @@ struct Channel {
     struct ring_buffer *ring;
     int programs[PROBE_ROLES][2];
     ARRAY(int) probes;
+    Charge memory;
+    Charge files;
 
     /* For one channel_drain(): */
     HitHandler *handle;
@@ -77,7 +82,7 @@ static int open_maps(Channel *channel) {
     return channel->ring ? 0 : negative_errno();
 }
 
-int channel_new(Channel **ret, Error *error) {
+int channel_new(Account *account, Channel **ret, Error *error) {
     _cleanup_(channel_freep) Channel *channel = NULL;
     int64_t type;
 
@@ -89,8 +94,16 @@ int channel_new(Channel **ret, Error *error) {
         return error_oom(error);
     *channel = (Channel){(uint32_t)type, -1, -1};
     memset(channel->programs, -1, sizeof(channel->programs));
+    channel->memory = charge_of(account, RESOURCE_RING_MEMORY);
+    channel->files = charge_of(account, RESOURCE_OPEN_FILES);
 
-    int r = open_maps(channel);
+    int r = charge_add(&channel->memory, RING_BYTES, error);
+    if (r >= 0)
+        r = charge_add(&channel->files, OWN_FILES, error);
+    if (r < 0)
+        return r;
+
+    r = open_maps(channel);
     if (r < 0)
         return explain(r, error);
 
@@ -101,7 +114,7 @@ int channel_new(Channel **ret, Error *error) {
 int channel_check_host(Error *detail) {
     _cleanup_(channel_freep) Channel *channel = NULL;
 
-    int r = channel_new(&channel, detail);
+    int r = channel_new(NULL, &channel, detail);
     if (!channel)
         return r;
 
@@ -126,6 +139,8 @@ void channel_free(Channel *channel) {
         munmap(channel->state, sizeof(*channel->state));
     closep(&channel->state_fd);
     closep(&channel->ring_fd);
+    charge_release(&channel->memory);
+    charge_release(&channel->files);
     free(channel);
 }
 
@@ -156,6 +171,12 @@ int channel_add_probe(Channel *channel, const Target *target, int file_fd, const
         return error_set(error, -EINVAL, "it would take over %d probes", MAX_PROBES);
     if (ARRAY_RESERVE(&channel->probes, 1) < 0)
         return error_oom(error);
+
+    /* What a probe that failed has paid for is still there. */
+    int r = charge_add(&channel->files,
+                       OWN_FILES + channel->probes.count + 1 - channel->files.amount, error);
+    if (r < 0)
+        return r;
 
     /* If the process still lives afterwards, the pid was its own. Nothing is reported before. */
     _cleanup_close_ int fd = open_uprobe(channel, target->pid, file_fd, site->offset);

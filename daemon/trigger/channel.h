@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "daemon/access/quota.h"
 #include "daemon/access/target.h"
 #include "daemon/worker/probe-site.h"
 
@@ -37,7 +38,7 @@ typedef struct Channel Channel;
 int channel_check_host(Error *detail);
 
 /* These three block, and must not overlap. Removing one probe can take a tenth of a second. */
-int channel_new(Channel **ret, Error *error);
+int channel_new(Account *account, Channel **ret, Error *error);
 int channel_add_probe(Channel *channel, const Target *target, int file_fd, const ProbeSite *site,
                       Error *error);
 void channel_free(Channel *channel);

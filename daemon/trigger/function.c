@@ -4,6 +4,7 @@
 
 #include "common/quantity.h"
 #include "common/text.h"
+#include "daemon/session/sideband.h"
 #include "daemon/session/snapshot.h"
 
 /* Hits may wait this long in the ring, which holds some 200 ms at the default limit on calls. */
@@ -113,6 +114,10 @@ static void on_hit(void *context, const ProbeHit *hit) {
     }
     trigger->entries_this_second += is_entry;
     trigger->hits_this_second++;
+
+    /* A setuid program can come and go before the owner's right is next checked. */
+    if (trigger->session->owner.uid != 0 && !sideband_was_attached(trigger->session, hit->time_ns))
+        return;
 
     if (is_slow(trigger))
         calls_take(&trigger->calls, hit);

@@ -142,7 +142,9 @@ int placement_update(Placement *placement, const TriggerSpec *spec, const Inspec
                      bool must_exist, Error *error) {
     _cleanup_(placer_clear) Placer placer = {placement, spec, inspection};
 
-    int r = placement->channel ? 0 : channel_new(&placement->channel, error);
+    int r = placement->channel
+                ? 0
+                : channel_new(inspection->session->account, &placement->channel, error);
     ARRAY_FOREACH(mapping, &inspection->scanned) {
         Image *image = image_of(inspection, mapping);
 

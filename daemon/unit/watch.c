@@ -99,6 +99,7 @@ static void end_because(UnitWatch *watch, int result, const Error *error) {
     if (watch->opened)
         watch->opened(watch->context, result, NULL, error);
     watch->ended = true;
+    charge_release(&watch->charge);
     watch_strike_off(watch);
     DL_DELETE(watch->units->watches, watch);
     units_count_soon(watch->units);
@@ -333,7 +334,12 @@ static int check_rivals(const Units *units, const WatchPlan *plan, Error *error)
 
 int unit_watch_start(Units *units, WatchPlan *plan, WatchOpened *opened, void *context,
                      Error *error) {
-    int r = watch_plan_settle(plan, error);
+    Account *account = quota_account(units->sessions->quota, plan->owner.uid);
+    _cleanup_(charge_release) Charge charge = charge_of(account, RESOURCE_SESSIONS);
+
+    int r = account ? watch_plan_settle(plan, error) : error_oom(error);
+    if (r >= 0)
+        r = charge_add(&charge, 1, error);
     if (r >= 0)
         r = check_rivals(units, plan, error);
     if (r >= 0)
@@ -347,6 +353,7 @@ int unit_watch_start(Units *units, WatchPlan *plan, WatchOpened *opened, void *c
 
     *watch = (UnitWatch){units, .opened = opened, .context = context};
     watch->plan = TAKE_STRUCT(*plan);
+    watch->charge = TAKE_STRUCT(charge);
     watch->result = error_set(&watch->error, -ESRCH,
                               "%s has no processes; 'systemctl status' tells whether it runs",
                               watch->plan.request.unit);

@@ -28,6 +28,7 @@ struct UnitWatch {
     Units *units;
     UnitWatch *prev, *next;
     WatchPlan plan;
+    Charge charge; /* As a session, since it outlasts those that it starts. */
     RosterName roster_name;
     bool counted; /* The census that is under way began after this watch. */
     bool ended;

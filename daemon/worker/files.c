@@ -16,6 +16,7 @@
 #include "daemon/worker/operations.h"
 
 #define IMAGE_MAX_BYTES (4 * GIB)
+#define MOUNTS_MAX_BYTES (64 * MIB)
 
 static FileIdentity identity_of(const struct stat *status) {
     return (FileIdentity){
@@ -89,6 +90,20 @@ static bool is_mapped_generation(int fd, const Mapping *mapping) {
            (uint32_t)generation == (uint32_t)mapping->generation;
 }
 
+/* A descriptor can bring a file in from any other mount namespace. */
+static bool is_on_own_mount(const Subject *subject, int fd) {
+    _cleanup_free_ char *mounts = NULL;
+    struct statx status;
+    char line[32];
+
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &status) < 0 ||
+        !(status.stx_mask & STATX_MNT_ID) ||
+        read_text_at(subject->thread_fd, "mountinfo", MOUNTS_MAX_BYTES, &mounts) < 0)
+        return false;
+    snprintf(line, sizeof(line), "\n%" PRIu64 " ", (uint64_t)status.stx_mnt_id);
+    return skip_prefix(mounts, line + 1) || strstr(mounts, line);
+}
+
 /*
  * The kernel reads a probed file while it holds up every fork on the machine. A user's FUSE server
  * could keep it waiting, even from below an overlay, which a user can mount in a namespace.
@@ -102,7 +117,7 @@ static bool is_safe_to_probe(const Subject *subject, int fd) {
     return file_system.f_type != OVERLAYFS_SUPER_MAGIC || getuid() == 0 ||
            (stat("/proc/self/ns/user", &ours) == 0 &&
             fstatat(subject->thread_fd, "ns/user", &theirs, 0) == 0 &&
-            ours.st_ino == theirs.st_ino);
+            ours.st_ino == theirs.st_ino && is_on_own_mount(subject, fd));
 }
 
 int serve_open_image(Subject *subject, Message *request, Message *reply, Error *error) {
