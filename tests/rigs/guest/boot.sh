@@ -31,6 +31,12 @@ boot() {
 boot | sed -u 's/\r$//' | tee "$work/tests.log" || echo "QEMU failed or ran out of time." >&2
 rm "$work/root.img"
 
+# The kernel logs each process that a unit's SystemCallFilter= kills.
+if grep -a 'type=1326' "$work/journal.log" >&2; then
+    echo "A unit lacks the system calls above." >&2
+    exit 1
+fi
+
 # QEMU's own status says nothing about what happened inside.
 if grep -qE 'BUG:|WARNING:|Kernel panic' "$work/console.log" ||
     ! grep -qx 'guest-tests: success' "$work/tests.log"; then
