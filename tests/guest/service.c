@@ -60,7 +60,7 @@ Test(service, the_watchdog_restarts_a_stopped_daemon) {
 
     pid_t first = main_pid();
     const char *started = unit_property(SERVICE, "WatchdogTimestampMonotonic");
-    attach_pt(ALICE, &puppet);
+    const char *session = attach_pt(ALICE, &puppet);
     AWAIT(!streq(unit_property(SERVICE, "WatchdogTimestampMonotonic"), started));
     cr_assert_eq(main_pid(), first, "a healthy daemon was restarted");
 
@@ -68,8 +68,8 @@ Test(service, the_watchdog_restarts_a_stopped_daemon) {
     AWAIT(streq(unit_property(SERVICE, "NRestarts"), "1"));
     AWAIT(strstr(run("journalctl", "--unit", SERVICE).out, "Watchdog timeout"));
 
-    /* The target has come to no harm, and the new daemon can record it. */
-    const char *session = attach_pt(ALICE, &puppet);
+    /* The target has come to no harm, and the new daemon has taken it up. */
+    assert_contains(ok(ptctl_as(ALICE, "list")), session);
     cr_assert_neq(main_pid(), first);
     puppet_play(&puppet, 0);
     assert_calls(events_as(ALICE, snapshot_as(ALICE, session)), puppet.pid, STATIC_SCENE);

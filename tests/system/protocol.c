@@ -195,6 +195,7 @@ Test(protocol, a_bad_parameter_is_named_and_the_connection_goes_on) {
         {CALL("Attach", WITH("\"pid\":0,\"timing\":\"soon\"")), "timing"},
         {CALL("Attach", WITH("\"pid\":0,\"engines\":[null]")), "engines"},
         {CALL("Attach", WITH("\"pid\":0,\"uid\":0")), "uid"},
+        {CALL("Attach", WITH("\"pid\":0,\"excludeKernel\":false")), "excludeKernel"},
         {CALL("Stop", ""), "session"},
         {CALL("Stop", WITH("\"pid\":0,\"labels\":{}")), "session"},
         {CALL("Stop", WITH("\"all\":true,\"session\":\"other\"")), "session"},

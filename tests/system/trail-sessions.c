@@ -212,6 +212,32 @@ Test(trail_sessions, a_program_that_scribbles_spoils_only_its_own_recording) {
     assert_refused(ptctl("attach", format("%d", spoilt->pid), "--engine=trail"), 1, "overwritten");
 }
 
+/* A copy of the true area's header, in memory of the same size and name with these seals. */
+static Result attach_to_imitation(const Child *model, int seals) {
+    const char *script =
+        format("import fcntl, os\n"
+               "model = open('%s', 'rb')\n"
+               "fd = os.dup2(os.memfd_create('" TRAIL_AREA_NAME "', os.MFD_ALLOW_SEALING), %d)\n"
+               "os.write(fd, model.read(4096))\n"
+               "os.pwrite(fd, os.getpid().to_bytes(4, 'little'), %zu)\n"
+               "os.ftruncate(fd, os.fstat(model.fileno()).st_size)\n"
+               "fcntl.fcntl(fd, fcntl.F_ADD_SEALS, %d)\n"
+               "input('ready\\n')\n",
+               area_of(model), TRAIL_FIRST_DESCRIPTOR, offsetof(TrailHeader, pid), seals);
+    Child *imitation = target_start(ARGV("python3", "-c", script));
+
+    return ptctl("attach", format("%d", imitation->pid), "--engine=trail");
+}
+
+Test(trail_sessions, only_memory_that_cannot_be_truncated_is_taken) {
+    daemon_start(NULL);
+    Child *target = serving();
+
+    cr_assert(truncate(area_of(target), 0) < 0 && errno == EPERM);
+    assert_refused(attach_to_imitation(target, F_SEAL_GROW | F_SEAL_SEAL), 1, "not sealed");
+    ok(attach_to_imitation(target, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL));
+}
+
 Test(trail_sessions, a_program_that_closes_the_descriptor_is_told_of) {
     const char *usurp = format("usurp=%s", scratch("own"));
 
