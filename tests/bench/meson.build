@@ -9,7 +9,7 @@ measure = declare_dependency(
 )
 
 executable('bench-decode', 'decode.c', dependencies: [decoding, measure])
-executable('bench-soak', 'soak.c', dependencies: [proto, measure])
+executable('bench-soak', 'soak.c', dependencies: [proto, measure, dependency('threads')])
 executable('bench-trail', 'trail.c', dependencies: measure)
 executable('bench-triggers', 'triggers.c', dependencies: measure)
 

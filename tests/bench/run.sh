@@ -17,7 +17,7 @@ bench_decode() {
 
 bench_soak() (
     trap stop_daemon EXIT
-    start_daemon "$build" || exit
+    start_daemon "$build/daemon/pttraced" || exit
     cat <&3 >/dev/null &
     "${as_daemon_user[@]}" "$build/tests/bench/bench-soak" "$PTTRACE_SOCKET" 10000
 )

@@ -1,11 +1,13 @@
 /*
  * Usage: bench-soak SOCKET ROUNDS
  *
- * Attaches, snapshots and stops, while targets die or exec and clients hang up at seeded random
- * moments. The daemon, which must be idle, has to end with what it began with.
+ * Several players attach, snapshot and stop, while targets die or exec and clients hang up at
+ * seeded random moments. The daemon, which must be idle, has to end with what it began with.
  */
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -17,19 +19,14 @@
 #include "tests/bench/measure.h"
 
 enum {
+    PLAYERS = 4,
     WARM_UP_SHARE = 10, /* Threads and their heaps come into use in the first tenth. */
     LONGEST_PAUSE_US = 3000,
     SETTLE_TRIES = 1000,
     SETTLE_US = 10000,
     HEAP_SLACK_KIB = 1024,
+    ROUNDS_TO_JUDGE_MEMORY = 5000, /* A shorter soak leaves that to LeakSanitizer. */
 };
-
-/* AddressSanitizer holds on to freed memory, and itself tells of leaks when the daemon exits. */
-#ifdef __SANITIZE_ADDRESS__
-#define MEMORY_IS_TELLING false
-#else
-#define MEMORY_IS_TELLING true
-#endif
 
 typedef enum Mishap { TARGET_DIES, TARGET_EXECS, CLIENT_VANISHES, NO_MISHAP } Mishap;
 
@@ -37,19 +34,21 @@ typedef struct Subject {
     pid_t pid;
     int orders_fd;
     bool disturbed;
+    unsigned short seed[3];
 } Subject;
 
 typedef struct Soak {
     const char *socket;
     const char *puppet;
     pid_t daemon;
-    unsigned short seed[3];
-    unsigned mishaps[NO_MISHAP + 1];
-    unsigned recordings;
+    atomic_long rounds_begun;
+    long last_round;
+    atomic_uint mishaps[NO_MISHAP + 1];
+    atomic_uint recordings;
 } Soak;
 
-static unsigned below(Soak *soak, unsigned bound) {
-    return (unsigned)nrand48(soak->seed) % bound;
+static unsigned below(Subject *subject, unsigned bound) {
+    return (unsigned)nrand48(subject->seed) % bound;
 }
 
 static int dial(const Soak *soak) {
@@ -135,12 +134,12 @@ static void subject_end(Subject *subject) {
 /* A call may fail only once something has befallen its round. */
 static void step(Soak *soak, Subject *subject, const char *method, const char *members) {
     _cleanup_close_ int fd = send_call(soak, method, members);
-    Mishap mishap = below(soak, 4) == 0 ? below(soak, NO_MISHAP) : NO_MISHAP;
+    Mishap mishap = below(subject, 4) == 0 ? below(subject, NO_MISHAP) : NO_MISHAP;
 
     soak->mishaps[mishap]++;
     if (mishap != NO_MISHAP) {
         subject->disturbed = true;
-        usleep(below(soak, LONGEST_PAUSE_US));
+        usleep(below(subject, LONGEST_PAUSE_US));
     }
     if (mishap == TARGET_DIES)
         kill(subject->pid, SIGKILL);
@@ -154,36 +153,78 @@ static void step(Soak *soak, Subject *subject, const char *method, const char *m
         die("%s failed: %s", method, json_to_line(reply));
 }
 
-static void remove_recordings(Soak *soak) {
+static json_object *field(json_object *reply, const char *list, size_t index, const char *name) {
+    return json_object_object_get(json_object_array_get_idx(member(reply, list), index), name);
+}
+
+/* For those whose clients did not wait for them. Another player may get there first. */
+static void stop_exited_sessions(const Soak *soak) {
+    _cleanup_json_ json_object *list = call(soak, "List", "");
+
+    for (size_t i = 0; i < length_of(list, "sessions"); i++) {
+        _cleanup_free_ char *which =
+            text_format("\"pid\":%s", json_to_line(field(list, "sessions", i, "pid")));
+
+        if (streq(json_object_get_string(field(list, "sessions", i, "state")), "exited"))
+            json_object_put(call(soak, "Stop", which));
+    }
+}
+
+static void tidy_up(Soak *soak) {
+    stop_exited_sessions(soak);
+
     _cleanup_json_ json_object *list = call(soak, "Recordings", "");
+    for (size_t i = 0; i < length_of(list, "recordings"); i++) {
+        _cleanup_free_ char *which =
+            text_format("\"recording\":%s", json_to_line(field(list, "recordings", i, "path")));
+        _cleanup_json_ json_object *reply = call(soak, "Remove", which);
 
-    for (size_t i = 0; i < length_of(list, "recordings"); i++, soak->recordings++) {
-        json_object *recording = json_object_array_get_idx(member(list, "recordings"), i);
-        _cleanup_free_ char *members = text_format(
-            "\"recording\":%s", json_to_line(json_object_object_get(recording, "path")));
-        _cleanup_json_ json_object *reply = call(soak, "Remove", members);
-
-        if (has_failed(reply))
+        if (!has_failed(reply))
+            soak->recordings++;
+        else if (!strstr(json_to_line(reply), "NoSuchRecording"))
             die("Remove failed: %s", json_to_line(reply));
     }
 }
 
-/* Also those whose clients did not wait for them. */
-static void tidy_up(Soak *soak) {
-    json_object_put(call(soak, "Stop", "\"all\":true"));
-    remove_recordings(soak);
-}
-
-static void play_round(Soak *soak) {
+static void play_round(Soak *soak, long round) {
     Subject subject = subject_start(soak);
     _cleanup_free_ char *which = text_format("\"pid\":%d", subject.pid);
     _cleanup_free_ char *how = text_format("%s,\"bufferBytes\":65536", which);
 
+    subject.seed[0] = subject.seed[1] = (unsigned short)round;
     step(soak, &subject, "Attach", how);
     step(soak, &subject, "Snapshot", which);
     step(soak, &subject, "Stop", which);
     subject_end(&subject);
     tidy_up(soak);
+}
+
+static void *play(void *context) {
+    Soak *soak = context;
+
+    for (long round; (round = ++soak->rounds_begun) <= soak->last_round;)
+        play_round(soak, round);
+    return NULL;
+}
+
+static void play_until(Soak *soak, long last_round) {
+    pthread_t players[PLAYERS];
+
+    soak->rounds_begun = TAKE(soak->last_round, last_round);
+    for (size_t i = 0; i < PLAYERS; i++)
+        if (pthread_create(&players[i], NULL, play, soak) != 0)
+            die("cannot start a thread");
+    for (size_t i = 0; i < PLAYERS; i++)
+        pthread_join(players[i], NULL);
+}
+
+static void play_quiet_round(const Soak *soak) {
+    Subject subject = subject_start(soak);
+    _cleanup_free_ char *which = text_format("\"pid\":%d", subject.pid);
+
+    json_object_put(call(soak, "Attach", which));
+    json_object_put(call(soak, "Snapshot", which));
+    subject_end(&subject);
 }
 
 typedef struct Holdings {
@@ -243,11 +284,10 @@ static Holdings measure(const Soak *soak) {
     };
 }
 
-static Holdings play_and_settle(Soak *soak, long rounds, const Holdings *idle) {
+static Holdings play_and_settle(Soak *soak, long last_round, const Holdings *idle) {
     Holdings now = {0};
 
-    while (rounds-- > 0)
-        play_round(soak);
+    play_until(soak, last_round);
     for (int tries = 0; tries < SETTLE_TRIES; tries++, usleep(SETTLE_US)) {
         tidy_up(soak);
         now = measure(soak);
@@ -271,14 +311,17 @@ int main(int argc, char **argv) {
         die("usage: bench-soak SOCKET ROUNDS");
 
     _cleanup_free_ char *puppet = built("tests/programs/puppet");
-    Soak soak = {argv[1], puppet, .seed = {1, 2, 3}};
+    Soak soak = {argv[1], puppet};
     long rounds = strtol(argv[2], NULL, 10);
 
     signal(SIGPIPE, SIG_IGN);
     soak.daemon = find_daemon(&soak);
+
+    /* The event loop opens a clock's descriptor when it first needs it, and keeps it. */
+    play_quiet_round(&soak);
     Holdings first = play_and_settle(&soak, 0, &(Holdings){INT_MAX});
     Holdings warm = play_and_settle(&soak, rounds / WARM_UP_SHARE, &first);
-    Holdings last = play_and_settle(&soak, rounds - rounds / WARM_UP_SHARE, &first);
+    Holdings last = play_and_settle(&soak, rounds, &first);
 
     printf("%ld rounds made %u recordings; %u kills, %u execs and %u clients that vanished\n",
            rounds, soak.recordings, soak.mishaps[TARGET_DIES], soak.mishaps[TARGET_EXECS],
@@ -287,7 +330,7 @@ int main(int argc, char **argv) {
     expect_at_most(first.mappings, last.mappings, "mappings of files and rings");
     expect_at_most(0, last.workers, "workers");
     expect_at_most(0, last.store_bytes, "bytes that count against the store");
-    if (MEMORY_IS_TELLING)
+    if (rounds >= ROUNDS_TO_JUDGE_MEMORY)
         expect_at_most(HEAP_SLACK_KIB, last.memory_kib - warm.memory_kib,
                        "KiB gained since the first tenth (%.0f KiB at the start, %.0f at the end)",
                        first.memory_kib, last.memory_kib);

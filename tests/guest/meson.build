@@ -5,6 +5,7 @@ guest_tests = executable(
   'access.c',
   'alerts.c',
   'capabilities.c',
+  'faults.c',
   'jit.c',
   'pt-capture.c',
   'pt-settings.c',

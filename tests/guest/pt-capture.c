@@ -198,7 +198,7 @@ Test(pt_capture, names_a_target_in_a_rootless_container) {
         ARGV(AS(ALICE), UNSHARE, "--map-root-user", "sh", "-c", container_script(), "sh", app));
 }
 
-enum { SESSIONS = 50, ROUNDS = 6, WORDS_PER_ROUND = 256 };
+enum { SESSIONS = 200, ROUNDS = 3, WORDS_PER_ROUND = 512 };
 
 /* No word of one puppet's bytes is in another's. There are enough to wrap the ring. */
 typedef struct Pattern {
@@ -247,15 +247,17 @@ static void assert_own_bytes(char *recordings, const Puppet *puppets, size_t cou
     cr_assert_null(recordings, "too many recordings: %s", recordings);
 }
 
-Test(pt_capture, keeps_fifty_sessions_of_two_users_apart) {
+Test(pt_capture, keeps_two_hundred_sessions_of_two_users_apart) {
     enum { EACH = SESSIONS / 2 };
     static Pattern patterns[SESSIONS];
     Puppet puppets[SESSIONS];
 
     for (size_t i = 0; i < SESSIONS; i++) {
-        puppets[i] = puppet_start(i < EACH ? ALICE : BOB, STATIC_PUPPET);
+        puppets[i] = puppet_launch(ARGV(AS(i < EACH ? ALICE : BOB), STATIC_PUPPET));
         pattern_fill(&patterns[i], puppets[i].pid);
     }
+    for (size_t i = 0; i < SESSIONS; i++)
+        puppet_answer(&puppets[i]);
     attach_all(ALICE, puppets, EACH);
     attach_all(BOB, puppets + EACH, EACH);
 

@@ -117,6 +117,21 @@ Test(units, new_workers_and_restarts_are_followed_with_their_triggers) {
     assert_refused(ptctl_as(ALICE, "stop", "--unit", "web"), 1, "no session records the unit web");
 }
 
+Test(units, a_watch_comes_back_after_a_restart_until_it_is_stopped) {
+    pid_t parent = start_service("lasting", "User=alice");
+
+    ok(ptctl_as(ALICE, "attach", "--unit", "lasting", "--engine", "sample"));
+    systemctl("restart", "pttraced");
+    AWAIT(session_of(parent));
+    cr_assert_str_eq(text_at(manifest_of(snapshot_as(ALICE, "lasting")), "/gaps/0/kind"),
+                     "restart");
+    add_worker(parent);
+
+    ok(ptctl_as(ALICE, "stop", "lasting"));
+    systemctl("restart", "pttraced");
+    assert_refused(ptctl_as(ALICE, "stop", "--unit", "lasting"), 1, "no session records the unit");
+}
+
 Test(units, what_cannot_be_recorded_is_refused_or_skipped) {
     pid_t pid = start_service("mixed", "User=alice\nDelegate=yes");
     const char *below = "/sys/fs/cgroup/system.slice/mixed.service/below";

@@ -9,6 +9,7 @@ system_tests = executable(
   'commands.c',
   'demo.c',
   'detours.c',
+  'endurance.c',
   'faults.c',
   'install.c',
   'jit.c',

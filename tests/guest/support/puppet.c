@@ -15,9 +15,14 @@ static void send_bytes(Puppet *puppet, const void *data, size_t size) {
         cr_assert_fail("the puppet is gone:\n%s", read_text(puppet->child->err_path));
 }
 
-Puppet puppet_start_argv(const char *const *argv) {
+Puppet puppet_launch(const char *const *argv) {
     Child *child = child_start(argv);
-    Puppet puppet = {child, child->pid, format("%d", child->pid)};
+
+    return (Puppet){child, child->pid, format("%d", child->pid)};
+}
+
+Puppet puppet_start_argv(const char *const *argv) {
+    Puppet puppet = puppet_launch(argv);
 
     puppet_answer(&puppet);
     return puppet;

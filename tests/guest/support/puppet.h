@@ -23,6 +23,9 @@ typedef struct Puppet {
 Puppet puppet_start_argv(const char *const *argv);
 Puppet puppet_start(const char *user, const char *path);
 
+/* Does not wait. Its first answer tells that it is ready. */
+Puppet puppet_launch(const char *const *argv);
+
 #define UNSHARE "unshare", "--mount", "--pid", "--fork", "--mount-proc"
 
 /* The same for a command with UNSHARE in it, whose child is the puppet. */
