@@ -107,6 +107,7 @@ struct Session {
     atomic_bool revoked;
 
     /* The loop's. */
+    uint32_t snapshots;
     Session *prev, *next;
     Totals *totals;
     unsigned refs;
@@ -120,7 +121,6 @@ struct Session {
     Buffer sideband; /* The latest records, as the kernel wrote them. */
     ManifestGaps gaps;
     PtFilter filter;
-    uint32_t snapshots;
     RecordingInfos recordings; /* The latest. */
     Triggers triggers;
     Job closing;

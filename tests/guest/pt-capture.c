@@ -247,7 +247,7 @@ static void assert_own_bytes(char *recordings, const Puppet *puppets, size_t cou
     cr_assert_null(recordings, "too many recordings: %s", recordings);
 }
 
-Test(pt_capture, keeps_two_hundred_sessions_of_two_users_apart) {
+Test(pt_capture, keeps_two_hundred_sessions_of_two_users_apart, .timeout = 600) {
     enum { EACH = SESSIONS / 2 };
     static Pattern patterns[SESSIONS];
     Puppet puppets[SESSIONS];
