@@ -7,7 +7,8 @@
 #include "common/array.h"
 #include "daemon/access/quota.h"
 
-#define RING_MIN_BYTES (4 * KIB)
+#define RING_PAGE_BYTES (4 * KIB)
+#define RING_MIN_BYTES RING_PAGE_BYTES
 #define RING_MAX_BYTES GIB
 
 typedef enum RingKind {

@@ -86,6 +86,7 @@ typedef struct Group {
 
 typedef void SessionEnded(void *context, const Session *session);
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): members are grouped by their owner
 struct Session {
     /* Fixed once attached, so any job may read them. */
     Sessions *sessions;
