@@ -43,7 +43,7 @@ after a change. _/usr/share/pttrace/pttraced.conf_ shows the defaults.
 	A command to run after each recording, as its owner and with no shell, and when
 	to kill it. *{path}* is the recording, and *{name}* the last part of that.
 
-*max-connections*, *max-queued-replies*, *max-sessions*, *max-threads*, *max-ring-memory*, *max-snapshot-memory*, *max-workers*, *max-store-size*
+*max-connections*, *max-queued-replies*, *max-sessions*, *max-threads*, *max-open-files*, *max-ring-memory*, *max-snapshot-memory*, *max-workers*, *max-store-size*
 	Limits for all users together. With *-per-user* after it, each bounds one user.
 
 *max-recording-age*
