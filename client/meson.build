@@ -16,6 +16,7 @@ decoding = declare_dependency(
   dependencies: decoding_dependencies,
 )
 
+microhttpd = dependency('libmicrohttpd', version: '>= 0.9.74')
 subdir('control')
 subdir('alerts')
 subdir('ptctl')

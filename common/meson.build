@@ -9,6 +9,7 @@ common = declare_dependency(
     'io.c',
     'json.c',
     'labels.c',
+    'listener.c',
     'options.c',
     'quantity.c',
     'schema.c',

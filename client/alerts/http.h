@@ -1,9 +1,9 @@
 /* Answers /alerts and /metrics, with a thread for each connection. */
 #pragma once
 
-#include "client/alerts/listener.h"
 #include "client/alerts/metrics.h"
 #include "client/alerts/token.h"
+#include "common/listener.h"
 
 typedef struct Http {
     const AlertsConfig *config;

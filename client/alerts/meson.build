@@ -17,9 +17,8 @@ alerts = declare_dependency(
 pttrace_alerts = executable(
   'pttrace-alerts',
   'http.c',
-  'listener.c',
   'main.c',
   'metrics.c',
-  dependencies: [alerts, dependency('libmicrohttpd', version: '>= 0.9.74'), dependency('libsystemd')],
+  dependencies: [alerts, microhttpd, dependency('libsystemd')],
   install: true,
 )

@@ -1,4 +1,4 @@
-/* The formats that a timeline can be written in. docs/reading-a-recording.md describes them. */
+/* The formats that a timeline can be written in. docs/exporting.md lists them. */
 #pragma once
 
 #include "client/export/output.h"
@@ -9,3 +9,8 @@ typedef int ExporterNew(Trace *trace, Output *output, SliceSink **ret);
 
 ExporterNew perfetto_exporter_new;
 ExporterNew events_exporter_new;
+ExporterNew folded_exporter_new;
+ExporterNew svg_exporter_new;
+
+/* Needs no timeline, as it copies packets. Commits the output, and fills a directory beside it. */
+int perf_export(Trace *trace, Output *output, Error *error);

@@ -1,7 +1,12 @@
 decoding_sources += files(
+  'chart.c',
   'events.c',
+  'folded.c',
   'gzip.c',
   'output.c',
+  'perf-writer.c',
+  'perf.c',
   'perfetto.c',
+  'svg.c',
 )
 decoding_dependencies += dependency('libisal')

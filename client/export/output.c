@@ -69,18 +69,26 @@ static int open_path(Output *output, const char *path) {
     return r;
 }
 
-static int open_stdout(Output *output) {
-    output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    return output->fd < 0 ? negative_errno() : 0;
+static int start_packing(Output *output, Packing packing) {
+    return packing == PACKING_NONE
+               ? 0
+               : gzip_new(output->fd, packing == PACKING_GZIP_THREADED, &output->gzip);
+}
+
+int output_open_fd(Output *output, int fd, const char *name, Packing packing, Error *error) {
+    output->name = name;
+    output->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return explain(output, output->fd < 0 ? negative_errno() : start_packing(output, packing),
+                   error);
 }
 
 int output_open(Output *output, const char *path, Packing packing, Error *error) {
-    output->name = path ?: "to standard output";
+    if (!path)
+        return output_open_fd(output, STDOUT_FILENO, "to standard output", packing, error);
 
-    int r = path ? open_path(output, path) : open_stdout(output);
-    if (r >= 0 && packing != PACKING_NONE)
-        r = gzip_new(output->fd, packing == PACKING_GZIP_THREADED, &output->gzip);
-    return explain(output, r, error);
+    output->name = path;
+    int r = open_path(output, path);
+    return explain(output, r < 0 ? r : start_packing(output, packing), error);
 }
 
 static int flush(Output *output, bool last) {

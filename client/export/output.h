@@ -21,6 +21,9 @@ typedef struct Output {
 /* A `path` of NULL means standard output. It must outlive the Output. */
 int output_open(Output *output, const char *path, Packing packing, Error *error);
 
+/* Writes to a copy of `fd`. The name must outlive the Output. */
+int output_open_fd(Output *output, int fd, const char *name, Packing packing, Error *error);
+
 /* Writes the buffer out, if enough has gathered to be worth it. */
 int output_drain(Output *output, Error *error);
 

@@ -5,19 +5,23 @@
 #include "client/ptctl/commands.h"
 #include "client/ptctl/reading.h"
 #include "client/source/source.h"
-#include "client/timeline/timeline.h"
 #include "common/text.h"
 
 typedef struct Format {
     const char *name;
-    ExporterNew *exporter_new;
-    const char *extension; /* Of the default file. Without one, the default is standard output. */
+    ExporterNew *exporter_new; /* NULL for perf, which is no timeline. */
+    const char *extension;  /* Of the default file. Without one, the default is standard output. */
+    const char *endings[3]; /* Of the -o that asks for it. */
+    bool binary;
     bool gzipped;
 } Format;
 
 static const Format formats[] = {
-    {"perfetto", perfetto_exporter_new, ".pftrace.gz", .gzipped = true},
-    {"events", events_exporter_new},
+    {"perfetto", perfetto_exporter_new, ".pftrace.gz", .binary = true, .gzipped = true},
+    {"svg", svg_exporter_new, ".svg", {".svg"}},
+    {"folded", folded_exporter_new, NULL, {".folded", ".collapsed"}},
+    {"events", events_exporter_new, NULL, {".jsonl", ".ndjson"}},
+    {"perf", NULL, ".perf.data", {".data", ".perf"}, .binary = true},
 };
 
 typedef struct Settings {
@@ -33,14 +37,24 @@ static int option_format(const char *value, void *member, Error *error) {
             *(const Format **)member = &formats[i];
             return 0;
         }
-    return error_set(error, -EINVAL, "'%s' is not one of perfetto, events", value);
+    return error_set(error, -EINVAL, "'%s' is not one of perfetto, events, svg, folded, perf",
+                     value);
+}
+
+static const Format *format_for(const char *path) {
+    const char *ending = path ? strrchr(path, '.') : NULL;
+
+    for (size_t i = 0; ending && i < ELEMENTSOF(formats); i++)
+        if (text_lookup(formats[i].endings, ending) >= 0)
+            return &formats[i];
+    return &formats[0];
 }
 
 static const Option options[] = {
     {"output", "FILE", "Write to FILE, or with - to standard output", option_string,
      offsetof(Settings, output), 'o'},
-    {"format", "FORMAT", "perfetto (the default), or events for JSON Lines", option_format,
-     offsetof(Settings, format)},
+    {"format", "FORMAT", "perfetto, svg, folded, events or perf (default: by FILE, or perfetto)",
+     option_format, offsetof(Settings, format)},
     {"json", NULL, "Describe the written file in JSON", option_flag, offsetof(Settings, json)},
     {0},
 };
@@ -49,9 +63,9 @@ static const Usage usage = {
     .command = "ptctl decode",
     .operands = "SOURCE",
     .summary =
-        "Turn a recording into a timeline. Unless -o says otherwise, Perfetto's format goes\n"
-        "to SOURCE's name plus .pftrace.gz in this directory, and events to standard output.\n" SOURCE_HELP,
-    .example = "ptctl decode \"$(ptctl snapshot nginx)\" -o nginx.pftrace.gz",
+        "Turn a recording into a timeline, a picture or another tool's format. Without -o, folded\n"
+        "and events go to standard output, and the rest to a file here, named after SOURCE.\n" SOURCE_HELP,
+    .example = "ptctl decode latest -o incident.svg",
     .options = {options, decode_options},
 };
 
@@ -105,18 +119,11 @@ static int print_result(const char *path, const Settings *settings, const Output
 }
 
 static int export(Trace *trace, const Format *format, Output *output, Error *error) {
-    _cleanup_(slice_sink_freep) SliceSink *exporter = NULL;
-
-    if (format->gzipped && isatty(output->fd))
+    if (format->binary && isatty(output->fd))
         return error_set(error, -EINVAL,
                          "will not write binary data to a terminal; redirect it, or use -o FILE");
-    if (format->exporter_new(trace, output, &exporter) < 0)
-        return error_oom(error);
-    if (!isatty(output->fd))
-        show_progress(trace);
-
-    int r = timeline_write(trace, exporter, error);
-    return r < 0 ? r : output_commit(output, error);
+    return format->exporter_new ? export_timeline(trace, format->exporter_new, output, error)
+                                : perf_export(trace, output, error);
 }
 
 static int decode(const char *source, const Settings *settings, Error *error) {
@@ -130,8 +137,7 @@ static int decode(const char *source, const Settings *settings, Error *error) {
     if (choose_path(source, settings, &path) < 0)
         return error_oom(error);
 
-    Packing gzip =
-        decode_options_jobs(&settings->decode) > 1 ? PACKING_GZIP_THREADED : PACKING_GZIP;
+    Packing gzip = gzip_packing(&settings->decode);
     r = output_open(&output, path, settings->format->gzipped ? gzip : PACKING_NONE, error);
     if (r < 0)
         return r;
@@ -145,10 +151,11 @@ static int decode(const char *source, const Settings *settings, Error *error) {
 }
 
 int command_decode(int argc, char **argv) {
-    Settings settings = {.format = &formats[0]};
+    Settings settings = {0};
     const char *source = source_operand(&usage, options_parse(&usage, argc, argv, &settings));
     Error error;
 
+    settings.format = settings.format ?: format_for(settings.output);
     survive_failed_writes();
     return conclude(decode(source, &settings, &error), &error);
 }

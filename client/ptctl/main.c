@@ -19,7 +19,8 @@ static const struct {
     {"doctor", command_doctor, "Tell what this host can do, and how to fix what it cannot"},
     {"report", command_report, "Show where a recording's time went"},
     {"diff", command_diff, "Show what changed from one recording to another"},
-    {"decode", command_decode, "Turn a recording into a timeline"},
+    {"view", command_view, "Open a recording's timeline in a browser"},
+    {"decode", command_decode, "Turn a recording into a timeline or a picture"},
 };
 
 static const Usage usage = {.command = "ptctl"};

@@ -16,6 +16,8 @@ ptctl = executable(
   'selection-options.c',
   'snapshot.c',
   'table.c',
-  dependencies: [control, decoding],
+  'view-server.c',
+  'view.c',
+  dependencies: [control, decoding, microhttpd.partial_dependency(compile_args: true)],
   install: true,
 )

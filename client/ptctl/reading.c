@@ -6,6 +6,7 @@
 
 #include "client/ptctl/remote.h"
 #include "client/ptctl/selection-options.h"
+#include "client/timeline/timeline.h"
 #include "common/text.h"
 
 enum { MAX_NOTES_OF_A_KIND = 10 };
@@ -22,6 +23,8 @@ static int option_decoder(const char *value, void *member, Error *error) {
 const Option decode_options[] = {
     {"thread", "TID,...", "Keep only these threads; may be repeated", option_threads,
      offsetof(DecodeOptions, threads)},
+    {"engine", "NAME", "Keep only what this engine recorded", option_string,
+     offsetof(DecodeOptions, engine)},
     {"from", "TIME", "Begin at 1.5ms after the start, -2ms before the end, or @TS", option_moment,
      offsetof(DecodeOptions, from)},
     {"to", "TIME", "End there, likewise", option_moment, offsetof(DecodeOptions, to)},
@@ -139,6 +142,22 @@ void print_trace_warnings(const Trace *trace) {
 
 void show_progress(Trace *trace) {
     trace->options.progress = isatty(STDERR_FILENO) ? stderr : NULL;
+}
+
+Packing gzip_packing(const DecodeOptions *options) {
+    return decode_options_jobs(options) > 1 ? PACKING_GZIP_THREADED : PACKING_GZIP;
+}
+
+int export_timeline(Trace *trace, ExporterNew *exporter_new, Output *output, Error *error) {
+    _cleanup_(slice_sink_freep) SliceSink *exporter = NULL;
+
+    if (exporter_new(trace, output, &exporter) < 0)
+        return error_oom(error);
+    if (!isatty(output->fd))
+        show_progress(trace);
+
+    int r = timeline_write(trace, exporter, error);
+    return r < 0 ? r : output_commit(output, error);
 }
 
 void survive_failed_writes(void) {

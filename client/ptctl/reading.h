@@ -1,7 +1,7 @@
 /* What the commands that read a source have in common. */
 #pragma once
 
-#include "client/trace/trace.h"
+#include "client/export/export.h"
 #include "common/options.h"
 
 #define SOURCE_LATEST "latest"
@@ -29,6 +29,11 @@ void print_trace_warnings(const Trace *trace);
 
 /* Has a long decode show its progress, if stderr is a terminal. */
 void show_progress(Trace *trace);
+
+Packing gzip_packing(const DecodeOptions *options);
+
+/* Writes the whole timeline through an exporter, and commits the output. */
+int export_timeline(Trace *trace, ExporterNew *exporter_new, Output *output, Error *error);
 
 /* Has a closed pipe or a limit on file size fail the write, rather than kill the process. */
 void survive_failed_writes(void);

@@ -3,16 +3,6 @@
 
 #include "client/source/perf-file.h"
 
-enum { AUXTRACE_INTEL_PT = 1 };
-
-/* An AUXTRACE_INFO record. Older versions of perf end it sooner. */
-typedef struct PtInfo {
-    uint32_t kind, reserved;
-    uint64_t pmu_type, time_shift, time_mult, time_zero, has_time_zero;
-    uint64_t tsc_bit, noretcomp_bit, switch_source, snapshots, per_cpu;
-    uint64_t mtc_bit, mtc_period_bits, art_numerator, art_denominator, cyc_bit, nonturbo_ratio;
-} PtInfo;
-
 typedef struct EventId {
     uint64_t id;
     uint64_t trailer; /* PERF_SAMPLE_* */

@@ -2,10 +2,6 @@
 
 #include "common/text.h"
 
-enum { FEATURE_BUILD_ID = 2, FEATURE_HOSTNAME, FEATURE_OSRELEASE, FEATURE_CPUID = 9 };
-
-enum { BUILD_ID_BYTES = 20, BUILD_ID_HAS_SIZE = 1 << 15 };
-
 int perf_read_build_id(PerfFile *file, const PerfRecord *record) {
     Cursor cursor = cursor_over(record->body);
 

@@ -8,29 +8,13 @@
 #include "common/text.h"
 
 enum {
-    RECORD_ATTR = 64,
-    RECORD_TRACING_DATA = 66,
-    RECORD_BUILD_ID = 67,
-    RECORD_AUXTRACE_INFO = 70,
-    RECORD_AUXTRACE = 71,
-    RECORD_FEATURE = 80,
-    RECORD_COMPRESSED = 81,
-    RECORD_COMPRESSED2 = 83,
-    RECORD_TYPE_LIMIT = 128, /* Leaves room for types to come. */
-};
-
-enum {
     PIPE_HEADER_BYTES = 16,
     RECORDS_TO_TRUST = 3, /* So many in a row end a damaged stretch. */
 };
 
-typedef struct Section {
-    uint64_t offset, size;
-} Section;
-
 typedef struct FileHeader {
     uint64_t magic, size, attr_entry_size;
-    Section attrs, data, event_types;
+    PerfSection attrs, data, event_types;
     uint64_t features; /* The first 64 bits of 256. */
 } FileHeader;
 
@@ -53,7 +37,7 @@ static Bytes rest_of(Cursor *cursor) {
 }
 
 /* As much of the section as the file holds. */
-static Bytes section_bytes(Parser *parser, Section section) {
+static Bytes section_bytes(Parser *parser, PerfSection section) {
     uint64_t offset = MIN(section.offset, parser->input.size);
     uint64_t size = MIN(section.size, parser->input.size - offset);
 
@@ -179,7 +163,7 @@ static int read_records(Parser *parser, Bytes bytes) {
 
 static int read_attr_table(Parser *parser, const FileHeader *header) {
     Cursor table = cursor_over(section_bytes(parser, header->attrs));
-    Section ids;
+    PerfSection ids;
 
     while (header->attr_entry_size > sizeof(ids) && table.left >= header->attr_entry_size) {
         Bytes attr = cursor_bytes(&table, header->attr_entry_size - sizeof(ids));
@@ -192,8 +176,8 @@ static int read_attr_table(Parser *parser, const FileHeader *header) {
 }
 
 static int read_feature_table(Parser *parser, const FileHeader *header) {
-    Section place = {header->data.offset + header->data.size,
-                     (uint64_t)__builtin_popcountll(header->features) * sizeof(Section)};
+    PerfSection place = {header->data.offset + header->data.size,
+                         (uint64_t)__builtin_popcountll(header->features) * sizeof(PerfSection)};
     Cursor table = cursor_over(section_bytes(parser, place));
 
     for (uint64_t left = header->features; left != 0; left &= left - 1) {

@@ -1,10 +1,9 @@
 /* The container of perf.data, in file or pipe form: finds its records and what describes them. */
 #pragma once
 
+#include "client/source/perf-layout.h"
 #include "client/trace/trace.h"
 #include "proto/perf-record.h"
-
-#define PERF_MAGIC "PERFILE2"
 
 /* The CPU that a PT buffer belongs to if the file is per-CPU, and else the thread. */
 typedef int32_t BufferId;

@@ -159,6 +159,11 @@ int selection_init(Selection *selection, Trace *trace, SliceSink *sink, Error *e
 
     *selection = (Selection){sink};
     int r = streams_list(trace, &streams) < 0 ? error_oom(error) : check_threads(trace, error);
+    if (r >= 0 && trace->options.engine && streams.count == 0)
+        r = error_set(
+            error, -ENODATA,
+            "the trace has nothing from an engine '%s'; 'ptctl report' names those that it has",
+            trace->options.engine);
     if (r >= 0)
         r = check_clock(&trace->options, &streams, error);
     if (r >= 0)

@@ -10,6 +10,12 @@ static bool is_sampled(const Trace *trace, const TraceThread *thread) {
            (trace->manifest.sample.frequency > 0 && thread->off_cpu.count > 0);
 }
 
+static int add_stream(const Trace *trace, Stream stream, Streams *streams) {
+    const char *chosen = trace->options.engine;
+
+    return chosen && strcasecmp(chosen, stream.track.engine) != 0 ? 0 : ARRAY_PUSH(streams, stream);
+}
+
 /* The smaller stream goes first, for the sake of sinks that keep it to merge the two. */
 static int add_thread(const Trace *trace, const TraceThread *thread, Streams *streams) {
     Stream sample = {{thread, "sample", TIME_SAMPLED},
@@ -26,10 +32,10 @@ static int add_thread(const Trace *trace, const TraceThread *thread, Streams *st
                  thread->pt.size,
                  .slow = !pt_has_fast_path(trace)};
 
-    if ((is_sampled(trace, thread) && ARRAY_PUSH(streams, sample) < 0) ||
-        (camtrail.bytes > 0 && ARRAY_PUSH(streams, camtrail) < 0) ||
-        (trail.bytes > 0 && ARRAY_PUSH(streams, trail) < 0) ||
-        (pt.bytes > 0 && ARRAY_PUSH(streams, pt) < 0))
+    if ((is_sampled(trace, thread) && add_stream(trace, sample, streams) < 0) ||
+        (camtrail.bytes > 0 && add_stream(trace, camtrail, streams) < 0) ||
+        (trail.bytes > 0 && add_stream(trace, trail, streams) < 0) ||
+        (pt.bytes > 0 && add_stream(trace, pt, streams) < 0))
         return -ENOMEM;
 
     if (streams->count > 0)

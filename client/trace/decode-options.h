@@ -27,6 +27,7 @@ typedef struct DecodeOptions {
     uint32_t jobs;      /* Threads to use; 0 for one for each CPU. */
     bool inline_frames; /* In PT timelines. Sampled stacks always have them. */
 
+    const char *engine; /* NULL for all. */
     ThreadChoice threads;
     Moment from;
     Moment to;

@@ -39,4 +39,6 @@ output=$(realpath "$output")
 rm -rf "$output/recording"
 cp -r "$recording" "$output/recording"
 show ptctl decode "$output/recording" -o "$output/timeline.pftrace.gz"
-printf '\nThe timeline is %s\nOpen it at https://ui.perfetto.dev\n' "$output/timeline.pftrace.gz"
+show ptctl decode "$output/recording" -o "$output/timeline.svg"
+printf '\nThe picture is %s\n' "$output/timeline.svg"
+printf 'To zoom in, open %s at https://ui.perfetto.dev\n' "$output/timeline.pftrace.gz"

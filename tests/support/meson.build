@@ -1,6 +1,7 @@
 support = declare_dependency(
   link_with: static_library(
     'support',
+    'browser.c',
     'child.c',
     'daemon.c',
     'json.c',

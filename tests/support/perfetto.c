@@ -8,7 +8,7 @@ static const char problems_query[] =
     "select name, value from stats where value > 0 and severity != 'info' "
     "union all select 'unclosed slices', count(*) from slice where dur < 0 group by 1";
 
-static const char *require_rig(void) {
+const char *perfetto_rig(void) {
     const char *directory = source_path("build/perfetto");
     Result set_up = run(source_path("tests/rigs/perfetto/set-up.sh"), directory);
 
@@ -23,7 +23,7 @@ json_object *perfetto_query_all(const char *path, const char *const *queries) {
     const char *argv[MAX_ARGUMENTS] = {"node",
                                        "--wasm-lazy-compilation",
                                        source_path("tests/rigs/perfetto/query.js"),
-                                       require_rig(),
+                                       perfetto_rig(),
                                        path,
                                        problems_query};
     size_t count = 0;

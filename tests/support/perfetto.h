@@ -3,6 +3,9 @@
 
 #include "tests/support/support.h"
 
+/* The directory with the trace processor and the UI. Skips the test if they cannot be fetched. */
+const char *perfetto_rig(void);
+
 /*
  * Asserts that the file loads with no error and no unclosed slice. Returns an array with the rows
  * of each query, so "/1/0/name" is a cell in the first row of the second.

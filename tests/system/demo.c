@@ -20,6 +20,8 @@ Test(demo, catches_the_slow_request_shows_its_cause_and_writes_a_timeline) {
     cr_assert_geq(int_at(function_in(report, "handle_request"), "/calls"), 600);
     cr_assert_eq(int_at(function_in(report, "rebuild_catalog"), "/calls"), 1);
     cr_assert_null(function_in(report, "compare_products"));
+    assert_contains(read_text(scratch("out/timeline.svg")), ">rebuild_catalog ");
+    assert_contains(read_text(scratch("out/timeline.svg")), ">trigger: handle_request");
     ok(run("gzip", "--test", scratch("out/timeline.pftrace.gz")));
     assert_perfetto_agrees_with_report(scratch("out/recording"));
 }

@@ -10,6 +10,7 @@ system_tests = executable(
   'demo.c',
   'detours.c',
   'endurance.c',
+  'exporting.c',
   'faults.c',
   'install.c',
   'jit.c',
@@ -47,6 +48,7 @@ system_tests = executable(
   'triggers.c',
   'units.c',
   'varlink-client.c',
+  'view.c',
   dependencies: [decoding, proto, support],
 )
 test('system', system_tests, suite: 'system', timeout: 900, is_parallel: false)

@@ -15,6 +15,7 @@ unit_tests = executable(
   'nesting.c',
   'perf-aux.c',
   'perf-map.c',
+  'pictures.c',
   'progress.c',
   'pt-agreement.c',
   'pt-decoder.c',

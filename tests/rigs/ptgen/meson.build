@@ -24,5 +24,5 @@ ptgen = executable(
   'spool.c',
   c_args: '-DPTGEN_PLUGIN="@0@"'.format(ptgen_plugin.full_path()),
   link_depends: ptgen_plugin,
-  dependencies: [proto, libipt],
+  dependencies: [decoding, libipt],
 )

@@ -14,5 +14,4 @@ typedef struct PerfForm {
     uint64_t chunk; /* 0 for whole streams */
 } PerfForm;
 
-/* Failures to write are left in the file's error flag. */
 int perf_data_write(const Run *run, const PerfForm *form, FILE *file);

@@ -1,4 +1,4 @@
-/* The receiver's TCP socket. */
+/* A listening TCP socket. */
 #pragma once
 
 #include "common/error.h"

@@ -1,4 +1,4 @@
-#include "client/alerts/listener.h"
+#include "common/listener.h"
 
 #include <netdb.h>
 
