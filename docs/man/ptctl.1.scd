@@ -37,6 +37,9 @@ command did.
 *DEBUGINFOD_URLS*
 	Servers to ask for debug files.
 
+*BROWSER*, *PTTRACE_UI*
+	The browser that *ptctl view* starts, and the Perfetto UI that it opens.
+
 *NO_COLOR*
 	If set, there is no colour on a terminal either.
 

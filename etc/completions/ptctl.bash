@@ -30,12 +30,13 @@ _ptctl_units() {
 _ptctl_value() {
     case $1:$2 in
     --unit:*) _ptctl_offer < <(_ptctl_units) ;;
-    --engine:*) _ptctl_offer < <(printf '%s\n' auto pt trail sample) ;;
+    --engine:LIST) _ptctl_offer < <(printf '%s\n' auto pt trail sample) ;;
+    --engine:*) _ptctl_offer < <(printf '%s\n' pt trail sample) ;;
     --timing:*) _ptctl_offer < <(printf '%s\n' low normal high) ;;
     --decoder:*) _ptctl_offer < <(printf '%s\n' auto libipt) ;;
     --format:*) _ptctl_offer < <(printf '%s\n' perfetto events svg folded perf) ;;
+    *:DIR*) _filedir -d ;;
     *'|'*) _ptctl_offer <<<"${2//|/$'\n'}" ;;
-    *:DIR) _filedir -d ;;
     *:FILE | *:PATH) _filedir ;;
     esac
 }

@@ -44,12 +44,13 @@ _ptctl_sources() {
 _ptctl_action() {
     case $1:$2 in
     --unit:*) REPLY=_ptctl_units ;;
-    --engine:*) REPLY='_sequence compadd - auto pt trail sample' ;;
+    --engine:LIST) REPLY='_sequence compadd - auto pt trail sample' ;;
+    --engine:*) REPLY='(pt trail sample)' ;;
     --timing:*) REPLY='(low normal high)' ;;
     --decoder:*) REPLY='(auto libipt)' ;;
     --format:*) REPLY='(perfetto events svg folded perf)' ;;
+    *:DIR*) REPLY='_files -/' ;;
     *'|'*) REPLY="(${2//|/ })" ;;
-    *:DIR) REPLY='_files -/' ;;
     *:FILE | *:PATH) REPLY=_files ;;
     *) REPLY=' ' ;;
     esac

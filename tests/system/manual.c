@@ -104,7 +104,7 @@ Test(manual, shells_complete_every_command_and_option) {
 
 Test(manual, shells_complete_every_choice_that_a_refusal_lists) {
     FOREACH_LINE(option, "decode --format\ndecode --decoder\nrun --engine\nrun --timing\n"
-                         "run --stacks") {
+                         "run --stacks\nreport --engine") {
         const char *refusal = run("sh", "-c", format("\"$0\" %s X", option), product("ptctl")).err;
         const char *list = matches(refusal, "(; use|is not( one of)?) \\K[^;]+");
         const char *choices = matches(list, "\\b(?!or\\b)\\w+");
@@ -150,6 +150,9 @@ Test(manual, shells_complete_units_files_and_a_command_to_run) {
         assert_offers(shell, "ptctl attach --unit ", "shop.service\na\\x2d$(>ran).scope");
         assert_offers(shell, "ptctl snapshot --unit=sh", "--unit=shop.service");
         assert_offers(shell, "ptctl decode ru", "run.trail");
+        assert_offers(shell, "ptctl diff latest ru", "run.trail");
+        assert_offers(shell, "ptctl view la", "latest");
+        assert_contains(completed(shell, "ptctl view --ui fun"), "\nfunctions");
         assert_offers(shell, "ptctl decode latest -o ru", "run.trail");
         assert_offers(shell, "ptctl run --label a=b -- sha256s", "sha256sum");
         assert_offers(shell, "ptctl run sha256s", "sha256sum");
