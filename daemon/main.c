@@ -79,6 +79,7 @@ static void prepare_process(void) {
 
     /* By default glibc would keep the memory of the largest snapshot, in each thread's arena. */
     mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+    mallopt(M_ARENA_MAX, 2);
 
     umask(0022);
     raise_limit(RLIMIT_NOFILE);

@@ -1,5 +1,6 @@
 #include "daemon/session/session.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <utlist.h>
 
@@ -87,6 +88,8 @@ static void release_resources(Job *job) {
     closep(&session->root_fd);
     target_close(&session->target);
     charge_release(&session->charge);
+    if (account_used(session->account, RESOURCE_SESSIONS) == 0)
+        malloc_trim(0);
 }
 
 static void free_session(Job *job) {
