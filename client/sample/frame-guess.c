@@ -136,8 +136,7 @@ static FrameSize measure_frame(const Sites *sites, const SymbolSpan *function) {
  * starts above them, and unless the prologue says just where the return address is, takes only one
  * that follows a call to this very function.
  */
-bool guess_frame_pointer(Sites *sites, const Site *site, Machine *machine) {
-    FrameSize size = measure_frame(sites, &site->function);
+static bool find_frame(Sites *sites, const Site *site, FrameSize size, Machine *machine) {
     uint64_t frame = machine->registers[REGISTER_SP] + size.bytes;
 
     for (uint64_t word; machine_read(machine, frame + WORD_BYTES, &word); frame += WORD_BYTES) {
@@ -150,4 +149,30 @@ bool guess_frame_pointer(Sites *sites, const Site *site, Machine *machine) {
             break;
     }
     return false;
+}
+
+bool guess_frame_pointer(Sites *sites, const Site *site, Machine *machine) {
+    return find_frame(sites, site, measure_frame(sites, &site->function), machine);
+}
+
+void guess_borrowed_frame_pointer(Sites *sites, const Site *site, Machine *machine) {
+    Machine caller = *machine;
+
+    if (!machine_leave_by_frame_pointer(&caller) ||
+        !sites_is_code(sites, caller.registers[REGISTER_IP] - 1))
+        find_frame(sites, site, (FrameSize){0}, machine);
+}
+
+/* Its bytes are not in a sampled recording: `sub $8, %rsp; call *%rcx; add $8, %rsp; ret`. */
+bool guess_leave_python_trampoline(const Site *site, Machine *machine) {
+    const Symbol *symbol = site->function.symbol;
+    uint64_t sp = machine->registers[REGISTER_SP];
+
+    if (symbol->image || !skip_prefix(symbol->name, "py::"))
+        return false;
+
+    /* One that pushes rbp instead is left like any function. */
+    if (machine_knows(machine, REGISTER_BP) && machine->registers[REGISTER_BP] == sp)
+        return false;
+    return machine_leave_by_slot(machine, sp + WORD_BYTES);
 }

@@ -71,12 +71,16 @@ static bool leave_frame(Walk *walk) {
 
     if (!site->rule && walk->interrupted && guess_leave_frameless(sites, site, machine))
         return true;
+    if (!site->rule && !walk->interrupted && guess_leave_python_trampoline(site, machine))
+        return true;
     if (keeps_frame_pointer(site)) {
         if (reached_chain(walk))
             return false;
         if (!machine_knows(machine, REGISTER_BP) && !guess_frame_pointer(sites, site, machine))
             return false;
     }
+    if (!site->rule && walk->interrupted)
+        guess_borrowed_frame_pointer(sites, site, machine);
     return site->rule ? machine_leave_by_rule(machine, site->rule)
                       : machine_leave_by_frame_pointer(machine);
 }
