@@ -138,7 +138,7 @@ static QuantityText format_scaled(uint64_t value, const Unit *unit) {
         unit++;
 
     double scaled = (double)value / (double)unit->scale;
-    int decimals = value % unit->scale == 0 || scaled >= 100 ? 0 : scaled >= 10 ? 1 : 2;
+    int decimals = value % unit->scale == 0 || scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2;
     snprintf(result.text, sizeof(result.text), "%.*f %s", decimals, scaled, unit->spellings[0]);
     return result;
 }

@@ -12,7 +12,7 @@ static const Usage usage = {
     .command = "ptctl attach",
     .operands = "PID...",
     .summary = "Start recording every thread of each process, and print the session's name.",
-    .example = "ptctl attach --name web --buffer 16M \"$(pidof -s nginx)\"",
+    .example = "ptctl attach --label app=web --buffer 16M \"$(pidof nginx)\"",
     .options = {attach_options, unit_options, remote_options},
     .bases = {offsetof(AttachSettings, request)},
 };

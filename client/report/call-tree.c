@@ -85,15 +85,21 @@ static int longest_first(const TreeNode *a, const TreeNode *b) {
     return COMPARE(b->total_ns, a->total_ns) ?: strcmp(a->key.symbol->name, b->key.symbol->name);
 }
 
-static void sort_below(TreeNode *node) {
-    LL_SORT(node->children, longest_first);
+static int busiest_first(const TreeNode *a, const TreeNode *b) {
+    return COMPARE(b->total_ns - b->off_cpu_ns, a->total_ns - a->off_cpu_ns) ?: longest_first(a, b);
+}
+
+static void sort_below(TreeNode *node, int (*compare)(const TreeNode *, const TreeNode *)) {
+    LL_SORT(node->children, compare);
     for (TreeNode *child = node->children; child; child = child->next)
-        sort_below(child);
+        sort_below(child, compare);
 }
 
 static int finish(SliceSink *sink, _unused_ Error *error) {
-    ARRAY_FOREACH(root, &CONTAINER_OF(sink, CallTree, sink)->roots)
-        sort_below(root->node);
+    CallTree *tree = CONTAINER_OF(sink, CallTree, sink);
+
+    ARRAY_FOREACH(root, &tree->roots)
+        sort_below(root->node, tree->by_cpu ? busiest_first : longest_first);
     return 0;
 }
 

@@ -16,7 +16,7 @@ struct TreeNode {
     uint64_t calls;
     uint64_t total_ns;
     uint64_t off_cpu_ns;
-    TreeNode *children, *next; /* Once finished, longest first. */
+    TreeNode *children, *next; /* Once finished, longest or busiest first. */
     UT_hash_handle hh;
 };
 
@@ -39,6 +39,7 @@ typedef struct CallTree {
     SliceSink sink;
     ARRAY(TreeRoot) roots;
     TreeNode *nodes; /* A hash table of all but the roots. */
+    bool by_cpu;     /* Order by time on the CPU, so that idle threads come last. */
 
     TreeNode *root;
     ARRAY(TreeFrame) stack;

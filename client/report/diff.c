@@ -102,8 +102,12 @@ static int64_t weight_of(const DiffRow *row) {
                  (int64_t)(row->after.waited_ns - row->before.waited_ns) / 2);
 }
 
+static int64_t total_change_of(const DiffRow *row) {
+    return llabs((int64_t)(row->after.total_ns - row->before.total_ns));
+}
+
 static int greatest_first(const void *a, const void *b) {
-    return COMPARE(weight_of(b), weight_of(a)) ?: compare_names(a, b);
+    return COMPARE(weight_of(b), weight_of(a)) ?: COMPARE(total_change_of(b), total_change_of(a)) ?: compare_names(a, b);
 }
 
 int diff_make(const Profile *before, const Profile *after, bool per_second, Diff *ret,

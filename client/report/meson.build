@@ -8,6 +8,7 @@ decoding_sources += files(
   'report-text.c',
   'report.c',
   'screen.c',
-  'text-tables.c',
+  'text-path.c',
+    'text-tables.c',
   'text-trees.c',
 )

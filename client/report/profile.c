@@ -11,6 +11,20 @@ bool symbol_is_off_cpu(const Symbol *symbol) {
            (streq(symbol->name, STATE_BLOCKED) || streq(symbol->name, STATE_PREEMPTED));
 }
 
+bool symbol_is_go_idling(const Symbol *symbol) {
+    const char *name = skip_prefix(symbol->name, "runtime.");
+
+    return name &&
+           (streq(name, "schedule") || streq(name, "sysmon") || streq(name, "templateThread"));
+}
+
+static const Symbol *find_go_idling(const Profile *profile) {
+    ARRAY_FOREACH(open, &profile->stack)
+        if (symbol_is_go_idling(open->symbol))
+            return open->symbol;
+    return NULL;
+}
+
 static EngineTotals *find_engine(Profile *profile, const Track *track) {
     ARRAY_FOREACH(engine, &profile->engines)
         if (streq(engine->name, track->engine))
@@ -74,10 +88,12 @@ static void blame_wait(Profile *profile, uint64_t duration_ns) {
 
 static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns) {
     pid_t tid = profile->track->track.thread->info->tid;
-    WaitPlace place = {state};
+    bool blocked = streq(state->name, STATE_BLOCKED);
+    const Symbol *idling = blocked ? find_go_idling(profile) : NULL;
+    WaitPlace place = {state, {idling}};
 
-    /* Preemption strikes anywhere, and its many places would crowd out those that were chosen. */
-    size_t depth = streq(state->name, STATE_BLOCKED) ? profile->stack.count : 0;
+    /* Preemption and idling have many places, which would crowd out those that were chosen. */
+    size_t depth = blocked && !idling ? profile->stack.count : 0;
     for (size_t n = 0; depth-- > 0 && n < WAIT_FRAMES;) {
         const Symbol *symbol = profile->stack.items[depth].symbol;
 
@@ -86,7 +102,7 @@ static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns)
             place.frames[n++] = symbol;
     }
 
-    if (streq(state->name, STATE_BLOCKED))
+    if (blocked && !idling)
         blame_wait(profile, duration_ns);
 
     WaitTotals *wait = find_wait(profile->engine, &place);
@@ -111,6 +127,7 @@ static int add_begin(Profile *profile, const SliceEvent *slice) {
     function->slices++;
     function->calls += evidence_is_call(slice->evidence);
     function->open++;
+    function->depth = slice->depth;
     if (track->slices++ == 0)
         track->from_ns = slice->time_ns;
     track->max_depth = MAX(track->max_depth, slice->depth);
@@ -131,7 +148,7 @@ static void rank_call(Profile *profile, const OpenSlice *open, uint64_t duration
 
     if (likely(duration_ns <= slowest[SLOWEST_CALLS - 1].duration_ns) ||
         open->symbol->kind == SYMBOL_STATE || open->longest_callee_ns > duration_ns / 2 ||
-        !has_known_start(profile, open))
+        !has_known_start(profile, open) || find_go_idling(profile))
         return;
 
     while (place < SLOWEST_CALLS - 1 && slowest[place].path[0] != open->symbol)
@@ -213,7 +230,8 @@ static int add_slices(SliceSink *sink, const SliceEvent *slices, size_t count, E
     return r < 0 ? error_oom(error) : 0;
 }
 
-/* Symbols that never appeared come last. */
+/* Of callers with the same time, the innermost tells most. Symbols that never appeared come last.
+ */
 static int compare_functions(const void *left, const void *right) {
     const FunctionTotals *a = left, *b = right;
 
@@ -221,7 +239,7 @@ static int compare_functions(const void *left, const void *right) {
         return COMPARE(b->slices, a->slices);
     return COMPARE(b->self_ns, a->self_ns)
                ?: COMPARE(b->total_ns - b->off_cpu_ns, a->total_ns - a->off_cpu_ns)
-               ?: strcmp(a->symbol->name, b->symbol->name);
+               ?: COMPARE(b->depth, a->depth) ?: strcmp(a->symbol->name, b->symbol->name);
 }
 
 static int compare_waits(const WaitTotals *a, const WaitTotals *b) {

@@ -16,6 +16,7 @@ typedef struct FunctionTotals {
     uint64_t max_ns;
     Histogram durations; /* Of its calls. */
     uint32_t open;       /* How often it is on the stack now. */
+    uint32_t depth;      /* Of its latest slice. */
 
     /* Time blocked in it, or in the C library on its behalf: of the one thread that had most. */
     uint64_t waited_ns;
@@ -106,6 +107,9 @@ void profile_init(Profile *profile);
 void profile_clear(Profile *profile);
 
 bool symbol_is_off_cpu(const Symbol *symbol);
+
+/* Where Go keeps a thread that has no goroutine to run. Waits in there hold nobody up. */
+bool symbol_is_go_idling(const Symbol *symbol);
 
 static inline bool evidence_is_call(SliceEvidence evidence) {
     return evidence == SEEN_CALL || evidence == SEEN_JUMP;

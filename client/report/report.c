@@ -34,6 +34,7 @@ void report_init(Report *report, Trace *trace, bool with_tree) {
     *report = (Report){{begin_track, write_slices, finish}, trace, .with_tree = with_tree};
     profile_init(&report->profile);
     call_tree_init(&report->tree);
+    report->tree.by_cpu = true;
     focus_init(&report->focus, trace);
 }
 

@@ -3,7 +3,7 @@
 #include "client/report/text.h"
 #include "common/text.h"
 
-enum { TOP_WAITS = 8, SHOWN_WAIT_FRAMES = 5, ROOM_FOR_NAMES = 24 };
+enum { TOP_WAITS = 8, ROOM_FOR_NAMES = 24 };
 
 QuantityText format_time(TimeQuality quality, uint64_t time_ns) {
     QuantityText events;
@@ -39,16 +39,6 @@ void put_function(Screen *screen, Style style, const Symbol *symbol) {
     screen_put(screen, style, "%s", symbol->name);
     if (screen_width_of(origin ?: "") + strlen(remark) <= screen_room(screen))
         screen_put(screen, STYLE_FAINT, "%s%s", origin ?: "", remark);
-}
-
-void put_path(Screen *screen, const Symbol *const *path, size_t count, bool has_more) {
-    size_t indent = screen->used;
-
-    for (size_t i = 0; i < count && path[i]; i++)
-        screen_wrap(screen, indent, i == 0 ? STYLE_PLAIN : STYLE_FAINT, "%s%s", i == 0 ? "" : " < ",
-                    path[i]->name);
-    if (has_more)
-        screen_wrap(screen, indent, STYLE_FAINT, " < ...");
 }
 
 /* In the order in which a narrow terminal gives them up, last first. */
@@ -112,14 +102,24 @@ static void print_function_heading(Screen *screen, const Trace *trace, const Eng
     screen_say(screen, STYLE_HEADING, "  FUNCTION");
 }
 
-/* Functions that only waited are left to print_waits(). */
+/* Functions that only waited are left to print_waits(), and nameless callers to the tree. */
+static bool is_worth_a_row(const FunctionTotals *function) {
+    const Symbol *symbol = function->symbol;
+
+    if (function->calls + function->samples > 0)
+        return true;
+    if (symbol->kind == SYMBOL_UNNAMED || streq(symbol->name, STATE_TRUNCATED))
+        return function->self_ns > 0;
+    return function->total_ns > function->off_cpu_ns;
+}
+
 void print_functions(Screen *screen, const Trace *trace, const EngineTotals *engine, size_t top) {
     bool shown[COLUMNS];
     size_t rows = 0;
 
     choose_columns(screen, engine, shown);
     ARRAY_FOREACH(function, &engine->functions) {
-        if (function->total_ns == function->off_cpu_ns && function->calls + function->samples == 0)
+        if (!is_worth_a_row(function))
             continue;
         if (rows == 0)
             print_function_heading(screen, trace, engine, shown);
@@ -135,7 +135,8 @@ void print_functions(Screen *screen, const Trace *trace, const EngineTotals *eng
     }
     if (rows == 0) {
         screen_end_line(screen);
-        screen_say(screen, STYLE_PLAIN, "No thread was seen running.");
+        screen_say(screen, STYLE_PLAIN,
+                   "No thread was seen running. If child processes do the work, attach to them.");
     }
     if (rows > top)
         screen_say(screen, STYLE_FAINT, "and %zu more; --top or --json shows them", rows - top);
@@ -162,9 +163,20 @@ void print_slowest(Screen *screen, const Trace *trace, const EngineTotals *engin
             put_time(screen, STYLE_PLAIN, engine->time_quality, call->off_cpu_ns);
         put_count(screen, STYLE_PLAIN, (uint64_t)call->thread->info->tid);
         screen_put(screen, STYLE_PLAIN, "  ");
-        put_path(screen, call->path, SHOWN_PATH_FRAMES, call->depth >= SHOWN_PATH_FRAMES);
+        put_path(screen, call->path, PATH_FRAMES, call->depth >= PATH_FRAMES);
         screen_end_line(screen);
     }
+}
+
+static void put_wait_place(Screen *screen, const WaitPlace *place) {
+    const Symbol *innermost = place->frames[0];
+
+    screen_put(screen, STYLE_PLAIN, "  %s%s", place->state->name, innermost ? " " : "");
+    put_path(screen, place->frames, WAIT_FRAMES, false);
+    if (innermost && symbol_is_go_idling(innermost))
+        screen_put(screen, STYLE_FAINT, " (idle)");
+    else if (!innermost && streq(place->state->name, STATE_BLOCKED))
+        screen_put(screen, STYLE_FAINT, " (no stack was kept)");
 }
 
 void print_waits(Screen *screen, const EngineTotals *engine) {
@@ -182,9 +194,7 @@ void print_waits(Screen *screen, const EngineTotals *engine) {
         put_time(screen, STYLE_PLAIN, engine->time_quality, wait->total_ns);
         put_count(screen, STYLE_PLAIN, wait->count);
         put_count(screen, STYLE_PLAIN, wait->tids.count);
-        screen_put(screen, STYLE_PLAIN, "  %s%s", wait->place.state->name,
-                   wait->place.frames[0] ? " " : "");
-        put_path(screen, wait->place.frames, SHOWN_WAIT_FRAMES, false);
+        put_wait_place(screen, &wait->place);
         screen_end_line(screen);
     }
     if (wait)

@@ -11,6 +11,12 @@ static void put_indent(Screen *screen, size_t depth) {
         screen_put(screen, STYLE_FAINT, "%zu ", depth);
 }
 
+/* Just how Go put a thread to sleep is worth no rows. */
+static bool is_idle(const TreeNode *node) {
+    return node->key.symbol && symbol_is_go_idling(node->key.symbol) &&
+           node->off_cpu_ns >= node->total_ns - node->total_ns / 10;
+}
+
 static void print_branch(Screen *screen, const Trace *trace, const TreeRoot *root,
                          const TreeNode *node, size_t depth) {
     TimeQuality quality = root->track.time_quality;
@@ -27,7 +33,8 @@ static void print_branch(Screen *screen, const Trace *trace, const TreeRoot *roo
         put_indent(screen, depth);
         put_function(screen, STYLE_PLAIN, node->key.symbol);
         screen_end_line(screen);
-        print_branch(screen, trace, root, node, depth + 1);
+        if (!is_idle(node))
+            print_branch(screen, trace, root, node, depth + 1);
     }
 }
 
@@ -44,7 +51,7 @@ void print_tree(Screen *screen, const Trace *trace, const TreeRoot *root) {
 }
 
 static void put_callers(Screen *screen, const TreeNode *node) {
-    const Symbol *path[SHOWN_PATH_FRAMES];
+    const Symbol *path[PATH_FRAMES];
     size_t count = 0;
 
     for (; node->key.symbol && count < ELEMENTSOF(path); node = node->key.parent)
@@ -78,6 +85,9 @@ static void print_compared(Screen *screen, const Focus *focus, const TreeNode *n
         screen_end_line(screen);
     }
 
+    if (is_idle(node))
+        return;
+
     around = typical ?: around;
     for (const TreeNode *child = node->children; child; child = child->next) {
         const TreeNode *match = around ? tree_child(around, child->key.symbol) : NULL;
@@ -110,6 +120,13 @@ static void introduce(Screen *screen, const Focus *focus, const char *what, cons
     screen_end_line(screen);
 }
 
+static bool enters_go_scheduler(const TreeNode *node) {
+    for (const TreeNode *child = node->children; child; child = child->next)
+        if (symbol_is_go_idling(child->key.symbol) || enters_go_scheduler(child))
+            return true;
+    return false;
+}
+
 static void print_offender(Screen *screen, const Focus *focus) {
     const CloseUp *offender = &focus->offender, *typical = &focus->typical;
     const TreeNode *callers = offender->node->key.parent;
@@ -122,6 +139,10 @@ static void print_offender(Screen *screen, const Focus *focus) {
     if (typical->node)
         screen_say(screen, STYLE_PLAIN, "The typical call is the median of %zu other%s.",
                    focus->other_calls, plural(focus->other_calls));
+    if (enters_go_scheduler(offender->tree.root))
+        screen_say(screen, STYLE_PLAIN,
+                   "Its goroutine was parked, as for a lock, a channel, a sleep or I/O. The rows "
+                   "lack that time, or show what its thread did meanwhile.");
 
     screen_end_line(screen);
     put_share_heading(screen, offender, "THIS");
@@ -163,7 +184,7 @@ static void print_meanwhile(Screen *screen, const CloseUp *offender, const Profi
                busiest->thread->info->tid, busiest->thread->info->name ?: "",
                format_duration(busiest->duration_ns).text);
     screen_put(screen, STYLE_PLAIN, "  ");
-    put_path(screen, busiest->path, SHOWN_PATH_FRAMES, busiest->depth >= SHOWN_PATH_FRAMES);
+    put_path(screen, busiest->path, PATH_FRAMES, busiest->depth >= PATH_FRAMES);
     screen_end_line(screen);
 }
 

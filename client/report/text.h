@@ -4,8 +4,6 @@
 #include "client/report/report.h"
 #include "common/quantity.h"
 
-enum { SHOWN_PATH_FRAMES = 16 };
-
 /* Of a column of times or counts, with the space before it. */
 enum { CELL_COLUMNS = 9 };
 
@@ -26,12 +24,17 @@ void put_heading(Screen *screen, const char *heading);
 /* With its file and line, if there is room. */
 void put_function(Screen *screen, Style style, const Symbol *symbol);
 
-/* "f < caller < its caller", as far as the line has room. `path` ends at a NULL or at `count`. */
-void put_path(Screen *screen, const Symbol *const *path, size_t count, bool has_more);
-
 void print_functions(Screen *screen, const Trace *trace, const EngineTotals *engine, size_t top);
 void print_slowest(Screen *screen, const Trace *trace, const EngineTotals *engine);
 void print_waits(Screen *screen, const EngineTotals *engine);
+
+/* text-path.c */
+
+/*
+ * "f < caller < its caller", in a few lines at most; "<<" stands where frames are left out.
+ * `path` ends at a NULL or at `count`, which is at most PATH_FRAMES.
+ */
+void put_path(Screen *screen, const Symbol *const *path, size_t count, bool has_more);
 
 /* text-trees.c */
 

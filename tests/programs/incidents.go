@@ -2,6 +2,7 @@
 package main
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"runtime"
@@ -33,13 +34,26 @@ func panicking(ms int) int {
 	panic("sold out")
 }
 
+// The hash is written in assembly, which borrows the frame pointer's register.
+//
+//go:noinline
+func hashing(ms int) int {
+	block := make([]byte, 1<<20)
+
+	for i := 0; i < 40; i++ {
+		block[0] = sha256.Sum256(block)[0]
+	}
+	time.Sleep(time.Duration(ms) * time.Millisecond)
+	return int(block[0])
+}
+
 func serve(way func(int) int, ms int, done chan<- string) {
 	defer func() { done <- fmt.Sprint(recover()) }()
 	fmt.Fprintln(os.Stderr, way(ms))
 }
 
 func main() {
-	ways := map[string]func(int) int{"growing": growing, "panicking": panicking}
+	ways := map[string]func(int) int{"growing": growing, "hashing": hashing, "panicking": panicking}
 	done := make(chan string)
 
 	fmt.Println("ready")

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "tests/system/sampling.h"
 #include "tests/system/triggering.h"
 
 SUITE(report);
@@ -80,6 +81,25 @@ Test(report, gives_percentiles_the_slowest_calls_and_the_tree) {
     cr_assert_eq(int_at(row, "/calls"), 21);
     cr_assert_eq(int_at(row, "/totalNs"), int_at(function, "/totalNs"));
     assert_contains(ok(ptctl("report", "--tree", recording)), " 21      check_stock");
+}
+
+Test(report, shows_a_go_programs_work_and_not_its_idle_threads) {
+    start_with_probes();
+    Child *watch = watch_start(), *target = target_start(ARGV(program("incidents-go")));
+
+    attach(target, "--engine=sample", "--frequency=999", "--on-slow=main.hashing:100ms");
+    puppet_do(target, "hashing 200");
+    const char *recording = text_at(watch_await(watch, "recording"), "/recording/path");
+    const char *text = ok(ptctl("report", recording));
+
+    assert_stacks(stacks_of(recording), "sha256.block", ";main.hashing;", 5);
+    assert_contains(text, "Its goroutine was parked");
+    assert_contains(text, "[blocked] runtime.schedule (idle)\n");
+    assert_lacks(text, "runtime.futexsleep < runtime.notesleep < runtime.stopm");
+
+    const char *tree = strstr(ok(ptctl("report", "--tree", recording)), "CALL TREE");
+    assert_contains(tree, "main.hashing");
+    cr_assert_lt(strstr(tree, "main.hashing"), strstr(tree, "runtime.schedule"), "%s", tree);
 }
 
 static char *on_terminal(unsigned short columns, const char *const *argv) {

@@ -36,6 +36,35 @@ Test(sample_debian, python) {
     assert_nearly_all_whole(stacks);
 }
 
+/* Debian 12's Python is too old for -X perf, so the script makes the same stub. */
+Test(sample_debian, python_functions_are_named_amid_the_interpreters) {
+    daemon_start(NULL);
+    Child *python = target_start(
+        ARGV("/usr/bin/python3", "-u", "-c",
+             "import ctypes as c, mmap, sys, time\n"
+             "page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, 7)\n"
+             "page.write(bytes.fromhex('4883ec08 ffd1 4883c408 c3'))\n"
+             "stub = c.addressof(c.c_char.from_buffer(page))\n"
+             "with open(sys.argv[1], 'w') as names: names.write(f'{stub:x} b py::price:a.py\\n')\n"
+             "def price():\n"
+             "    until = time.process_time() + 0.1\n"
+             "    while time.process_time() < until: sum(range(5000))\n"
+             "Body = c.CFUNCTYPE(None)\n"
+             "print('ready'); input()\n"
+             "c.CFUNCTYPE(None, c.c_long, c.c_long, c.c_long, Body)(stub)(0, 0, 0, Body(price))\n"
+             "print(0); input()",
+             scratch("perf.map")));
+    const char *session = attach(python, "--engine", "sample", "--frequency", "999");
+
+    perform(python, "");
+    const char *recording = snapshot(session), *map = scratch("perf.map");
+    assert_stacks(ok(ptctl("decode", recording, "--format=events", "--perf-map", map)), "py::price",
+                  "Py_BytesMain", 5);
+
+    const char *text = ok(ptctl("report", recording, "--perf-map", map));
+    assert_contains(strstr(text, "LONGEST STAYS") ?: "", "< py::price:a.py");
+}
+
 static int connect_to(const char *path) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     _cleanup_close_ int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -88,6 +117,12 @@ Test(sample_debian, nginx) {
                   10);
     assert_stacks(stacks, ";deflate;", ";ngx_http_core_run_phases;", 10);
     assert_nearly_all_whole(stacks);
+
+    /* Debian strips the names of nginx's static functions, which must not crowd out the rest. */
+    const char *report = ok(ptctl("report", "latest"));
+    assert_contains(report, " << ngx_http_output_filter");
+    for (char *rest = format("%s", report), *line; (line = strsep(&rest, "\n"));)
+        cr_assert_not(strstr(line, " -  nginx+0x") && strstr(line, " 0.0% "), "%s", line);
     if (geteuid() == 0)
         assert_contains(stacks, ";epoll_wait;[blocked]\n");
 }

@@ -45,6 +45,7 @@ Test(quantity, durations_are_exact_and_need_a_unit) {
 
 Test(quantity, formatting_keeps_three_digits) {
     cr_assert_str_eq(format("%s", format_duration(1254000).text), "1.25 ms");
+    cr_assert_str_eq(format("%s", format_duration(9999000).text), "10.0 ms");
     cr_assert_str_eq(format("%s", format_duration(12).text), "12 ns");
     cr_assert_str_eq(format("%s", format_size(4 * MIB).text), "4 MiB");
 }
