@@ -94,6 +94,7 @@ Test(report, shows_a_go_programs_work_and_not_its_idle_threads) {
 
     assert_stacks(stacks_of(recording), "sha256.block", ";main.hashing;", 5);
     assert_contains(text, "Its goroutine was parked");
+    cr_assert_lt(strstr(text, " -  main.hashing"), strstr(text, " -  main.serve"), "%s", text);
     assert_contains(text, "[blocked] runtime.schedule (idle)\n");
     assert_lacks(text, "runtime.futexsleep < runtime.notesleep < runtime.stopm");
 
@@ -158,6 +159,33 @@ Test(report, diff_puts_a_planted_slowdown_first) {
     assert_diff_finds("trail", "wait", "charge_card");
     assert_diff_finds("sample", "spin", "check_stock");
     assert_diff_finds("sample", "wait", "charge_card");
+}
+
+Test(report, diff_orders_mere_callers_by_their_total) {
+    daemon_start(NULL);
+    const char *good = record("sample", "none"), *bad = record("sample", "wait");
+    json_object *diff = parse_json(ok(ptctl("diff", good, bad, "--json")));
+    int64_t last_ns = INT64_MAX;
+
+    for (size_t i = 0; i < length_at(diff, "/functions"); i++) {
+        json_object *row = json_at(diff, format("/functions/%zu", i));
+        int64_t change_ns = llabs(int_at(row, "/after/totalNs") - int_at(row, "/before/totalNs"));
+
+        if (int_at(row, "/after/selfNs") != int_at(row, "/before/selfNs") ||
+            int_at(row, "/after/waitedNs") != int_at(row, "/before/waitedNs"))
+            continue;
+        cr_assert_leq(change_ns, last_ns, "%s", json_to_line(diff));
+        last_ns = change_ns;
+    }
+    cr_assert_lt(last_ns, INT64_MAX);
+}
+
+Test(report, points_from_an_idle_parent_to_its_children) {
+    daemon_start(NULL);
+    Child *parent = target_start(ARGV("sh", "-c", "(echo ready; read line); :"));
+    const char *text = ok(ptctl("report", snapshot(attach(parent, "--engine", "sample"))));
+
+    assert_contains(text, "If child processes do the work, attach to them.");
 }
 
 Test(report, diff_counts_calls) {
