@@ -15,9 +15,10 @@ bench_decode() {
     "$build/tests/bench/bench-decode" "$build/streams"
 }
 
+# Each thread's cache of freed blocks fills so slowly that it would pass for a leak.
 bench_soak() (
     trap stop_daemon EXIT
-    start_daemon "$build/daemon/pttraced" || exit
+    start_daemon env GLIBC_TUNABLES=glibc.malloc.tcache_count=0 "$build/daemon/pttraced" || exit
     cat <&3 >/dev/null &
     "${as_daemon_user[@]}" "$build/tests/bench/bench-soak" "$PTTRACE_SOCKET" 10000
 )

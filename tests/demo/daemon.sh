@@ -5,7 +5,7 @@
 as_daemon_user=()
 ((EUID == 0)) || as_daemon_user=(sudo)
 
-# start_daemon PTTRACED
+# start_daemon [env VARIABLE=VALUE] PTTRACED
 # Waits until it serves, and points PTTRACE_SOCKET at it. It takes descriptor 3.
 start_daemon() {
     local greeting
@@ -17,7 +17,7 @@ start_daemon() {
     # The shell prints its pid and becomes the daemon, which sudo would otherwise hide.
     # shellcheck disable=SC2016
     exec 3< <(echo "socket-group = $(id -gn)" | "${as_daemon_user[@]}" sh -c 'echo $$; exec "$@" 2>&1' sh \
-        "$1" --config /dev/stdin --socket "$PTTRACE_SOCKET" --store "$private/store")
+        "$@" --config /dev/stdin --socket "$PTTRACE_SOCKET" --store "$private/store")
     read -r daemon <&3
     read -r greeting <&3
     echo "$greeting" >&2
