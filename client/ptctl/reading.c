@@ -20,10 +20,20 @@ static int option_decoder(const char *value, void *member, Error *error) {
     return 0;
 }
 
+static int option_engine(const char *value, void *member, Error *error) {
+    static const char *const names[] = {"pt", "trail", "sample", NULL};
+    int index = text_lookup(names, value);
+
+    if (index < 0)
+        return error_set(error, -EINVAL, "'%s' is not one of pt, trail, sample", value);
+    *(const char **)member = names[index];
+    return 0;
+}
+
 const Option decode_options[] = {
     {"thread", "TID,...", "Keep only these threads; may be repeated", option_threads,
      offsetof(DecodeOptions, threads)},
-    {"engine", "NAME", "Keep only what this engine recorded", option_string,
+    {"engine", "NAME", "Keep only what this engine recorded", option_engine,
      offsetof(DecodeOptions, engine)},
     {"from", "TIME", "Begin at 1.5ms after the start, -2ms before the end, or @TS", option_moment,
      offsetof(DecodeOptions, from)},

@@ -128,10 +128,11 @@ static int refuse_unknown(Placer *placer, Error *error) {
     error_format(error, 0, "process %d has no such function",
                  placer->inspection->session->target.pid);
     if (!*near.items[0].text)
-        return error_set(error, -EINVAL,
-                         "%s; it may be inlined or stripped, or in a library that is loaded later "
-                         "(write FUNCTION@LIBRARY)",
-                         error->text);
+        return error_set(
+            error, -EINVAL,
+            "%s; it may be inlined, stripped or a script's, or in a library that is loaded later "
+            "(write FUNCTION@LIBRARY)",
+            error->text);
     for (size_t i = 0; i < MAX_NEAR_NAMES && *near.items[i].text; i++)
         error_format(error, 0, "%s%s%s", error->text,
                      i ? ", " : "; near matches: ", near.items[i].text);
