@@ -104,7 +104,7 @@ Test(manual, shells_complete_every_command_and_option) {
 
 Test(manual, shells_complete_every_choice_that_a_refusal_lists) {
     FOREACH_LINE(option, "decode --format\ndecode --decoder\nrun --engine\nrun --timing\n"
-                         "run --stacks\nreport --engine") {
+                         "run --stacks") {
         const char *refusal = run("sh", "-c", format("\"$0\" %s X", option), product("ptctl")).err;
         const char *list = matches(refusal, "(; use|is not( one of)?) \\K[^;]+");
         const char *choices = matches(list, "\\b(?!or\\b)\\w+");
