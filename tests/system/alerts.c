@@ -211,8 +211,10 @@ Test(alerts, metrics_tell_what_the_daemon_holds) {
     snapshot("web");
     cr_assert_eq(metric(receiver, "pttrace_sessions"), 1);
     ok(run("sh", "-c", "promtool check metrics <\"$0\"", scratch("answer")));
-    cr_assert_eq(metric(receiver, "pttrace_store_bytes"),
-                 strtoll(ok(run("du", "-sB1", shelf)), NULL, 10));
+
+    /* The recordings, with each binary once. */
+    const char *sizes = ok(run("sh", "-c", "du -csB1 \"$0\"/* | tail -n 1", shelf));
+    cr_assert_eq(metric(receiver, "pttrace_store_bytes"), strtoll(sizes, NULL, 10));
     cr_assert_eq(metric(receiver, "pttrace_snapshot_failures_total"), 0);
 
     ok(run("rm", "-r", shelf));

@@ -103,9 +103,8 @@ Test(trail_sessions, a_killed_daemon_leaves_no_program_recording) {
     cr_assert_eq(state, 0);
 
     daemon_start(NULL);
-    const char *session = attach(target, "--engine=trail");
     play(target, "work=1");
-    assert_outline(calls_of(snapshot(session)), ONE_STEP);
+    assert_outline(calls_of(snapshot(format("%d", target->pid))), ONE_STEP);
 }
 
 static void assert_whole_steps(const char *recording) {
