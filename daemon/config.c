@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "common/settings.h"
 #include "common/quantity.h"
+#include "common/settings.h"
 #include "common/text.h"
 #include "daemon/engine/ring.h"
 #include "proto/varlink.h"
@@ -27,7 +27,6 @@ static int parse_path(const char *value, void *member, Error *error) {
     return option_text(value, member, error);
 }
 
-
 static int limit_count(const char *value, void *member, Error *error) {
     return parse_number(value, 1, INT32_MAX, member, error);
 }
@@ -36,9 +35,10 @@ static int limit_size(const char *value, void *member, Error *error) {
     return option_size(value, member, error);
 }
 
-#define LIMIT_KEYS(resource, key, unit)                                      \
+#define LIMIT_KEYS(resource, key, unit)                                               \
     {key, .parse = limit_##unit, offsetof(Config, limits.resources[resource].total)}, \
-        {key "-per-user", .parse = limit_##unit, offsetof(Config, limits.resources[resource].per_user)},
+        {key "-per-user", .parse = limit_##unit,                                      \
+         offsetof(Config, limits.resources[resource].per_user)},
 
 static int parse_depth(const char *value, void *member, Error *error) {
     enum { DEEPEST_CALL = 4, DEEPEST_SAFE = 256 };

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "daemon/command/command.h"
 #include "daemon/access/ceilings.h"
+#include "daemon/command/command.h"
 
 typedef struct Config {
     char *socket;

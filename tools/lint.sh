@@ -29,13 +29,17 @@ lint_debian() {
     return "$status"
 }
 
+go_vet() {
+    GO111MODULE=off GOPATH=/usr/share/gocode GOCACHE=$PWD/build/go-cache go vet "$@"
+}
+
+# In tests/programs, each file is a program of its own.
 lint_go() {
-    local directory
+    local path
 
     ! sources '*.go' | xargs -0 -r gofmt -d 2>&1 | grep . || return
-    for directory in $(sources '*.go' | xargs -0 -r dirname | sort -u); do
-        GO111MODULE=off GOPATH=/usr/share/gocode GOCACHE=$PWD/build/go-cache \
-            go vet "./$directory" || return
+    for path in tests/programs/*.go ./tests/rigs/varlink-client; do
+        go_vet "$path" || return
     done
 }
 
@@ -44,9 +48,18 @@ without_counts() {
     sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
+tidy_each() {
+    xargs -0 -r -n 1 -P "$(nproc)" clang-tidy --quiet "$@" 2>&1 | without_counts
+}
+
+# Each assertion doubles the paths through a test, so the analyser follows fewer of them there.
 lint_tidy() {
-    sources '*.c' ':!tests/rigs/guest/fakept.c' |
-        xargs -0 -r -n 1 -P "$(nproc)" clang-tidy --quiet -p "$1" 2>&1 | without_counts
+    local status=0
+
+    sources '*.c' ':!tests/' | tidy_each -p "$1" || status=1
+    sources 'tests/*.c' ':!tests/rigs/guest/fakept.c' |
+        tidy_each -p "$1" --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=40000} || status=1
+    return "$status"
 }
 
 # The stand-in PT device is kernel code, whose callbacks have fixed parameters and whose headers

@@ -8,10 +8,10 @@ static Packet read_long_cyc(const uint8_t *at) {
     if (!(at[1] & 1))
         return (Packet){PACKET_UNKNOWN};
 
-    for (uint8_t i = 1; i < MAX_BYTES; i++) {
+    for (int i = 1; i < MAX_BYTES; i++) {
         value |= (uint64_t)(at[i] >> 1) << (7 * i - 2);
         if (!(at[i] & 1))
-            return (Packet){PACKET_CYC, i + 1, .value = value};
+            return (Packet){PACKET_CYC, (uint8_t)(i + 1), .value = value};
     }
     return (Packet){PACKET_UNKNOWN};
 }

@@ -80,6 +80,9 @@ static void *keep_busy(void *argument) {
 }
 
 static double copy_ms(size_t bytes) {
+    if (bytes == 0)
+        die("the recording is empty");
+
     _cleanup_free_ char *from = malloc(bytes), *to = malloc(bytes);
 
     if (!from || !to)

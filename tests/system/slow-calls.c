@@ -85,8 +85,8 @@ Test(slow_calls, that_end_their_thread) {
 
 Test(slow_calls, the_first_tail_call_is_caught_in_a_stripped_caller_too) {
     ok(run("strip", "--keep-symbol=tail_direct", "-o", scratch("stripped"), program("incidents")));
-    Stage stage =
-        stage_start_argv(ARGV(scratch("stripped")), ARGV(format("--on-slow=tail_direct:%s", THRESHOLD)));
+    Stage stage = stage_start_argv(ARGV(scratch("stripped")),
+                                   ARGV(format("--on-slow=tail_direct:%s", THRESHOLD)));
 
     assert_caught(&stage, "tail_direct");
 }
