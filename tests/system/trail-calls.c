@@ -108,7 +108,7 @@ Test(trail_calls, version_1_always_opens) {
 
     assert_outline(calls_of(recording), "main(tour(" C_TOUR "))");
 
-    ok(run("install", "-D", format("%s/images/tour-ea734a03609ca9dc", recording),
+    ok(run("install", "-D", format("%s/images/tour-0cf3194c0a879fcb", recording),
            scratch("root/tmp/example/tour")));
     assert_outline(calls_from(ptctl("decode", source_path("tests/recordings/version-1.pttrail"),
                                     "--symfs", scratch("root"), "--format=events", "-o", "-")),
