@@ -58,7 +58,7 @@ static void on_mmap(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
 }
 
 static void end_thread(Thread *thread, uint64_t time_ns) {
-    thread->end_ns = thread->end_ns ?: time_ns;
+    thread->end_ns = thread->end_ns ?: MAX(time_ns, thread->start_ns);
     follow_soon(thread->session);
 }
 

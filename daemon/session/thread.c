@@ -29,6 +29,10 @@ static int open_rings(Thread *thread, const RingRequest *request, Error *error) 
 
     int r = ring_open(RING_DRAINED, sideband_attr, session->sideband_bytes, request,
                       &thread->sideband, error);
+
+    /* At once: a thread that execs changes its id, and nothing else would tell. */
+    if (r >= 0 && !request->at_exec)
+        ring_enable(&thread->sideband);
     if (r >= 0)
         r = ring_open(RING_OVERWRITE, switches_attr, session->sideband_bytes, request,
                       &thread->rings[STREAM_SWITCHES], error);
@@ -76,7 +80,6 @@ uint64_t thread_ring_bytes(const Thread *thread) {
 }
 
 void thread_enable(Thread *thread) {
-    ring_enable(&thread->sideband);
     thread->start_ns = clock_ns(RECORDING_CLOCK);
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)
         ring_enable(&thread->rings[stream]);

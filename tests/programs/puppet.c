@@ -15,6 +15,7 @@
 
 static char *self;
 static sem_t work_wanted, work_done;
+static _Atomic int helper_execs;
 
 SPINNER(spin_in_main)
 SPINNER(spin_in_helper)
@@ -23,6 +24,8 @@ static void *helper(void *unused) {
     prctl(PR_SET_NAME, "helper");
     sem_post(&work_done);
     while (sem_wait(&work_wanted) == 0) {
+        if (helper_execs)
+            execl(self, self, NULL);
         spin_in_helper();
         sem_post(&work_done);
     }
@@ -67,7 +70,8 @@ static void perform(const char *verb, char *argument) {
     } else if (strcmp(verb, "start-helper") == 0) {
         start(helper, NULL);
         sem_wait(&work_done);
-    } else if (strcmp(verb, "spin-helper") == 0) {
+    } else if (strcmp(verb, "spin-helper") == 0 || strcmp(verb, "exec-from-helper") == 0) {
+        helper_execs = strcmp(verb, "exec-from-helper") == 0;
         sem_post(&work_wanted);
         sem_wait(&work_done);
     } else if (strcmp(verb, "churn") == 0) {

@@ -209,6 +209,11 @@ static void exec_again(Child *puppet) {
     puppet_do(puppet, "exec-from-thread");
 }
 
+/* The daemon has known this thread under the id that it gives up. */
+static void exec_from_helper(Child *puppet) {
+    puppet_do(puppet, "exec-from-helper");
+}
+
 /* A session of a process that has exec'd goes on, whenever that happened. */
 static void assert_carries_on(Child *puppet, const char *session) {
     if (puppet->pid) {
@@ -226,6 +231,8 @@ static void disturb_each_step_of_attach(Mishap *mishap) {
 
     for (unsigned answer = 1;; answer++) {
         Child *puppet = puppet_start();
+
+        puppet_do(puppet, "start-helper");
         Child *client =
             trap_ptctl(daemon, answer, &worker, "attach", format("%d", puppet->pid), SMALL);
 
@@ -271,6 +278,10 @@ Test(faults, a_target_that_dies_at_any_step_of_attach) {
 
 Test(faults, a_target_that_execs_at_any_step_of_attach) {
     disturb_each_step_of_attach(exec_again);
+}
+
+Test(faults, an_older_thread_that_execs_at_any_step_of_attach) {
+    disturb_each_step_of_attach(exec_from_helper);
 }
 
 Test(faults, a_target_that_dies_at_any_step_of_a_snapshot) {
