@@ -145,7 +145,9 @@ static int read_with(Reader *reader, const char *path, Error *error) {
     _cleanup_(array_clear) Buffer text = {0};
     _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
-    int r = fd < 0 ? negative_errno() : read_to_end(fd, SETTINGS_MAX_BYTES, &text);
+    /* A FIFO that nobody writes must not hang the open, but a pipe's writer may be slow. */
+    int r = fd < 0 || fcntl(fd, F_SETFL, 0) < 0 ? negative_errno()
+                                                : read_to_end(fd, SETTINGS_MAX_BYTES, &text);
     if (r < 0)
         return error_set_errno(error, r, "cannot read %s", path);
 
