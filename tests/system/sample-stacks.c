@@ -77,7 +77,10 @@ Test(sample_stacks, a_wrapped_ring_holds_the_latest_and_far_more_of_it_by_frame_
         json_object *report = report_of(recording);
         ok(ptctl("stop", session));
 
-        kept[i] = (size_t)figure_of(report, "churn", "/samples");
+        kept[i] = 0;
+        for (size_t j = 0; j < length_at(report, "/functions"); j++)
+            kept[i] += (size_t)int_at(report, format("/functions/%zu/samples", j));
+        cr_assert_gt(figure_of(report, "churn", "/samples"), 0);
         cr_assert_eq(count_lines(stacks, "descend;spin;churn\n"), 0);
         cr_assert_eq(int_at(report, "/gaps"), 0);
         cr_assert_leq(cpu_time_of(report, "handler"), (int64_t)(kept[i] * NS_PER_MS));
