@@ -250,6 +250,7 @@ void pt_libipt_decode(PtFlow *flow, CodeImage *image, Bytes packets) {
         return;
     }
     pt_blk_set_image(decoder.blocks, image->image);
+    recovery_mark_aimless_tip(recovery);
 
     for (const uint8_t *entry = packets.data; entry; decoder.recovered = true) {
         int status = decode_from(&decoder, (size_t)(entry - base));

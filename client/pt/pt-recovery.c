@@ -50,6 +50,23 @@ void recovery_skip_to(Recovery *recovery, const uint8_t *place) {
         next_packet(recovery);
 }
 
+void recovery_mark_aimless_tip(Recovery scan) {
+    enum { NO_PACKET = 0x05 };
+
+    for (bool after_fup = false; scan.at < scan.end;) {
+        Packet packet = next_packet(&scan);
+
+        if (packet.kind == PACKET_TIP && packet.address_format == ADDRESS_SUPPRESSED &&
+            !after_fup) {
+            scan.at[-1] = NO_PACKET;
+            return;
+        }
+        if (packet.kind == PACKET_FUP || packet.kind == PACKET_TIP || packet.kind == PACKET_TNT ||
+            packet.kind == PACKET_TIP_PGD || packet.kind == PACKET_PSBEND)
+            after_fup = packet.kind == PACKET_FUP;
+    }
+}
+
 static bool follows_a_call(CodeView *code, uint64_t address) {
     enum { SHORTEST_CALL = 2, LONGEST_CALL = 7 };
 

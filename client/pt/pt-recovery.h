@@ -27,3 +27,9 @@ void recovery_skip_to(Recovery *recovery, const uint8_t *place);
 
 /* Overwrites packets that have been read with a header, and returns it. NULL if there is no way. */
 const uint8_t *recovery_make_entry(Recovery *recovery, CodeView *code);
+
+/*
+ * A branch's TIP without an address is damage. libipt refuses it only if the branch is not in its
+ * cache, and else runs the block again. This turns the first into a byte that it always refuses.
+ */
+void recovery_mark_aimless_tip(Recovery scan);

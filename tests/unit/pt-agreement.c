@@ -1,4 +1,5 @@
 /* The two decoders against each other, on ptgen's streams of real programs, whole and damaged. */
+#include "client/pt/pt-packet.h"
 #include "client/pt/pt-piece.h"
 #include "tests/unit/pt-generated.h"
 
@@ -123,6 +124,37 @@ Test(pt_agreement, under_random_damage) {
     assert_agreement_under_damage(generate("--limit=128K", "--timing=mtc", ODDITIES, PERL));
     assert_agreement_under_damage(
         generate("--limit=256K", "--noretcomp", "--mtc-period=9", ODDITIES, PERL));
+}
+
+/* Each decoding leaves libipt's cache of blocks in another state. */
+Test(pt_agreement, where_a_tip_has_lost_its_address) {
+    enum { TIP_WITHOUT_ADDRESS = 0x0d, EVERY = 101 };
+    Trace *trace = generate("--limit=128K", "--psb-period=0", JQ);
+    TraceThread *thread = &trace->threads.items[0];
+    uint8_t *bytes = at_teardown(free, calloc(1, thread->pt.size + PSB_BYTES));
+    size_t tips = 0;
+
+    memcpy(bytes, thread->pt.data, thread->pt.size);
+    for (size_t at = 0, size; at < thread->pt.size; at += size) {
+        Packet packet = packet_read(bytes + at);
+
+        size = packet.kind == PACKET_UNKNOWN ? PSB_BYTES : packet.size;
+        if (packet.kind == PACKET_TIP && ++tips % EVERY == 0) {
+            memset(bytes + at, 0, size);
+            bytes[at] = TIP_WITHOUT_ADDRESS;
+        }
+    }
+    cr_assert_gt(tips, 10 * EVERY);
+
+    TraceThread damaged = *thread;
+    damaged.pt.data = bytes;
+    Collector expected = collect_flow(trace, &damaged, DECODER_LIBIPT);
+    for (uint32_t jobs = 1; jobs <= 5; jobs++) {
+        set_jobs(trace, jobs);
+        assert_same(&expected, collect_flow(trace, &damaged, DECODER_AUTO),
+                    format("%u jobs", jobs));
+    }
+    array_clear(&expected.events);
 }
 
 /* A full ring is the end of its stream, begun at any byte. */
