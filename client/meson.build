@@ -1,15 +1,14 @@
 # Each folder adds its own sources and dependencies.
 decoding_sources = []
-decoding_dependencies = [proto, threads]
+decoding_dependencies = [proto, symbols, threads]
+subdir('decode/pt')
+subdir('decode/sample')
+subdir('decode/trail')
 subdir('export')
-subdir('pt')
 subdir('report')
-subdir('sample')
 subdir('source')
-subdir('symbols')
 subdir('timeline')
 subdir('trace')
-subdir('trail')
 
 decoding = declare_dependency(
   link_with: static_library('decoding', decoding_sources, dependencies: decoding_dependencies),

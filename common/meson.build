@@ -1,10 +1,9 @@
-common_dependencies = [dependency('inih'), json_c, libelf]
+common_dependencies = [dependency('inih'), json_c]
 common = declare_dependency(
   link_with: static_library(
     'common',
     'array.c',
     'clock.c',
-    'elf-symbols.c',
     'error.c',
     'io.c',
     'json.c',
@@ -22,8 +21,4 @@ common = declare_dependency(
   dependencies: common_dependencies,
 )
 
-demangle_dependencies = [common, cc.find_library('iberty', has_headers: 'libiberty/demangle.h')]
-demangle = declare_dependency(
-  link_with: static_library('demangle', 'demangle.c', dependencies: demangle_dependencies),
-  dependencies: demangle_dependencies,
-)
+subdir('symbols')

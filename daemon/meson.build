@@ -1,10 +1,9 @@
 daemon_dependencies = [
-  demangle,
   proto,
+  symbols,
   threads,
   zydis,
   dependency('libbpf', version: '>= 1.0'),
-  dependency('libdw'),
   dependency('libacl'),
   dependency('libsystemd', version: '>= 248'),
 ]

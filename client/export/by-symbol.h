@@ -1,8 +1,8 @@
 /* Arrays that hold something for each symbol, indexed by its id and zeroed until first used. */
 #pragma once
 
-#include "client/symbols/symbol.h"
 #include "common/array.h"
+#include "common/symbols/symbol.h"
 
 static inline int by_symbol_extend(AnyArray *array, size_t item_size, size_t count) {
     size_t extra = count - array->count;

@@ -1,6 +1,6 @@
 #include "client/ptctl/remote.h"
 
-#include "client/pt/pt-decoder.h"
+#include "client/decode/pt/pt-decoder.h"
 #include "client/source/source.h"
 #include "common/quantity.h"
 #include "common/text.h"

@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "common/elf-symbols.h"
 #include "common/io.h"
+#include "common/symbols/elf-symbols.h"
 #include "common/text.h"
 #include "proto/trail.h"
 

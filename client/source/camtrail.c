@@ -1,7 +1,7 @@
 #include "client/source/camtrail.h"
 
+#include "client/decode/trail/camtrail-decoder.h"
 #include "client/source/mapped-file.h"
-#include "client/trail/camtrail-decoder.h"
 #include "common/io.h"
 #include "common/text.h"
 

@@ -5,8 +5,8 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "common/elf-symbols.h"
 #include "common/io.h"
+#include "common/symbols/elf-symbols.h"
 #include "common/text.h"
 
 #define VDSO "[vdso]"

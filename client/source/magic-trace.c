@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "client/pt/pt-piece.h"
+#include "client/decode/pt/pt-piece.h"
 #include "client/source/foreign-images.h"
 #include "client/source/magic-trace-setup.h"
 #include "client/source/mapped-file.h"

@@ -1,6 +1,6 @@
 #include "client/source/perf-aux.h"
 
-#include "client/pt/pt-piece.h"
+#include "client/decode/pt/pt-piece.h"
 #include "client/source/splice.h"
 
 enum { MAX_PADDING = 7, MIN_OVERLAP = 256 };

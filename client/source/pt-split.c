@@ -1,7 +1,7 @@
 #include "client/source/pt-split.h"
 
-#include "client/pt/pt-piece.h"
-#include "client/pt/pt-reader.h"
+#include "client/decode/pt/pt-piece.h"
+#include "client/decode/pt/pt-reader.h"
 #include "client/source/splice.h"
 
 #define PACKET_OVERFLOW ((Bytes){(const uint8_t[]){0x02, 0xf3}, 2})

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "client/pt/pt-probes.h"
+#include "client/decode/pt/pt-probes.h"
 #include "client/trace/off-cpu.h"
 #include "common/io.h"
 #include "common/text.h"

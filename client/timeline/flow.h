@@ -1,8 +1,8 @@
 /* Flow events: what an engine's decoder saw one thread do, before anyone works out its stack. */
 #pragma once
 
-#include "client/symbols/symbol.h"
 #include "common/error.h"
+#include "common/symbols/symbol.h"
 
 typedef enum FlowKind {
     /* From engines that see every call. `address` is where execution went; `symbol` is its name. */
@@ -24,7 +24,7 @@ typedef enum FlowKind {
     FLOW_HOLD,   /* The same on the CPU, on the word of a sample that is taken at another time. */
     FLOW_IDLE,   /* The last stack holds no longer, and nothing is known until the next. */
 
-    /* Only on a Track that is `by_stack_pointer`: see client/trail/nesting.h. */
+    /* Only on a Track that is `by_stack_pointer`: see client/decode/trail/nesting.h. */
     FLOW_INLINE,
     FLOW_ENTRY,
     FLOW_SPAN_BEGIN,
@@ -39,7 +39,8 @@ typedef enum FlowKind {
 typedef struct FlowEvent {
     uint64_t time_ns; /* Never goes back within a stream. */
     uint64_t address;
-    uint64_t from; /* On a Track that is `by_stack_pointer`, that: see client/trail/nesting.h. */
+    uint64_t
+        from; /* On a Track that is `by_stack_pointer`, that: see client/decode/trail/nesting.h. */
     union {
         const Symbol *symbol;
         const char *cause; /* Lives as long as the Trace. */

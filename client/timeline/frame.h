@@ -1,8 +1,8 @@
 /* The frames of a stack, as far as branches reveal them. */
 #pragma once
 
-#include "client/symbols/symbol.h"
 #include "common/array.h"
+#include "common/symbols/symbol.h"
 
 typedef enum FrameKind {
     FRAME_CALLED,

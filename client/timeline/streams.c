@@ -1,9 +1,9 @@
 #include "client/timeline/streams.h"
 
-#include "client/pt/pt-decoder.h"
-#include "client/sample/sample-decoder.h"
-#include "client/trail/camtrail-decoder.h"
-#include "client/trail/trail-decoder.h"
+#include "client/decode/pt/pt-decoder.h"
+#include "client/decode/sample/sample-decoder.h"
+#include "client/decode/trail/camtrail-decoder.h"
+#include "client/decode/trail/trail-decoder.h"
 
 static bool is_sampled(const Trace *trace, const TraceThread *thread) {
     return thread->samples.size > 0 || thread->waits.size > 0 ||

@@ -1,10 +1,10 @@
 #include "client/timeline/timeline.h"
 
+#include "client/decode/trail/nesting.h"
 #include "client/timeline/inline-frames.h"
 #include "client/timeline/selection.h"
 #include "client/timeline/stack-builder.h"
 #include "client/timeline/streams.h"
-#include "client/trail/nesting.h"
 #include "common/text.h"
 
 /* Enough for 4 MiB of PT: of the densest kind if a second pass would hurt, else of the usual. */

@@ -1,8 +1,8 @@
 /* Which code a process had where, and when. Several threads may look things up at once. */
 #pragma once
 
-#include "client/symbols/image.h"
-#include "client/symbols/perf-map.h"
+#include "common/symbols/image.h"
+#include "common/symbols/perf-map.h"
 
 /* A range of addresses that showed the same image for a span of time. */
 typedef struct Region {

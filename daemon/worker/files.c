@@ -9,9 +9,9 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-#include "common/elf-symbols.h"
 #include "common/io.h"
 #include "common/quantity.h"
+#include "common/symbols/elf-symbols.h"
 #include "common/text.h"
 #include "daemon/worker/operations.h"
 

@@ -1,7 +1,7 @@
 /* Reads machine code to find the instructions by which a call can end. */
 #pragma once
 
-#include "common/elf-symbols.h"
+#include "common/symbols/elf-symbols.h"
 #include "daemon/worker/probe-site.h"
 
 /* A function's code. A compiler may have moved its rare paths to a second piece. */

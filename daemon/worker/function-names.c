@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "common/demangle.h"
+#include "common/symbols/demangle.h"
 #include "common/text.h"
 
 typedef struct Slice {

@@ -1,7 +1,7 @@
 /* Decoding speed, beside perf script and libipt, on the streams that streams.sh has made. */
-#include "client/pt/pt-config.h"
-#include "client/pt/pt-decoder.h"
-#include "client/pt/pt-piece.h"
+#include "client/decode/pt/pt-config.h"
+#include "client/decode/pt/pt-decoder.h"
+#include "client/decode/pt/pt-piece.h"
 #include "client/source/source.h"
 #include "tests/bench/measure.h"
 

@@ -1,5 +1,5 @@
 /* camtrail's index and then its records, straight from memory so that ASan sees their bounds. */
-#include "client/trail/camtrail-decoder.h"
+#include "client/decode/trail/camtrail-decoder.h"
 #include "tests/fuzz/support.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

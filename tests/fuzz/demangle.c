@@ -1,5 +1,5 @@
 /* A symbol's name. */
-#include "common/demangle.h"
+#include "common/symbols/demangle.h"
 
 #include "tests/fuzz/support.h"
 

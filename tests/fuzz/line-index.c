@@ -1,5 +1,5 @@
 /* A .debug_line section. */
-#include "client/symbols/line-index.h"
+#include "common/symbols/line-index.h"
 
 #include "tests/fuzz/support.h"
 

@@ -1,5 +1,5 @@
 /* PT packets about a small program. The two decoders must agree on whatever they are. */
-#include "client/pt/pt-decoder.h"
+#include "client/decode/pt/pt-decoder.h"
 #include "client/source/source.h"
 #include "common/text.h"
 #include "tests/fuzz/support.h"

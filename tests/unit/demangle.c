@@ -1,5 +1,5 @@
 /* The names that the compilers in tests/system/names.c do not make. */
-#include "common/demangle.h"
+#include "common/symbols/demangle.h"
 
 #include "tests/support/support.h"
 

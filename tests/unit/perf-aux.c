@@ -1,6 +1,6 @@
 /* Joining perf's snapshots of one ring. */
 #include "client/source/perf-aux.h"
-#include "client/pt/pt-piece.h"
+#include "client/decode/pt/pt-piece.h"
 #include "tests/support/support.h"
 
 SUITE(perf_aux);

@@ -1,6 +1,6 @@
 /* The two decoders against each other, on ptgen's streams of real programs, whole and damaged. */
-#include "client/pt/pt-packet.h"
-#include "client/pt/pt-piece.h"
+#include "client/decode/pt/pt-packet.h"
+#include "client/decode/pt/pt-piece.h"
 #include "tests/unit/pt-generated.h"
 
 SUITE(pt_agreement);

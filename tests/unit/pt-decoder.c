@@ -1,5 +1,5 @@
-#include "client/pt/pt-config.h"
-#include "client/pt/pt-flow.h"
+#include "client/decode/pt/pt-config.h"
+#include "client/decode/pt/pt-flow.h"
 #include "tests/unit/pt-fixture.h"
 
 TestSuite(pt_decoder, .init = begin_stream, .fini = support_teardown, .timeout = 120);

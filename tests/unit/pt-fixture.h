@@ -3,7 +3,7 @@
 
 #include <intel-pt.h>
 
-#include "client/pt/pt-decoder.h"
+#include "client/decode/pt/pt-decoder.h"
 #include "tests/programs/shapes.h"
 #include "tests/support/support.h"
 

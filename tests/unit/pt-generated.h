@@ -1,7 +1,7 @@
 /* For tests that decode ptgen's streams of real programs within their own process. */
 #pragma once
 
-#include "client/pt/pt-decoder.h"
+#include "client/decode/pt/pt-decoder.h"
 #include "tests/support/support.h"
 
 #define JQ "jq", "-n", "[range(1000)] | map(tostring) | length"

@@ -1,5 +1,5 @@
 /* How much of a real program's stream survives a loss. */
-#include "client/pt/pt-piece.h"
+#include "client/decode/pt/pt-piece.h"
 #include "tests/unit/pt-generated.h"
 
 SUITE(pt_losses);

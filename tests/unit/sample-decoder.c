@@ -1,9 +1,9 @@
 /* Made-up records in, flow events out. Times are microseconds, and the period is 1000 of them. */
-#include "client/sample/sample-decoder.h"
+#include "client/decode/sample/sample-decoder.h"
 
 #include <asm/perf_regs.h>
 
-#include "client/sample/stack-join.h"
+#include "client/decode/sample/stack-join.h"
 #include "client/trace/off-cpu.h"
 #include "proto/perf-record.h"
 #include "tests/support/support.h"

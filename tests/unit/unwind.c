@@ -2,7 +2,7 @@
  * Steps through a program and unwinds at every instruction: prologues, epilogues, PLT stubs, the
  * lazy binder, the vDSO and a signal frame. The calls and returns on the way tell the true stack.
  */
-#include "client/sample/unwind.h"
+#include "client/decode/sample/unwind.h"
 
 #include <linux/perf_event.h>
 #include <signal.h>

@@ -1,0 +1,87 @@
+#include "client/decode/pt/pt-decoder.h"
+
+#include "client/decode/pt/pt-crew.h"
+#include "client/decode/pt/pt-probes.h"
+
+TimeQuality pt_time_quality(const Trace *trace) {
+    const PtSettings *settings = &trace->manifest.pt;
+
+    if (!settings->tsc || trace->manifest.tsc.mult == 0)
+        return TIME_NONE;
+
+    /* Without its ratio, libipt silently ignores either kind of packet. */
+    bool mtc =
+        settings->mtc && settings->tsc_art_numerator > 0 && settings->tsc_art_denominator > 0;
+    bool cyc = settings->cyc && settings->max_nonturbo_ratio > 0;
+    return mtc || cyc ? TIME_MEASURED : TIME_COARSE;
+}
+
+bool pt_has_fast_path(const Trace *trace) {
+    return trace->options.decoder == DECODER_AUTO && !trace->options.inline_frames &&
+           trace->manifest.pt.filters.count == 0;
+}
+
+int pt_first_time(const Trace *trace, const TraceThread *thread, uint64_t *ret_ns) {
+    Bytes stream = thread->pt;
+
+    if (pt_time_quality(trace) == TIME_NONE)
+        return -ENODATA;
+
+    for (size_t psb = pt_find_psb(stream, 0); psb < stream.size;) {
+        Piece piece = pt_piece_at(stream, psb);
+
+        if (piece.header.has_tsc) {
+            uint64_t next_ns =
+                piece.next.has_tsc ? pt_time_ns(&trace->manifest, piece.next.tsc) : UINT64_MAX;
+
+            *ret_ns = MIN(pt_time_ns(&trace->manifest, piece.header.tsc), next_ns);
+            return 0;
+        }
+        psb += piece.bytes.size;
+    }
+    return -ENODATA;
+}
+
+/* A ring starts out zeroed, and zero is PAD. */
+static bool is_padding(Bytes stream) {
+    for (size_t i = 0; i < stream.size; i++)
+        if (stream.data[i] != 0)
+            return false;
+    return true;
+}
+
+static void free_crew(void *crew) {
+    crew_free(crew);
+}
+
+static Crew *crew_of(Trace *trace) {
+    Crew *crew;
+
+    if (!trace->pt_crew.object && crew_new(trace, pt_time_quality(trace) != TIME_NONE, &crew) >= 0)
+        trace->pt_crew = (Attachment){crew, free_crew};
+    return trace->pt_crew.object;
+}
+
+int pt_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
+    Crew *crew = crew_of(trace);
+    uint64_t start_ns = thread->info->start_ns;
+    ProbeFilter probes;
+    Join join;
+
+    if (!crew)
+        return error_oom(error);
+    if (trace->manifest.probes.count > 0) {
+        if (probe_filter_init(&probes, trace, thread, sink, error) < 0)
+            return -ENOMEM;
+        sink = &probes.sink;
+    }
+
+    (void)pt_first_time(trace, thread, &start_ns);
+    join_init(&join, thread, crew_flow(crew), start_ns, sink, error);
+    if (pt_find_psb(thread->pt, 0) == thread->pt.size && !is_padding(thread->pt))
+        join_add_gap(&join, "the trace holds no PSB packet to start from; try a larger --buffer");
+
+    if (crew_decode(crew, thread, &join) < 0 && join.result >= 0)
+        return error_oom(error);
+    return join_finish(&join);
+}

@@ -1,0 +1,265 @@
+/*
+ * libipt hands out blocks of instructions, here ending at every branch, and events between them.
+ * A block does not say where its last instruction went. That shows in whatever comes next: another
+ * block, or an event that has an address. Until then the branch is pending.
+ */
+#include "client/decode/pt/pt-libipt.h"
+
+#include "client/decode/pt/pt-config.h"
+#include "client/decode/pt/pt-recovery.h"
+
+/* So many blocks without a packet are a loop of direct jumps, which only damage leads into. */
+enum { MAX_BLOCKS_PER_PACKET = 1 << 14 };
+
+typedef enum Pending {
+    PENDING_NOTHING,
+    PENDING_START, /* A PSB has put us in the middle of running code. */
+    PENDING_CALL,
+    PENDING_RETURN,
+    PENDING_JUMP,
+    PENDING_CONDITIONAL,
+    PENDING_FAR,
+} Pending;
+
+typedef struct Decoder {
+    PtFlow *flow;
+    CodeImage *image;
+    struct pt_block_decoder *blocks;
+    Pending pending;
+    uint64_t site;  /* of the pending branch */
+    bool recovered; /* Decoding began after an error, so libipt has missed some calls. */
+} Decoder;
+
+static size_t read_offset(const Decoder *decoder) {
+    uint64_t offset = 0;
+
+    pt_blk_get_offset(decoder->blocks, &offset);
+    return offset;
+}
+
+static Pending pending_after(enum pt_insn_class last) {
+    switch (last) {
+    case ptic_call:
+        return PENDING_CALL;
+    case ptic_return:
+        return PENDING_RETURN;
+    case ptic_cond_jump:
+        return PENDING_CONDITIONAL;
+    case ptic_jump:
+    case ptic_error: /* Not an error: the block cache forgets the class of an indirect jump. */
+        return PENDING_JUMP;
+    case ptic_far_call:
+    case ptic_far_return:
+    case ptic_far_jump:
+        return PENDING_FAR;
+    default:
+        return PENDING_NOTHING;
+    }
+}
+
+static void arrive(Decoder *decoder, uint64_t address) {
+    switch (TAKE(decoder->pending, PENDING_NOTHING)) {
+    case PENDING_NOTHING:
+        break;
+    case PENDING_START:
+        pt_flow_resume(decoder->flow, address);
+        break;
+    case PENDING_CALL:
+        pt_flow_call(decoder->flow, decoder->site, address);
+        break;
+    case PENDING_RETURN:
+        pt_flow_return(decoder->flow, decoder->site, address);
+        break;
+    case PENDING_CONDITIONAL:
+        pt_flow_conditional(decoder->flow, decoder->site, address);
+        break;
+    case PENDING_JUMP:
+    case PENDING_FAR:
+        pt_flow_jump(decoder->flow, decoder->site, address);
+        break;
+    }
+}
+
+static void take_time(Decoder *decoder, const struct pt_event *event) {
+    if (event->has_tsc)
+        pt_flow_set_tsc(decoder->flow, event->tsc);
+}
+
+/* An instruction took the thread into the kernel, or out of the address filter. */
+static void on_disabled(Decoder *decoder, const struct pt_event *event) {
+    PtFlow *flow = decoder->flow;
+    bool far = decoder->pending == PENDING_FAR;
+    bool comes_back = far || decoder->pending == PENDING_CALL;
+
+    take_time(decoder, event);
+    if (!far && !event->ip_suppressed)
+        arrive(decoder, event->variant.disabled.ip);
+    decoder->pending = PENDING_NOTHING;
+
+    pt_flow_leave(flow, far ? ABSENCE_SYSCALL : ABSENCE_FILTERED,
+                  comes_back ? code_view_next(&flow->code, decoder->site) : 0);
+}
+
+/* libipt does not tell where a branch just before the overflow went, so that is lost too. */
+static void on_overflow(Decoder *decoder, const struct pt_event *event) {
+    decoder->pending = PENDING_NOTHING;
+    pt_flow_gap(decoder->flow, FLOW_GAP, 0, "the CPU dropped packets (overflow)");
+    take_time(decoder, event);
+    if (!event->ip_suppressed)
+        pt_flow_resume(decoder->flow, event->variant.overflow.ip);
+}
+
+static void on_event(Decoder *decoder, const struct pt_event *event) {
+    PtFlow *flow = decoder->flow;
+
+    switch (event->type) {
+    case ptev_enabled:
+        take_time(decoder, event);
+        pt_flow_resume(flow, event->variant.enabled.ip);
+        break;
+    case ptev_disabled:
+        on_disabled(decoder, event);
+        break;
+    case ptev_async_disabled:
+        arrive(decoder, event->variant.async_disabled.at);
+        take_time(decoder, event);
+        pt_flow_leave(flow, ABSENCE_INTERRUPT, event->variant.async_disabled.at);
+        break;
+    case ptev_async_branch: /* In user mode, an aborted transaction. */
+        arrive(decoder, event->variant.async_branch.from);
+        take_time(decoder, event);
+        if (!event->ip_suppressed)
+            pt_flow_jump(flow, event->variant.async_branch.from, event->variant.async_branch.to);
+        break;
+    case ptev_overflow:
+        on_overflow(decoder, event);
+        break;
+    case ptev_stop:
+        take_time(decoder, event);
+        pt_flow_gap(flow, FLOW_GAP, 0, "tracing stopped at a stop filter");
+        break;
+    default:
+        take_time(decoder, event);
+    }
+}
+
+static int next_event(Decoder *decoder) {
+    struct pt_event event = {.type = ptev_tick}; /* without a time, so it says nothing */
+
+    /* An error may be about the event after, and leave this one good. */
+    int status = pt_blk_event(decoder->blocks, &event, sizeof(event));
+    on_event(decoder, &event);
+
+    /* libipt caches blocks by address alone, so one damaged mode would spoil them for good. */
+    if (event.type == ptev_exec_mode && event.variant.exec_mode.mode != ptem_64bit)
+        return -pte_not_supported;
+    return status;
+}
+
+static int next_block(Decoder *decoder) {
+    struct pt_block block = {0};
+
+    code_image_update(decoder->image);
+    int status = pt_blk_next(decoder->blocks, &block, sizeof(block));
+
+    /* Even with an error, the block tells where the last branch went. */
+    arrive(decoder, block.ip);
+    if (block.ninsn > 0) {
+        decoder->pending = pending_after(block.iclass);
+        decoder->site = block.end_ip;
+        if (decoder->flow->trace->options.inline_frames)
+            pt_flow_run(decoder->flow, block.ip, block.end_ip);
+    }
+    return status;
+}
+
+/* Decodes until something stops it, and yields that as a libipt error. */
+static int decode_from(Decoder *decoder, size_t psb) {
+    int status = pt_blk_sync_set(decoder->blocks, psb);
+    size_t last_offset = 0;
+
+    decoder->pending =
+        status >= 0 && !(status & pts_ip_suppressed) ? PENDING_START : PENDING_NOTHING;
+
+    for (size_t count = 1; decoder->flow->result >= 0; count++) {
+        while (status >= 0 && (status & pts_event_pending))
+            status = next_event(decoder);
+        if (status >= 0)
+            status = next_block(decoder);
+        if (status < 0)
+            return status;
+
+        if (unlikely(count % MAX_BLOCKS_PER_PACKET == 0)) {
+            if (read_offset(decoder) == last_offset)
+                return -pte_bad_query;
+            last_offset = read_offset(decoder);
+        }
+    }
+    return -pte_eos;
+}
+
+static void report_missing_code(PtFlow *flow, uint64_t address) {
+    const Region *region = code_view_region(&flow->code, address);
+
+    if (!region)
+        pt_flow_gap(flow, FLOW_UNSEEN, address, "the thread ran code outside every known mapping");
+    else
+        pt_flow_gap(flow, FLOW_UNSEEN, address, "the code of %s is missing: %s", region->path,
+                    region->missing ? region->missing : "its file is too short");
+}
+
+/* A wrong outcome shows only some branches later, so none since the last address can be trusted. */
+static void report_mismatch(Decoder *decoder, const Recovery *recovery, const char *reason) {
+    pt_flow_retract(decoder->flow, recovery->address, recovery->address_tsc);
+    pt_flow_gap(decoder->flow, FLOW_GAP, decoder->site, "the trace does not fit the code: %s",
+                reason);
+}
+
+static void report(Decoder *decoder, const Recovery *recovery, enum pt_error_code code) {
+    PtFlow *flow = decoder->flow;
+
+    if (code == pte_nomap)
+        report_missing_code(flow, decoder->image->unreadable);
+    else if (code == pte_retstack_empty && decoder->recovered)
+        pt_flow_gap(flow, FLOW_UNSEEN, decoder->site, "a compressed return's call was not seen");
+    else if (code == pte_not_supported)
+        pt_flow_gap(flow, FLOW_GAP, 0, "the thread ran code that is not 64-bit");
+    else if (code == pte_bad_opc || code == pte_bad_packet || code == pte_bad_context)
+        pt_flow_gap(flow, FLOW_GAP, 0, "the trace is damaged: %s", pt_errstr(code));
+    else
+        report_mismatch(decoder, recovery, pt_errstr(code));
+}
+
+static struct pt_block_decoder *new_block_decoder(const PtFlow *flow, Bytes bytes) {
+    struct pt_config config = pt_config_for(&flow->trace->manifest, bytes);
+
+    config.flags.variant.block.end_on_call = true;
+    config.flags.variant.block.end_on_jump = true;
+    config.flags.variant.block.enable_tick_events = flow->timed;
+    return pt_blk_alloc_decoder(&config);
+}
+
+void pt_libipt_decode(PtFlow *flow, CodeImage *image, Bytes packets) {
+    const uint8_t *base = packets.data - PIECE_HEADROOM;
+    Recovery recovery = recovery_begin(packets, &flow->trace->manifest.pt);
+    Decoder decoder = {flow, image,
+                       new_block_decoder(flow, (Bytes){base, PIECE_HEADROOM + packets.size})};
+
+    if (!decoder.blocks) {
+        flow->result = -ENOMEM;
+        return;
+    }
+    pt_blk_set_image(decoder.blocks, image->image);
+    recovery_mark_aimless_tip(recovery);
+
+    for (const uint8_t *entry = packets.data; entry; decoder.recovered = true) {
+        int status = decode_from(&decoder, (size_t)(entry - base));
+        if (status == -pte_eos)
+            break;
+
+        recovery_skip_to(&recovery, base + read_offset(&decoder));
+        report(&decoder, &recovery, pt_errcode(status));
+        entry = recovery_make_entry(&recovery, &flow->code);
+    }
+    pt_blk_free_decoder(decoder.blocks);
+}

@@ -1,0 +1,23 @@
+/* Finds frames by reading machine code, where the CFI or the register that it needs is missing. */
+#pragma once
+
+#include "client/decode/sample/machine.h"
+#include "client/decode/sample/sites.h"
+
+/*
+ * For the innermost function, without CFI: leaves it if it has not set up its frame pointer, which
+ * then is still its caller's.
+ */
+bool guess_leave_frameless(Sites *sites, const Site *site, Machine *machine);
+
+/* Sets rbp for a function that keeps a frame pointer, if its return address can be told. */
+bool guess_frame_pointer(Sites *sites, const Site *site, Machine *machine);
+
+/*
+ * For the innermost function, without CFI: corrects an rbp that leads to no caller. Go's assembly,
+ * such as its hashes, saves the register and then uses it for something else.
+ */
+void guess_borrowed_frame_pointer(Sites *sites, const Site *site, Machine *machine);
+
+/* For a caller: leaves it if it is one of the stubs by which `python -X perf` names functions. */
+bool guess_leave_python_trampoline(const Site *site, Machine *machine);

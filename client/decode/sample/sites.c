@@ -1,0 +1,126 @@
+#include "client/decode/sample/sites.h"
+
+#include "common/hash.h"
+
+typedef struct SiteEntry {
+    uint64_t address;
+    Site site;
+    enum { EPILOGUE_UNKNOWN, EPILOGUE_FOUND, EPILOGUE_NONE } epilogue;
+    UT_hash_handle hh;
+} SiteEntry;
+
+void sites_clear(Sites *sites) {
+    SiteEntry *entry = sites->entries;
+
+    HASH_CLEAR(hh, sites->entries);
+    for (SiteEntry *next; entry; entry = next) {
+        next = entry->hh.next;
+        frame_rule_free(entry->site.rule);
+        free(entry);
+    }
+}
+
+static int rule_at(const Region *region, uint64_t address, FrameRule **ret) {
+    if (!region || !region->image)
+        return -ENOENT;
+    return image_frame_rule(region->image, region->offset + (address - region->start), ret);
+}
+
+static SiteEntry *look_up(const Sites *sites, SiteEntry *entry, const Region *region) {
+    frame_rule_free(entry->site.rule);
+    entry->epilogue = EPILOGUE_UNKNOWN;
+    entry->site = (Site){
+        .region = region,
+        .function = address_space_symbol(sites->space, entry->address, sites->time_ns),
+        .inlined = address_space_inlined(sites->space, entry->address, sites->time_ns).innermost,
+    };
+
+    if (!entry->site.function.symbol ||
+        rule_at(region, entry->address, &entry->site.rule) == -ENOMEM)
+        return NULL;
+    return entry;
+}
+
+static SiteEntry *get_entry(Sites *sites, uint64_t address) {
+    SiteEntry *entry;
+
+    HASH_FIND(hh, sites->entries, &address, sizeof(address), entry);
+    if (entry) {
+        const Region *region = entry->site.region;
+
+        if (likely(!region ||
+                   (region->since_ns <= sites->time_ns && sites->time_ns < region->until_ns)))
+            return entry;
+
+        const Region *current = address_space_find(sites->space, address, sites->time_ns);
+        return current == region ? entry : look_up(sites, entry, current);
+    }
+
+    _cleanup_free_ SiteEntry *added = calloc(1, sizeof(*added));
+    if (!added)
+        return NULL;
+
+    added->address = address;
+    HASH_ADD(hh, sites->entries, address, sizeof(address), added);
+    if (!HASH_WAS_ADDED(added))
+        return NULL;
+    return look_up(sites, TAKE_PTR(added),
+                   address_space_find(sites->space, address, sites->time_ns));
+}
+
+const Site *sites_get(Sites *sites, uint64_t address) {
+    SiteEntry *entry = get_entry(sites, address);
+
+    return entry ? &entry->site : NULL;
+}
+
+bool sites_is_code(const Sites *sites, uint64_t address) {
+    SiteEntry *entry;
+
+    HASH_FIND(hh, sites->entries, &address, sizeof(address), entry);
+    return entry ? entry->site.region : address_space_find(sites->space, address, sites->time_ns);
+}
+
+Bytes sites_code_at(const Sites *sites, uint64_t address) {
+    const Region *region = address_space_find(sites->space, address, sites->time_ns);
+    uint64_t skipped = region ? address - region->start : 0;
+
+    if (!region || skipped >= region->code.size)
+        return (Bytes){0};
+    return (Bytes){region->code.data + skipped, region->code.size - skipped};
+}
+
+/* After an epilogue, the frame is the bare return address again. */
+static int has_epilogue(const Site *site) {
+    bool grown = false;
+
+    for (uint64_t at = site->function.start; at < site->function.end;) {
+        _cleanup_(frame_rule_freep) FrameRule *rule = NULL;
+
+        int r = rule_at(site->region, at, &rule);
+        if (r < 0)
+            return r == -ENOMEM ? r : !grown;
+
+        bool bare = frame_rule_is_based_on(rule, REGISTER_SP) && rule->cfa.offset == sizeof(at);
+        if (bare && grown)
+            return true;
+
+        grown |= !bare;
+        at += MIN(rule->bytes_ahead, site->function.end - at);
+    }
+    return !grown;
+}
+
+int sites_never_returns(Sites *sites, uint64_t address) {
+    SiteEntry *entry = get_entry(sites, address);
+    if (!entry)
+        return -ENOMEM;
+
+    if (entry->epilogue == EPILOGUE_UNKNOWN) {
+        int r = has_epilogue(&entry->site);
+        if (r < 0)
+            return r;
+        entry->epilogue = r ? EPILOGUE_FOUND : EPILOGUE_NONE;
+    }
+    return entry->epilogue == EPILOGUE_NONE;
+}

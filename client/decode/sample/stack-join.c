@@ -1,0 +1,118 @@
+#include "client/decode/sample/stack-join.h"
+
+#include "common/hash.h"
+
+typedef struct Place {
+    const Symbol *function;
+    uint64_t sp;
+} Place;
+
+typedef struct Link {
+    Place callee;
+    const Symbol *caller; /* NULL if there were several. */
+    UT_hash_handle hh;
+} Link;
+
+void stack_joiner_clear(StackJoiner *joiner) {
+    Link *link = joiner->links;
+
+    HASH_CLEAR(hh, joiner->links);
+    for (Link *next; link; link = next) {
+        next = link->hh.next;
+        free(link);
+    }
+    stack_clear(&joiner->previous);
+}
+
+static Link *find_link(const StackJoiner *joiner, const Frame *callee) {
+    Place place = {callee->symbol, callee->sp};
+    Link *link;
+
+    HASH_FIND(hh, joiner->links, &place, sizeof(place), link);
+    return link;
+}
+
+static int note_link(StackJoiner *joiner, const Frame *callee, const Symbol *caller) {
+    Link *known = find_link(joiner, callee);
+    if (known) {
+        known->caller = known->caller == caller ? caller : NULL;
+        return 0;
+    }
+
+    _cleanup_free_ Link *link = malloc(sizeof(*link));
+    if (!link)
+        return -ENOMEM;
+
+    *link = (Link){{callee->symbol, callee->sp}, caller};
+    HASH_ADD(hh, joiner->links, callee, sizeof(link->callee), link);
+    if (!HASH_WAS_ADDED(link))
+        return -ENOMEM;
+
+    TAKE_PTR(link);
+    return 0;
+}
+
+/* Uses up the stream, so that a second call costs nothing. */
+static int survey(StackJoiner *joiner, SampleStream *stream) {
+    _cleanup_(stack_clear) Stack stack = {0};
+
+    for (Sample sample; sample_stream_next(stream, &sample);) {
+        if (unwind(joiner->unwinder, &sample, &stack) < 0)
+            return -ENOMEM;
+
+        const Frame *frames = stack.frames.items;
+        for (size_t i = 1; i < stack.frames.count && frames[i - 1].sp != 0; i++)
+            if (note_link(joiner, &frames[i - 1], frames[i].symbol) < 0)
+                return -ENOMEM;
+    }
+    return 0;
+}
+
+static const Frame *find_frame(const Stack *stack, const Frame *wanted) {
+    ARRAY_FOREACH(frame, &stack->frames)
+        if (frame->sp == wanted->sp && frame->symbol == wanted->symbol)
+            return frame;
+    return NULL;
+}
+
+static int extend(StackJoiner *joiner, Stack *stack) {
+    const Stack *previous = &joiner->previous;
+    const Frame *cut = &stack->frames.items[stack->frames.count - 1];
+    const Frame *frame = cut->sp != 0 ? find_frame(previous, cut) : NULL;
+    if (!frame)
+        return 0;
+
+    const Frame *outermost = &previous->frames.items[previous->frames.count - 1];
+    for (size_t i = 0; frame < outermost && i < ELEMENTSOF(joiner->streams); i++)
+        if (survey(joiner, &joiner->streams[i]) < 0)
+            return -ENOMEM;
+
+    for (; frame < outermost; frame++) {
+        const Link *link = find_link(joiner, frame);
+
+        if ((link && !link->caller) || stack->frames.count >= UNWIND_MAX_FRAMES)
+            return 0;
+        if (ARRAY_PUSH(&stack->frames, frame[1]) < 0)
+            return -ENOMEM;
+    }
+    stack->complete = previous->complete;
+    return 0;
+}
+
+int stack_join(StackJoiner *joiner, Stack *stack) {
+    Stack *previous = &joiner->previous;
+
+    if (!stack->complete && stack->frames.count > 0 && extend(joiner, stack) < 0)
+        return -ENOMEM;
+
+    /* A sample taken as the stack grows into a new page has no copy of it, and refutes nothing. */
+    if (!stack->complete && stack->frames.count <= 1)
+        return 0;
+
+    previous->frames.count = 0;
+    previous->complete = stack->complete;
+    ARRAY_FOREACH(frame, &stack->frames)
+        if (ARRAY_PUSH(&previous->frames, *frame) < 0)
+            return -ENOMEM;
+    return 0;
+}

@@ -1,0 +1,179 @@
+#include "client/decode/sample/unwind.h"
+
+#include <linux/perf_event.h>
+
+#include "client/decode/sample/frame-guess.h"
+
+typedef struct Walk {
+    Unwinder *unwinder;
+    Stack *stack;
+    Machine machine;
+    const Site *site;  /* Of the last frame found. */
+    bool interrupted;  /* That frame was stopped anywhere, and not in a call. */
+    Cursor chain;      /* The kernel's return addresses that are still to be used, */
+    uint64_t chain_bp; /* and the frame pointer that it began with. */
+} Walk;
+
+int unwinder_init(Unwinder *unwinder, SymbolPool *pool, AddressSpace *space,
+                  const SampleSettings *settings) {
+    *unwinder = (Unwinder){
+        .sites = {.space = space},
+        .by_callchain = settings->sample_type & PERF_SAMPLE_CALLCHAIN,
+        .signal = symbol_pool_state(pool, STATE_SIGNAL),
+        .skipped = symbol_pool_state(pool, STATE_SKIPPED),
+    };
+    return unwinder->signal && unwinder->skipped ? 0 : -ENOMEM;
+}
+
+void unwinder_clear(Unwinder *unwinder) {
+    sites_clear(&unwinder->sites);
+}
+
+/* A return address may lie past the end of its function, so a caller goes by the byte before. */
+static int add_frame(Walk *walk, uint64_t ip, uint64_t sp) {
+    uint64_t address = walk->interrupted ? ip : ip - 1;
+    const Site *site = walk->site = sites_get(&walk->unwinder->sites, address);
+    if (!site)
+        return -ENOMEM;
+
+    Frame frame = {address, sp, site->function.symbol, site->inlined};
+    if (site->rule && site->rule->signal)
+        frame = (Frame){address, sp, walk->unwinder->signal};
+    return ARRAY_PUSH(&walk->stack->frames, frame);
+}
+
+/* Code without CFI is taken to keep one, as that of Go and of most JIT compilers does. */
+static bool keeps_frame_pointer(const Site *site) {
+    return !site->rule || frame_rule_is_based_on(site->rule, REGISTER_BP);
+}
+
+static bool is_outermost(const Walk *walk) {
+    const Machine *machine = &walk->machine;
+
+    if (walk->site->rule)
+        return walk->site->rule->outermost;
+
+    /* The ABI's mark. In a file that we lack, it may be just a register that holds 0. */
+    return !walk->interrupted && walk->site->region && walk->site->region->image &&
+           machine_knows(machine, REGISTER_BP) && machine->registers[REGISTER_BP] == 0;
+}
+
+/* Whether the kernel's chain goes on from the current frame. */
+static bool reached_chain(const Walk *walk) {
+    return walk->chain.left > 0 && machine_knows(&walk->machine, REGISTER_BP) &&
+           walk->machine.registers[REGISTER_BP] == walk->chain_bp;
+}
+
+static bool leave_frame(Walk *walk) {
+    Sites *sites = &walk->unwinder->sites;
+    const Site *site = walk->site;
+    Machine *machine = &walk->machine;
+
+    if (!site->rule && walk->interrupted && guess_leave_frameless(sites, site, machine))
+        return true;
+    if (!site->rule && !walk->interrupted && guess_leave_python_trampoline(site, machine))
+        return true;
+    if (keeps_frame_pointer(site)) {
+        if (reached_chain(walk))
+            return false;
+        if (!machine_knows(machine, REGISTER_BP) && !guess_frame_pointer(sites, site, machine))
+            return false;
+    }
+    if (!site->rule && walk->interrupted)
+        guess_borrowed_frame_pointer(sites, site, machine);
+    return site->rule ? machine_leave_by_rule(machine, site->rule)
+                      : machine_leave_by_frame_pointer(machine);
+}
+
+/* Returns 1 if the kernel's chain takes up where the copy of the stack leaves off. */
+static int walk_stack_copy(Walk *walk) {
+    const uint64_t *registers = walk->machine.registers;
+
+    for (;;) {
+        if (add_frame(walk, registers[REGISTER_IP], registers[REGISTER_SP]) < 0)
+            return -ENOMEM;
+
+        walk->stack->complete = is_outermost(walk);
+        if (walk->stack->complete || walk->stack->frames.count >= UNWIND_MAX_FRAMES)
+            return 0;
+        if (!leave_frame(walk))
+            return reached_chain(walk);
+
+        walk->interrupted = walk->site->rule && walk->site->rule->signal;
+        if (!sites_is_code(&walk->unwinder->sites, registers[REGISTER_IP] - !walk->interrupted))
+            return 0;
+    }
+}
+
+/* A function without a frame pointer hides its caller from the chain, and maybe further ones. */
+static int walk_chain(Walk *walk) {
+    bool at_limit = walk->chain.left >= (PERF_MAX_STACK_DEPTH - 1) * WORD_BYTES;
+    uint64_t sp = walk->chain_bp + 2 * WORD_BYTES;
+
+    walk->interrupted = false;
+    while (walk->chain.left >= WORD_BYTES) {
+        uint64_t ip = cursor_u64(&walk->chain);
+
+        if (!sites_is_code(&walk->unwinder->sites, ip - 1))
+            return 0;
+        if (!keeps_frame_pointer(walk->site) &&
+            ARRAY_PUSH(&walk->stack->frames, (Frame){.symbol = walk->unwinder->skipped}) < 0)
+            return -ENOMEM;
+        if (add_frame(walk, ip, TAKE(sp, 0)) < 0)
+            return -ENOMEM;
+    }
+    walk->stack->complete = !walk->site->rule && !at_limit;
+    return 0;
+}
+
+/* 1 for a frame like those in which libc starts a thread: no frame pointer, and no return. */
+static int is_starter(Sites *sites, const Frame *frame) {
+    if (frame->symbol->kind == SYMBOL_STATE)
+        return 0;
+
+    const Site *site = sites_get(sites, frame->address);
+    if (!site)
+        return -ENOMEM;
+    if (keeps_frame_pointer(site))
+        return 0;
+    return site->rule->outermost ? 1 : sites_never_returns(sites, frame->address);
+}
+
+/*
+ * Chains of frame pointers end a little short of the outermost frame, in the function that called
+ * main() or the thread's routine. That is as good as complete. Stacks that got further by other
+ * means are cut back to it, or the timeline would have two roots by turns.
+ */
+static int end_at_starter(Sites *sites, Stack *stack) {
+    for (size_t count = stack->frames.count; count > 1; count--) {
+        int r = is_starter(sites, &stack->frames.items[count - 1]);
+        if (r <= 0)
+            return r;
+
+        stack->frames.count = count;
+        stack->complete = true;
+    }
+    return 0;
+}
+
+int unwind(Unwinder *unwinder, const Sample *sample, Stack *stack) {
+    Walk walk = {
+        .unwinder = unwinder,
+        .stack = stack,
+        .machine = sample->machine,
+        .interrupted = true,
+        .chain = cursor_over(sample->callchain),
+        .chain_bp = sample->machine.registers[REGISTER_BP],
+    };
+
+    unwinder->sites.time_ns = sample->time_ns;
+    stack->frames.count = 0;
+    stack->complete = false;
+    if (!machine_knows(&walk.machine, REGISTER_IP))
+        return 0;
+
+    int r = walk_stack_copy(&walk);
+    if (r > 0)
+        r = walk_chain(&walk);
+    return r >= 0 && unwinder->by_callchain ? end_at_starter(&unwinder->sites, stack) : r;
+}

@@ -1,0 +1,143 @@
+#include "client/decode/trail/trail-decoder.h"
+
+#include "client/decode/trail/trail-sites.h"
+#include "common/cursor.h"
+
+typedef struct Decoder {
+    const TraceThread *thread;
+    TrailSites sites;
+    uint64_t now_ns;
+    bool running; /* False before the first event, and in a gap. */
+    size_t off_cpu_shown;
+    FlowWriter writer;
+} Decoder;
+
+uint64_t trail_stream_bytes(const TraceThread *thread) {
+    uint64_t bytes = 0;
+
+    ARRAY_FOREACH(piece, &thread->trail)
+        bytes += piece->size;
+    return bytes;
+}
+
+static void emit(Decoder *decoder, FlowKind kind, FlowEvent event) {
+    event.kind = kind;
+    event.time_ns = decoder->now_ns;
+    flow_emit(&decoder->writer, event);
+}
+
+/* A handler's events can come before one whose time was read earlier, so times are clamped. */
+static int advance(Decoder *decoder, uint64_t time_ns) {
+    const TraceThread *thread = decoder->thread;
+
+    for (; decoder->off_cpu_shown < thread->off_cpu.count; decoder->off_cpu_shown++) {
+        const OffCpu *off = &thread->off_cpu.items[decoder->off_cpu_shown];
+        if (likely(off->from_ns >= time_ns))
+            break;
+        if (!decoder->running || off->to_ns <= decoder->now_ns)
+            continue;
+
+        FlowEvent state = {.symbol =
+                               symbol_pool_state(decoder->sites.trace->symbols,
+                                                 off->preempted ? STATE_PREEMPTED : STATE_BLOCKED)};
+        if (!state.symbol)
+            return -ENOMEM;
+        decoder->now_ns = MAX(decoder->now_ns, off->from_ns);
+        emit(decoder, FLOW_OFF_CPU, state);
+        decoder->now_ns = MAX(decoder->now_ns, MIN(off->to_ns, time_ns));
+        emit(decoder, FLOW_ON_CPU, state);
+    }
+    decoder->now_ns = MAX(decoder->now_ns, time_ns);
+    return 0;
+}
+
+static void resume(Decoder *decoder) {
+    decoder->running = true;
+    emit(decoder, FLOW_RESUME, (FlowEvent){0});
+}
+
+static void lose(Decoder *decoder, uint64_t loss) {
+    decoder->running = false;
+    emit(decoder, FLOW_GAP,
+         (FlowEvent){.cause = loss == TRAIL_LOSS_PAUSE
+                                  ? "tracing was paused for an earlier snapshot"
+                                  : "the ring was damaged here"});
+}
+
+static int take_frame_event(Decoder *decoder, const TrailEvent *event) {
+    const TrailSite *site = trail_sites_get(&decoder->sites, event, decoder->now_ns);
+    if (!site)
+        return -ENOMEM;
+
+    FlowEvent flow = {.from = trail_frame_address(site, event), .symbol = site->symbol};
+    if (unlikely(!decoder->running))
+        resume(decoder);
+
+    switch (trail_kind(event)) {
+    case TRAIL_ENTRY:
+        flow.address = trail_address(event->what);
+        flow.site = (uint32_t)event->site;
+        emit(decoder, site->own_code ? FLOW_CALL : FLOW_INLINE, flow);
+        break;
+    case TRAIL_EXIT:
+        flow.address = trail_address(event->what);
+        emit(decoder, FLOW_RETURN, flow);
+        break;
+    case TRAIL_NAMED_ENTRY:
+        flow.from--; /* Just inside its function, which may have an entry of its own. */
+        emit(decoder, FLOW_ENTRY, flow);
+        break;
+    default:
+        emit(decoder, trail_kind(event) == TRAIL_SPAN_BEGIN ? FLOW_SPAN_BEGIN : FLOW_SPAN_END,
+             flow);
+    }
+    return 0;
+}
+
+static int take_event(Decoder *decoder, const TrailEvent *event) {
+    const Trace *trace = decoder->sites.trace;
+    TrailKind kind = trail_kind(event);
+
+    if (kind == TRAIL_THREAD_NAME || kind > TRAIL_THREAD_UNWOUND)
+        return 0;
+
+    /* Damage in a file is marked without a time. */
+    const ManifestThread *info = decoder->thread->info;
+    uint64_t time_ns = event->tsc ? tsc_to_ns(&trace->manifest.tsc, event->tsc) : info->start_ns;
+    if (advance(decoder, MIN(time_ns, info->end_ns)) < 0)
+        return -ENOMEM;
+
+    if (likely(kind <= TRAIL_NAMED_ENTRY))
+        return take_frame_event(decoder, event);
+    if (kind == TRAIL_LOST)
+        lose(decoder, trail_address(event->what));
+    else
+        resume(decoder); /* That ends what a thread's exit or an exec has left open. */
+    return 0;
+}
+
+static void decoder_clear(Decoder *decoder) {
+    trail_sites_clear(&decoder->sites);
+}
+
+int trail_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
+    _cleanup_(decoder_clear) Decoder decoder = {
+        thread, {trace, thread->space, thread->trail_names}, .writer = {sink, error}};
+    uint64_t done = 0;
+
+    ARRAY_FOREACH(piece, &thread->trail)
+        for (Cursor cursor = cursor_over(*piece);
+             cursor.left >= sizeof(TrailEvent) && decoder.writer.result >= 0;) {
+            TrailEvent event;
+
+            cursor_read(&cursor, &event, sizeof(event));
+            progress_update(&trace->progress, done += sizeof(event));
+            if (take_event(&decoder, &event) < 0)
+                return error_oom(error);
+        }
+
+    if (advance(&decoder, thread->info->end_ns) < 0)
+        return error_oom(error);
+    emit(&decoder, FLOW_END, (FlowEvent){0});
+    return flow_flush(&decoder.writer);
+}

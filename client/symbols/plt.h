@@ -1,7 +1,0 @@
-/* PLT stubs have no symbols. Each is named after the relocation of the GOT slot that it reads. */
-#pragma once
-
-#include "client/symbols/function-table.h"
-
-/* `functions` should hold the file's symbols already: stubs for its own ifuncs take their names. */
-int plt_add_stubs(Elf *elf, Functions *functions);

@@ -1,0 +1,149 @@
+#include "common/symbols/debug-file.h"
+
+#include <elfutils/libdwelf.h>
+#include <isa-l/crc.h>
+#include <lzma.h>
+
+#include "common/io.h"
+#include "common/symbols/debuginfod.h"
+#include "common/symbols/elf-symbols.h"
+#include "common/symbols/section.h"
+
+#define DEBUG_DIRECTORY "/usr/lib/debug"
+#define MAX_MINI_BYTES (256 * MIB)
+
+enum { MAX_BUILD_ID_BYTES = 64 };
+
+typedef struct Wanted {
+    const char *path;
+    Bytes build_id;
+    const char *link; /* A file name, or NULL. */
+    GElf_Word link_crc;
+} Wanted;
+
+static Bytes build_id_of(Elf *elf) {
+    const void *id;
+    ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
+
+    return size > 0 && size <= MAX_BUILD_ID_BYTES ? (Bytes){id, (size_t)size} : (Bytes){0};
+}
+
+/* Closes `fd`, which may be an error. */
+static Elf *read_elf(int fd) {
+    _cleanup_close_ int owned = fd;
+    _cleanup_(elf_endp) Elf *elf = NULL;
+    Error ignored;
+
+    if (owned < 0 || elf_open_x86_64(owned, &elf, &ignored) < 0 || elf_cntl(elf, ELF_C_FDREAD) < 0)
+        return NULL;
+    return TAKE_PTR(elf);
+}
+
+/* Whatever lies there may be a FIFO or a device, which must not be opened. */
+static Elf *open_elf(const char *file) {
+    _cleanup_close_ int path_fd = file ? open(file, O_PATH | O_CLOEXEC) : -1;
+
+    return path_fd < 0 ? NULL : read_elf(reopen_regular(path_fd));
+}
+
+/* Takes `candidate` over, which may be NULL. */
+static Elf *if_same_build(const Wanted *wanted, Elf *candidate) {
+    _cleanup_(elf_endp) Elf *elf = candidate;
+    Bytes id = elf ? build_id_of(elf) : (Bytes){0};
+
+    if (id.size == 0 || id.size != wanted->build_id.size ||
+        memcmp(id.data, wanted->build_id.data, id.size) != 0)
+        return NULL;
+    return section_exists(elf, ".debug_info") || section_exists(elf, ".symtab") ? TAKE_PTR(elf)
+                                                                                : NULL;
+}
+
+static Elf *find_by_build_id(const Wanted *wanted, const char *root) {
+    char hex[2 * MAX_BUILD_ID_BYTES + 1];
+
+    if (wanted->build_id.size == 0)
+        return NULL;
+    for (size_t i = 0; i < wanted->build_id.size; i++)
+        snprintf(hex + 2 * i, sizeof(hex) - 2 * i, "%02x", wanted->build_id.data[i]);
+
+    _cleanup_free_ char *file =
+        text_format("%s" DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", root, hex, hex + 2);
+    return if_same_build(wanted, open_elf(file));
+}
+
+static Elf *open_linked(const Wanted *wanted, const char *file) {
+    _cleanup_(elf_endp) Elf *elf = open_elf(file);
+    size_t size;
+    const char *content = elf ? elf_rawfile(elf, &size) : NULL;
+
+    if (!content)
+        return NULL;
+    if (crc32_gzip_refl(0, (const uint8_t *)content, size) == wanted->link_crc)
+        return TAKE_PTR(elf);
+
+    /* A debug file may have its program's own name, and then the first place holds the program. */
+    if (!streq(wanted->link, path_basename(wanted->path)))
+        print_note("ignoring %s: its checksum is not the one that %s names", file, wanted->path);
+    return NULL;
+}
+
+static Elf *find_by_link(const Wanted *wanted, const char *root) {
+    static const struct {
+        const char *before, *after;
+    } places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_DIRECTORY, ""}};
+    int directory_length = (int)(path_basename(wanted->path) - wanted->path);
+    Elf *found = NULL;
+
+    if (!wanted->link || strchr(wanted->link, '/') || *wanted->path != '/')
+        return NULL;
+
+    for (size_t i = 0; !found && i < ELEMENTSOF(places); i++) {
+        _cleanup_free_ char *file =
+            text_format("%s%s%.*s%s%s", root, places[i].before, directory_length, wanted->path,
+                        places[i].after, wanted->link);
+
+        found = open_linked(wanted, file);
+    }
+    return found;
+}
+
+static Elf *find_below(const Wanted *wanted, const char *root) {
+    return find_by_build_id(wanted, root) ?: find_by_link(wanted, root);
+}
+
+/* A build tree holds the program as it was before it was stripped. */
+static Elf *find_unstripped(const Wanted *wanted, const char *root) {
+    _cleanup_free_ char *file = text_format("%s/%s", root, wanted->path);
+    _cleanup_(elf_endp) Elf *elf = if_same_build(wanted, open_elf(file));
+
+    return elf && section_exists(elf, ".debug_info") ? TAKE_PTR(elf) : NULL;
+}
+
+Elf *debug_file_find(Elf *elf, const char *path, const char *symfs) {
+    Wanted wanted = {.path = path, .build_id = build_id_of(elf)};
+
+    wanted.link = dwelf_elf_gnu_debuglink(elf, &wanted.link_crc);
+    Elf *found = symfs ? find_below(&wanted, symfs) ?: find_unstripped(&wanted, symfs) : NULL;
+    found = found ?: find_below(&wanted, "");
+    return found ?: if_same_build(&wanted, read_elf(debuginfod_fetch(wanted.build_id, path)));
+}
+
+Elf *debug_file_unpack_mini(Elf *elf, Buffer *storage) {
+    _cleanup_(lzma_end) lzma_stream stream = LZMA_STREAM_INIT;
+    GElf_Shdr header;
+    Elf_Data *packed = section_find(elf, ".gnu_debugdata", &header);
+    if (!packed)
+        return NULL;
+
+    lzma_ret r = lzma_stream_decoder(&stream, MAX_MINI_BYTES, 0);
+    stream.next_in = packed->d_buf;
+    stream.avail_in = packed->d_size;
+    while (r == LZMA_OK && storage->count < MAX_MINI_BYTES &&
+           ARRAY_RESERVE(storage, packed->d_size + 1) >= 0) {
+        stream.next_out = storage->items + storage->count;
+        stream.avail_out = storage->capacity - storage->count;
+        r = lzma_code(&stream, LZMA_FINISH);
+        storage->count = stream.total_out;
+    }
+    return r == LZMA_STREAM_END ? elf_memory((char *)storage->items, storage->count) : NULL;
+}

@@ -1,0 +1,215 @@
+#include "common/symbols/debug-info.h"
+
+#include <dwarf.h>
+#include <search.h>
+
+#include "common/lock.h"
+#include "common/symbols/demangle.h"
+#include "common/symbols/inline-table.h"
+#include "common/symbols/unit-index.h"
+#include "common/text.h"
+
+typedef struct UnitInlines {
+    Dwarf_Off unit;
+    InlineTable table;
+} UnitInlines;
+
+struct DebugInfo {
+    pthread_mutex_t lock; /* libdw fills its caches as it is read. */
+    UnitIndex index;
+
+    /* tsearch() trees */
+    void *inlines;
+    void *paths;
+    void *inlined_symbols;
+};
+
+int debug_info_new(Elf *elf, DebugInfo **ret) {
+    DebugInfo *info = malloc(sizeof(*info));
+    if (!info)
+        return -ENOMEM;
+
+    *info = (DebugInfo){.lock = PTHREAD_MUTEX_INITIALIZER, .index.elf = elf};
+    *ret = info;
+    return 0;
+}
+
+static void unit_inlines_free(void *inlines) {
+    inline_table_clear(&((UnitInlines *)inlines)->table);
+    free(inlines);
+}
+
+static void leave_to_pool(_unused_ void *symbol) {
+}
+
+void debug_info_free(DebugInfo *info) {
+    if (!info)
+        return;
+
+    tdestroy(info->inlined_symbols, leave_to_pool);
+    tdestroy(info->paths, free);
+    tdestroy(info->inlines, unit_inlines_free);
+    unit_index_clear(&info->index);
+    elf_end(info->index.elf);
+    free(info);
+}
+
+static const char *text_attribute(Dwarf_Die *die, unsigned name) {
+    Dwarf_Attribute attribute;
+
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static int compare_paths(const void *a, const void *b) {
+    return strcmp(a, b);
+}
+
+/* A relative name lies in the first directory, where the unit was compiled. */
+static SourceLine source_line(DebugInfo *info, Dwarf_Files *files, size_t index, int line) {
+    const char *file = dwarf_filesrc(files, index, NULL, NULL), *const * directories;
+    size_t count;
+
+    if (!file || line <= 0 || dwarf_getsrcdirs(files, &directories, &count) < 0)
+        return (SourceLine){0};
+
+    const char *directory = *file != '/' && count > 0 ? directories[0] : NULL;
+    _cleanup_free_ char *path =
+        directory && *directory == '/' ? text_format("%s/%s", directory, file) : strdup(file);
+    char **known = path ? tsearch(path, &info->paths, compare_paths) : NULL;
+
+    if (!known)
+        return (SourceLine){0};
+    return (SourceLine){*known == path ? TAKE_PTR(path) : *known, (uint32_t)line};
+}
+
+static uint64_t row_address(LineTable table, size_t index) {
+    Dwarf_Addr address = 0;
+
+    dwarf_lineaddr(dwarf_onesrcline(table.rows, index), &address);
+    return address;
+}
+
+/* NULL for a row that only marks where code ends. */
+static Dwarf_Line *code_row(LineTable table, size_t index) {
+    Dwarf_Line *row = dwarf_onesrcline(table.rows, index);
+    bool is_end;
+
+    return dwarf_lineendsequence(row, &is_end) == 0 && !is_end ? row : NULL;
+}
+
+/* Later rows for the same address are those of the body, or of what was inlined there. */
+static Dwarf_Line *first_row_for(LineTable table, uint64_t address) {
+    size_t low = 0;
+
+    for (size_t high = table.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+
+        if (row_address(table, middle) < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (size_t i = low; i < table.count && row_address(table, i) == address; i++)
+        if (code_row(table, i))
+            return code_row(table, i);
+    return low > 0 ? code_row(table, low - 1) : NULL;
+}
+
+SourceLine debug_info_function_source(DebugInfo *info, uint64_t address) {
+    Dwarf_Files *files;
+    size_t index;
+    int line;
+
+    LOCK_SCOPE(&info->lock);
+    Dwarf_Line *row = first_row_for(unit_index_lines(&info->index, address), address);
+    if (!row || dwarf_lineno(row, &line) < 0 || dwarf_line_file(row, &files, &index) < 0)
+        return (SourceLine){0};
+    return source_line(info, files, index, line);
+}
+
+/* dwarf_decl_file() refuses file 0, which is clang's main file, and asserts on split units. */
+static SourceLine declared_at(DebugInfo *info, Dwarf_Die *function) {
+    Dwarf_Attribute attribute;
+    Dwarf_Files *files;
+    Dwarf_Word index;
+    Dwarf_Word line;
+    Dwarf_Die unit;
+
+    if (dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_line, &attribute), &line) < 0 ||
+        dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_file, &attribute), &index) < 0 ||
+        !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) ||
+        dwarf_getsrcfiles(&unit, &files, NULL) < 0)
+        return (SourceLine){0};
+    return source_line(info, files, index, (int)line);
+}
+
+/* Each unit describes a header's functions anew, and may spell its path in another way. */
+static int compare_symbols(const void *left, const void *right) {
+    const Symbol *a = left, *b = right;
+
+    return COMPARE(a->declared.line, b->declared.line) ?: strcmp(a->name, b->name);
+}
+
+static const Symbol *inlined_symbol(DebugInfo *info, Dwarf_Die *call, SymbolPool *pool,
+                                    const char *path) {
+    const char *linked = text_attribute(call, DW_AT_linkage_name) ?: "";
+    Demangled buffer;
+    Symbol model = {
+        .kind = SYMBOL_FUNCTION,
+        .name = demangle(linked, &buffer),
+        .image = path,
+        .inlined = true,
+        .declared = declared_at(info, call),
+    };
+
+    /* In C, a linkage name is an alias such as "__GI_memcpy". */
+    if (model.name == linked)
+        model.name = text_attribute(call, DW_AT_name) ?: "[inlined]";
+
+    const Symbol **known = tfind(&model, &info->inlined_symbols, compare_symbols);
+    const Symbol *symbol = known ? *known : symbol_pool_copy(pool, &model);
+    return symbol && tsearch(symbol, &info->inlined_symbols, compare_symbols) ? symbol : NULL;
+}
+
+static int compare_units(const void *a, const void *b) {
+    return COMPARE(((const UnitInlines *)a)->unit, ((const UnitInlines *)b)->unit);
+}
+
+static const InlineTable *inlines_of(DebugInfo *info, Dwarf_Die *unit) {
+    UnitInlines key = {dwarf_dieoffset(unit)};
+    UnitInlines **known = tfind(&key, &info->inlines, compare_units);
+    if (known)
+        return &(*known)->table;
+
+    _cleanup_free_ UnitInlines *added = malloc(sizeof(*added));
+    if (!added)
+        return NULL;
+
+    *added = key;
+    if (!tsearch(added, &info->inlines, compare_units))
+        return NULL;
+
+    /* With -gsplit-dwarf, the unit is a mere skeleton, and libdw finds the .dwo file. */
+    Dwarf_Die split = {0};
+    dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+    inline_table_init(&added->table, split.cu ? &split : unit);
+    return &TAKE_PTR(added)->table;
+}
+
+InlinedSpan debug_info_inlined(DebugInfo *info, uint64_t address, SymbolPool *pool,
+                               const char *path) {
+    Dwarf_Die unit;
+    uint64_t end;
+
+    LOCK_SCOPE(&info->lock);
+    const InlineTable *table =
+        unit_index_find(&info->index, address, &unit, &end) ? inlines_of(info, &unit) : NULL;
+    InlineNode *innermost = table ? inline_table_find(table, address, &end) : NULL;
+
+    for (InlineNode *node = innermost; node; node = node->outer) {
+        node->call.symbol = node->call.symbol ?: inlined_symbol(info, &node->die, pool, path);
+        if (!node->call.symbol)
+            return (InlinedSpan){.size = 1};
+    }
+    return (InlinedSpan){innermost ? &innermost->call : NULL, MAX(end - address, 1)};
+}

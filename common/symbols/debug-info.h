@@ -1,0 +1,34 @@
+/*
+ * What a file's DWARF says about its code: lines, and inlined calls. It is read on first use, one
+ * compilation unit at a time. Whatever is damaged, or finds no memory, counts as absent. Addresses
+ * are as linked. Several threads may use one at once.
+ */
+#pragma once
+
+#include <libelf.h>
+
+#include "common/symbols/symbol.h"
+
+/* Takes `elf` over if it succeeds. */
+int debug_info_new(Elf *elf, DebugInfo **ret);
+void debug_info_free(DebugInfo *info);
+
+/* Where the function that starts at `address` was written. */
+SourceLine debug_info_function_source(DebugInfo *info, uint64_t address);
+
+/* One place where the compiler put a function's body instead of a call to it. */
+typedef struct InlinedCall {
+    const Symbol *symbol;
+    const struct InlinedCall *outer; /* NULL if it lies directly in a real function. */
+} InlinedCall;
+
+enum { MAX_INLINE_DEPTH = 128 };
+
+typedef struct InlinedSpan {
+    const InlinedCall *innermost; /* NULL if the code is the function's own. */
+    uint64_t size;                /* The same holds for so many bytes; at least 1. */
+} InlinedSpan;
+
+/* New symbols go to `pool`, as being from `path`. */
+InlinedSpan debug_info_inlined(DebugInfo *info, uint64_t address, SymbolPool *pool,
+                               const char *path);

@@ -1,0 +1,108 @@
+/*
+ * libdw inflates every compressed section with zlib as it opens a file, which for a distribution's
+ * libc takes longer than decoding a trace. So the sections that we never read are hidden from it,
+ * and it gets empty buffers for the rest, which ISA-L fills when they are needed.
+ */
+#include "common/symbols/dwarf-open.h"
+
+#include <isa-l/igzip_lib.h>
+
+#include "common/text.h"
+
+enum { DEFLATE_MAX_RATIO = 1032 };
+
+static bool is_needed(const char *suffix) {
+    static const char *const needed[] = {
+        "abbrev", "addr",     "aranges", "info",        "line", "line_str",
+        "ranges", "rnglists", "str",     "str_offsets", NULL,
+    };
+
+    return text_lookup(needed, suffix) >= 0;
+}
+
+/* What damage keeps from being inflated stays zero, which libdw refuses like any other damage. */
+static void inflate(PackedSection *section) {
+    Bytes packed = TAKE_STRUCT(section->packed);
+    _cleanup_free_ struct inflate_state *state = packed.data ? malloc(sizeof(*state)) : NULL;
+    if (!state)
+        return;
+
+    isal_inflate_init(state);
+    state->crc_flag = ISAL_ZLIB;
+    state->next_in = (uint8_t *)packed.data;
+    state->avail_in = (uint32_t)packed.size;
+    state->next_out = section->content;
+    state->avail_out = section->size;
+    if (isal_inflate_stateless(state) != ISAL_DECOMP_OK)
+        memset(section->content, 0, section->size - state->avail_out);
+}
+
+/* On failure the section stays as it is, for libdw to try. */
+static PackedSection *take_over(OpenDwarf *open, Elf_Scn *section) {
+    Elf_Data *raw = elf_rawdata(section, NULL), *data = elf_getdata(section, NULL);
+    GElf_Chdr header;
+
+    if (!raw || !data || raw->d_size < sizeof(Elf64_Chdr) || !gelf_getchdr(section, &header) ||
+        header.ch_type != ELFCOMPRESS_ZLIB || header.ch_size == 0 || header.ch_size > UINT32_MAX ||
+        header.ch_size / DEFLATE_MAX_RATIO > raw->d_size)
+        return NULL;
+
+    _cleanup_free_ uint8_t *content = calloc(1, header.ch_size);
+    Bytes packed = {(uint8_t *)raw->d_buf + sizeof(Elf64_Chdr), raw->d_size - sizeof(Elf64_Chdr)};
+    if (!content ||
+        ARRAY_PUSH(&open->sections, (PackedSection){packed, content, (uint32_t)header.ch_size}) < 0)
+        return NULL;
+
+    data->d_buf = TAKE_PTR(content);
+    data->d_size = header.ch_size;
+    data->d_type = ELF_T_BYTE;
+    return &open->sections.items[open->sections.count - 1];
+}
+
+static void prepare(OpenDwarf *open, Elf_Scn *section, GElf_Shdr header, const char *suffix) {
+    PackedSection *packed = NULL;
+
+    if (!is_needed(suffix))
+        header.sh_type = SHT_NOBITS;
+    else if ((packed = take_over(open, section)))
+        header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+    gelf_update_shdr(section, &header);
+
+    if (packed && skip_prefix(suffix, "line"))
+        inflate(packed);
+    if (packed && streq(suffix, "line"))
+        open->lines = (Bytes){packed->content, packed->size};
+}
+
+OpenDwarf dwarf_open(Elf *elf) {
+    OpenDwarf open = {0};
+    size_t names;
+
+    if (elf_getshdrstrndx(elf, &names) < 0)
+        return open;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+
+        if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_COMPRESSED))
+            continue;
+
+        const char *suffix = skip_prefix(elf_strptr(elf, names, header.sh_name) ?: "", ".debug_");
+        if (suffix)
+            prepare(&open, section, header, suffix);
+    }
+    open.dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    return open;
+}
+
+void dwarf_open_units(OpenDwarf *open) {
+    ARRAY_FOREACH(section, &open->sections)
+        inflate(section);
+}
+
+void dwarf_close(OpenDwarf *open) {
+    dwarf_end(TAKE_PTR(open->dwarf));
+    ARRAY_FOREACH(section, &open->sections)
+        free(section->content);
+    array_clear(&open->sections);
+}

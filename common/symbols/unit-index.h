@@ -1,0 +1,29 @@
+/* Finds the compilation unit or the line table for an address, reading as little as it can. */
+#pragma once
+
+#include "common/symbols/dwarf-open.h"
+#include "common/symbols/line-index.h"
+
+/* Set `elf`, and leave the rest zero. */
+typedef struct UnitIndex {
+    Elf *elf;
+    bool opened;
+    OpenDwarf open;
+    enum { UNITS_UNREAD, UNITS_FROM_ARANGES, UNITS_COMPLETE } progress;
+    CodeRanges units; /* By start. */
+    bool lines_read;
+    CodeRanges line_tables; /* By start. Empty unless that is the quicker way. */
+} UnitIndex;
+
+void unit_index_clear(UnitIndex *index);
+
+/* Sets `ret_end` to where the answer may change, whether there is a unit or not. */
+bool unit_index_find(UnitIndex *index, uint64_t address, Dwarf_Die *ret, uint64_t *ret_end);
+
+typedef struct LineTable {
+    Dwarf_Lines *rows;
+    size_t count;
+} LineTable;
+
+/* Empty if there is none. */
+LineTable unit_index_lines(UnitIndex *index, uint64_t address);
