@@ -9,6 +9,7 @@ common = declare_dependency(
     'json.c',
     'labels.c',
     'listener.c',
+    'near-names.c',
     'options.c',
     'quantity.c',
     'schema.c',

@@ -11,6 +11,7 @@
 #include "daemon/control/server.h"
 #include "daemon/restore.h"
 #include "daemon/store/expiry.h"
+#include "daemon/trigger/standing.h"
 #include "daemon/unit/reload.h"
 
 typedef struct Arguments {
@@ -72,6 +73,7 @@ static void prepare_process(void) {
     sigaddset(&handled, SIGTERM);
     sigaddset(&handled, SIGINT);
     sigaddset(&handled, SIGHUP);
+    sigaddset(&handled, SIGIO);
     sigprocmask(SIG_BLOCK, &handled, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -151,7 +153,9 @@ static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error
         return error_set_errno(error, r, "cannot start the event loop");
 
     units_init(&daemon->units, &daemon->sessions);
-    r = server_init(&daemon->server, &daemon->sessions, error);
+    r = standing_new(&daemon->sessions, &daemon->sessions.standing, error);
+    if (r >= 0)
+        r = server_init(&daemon->server, &daemon->sessions, error);
     if (r >= 0)
         r = restore_sessions(&daemon->server, &daemon->units, error);
     if (r >= 0)
@@ -170,6 +174,8 @@ static int daemon_serve(Daemon *daemon) {
 
     sd_notify(false, "STOPPING=1");
     server_stop_listening(&daemon->server);
+    standing_stop(daemon->sessions.standing);
+    prober_stop(daemon->sessions.prober);
     units_stop(&daemon->units);
     runner_stop(daemon->sessions.runner);
     while (r >= 0) {

@@ -7,12 +7,18 @@ const char control_description[] = CONTROL_DESCRIPTION;
 const char *const timing_names[] = {"default", "low", "normal", "high", NULL};
 const char *const stacks_names[] = {"default", "dwarf", "fp", NULL};
 const char *const session_state_names[] = {"recording", "exited", NULL};
+const char *const trigger_state_names[] = {"armed", "waiting", "paused", "failed", NULL};
 static const char *const watch_names[] = {"watching", "attached", "recording", "exited",
                                           "stopped",  "notice",   NULL};
 
 const Schema empty_schema = {0, (const Field[]){{0}}};
 
 // clang-format off
+const Schema trigger_info_schema = SCHEMA(TriggerInfo,
+    FIELD(TriggerInfo, trigger, "trigger"),
+    ENUM_FIELD(TriggerInfo, state, "state", trigger_state_names),
+    FIELD(TriggerInfo, reason, "reason", .optional = true));
+
 const Schema session_info_schema = SCHEMA(SessionInfo,
     FIELD(SessionInfo, name, "name"),
     FIELD(SessionInfo, pid, "pid"),
@@ -25,6 +31,8 @@ const Schema session_info_schema = SCHEMA(SessionInfo,
     FIELD(SessionInfo, threads, "threads"),
     FIELD(SessionInfo, snapshots, "snapshots"),
     STRINGS_FIELD(SessionInfo, triggers, "triggers"),
+    OBJECTS_FIELD(SessionInfo, trigger_states, "triggerStates", trigger_info_schema,
+                  .optional = true),
     FIELD(SessionInfo, suppressed, "suppressed"),
     FIELD(SessionInfo, labels, "labels"));
 
@@ -72,6 +80,7 @@ const Schema attach_request_schema = SCHEMA(AttachRequest,
     STRINGS_FIELD(AttachRequest, functions.on_slow, "onSlow", .optional = true),
     FIELD(AttachRequest, await_functions, "awaitFunctions", .optional = true),
     FIELD(AttachRequest, on_exit, "onExit", .optional = true),
+    FIELD(AttachRequest, hardware_probes, "hardwareProbes", .optional = true),
     FIELD(AttachRequest, max_probe_rate, "maxProbeRate", .optional = true),
     FIELD(AttachRequest, min_interval_ns, "minIntervalNs", .optional = true),
     FIELD(AttachRequest, max_snapshots, "maxSnapshots", .optional = true));
@@ -103,7 +112,8 @@ const Schema arm_request_schema = SCHEMA(BatchRequest,
 
 const Schema arm_reply_schema = SCHEMA(BatchReply,
     STRINGS_FIELD(BatchReply, sessions, "sessions"),
-    OBJECTS_FIELD(BatchReply, failures, "failures", failure_schema));
+    OBJECTS_FIELD(BatchReply, failures, "failures", failure_schema),
+    STRINGS_FIELD(BatchReply, notes, "notes", .optional = true));
 
 const Schema snapshot_reply_schema = SCHEMA(BatchReply,
     OBJECTS_FIELD(BatchReply, recordings, "recordings", recording_info_schema),
@@ -143,7 +153,11 @@ const Schema counters_reply_schema = SCHEMA(CountersReply,
     FIELD(CountersReply, failures, "failures"),
     FIELD(CountersReply, suppressed, "suppressed"),
     FIELD(CountersReply, losses, "losses"),
-    FIELD(CountersReply, store_bytes, "storeBytes"));
+    FIELD(CountersReply, store_bytes, "storeBytes"),
+    FIELD(CountersReply, triggers[TRIGGER_ARMED], "triggersArmed", .optional = true),
+    FIELD(CountersReply, triggers[TRIGGER_WAITING], "triggersWaiting", .optional = true),
+    FIELD(CountersReply, triggers[TRIGGER_PAUSED], "triggersPaused", .optional = true),
+    FIELD(CountersReply, triggers[TRIGGER_FAILED], "triggersFailed", .optional = true));
 
 const Schema diagnose_reply_schema = SCHEMA(DiagnoseReply,
     FIELD(DiagnoseReply, version, "version"),

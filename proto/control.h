@@ -46,6 +46,7 @@ typedef struct AttachRequest {
     FunctionSpecs functions;
     bool await_functions;
     bool on_exit;
+    bool hardware_probes;
     uint32_t max_probe_rate;
     uint64_t min_interval_ns;
     uint32_t max_snapshots;
@@ -73,6 +74,22 @@ typedef enum SessionState { SESSION_RECORDING, SESSION_EXITED } SessionState;
 
 extern const char *const session_state_names[];
 
+typedef enum TriggerState {
+    TRIGGER_ARMED,
+    TRIGGER_WAITING,
+    TRIGGER_PAUSED,
+    TRIGGER_FAILED,
+    TRIGGER_STATES,
+} TriggerState;
+
+extern const char *const trigger_state_names[];
+
+typedef struct TriggerInfo {
+    char *trigger;
+    TriggerState state;
+    char *reason;
+} TriggerInfo;
+
 typedef struct SessionInfo {
     char *name;
     pid_t pid;
@@ -85,6 +102,7 @@ typedef struct SessionInfo {
     uint32_t threads;
     uint32_t snapshots;
     Strings triggers;
+    ARRAY(TriggerInfo) trigger_states;
     uint64_t suppressed;
     Labels labels;
 } SessionInfo;
@@ -124,6 +142,7 @@ typedef struct BatchReply {
     Strings sessions;
     RecordingInfos recordings;
     ARRAY(Failure) failures;
+    Strings notes; /* Arm */
 } BatchReply;
 
 typedef struct ListReply {
@@ -165,6 +184,7 @@ typedef struct CountersReply {
     uint64_t suppressed;
     uint64_t losses;
     uint64_t store_bytes;
+    uint64_t triggers[TRIGGER_STATES];
 } CountersReply;
 
 typedef struct EngineInfo {
@@ -182,13 +202,14 @@ typedef struct DiagnoseReply {
     Strings problems;
 } DiagnoseReply;
 
-extern const Schema empty_schema, snapshot_request_schema, snapshot_reply_schema, arm_reply_schema;
+extern const Schema stop_reply_schema, arm_reply_schema;
+extern const Schema empty_schema, snapshot_request_schema, snapshot_reply_schema,
+    trigger_info_schema;
 
 DECLARE_SCHEMA(AttachRequest, attach_request)
 DECLARE_SCHEMA(AttachReply, attach_reply)
 DECLARE_SCHEMA(BatchRequest, stop_request)
 DECLARE_SCHEMA(BatchRequest, arm_request)
-DECLARE_SCHEMA(BatchReply, stop_reply)
 DECLARE_SCHEMA(SessionInfo, session_info)
 DECLARE_SCHEMA(RecordingInfo, recording_info)
 DECLARE_SCHEMA(ListReply, list_reply)
@@ -198,6 +219,12 @@ DECLARE_SCHEMA(RemoveReply, remove_reply)
 DECLARE_SCHEMA(WatchReply, watch_reply)
 DECLARE_SCHEMA(CountersReply, counters_reply)
 DECLARE_SCHEMA(DiagnoseReply, diagnose_reply)
+
+/* For the reply of Snapshot and Arm too. */
+static inline void stop_reply_clear(BatchReply *reply) {
+    strings_clear(&reply->notes);
+    schema_clear(&stop_reply_schema, reply);
+}
 
 /* Sums up the recording at `path`. */
 int recording_info_from_manifest(const Manifest *manifest, const char *path, RecordingInfo *ret);

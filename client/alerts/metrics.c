@@ -54,6 +54,10 @@ static void write_daemon(FILE *page, const char *socket) {
     write_metric(page, "pttrace_losses_total", now.losses,
                  "Times that a thread or its side records were missed.");
     write_metric(page, "pttrace_store_bytes", now.store_bytes, "Disk space that recordings take.");
+    declare(page, "pttrace_triggers", "Triggers, by their state.");
+    for (TriggerState i = 0; i < TRIGGER_STATES; i++)
+        fprintf(page, "pttrace_triggers{state=\"%s\"} %" PRIu64 "\n", trigger_state_names[i],
+                now.triggers[i]);
 }
 
 char *metrics_render(const char *socket, const Dispatcher *dispatcher,

@@ -12,10 +12,16 @@ static void print_sessions(const ListReply *reply) {
                                     "SNAPSHOTS", "LABELS", "SUPPRESSED", "TRIGGERS", "UNIT", NULL});
 
     ARRAY_FOREACH(session, &reply->sessions) {
-        _cleanup_(strings_clear) Strings labels = {0};
+        _cleanup_(strings_clear) Strings labels = {0}, triggers = {0};
 
         ARRAY_FOREACH(label, &session->labels)
             strings_add(&labels, "%s=%s", label->key, label->value);
+        ARRAY_FOREACH(trigger, &session->trigger_states)
+            if (trigger->state == TRIGGER_ARMED)
+                strings_add(&triggers, "%s", trigger->trigger);
+            else
+                strings_add(&triggers, "%s (%s)", trigger->trigger,
+                            trigger_state_names[trigger->state]);
         table_add(&table, "%s", session->name);
         table_add(&table, "%d", session->pid);
         table_add(&table, "%s", session->process);
@@ -25,10 +31,18 @@ static void print_sessions(const ListReply *reply) {
         table_add(&table, "%" PRIu32, session->snapshots);
         table_add_list(&table, &labels);
         table_add(&table, "%" PRIu64, session->suppressed);
-        table_add_list(&table, &session->triggers);
+        table_add_list(&table, &triggers);
         table_add(&table, "%s", session->unit ?: "");
     }
     table_print(&table);
+
+    /* After the table, whose columns scripts may read. */
+    fflush(stdout);
+    ARRAY_FOREACH(session, &reply->sessions)
+        ARRAY_FOREACH(trigger, &session->trigger_states)
+            if (trigger->reason)
+                print_note("%s: %s is %s: %s", session->name, trigger->trigger,
+                           trigger_state_names[trigger->state], trigger->reason);
 }
 
 int command_list(int argc, char **argv) {

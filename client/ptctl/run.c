@@ -127,6 +127,8 @@ static int arm_at_entry(pid_t pid, const FunctionSpecs *functions, const Remote 
         remote_call(remote, "Arm", &arm_request_schema, &request, &arm_reply_schema, &reply, error);
     if (r < 0)
         kill(pid, SIGKILL);
+    ARRAY_FOREACH(note, &reply.notes)
+        print_note("%s", *note);
     entry_release(pid);
     return r;
 }

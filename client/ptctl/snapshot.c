@@ -146,6 +146,8 @@ int command_arm(int argc, char **argv) {
                     &reply, &error) < 0)
         return fail(&error);
 
+    ARRAY_FOREACH(note, &reply.notes)
+        print_note("%s", *note);
     ARRAY_FOREACH(name, &reply.sessions)
         if (!settings.remote.json)
             puts(*name);

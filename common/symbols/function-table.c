@@ -90,6 +90,7 @@ static Function take_best_claim(const Functions *functions, size_t *next) {
 
     Function function = *best;
     function.size = sized ? sized->size : 0;
+    function.sized = sized;
     return function;
 }
 

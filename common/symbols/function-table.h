@@ -16,6 +16,7 @@ typedef struct Function {
     SymbolKind kind;
     uint8_t binding;        /* STB_* */
     bool indirect;          /* The resolver of an ifunc, which goes by the ifunc's name. */
+    bool sized;             /* A symbol or an unwind entry gives its size, so it is surely code. */
     struct Function *outer; /* The function that it starts in, if any. */
     const Symbol *symbol;   /* For the table's user to fill in. */
 } Function;

@@ -62,6 +62,10 @@ Account *quota_account(Quota *quota, uid_t uid) {
     return HASH_WAS_ADDED(added) ? TAKE_PTR(added) : NULL;
 }
 
+uid_t account_uid(const Account *account) {
+    return (uid_t)account->uid;
+}
+
 uint64_t account_used(Account *account, Resource resource) {
     LOCK_SCOPE(&account->quota->lock);
     return account->used[resource];

@@ -51,6 +51,7 @@ void quota_free(Quota *quota);
 /* It lives as long as the Quota. NULL without memory. */
 Account *quota_account(Quota *quota, uid_t uid);
 
+uid_t account_uid(const Account *account);
 uint64_t account_used(Account *account, Resource resource);
 uint64_t account_limit(const Account *account, Resource resource);
 

@@ -112,6 +112,17 @@ int target_open(pid_t pid, Target *ret, Error *error) {
     return 0;
 }
 
+int target_copy(const Target *target, Target *ret) {
+    _cleanup_(target_close) Target copy = *target;
+
+    copy.pidfd = fcntl(target->pidfd, F_DUPFD_CLOEXEC, 0);
+    copy.proc_fd = fcntl(target->proc_fd, F_DUPFD_CLOEXEC, 0);
+    if (copy.pidfd < 0 || copy.proc_fd < 0)
+        return negative_errno();
+    *ret = TAKE(copy, TARGET_NONE);
+    return 0;
+}
+
 void target_close(Target *target) {
     closep(&target->pidfd);
     closep(&target->proc_fd);
@@ -159,6 +170,22 @@ int target_open_live_thread(const Target *target) {
     for (size_t i = 0; i < tids.count && fd == -ESRCH; i++)
         fd = open_if_live(target, tids.items[i]);
     return fd;
+}
+
+bool target_has_lost_main_thread(const Target *target) {
+    _cleanup_close_ int main_fd = open_if_live(target, target->pid);
+    _cleanup_close_ int other_fd = main_fd == -ESRCH ? target_open_live_thread(target) : -1;
+
+    return other_fd >= 0;
+}
+
+/* What cannot be found out for now counts as yes. */
+bool target_is_traced(const Target *target) {
+    _cleanup_close_ int fd = target_open_live_thread(target);
+    _cleanup_free_ char *status = NULL;
+
+    int r = fd < 0 ? fd : read_status(fd, &status);
+    return r < 0 ? r != -ESRCH : status_numbers(status, "TracerPid").first != 0;
 }
 
 /* The name before the last parenthesis can hold anything. */

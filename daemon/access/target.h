@@ -24,9 +24,16 @@ typedef struct Target {
 
 /* A thread's id stands for its process. -ESRCH for anything that is no live user process. */
 int target_open(pid_t pid, Target *ret, Error *error);
+int target_copy(const Target *target, Target *ret);
 void target_close(Target *target);
 
 bool target_has_exited(const Target *target);
+
+/* Whether the main thread has exited while others still run. */
+bool target_has_lost_main_thread(const Target *target);
+
+/* Whether a debugger, or anything else, is attached to it with ptrace. */
+bool target_is_traced(const Target *target);
 
 typedef ARRAY(pid_t) Tids;
 

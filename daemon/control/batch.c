@@ -3,7 +3,7 @@
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
 #include "daemon/session/snapshot.h"
-#include "daemon/trigger/arm.h"
+#include "daemon/trigger/standing.h"
 #include "daemon/unit/units.h"
 #include "proto/varlink.h"
 
@@ -20,18 +20,28 @@ struct Batch {
     BatchReply reply;
     int first_result;
     Error first_error;
+    BatchRequest arm; /* Arm's request, for the orders that it leaves. */
 };
 
-static void batch_step(Batch *batch) {
-    if (--batch->pending > 0)
-        return;
+static void batch_reply(void *context) {
+    Batch *batch = context;
 
     if (batch->succeeded == 0 && batch->reply.failures.count <= 1 && batch->first_result < 0)
         call_fail_errno(batch->call, batch->first_result, &batch->first_error);
     else
         call_reply(batch->call, batch->reply_schema, &batch->reply);
     stop_reply_clear(&batch->reply);
+    arm_request_clear(&batch->arm);
     free(batch);
+}
+
+static void batch_step(Batch *batch) {
+    if (--batch->pending > 0)
+        return;
+    if (batch->succeeded > 0 && function_specs_count(&batch->arm.functions) > 0)
+        standing_save(batch->call->server->sessions->standing, batch_reply, batch);
+    else
+        batch_reply(batch);
 }
 
 static void add_failure(Batch *batch, const Session *session, int result, const Error *error) {
@@ -103,15 +113,37 @@ static void on_snapshot(void *context, Session *session, int result, const Recor
     batch_step(batch);
 }
 
-static void on_armed(void *context, Session *session, int result, const Error *error) {
-    Batch *batch = context;
+static ArmRequest arm_request_of(const BatchRequest *request) {
+    return (ArmRequest){&request->functions, true, request->duration_ns, request->reason,
+                        &request->recording_labels};
+}
 
-    if (result >= 0) {
-        batch->succeeded++;
-        strings_add(&batch->reply.sessions, "%s", session->request.name);
-    } else {
+/* A selector means a session's whole group, unless it gives the session's pid or own name. */
+static bool means_group(const Selector *which, const Session *session) {
+    return session->group.name && !which->pid &&
+           (!which->session || session_is_in_group(session, which->session));
+}
+
+static void on_armed(void *context, Session *session, int result, const Strings *notes,
+                     const Error *error) {
+    Batch *batch = context;
+    ArmRequest arm = arm_request_of(&batch->arm);
+
+    if (result < 0) {
         add_failure(batch, session, result, error);
+        batch_step(batch);
+        return;
     }
+    batch->succeeded++;
+    strings_add(&batch->reply.sessions, "%s", session->request.name);
+    if (means_group(&batch->arm.which, session))
+        standing_add_for_group(session->sessions->standing, session->owner.uid, session->group.name,
+                               &arm);
+    else
+        standing_add_for_session(session, &arm);
+    ARRAY_FOREACH(note, notes)
+        if (role_has(batch->call->role, RIGHT_RECORD))
+            strings_add(&batch->reply.notes, "%s: %s", session->request.name, *note);
     batch_step(batch);
 }
 
@@ -130,7 +162,7 @@ static void refuse_selection(Call *call, const Selector *which) {
     call_fail(call, CONTROL_INTERFACE ".NoSuchSession", error.text);
 }
 
-/* What a selector picks. Only Stop looks for unit watches. */
+/* What a selector picks. Snapshot does not look for unit watches. */
 typedef struct Selection {
     SessionList sessions;
     WatchList watches;
@@ -189,13 +221,37 @@ static void stop_one(Batch *batch, Session *session, const BatchRequest *request
 }
 
 static void arm_one(Batch *batch, Session *session, const BatchRequest *request) {
-    ArmRequest arm = {&request->functions, true, request->duration_ns, request->reason,
-                      &request->recording_labels};
+    ArmRequest arm = arm_request_of(request);
     Error error;
+
+    /* The group's next process will have the trigger. */
+    if (session->exit_ns && means_group(&request->which, session)) {
+        batch_step(batch);
+        return;
+    }
 
     int r = triggers_arm(session, &arm, on_armed, batch, &error);
     if (r < 0)
-        on_armed(batch, session, r, &error);
+        on_armed(batch, session, r, NULL, &error);
+}
+
+/* A unit that is between two processes has no session in which to try the trigger. */
+static void arm_watch(Batch *batch, const UnitWatch *watch) {
+    _cleanup_(array_clear) SessionList sessions = {0};
+    ArmRequest arm = arm_request_of(&batch->arm);
+    const WatchPlan *plan = &watch->plan;
+
+    unit_watch_list_sessions(watch, &sessions);
+    ARRAY_FOREACH(session, &sessions)
+        if (!(*session)->exit_ns)
+            return;
+    if (standing_add_for_group(watch->units->sessions->standing, plan->owner.uid,
+                               plan->request.name, &arm) < 0)
+        return;
+    batch->succeeded++;
+    strings_add(&batch->reply.sessions, "%s", plan->request.name);
+    strings_add(&batch->reply.notes, "%s has no process now; its next ones will be armed",
+                plan->request.name);
 }
 
 static void batch_start(Call *call, const BatchRequest *request, BatchAction *act,
@@ -212,7 +268,8 @@ static void batch_start(Call *call, const BatchRequest *request, BatchAction *ac
         return;
     }
     if (!batch || sessions_select(sessions, reach, which, &selection.sessions) < 0 ||
-        (act == stop_one && units_select(sessions->units, reach, which, &selection.watches) < 0)) {
+        (act != snapshot_one &&
+         units_select(sessions->units, reach, which, &selection.watches) < 0)) {
         call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
         return;
     }
@@ -228,7 +285,15 @@ static void batch_start(Call *call, const BatchRequest *request, BatchAction *ac
     }
 
     *batch = (Batch){call, reply_schema, .pending = selection.sessions.count + 1};
+    if (act == arm_one && schema_copy(&arm_request_schema, request, &batch->arm) < 0) {
+        call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
+        return;
+    }
     ARRAY_FOREACH(watch, &selection.watches) {
+        if (act == arm_one) {
+            arm_watch(batch, *watch);
+            continue;
+        }
         if (selection.sessions.count == 0)
             strings_add(&batch->reply.sessions, "%s", (*watch)->plan.request.name);
         unit_watch_end(*watch);

@@ -4,6 +4,14 @@
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
 
+static void count_triggers(const Session *session, CountersReply *sum) {
+    _cleanup_(session_info_clear) SessionInfo info = {0};
+
+    triggers_describe(session, &info);
+    ARRAY_FOREACH(trigger, &info.trigger_states)
+        sum->triggers[trigger->state]++;
+}
+
 static CountersReply add_up(const Sessions *sessions, const Credentials *reach) {
     CountersReply sum = {.store_bytes = ledger_bytes(sessions->store->ledger, reach)};
     const Session *session;
@@ -20,6 +28,7 @@ static CountersReply add_up(const Sessions *sessions, const Credentials *reach) 
         if (credentials_cover(reach, session->owner.uid)) {
             sum.sessions += session->phase != PHASE_ATTACHING;
             sum.suppressed += session->triggers.suppressed;
+            count_triggers(session, &sum);
         }
     return sum;
 }

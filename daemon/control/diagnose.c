@@ -6,7 +6,6 @@
 #include "common/text.h"
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
-#include "daemon/trigger/channel.h"
 
 #define LOW_DISK_BYTES (256 * MIB)
 
@@ -29,7 +28,7 @@ static void probe_engines(DiagnoseReply *reply) {
 
 static void probe_triggers(DiagnoseReply *reply) {
     Error detail;
-    bool usable = channel_check_host(&detail) >= 0;
+    bool usable = probes_check_host(&detail) >= 0;
 
     reply->triggers = (EngineInfo){strdup("triggers"), usable, strdup(detail.text)};
 }

@@ -9,7 +9,7 @@
 #include "daemon/session/inspect.h"
 #include "daemon/session/request.h"
 #include "daemon/session/sideband.h"
-#include "daemon/trigger/arm.h"
+#include "daemon/trigger/standing.h"
 
 #define SIDEBAND_BYTES (64 * KIB)
 #define SMALLEST_DEFAULT_BYTES (64 * KIB)
@@ -20,7 +20,6 @@ typedef struct Attach {
     EngineChoice choice;
     Intake intake;
     Inspection inspection;
-    uint64_t process_start;
     const RosterEntry *earlier;
     AttachDone *done;
     void *context;
@@ -170,11 +169,11 @@ static int find_unit(Session *session, Error *error) {
 }
 
 static int find_earlier(Attach *attach, Error *error) {
-    const Session *session = attach->session;
+    Session *session = attach->session;
 
-    attach->process_start = target_start_time(&session->target);
+    session->process_start = target_start_time(&session->target);
     attach->earlier = roster_claim(session->sessions->roster, session->owner.uid,
-                                   session->target.pid, attach->process_start);
+                                   session->target.pid, session->process_start);
     if (session->request.again && !attach->earlier)
         return error_set(error, -ESRCH, "process %d has exited", session->target.pid);
     return 0;
@@ -186,7 +185,7 @@ static void enrol(const Attach *attach) {
         .owner = session->owner,
         .request = session->request,
         .grouped = session->group.name,
-        .process_start = attach->process_start,
+        .process_start = session->process_start,
         .since_ns = session->started.ns,
     };
     Error error;
@@ -251,9 +250,14 @@ static void attach_run(Job *job) {
         enrol(attach);
 }
 
-static void conclude(void *context, Session *session, int result, const Error *error) {
+static void conclude(void *context, Session *session, int result, const Strings *notes,
+                     const Error *error) {
     _cleanup_free_ Attach *attach = context;
 
+    ARRAY_FOREACH(note, notes)
+        strings_add(&session->notes, "%s", *note);
+    if (result >= 0)
+        standing_on_session_begin(session);
     attach->done(attach->context, result, result < 0 ? NULL : session, error);
     if (result < 0)
         session_end(session, error->text, NULL, NULL);
@@ -284,7 +288,7 @@ static void attach_finish(Job *job) {
     if (arms)
         attach->result = triggers_arm(session, &arm, conclude, attach, &attach->error);
     if (!arms || attach->result < 0)
-        conclude(attach, session, attach->result, &attach->error);
+        conclude(attach, session, attach->result, &(Strings){0}, &attach->error);
 }
 
 static int check_right(const Target *target, const Credentials *caller, Error *error) {

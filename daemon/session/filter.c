@@ -63,6 +63,8 @@ static int find_function_in(Resolver *resolver, const Mapping *mapping, const ch
                 ? 0
                 : worker_start(session->sessions->spawner, session->account,
                                credentials_for_parsing(&session->owner), &resolver->parser, error);
+    if (r >= 0)
+        r = worker_use_root(resolver->parser, session->root_fd, error);
     if (r < 0)
         return r;
 
@@ -70,7 +72,8 @@ static int find_function_in(Resolver *resolver, const Mapping *mapping, const ch
     if (fd < 0)
         return fd == -ESTALE ? -ENOENT : fd;
 
-    r = worker_find_function(resolver->parser, fd, name, &offset, &size, error);
+    r = worker_find_function(resolver->parser, fd, &(ProbeQuery){mapping->path, name}, &offset,
+                             &size, error);
     if (r < 0)
         return r;
     if (offset - mapping->offset >= mapping->end - mapping->start)
@@ -82,7 +85,8 @@ static int find_function_in(Resolver *resolver, const Mapping *mapping, const ch
 }
 
 static int resolve_one(Resolver *resolver, const char *name, AddressRange *ret, Error *error) {
-    bool may_be_function = *name && !strchr(name, '/') && !strstr(name, ".so");
+    bool may_be_function =
+        *name && !strchr(name, '/') && (!strstr(name, ".so") || strstr(name, "+0x"));
     int r = -ENOENT;
 
     if (strncasecmp(name, "0x", 2) == 0)

@@ -208,10 +208,9 @@ void session_revoke(Session *session, const Error *why) {
 }
 
 int session_describe(const Session *session, SessionInfo *ret) {
-    _cleanup_(strings_clear) Strings engines = {0}, triggers = {0};
+    _cleanup_(strings_clear) Strings engines = {0};
 
-    if (engines_list_names(&session->engines, &engines) < 0 ||
-        triggers_describe(session, &triggers) < 0)
+    if (engines_list_names(&session->engines, &engines) < 0)
         return -ENOMEM;
 
     SessionInfo borrowed = {
@@ -224,13 +223,13 @@ int session_describe(const Session *session, SessionInfo *ret) {
         .state = session->exit_ns ? SESSION_EXITED : SESSION_RECORDING,
         .engines = engines,
         .snapshots = session->snapshots,
-        .triggers = triggers,
         .suppressed = session->triggers.suppressed,
         .labels = session->request.labels,
     };
     ARRAY_FOREACH(thread, &session->threads)
         borrowed.threads += !(*thread)->end_ns;
-    return schema_copy(&session_info_schema, &borrowed, ret);
+    return schema_copy(&session_info_schema, &borrowed, ret) < 0 ? -ENOMEM
+                                                                 : triggers_describe(session, ret);
 }
 
 void session_announce(const Session *session, WatchKind kind, const RecordingInfo *recording,

@@ -12,6 +12,7 @@
 #include "daemon/engine/pt.h"
 #include "daemon/log.h"
 #include "daemon/pool.h"
+#include "daemon/probe/probe.h"
 #include "daemon/session/jit-code.h"
 #include "daemon/session/perf-map.h"
 #include "daemon/session/thread.h"
@@ -35,6 +36,7 @@ typedef struct Totals {
 typedef void WarningListener(void *context, const SessionInfo *session, const char *message);
 
 typedef struct Runner Runner;
+typedef struct Standing Standing;
 typedef struct Units Units;
 
 /* All the sessions, and what they share. */
@@ -48,7 +50,8 @@ typedef struct Sessions {
     ImageTable *images;
     Pool *ring_pool;
     Pool *worker_pool;
-    Pool *probe_pool;    /* Removing probes is so slow that nothing else should wait behind it. */
+    Prober *prober;
+    Standing *standing;
     unsigned warming_up; /* Triggers that wait for a timer before their first job. */
     Host host;
     int warm_fd;
@@ -96,7 +99,8 @@ struct Session {
     Account *account;
     Charge charge;
     Target target;
-    char *unit; /* NULL if the process is in none. */
+    uint64_t process_start; /* As target_start_time() has it. */
+    char *unit;             /* NULL if the process is in none. */
     Group group;
     Engines engines;
     uint64_t sideband_bytes;

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "daemon/command/runner.h"
 #include "daemon/session/session.h"
+#include "daemon/trigger/standing.h"
 #include "daemon/unit/name.h"
 
 enum {
@@ -13,7 +14,6 @@ enum {
     RING_THREADS_PER_USER = 3,
     WORKER_THREADS = 12,
     WORKER_THREADS_PER_USER = 4,
-    PROBE_THREADS = 2,
 };
 
 static int describe_host(Host *host) {
@@ -55,7 +55,7 @@ int sessions_init(Sessions *sessions, sd_event *event, const Config *config, Quo
     if (r >= 0)
         r = pool_new(event, WORKER_THREADS, WORKER_THREADS_PER_USER, &sessions->worker_pool);
     if (r >= 0)
-        r = pool_new(event, PROBE_THREADS, 1, &sessions->probe_pool);
+        r = prober_new(event, sessions->spawner, &sessions->prober);
     if (r >= 0)
         r = runner_new(sessions, &sessions->runner);
     return r;
@@ -66,7 +66,8 @@ void sessions_clear(Sessions *sessions) {
         return;
     pool_free(sessions->ring_pool);
     pool_free(sessions->worker_pool);
-    pool_free(sessions->probe_pool);
+    prober_free(sessions->prober);
+    standing_free(sessions->standing);
     runner_free(sessions->runner);
     image_table_free(sessions->images);
     spawner_free(sessions->spawner);
@@ -79,7 +80,7 @@ void sessions_clear(Sessions *sessions) {
 
 bool sessions_are_idle(const Sessions *sessions) {
     return pool_is_idle(sessions->ring_pool) && pool_is_idle(sessions->worker_pool) &&
-           pool_is_idle(sessions->probe_pool) && runner_is_idle(sessions->runner) &&
+           prober_is_idle(sessions->prober) && runner_is_idle(sessions->runner) &&
            sessions->warming_up == 0;
 }
 

@@ -60,6 +60,8 @@ static void on_mmap(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
 static void end_thread(Thread *thread, uint64_t time_ns) {
     thread->end_ns = thread->end_ns ?: MAX(time_ns, thread->start_ns);
     follow_soon(thread->session);
+    if (thread->tid == thread->session->target.pid)
+        triggers_on_main_thread_end(thread->session);
 }
 
 static void on_comm(Thread *thread, const PerfRecord *record, uint64_t time_ns) {

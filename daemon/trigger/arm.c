@@ -7,10 +7,8 @@
 
 #define WARM_UP_NS (100 * NS_PER_MS)
 
-enum { MAX_FUNCTION_TRIGGERS = 16 };
-
 /* One call of triggers_arm(). */
-typedef struct Arming {
+struct Arming {
     Session *session;
     bool must_exist;
     ARRAY(FunctionTrigger *) triggers;
@@ -18,49 +16,27 @@ typedef struct Arming {
     size_t pending;
     ArmDone *done;
     void *context;
+    Strings notes;
     int result;
     Error error;
-} Arming;
-
-/* One job that brings a trigger's probes up to date. */
-typedef struct Update {
-    Job job;
-    FunctionTrigger *trigger;
-    Arming *arming; /* For the first. */
-    Inspection inspection;
-    ReturnSites return_sites;
-    bool wanted;
-    int result;
-    Error error;
-} Update;
+};
 
 FunctionTrigger *function_ref(FunctionTrigger *trigger) {
     trigger->refs++;
     return trigger;
 }
 
-static void closing_run(Job *job) {
-    placement_clear(&CONTAINER_OF(job, FunctionTrigger, closing)->placement);
-}
-
-static void closing_finish(Job *job) {
-    _cleanup_free_ FunctionTrigger *trigger = CONTAINER_OF(job, FunctionTrigger, closing);
+void function_unref(FunctionTrigger *trigger) {
     Session *session = trigger->session;
 
+    if (--trigger->refs > 0)
+        return;
     DL_DELETE(session->triggers.functions, trigger);
-    triggers_retire_probes(session, &trigger->probes);
     labels_clear(&trigger->labels);
     array_clear(&trigger->return_sites);
     free(trigger->reason);
+    free(trigger);
     session_unref(session);
-}
-
-void function_unref(FunctionTrigger *trigger) {
-    static const JobType type = {.run = closing_run, .finish = closing_finish};
-    const Session *session = trigger->session;
-
-    if (--trigger->refs == 0)
-        pool_submit(session->sessions->probe_pool, session->owner.uid, &trigger->closing, &type);
 }
 
 void function_disarm(FunctionTrigger *trigger, const char *why) {
@@ -70,9 +46,8 @@ void function_disarm(FunctionTrigger *trigger, const char *why) {
         session_notice(trigger->session, "%s is disarmed: %s",
                        trigger_spec_describe(&trigger->spec).text, why);
 
-    trigger->hits_source = sd_event_source_disable_unref(trigger->hits_source);
     trigger->timer = sd_event_source_disable_unref(trigger->timer);
-    calls_forget_all(&trigger->calls);
+    function_remove_probes(trigger);
     function_unref(trigger);
 }
 
@@ -87,119 +62,35 @@ static void arming_step(Arming *arming) {
             function_disarm(*trigger, NULL);
         function_unref(*trigger);
     }
-    arming->done(arming->context, arming->session, arming->result, &arming->error);
+    if (arming->done)
+        arming->done(arming->context, arming->session, arming->result, &arming->notes,
+                     &arming->error);
     session_unref(arming->session);
     sd_event_source_disable_unref(arming->warm_up);
     array_clear(&arming->triggers);
+    strings_clear(&arming->notes);
     free(arming);
 }
 
-static void update_prepare(Job *job) {
-    Update *update = CONTAINER_OF(job, Update, job);
-    FunctionTrigger *trigger = update->trigger;
-
-    trigger->update_queued = false;
-    update->wanted = !trigger->disarmed;
-    if (update->wanted)
-        inspection_prepare(&update->inspection);
-    while (trigger->return_sites_placed < trigger->return_sites.count)
-        (void)ARRAY_PUSH(&update->return_sites,
-                         trigger->return_sites.items[trigger->return_sites_placed++]);
+bool arming_insists(const Arming *arming) {
+    return arming && arming->must_exist;
 }
 
-static void update_run(Job *job) {
-    Update *update = CONTAINER_OF(job, Update, job);
-    FunctionTrigger *trigger = update->trigger;
-    Inspection *inspection = &update->inspection;
+void arming_note(Arming *arming, const FunctionTrigger *trigger) {
+    static const char *const verbs[TRIGGER_STATES] = {":", " waits",
+                                                      " is disarmed:", " is disarmed:"};
 
-    if (!update->wanted)
-        return;
-
-    update->result = inspection_run(inspection, &update->error);
-    if (update->result >= 0 && !inspection->alive)
-        update->result = error_set(&update->error, -ESRCH, "process %d has exited",
-                                   trigger->session->target.pid);
-    if (update->result < 0)
-        return;
-
-    update->result = placement_update(&trigger->placement, &trigger->spec, inspection,
-                                      update->arming && update->arming->must_exist, &update->error);
-    if (update->result >= 0)
-        placement_add_return_sites(&trigger->placement, &update->return_sites, inspection);
+    strings_add(&arming->notes, "%s%s %s", trigger_spec_describe(&trigger->spec).text,
+                verbs[trigger->state], trigger->why.text);
 }
 
-/* No other job of the lane runs now, so the placement may be read. */
-static int take_over(FunctionTrigger *trigger, Error *error) {
-    Placement *placement = &trigger->placement;
-
-    trigger->may_leave = placement->may_leave;
-    if (ARRAY_RESERVE(&trigger->probes, placement->probes.count) >= 0)
-        while (placement->probes.count > 0)
-            trigger->probes.items[trigger->probes.count++] =
-                placement->probes.items[--placement->probes.count];
-    if (trigger->channel || trigger->disarmed)
-        return 0;
-
-    if (!placement->found)
-        session_notice(trigger->session, "%s waits for a file with that function to be loaded",
-                       trigger_spec_describe(&trigger->spec).text);
-    trigger->channel = placement->channel;
-    int r = function_start(trigger);
-    return r < 0 ? error_set_errno(error, r, "cannot watch the probes") : 0;
-}
-
-static void take_over_return_sites(FunctionTrigger *trigger, const ReturnSites *sites) {
-    ARRAY_FOREACH(site, sites) {
-        ReturnSite *known = function_find_return_site(trigger, site->address);
-
-        if (known && site->probed_ns != UINT64_MAX)
-            trigger->return_sites_probed_ns = known->probed_ns = site->probed_ns;
-    }
-    if (sites->count > 0 && !trigger->disarmed)
-        function_poll(trigger);
-}
-
-static void update_finish(Job *job) {
-    _cleanup_free_ Update *update = CONTAINER_OF(job, Update, job);
-    FunctionTrigger *trigger = update->trigger;
-    Arming *arming = update->arming;
-
-    int r = update->result < 0 ? update->result : take_over(trigger, &update->error);
-    if (r < 0 && trigger->session->revoked)
-        session_revoke(trigger->session, &update->error);
-
-    if (r < 0 && arming && arming->must_exist) {
-        if (arming->result >= 0)
-            arming->result =
-                error_set(&arming->error, r, "%s: %s", trigger_spec_describe(&trigger->spec).text,
-                          update->error.text);
-    } else if (r < 0 && r != -ESRCH) {
-        function_disarm(trigger, update->error.text);
-    }
-    take_over_return_sites(trigger, &update->return_sites);
-    if (arming)
-        arming_step(arming);
-
-    inspection_clear(&update->inspection);
-    array_clear(&update->return_sites);
-    function_unref(trigger);
-}
-
-static int submit_update(FunctionTrigger *trigger, Arming *arming) {
-    static const JobType type = {update_prepare, update_run, update_finish};
-    Update *update = malloc(sizeof(*update));
-    if (!update)
-        return -ENOMEM;
-
-    *update = (Update){.trigger = function_ref(trigger), arming, {trigger->session}};
-    trigger->update_queued = true;
-    lane_submit(&trigger->session->worker_lane, &update->job, &type);
-    return 0;
-}
-
-void function_update_soon(FunctionTrigger *trigger) {
-    if (!trigger->update_queued && !trigger->disarmed)
-        submit_update(trigger, NULL);
+void arming_report(Arming *arming, const FunctionTrigger *trigger, int result, const Error *error) {
+    if (result < 0 && arming->must_exist && arming->result >= 0)
+        arming->result = error_set(&arming->error, result, "%s: %s",
+                                   trigger_spec_describe(&trigger->spec).text, error->text);
+    else if (trigger->state == TRIGGER_FAILED)
+        arming_note(arming, trigger);
+    arming_step(arming);
 }
 
 static int on_warm(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
@@ -207,7 +98,7 @@ static int on_warm(_unused_ sd_event_source *source, _unused_ uint64_t now, void
 
     arming->session->sessions->warming_up--;
     ARRAY_FOREACH(trigger, &arming->triggers) {
-        if (submit_update(*trigger, arming) < 0)
+        if (function_update(*trigger, arming) < 0)
             arming->result = error_oom(&arming->error);
         else
             arming->pending++;
@@ -243,6 +134,8 @@ static int find_or_add(Arming *arming, const TriggerSpec *spec, FunctionTrigger 
     DL_FOREACH(session->triggers.functions, trigger) {
         armed += !trigger->disarmed;
         if (!trigger->disarmed && memcmp(&trigger->spec, spec, sizeof(*spec)) == 0) {
+            if (trigger->state != TRIGGER_ARMED && *trigger->why.text)
+                arming_note(arming, trigger);
             *ret = trigger;
             return 0;
         }
@@ -256,7 +149,14 @@ static int find_or_add(Arming *arming, const TriggerSpec *spec, FunctionTrigger 
         return error_oom(error);
 
     /* It is not to be updated before the rings are warm. */
-    *trigger = (FunctionTrigger){session_ref(session), *spec, .refs = 1, .update_queued = true};
+    *trigger = (FunctionTrigger){session, *spec, .refs = 1, .state = TRIGGER_WAITING,
+                                 .update_queued = true};
+    int r = function_init(trigger);
+    if (r < 0) {
+        free(trigger);
+        return error_set_errno(error, r, "cannot set a timer");
+    }
+    session_ref(session);
     DL_APPEND(session->triggers.functions, trigger);
     *ret = arming->triggers.items[arming->triggers.count++] = function_ref(trigger);
     return 0;

@@ -3,6 +3,8 @@
 
 #include "daemon/session/session.h"
 
+enum { MAX_FUNCTION_TRIGGERS = 16 }; /* In one session. */
+
 typedef struct ArmRequest {
     const FunctionSpecs *specs;
     bool must_exist;      /* Or else an unknown function is a notice, and is waited for. */
@@ -13,11 +15,14 @@ typedef struct ArmRequest {
 
 int function_specs_check(const FunctionSpecs *specs, Error *error);
 
-typedef void ArmDone(void *context, Session *session, int result, const Error *error);
+/* The notes tell of triggers that cannot fire yet, or will miss some calls. */
+typedef void ArmDone(void *context, Session *session, int result, const Strings *notes,
+                     const Error *error);
 
 /*
- * Calls `done` once every call will be seen, unless it fails at once. That waits until the rings
- * have some history. -EINVAL is an unknown function, and -EOPNOTSUPP one that cannot be probed.
+ * Calls `done`, which may be NULL, once every call will be seen, unless it fails at once. That
+ * waits until the rings have some history. -EINVAL is an unknown function, and -EOPNOTSUPP one that
+ * cannot be probed.
  */
 int triggers_arm(Session *session, const ArmRequest *request, ArmDone *done, void *context,
                  Error *error);

@@ -94,6 +94,8 @@ static void begin(Calls *calls, const ProbeHit *hit) {
     CallKey key = key_at(hit, hit->sp);
     OpenCall *call = find(calls, key);
 
+    if (call && hit->piece && !call->entry.piece && call->entry.stack_top == hit->stack_top)
+        return; /* The function has jumped to the rest of itself. */
     if (call || HASH_COUNT(calls->open) == MAX_OPEN_CALLS)
         calls_forget(calls, call ?: calls->open);
 

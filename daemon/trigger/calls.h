@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/hash.h"
-#include "daemon/trigger/channel.h"
+#include "daemon/probe/probe.h"
 
 typedef struct CallKey {
     uint64_t goroutine;

@@ -13,6 +13,8 @@
 /* A slow call gets at least this much longer to end, so that its whole duration is known. */
 #define PATIENCE_NS NS_PER_S
 
+#define FIRST_COOLING_NS (5 * NS_PER_S)
+
 enum { DEFAULT_MAX_RATE = 20000, HITS_FOR_EACH_CALL = 4, MAX_RETURN_SITES = 32 };
 
 static bool is_slow(const FunctionTrigger *trigger) {
@@ -41,7 +43,7 @@ void function_fire(FunctionTrigger *trigger, const ProbeHit *entry, uint64_t end
         .time_ns = end_ns,
         .function = trigger->spec.function,
         .address = entry->ip,
-        .arguments = {(uint64_t *)entry->arguments, PROBE_ARGUMENTS},
+        .arguments = {(uint64_t *)entry->arguments, entry->argument_count},
         .start_ns = is_slow(trigger) ? entry->time_ns : 0,
         .duration_ns = end_ns - entry->time_ns,
         .threshold_ns = trigger->spec.threshold_ns,
@@ -88,7 +90,7 @@ static void learn_return_site(FunctionTrigger *trigger, const ProbeHit *entry) {
         ARRAY_PUSH(&trigger->return_sites, site) < 0)
         return;
 
-    function_update_soon(trigger);
+    function_update_at(trigger, 0);
     if (trigger->return_sites.count == MAX_RETURN_SITES)
         session_notice(trigger->session, "%s: tail calls are timed only for its first %d callers",
                        trigger_spec_describe(&trigger->spec).text, MAX_RETURN_SITES);
@@ -102,6 +104,14 @@ static const OpenCall *find_doubtful(const FunctionTrigger *trigger) {
             return_probed_from(trigger, &call->entry) != UINT64_MAX)
             return call;
     return NULL;
+}
+
+/* A call that has been seen to begin can go on into a later piece of its function. */
+static bool continues_call(const FunctionTrigger *trigger, const ProbeHit *entry) {
+    const ProbeHit *last = &trigger->last_entry;
+
+    return entry->piece && !last->piece && entry->tid == last->tid && entry->sp <= last->sp &&
+           entry->time_ns < last->time_ns + NS_PER_MS;
 }
 
 static void on_hit(void *context, const ProbeHit *hit) {
@@ -121,15 +131,18 @@ static void on_hit(void *context, const ProbeHit *hit) {
 
     if (is_slow(trigger))
         calls_take(&trigger->calls, hit);
-    else
+    else if (!continues_call(trigger, hit))
         function_fire(trigger, hit, hit->time_ns, false);
+    if (is_entry)
+        trigger->last_entry = *hit;
     if (is_entry && trigger->may_leave)
         learn_return_site(trigger, hit);
 }
 
 static size_t drain(FunctionTrigger *trigger) {
-    size_t count = channel_drain(trigger->channel, on_hit, trigger);
-    uint64_t lost = channel_take_losses(trigger->channel);
+    ProbeSet *probes = trigger->probing->placement.probes;
+    size_t count = probe_set_drain(probes, on_hit, trigger);
+    uint64_t lost = probe_set_take_losses(probes);
 
     /* Any open call may have ended among those. */
     if (lost > 0)
@@ -164,42 +177,60 @@ static void set_timer(FunctionTrigger *trigger, uint64_t now, uint64_t time_ns) 
                                 time_ns == UINT64_MAX ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
 }
 
-/* While hits come, a timer takes those that wake nobody. Once they stop, the next one wakes us. */
-static void follow_hits(FunctionTrigger *trigger, uint64_t now) {
+/*
+ * While hits come, a timer takes those that wake nobody. Once they stop, the next one wakes us.
+ * Returns when to look again.
+ */
+static uint64_t follow_hits(FunctionTrigger *trigger, uint64_t now) {
     bool busy = drain(trigger) > 0;
 
-    channel_wake_from(trigger->channel, busy ? MIN(urgent_from(trigger, now), now + BATCH_NS) : 0);
+    probe_set_wake_from(trigger->probing->placement.probes,
+                        busy ? MIN(urgent_from(trigger, now), now + BATCH_NS) : 0);
     busy |= drain(trigger) > 0;
 
     const OpenCall *oldest = trigger->checking ? NULL : calls_oldest(&trigger->calls);
     const OpenCall *doubtful = oldest ? find_doubtful(trigger) : NULL;
-    uint64_t next_ns = MIN(busy ? now + 2 * BATCH_NS : UINT64_MAX, trigger->expires_ns);
-    if (doubtful)
-        function_check_call(trigger, doubtful, false);
-    else if (oldest && overdue_at(trigger, oldest) <= now)
-        function_check_call(trigger, oldest, true);
-    else if (oldest)
-        next_ns = MIN(next_ns, overdue_at(trigger, oldest));
-    set_timer(trigger, now, next_ns);
+    uint64_t next_ns = busy ? now + 2 * BATCH_NS : UINT64_MAX;
+    if (!oldest)
+        return next_ns;
+
+    uint64_t check_ns = MAX(doubtful ? now : overdue_at(trigger, oldest), trigger->check_again_ns);
+    if (check_ns > now)
+        return MIN(next_ns, check_ns);
+    function_check_call(trigger, doubtful ?: oldest, !doubtful);
+    return next_ns;
+}
+
+static void cool_if_hot(FunctionTrigger *trigger) {
+    uint64_t limit = trigger->session->request.max_probe_rate ?: DEFAULT_MAX_RATE;
+    Error why;
+
+    if (trigger->entries_this_second <= limit &&
+        trigger->hits_this_second <= limit * HITS_FOR_EACH_CALL)
+        return;
+    error_format(&why, 0,
+                 "it is too hot to probe, at over %" PRIu64 " calls a second (--max-probe-rate)",
+                 limit);
+    function_back_off(trigger, TRIGGER_PAUSED, FIRST_COOLING_NS, why.text);
 }
 
 void function_poll(FunctionTrigger *trigger) {
-    uint64_t limit = trigger->session->request.max_probe_rate ?: DEFAULT_MAX_RATE;
     uint64_t now = clock_ns(RECORDING_CLOCK);
-    Error why;
+    uint64_t hits_ns = trigger->hits_source ? follow_hits(trigger, now) : UINT64_MAX;
 
-    follow_hits(trigger, now);
     if (now >= trigger->expires_ns) {
         function_disarm(trigger, "its time is over");
-    } else if (trigger->entries_this_second > limit ||
-               trigger->hits_this_second > limit * HITS_FOR_EACH_CALL) {
-        error_format(&why, 0,
-                     "it is too hot to probe, at over %" PRIu64
-                     " calls a second; name a rarer function, or "
-                     "raise --max-probe-rate",
-                     limit);
-        function_disarm(trigger, why.text);
+        return;
     }
+    cool_if_hot(trigger);
+
+    uint64_t update_ns = function_update_if_due(trigger, now);
+    set_timer(trigger, now, MIN(MIN(hits_ns, update_ns), trigger->expires_ns));
+}
+
+void function_poll_soon(FunctionTrigger *trigger) {
+    if (!trigger->disarmed)
+        set_timer(trigger, 0, 0);
 }
 
 static int on_hits(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
@@ -213,14 +244,14 @@ static int on_timer(_unused_ sd_event_source *source, _unused_ uint64_t now, voi
     return 0;
 }
 
-int function_start(FunctionTrigger *trigger) {
-    sd_event *event = trigger->session->sessions->event;
-
+int function_init(FunctionTrigger *trigger) {
     trigger->calls = (Calls){trigger->spec.threshold_ns, on_slow_call, on_late_end, trigger};
-    int r = sd_event_add_io(event, &trigger->hits_source, channel_fd(trigger->channel),
-                            EPOLLIN | EPOLLET, on_hits, trigger);
-    if (r < 0)
-        return r;
-    return sd_event_add_time(event, &trigger->timer, CLOCK_MONOTONIC, 0, NS_PER_MS / NS_PER_US,
-                             on_timer, trigger);
+    return sd_event_add_time(trigger->session->sessions->event, &trigger->timer, CLOCK_MONOTONIC,
+                             UINT64_MAX, NS_PER_MS / NS_PER_US, on_timer, trigger);
+}
+
+int function_watch_hits(FunctionTrigger *trigger) {
+    return sd_event_add_io(trigger->session->sessions->event, &trigger->hits_source,
+                           probe_set_fd(trigger->probing->placement.probes), EPOLLIN | EPOLLET,
+                           on_hits, trigger);
 }

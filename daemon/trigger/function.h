@@ -1,42 +1,60 @@
 /*
- * One --on-call or --on-slow of one session. arm.c gives it its probes and takes them away,
- * function.c follows their hits, and overdue.c looks into calls that show no end.
+ * One --on-call or --on-slow of one session. arm.c creates it, update.c gives it probes and takes
+ * them away, function.c follows their hits, and overdue.c looks into calls that show no end.
+ *
+ * Whatever goes wrong, the cure is the same: all the probes are removed, and placed anew later.
  */
 #pragma once
 
 #include "daemon/trigger/calls.h"
 #include "daemon/trigger/placement.h"
 
+/* One generation of a trigger's probes. */
+typedef struct Probing {
+    FunctionTrigger *trigger;
+    struct Probing *prev, *next;
+    unsigned refs;
+    uint64_t began_ns;
+    Placement placement; /* An update's, while one runs. */
+    ManifestProbes uprobes;
+} Probing;
+
+typedef struct Arming Arming;
+
+/* The loop's. */
 struct FunctionTrigger {
     Session *session;
     TriggerSpec spec;
-    Placement placement; /* The worker lane's. */
-
-    /* The rest is the loop's. */
     FunctionTrigger *prev, *next;
     unsigned refs;
-    Job closing;
-    bool disarmed;
-    bool update_queued;
     char *reason;
     Labels labels;
     uint64_t expires_ns;
-    ManifestProbes probes;
+    bool disarmed; /* For good. */
 
-    Channel *channel; /* Once there are probes. */
-    sd_event_source *hits_source;
+    TriggerState state;
+    Error why;
+    unsigned setbacks;  /* In a row. Each doubles the wait. */
+    uint64_t resume_ns; /* No probes are placed before this. */
+    uint64_t update_ns; /* When the next update is due, or UINT64_MAX. */
+    bool update_queued;
+    bool execed, file_wanted; /* Either means that the probes must go. */
     sd_event_source *timer;
 
+    Probing *probing;
+    Probing *probings;            /* It, and those that are still being removed. */
+    sd_event_source *hits_source; /* Once there are probes. */
     uint64_t second_began_ns;
     uint64_t entries_this_second;
     uint64_t hits_this_second;
+    ProbeHit last_entry;
 
     Calls calls;
     bool may_leave;
     ReturnSites return_sites;
-    size_t return_sites_placed;
     uint64_t return_sites_probed_ns; /* The latest. */
     bool checking;
+    uint64_t check_again_ns; /* After a check that could not be made. */
 };
 
 /* arm.c */
@@ -44,19 +62,44 @@ struct FunctionTrigger {
 FunctionTrigger *function_ref(FunctionTrigger *trigger);
 void function_unref(FunctionTrigger *trigger);
 
-/* Has a job probe new files and new return sites. */
-void function_update_soon(FunctionTrigger *trigger);
-
 /* With a reason, the session's watchers get a notice. The trigger may be gone afterwards. */
 void function_disarm(FunctionTrigger *trigger, const char *why);
 
+/* Whether the caller would rather hear of an unknown function than wait for it. */
+bool arming_insists(const Arming *arming);
+
+/* Tells the caller the trigger's state and why. */
+void arming_note(Arming *arming, const FunctionTrigger *trigger);
+
+/* Tells the caller how a trigger's first update went. */
+void arming_report(Arming *arming, const FunctionTrigger *trigger, int result, const Error *error);
+
+/* update.c */
+
+/* Has a job bring the probes up to date. `arming` may be NULL. */
+int function_update(FunctionTrigger *trigger, Arming *arming);
+
+/* It only sets the timer, so it may be called while hits are being handled. */
+void function_update_at(FunctionTrigger *trigger, uint64_t time_ns);
+
+/* Returns when it next has something to do. */
+uint64_t function_update_if_due(FunctionTrigger *trigger, uint64_t now);
+
+void function_remove_probes(FunctionTrigger *trigger);
+
+/* Removes the probes for `first_wait_ns`, or after other setbacks for longer. */
+void function_back_off(FunctionTrigger *trigger, TriggerState state, uint64_t first_wait_ns,
+                       const char *why);
+
 /* function.c */
 
-int function_start(FunctionTrigger *trigger);
+int function_init(FunctionTrigger *trigger);
+int function_watch_hits(FunctionTrigger *trigger);
+void function_poll_soon(FunctionTrigger *trigger);
 
 ReturnSite *function_find_return_site(const FunctionTrigger *trigger, uint64_t address);
 
-/* Takes the waiting hits, and sets the next wake-up. The trigger may be gone afterwards. */
+/* Does all that is due, and sets the next wake-up. The trigger may be gone afterwards. */
 void function_poll(FunctionTrigger *trigger);
 
 /* `end_ns` is when the call ended, or if it is `unfinished`, when it was last seen. */

@@ -2,6 +2,7 @@
  * A call that shows no end may still have had one: by a way out that has no probe, or with its
  * thread. So before it counts as hung, a worker looks whether its frame is still there.
  */
+#include "daemon/bpf/probe-hits.h"
 #include "daemon/trigger/function.h"
 #include "proto/perf-record.h"
 
@@ -12,6 +13,8 @@ typedef struct Check {
     Inspection inspection;
     bool overdue;
     bool gone;
+    bool unknown; /* The check could not be made, which says nothing about the call. */
+    Error error;
 } Check;
 
 /* What cannot be read gets the benefit of the doubt. */
@@ -47,12 +50,14 @@ static bool has_left_frame(Worker *worker, const Target *target, const ProbeHit 
 static void check_run(Job *job) {
     Check *check = CONTAINER_OF(job, Check, job);
     Inspection *inspection = &check->inspection;
-    Error ignored;
 
-    check->gone = inspection_authorise(inspection, &ignored) < 0 || !inspection->alive ||
+    int r = inspection_authorise(inspection, &check->error);
+    check->unknown = r < 0 && r != -EACCES && r != -ESRCH;
+    check->gone = r < 0 || !inspection->alive ||
                   has_lost_return_address(inspection->worker, &check->entry) ||
                   (!check->entry.goroutine &&
                    has_left_frame(inspection->worker, &inspection->session->target, &check->entry));
+    inspection_dismiss_worker(inspection);
 }
 
 static void conclude(FunctionTrigger *trigger, const Check *check) {
@@ -62,7 +67,12 @@ static void conclude(FunctionTrigger *trigger, const Check *check) {
     if (!call)
         return;
 
-    if (check->gone) {
+    if (check->unknown) {
+        if (now > trigger->check_again_ns + 60 * NS_PER_S || !trigger->check_again_ns)
+            session_notice(trigger->session, "cannot tell yet whether %.200s has hung: %s",
+                           trigger->spec.function, check->error.text);
+        trigger->check_again_ns = now + NS_PER_S;
+    } else if (check->gone) {
         /* If it was not gone after all, a return of the function's own still counts. */
         call->settled = true;
         call->sure_from_ns = UINT64_MAX;
@@ -94,8 +104,10 @@ void function_check_call(FunctionTrigger *trigger, const OpenCall *call, bool ov
     static const JobType type = {.run = check_run, .finish = check_finish};
     Check *check = malloc(sizeof(*check));
 
-    if (!check)
+    if (!check) {
+        function_poll_soon(trigger);
         return;
+    }
 
     *check = (Check){.trigger = function_ref(trigger), call->entry, {trigger->session}, overdue};
     trigger->checking = true;

@@ -1,5 +1,7 @@
 #include "daemon/trigger/placement.h"
 
+#include <ctype.h>
+
 #include "common/text.h"
 
 typedef struct Placer {
@@ -7,23 +9,28 @@ typedef struct Placer {
     const TriggerSpec *spec;
     const Inspection *inspection;
     Worker *parser;
+    bool keeps_breakpoints; /* Those that are left are for callers. */
 } Placer;
 
 static void placer_clear(Placer *placer) {
     worker_free(placer->parser);
 }
 
-static Image *image_of(const Inspection *inspection, const Mapping *mapping) {
+/* NULL for a file that the owner cannot read. */
+static const FileIdentity *identity_of(const Placer *placer, const Mapping *mapping) {
     const MappedFile *file =
-        mapping->inode ? code_map_newest_file(&inspection->session->code, mapping) : NULL;
+        mapping->inode ? code_map_newest_file(&placer->inspection->session->code, mapping) : NULL;
 
-    return file ? file->image : NULL;
+    return file && file->image ? image_identity(file->image) : NULL;
 }
 
-static SearchedFile *searched(const Placement *placement, const Image *image) {
-    ARRAY_FOREACH(file, &placement->files)
-        if (file->image == image)
-            return file;
+static SearchedFile *searched(const Placer *placer, const Mapping *mapping) {
+    const FileIdentity *identity = identity_of(placer, mapping);
+
+    ARRAY_FOREACH(known, &placer->placement->files)
+        if ((known->file && probe_file_is_still(known->file, mapping)) ||
+            (identity && memcmp(&known->identity, identity, sizeof(*identity)) == 0))
+            return known;
     return NULL;
 }
 
@@ -31,99 +38,188 @@ static bool is_candidate(const TriggerSpec *spec, const Mapping *mapping) {
     return !*spec->library || mapping_is_named(mapping, spec->library);
 }
 
-/* Returns a descriptor of the store's copy, for the parser. */
-static int open_to_parse(Placer *placer, Image *image, Error *error) {
+/* nm and readelf show a symbol with its version, as in "open@GLIBC_2.2.5" or "open@@GLIBC_2.2.5".
+ */
+static const char *version_in(const TriggerSpec *spec) {
+    const char *version = spec->library + (*spec->library == '@');
+
+    return isupper((unsigned char)*version) && !strstr(version, ".so") ? version : NULL;
+}
+
+static int start_parser(Placer *placer, Error *error) {
     const Session *session = placer->inspection->session;
 
-    int r = placer->parser
-                ? 0
-                : worker_start(session->sessions->spawner, session->account,
-                               credentials_for_parsing(&session->owner), &placer->parser, error);
-    return r < 0 ? r : image_open(image, placer->inspection->worker, error);
-}
-
-static int search_file(Placer *placer, const Mapping *mapping, Image *image, Error *error) {
-    const TriggerSpec *spec = placer->spec;
-    _cleanup_(array_clear) ProbeSites sites = {0};
-    bool slow = spec->threshold_ns > 0, candidate = is_candidate(spec, mapping);
-
-    if (!candidate && !slow)
+    if (placer->parser)
         return 0;
 
-    _cleanup_close_ int fd = open_to_parse(placer, image, error);
-    if (fd < 0)
-        return fd == -ESTALE ? 0 : fd;
-
-    /* No symbol has an empty name, which leaves the ways out of a call that the file offers. */
-    int r = worker_find_probes(placer->parser, fd, candidate ? spec->function : "", slow, &sites,
-                               error);
-    if (r < 0)
-        return r;
-
-    ARRAY_FOREACH(site, &sites) {
-        placer->placement->found |= site->role == PROBE_ENTRY;
-        placer->placement->may_leave |= site->may_leave;
-    }
-    if (ARRAY_PUSH(&placer->placement->files, (SearchedFile){image, TAKE_STRUCT(sites)}) < 0)
-        return error_oom(error);
-    return 0;
+    int r = worker_start(session->sessions->spawner, session->account,
+                         credentials_for_parsing(&session->owner), &placer->parser, error);
+    return r < 0 ? r : worker_use_root(placer->parser, session->root_fd, error);
 }
 
-static int place(Placement *placement, const Inspection *inspection, const Mapping *mapping,
-                 const ProbeSite *site, Error *error) {
-    ManifestProbe probe = {.offset = site->offset};
-    _cleanup_close_ int fd = -1;
+static int find_sites(Placer *placer, const Mapping *mapping, SearchedFile *file, Error *error) {
+    const TriggerSpec *spec = placer->spec;
+    Placement *placement = placer->placement;
+    bool candidate = is_candidate(spec, mapping);
 
-    int r = worker_open_for_probes(inspection->worker, mapping, &fd, error);
+    /* Without a name, that leaves the ways out of a call that the file offers. */
+    ProbeQuery query = {mapping->path, candidate || version_in(spec) ? spec->function : NULL,
+                        candidate ? NULL : version_in(spec), spec->threshold_ns > 0};
+    if (!query.name && !query.exits)
+        return 0;
+
+    int r = start_parser(placer, error);
     if (r >= 0)
-        r = channel_add_probe(placement->channel, &inspection->session->target, fd, site, error);
+        r = probe_set_open_file(placement->probes, placer->inspection->worker, mapping, &file->file,
+                                error);
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+
+    r = worker_find_probes(placer->parser, probe_file_fd(file->file), &query, &file->sites,
+                           &placement->caveat, error);
+    if (r >= 0 && file->sites.count > 0)
+        r = probe_set_check_sites(placement->probes, file->file, &file->sites, error);
+    if (r < 0 || file->sites.count == 0) {
+        probe_set_close_file(placement->probes, TAKE_PTR(file->file));
+        array_clear(&file->sites);
+    }
+    return r;
+}
+
+static int search_file(Placer *placer, const Mapping *mapping, Error *error) {
+    Placement *placement = placer->placement;
+    SearchedFile file = {*identity_of(placer, mapping)};
+
+    int r = ARRAY_RESERVE(&placement->files, 1) < 0 ? error_oom(error)
+                                                    : find_sites(placer, mapping, &file, error);
     if (r < 0)
         return r;
 
-    probe.from_ns = clock_ns(RECORDING_CLOCK);
-    if (ARRAY_RESERVE(&placement->probes, 1) >= 0 && text_assign(&probe.path, mapping->path) >= 0)
-        placement->probes.items[placement->probes.count++] = probe;
+    ARRAY_FOREACH(site, &file.sites)
+        placement->found |= site->role == PROBE_ENTRY;
+    return ARRAY_PUSH(&placement->files, file);
+}
+
+static const Mapping *mapping_at(const Placer *placer, uint64_t address) {
+    ARRAY_FOREACH(mapping, &placer->inspection->scanned)
+        if (address >= mapping->start && address < mapping->end)
+            return mapping;
+    return NULL;
+}
+
+static Caution caution_for(const Placer *placer) {
+    if (placer->inspection->session->request.hardware_probes)
+        return CAUTION_HARDWARE_ONLY;
+    return clock_ns(RECORDING_CLOCK) < placer->placement->starting_until_ns ? CAUTION_STARTING
+                                                                            : CAUTION_NONE;
+}
+
+static uint64_t address_of(const Mapping *mapping, const ProbeSite *site) {
+    return mapping->start - mapping->offset + site->offset;
+}
+
+/* Where a loader has moved the code to anonymous memory, it is at the address that it had. */
+static int place_site(const Placer *placer, const Mapping *mapping, const SearchedFile *file,
+                      const ProbeSite *site, Error *error) {
+    uint64_t address = address_of(mapping, site);
+    const Mapping *holder = mapping_at(placer, address);
+
+    if (holder != mapping && !(holder && mapping_is_generated(holder)))
+        return 0;
+
+    ProbeRequest request = {*site, holder == mapping ? file->file : NULL, address,
+                            caution_for(placer)};
+    return probe_set_place(placer->placement->probes, placer->inspection->worker, &request, error);
+}
+
+/* A call can be seen to end without these, if later and less surely, so a failure is no error. */
+static void place_landings(const Placer *placer, const Mapping *mapping, const SearchedFile *file) {
+    Error ignored;
+
+    ARRAY_FOREACH(site, &file->sites)
+        if (site->role >= PROBE_LANDING)
+            place_site(placer, mapping, file, site, &ignored);
+}
+
+static bool takes_breakpoints(const Placer *placer, const SearchedFile *file) {
+    Caution caution = caution_for(placer);
+
+    return caution == CAUTION_HARDWARE_ONLY ||
+           (caution == CAUTION_STARTING && probe_file_is_program(file->file));
+}
+
+/*
+ * The sites of one function are its entry and then its returns. The entry is probed last, so that
+ * no call is seen to begin whose end could not be. If the returns need more breakpoints than there
+ * are, the function is timed by its callers' probes instead.
+ */
+static int place_function(Placer *placer, const Mapping *mapping, const SearchedFile *file,
+                          const ProbeSite *entry, Error *error) {
+    const ProbeSite *end = entry + 1;
+    Placement *placement = placer->placement;
+    bool by_callers = entry->may_leave;
+
+    while (end < file->sites.items + file->sites.count && end->role == PROBE_RET)
+        end++;
+    if (takes_breakpoints(placer, file) &&
+        !probe_set_has(placement->probes, address_of(mapping, entry), PROBE_ENTRY)) {
+        size_t free = probe_set_count_free_breakpoints(placement->probes);
+        size_t needed = (size_t)(end - entry) + by_callers;
+
+        if (placer->keeps_breakpoints || free < MIN(needed, 2))
+            return probe_set_lacks_breakpoint(caution_for(placer), error);
+        by_callers |= needed > free;
+        end = needed > free ? entry + 1 : end;
+    } else if (takes_breakpoints(placer, file)) {
+        placer->keeps_breakpoints = placement->may_leave;
+        return 0;
+    }
+
+    for (const ProbeSite *site = end - 1; site >= entry; site--) {
+        int r = place_site(placer, mapping, file, site, error);
+
+        if (site > entry && (r == -ENOSPC || r == -EAGAIN))
+            by_callers = true;
+        else if (r < 0)
+            return r;
+    }
+    placement->may_leave |= by_callers;
+    placer->keeps_breakpoints |= by_callers;
     return 0;
 }
 
-/* A call can be seen to end without a landing's probe, if later and less surely. */
-static int place_waiting(const Placer *placer, bool entries, Error *error) {
-    ARRAY_FOREACH(mapping, &placer->inspection->scanned) {
-        SearchedFile *file = searched(placer->placement, image_of(placer->inspection, mapping));
+static int place_all(Placer *placer, Error *error) {
+    const Mappings *mappings = &placer->inspection->scanned;
+    int r = 0;
 
-        for (size_t i = 0; file && i < file->waiting.count;) {
-            ProbeSite site = file->waiting.items[i];
-            if ((site.role == PROBE_ENTRY) != entries) {
-                i++;
-                continue;
-            }
+    ARRAY_FOREACH(mapping, mappings)
+        if (searched(placer, mapping))
+            place_landings(placer, mapping, searched(placer, mapping));
+    ARRAY_FOREACH(mapping, mappings) {
+        const SearchedFile *file = searched(placer, mapping);
 
-            ARRAY_REMOVE(&file->waiting, i, 1);
-            int r = place(placer->placement, placer->inspection, mapping, &site, error);
-            if (r < 0 && site.role <= PROBE_RET)
-                return r;
-        }
+        for (size_t i = 0; file && r >= 0 && i < file->sites.count; i++)
+            if (file->sites.items[i].role == PROBE_ENTRY)
+                r = place_function(placer, mapping, file, &file->sites.items[i], error);
     }
-    return 0;
+    return r;
 }
 
 static int refuse_unknown(Placer *placer, Error *error) {
+    ProbeSet *probes = placer->placement->probes;
     const TriggerSpec *spec = placer->spec;
     NearNames near = {0};
-    bool has_candidates = false;
 
     ARRAY_FOREACH(mapping, &placer->inspection->scanned) {
-        Image *image = image_of(placer->inspection, mapping);
-        if (!image || !is_candidate(spec, mapping))
-            continue;
+        ProbeFile *file;
 
-        _cleanup_close_ int fd = open_to_parse(placer, image, error);
-        if (fd >= 0)
-            worker_find_near_names(placer->parser, fd, spec->function, &near, error);
-        has_candidates = true;
+        if (!searched(placer, mapping) || !is_candidate(spec, mapping) || !placer->parser ||
+            probe_set_open_file(probes, placer->inspection->worker, mapping, &file, error) < 0)
+            continue;
+        worker_find_near_names(placer->parser, probe_file_fd(file),
+                               &(ProbeQuery){mapping->path, spec->function}, &near, error);
+        probe_set_close_file(probes, file);
     }
-    if (*spec->library && !has_candidates)
-        return 0;
 
     error_format(error, 0, "process %d has no such function",
                  placer->inspection->session->target.pid);
@@ -139,74 +235,99 @@ static int refuse_unknown(Placer *placer, Error *error) {
     return -EINVAL;
 }
 
+/* For a process whose exec the session has not seen. One that waits for input has started. */
+static uint64_t guess_end_of_start_up(const Inspection *inspection) {
+    uint64_t tick_ns = NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK), now = clock_ns(RECORDING_CLOCK);
+    uint64_t age_ns = clock_ns(CLOCK_BOOTTIME) - inspection->session->process_start * tick_ns;
+
+    if (age_ns >= START_UP_NS || worker_sees_wait_for_input(inspection->worker))
+        return now;
+    return now + (START_UP_NS - age_ns);
+}
+
 int placement_update(Placement *placement, const TriggerSpec *spec, const Inspection *inspection,
                      bool must_exist, Error *error) {
     _cleanup_(placer_clear) Placer placer = {placement, spec, inspection};
 
-    int r = placement->channel
-                ? 0
-                : channel_new(inspection->session->account, &placement->channel, error);
+    placement->starting_until_ns =
+        placement->starting_until_ns ?: guess_end_of_start_up(inspection);
+    int r = probe_set_open(placement->probes, error);
+    probe_set_prune(placement->probes, &inspection->scanned);
     ARRAY_FOREACH(mapping, &inspection->scanned) {
-        Image *image = image_of(inspection, mapping);
-
-        if (r >= 0 && image && !searched(placement, image))
-            r = search_file(&placer, mapping, image, error);
+        placement->has_library |= is_candidate(spec, mapping);
+        if (r >= 0 && identity_of(&placer, mapping) && !searched(&placer, mapping))
+            r = search_file(&placer, mapping, error);
     }
-    if (r < 0)
-        return r;
-    if (!placement->found)
-        return must_exist ? refuse_unknown(&placer, error) : 0;
+    if (r >= 0 && !placement->found)
+        return must_exist && placement->has_library ? refuse_unknown(&placer, error) : 0;
 
-    /* Entries last, so that no call is seen to begin whose end could not be. */
-    r = place_waiting(&placer, false, error);
-    return r < 0 ? r : place_waiting(&placer, true, error);
+    /* The kernel gives uprobes to whichever process the thread that they were opened on is in. */
+    if (r >= 0 && target_has_lost_main_thread(&inspection->session->target))
+        return error_set(error, -EOPNOTSUPP,
+                         "probes need the process's main thread, which has exited");
+    return r < 0 ? r : place_all(&placer, error);
 }
 
-/* The address is the process's word, and a probe inside an instruction would change the code. */
-static int place_return_site(Placer *placer, const Mapping *mapping, const ReturnSite *site) {
-    ProbeSite probe = {mapping->offset + (site->address - mapping->start), PROBE_RETURN, site->go};
-    Image *image = image_of(placer->inspection, mapping);
-    SearchedFile *file = searched(placer->placement, image);
-    Error ignored;
+static int check_return_site(const Placer *placer, const Mapping *mapping, SearchedFile *file,
+                             ProbeSite *site, Error *error) {
+    ProbeSet *probes = placer->placement->probes;
 
-    if (!file)
-        return -ENOENT;
-    ARRAY_FOREACH(offset, &file->return_sites)
-        if (*offset == probe.offset)
-            return 0; /* From before an exec. */
+    ARRAY_FOREACH(offset, &file->checked_returns)
+        if (*offset == site->offset)
+            return 0;
 
-    _cleanup_close_ int fd = open_to_parse(placer, image, &ignored);
-    int r = fd < 0 ? fd : worker_check_return_site(placer->parser, fd, probe.offset, &ignored);
+    int r = file->file ? 0
+                       : probe_set_open_file(probes, placer->inspection->worker, mapping,
+                                             &file->file, error);
     if (r >= 0)
-        r = place(placer->placement, placer->inspection, mapping, &probe, &ignored);
-    if (r >= 0)
-        (void)ARRAY_PUSH(&file->return_sites, probe.offset);
+        r = probe_set_check_sites(probes, file->file, &(ProbeSites){site, 1}, error);
+    if (r >= 0 && ARRAY_PUSH(&file->checked_returns, site->offset) < 0)
+        return error_oom(error);
     return r;
 }
 
-void placement_add_return_sites(Placement *placement, ReturnSites *sites,
-                                const Inspection *inspection) {
-    _cleanup_(placer_clear) Placer placer = {placement, .inspection = inspection};
+/* This address came from the target's stack, so it is checked like any other. */
+static int place_return_site(const Placer *placer, const ReturnSite *site, Error *error) {
+    const Mapping *mapping = mapping_at(placer, site->address);
+    if (!mapping)
+        return error_set(error, -EFAULT, "its caller's code is gone");
 
-    ARRAY_FOREACH(site, sites)
-        ARRAY_FOREACH(mapping, &inspection->scanned)
-            if (site->address >= mapping->start && site->address < mapping->end &&
-                place_return_site(&placer, mapping, site) >= 0)
-                site->probed_ns = clock_ns(RECORDING_CLOCK);
+    SearchedFile *file = searched(placer, mapping);
+    ProbeRequest request = {
+        .site = {mapping->offset + (site->address - mapping->start), PROBE_RETURN, site->go},
+        .address = site->address,
+        .caution = caution_for(placer),
+    };
+    int r = file ? check_return_site(placer, mapping, file, &request.site, error) : 0;
+    if (r < 0)
+        return r;
+
+    request.file = file ? file->file : NULL;
+    return probe_set_place(placer->placement->probes, placer->inspection->worker, &request, error);
+}
+
+int placement_add_return_sites(Placement *placement, ReturnSites *sites,
+                               const Inspection *inspection, Error *error) {
+    const Placer placer = {placement, .inspection = inspection};
+    int result = 0;
+
+    ARRAY_FOREACH(site, sites) {
+        Error cause;
+        int r = place_return_site(&placer, site, &cause);
+
+        if (r >= 0)
+            site->probed_ns = MIN(site->probed_ns, clock_ns(RECORDING_CLOCK));
+        else if (r != -EFAULT)
+            result = error_set(error, r, "%s", cause.text);
+    }
+    return result;
 }
 
 void placement_clear(Placement *placement) {
-    channel_free(TAKE_PTR(placement->channel));
     ARRAY_FOREACH(file, &placement->files) {
-        array_clear(&file->waiting);
-        array_clear(&file->return_sites);
+        array_clear(&file->sites);
+        array_clear(&file->checked_returns);
     }
     array_clear(&placement->files);
-    manifest_probes_clear(&placement->probes);
-}
-
-void manifest_probes_clear(ManifestProbes *probes) {
-    ARRAY_FOREACH(probe, probes)
-        free(probe->path);
-    array_clear(probes);
+    free(placement->caveat);
 }

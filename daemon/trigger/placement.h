@@ -1,16 +1,16 @@
-/* Finds a function in a process's binaries, and puts probes there. This belongs to the worker lane.
- */
+/* Finds a function in a process's binaries, and has probes put there. This belongs to a job. */
 #pragma once
 
+#include "daemon/probe/probe.h"
 #include "daemon/session/inspect.h"
-#include "daemon/trigger/channel.h"
 #include "proto/trigger-spec.h"
 
-/* A file that has been searched, and the sites in it that wait for the function to turn up. */
+/* A file that has been searched. */
 typedef struct SearchedFile {
-    const Image *image;
-    ProbeSites waiting;
-    ARRAY(uint64_t) return_sites; /* The offsets of those that have probes. */
+    FileIdentity identity;
+    ProbeFile *file; /* NULL while it has no sites. */
+    ProbeSites sites;
+    ARRAY(uint64_t) checked_returns; /* The offsets of return sites. */
 } SearchedFile;
 
 /* A caller's instruction after its call. */
@@ -23,24 +23,29 @@ typedef struct ReturnSite {
 typedef ARRAY(ReturnSite) ReturnSites;
 
 typedef struct Placement {
-    Channel *channel;
+    ProbeSet *probes;
     ARRAY(SearchedFile) files;
+    uint64_t starting_until_ns; /* When the process's start-up is over; 0 until that is known. */
     bool found;
-    bool may_leave;        /* The function may end by a tail call. */
-    ManifestProbes probes; /* Those that the loop has not yet been told of. */
+    bool has_library; /* The library that the trigger names is loaded. */
+    bool may_leave;   /* The function may end in a way that its own probes do not see. */
+    char *caveat;     /* Of the calls that will not be seen, or NULL. */
 } Placement;
 
+/* A process counts as starting for so long after its exec. */
+#define START_UP_NS (5 * NS_PER_S)
+
 /*
- * Searches the files that are new since the last call. With `must_exist`, -EINVAL with near
- * matches unless the function is found, or its library is named and still to be loaded.
+ * Searches the files that are new since the last call, and places the probes that are missing. With
+ * `must_exist`, -EINVAL with near matches unless the function is found, or its library is named and
+ * still to be loaded. -EAGAIN if some must wait for the end of start-up.
  */
 int placement_update(Placement *placement, const TriggerSpec *spec, const Inspection *inspection,
                      bool must_exist, Error *error);
 
-/* Sets `probed_ns`, except for those in code without a file, or that cannot be probed. */
-void placement_add_return_sites(Placement *placement, ReturnSites *sites,
-                                const Inspection *inspection);
+/* Sets `probed_ns` of those that it can probe, and returns the error of any that it cannot. */
+int placement_add_return_sites(Placement *placement, ReturnSites *sites,
+                               const Inspection *inspection, Error *error);
 
+/* Leaves `probes` to the caller. */
 void placement_clear(Placement *placement);
-
-void manifest_probes_clear(ManifestProbes *probes);

@@ -5,6 +5,7 @@
 #include "daemon/session/sideband.h"
 #include "daemon/session/snapshot.h"
 #include "daemon/trigger/function.h"
+#include "daemon/trigger/standing.h"
 
 #define DEFAULT_MIN_INTERVAL_NS (10 * NS_PER_S)
 
@@ -55,26 +56,34 @@ void triggers_on_new_code(Session *session) {
     FunctionTrigger *trigger;
 
     DL_FOREACH(session->triggers.functions, trigger)
-        function_update_soon(trigger);
+        function_update_at(trigger, 0);
 }
 
 /* The hits from before it still count. */
 static void poll_all(Session *session) {
-    FunctionTrigger *trigger;
+    FunctionTrigger *trigger, *next;
 
-    DL_FOREACH(session->triggers.functions, trigger)
-        if (trigger->channel && !trigger->disarmed)
+    DL_FOREACH_SAFE(session->triggers.functions, trigger, next)
+        if (trigger->hits_source)
             function_poll(trigger);
 }
 
+/* The new program may copy its code as it starts, or be setuid, so the old uprobes go at once. */
 void triggers_on_exec(Session *session) {
     FunctionTrigger *trigger;
 
     DL_FOREACH(session->triggers.functions, trigger) {
-        while (trigger->calls.open && trigger->calls.open->entry.time_ns < session->exec_ns)
-            calls_forget(&trigger->calls, trigger->calls.open);
-        trigger->return_sites.count = trigger->return_sites_placed = 0;
+        trigger->execed |= trigger->probing && trigger->probing->began_ns < session->exec_ns;
+        function_poll_soon(trigger);
     }
+}
+
+/* Not at once, since it is usually the whole process that is ending. */
+void triggers_on_main_thread_end(Session *session) {
+    FunctionTrigger *trigger;
+
+    DL_FOREACH(session->triggers.functions, trigger)
+        function_update_at(trigger, clock_ns(RECORDING_CLOCK) + NS_PER_S);
 }
 
 /* A large process takes long to be torn down, which is no part of the call. */
@@ -86,12 +95,12 @@ static uint64_t end_of_thread(const Session *session, pid_t tid) {
 }
 
 void triggers_on_exit(Session *session) {
-    FunctionTrigger *trigger;
+    FunctionTrigger *trigger, *next;
 
     sideband_drain_all(session);
     poll_all(session);
     trigger_check_request(session);
-    DL_FOREACH(session->triggers.functions, trigger) {
+    DL_FOREACH_SAFE(session->triggers.functions, trigger, next) {
         const OpenCall *call = calls_oldest(&trigger->calls);
         uint64_t end_ns = call ? end_of_thread(session, call->entry.tid) : 0;
 
@@ -105,11 +114,18 @@ void triggers_on_exit(Session *session) {
 
 void triggers_on_end(Session *session) {
     Triggers *triggers = &session->triggers;
-    FunctionTrigger *trigger;
+    FunctionTrigger *trigger, *next;
 
     triggers->exit_timer = sd_event_source_disable_unref(triggers->exit_timer);
-    DL_FOREACH(triggers->functions, trigger)
+    DL_FOREACH_SAFE(triggers->functions, trigger, next)
         function_disarm(trigger, NULL);
+    standing_on_session_end(session);
+}
+
+static void manifest_probes_clear(ManifestProbes *probes) {
+    ARRAY_FOREACH(probe, probes)
+        free(probe->path);
+    array_clear(probes);
 }
 
 void triggers_clear(Triggers *triggers) {
@@ -117,7 +133,7 @@ void triggers_clear(Triggers *triggers) {
     manifest_probes_clear(&triggers->retired_probes);
 }
 
-void triggers_retire_probes(Session *session, ManifestProbes *probes) {
+void triggers_retire_probes(Session *session, ManifestProbes *probes, uint64_t to_ns) {
     ManifestProbes *retired = &session->triggers.retired_probes;
 
     ARRAY_FOREACH(probe, probes) {
@@ -125,7 +141,7 @@ void triggers_retire_probes(Session *session, ManifestProbes *probes) {
             free(retired->items[0].path);
             ARRAY_REMOVE(retired, 0, 1);
         }
-        probe->to_ns = clock_ns(RECORDING_CLOCK);
+        probe->to_ns = to_ns;
         if (ARRAY_PUSH(retired, *probe) >= 0)
             probe->path = NULL;
     }
@@ -141,19 +157,38 @@ static int append_probes(ManifestProbes *to, const ManifestProbes *from) {
 
 int triggers_list_probes(const Session *session, ManifestProbes *probes) {
     const FunctionTrigger *trigger;
+    const Probing *probing;
 
     DL_FOREACH(session->triggers.functions, trigger)
-        if (append_probes(probes, &trigger->probes) < 0)
-            return -ENOMEM;
+        DL_FOREACH(trigger->probings, probing)
+            if (append_probes(probes, &probing->uprobes) < 0)
+                return -ENOMEM;
     return append_probes(probes, &session->triggers.retired_probes);
 }
 
-int triggers_describe(const Session *session, Strings *armed) {
+static int describe(const Session *session, const char *name, TriggerState state, const char *why,
+                    SessionInfo *info) {
+    bool used_up = trigger_allowed_from(session) == UINT64_MAX;
+    TriggerInfo borrowed = {(char *)name, used_up ? TRIGGER_PAUSED : state,
+                            used_up ? "--max-snapshots is reached"
+                            : *why  ? (char *)why
+                                    : NULL};
+
+    if ((state <= TRIGGER_WAITING && strings_add(&info->triggers, "%s", name) < 0) ||
+        ARRAY_PUSH(&info->trigger_states, (TriggerInfo){0}) < 0)
+        return -ENOMEM;
+    return schema_copy(&trigger_info_schema, &borrowed,
+                       &info->trigger_states.items[info->trigger_states.count - 1]);
+}
+
+int triggers_describe(const Session *session, SessionInfo *info) {
     const FunctionTrigger *trigger;
 
     DL_FOREACH(session->triggers.functions, trigger)
-        if (!trigger->disarmed &&
-            strings_add(armed, "%s", trigger_spec_describe(&trigger->spec).text) < 0)
+        if (!trigger->disarmed && describe(session, trigger_spec_describe(&trigger->spec).text,
+                                           trigger->state, trigger->why.text, info) < 0)
             return -ENOMEM;
-    return session->request.on_exit && !session->exit_ns ? strings_add(armed, "--on-exit") : 0;
+    if (!session->request.on_exit || session->exit_ns)
+        return 0;
+    return describe(session, "--on-exit", TRIGGER_ARMED, "", info);
 }

@@ -41,6 +41,7 @@ void trigger_fire(Session *session, const SnapshotCause *cause);
 /* What happens to a session, as its triggers need to hear of it. */
 void triggers_on_new_code(Session *session);
 void triggers_on_exec(Session *session);
+void triggers_on_main_thread_end(Session *session);
 void triggers_on_exit(Session *session);
 void triggers_on_end(Session *session);
 
@@ -48,12 +49,13 @@ void triggers_on_end(Session *session);
 void triggers_clear(Triggers *triggers);
 
 /* Takes over probes that have just been removed, as the rings may still show them. */
-void triggers_retire_probes(Session *session, ManifestProbes *probes);
+void triggers_retire_probes(Session *session, ManifestProbes *probes, uint64_t to_ns);
 
 /* Appends all the probes that the rings may show. Their paths are borrowed. */
 int triggers_list_probes(const Session *session, ManifestProbes *probes);
 
-int triggers_describe(const Session *session, Strings *armed);
+/* Fills in `triggers` and `trigger_states`. */
+int triggers_describe(const Session *session, SessionInfo *info);
 
 /* request.c: has a job look for a pttrail_snapshot() of the program's. */
 void trigger_check_request(Session *session);

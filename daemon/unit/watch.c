@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "daemon/session/attach.h"
 #include "daemon/session/request.h"
+#include "daemon/trigger/standing.h"
 #include "daemon/unit/enrol.h"
 #include "daemon/unit/name.h"
 #include "daemon/unit/units.h"
@@ -101,6 +102,8 @@ static void end_because(UnitWatch *watch, int result, const Error *error) {
     watch->ended = true;
     charge_release(&watch->charge);
     watch_strike_off(watch);
+    standing_on_group_end(watch->units->sessions->standing, watch->plan.owner.uid,
+                          watch->plan.request.name);
     DL_DELETE(watch->units->watches, watch);
     units_count_soon(watch->units);
     free_if_done(watch);

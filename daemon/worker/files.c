@@ -5,13 +5,13 @@
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "common/io.h"
 #include "common/quantity.h"
-#include "common/symbols/elf-symbols.h"
 #include "common/text.h"
 #include "daemon/worker/operations.h"
 
@@ -69,17 +69,64 @@ static int by_path_in_chroot(const Subject *subject, const Mapping *mapping) {
     return inside ? open_in_root(subject, inside) : -1;
 }
 
-static bool is_mapped_inode(int fd, const struct stat *status, const Mapping *mapping) {
+/* Whether the kernel would show a mapping of this file with that mapping's device and inode. */
+static bool maps_alike(int path_fd, const Mapping *mapping) {
+    _cleanup_(mappings_clear) Mappings own = {0};
+    _cleanup_close_ int fd = reopen_regular(path_fd);
+    void *page = fd < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+    bool alike = fd == -EACCES; /* The caller is about to find that out, and to say so. */
+    Error ignored;
+
+    if (page == MAP_FAILED)
+        return alike;
+    list_mappings(AT_FDCWD, "/proc/self/maps", &own, &ignored);
+    ARRAY_FOREACH(ours, &own)
+        alike |= ours->start == (uintptr_t)page && ours->device == mapping->device &&
+                 ours->inode == mapping->inode;
+    munmap(page, 1);
+    return alike;
+}
+
+static size_t length_undeleted(const char *path) {
+    static const char mark[] = " (deleted)";
+    size_t length = strlen(path);
+
+    return length >= strlen(mark) && streq(path + length - strlen(mark), mark)
+               ? length - strlen(mark)
+               : length;
+}
+
+/* Either path may have the process's root before it. */
+static bool has_path(int fd, const char *wanted) {
+    char link[32], path[PATH_MAX] = "";
+
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+    if (readlink(link, path, sizeof(path) - 1) < 0)
+        return false;
+
+    size_t ours = length_undeleted(path), theirs = length_undeleted(wanted);
+    size_t shorter = MIN(ours, theirs);
+    return memcmp(path + ours - shorter, wanted + theirs - shorter, shorter) == 0;
+}
+
+/*
+ * btrfs and overlayfs show stat() another device than they show in mappings, and repeat inode
+ * numbers across subvolumes and layers. So there the file must also have the mapping's path.
+ */
+static bool is_mapped_inode(int fd, const struct stat *status, const Mapping *mapping,
+                            bool any_path) {
     struct statfs file_system;
 
-    if (status->st_dev == mapping->device)
-        return status->st_ino == mapping->inode;
+    if (fstatfs(fd, &file_system) < 0 ||
+        (file_system.f_type != OVERLAYFS_SUPER_MAGIC && file_system.f_type != BTRFS_SUPER_MAGIC))
+        return status->st_dev == mapping->device && status->st_ino == mapping->inode;
+    if (!any_path && !has_path(fd, mapping->path))
+        return false;
 
-    /* These two show stat() another device than mappings, and overlayfs may tag the inode too. */
-    return fstatfs(fd, &file_system) == 0 &&
-           (file_system.f_type == OVERLAYFS_SUPER_MAGIC ||
-            file_system.f_type == BTRFS_SUPER_MAGIC) &&
-           (uint32_t)status->st_ino == (uint32_t)mapping->inode;
+    /* From Linux 6.8, perf records have the device below an overlay, which /proc does not show. */
+    return maps_alike(fd, mapping) ||
+           (file_system.f_type == OVERLAYFS_SUPER_MAGIC && mapping->generation != 0 &&
+            (uint32_t)status->st_ino == (uint32_t)mapping->inode);
 }
 
 /* A file that is deleted and written again often gets the same inode number. */
@@ -120,6 +167,13 @@ static bool is_safe_to_probe(const Subject *subject, int fd) {
             ours.st_ino == theirs.st_ino && is_on_own_mount(subject, fd));
 }
 
+static bool is_program(const Subject *subject, const struct stat *file) {
+    struct stat program;
+
+    return fstatat(subject->thread_fd, "exe", &program, 0) < 0 ||
+           (program.st_dev == file->st_dev && program.st_ino == file->st_ino);
+}
+
 int serve_open_image(Subject *subject, Message *request, Message *reply, Error *error) {
     static Route *const routes[] = {by_map_files, by_executable, by_path, by_path_in_chroot};
     const Mapping *mapping = &request->mapping;
@@ -131,7 +185,7 @@ int serve_open_image(Subject *subject, Message *request, Message *reply, Error *
 
         denied |= path_fd < 0 && errno == EACCES && routes[i] == by_path;
         if (path_fd < 0 || fstat(path_fd, &status) < 0 ||
-            !is_mapped_inode(path_fd, &status, mapping))
+            !is_mapped_inode(path_fd, &status, mapping, routes[i] == by_map_files))
             continue;
 
         _cleanup_close_ int fd = reopen_regular(path_fd);
@@ -146,8 +200,9 @@ int serve_open_image(Subject *subject, Message *request, Message *reply, Error *
                              format_size(IMAGE_MAX_BYTES).text);
 
         reply->identity = identity_of(&status);
-        reply->flag = is_safe_to_probe(subject, fd);
-        reply->fd = TAKE_FD(path_fd);
+        reply->flag = request->flag && is_safe_to_probe(subject, fd);
+        reply->is_program = request->flag && is_program(subject, &status);
+        reply->fd = reply->flag ? TAKE_FD(fd) : TAKE_FD(path_fd);
         reply->has_fd = true;
         return 0;
     }
@@ -174,39 +229,5 @@ int serve_read_image(_unused_ Subject *subject, Message *request, Message *reply
         return error_set(error, -ESTALE, "it was overwritten before it could be copied");
 
     reply->payload.count = (size_t)n;
-    return 0;
-}
-
-typedef struct Search {
-    const char *name;
-    ElfFunction found;
-} Search;
-
-static int match_function(const ElfFunction *function, void *context) {
-    Search *search = context;
-
-    if (streq(function->name, search->name) && function->size >= search->found.size)
-        search->found = *function;
-    return 0;
-}
-
-int serve_find_function(_unused_ Subject *subject, Message *request, Message *reply, Error *error) {
-    _cleanup_(elf_endp) Elf *elf = NULL;
-    Search search = {.name = request->text};
-
-    if (elf_open_x86_64(request->fd, &elf, error) >= 0)
-        elf_visit_functions(elf, match_function, &search);
-    if (!search.found.name || elf_address_to_offset(elf, search.found.address, &reply->offset) < 0)
-        return error_set(error, -ENOENT, "no such function");
-    if (search.found.indirect)
-        return error_set(error, -EINVAL,
-                         "'%s' is an ifunc, which only picks an implementation; name its library "
-                         "instead",
-                         search.name);
-    if (search.found.size == 0)
-        return error_set(error, -EINVAL, "the symbol '%s' has no size; give an address range",
-                         search.name);
-
-    reply->size = search.found.size;
     return 0;
 }

@@ -1,49 +1,6 @@
 #include "daemon/worker/function-exits.h"
 
-#include <Zydis/Zydis.h>
-
-/* Steps through instructions, up to `end`. */
-typedef struct Walk {
-    Elf *elf;
-    uint64_t next, end;
-    uint64_t address;
-    ZydisDecodedInstruction instruction;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-} Walk;
-
-static bool step(Walk *walk) {
-    ZydisDecoder decoder;
-    uint64_t offset;
-    size_t size;
-
-    const char *file = elf_rawfile(walk->elf, &size);
-    if (!file || walk->next >= walk->end ||
-        elf_address_to_offset(walk->elf, walk->next, &offset) < 0 || offset >= size)
-        return false;
-
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, file + offset, size - offset,
-                                           &walk->instruction, walk->operands)))
-        return false;
-
-    walk->address = walk->next;
-    walk->next += walk->instruction.length;
-    return true;
-}
-
-static bool is(const Walk *walk, ZydisMnemonic mnemonic) {
-    return walk->instruction.mnemonic == mnemonic;
-}
-
-/* Of a direct call or jump; else 0. */
-static uint64_t target_of(const Walk *walk) {
-    const ZydisDecodedOperand *operand = walk->operands;
-
-    if (walk->instruction.meta.branch_type == ZYDIS_BRANCH_TYPE_NONE ||
-        operand->type != ZYDIS_OPERAND_TYPE_IMMEDIATE || !operand->imm.is_relative)
-        return 0;
-    return walk->next + operand->imm.value.u;
-}
+#include "daemon/worker/walk.h"
 
 int sites_add(ProbeSites *sites, Elf *elf, uint64_t address, ProbeRole role) {
     ProbeSite site = {.role = role};
@@ -51,7 +8,7 @@ int sites_add(ProbeSites *sites, Elf *elf, uint64_t address, ProbeRole role) {
     if (elf_address_to_offset(elf, address, &site.offset) < 0)
         return -ENOENT;
     ARRAY_FOREACH(known, sites)
-        if (known->offset == site.offset)
+        if (known->offset == site.offset && known->role == role)
             return 0;
     return sites->count < MAX_PROBE_SITES ? ARRAY_PUSH(sites, site) : -E2BIG;
 }
@@ -66,15 +23,16 @@ static int add_returns(Elf *elf, const FunctionCode *code, const ElfFunction *pi
     Walk walk = {elf, piece->address, piece->address + piece->size};
     bool may_leave = false;
 
-    while (step(&walk)) {
-        int r = is(&walk, ZYDIS_MNEMONIC_RET) ? sites_add(sites, elf, walk.address, PROBE_RET) : 0;
+    while (walk_step(&walk)) {
+        int r =
+            walk_is(&walk, ZYDIS_MNEMONIC_RET) ? sites_add(sites, elf, walk.address, PROBE_RET) : 0;
         if (r < 0)
             return r;
 
         ZydisInstructionCategory category = walk.instruction.meta.category;
         if (category == ZYDIS_CATEGORY_COND_BR || category == ZYDIS_CATEGORY_UNCOND_BR)
             may_leave |=
-                !holds(&code->hot, target_of(&walk)) && !holds(&code->cold, target_of(&walk));
+                !holds(&code->hot, walk_target(&walk)) && !holds(&code->cold, walk_target(&walk));
     }
     return may_leave || walk.next < walk.end;
 }
@@ -86,20 +44,11 @@ int exits_add_returns(Elf *elf, const FunctionCode *code, ProbeSites *sites) {
     return cold < 0 ? cold : hot || cold || code->hot.size == 0;
 }
 
-bool exits_is_return_site(Elf *elf, uint64_t start, uint64_t address) {
-    Walk walk = {elf, start, address};
-
-    while (step(&walk))
-        if (walk.next == address)
-            return is(&walk, ZYDIS_MNEMONIC_CALL);
-    return false;
-}
-
 /* An epilogue takes the stack pointer from rbp, and a switch of stacks from anywhere else. */
 static bool switches_stack(const Walk *walk) {
     const ZydisDecodedOperand *to = &walk->operands[0], *from = &walk->operands[1];
 
-    return is(walk, ZYDIS_MNEMONIC_MOV) && to->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+    return walk_is(walk, ZYDIS_MNEMONIC_MOV) && to->type == ZYDIS_OPERAND_TYPE_REGISTER &&
            to->reg.value == ZYDIS_REGISTER_RSP &&
            (from->type != ZYDIS_OPERAND_TYPE_REGISTER || from->reg.value != ZYDIS_REGISTER_RBP);
 }
@@ -111,14 +60,15 @@ static int add_landings(Elf *elf, uint64_t address, uint64_t size, bool follow_c
     Walk walk = {elf, address, address + (size ?: LONGEST_UNSIZED)};
     int steps_left = 0, r = 0;
 
-    while (r >= 0 && step(&walk)) {
-        bool direct = target_of(&walk) != 0;
-        bool leaves = is(&walk, ZYDIS_MNEMONIC_RET) || (is(&walk, ZYDIS_MNEMONIC_JMP) && !direct);
+    while (r >= 0 && walk_step(&walk)) {
+        bool direct = walk_target(&walk) != 0;
+        bool leaves =
+            walk_is(&walk, ZYDIS_MNEMONIC_RET) || (walk_is(&walk, ZYDIS_MNEMONIC_JMP) && !direct);
 
         if (leaves && steps_left > 0)
             r = sites_add(sites, elf, walk.address, PROBE_LANDING);
-        else if (follow_calls && direct && is(&walk, ZYDIS_MNEMONIC_CALL))
-            r = add_landings(elf, target_of(&walk), 0, false, sites);
+        else if (follow_calls && direct && walk_is(&walk, ZYDIS_MNEMONIC_CALL))
+            r = add_landings(elf, walk_target(&walk), 0, false, sites);
         if (leaves && size == 0)
             break;
         steps_left = switches_stack(&walk) ? MOST_STEPS_TO_JUMP : steps_left - 1;

@@ -16,8 +16,5 @@ int exits_add_returns(Elf *elf, const FunctionCode *code, ProbeSites *sites);
  */
 int exits_add_landings(Elf *elf, const ElfFunction *function, ProbeSites *sites);
 
-/* Whether the instructions from `start` on include a call that ends just at `address`. */
-bool exits_is_return_site(Elf *elf, uint64_t start, uint64_t address);
-
 /* Adds the site, unless it is there already. -ENOENT if the address is not in the file. */
 int sites_add(ProbeSites *sites, Elf *elf, uint64_t address, ProbeRole role);

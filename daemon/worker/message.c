@@ -10,10 +10,10 @@
 #define MESSAGE_MAX_BYTES (16 * MIB)
 
 static const char *const operation_names[] = {
-    "assume",          "enter",       "useRoot",      "listMappings", "openImage",
-    "readImage",       "readSleeper", "findFunction", "openTmp",      "openPerfMap",
-    "readPerfMap",     "readPages",   "openTrail",    "findProbes",   "findNearNames",
-    "checkReturnSite", "readWord",    "runCommand",   NULL,
+    "assume",      "enter",       "useRoot",      "listMappings", "openImage",
+    "readImage",   "readSleeper", "findFunction", "openTmp",      "openPerfMap",
+    "readPerfMap", "readPages",   "openTrail",    "findProbes",   "findNearNames",
+    "checkSites",  "seeWait",     "readWord",     "runCommand",   NULL,
 };
 
 // clang-format off
@@ -45,6 +45,8 @@ static const Schema message_schema = SCHEMA(Message,
     FIELD(Message, uid, "uid", .optional = true),
     HEX_FIELD(Message, offset, "offset", .optional = true),
     HEX_FIELD(Message, size, "size", .optional = true),
+    FIELD(Message, is_program, "isProgram", .optional = true),
+    FIELD(Message, version, "version", .optional = true),
     FIELD(Message, flag, "flag", .optional = true),
     FIELD_AS(Message, arguments, "arguments", FIELD_PATH, .array = true),
     FIELD_AS(Message, environment, "environment", FIELD_PATH, .array = true),

@@ -54,7 +54,8 @@ typedef enum Operation {
     OPERATION_OPEN_TRAIL,
     OPERATION_FIND_PROBES,
     OPERATION_FIND_NEAR_NAMES,
-    OPERATION_CHECK_RETURN_SITE,
+    OPERATION_CHECK_SITES,
+    OPERATION_SEE_WAIT,
     OPERATION_READ_WORD,
     OPERATION_RUN_COMMAND,
 } Operation;
@@ -75,6 +76,8 @@ typedef struct Message {
     uint64_t ip;
     uint64_t sp;
     bool flag;
+    bool is_program;
+    char *version;
     Strings arguments;
     Strings environment;
 

@@ -1,8 +1,9 @@
-/* The places in a binary that a function trigger probes, as a worker finds them. */
+/* The places in a binary that a function trigger probes, as workers find and check them. */
 #pragma once
 
 #include "common/array.h"
 
+/* Hits of several roles at one instruction are handled in this order. */
 typedef enum ProbeRole {
     PROBE_ENTRY,
     PROBE_RET,     /* One of the function's own return instructions. */
@@ -12,24 +13,24 @@ typedef enum ProbeRole {
     PROBE_ROLES,
 } ProbeRole;
 
+enum { PROBE_ARGUMENTS = 6, MAX_PROBE_SITES = 64 };
+
 typedef struct ProbeSite {
     uint64_t offset; /* In the file. */
     uint32_t role;   /* ProbeRole */
     uint8_t go;
     uint8_t may_leave; /* PROBE_ENTRY: the function may end by a jump. */
-    uint8_t unused[2];
+    uint8_t piece;     /* PROBE_ENTRY: of a later piece of the function, with other arguments. */
+    uint8_t unused;
 } ProbeSite;
 
 typedef ARRAY(ProbeSite) ProbeSites;
 
-enum { MAX_PROBE_SITES = 64, MAX_NEAR_NAMES = 3 };
-
-/* The functions whose names come closest to one that was not found, closest first. */
-typedef struct NearNames {
-    struct {
-        uint32_t distance;
-        char text[124];
-    } items[MAX_NEAR_NAMES]; /* An empty text ends them. */
-} NearNames;
-
-void near_names_add(NearNames *near, uint32_t distance, const char *text);
+/* What the check of a site has found in the file. */
+typedef struct SiteVerdict {
+    /* Where a uprobe can do the site's job and harm nothing, or 0. It is the site or just after. */
+    uint64_t safe_offset;
+    uint64_t code;      /* The first eight bytes at `safe_offset`. */
+    uint32_t arguments; /* So many argument registers are still intact there. */
+    uint32_t follows_call;
+} SiteVerdict;

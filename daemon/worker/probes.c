@@ -1,72 +1,34 @@
-/* A worker's part in function triggers: finding where to probe. */
-#include <elfutils/libdwelf.h>
-
+/* A worker's part in function triggers and --filter: finding functions, and where to probe them. */
 #include "common/io.h"
 #include "common/text.h"
 #include "daemon/worker/function-exits.h"
-#include "daemon/worker/function-names.h"
 #include "daemon/worker/operations.h"
+#include "daemon/worker/site-check.h"
 
-#define DEBUG_DIRECTORY "/usr/lib/debug/.build-id/"
+/* Debug files are also looked for below the process's root, if the worker has been given that. */
+static int open_binary(const Subject *subject, Message *request, Binary *ret, Error *error) {
+    char root[32];
 
-/* A binary, and the debug file that may hold the symbols that were stripped from it. */
-typedef struct Binary {
-    Elf *elf, *debug;
-    int debug_fd;
-} Binary;
+    if (fcntl(request->fd, F_GETFL) & O_PATH) {
+        _cleanup_close_ int path_fd = request->fd;
 
-static void binary_close(Binary *binary) {
-    elf_end(binary->elf);
-    elf_end(binary->debug);
-    closep(&binary->debug_fd);
+        request->fd = reopen_regular(path_fd);
+    }
+    snprintf(root, sizeof(root), "/proc/self/fd/%d", subject->root_fd);
+    return binary_open(request->fd, request->mapping.path ?: "", subject->root_fd < 0 ? NULL : root,
+                       ret, error);
 }
 
-static void open_debug_file(Binary *binary) {
-    char path[sizeof(DEBUG_DIRECTORY "/.debug") + 128] = DEBUG_DIRECTORY,
-                                                  *end = path + strlen(path);
-    const uint8_t *id;
-    Error ignored;
-
-    ssize_t size = dwelf_elf_gnu_build_id(binary->elf, (const void **)&id);
-    if (size < 2 || size > 64)
-        return;
-    for (ssize_t i = 0; i < size; i++)
-        end += sprintf(end, i == 1 ? "/%02x" : "%02x", id[i]);
-    memcpy(end, ".debug", sizeof(".debug"));
-
-    binary->debug_fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (binary->debug_fd >= 0)
-        elf_open_x86_64(binary->debug_fd, &binary->debug, &ignored);
-}
-
-static int binary_open(int fd, Binary *binary, Error *error) {
-    int r = elf_open_x86_64(fd, &binary->elf, error);
-
-    if (r >= 0)
-        open_debug_file(binary);
-    return r;
-}
-
-static int binary_visit(const Binary *binary, ElfFunctionVisitor *visit, void *context) {
-    int r = elf_visit_functions(binary->elf, visit, context);
-
-    return r < 0 || !binary->debug ? r : elf_visit_functions(binary->debug, visit, context);
-}
-
-typedef struct Search {
-    const char *name;
-    ARRAY(FunctionCode) found;
+/* The functions of a file that have a part in how calls end. */
+typedef struct Helpers {
     ARRAY(ElfFunction) cold_pieces;
     ARRAY(ElfFunction) unwinders;
     ElfFunction panic, thread_exit;
-    bool is_ifunc;
-    NearNames near;
-} Search;
+} Helpers;
 
-static void search_clear(Search *search) {
-    array_clear(&search->found);
-    array_clear(&search->cold_pieces);
-    array_clear(&search->unwinders);
+static void helpers_clear(Helpers *helpers) {
+    array_clear(&helpers->cold_pieces);
+    array_clear(&helpers->unwinders);
 }
 
 static int sort_out(const ElfFunction *function, void *context) {
@@ -79,34 +41,33 @@ static int sort_out(const ElfFunction *function, void *context) {
         "_Unwind_ForcedUnwind",
         NULL,
     };
-    Search *search = context;
+    Helpers *helpers = context;
 
     if (streq(function->name, "runtime.gopanic"))
-        search->panic = *function;
+        helpers->panic = *function;
     if (streq(function->name, "pthread_exit"))
-        search->thread_exit = *function;
-    if ((text_lookup(unwinders, function->name) >= 0 &&
-         ARRAY_PUSH(&search->unwinders, *function) < 0) ||
-        (strstr(function->name, ".cold") && ARRAY_PUSH(&search->cold_pieces, *function) < 0))
-        return -ENOMEM;
-    if (!function_is_named(function->name, search->name))
-        return 0;
-
-    search->is_ifunc |= function->indirect;
-    return function->indirect ? 0 : ARRAY_PUSH(&search->found, (FunctionCode){*function});
+        helpers->thread_exit = *function;
+    if (text_lookup(unwinders, function->name) >= 0)
+        return ARRAY_PUSH(&helpers->unwinders, *function);
+    return strstr(function->name, ".cold") ? ARRAY_PUSH(&helpers->cold_pieces, *function) : 0;
 }
 
-static int add_function(Elf *elf, const Search *search, FunctionCode code, bool exits,
+static int add_function(Elf *elf, const Helpers *helpers, const FoundFunction *function, bool exits,
                         ProbeSites *sites) {
+    FunctionCode code = {function->code};
     size_t entry = sites->count;
 
-    ARRAY_FOREACH(piece, &search->cold_pieces)
+    ARRAY_FOREACH(piece, &helpers->cold_pieces)
         if (skip_prefix(skip_prefix(piece->name, code.hot.name) ?: "", ".cold"))
             code.cold = *piece;
 
     int r = sites_add(sites, elf, code.hot.address, PROBE_ENTRY);
-    if (r < 0 || !exits || sites->count == entry)
+    if (r < 0 || sites->count == entry)
         return r == -ENOENT ? 0 : r;
+
+    sites->items[entry].piece = function->match != MATCH_WHOLE;
+    if (!exits)
+        return 0;
 
     /* With no return of its own to probe, even an empty function is left to its callers' probes. */
     r = exits_add_returns(elf, &code, sites);
@@ -114,105 +75,154 @@ static int add_function(Elf *elf, const Search *search, FunctionCode code, bool 
     return r;
 }
 
-static int add_sites(Elf *elf, const Search *search, bool exits, ProbeSites *sites) {
-    int r = 0;
+static bool has_match(const FoundFunctions *found, FunctionMatch match) {
+    ARRAY_FOREACH(function, found)
+        if (function->match == match && !function->code.indirect)
+            return true;
+    return false;
+}
 
-    ARRAY_FOREACH(code, &search->found)
-        if (r >= 0)
-            r = add_function(elf, search, *code, exits, sites);
-    ARRAY_FOREACH(unwinder, &search->unwinders)
+/* A call of a coroutine is its creation, so its body stands for that only if nothing else does. */
+static bool is_probed(const FoundFunctions *found, const FoundFunction *function, bool exits) {
+    if (function->match == MATCH_COROUTINE)
+        return exits || !has_match(found, MATCH_WHOLE);
+    return function->match != MATCH_CLOSURE && !function->code.indirect;
+}
+
+static int add_sites(const Binary *binary, const FoundFunctions *found, bool exits,
+                     ProbeSites *sites) {
+    _cleanup_(helpers_clear) Helpers helpers = {0};
+    Elf *elf = binary->elf;
+
+    int r = binary_visit_functions(binary, sort_out, &helpers);
+    ARRAY_FOREACH(function, found)
+        if (r >= 0 && is_probed(found, function, exits))
+            r = add_function(elf, &helpers, function, exits, sites);
+    ARRAY_FOREACH(unwinder, &helpers.unwinders)
         if (r >= 0 && exits)
             r = exits_add_landings(elf, unwinder, sites);
-    if (r >= 0 && exits && search->panic.name)
-        r = sites_add(sites, elf, search->panic.address, PROBE_PANIC);
+    if (r >= 0 && exits && helpers.panic.name)
+        r = sites_add(sites, elf, helpers.panic.address, PROBE_PANIC);
 
     /* In a Go program, only the C functions have no package. */
-    bool go = search->panic.name && search->found.count > 0 &&
-              strchr(search->found.items[0].hot.name, '.');
+    bool go = helpers.panic.name && found->count > 0 && found->items[0].match == MATCH_WHOLE &&
+              strchr(found->items[0].code.name, '.');
     ARRAY_FOREACH(site, sites)
         site->go = go || site->role == PROBE_PANIC;
-    if (r >= 0 && exits && search->thread_exit.name)
-        r = sites_add(sites, elf, search->thread_exit.address, PROBE_PANIC);
+    if (r >= 0 && exits && helpers.thread_exit.name)
+        r = sites_add(sites, elf, helpers.thread_exit.address, PROBE_PANIC);
     return r;
 }
 
-int serve_find_probes(_unused_ Subject *subject, Message *request, Message *reply, Error *error) {
-    _cleanup_(binary_close) Binary binary = {.debug_fd = -1};
-    _cleanup_(search_clear) Search search = {request->text};
+/* What the probes will not see of the calls that the user has in mind, or NULL. */
+static const char *find_caveat(const FoundFunctions *found, bool exits) {
+    if (has_match(found, MATCH_COROUTINE) && (exits || !has_match(found, MATCH_WHOLE)))
+        return "it is an async function or a coroutine, so each run of its body between two "
+               "suspensions counts as a call, and the time that it is suspended does not count";
+    if (has_match(found, MATCH_CLOSURE) && exits)
+        return "if it is an async fn, this times only the making of its future; build it with "
+               "debug information, or name its closure as a report does";
+    ARRAY_FOREACH(function, found)
+        if (function->also_inlined && !has_match(found, MATCH_PART))
+            return "the compiler has inlined some of its calls, and those are not seen";
+    return NULL;
+}
+
+static int refuse_ifunc(const FoundFunctions *found, const char *advice, Error *error) {
+    ARRAY_FOREACH(function, found)
+        if (function->code.indirect && !has_match(found, MATCH_WHOLE))
+            return error_set(error, -EINVAL,
+                             "'%s' is an ifunc, which only picks an implementation; %s",
+                             function->code.name, advice);
+    return 0;
+}
+
+static int largest_first(const void *a, const void *b) {
+    return COMPARE(((const FoundFunction *)b)->code.size, ((const FoundFunction *)a)->code.size);
+}
+
+int serve_find_probes(Subject *subject, Message *request, Message *reply, Error *error) {
+    _cleanup_(binary_close) Binary binary = {0};
+    _cleanup_(array_clear) FoundFunctions found = {0};
     _cleanup_(array_clear) ProbeSites sites = {0};
 
-    if (binary_open(request->fd, &binary, error) < 0)
+    if (open_binary(subject, request, &binary, error) < 0)
         return 0;
-    if (binary_visit(&binary, sort_out, &search) < 0)
+    if (binary_find(&binary, request->text ?: "", request->version, &found) < 0)
         return error_oom(error);
-    if (search.is_ifunc && search.found.count == 0)
-        return error_set(
-            error, -EINVAL,
-            "it is an ifunc, which only picks an implementation; name one of its callers");
+    if (refuse_ifunc(&found, "name one of its callers", error) < 0)
+        return -EINVAL;
 
-    int r = add_sites(binary.elf, &search, request->flag, &sites);
+    /* Where probes are scarce, the first get them. */
+    ARRAY_SORT(&found, largest_first);
+    int r = add_sites(&binary, &found, request->flag, &sites);
     if (r == -E2BIG)
         return error_set(error, -EINVAL,
                          "it would take over %d probes; give its parameters too, or name a caller",
                          MAX_PROBE_SITES);
-    if (r < 0 || buffer_append(&reply->payload, sites.items, sites.count * sizeof(ProbeSite)) < 0)
+    if (r < 0 || buffer_append(&reply->payload, sites.items, sites.count * sizeof(ProbeSite)) < 0 ||
+        text_assign(&reply->text, find_caveat(&found, request->flag)) < 0)
         return error_set_errno(error, r < 0 ? r : -ENOMEM, "cannot read its code");
     return 0;
 }
 
-/* Stops the walk at the function that holds `place->address`, and copies it there. */
-static int stop_at_holder(const ElfFunction *function, void *context) {
-    ElfFunction *place = context;
+int serve_check_sites(Subject *subject, Message *request, Message *reply, Error *error) {
+    _cleanup_(binary_close) Binary binary = {0};
+    const ProbeSite *sites = (const ProbeSite *)request->payload.items;
 
-    if (place->address - function->address >= function->size)
-        return 0;
-    *place = *function;
-    return -EEXIST;
+    int r = open_binary(subject, request, &binary, error);
+    for (size_t i = 0; r >= 0 && i < request->payload.count / sizeof(*sites); i++) {
+        SiteVerdict verdict = site_check(&binary, &sites[i]);
+
+        if (buffer_append(&reply->payload, &verdict, sizeof(verdict)) < 0)
+            return error_oom(error);
+    }
+    return r;
 }
 
-/* Some instruction at or before `address`, by the symbols or else the unwind tables; or 0. */
-static uint64_t known_instruction_before(const Binary *binary, uint64_t address) {
-    ElfFunction place = {.address = address};
-    _cleanup_free_ Dwarf_Frame *frame = NULL;
-    Dwarf_Addr start = 0;
+/* One range must do, so of several pieces it is the largest. */
+int serve_find_function(Subject *subject, Message *request, Message *reply, Error *error) {
+    _cleanup_(binary_close) Binary binary = {0};
+    _cleanup_(array_clear) FoundFunctions found = {0};
+    const ElfFunction *largest = NULL;
 
-    if (binary_visit(binary, stop_at_holder, &place) == -EEXIST)
-        return place.address;
+    if (open_binary(subject, request, &binary, error) >= 0 &&
+        binary_find(&binary, request->text, NULL, &found) < 0)
+        return error_oom(error);
+    if (refuse_ifunc(&found, "name its library instead", error) < 0)
+        return -EINVAL;
 
-    Dwarf_CFI *tables = dwarf_getcfi_elf(binary->elf);
-    if (tables && dwarf_cfi_addrframe(tables, address, &frame) == 0)
-        dwarf_frame_info(frame, &start, NULL, NULL);
-    dwarf_cfi_end(tables);
-    return start;
-}
+    ARRAY_FOREACH(function, &found)
+        if (is_probed(&found, function, true) && (!largest || function->code.size > largest->size))
+            largest = &function->code;
+    if (!largest || elf_address_to_offset(binary.elf, largest->address, &reply->offset) < 0)
+        return error_set(error, -ENOENT, "no such function");
+    if (largest->size == 0)
+        return error_set(error, -EINVAL, "the symbol '%s' has no size; give an address range",
+                         request->text);
 
-int serve_check_return_site(_unused_ Subject *subject, Message *request, _unused_ Message *reply,
-                            Error *error) {
-    _cleanup_(binary_close) Binary binary = {.debug_fd = -1};
-    uint64_t address, start = 0;
-
-    if (binary_open(request->fd, &binary, error) >= 0 &&
-        elf_offset_to_address(binary.elf, request->offset, &address) >= 0)
-        start = known_instruction_before(&binary, address - 1);
-    if (!start || !exits_is_return_site(binary.elf, start, address))
-        return error_set(error, -EINVAL, "no call returns there");
+    reply->size = largest->size;
     return 0;
 }
 
+typedef struct NearSearch {
+    const char *name;
+    NearNames near;
+} NearSearch;
+
 static int offer(const ElfFunction *function, void *context) {
-    Search *search = context;
+    NearSearch *search = context;
 
     function_offer_as_near(function->name, search->name, &search->near);
     return 0;
 }
 
-int serve_find_near_names(_unused_ Subject *subject, Message *request, Message *reply,
-                          Error *error) {
-    _cleanup_(binary_close) Binary binary = {.debug_fd = -1};
-    Search search = {request->text};
+int serve_find_near_names(Subject *subject, Message *request, Message *reply, Error *error) {
+    _cleanup_(binary_close) Binary binary = {0};
+    NearSearch search = {request->text};
 
-    if (binary_open(request->fd, &binary, error) >= 0)
-        binary_visit(&binary, offer, &search);
+    if (open_binary(subject, request, &binary, error) >= 0)
+        binary_visit_functions(&binary, offer, &search);
     return buffer_append(&reply->payload, &search.near, sizeof(search.near)) < 0 ? error_oom(error)
                                                                                  : 0;
 }

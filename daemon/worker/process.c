@@ -1,5 +1,6 @@
 /* A worker's view of the traced process, through /proc. */
 #include <inttypes.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "common/io.h"
@@ -75,19 +76,23 @@ static int add_if_executable(char *line, Mappings *mappings) {
     return ARRAY_PUSH(mappings, mapping);
 }
 
-int serve_list_mappings(Subject *subject, _unused_ Message *request, Message *reply, Error *error) {
+int list_mappings(int dir_fd, const char *path, Mappings *ret, Error *error) {
     _cleanup_free_ char *line = NULL;
     size_t capacity = 0;
 
-    int fd = openat(subject->thread_fd, "maps", O_RDONLY | O_CLOEXEC);
+    int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
     _cleanup_fclose_ FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
     if (!maps)
         return explain(negative_errno(), error);
 
     while (getline(&line, &capacity, maps) > 0)
-        if (add_if_executable(line, &reply->mappings) < 0)
+        if (add_if_executable(line, ret) < 0)
             return error_oom(error);
     return 0;
+}
+
+int serve_list_mappings(Subject *subject, _unused_ Message *request, Message *reply, Error *error) {
+    return list_mappings(subject->thread_fd, "maps", &reply->mappings, error);
 }
 
 /* "NUMBER ARGUMENTS... SP IP" while the thread is blocked, and "running" otherwise. */
@@ -134,5 +139,29 @@ int serve_read_word(Subject *subject, Message *request, Message *reply, Error *e
         return explain(negative_errno(), error);
     if (pread(memory_fd, &reply->offset, sizeof(reply->offset), (off_t)request->offset) < 0)
         return error_set(error, -EFAULT, "nothing is mapped there");
+    return 0;
+}
+
+int serve_see_wait(Subject *subject, _unused_ Message *request, Message *reply,
+                   _unused_ Error *error) {
+    static const long waits_for_input[] = {
+        SYS_read,       SYS_readv,       SYS_recvfrom,     SYS_recvmsg, SYS_accept,
+        SYS_accept4,    SYS_poll,        SYS_ppoll,        SYS_select,  SYS_pselect6,
+        SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2,
+    };
+    _cleanup_(closedirp) DIR *threads = opendir_at(subject->thread_fd, "..");
+
+    for (const char *name; threads && !reply->flag && (name = dir_next(threads));) {
+        _cleanup_free_ char *call = NULL, *status = NULL;
+        _cleanup_free_ char *status_path = text_format("%s/status", name);
+
+        /* A read from the disk is no such wait, and sleeps in another state. */
+        if (!status_path || read_text_at(dirfd(threads), status_path, MIB, &status) < 0 ||
+            !strstr(status, "\nState:\tS") ||
+            read_syscall(subject, (pid_t)strtol(name, NULL, 10), &call) < 0 || !strchr(call, ' '))
+            continue;
+        for (size_t i = 0; i < ELEMENTSOF(waits_for_input); i++)
+            reply->flag |= strtol(call, NULL, 10) == waits_for_input[i];
+    }
     return 0;
 }

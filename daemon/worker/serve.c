@@ -31,7 +31,8 @@ static OperationHandler *const handlers[] = {
     [OPERATION_OPEN_TRAIL] = serve_open_trail,
     [OPERATION_FIND_PROBES] = serve_find_probes,
     [OPERATION_FIND_NEAR_NAMES] = serve_find_near_names,
-    [OPERATION_CHECK_RETURN_SITE] = serve_check_return_site,
+    [OPERATION_CHECK_SITES] = serve_check_sites,
+    [OPERATION_SEE_WAIT] = serve_see_wait,
     [OPERATION_READ_WORD] = serve_read_word,
     [OPERATION_RUN_COMMAND] = serve_run_command,
 };

@@ -31,7 +31,8 @@ static int call(Worker *worker, const Message *request, Message *reply, Error *e
         r = message_receive(worker->process.socket_fd, clock_ns(CLOCK_MONOTONIC) + timeout_ns,
                             reply);
     if (r >= 0 && (reply->code > 0 || reply->code < -MAX_ERRNO ||
-                   (reply->has_fd && !(fcntl(reply->fd, F_GETFL) & O_PATH))))
+                   (reply->has_fd && !(request->flag && reply->flag) &&
+                    !(fcntl(reply->fd, F_GETFL) & O_PATH))))
         r = -EBADMSG;
     if (r >= 0)
         return reply->code < 0 ? error_set(error, reply->code, "%s", reply->text ?: "failed") : 0;
@@ -140,10 +141,20 @@ int worker_read_sleeper(Worker *worker, pid_t pid, pid_t tid, Buffer *records, E
     return perf_record_append_asleep(records, &asleep) < 0 ? error_oom(error) : 0;
 }
 
-int worker_find_function(Worker *worker, int fd, const char *name, uint64_t *ret_offset,
+static Message query_for(Operation operation, int fd, const ProbeQuery *query) {
+    return (Message){operation,
+                     .text = (char *)query->name,
+                     .mapping.path = (char *)query->path,
+                     .version = (char *)query->version,
+                     .flag = query->exits,
+                     .has_fd = true,
+                     .fd = fd};
+}
+
+int worker_find_function(Worker *worker, int fd, const ProbeQuery *query, uint64_t *ret_offset,
                          uint64_t *ret_size, Error *error) {
     _cleanup_(message_clear) Message reply = {0};
-    Message request = {OPERATION_FIND_FUNCTION, .text = (char *)name, .has_fd = true, .fd = fd};
+    Message request = query_for(OPERATION_FIND_FUNCTION, fd, query);
 
     int r = call(worker, &request, &reply, error);
     if (r < 0)
@@ -213,25 +224,27 @@ int worker_open_trail(Worker *worker, int *ret_fd, Error *error) {
     return r < 0 ? r : take_fd(&reply, ret_fd, error);
 }
 
-int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd, Error *error) {
+int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd,
+                           bool *ret_is_program, bool *ret_may_stall, Error *error) {
     _cleanup_(message_clear) Message reply = {0};
 
-    int r = call(worker, &(Message){OPERATION_OPEN_IMAGE, .mapping = *mapping}, &reply, error);
-    if (r >= 0 && !reply.flag)
-        return error_set(error, -EOPNOTSUPP,
-                         "files on FUSE, or on a user's own overlay, cannot be probed");
+    int r = call(worker, &(Message){OPERATION_OPEN_IMAGE, .mapping = *mapping, .flag = true},
+                 &reply, error);
+    *ret_is_program = reply.is_program;
+    *ret_may_stall = !reply.flag;
     return r < 0 ? r : take_fd(&reply, ret_fd, error);
 }
 
-int worker_find_probes(Worker *worker, int fd, const char *name, bool exits, ProbeSites *ret,
-                       Error *error) {
+int worker_find_probes(Worker *worker, int fd, const ProbeQuery *query, ProbeSites *ret,
+                       char **caveat, Error *error) {
     _cleanup_(message_clear) Message reply = {0};
-    Message request = {OPERATION_FIND_PROBES, .text = (char *)name, .flag = exits, .has_fd = true,
-                       .fd = fd};
+    Message request = query_for(OPERATION_FIND_PROBES, fd, query);
 
     int r = call(worker, &request, &reply, error);
     if (r < 0)
         return r;
+    if (!*caveat)
+        *caveat = TAKE_PTR(reply.text);
 
     for (Cursor cursor = cursor_over(buffer_bytes(&reply.payload)); cursor.left > 0;) {
         ProbeSite site;
@@ -245,10 +258,10 @@ int worker_find_probes(Worker *worker, int fd, const char *name, bool exits, Pro
     return 0;
 }
 
-int worker_find_near_names(Worker *worker, int fd, const char *name, NearNames *near,
+int worker_find_near_names(Worker *worker, int fd, const ProbeQuery *query, NearNames *near,
                            Error *error) {
     _cleanup_(message_clear) Message reply = {0};
-    Message request = {OPERATION_FIND_NEAR_NAMES, .text = (char *)name, .has_fd = true, .fd = fd};
+    Message request = query_for(OPERATION_FIND_NEAR_NAMES, fd, query);
     NearNames found;
 
     int r = call(worker, &request, &reply, error);
@@ -264,11 +277,22 @@ int worker_find_near_names(Worker *worker, int fd, const char *name, NearNames *
     return 0;
 }
 
-int worker_check_return_site(Worker *worker, int fd, uint64_t offset, Error *error) {
+int worker_check_sites(Worker *worker, int fd, const ProbeSites *sites, SiteVerdict *ret,
+                       Error *error) {
     _cleanup_(message_clear) Message reply = {0};
-    Message request = {OPERATION_CHECK_RETURN_SITE, .offset = offset, .has_fd = true, .fd = fd};
+    Message request = {OPERATION_CHECK_SITES, .has_fd = true, .fd = fd,
+                       .payload = {(uint8_t *)sites->items, sites->count * sizeof(ProbeSite)}};
 
-    return call(worker, &request, &reply, error);
+    int r = call(worker, &request, &reply, error);
+    bytes_read_versioned(buffer_bytes(&reply.payload), ret, sites->count * sizeof(*ret));
+    return r;
+}
+
+bool worker_sees_wait_for_input(Worker *worker) {
+    _cleanup_(message_clear) Message reply = {0};
+    Error ignored;
+
+    return call(worker, &(Message){OPERATION_SEE_WAIT}, &reply, &ignored) >= 0 && reply.flag;
 }
 
 int worker_read_word(Worker *worker, uint64_t address, uint64_t *ret, Error *error) {

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "common/near-names.h"
 #include "daemon/worker/message.h"
 #include "daemon/worker/probe-site.h"
 #include "daemon/worker/spawner.h"
@@ -39,8 +40,9 @@ int worker_list_mappings(Worker *worker, Mappings *ret, Error *error);
 int worker_open_image(Worker *worker, const Mapping *mapping, int *ret_fd,
                       FileIdentity *ret_identity, Error *error);
 
-/* The same for a file that is to be probed. -EOPNOTSUPP if that could stall the machine. */
-int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd, Error *error);
+/* The same for a file that is to be probed. It is open for reading, unless it `may_stall`. */
+int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd,
+                           bool *ret_is_program, bool *ret_may_stall, Error *error);
 
 /* The next piece of the file, from `offset`. -ESTALE if it no longer has this identity. */
 int worker_read_image(Worker *worker, int fd, const FileIdentity *identity, uint64_t offset,
@@ -49,19 +51,32 @@ int worker_read_image(Worker *worker, int fd, const FileIdentity *identity, uint
 /* Appends a RECORD_ASLEEP for a thread that is blocked now, without disturbing it. */
 int worker_read_sleeper(Worker *worker, pid_t pid, pid_t tid, Buffer *records, Error *error);
 
-/* Where a function's code is in a file that is open for reading. -ENOENT if it has none. */
-int worker_find_function(Worker *worker, int fd, const char *name, uint64_t *ret_offset,
+/* A function to look for in a file that the process knows as `path`. */
+typedef struct ProbeQuery {
+    const char *path;
+    const char *name;    /* NULL for none. */
+    const char *version; /* NULL for any. */
+    bool exits;          /* Also find how calls can end. */
+} ProbeQuery;
+
+/* Where a function's code is in the file. -ENOENT if it has none. */
+int worker_find_function(Worker *worker, int fd, const ProbeQuery *query, uint64_t *ret_offset,
                          uint64_t *ret_size, Error *error);
 
-/* The entries of the functions of this name in the file; with `exits`, also how calls can end. */
-int worker_find_probes(Worker *worker, int fd, const char *name, bool exits, ProbeSites *ret,
+/* Unless `*caveat` is set already, sets it if the sites will miss some calls. */
+int worker_find_probes(Worker *worker, int fd, const ProbeQuery *query, ProbeSites *ret,
+                       char **caveat, Error *error);
+
+/* `ret` gets a verdict for each site. */
+int worker_check_sites(Worker *worker, int fd, const ProbeSites *sites, SiteVerdict *ret,
                        Error *error);
 
-/* Fails unless an instruction begins at this offset in the file, just after a call. */
-int worker_check_return_site(Worker *worker, int fd, uint64_t offset, Error *error);
-
 /* Adds the file's functions to `near`, if their names are nearer. */
-int worker_find_near_names(Worker *worker, int fd, const char *name, NearNames *near, Error *error);
+int worker_find_near_names(Worker *worker, int fd, const ProbeQuery *query, NearNames *near,
+                           Error *error);
+
+/* Whether some thread of the process is asleep until input comes. */
+bool worker_sees_wait_for_input(Worker *worker);
 
 /* -EFAULT if the process has no memory there. */
 int worker_read_word(Worker *worker, uint64_t address, uint64_t *ret, Error *error);

@@ -31,6 +31,11 @@ static bool kills_a_stalled_worker(const Puppet *puppet) {
     return killed;
 }
 
+static bool keeps_a_users_file_for_uprobes(const Puppet *puppet) {
+    attach_pt(ALICE, puppet, "--on-call=spin");
+    return !strstr(ok(ptctl_as(ALICE, "list", "--json")), "no lease");
+}
+
 /* In systemctl's order. */
 static const struct {
     const char *name;
@@ -43,6 +48,7 @@ static const struct {
     {"cap_ipc_lock", locks_a_large_ring},
     {"cap_sys_ptrace", records_for_a_user},
     {"cap_sys_admin", records_for_a_user},
+    {"cap_lease", keeps_a_users_file_for_uprobes},
 };
 
 static void use_changed_unit(void) {

@@ -120,3 +120,8 @@ static_library(
 )
 
 prefork = executable('prefork', 'prefork.c')
+
+executable('copied-text', 'copied-text.c', override_options: program_options)
+executable('split-body', 'split-body.c', override_options: program_options)
+executable('many-returns', 'many-returns.c', override_options: program_options)
+executable('coroutine', 'coroutine.cc', override_options: program_options + ['cpp_std=c++20'])

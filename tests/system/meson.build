@@ -44,6 +44,8 @@ system_tests = executable(
   'trail-sessions.c',
   'trail-ocaml.c',
   'trap.c',
+  'trigger-harm.c',
+  'trigger-silence.c',
   'triggering.c',
   'triggers.c',
   'units.c',

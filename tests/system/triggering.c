@@ -2,14 +2,22 @@
 
 #include "common/io.h"
 
-Stage stage_start_argv(const char *const *command, const char *const *options) {
+static Stage start(const char *configuration, const char *const *command) {
     if (geteuid() != 0)
         cr_skip_test("needs root, for probes");
 
-    Stage stage = {.daemon = daemon_start(NULL)};
+    Stage stage = {.daemon = daemon_start(configuration)};
     stage.watch = watch_start();
     stage.target = target_start(command);
+    return stage;
+}
 
+Stage stage_start_configured(const char *configuration) {
+    return start(configuration, ARGV(program("incidents")));
+}
+
+Stage stage_start_argv(const char *const *command, const char *const *options) {
+    Stage stage = start(NULL, command);
     const char *argv[16] = {product("ptctl"), "attach", format("%d", stage.target->pid),
                             "--name=it"};
     for (size_t i = 0; options[i]; i++)
@@ -61,4 +69,17 @@ size_t count_probes(const Child *target) {
         if (strstr(line, " r-xp ") && strchr(line, '/'))
             count += count_changes(fd, line);
     return count;
+}
+
+void await_probes(const Stage *stage, size_t count) {
+    AWAIT(count_probes(stage->target) == count);
+}
+
+json_object *trigger_state(size_t index) {
+    return json_at(session_named("it"), format("/triggerStates/%zu", index));
+}
+
+void await_state(size_t index, const char *state, const char *reason) {
+    AWAIT(strstr(json_to_line(trigger_state(index)), format("\"state\":\"%s\"", state)) &&
+          strstr(json_to_line(trigger_state(index)), reason));
 }

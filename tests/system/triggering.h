@@ -15,6 +15,9 @@ typedef struct Stage {
 #define stage_start(name, ...) stage_start_argv(ARGV(program(name)), ARGV(__VA_ARGS__))
 Stage stage_start_argv(const char *const *command, const char *const *options);
 
+/* With these lines of configuration, and without a session. */
+Stage stage_start_configured(const char *configuration);
+
 #define UNLIMITED "--min-interval=0s"
 
 /* Each waits for the next. */
@@ -27,3 +30,9 @@ void assert_stops_with(size_t recordings);
 
 /* How many bytes of the process's code differ from the files that it has mapped. */
 size_t count_probes(const Child *target);
+
+void await_probes(const Stage *stage, size_t count);
+
+/* Of the session's triggers, as `ptctl list --json` shows them. `reason` is any part of it. */
+json_object *trigger_state(size_t index);
+void await_state(size_t index, const char *state, const char *reason);

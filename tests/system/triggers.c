@@ -16,11 +16,6 @@ static void assert_fires(const Stage *stage, const char *command, const char *fu
     cr_assert_str_eq(text_at(next_trigger(stage), "/function"), function);
 }
 
-static void await_probes(const Stage *stage, size_t count) {
-    while (count_probes(stage->target) != count)
-        continue;
-}
-
 static void await_suppressed(int64_t count) {
     while (int_at(session_named("it"), "/suppressed") < count)
         continue;

@@ -1,5 +1,5 @@
 /* The names by which a trigger finds a function. */
-#include "daemon/worker/function-names.h"
+#include "common/symbols/function-names.h"
 #include "tests/support/support.h"
 
 SUITE(function_names);
@@ -40,8 +40,33 @@ Test(function_names, match_in_each_spelling) {
     };
 
     for (size_t i = 0; i < ELEMENTSOF(cases); i++)
-        cr_expect_eq(function_is_named(cases[i].symbol, cases[i].name), cases[i].matches,
-                     "%s and %s", cases[i].symbol, cases[i].name);
+        cr_expect_eq(function_match(cases[i].symbol, cases[i].name) == MATCH_WHOLE,
+                     cases[i].matches, "%s and %s", cases[i].symbol, cases[i].name);
+}
+
+Test(function_names, know_the_other_pieces_of_a_function) {
+    static const struct {
+        const char *symbol, *name;
+        FunctionMatch match;
+    } cases[] = {
+        {"open@@GLIBC_2.2.5", "open", MATCH_WHOLE},
+        {"parse.part.0", "parse", MATCH_PART},
+        {"parse.part.0.isra.0", "parse", MATCH_PART},
+        {"parse.part.0.cold", "parse", MATCH_NONE},
+        {"parse_all.part.0", "parse", MATCH_NONE},
+        {WORK ".part.0", "shop::work", MATCH_PART},
+        {"_Z5servePZ5serveiE15_Z5servei.Frame.actor", "serve", MATCH_COROUTINE},
+        {"_Z5servePZ5serveiE15_Z5servei.Frame.actor", "serve(int)", MATCH_COROUTINE},
+        {"_Z5servePZ5serveiE15_Z5servei.Frame.destroy", "serve", MATCH_NONE},
+        {WORK ".resume", "shop::work", MATCH_COROUTINE},
+        {"_ZN4shop5total28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE", "shop::total",
+         MATCH_CLOSURE},
+        {"_RNCNvCs1234_4shop5total0B3_", "shop::total", MATCH_CLOSURE},
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(cases); i++)
+        cr_expect_eq(function_match(cases[i].symbol, cases[i].name), cases[i].match, "%s and %s",
+                     cases[i].symbol, cases[i].name);
 }
 
 static const char *near_to(const char *name) {

@@ -1,4 +1,4 @@
-#include "daemon/worker/function-names.h"
+#include "common/symbols/function-names.h"
 
 #include <ctype.h>
 
@@ -93,16 +93,75 @@ static bool has_last_identifier(const char *symbol, const char *name) {
            memmem(symbol, strlen(symbol), start, (size_t)(bare.end - start));
 }
 
-bool function_is_named(const char *symbol, const char *name) {
-    static Demangled buffer;
+static bool is_spelling_of(Slice full, const char *name) {
+    Slice bare = without_signature(full);
 
-    if (streq(symbol, name))
-        return true;
-    if (!*name || !has_last_identifier(symbol, name))
-        return false;
-
-    Slice full = without_clone_suffix(demangle(symbol, &buffer)), bare = without_signature(full);
     return spells(full, name) || spells(bare, name) || spells(without_type_arguments(bare), name);
+}
+
+static bool symbol_is_named(Slice symbol, const char *name) {
+    _cleanup_free_ char *text = strndup(symbol.start, (size_t)(symbol.end - symbol.start));
+    Demangled buffer;
+
+    return text && (streq(text, name) ||
+                    is_spelling_of(without_clone_suffix(demangle(text, &buffer)), name));
+}
+
+static Slice without_suffix(const char *text, const char *suffix) {
+    Slice slice = whole(text);
+
+    if (strlen(text) <= strlen(suffix) || !streq(slice.end - strlen(suffix), suffix))
+        return (Slice){0};
+    return (Slice){text, slice.end - strlen(suffix)};
+}
+
+/*
+ * The symbol of the coroutine whose body this is, or nothing. clang adds ".resume" to it. gcc adds
+ * ".actor", and from version 12 puts it in the name of the parameter's type: "15_Z5servei.Frame".
+ */
+static Slice coroutine_of(const char *symbol) {
+    const char *frame = strstr(symbol, ".Frame");
+    Slice actor = without_suffix(symbol, ".actor");
+
+    if (!actor.start)
+        return without_suffix(symbol, ".resume");
+    for (const char *at = frame; at && at > symbol; at--) {
+        char *start;
+        long length = isdigit((unsigned char)*at) ? strtol(at, &start, 10) : 0;
+
+        if (length > 0 && length == frame - start + (long)strlen(".Frame"))
+            return (Slice){start, frame};
+    }
+    return actor;
+}
+
+/* Rust has two manglings, which demangle differently. */
+static bool is_first_closure_of(const char *symbol, const char *name) {
+    Demangled buffer;
+    const char *text = demangle(symbol, &buffer);
+    Slice outer = without_suffix(text, "::{{closure}}");
+
+    outer = outer.start ? outer : without_suffix(text, "::{closure#0}");
+    return outer.start && is_spelling_of(outer, name);
+}
+
+FunctionMatch function_match(const char *symbol, const char *name) {
+    if (streq(symbol, name))
+        return MATCH_WHOLE;
+    if (!*name || !has_last_identifier(symbol, name))
+        return MATCH_NONE;
+
+    const char *part = strstr(symbol, ".cold") ? NULL : strstr(symbol, ".part.");
+    Slice coroutine = coroutine_of(symbol);
+
+    /* The symbol table of a debug file may have a version after the name. */
+    if (symbol_is_named((Slice){symbol, symbol + strcspn(symbol, "@")}, name))
+        return coroutine.start ? MATCH_COROUTINE : MATCH_WHOLE;
+    if (part && symbol_is_named((Slice){symbol, part}, name))
+        return MATCH_PART;
+    if (coroutine.start && symbol_is_named(coroutine, name))
+        return MATCH_COROUTINE;
+    return is_first_closure_of(symbol, name) ? MATCH_CLOSURE : MATCH_NONE;
 }
 
 enum { LONGEST_NEAR_NAME = sizeof(((NearNames *)0)->items[0].text) - 1 };
@@ -135,7 +194,7 @@ static uint32_t edit_distance(const char *a, const char *b) {
 }
 
 void function_offer_as_near(const char *symbol, const char *name, NearNames *near) {
-    static Demangled buffer;
+    Demangled buffer;
     Slice bare = without_signature(without_clone_suffix(demangle(symbol, &buffer)));
     char text[LONGEST_NEAR_NAME + 1], wanted[LONGEST_NEAR_NAME + 1];
 
@@ -155,21 +214,4 @@ void function_offer_as_near(const char *symbol, const char *name, NearNames *nea
         distance = tolerance;
     if (distance <= tolerance)
         near_names_add(near, distance, text);
-}
-
-void near_names_add(NearNames *near, uint32_t distance, const char *text) {
-    size_t place = 0;
-
-    for (size_t i = 0; i < MAX_NEAR_NAMES && *near->items[i].text; i++) {
-        if (streq(near->items[i].text, text))
-            return;
-        place += near->items[i].distance <= distance;
-    }
-    if (place == MAX_NEAR_NAMES)
-        return;
-
-    memmove(&near->items[place + 1], &near->items[place],
-            (MAX_NEAR_NAMES - 1 - place) * sizeof(*near->items));
-    near->items[place].distance = distance;
-    snprintf(near->items[place].text, sizeof(near->items[place].text), "%s", text);
 }
