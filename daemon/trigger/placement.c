@@ -245,9 +245,22 @@ static uint64_t guess_end_of_start_up(const Inspection *inspection) {
     return now + (START_UP_NS - age_ns);
 }
 
+/* An exec that the loop has yet to hear of gives the vDSO another place. */
+static bool has_execed(Placement *placement, const Mappings *mappings) {
+    ARRAY_FOREACH(mapping, mappings)
+        if (streq(mapping->path, "[vdso]")) {
+            placement->vdso_address = placement->vdso_address ?: mapping->start;
+            return placement->vdso_address != mapping->start;
+        }
+    return false;
+}
+
 int placement_update(Placement *placement, const TriggerSpec *spec, const Inspection *inspection,
                      bool must_exist, Error *error) {
     _cleanup_(placer_clear) Placer placer = {placement, spec, inspection};
+
+    if (has_execed(placement, &inspection->scanned))
+        return error_set(error, -EINTR, "the process has begun another program");
 
     placement->starting_until_ns =
         placement->starting_until_ns ?: guess_end_of_start_up(inspection);

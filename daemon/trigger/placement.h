@@ -26,6 +26,7 @@ typedef struct Placement {
     ProbeSet *probes;
     ARRAY(SearchedFile) files;
     uint64_t starting_until_ns; /* When the process's start-up is over; 0 until that is known. */
+    uint64_t vdso_address;
     bool found;
     bool has_library; /* The library that the trigger names is loaded. */
     bool may_leave;   /* The function may end in a way that its own probes do not see. */

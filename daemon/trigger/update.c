@@ -127,6 +127,8 @@ static void update_prepare(Job *job) {
 
     /* First, so that any exec that has happened is known to be older than these probes. */
     inspection_prepare(&update->inspection);
+    if (trigger->execed)
+        function_remove_probes(trigger);
     update->result = trigger->probing ? 0 : probing_begin(trigger);
     if (update->result < 0) {
         error_format(&update->error, update->result, "cannot hold the process for its probes");

@@ -69,9 +69,8 @@ static int add_function(Elf *elf, const Helpers *helpers, const FoundFunction *f
     if (!exits)
         return 0;
 
-    /* With no return of its own to probe, even an empty function is left to its callers' probes. */
     r = exits_add_returns(elf, &code, sites);
-    sites->items[entry].may_leave = r > 0 || sites->count == entry + 1;
+    sites->items[entry].may_leave = r > 0;
     return r;
 }
 

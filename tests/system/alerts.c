@@ -210,6 +210,10 @@ Test(alerts, metrics_tell_what_the_daemon_holds) {
     snapshot("web");
     snapshot("web");
     cr_assert_eq(metric(receiver, "pttrace_sessions"), 1);
+    if (geteuid() == 0)
+        ok(ptctl("arm", "web", "--on-call=f@libnone"));
+    cr_assert_eq(metric(receiver, "pttrace_triggers{state=\"waiting\"}"), geteuid() == 0);
+    cr_assert_eq(metric(receiver, "pttrace_triggers{state=\"armed\"}"), 0);
     ok(run("sh", "-c", "promtool check metrics <\"$0\"", scratch("answer")));
 
     /* The recordings, with each binary once. */
