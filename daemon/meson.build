@@ -56,7 +56,7 @@ daemon = declare_dependency(
     'store/expiry.c',
     'store/images.c',
     'store/ledger.c',
-    'store/roster.c',
+    'store/saved-sessions.c',
     'store/store.c',
     'trigger/arm.c',
     'trigger/calls.c',

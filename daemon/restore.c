@@ -16,7 +16,7 @@ typedef struct Restore {
 static Restore restore;
 
 static void forget_run(_unused_ Job *job) {
-    roster_remove_earlier(restore.sessions->roster);
+    saved_sessions_remove_earlier(restore.sessions->saved);
 }
 
 static void forget_finish(_unused_ Job *job) {
@@ -32,7 +32,7 @@ static void step(void) {
 }
 
 static void on_attached(void *context, int result, _unused_ Session *session, const Error *error) {
-    const RosterEntry *entry = context;
+    const SavedSession *entry = context;
 
     if (result < 0)
         log_about(&(LogSubject){entry->request.name, entry->request.pid, entry->owner.uid},
@@ -56,7 +56,7 @@ static void drop_lost_groups(Credentials *owner, pid_t pid) {
             ARRAY_REMOVE(&owner->groups, i, 1);
 }
 
-static int check_owner(const RosterEntry *entry, Credentials *owner, Error *error) {
+static int check_owner(const SavedSession *entry, Credentials *owner, Error *error) {
     if (schema_copy(&credentials_schema, &entry->owner, owner) < 0)
         return error_oom(error);
     if (owner->uid == geteuid())
@@ -66,7 +66,7 @@ static int check_owner(const RosterEntry *entry, Credentials *owner, Error *erro
     return server_check_user(restore.server, owner, error);
 }
 
-static int attach_again(const RosterEntry *entry, const Credentials *owner, Error *error) {
+static int attach_again(const SavedSession *entry, const Credentials *owner, Error *error) {
     _cleanup_(attach_request_clear) AttachRequest request = {0};
 
     if (schema_copy(&attach_request_schema, &entry->request, &request) < 0)
@@ -77,7 +77,7 @@ static int attach_again(const RosterEntry *entry, const Credentials *owner, Erro
     return attach_start(restore.sessions, owner, &request, NULL, on_attached, (void *)entry, error);
 }
 
-static int watch_again(const RosterEntry *entry, const Credentials *owner, Error *error) {
+static int watch_again(const SavedSession *entry, const Credentials *owner, Error *error) {
     _cleanup_(watch_plan_clear) WatchPlan plan = {0};
 
     if (schema_copy(&watch_plan_schema, &(WatchPlan){*owner, entry->request}, &plan) < 0)
@@ -85,7 +85,7 @@ static int watch_again(const RosterEntry *entry, const Credentials *owner, Error
     return unit_watch_start(restore.units, &plan, NULL, NULL, error);
 }
 
-static void take_up(const RosterEntry *entry) {
+static void take_up(const SavedSession *entry) {
     _cleanup_(credentials_clear) Credentials owner = {0};
     bool is_watch = entry->request.pid == 0;
     Error error;
@@ -102,12 +102,12 @@ int restore_sessions(const Server *server, Units *units, Error *error) {
     Sessions *sessions = server->sessions;
     uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
 
-    int r = roster_open(sessions->store, &sessions->roster, error);
+    int r = saved_sessions_open(sessions->store, &sessions->saved, error);
     if (r < 0)
         return r;
 
     restore = (Restore){.sessions = sessions, units, server, .pending = 1};
-    ARRAY_FOREACH(earlier, roster_earlier(sessions->roster))
+    ARRAY_FOREACH(earlier, saved_sessions_earlier(sessions->saved))
         if (!earlier->entry.grouped && earlier->entry.request.name)
             take_up(&earlier->entry);
     step();

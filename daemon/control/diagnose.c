@@ -38,8 +38,8 @@ static void check_store(const Store *store, uid_t caller, Strings *problems) {
     struct statvfs disk;
     Error error;
 
-    _cleanup_close_ int shelf_fd = store_open_shelf(store, caller, &error);
-    if (shelf_fd < 0)
+    _cleanup_close_ int user_fd = store_open_user_dir(store, caller, &error);
+    if (user_fd < 0)
         strings_add(problems, "%s", error.text);
     if (fstatvfs(store->fd, &disk) == 0 && disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES)
         strings_add(problems, "only %s is free for %s; delete old recordings, or set store=",

@@ -21,7 +21,7 @@ typedef struct Attach {
     Intake intake;
     Inspection inspection;
     uint64_t process_start;
-    const RosterEntry *earlier;
+    const SavedSession *earlier;
     AttachDone *done;
     void *context;
     int result;
@@ -173,8 +173,8 @@ static int find_earlier(Attach *attach, Error *error) {
     const Session *session = attach->session;
 
     attach->process_start = target_start_time(&session->target);
-    attach->earlier = roster_claim(session->sessions->roster, session->owner.uid,
-                                   session->target.pid, attach->process_start);
+    attach->earlier = saved_sessions_claim(session->sessions->saved, session->owner.uid,
+                                           session->target.pid, attach->process_start);
     if (session->request.again && !attach->earlier)
         return error_set(error, -ESRCH, "process %d has exited", session->target.pid);
     return 0;
@@ -182,7 +182,7 @@ static int find_earlier(Attach *attach, Error *error) {
 
 static void enrol(const Attach *attach) {
     Session *session = attach->session;
-    RosterEntry entry = {
+    SavedSession entry = {
         .owner = session->owner,
         .request = session->request,
         .grouped = session->group.name,
@@ -192,12 +192,12 @@ static void enrol(const Attach *attach) {
     Error error;
 
     entry.request.pid = session->target.pid;
-    session->roster_name = roster_new_name();
-    if (roster_add(session->sessions->roster, &session->roster_name, &entry, &error) < 0)
+    session->saved_name = saved_sessions_new_name();
+    if (saved_sessions_add(session->sessions->saved, &session->saved_name, &entry, &error) < 0)
         strings_add(&session->notes, "%s", error.text);
 }
 
-static void note_restart(Session *session, const RosterEntry *earlier) {
+static void note_restart(Session *session, const SavedSession *earlier) {
     Error cause;
 
     error_format(&cause, 0, "the daemon was restarted, so the history before %s is lost",

@@ -77,7 +77,7 @@ int session_new(Sessions *sessions, const Credentials *owner, AttachRequest *req
 static void release_resources(Job *job) {
     Session *session = CONTAINER_OF(job, Session, closing);
 
-    roster_remove(session->sessions->roster, &session->roster_name);
+    saved_sessions_remove(session->sessions->saved, &session->saved_name);
     triggers_clear(&session->triggers);
     engines_clear(&session->engines);
     threads_clear(&session->threads);

@@ -15,7 +15,7 @@
 #include "daemon/session/jit-code.h"
 #include "daemon/session/perf-map.h"
 #include "daemon/session/thread.h"
-#include "daemon/store/roster.h"
+#include "daemon/store/saved-sessions.h"
 #include "daemon/trigger/trigger.h"
 
 typedef void SessionListener(void *context, const Session *session, WatchKind kind,
@@ -44,7 +44,7 @@ typedef struct Sessions {
     Store *store;
     Quota *quota;
     Spawner *spawner;
-    Roster *roster;
+    SavedSessions *saved;
     ImageTable *images;
     Pool *ring_pool;
     Pool *worker_pool;
@@ -102,7 +102,7 @@ struct Session {
     uint64_t sideband_bytes;
     ClockReading started;
     Strings notes;
-    RosterName roster_name; /* Cleared if it is to stay there once the session has ended. */
+    SavedName saved_name; /* Cleared if it is to stay there once the session has ended. */
 
     /* Set once the owner has lost the right to the process. Nothing is released after that. */
     atomic_bool revoked;

@@ -70,7 +70,7 @@ void sessions_clear(Sessions *sessions) {
     runner_free(sessions->runner);
     image_table_free(sessions->images);
     spawner_free(sessions->spawner);
-    roster_free(sessions->roster);
+    saved_sessions_free(sessions->saved);
     while (sessions->totals)
         free(TAKE(sessions->totals, sessions->totals->next));
     host_clear(&sessions->host);
@@ -88,7 +88,7 @@ void sessions_end_all(Sessions *sessions) {
 
     DL_FOREACH_SAFE(sessions->list, session, next)
         if (session->phase != PHASE_ATTACHING) {
-            session->roster_name = (RosterName){0};
+            session->saved_name = (SavedName){0};
             session_end(session, "the daemon is stopping", NULL, NULL);
         }
 }

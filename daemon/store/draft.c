@@ -5,7 +5,7 @@
 #include "common/io.h"
 #include "common/text.h"
 
-/* Its last block, and its share of the directories and the manifest. */
+/* Reserved for each file: its partial last block, its directory entry and its manifest entry. */
 #define FILE_OVERHEAD_BYTES (8 * KIB)
 
 static int explain(const Draft *draft, int code, Error *error) {
@@ -15,13 +15,13 @@ static int explain(const Draft *draft, int code, Error *error) {
 int draft_begin(const Store *store, uid_t owner, Manifest *manifest, Draft *ret, Error *error) {
     _cleanup_(draft_clear) Draft draft = {store, owner, manifest, .fd = -1};
 
-    draft.shelf_fd = store_open_shelf(store, owner, error);
-    if (draft.shelf_fd < 0)
-        return draft.shelf_fd;
+    draft.user_fd = store_open_user_dir(store, owner, error);
+    if (draft.user_fd < 0)
+        return draft.user_fd;
 
     draft.name = store_name_draft();
-    if (mkdirat(draft.shelf_fd, draft.name.text, 0750) == 0)
-        draft.fd = openat(draft.shelf_fd, draft.name.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (mkdirat(draft.user_fd, draft.name.text, 0750) == 0)
+        draft.fd = openat(draft.user_fd, draft.name.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (draft.fd < 0)
         return explain(&draft, negative_errno(), error);
 
@@ -32,9 +32,9 @@ int draft_begin(const Store *store, uid_t owner, Manifest *manifest, Draft *ret,
 void draft_clear(Draft *draft) {
     closep(&draft->fd); /* First, as the draft may have failed for lack of descriptors. */
     if (*draft->name.text)
-        ledger_scrap(draft->store->ledger, draft->owner, draft->shelf_fd, draft->name.text);
+        ledger_remove_draft(draft->store->ledger, draft->owner, draft->user_fd, draft->name.text);
     charge_release(&draft->reserved);
-    closep(&draft->shelf_fd);
+    closep(&draft->user_fd);
     *draft = DRAFT_NONE;
 }
 
@@ -42,7 +42,7 @@ int draft_add_directory(Draft *draft, const char *path, Error *error) {
     return mkdirat(draft->fd, path, 0750) < 0 ? explain(draft, negative_errno(), error) : 0;
 }
 
-/* Starts the disk on each piece. The wait comes at the commit, where the files share one flush. */
+/* Starts writeback of each MiB without waiting, so that the commit's fsync() has little to do. */
 static int write_eagerly(int fd, Bytes bytes) {
     for (size_t done = 0, piece; done < bytes.size; done += piece) {
         piece = MIN(bytes.size - done, MIB);
@@ -114,13 +114,13 @@ static int rename_into_place(Draft *draft, char **ret_path) {
             return -ENOMEM;
 
         /* A recording is never an empty directory, so this cannot replace one. */
-        if (renameat(draft->shelf_fd, draft->name.text, draft->shelf_fd, name) < 0) {
+        if (renameat(draft->user_fd, draft->name.text, draft->user_fd, name) < 0) {
             if (errno == EEXIST || errno == ENOTEMPTY)
                 continue;
             return negative_errno();
         }
 
-        int r = fsync(draft->shelf_fd) < 0 ? negative_errno() : 0;
+        int r = fsync(draft->user_fd) < 0 ? negative_errno() : 0;
         ledger_add_recording(draft->store->ledger, draft->owner, name, &draft->reserved);
         if (r < 0)
             return r;

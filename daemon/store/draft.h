@@ -7,13 +7,13 @@ typedef struct Draft {
     const Store *store;
     uid_t owner;
     Manifest *manifest; /* Gains an entry for each file. */
-    int shelf_fd;
+    int user_fd;
     int fd;
     DraftName name;
     Charge reserved;
 } Draft;
 
-#define DRAFT_NONE ((Draft){.shelf_fd = -1, .fd = -1})
+#define DRAFT_NONE ((Draft){.user_fd = -1, .fd = -1})
 
 int draft_begin(const Store *store, uid_t owner, Manifest *manifest, Draft *ret, Error *error);
 

@@ -30,8 +30,8 @@ struct Image {
     pthread_mutex_t lock;
     Checksum checksum;
     bool synced;
-    DraftName copy;  /* Its own link on the shelf, or "" until there is one, */
-    char shared[64]; /* and the name under which others find that file. */
+    DraftName copy;  /* Its .held-* link, or "" until it has been copied. */
+    char shared[64]; /* The same file's name in .images/. */
 };
 
 struct ImageTable {
@@ -93,7 +93,7 @@ int image_table_pin(ImageTable *table, uid_t owner, const FileIdentity *identity
     return r;
 }
 
-/* Its section headers come last. */
+/* The vDSO's size is not published, but its section headers come last. */
 static Bytes own_vdso(void) {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
 
@@ -111,11 +111,11 @@ const FileIdentity *image_identity(const Image *image) {
     return &image->key.identity;
 }
 
-static int open_shelf(const Image *image, Error *error) {
-    return store_open_shelf(image->table->store, (uid_t)image->key.owner, error);
+static int open_owner_dir(const Image *image, Error *error) {
+    return store_open_user_dir(image->table->store, (uid_t)image->key.owner, error);
 }
 
-/* By its path in the store, as there may be no descriptor left to open the shelf with. */
+/* By its path in the store, as there may be no descriptor left to open the user_dir with. */
 static void drop_copy(Image *image) {
     const Store *store = image->table->store;
     uid_t owner = (uid_t)image->key.owner;
@@ -170,8 +170,8 @@ static int copy_bytes(const Image *image, Worker *worker, int fd, Error *error) 
 }
 
 /* The checksum is quick and can be forged, so an equal name does not prove equal bytes. */
-static bool can_share(int shelf_fd, const char *path, Bytes bytes) {
-    _cleanup_close_ int fd = openat(shelf_fd, path, O_RDONLY | O_CLOEXEC);
+static bool can_share(int user_fd, const char *path, Bytes bytes) {
+    _cleanup_close_ int fd = openat(user_fd, path, O_RDONLY | O_CLOEXEC);
     _cleanup_(unmap_file) Bytes held = {0};
     struct stat status;
 
@@ -181,7 +181,7 @@ static bool can_share(int shelf_fd, const char *path, Bytes bytes) {
 }
 
 /* Gives a fresh copy its lasting name, or finds an older copy with the same bytes. */
-static int file_copy(Image *image, int shelf_fd, const char *fresh, int fd) {
+static int file_copy(Image *image, int user_fd, const char *fresh, int fd) {
     _cleanup_(unmap_file) Bytes bytes = {0};
     DraftName held = store_name_held();
 
@@ -191,16 +191,16 @@ static int file_copy(Image *image, int shelf_fd, const char *fresh, int fd) {
 
     image->checksum = checksum_of(bytes);
     for (unsigned variant = 0;; variant++) {
-        snprintf(image->shared, sizeof(image->shared), SHELF_IMAGES "/%s.%u", image->checksum.text,
+        snprintf(image->shared, sizeof(image->shared), STORE_IMAGES "/%s.%u", image->checksum.text,
                  variant);
-        if (linkat(shelf_fd, fresh, shelf_fd, image->shared, 0) == 0) {
-            r = renameat(shelf_fd, fresh, shelf_fd, held.text) < 0 ? negative_errno() : 0;
+        if (linkat(user_fd, fresh, user_fd, image->shared, 0) == 0) {
+            r = renameat(user_fd, fresh, user_fd, held.text) < 0 ? negative_errno() : 0;
             break;
         }
         if (errno != EEXIST)
             return negative_errno();
-        if (can_share(shelf_fd, image->shared, bytes) &&
-            ledger_link_image(image->table->store->ledger, (uid_t)image->key.owner, shelf_fd,
+        if (can_share(user_fd, image->shared, bytes) &&
+            ledger_link_image(image->table->store->ledger, (uid_t)image->key.owner, user_fd,
                               image->shared, held.text) >= 0)
             break;
     }
@@ -209,12 +209,12 @@ static int file_copy(Image *image, int shelf_fd, const char *fresh, int fd) {
     return r;
 }
 
-static int keep_locked(Image *image, Worker *worker, int shelf_fd, Error *error) {
+static int keep_locked(Image *image, Worker *worker, int user_fd, Error *error) {
     _cleanup_(charge_release) Charge reserved = {0};
     Ledger *ledger = image->table->store->ledger;
     uid_t owner = (uid_t)image->key.owner;
 
-    if (*image->copy.text && faccessat(shelf_fd, image->copy.text, F_OK, 0) == 0)
+    if (*image->copy.text && faccessat(user_fd, image->copy.text, F_OK, 0) == 0)
         return 0;
     if (*image->copy.text)
         drop_copy(image);
@@ -225,22 +225,22 @@ static int keep_locked(Image *image, Worker *worker, int shelf_fd, Error *error)
 
     DraftName fresh = store_name_draft();
     _cleanup_close_ int fd =
-        openat(shelf_fd, fresh.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0440);
+        openat(user_fd, fresh.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0440);
     if (fd < 0)
         return explain_write(image, negative_errno(), error);
 
     r = copy_bytes(image, worker, fd, error);
-    if (r >= 0 && (r = file_copy(image, shelf_fd, fresh.text, fd)) < 0)
+    if (r >= 0 && (r = file_copy(image, user_fd, fresh.text, fd)) < 0)
         explain_write(image, r, error);
-    unlinkat(shelf_fd, fresh.text, 0);
+    unlinkat(user_fd, fresh.text, 0);
     if (r >= 0)
         ledger_hold_image(ledger, owner, &reserved);
     return r;
 }
 
-/* In a draft, room is made only once all of that has turned out to fit. */
-static int keep_and_make_room(Image *image, Worker *worker, int shelf_fd, Error *error) {
-    int r = keep_locked(image, worker, shelf_fd, error);
+/* For copies made outside a draft. A draft evicts only at its commit, once all of it fits. */
+static int keep_and_make_room(Image *image, Worker *worker, int user_fd, Error *error) {
+    int r = keep_locked(image, worker, user_fd, error);
 
     if (r >= 0)
         ledger_make_room(image->table->store->ledger, (uid_t)image->key.owner);
@@ -253,19 +253,19 @@ int image_keep(Image *image, Worker *worker, Error *error) {
     if (*image->copy.text)
         return 0;
 
-    _cleanup_close_ int shelf_fd = open_shelf(image, error);
-    return shelf_fd < 0 ? shelf_fd : keep_and_make_room(image, worker, shelf_fd, error);
+    _cleanup_close_ int user_fd = open_owner_dir(image, error);
+    return user_fd < 0 ? user_fd : keep_and_make_room(image, worker, user_fd, error);
 }
 
 int image_open(Image *image, Worker *worker, Error *error) {
     LOCK_SCOPE(&image->lock);
-    _cleanup_close_ int shelf_fd = open_shelf(image, error);
+    _cleanup_close_ int user_fd = open_owner_dir(image, error);
 
-    int r = shelf_fd < 0 ? shelf_fd : keep_and_make_room(image, worker, shelf_fd, error);
+    int r = user_fd < 0 ? user_fd : keep_and_make_room(image, worker, user_fd, error);
     if (r < 0)
         return r;
 
-    int fd = openat(shelf_fd, image->copy.text, O_RDONLY | O_CLOEXEC);
+    int fd = openat(user_fd, image->copy.text, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? error_set_errno(error, negative_errno(), "cannot open a stored binary") : fd;
 }
 
@@ -287,11 +287,11 @@ int image_add_to_draft(Image *image, Worker *worker, const char *path, Draft *dr
     LOCK_SCOPE(&image->lock);
 
     for (bool retried = false;; retried = true) {
-        int r = keep_locked(image, worker, draft->shelf_fd, error);
+        int r = keep_locked(image, worker, draft->user_fd, error);
         if (r < 0)
             return r;
 
-        r = image->synced ? 0 : sync_at(draft->shelf_fd, image->copy.text);
+        r = image->synced ? 0 : sync_at(draft->user_fd, image->copy.text);
         if (r < 0)
             return explain_write(image, r, error);
         image->synced = true;
@@ -300,7 +300,7 @@ int image_add_to_draft(Image *image, Worker *worker, const char *path, Draft *dr
         if (!name)
             return error_oom(error);
 
-        if (linkat(draft->shelf_fd, image->copy.text, draft->fd, name, 0) == 0)
+        if (linkat(draft->user_fd, image->copy.text, draft->fd, name, 0) == 0)
             r = manifest_add_file(draft->manifest, name, image->key.identity.size,
                                   &image->checksum);
         else if (errno != EEXIST)

@@ -1,7 +1,7 @@
 /*
  * The binaries that sessions hold on to. Each is pinned when it is first seen, so that it outlives
- * deletion, and copied to its user's shelf soon after, so that it outlives being overwritten. One
- * user's sessions share each Image. To the daemon its bytes are opaque.
+ * deletion, and copied to its user's directory soon after, so that it outlives being overwritten.
+ * One user's sessions share each Image. To the daemon its bytes are opaque.
  *
  * Everything here may block, and any thread may call it.
  */
@@ -25,7 +25,7 @@ int image_table_pin_vdso(ImageTable *table, uid_t owner, Image **ret, Error *err
 
 const FileIdentity *image_identity(const Image *image);
 
-/* With the last reference, the copy goes too, unless a recording has it. */
+/* Dropping the last reference removes the copy, unless a recording links to it. */
 void image_unref(Image *image);
 
 /* Makes the copy, unless that is done. These three give -ESTALE if the original cannot be read. */

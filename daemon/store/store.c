@@ -13,8 +13,8 @@
 
 DEFINE_CLEANUP(acl_t, acl_free)
 
-/* Finds a shelf's owner from its name. */
-static bool is_shelf(const char *name, uid_t *ret_owner) {
+/* A user's directory is named after the uid. */
+static bool is_user_dir(const char *name, uid_t *ret_owner) {
     uint64_t owner = 0;
     Error ignored;
     bool valid = parse_number(name, 0, UINT32_MAX, &owner, &ignored) >= 0;
@@ -54,8 +54,8 @@ int store_load(Store *store, Quota *quota, uint64_t max_age_ns, Error *error) {
 
     int r = dir ? ledger_new(store->fd, quota, max_age_ns, &store->ledger) : negative_errno();
     for (const char *name; r >= 0 && (name = dir_next(dir));)
-        if (is_shelf(name, &owner))
-            r = ledger_load_shelf(store->ledger, owner);
+        if (is_user_dir(name, &owner))
+            r = ledger_load_user(store->ledger, owner);
     return r < 0 ? error_set_errno(error, r, "cannot read the store %s", store->path) : 0;
 }
 
@@ -78,7 +78,7 @@ static int grant_reading(int fd, uid_t reader) {
     return 0;
 }
 
-int store_open_shelf(const Store *store, uid_t owner, Error *error) {
+int store_open_user_dir(const Store *store, uid_t owner, Error *error) {
     char name[16];
 
     snprintf(name, sizeof(name), "%u", owner);
@@ -98,7 +98,7 @@ int store_open_shelf(const Store *store, uid_t owner, Error *error) {
     if (r < 0)
         return error_set_errno(error, r, "cannot set the POSIX ACL that lets uid %u read %s/%s",
                                owner, store->path, name);
-    if (mkdirat(fd, SHELF_IMAGES, 0750) < 0 && errno != EEXIST)
+    if (mkdirat(fd, STORE_IMAGES, 0750) < 0 && errno != EEXIST)
         return error_set_errno(error, negative_errno(), "cannot write to %s", store->path);
     return TAKE_FD(fd);
 }
@@ -112,23 +112,23 @@ static DraftName name_with(const char *prefix) {
 }
 
 DraftName store_name_draft(void) {
-    return name_with(SHELF_DRAFT_PREFIX);
+    return name_with(STORE_DRAFT_PREFIX);
 }
 
 DraftName store_name_held(void) {
-    return name_with(SHELF_HELD_PREFIX);
+    return name_with(STORE_HELD_PREFIX);
 }
 
-static int list_recording(int shelf_fd, const char *name, const char *path, RecordingInfos *list) {
+static int list_recording(int user_fd, const char *name, const char *path, RecordingInfos *list) {
     _cleanup_(manifest_clear) Manifest manifest = {0};
-    _cleanup_close_ int fd = openat(shelf_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    _cleanup_close_ int fd = openat(user_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     RecordingInfo info = {0};
     Error error;
 
     if (fd < 0)
         return errno == ENOTDIR || errno == ENOENT ? 0 : negative_errno();
     if (manifest_load(fd, &manifest, &error) < 0) {
-        if (faccessat(shelf_fd, name, F_OK, 0) == 0) /* Or else it has just been removed. */
+        if (faccessat(user_fd, name, F_OK, 0) == 0) /* Or else it has just been removed. */
             log_about(NULL, LOG_WARNING, "not listing %s: %s", path, error.text);
         return 0;
     }
@@ -137,17 +137,17 @@ static int list_recording(int shelf_fd, const char *name, const char *path, Reco
     return ARRAY_PUSH(list, info);
 }
 
-static int list_shelf(const Store *store, const char *shelf_name, RecordingInfos *list) {
-    _cleanup_(closedirp) DIR *shelf = opendir_at(store->fd, shelf_name);
-    if (!shelf)
+static int list_user_dir(const Store *store, const char *user_name, RecordingInfos *list) {
+    _cleanup_(closedirp) DIR *user_dir = opendir_at(store->fd, user_name);
+    if (!user_dir)
         return negative_errno();
 
-    for (const char *name; (name = dir_next(shelf));) {
+    for (const char *name; (name = dir_next(user_dir));) {
         if (*name == '.')
             continue;
 
-        _cleanup_free_ char *path = text_format("%s/%s/%s", store->path, shelf_name, name);
-        int r = path ? list_recording(dirfd(shelf), name, path, list) : -ENOMEM;
+        _cleanup_free_ char *path = text_format("%s/%s/%s", store->path, user_name, name);
+        int r = path ? list_recording(dirfd(user_dir), name, path, list) : -ENOMEM;
         if (r < 0)
             return r;
     }
@@ -167,8 +167,8 @@ int store_list(const Store *store, const Credentials *caller, RecordingInfos *re
     uid_t owner;
 
     for (const char *name; r >= 0 && (name = dir_next(dir));)
-        if (is_shelf(name, &owner) && credentials_cover(caller, owner))
-            r = list_shelf(store, name, &found.recordings);
+        if (is_user_dir(name, &owner) && credentials_cover(caller, owner))
+            r = list_user_dir(store, name, &found.recordings);
     if (r < 0)
         return error_set_errno(error, r, "cannot read %s", store->path);
 
@@ -181,13 +181,13 @@ int store_list(const Store *store, const Credentials *caller, RecordingInfos *re
 int store_remove(const Store *store, const Credentials *caller, const char *recording,
                  char **ret_path, Error *error) {
     const char *name = path_basename(recording), *inside = skip_prefix(recording, store->path);
-    _cleanup_free_ char *shelf = inside && *inside == '/' && name > inside + 1
-                                     ? strndup(inside + 1, (size_t)(name - inside - 2))
-                                     : NULL;
+    _cleanup_free_ char *user_dir = inside && *inside == '/' && name > inside + 1
+                                        ? strndup(inside + 1, (size_t)(name - inside - 2))
+                                        : NULL;
     uid_t owner = caller->uid;
 
-    bool is_theirs =
-        name == recording || (shelf && is_shelf(shelf, &owner) && credentials_cover(caller, owner));
+    bool is_theirs = name == recording || (user_dir && is_user_dir(user_dir, &owner) &&
+                                           credentials_cover(caller, owner));
     int r = is_theirs ? ledger_remove(store->ledger, owner, name) : -ENOENT;
     if (r == -ENOENT)
         return error_set(error, r,

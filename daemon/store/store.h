@@ -1,25 +1,25 @@
 /*
- * The store holds all that the daemon keeps on disk:
+ * The store holds all that the daemon keeps on disk. A recording is written as a draft (draft.h),
+ * synced, and renamed into place. Binaries are copied once for each user (images.h), and
+ * recordings hold hard links to them. The ledger (ledger.h) counts the space and evicts the oldest.
  *
- *     STORE/UID/                  a shelf: one user's recordings
- *     STORE/UID/.images/CHECKSUM  that user's binaries, once; recordings hold hard links to them
+ *     STORE/UID/                  a user's directory, with their recordings
+ *     STORE/UID/.images/CHECKSUM  that user's binaries
  *     STORE/UID/.held-*           a hard link to a binary that a session needs
- *     STORE/UID/.draft-*          unfinished work; this and the last go at the next start
- *     STORE/.sessions/            what to attach to again after a restart
+ *     STORE/UID/.draft-*          unfinished work; it and .held-* are removed at the next start
+ *     STORE/.sessions/            what to attach to again after a restart (saved-sessions.h)
  *
- * The daemon owns all of it, and an ACL lets the shelf's user read. So root never writes where a
- * user could swap a path, and no user can read or alter another's binaries.
- *
- * Everything here blocks, and any thread may call it.
+ * The daemon owns all of it, and an ACL lets each user read their own directory. So root never
+ * writes where a user could swap a path. Everything here blocks, and any thread may call it.
  */
 #pragma once
 
 #include "daemon/store/ledger.h"
 #include "proto/control.h"
 
-#define SHELF_IMAGES ".images"
-#define SHELF_HELD_PREFIX ".held-"
-#define SHELF_DRAFT_PREFIX ".draft-"
+#define STORE_IMAGES ".images"
+#define STORE_HELD_PREFIX ".held-"
+#define STORE_DRAFT_PREFIX ".draft-"
 
 typedef struct Store {
     char *path; /* Absolute. */
@@ -35,14 +35,14 @@ int store_load(Store *store, Quota *quota, uint64_t max_age_ns, Error *error);
 
 void store_close(Store *store);
 
-/* Returns a descriptor of the user's shelf, creating it if need be. */
-int store_open_shelf(const Store *store, uid_t owner, Error *error);
+/* Returns a descriptor of the user's directory, creating it if need be. */
+int store_open_user_dir(const Store *store, uid_t owner, Error *error);
 
 typedef struct DraftName {
     char text[32];
 } DraftName;
 
-/* Each gives a name that no other has. */
+/* Each call returns a new name. */
 DraftName store_name_draft(void);
 DraftName store_name_held(void);
 

@@ -2,20 +2,20 @@
 
 typedef struct Change {
     Job job;
-    Roster *roster;
-    RosterName name;
+    SavedSessions *saved;
+    SavedName name;
     WatchPlan plan; /* Without a unit, the entry is removed. */
 } Change;
 
 static void change_run(Job *job) {
     Change *change = CONTAINER_OF(job, Change, job);
-    RosterEntry entry = {
+    SavedSession entry = {
         .owner = change->plan.owner, change->plan.request, .since_ns = clock_ns(RECORDING_CLOCK)};
     Error error;
 
     if (!entry.request.unit)
-        roster_remove(change->roster, &change->name);
-    else if (roster_add(change->roster, &change->name, &entry, &error) < 0)
+        saved_sessions_remove(change->saved, &change->name);
+    else if (saved_sessions_add(change->saved, &change->name, &entry, &error) < 0)
         log_about(&(LogSubject){entry.request.name, 0, entry.owner.uid}, LOG_WARNING, "%s",
                   error.text);
 }
@@ -33,19 +33,19 @@ static void submit(UnitWatch *watch, const WatchPlan *plan) {
     if (!change || (plan && schema_copy(&watch_plan_schema, plan, &change->plan) < 0))
         return;
 
-    change->roster = watch->units->sessions->roster;
-    change->name = watch->roster_name;
+    change->saved = watch->units->sessions->saved;
+    change->name = watch->saved_name;
     lane_submit(&watch->units->reloads, &TAKE_PTR(change)->job, &type);
 }
 
 void watch_enrol(UnitWatch *watch) {
     if (watch->plan.drop_in)
         return;
-    watch->roster_name = roster_new_name();
+    watch->saved_name = saved_sessions_new_name();
     submit(watch, &watch->plan);
 }
 
 void watch_strike_off(UnitWatch *watch) {
-    if (*watch->roster_name.text && !watch->units->stopping)
+    if (*watch->saved_name.text && !watch->units->stopping)
         submit(watch, NULL);
 }

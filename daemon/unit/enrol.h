@@ -1,4 +1,4 @@
-/* Keeps the watches that callers have asked for on the roster. Drop-ins need no entry there. */
+/* Saves the watches that callers have asked for, for the next daemon. Drop-ins need no saving. */
 #pragma once
 
 #include "daemon/unit/units.h"

@@ -29,7 +29,7 @@ struct UnitWatch {
     UnitWatch *prev, *next;
     WatchPlan plan;
     Charge charge; /* As a session, since it outlasts those that it starts. */
-    RosterName roster_name;
+    SavedName saved_name;
     bool counted; /* The census that is under way began after this watch. */
     bool ended;
     Member *members;

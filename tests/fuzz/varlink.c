@@ -9,7 +9,7 @@
 
 enum { MESSAGE_LIMIT = 2048 };
 
-/* The roster keeps requests in writing, so what was accepted must be accepted again. */
+/* Saved sessions keep requests as JSON, so what was accepted must be accepted again. */
 static void check_round_trip(const Schema *schema, const void *request) {
     _cleanup_json_ json_object *written = schema_write(schema, request), *parsed = NULL;
     _cleanup_free_ void *again = calloc(1, schema->size + 1);

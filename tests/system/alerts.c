@@ -205,7 +205,7 @@ Test(alerts, a_rule_arms_for_a_time_and_may_snapshot_too) {
 
 Test(alerts, metrics_tell_what_the_daemon_holds) {
     Receiver receiver = start_with_session(NULL);
-    const char *shelf = scratch(format("store/%u", geteuid()));
+    const char *user_dir = scratch(format("store/%u", geteuid()));
 
     snapshot("web");
     snapshot("web");
@@ -213,12 +213,12 @@ Test(alerts, metrics_tell_what_the_daemon_holds) {
     ok(run("sh", "-c", "promtool check metrics <\"$0\"", scratch("answer")));
 
     /* The recordings, with each binary once. */
-    const char *sizes = ok(run("sh", "-c", "du -csB1 \"$0\"/* | tail -n 1", shelf));
+    const char *sizes = ok(run("sh", "-c", "du -csB1 \"$0\"/* | tail -n 1", user_dir));
     cr_assert_eq(metric(receiver, "pttrace_store_bytes"), strtoll(sizes, NULL, 10));
     cr_assert_eq(metric(receiver, "pttrace_snapshot_failures_total"), 0);
 
-    ok(run("rm", "-r", shelf));
-    write_text(shelf, "in the way");
+    ok(run("rm", "-r", user_dir));
+    write_text(user_dir, "in the way");
     cr_assert_neq(ptctl("snapshot", "web").status, 0);
     ok(ptctl("stop", "web"));
     cr_assert_eq(metric(receiver, "pttrace_sessions"), 0);

@@ -3,7 +3,7 @@
 
 #include "common/io.h"
 #include "tests/system/peer.h"
-#include "tests/system/shelf.h"
+#include "tests/system/stored.h"
 #include "tests/system/triggering.h"
 
 SUITE(endurance);
@@ -111,13 +111,13 @@ static void check_sessions(Trial *trial) {
 }
 
 static void check_store(Trial *trial) {
-    _cleanup_(closedirp) DIR *shelf = opendir(shelf_path(""));
+    _cleanup_(closedirp) DIR *user_dir = opendir(stored_path(""));
 
     ARRAY_FOREACH(recording, &trial->recordings)
         cr_assert(exists(*recording), "%s is lost", *recording);
-    for (const char *name; shelf && (name = dir_next(shelf));)
+    for (const char *name; user_dir && (name = dir_next(user_dir));)
         if (*name != '.')
-            assert_whole(shelf_path(name));
+            assert_whole(stored_path(name));
 }
 
 static void kill_after(Trial *trial, Child *daemon, unsigned longest_us) {
@@ -161,15 +161,15 @@ Test(endurance, two_hundred_kills_lose_nothing_that_was_acknowledged) {
             assert_lacks(read_text(format("/proc/%d/stat", trial.targets[i]->pid)), ") T");
     }
     cr_log_info("%u answered, %u cut off, %zu recordings", trial.answered, trial.cut_off,
-                shelf_count("*"));
+                stored_count("*"));
     cr_assert(trial.answered > 0 && trial.cut_off > 0 && trial.recordings.count > 0);
 
     daemon_start(NULL);
     check_sessions(&trial);
     ptctl("stop", "--all");
     check_store(&trial);
-    cr_assert_eq(shelf_count(".draft-*") + shelf_count(".held-*") + shelf_count("../.sessions/*"),
-                 0);
+    cr_assert_eq(
+        stored_count(".draft-*") + stored_count(".held-*") + stored_count("../.sessions/*"), 0);
     for (size_t i = 0; i < TARGETS; i++) {
         puppet_do(trial.targets[i], "plain 0");
         ok(child_finish(trial.targets[i]));

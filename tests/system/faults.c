@@ -7,7 +7,7 @@
 
 #include "tests/support/puppet.h"
 #include "tests/system/peer.h"
-#include "tests/system/shelf.h"
+#include "tests/system/stored.h"
 #include "tests/system/trap.h"
 
 SUITE(faults);
@@ -32,7 +32,7 @@ static Scene scene_start(const char *configuration) {
 static void assert_usable(const Scene *scene) {
     puppet_do(scene->puppet, "spin");
     assert_sampled(report_of(snapshot("it")), "spin_in_main");
-    cr_assert_eq(shelf_count(".draft-*"), 0);
+    cr_assert_eq(stored_count(".draft-*"), 0);
     puppet_assert_unharmed(scene->puppet);
 }
 
@@ -50,7 +50,7 @@ Test(faults, a_write_that_fails) {
     rlim_t usual = set_limit(scene.daemon, RLIMIT_FSIZE, 100);
 
     assert_refused(ptctl("snapshot", "it"), 1, "File too large");
-    cr_assert_eq(shelf_count("*"), 1);
+    cr_assert_eq(stored_count("*"), 1);
 
     Result attached = ptctl("attach", format("%d", puppet_start()->pid), SMALL);
     assert_contains(attached.err, "will not outlast the daemon");
@@ -120,7 +120,7 @@ Test(faults, a_client_that_dies_in_the_middle_of_a_snapshot) {
     child_finish(client);
     trap_release(worker);
     assert_usable(&scene);
-    cr_assert_eq(shelf_count("*"), 3);
+    cr_assert_eq(stored_count("*"), 3);
 }
 
 Test(faults, two_snapshots_at_once_and_a_stop) {
@@ -171,7 +171,7 @@ Test(faults, no_descriptors_for_a_snapshot) {
     Scene scene = scene_start(NULL);
 
     starve(&scene, CALL("Snapshot", WITH("\"session\":\"it\"")));
-    cr_assert_eq(shelf_count("*"), 2);
+    cr_assert_eq(stored_count("*"), 2);
     assert_usable(&scene);
 }
 

@@ -5,7 +5,7 @@
 #include "common/io.h"
 #include "tests/support/puppet.h"
 #include "tests/system/peer.h"
-#include "tests/system/shelf.h"
+#include "tests/system/stored.h"
 #include "tests/system/trap.h"
 
 SUITE(limits);
@@ -117,7 +117,7 @@ Test(limits, a_burst_of_snapshots_needs_no_more_workers_than_run_at_once) {
     for (int i = 0; i < SESSIONS; i++)
         attach(puppet_start(), "--engine=sample");
     snapshot("--all");
-    cr_assert_eq(shelf_count("*"), SESSIONS);
+    cr_assert_eq(stored_count("*"), SESSIONS);
 }
 
 Test(limits, on_connections) {

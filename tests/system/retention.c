@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "tests/support/puppet.h"
-#include "tests/system/shelf.h"
+#include "tests/system/stored.h"
 
 SUITE(retention);
 
@@ -31,24 +31,24 @@ static Child *restart(Child *daemon, const char *configuration) {
 
 /* Returns the limit: what the store holds now, and `spare`. */
 static uint64_t restart_with_room(Child *daemon, const char *key, uint64_t spare) {
-    uint64_t limit = shelf_bytes() + spare;
+    uint64_t limit = stored_bytes() + spare;
 
     restart(daemon, format("%s = %zu", key, limit));
     return limit;
 }
 
 Test(retention, by_size_takes_the_oldest_first) {
-    enum { COUNT = 16, OVERHEAD_BYTES = 16 * KIB /* The shelf's own directories. */ };
+    enum { COUNT = 16, OVERHEAD_BYTES = 16 * KIB /* STORE/UID and its .images. */ };
     Child *daemon = daemon_start(NULL);
     const char *session = attach(puppet_start(), SMALL), *recordings[COUNT] = {snapshot(session)};
     uint64_t limit = restart_with_room(daemon, "max-store-size", 256 * KIB);
 
     for (size_t i = 1; i < COUNT; i++) {
         recordings[i] = snapshot(session);
-        cr_assert_leq(shelf_bytes(), limit + OVERHEAD_BYTES);
+        cr_assert_leq(stored_bytes(), limit + OVERHEAD_BYTES);
     }
 
-    size_t kept = shelf_count("*");
+    size_t kept = stored_count("*");
     cr_assert(kept > 2 && kept < COUNT, "%zu are kept", kept);
     for (size_t i = COUNT - kept; i < COUNT; i++)
         assert_whole(recordings[i]);
@@ -57,12 +57,12 @@ Test(retention, by_size_takes_the_oldest_first) {
 Test(retention, by_size_frees_the_binaries_of_what_it_removes) {
     Child *daemon = daemon_start(NULL);
     const char *old = record_once(start_padded("old", 2 * MIB));
-    size_t images = shelf_count(".images/*");
+    size_t images = stored_count(".images/*");
 
     restart_with_room(daemon, "max-store-size-per-user", MIB);
     assert_whole(record_once(start_padded("new", 2 * MIB + 1)));
     cr_assert_not(exists(old));
-    cr_assert_eq(shelf_count(".images/*"), images);
+    cr_assert_eq(stored_count(".images/*"), images);
 }
 
 Test(retention, a_recording_that_cannot_fit_removes_nothing) {
@@ -74,7 +74,7 @@ Test(retention, a_recording_that_cannot_fit_removes_nothing) {
     assert_refused(ptctl("snapshot", session), 1, "max-store-size-per-user");
     assert_whole(first);
     assert_whole(second);
-    cr_assert_eq(shelf_count(".draft-*"), 0);
+    cr_assert_eq(stored_count(".draft-*"), 0);
 
     ok(ptctl("stop", session));
     assert_whole(record_once(small));
@@ -84,7 +84,7 @@ Test(retention, by_age_needs_no_request) {
     daemon_start("max-recording-age = 300ms");
     const char *recording = record_once(puppet_start());
 
-    AWAIT(!exists(recording) && shelf_count(".images/*") == 0);
+    AWAIT(!exists(recording) && stored_count(".images/*") == 0);
 }
 
 Test(retention, by_age_counts_the_time_before_a_restart) {
@@ -110,7 +110,7 @@ Test(retention, rm_takes_a_path_or_a_name_and_keeps_shared_binaries) {
 
     ok(ptctl("rm", path_basename(second)));
     cr_assert_eq(length_at(parse_json(ok(ptctl("recordings", "--json"))), "/recordings"), 0);
-    cr_assert_eq(shelf_count("*") + shelf_count(".images/*") + shelf_count(".draft-*"), 0);
+    cr_assert_eq(stored_count("*") + stored_count(".images/*") + stored_count(".draft-*"), 0);
 }
 
 Test(retention, rm_removes_nothing_but_a_recording_in_the_store) {
@@ -119,9 +119,9 @@ Test(retention, rm_removes_nothing_but_a_recording_in_the_store) {
     const char *copy = scratch(path_basename(recording));
     const char *others[] = {copy,
                             ".images",
-                            shelf_path(".images"),
-                            shelf_path(""),
-                            shelf_path(".."),
+                            stored_path(".images"),
+                            stored_path(""),
+                            stored_path(".."),
                             format("%s/manifest.json", recording),
                             format("%s/threads", recording)};
 

@@ -3,13 +3,13 @@
 
 #include "tests/support/daemon.h"
 
-char *shelf_path(const char *below);
+char *stored_path(const char *below);
 
 /* Of the names that match a shell pattern, such as "*" or ".draft-*". */
-size_t shelf_count(const char *pattern);
+size_t stored_count(const char *pattern);
 
 /* The disk space of all files, with each binary once. */
-uint64_t shelf_bytes(void);
+uint64_t stored_bytes(void);
 
 bool exists(const char *path);
 

@@ -1,23 +1,23 @@
-#include "tests/system/shelf.h"
+#include "tests/system/stored.h"
 
 #include <glob.h>
 
 #include "common/io.h"
 #include "proto/manifest.h"
 
-char *shelf_path(const char *below) {
+char *stored_path(const char *below) {
     return scratch(format("store/%u/%s", geteuid(), below));
 }
 
-size_t shelf_count(const char *pattern) {
+size_t stored_count(const char *pattern) {
     _cleanup_(globfree) glob_t found = {0};
 
-    glob(shelf_path(pattern), 0, NULL, &found);
+    glob(stored_path(pattern), 0, NULL, &found);
     return found.gl_pathc;
 }
 
-uint64_t shelf_bytes(void) {
-    return strtoull(ok(run("du", "-s", "--block-size=1", shelf_path(""))), NULL, 10);
+uint64_t stored_bytes(void) {
+    return strtoull(ok(run("du", "-s", "--block-size=1", stored_path(""))), NULL, 10);
 }
 
 bool exists(const char *path) {
