@@ -11,6 +11,7 @@ unit_tests = executable(
   'histogram.c',
   'inline-frames.c',
   'json.c',
+  'ledger.c',
   'live-space.c',
   'nesting.c',
   'perf-aux.c',
