@@ -64,7 +64,7 @@ daemon = declare_dependency(
     'store/expiry.c',
     'store/images.c',
     'store/ledger.c',
-    'store/roster.c',
+    'store/saved-sessions.c',
     'store/store.c',
     'trigger/arm.c',
     'trigger/calls.c',

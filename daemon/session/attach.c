@@ -20,7 +20,7 @@ typedef struct Attach {
     EngineChoice choice;
     Intake intake;
     Inspection inspection;
-    const RosterEntry *earlier;
+    const SavedSession *earlier;
     AttachDone *done;
     void *context;
     int result;
@@ -172,8 +172,8 @@ static int find_earlier(Attach *attach, Error *error) {
     Session *session = attach->session;
 
     session->process_start = target_start_time(&session->target);
-    attach->earlier = roster_claim(session->sessions->roster, session->owner.uid,
-                                   session->target.pid, session->process_start);
+    attach->earlier = saved_sessions_claim(session->sessions->saved, session->owner.uid,
+                                           session->target.pid, session->process_start);
     if (session->request.again && !attach->earlier)
         return error_set(error, -ESRCH, "process %d has exited", session->target.pid);
     return 0;
@@ -181,7 +181,7 @@ static int find_earlier(Attach *attach, Error *error) {
 
 static void enrol(const Attach *attach) {
     Session *session = attach->session;
-    RosterEntry entry = {
+    SavedSession entry = {
         .owner = session->owner,
         .request = session->request,
         .grouped = session->group.name,
@@ -191,12 +191,12 @@ static void enrol(const Attach *attach) {
     Error error;
 
     entry.request.pid = session->target.pid;
-    session->roster_name = roster_new_name();
-    if (roster_add(session->sessions->roster, &session->roster_name, &entry, &error) < 0)
+    session->saved_name = saved_sessions_new_name();
+    if (saved_sessions_add(session->sessions->saved, &session->saved_name, &entry, &error) < 0)
         strings_add(&session->notes, "%s", error.text);
 }
 
-static void note_restart(Session *session, const RosterEntry *earlier) {
+static void note_restart(Session *session, const SavedSession *earlier) {
     Error cause;
 
     error_format(&cause, 0, "the daemon was restarted, so the history before %s is lost",

@@ -10,6 +10,7 @@ unit_tests = executable(
   'histogram.c',
   'inline-frames.c',
   'json.c',
+  'ledger.c',
   'live-space.c',
   'nesting.c',
   'perf-aux.c',
