@@ -1,6 +1,6 @@
 /* --format events: JSON Lines for scripts. There can be millions, so json-c only quotes names. */
-#include "client/export/by-symbol.h"
 #include "client/export/export.h"
+#include "client/report/by-symbol.h"
 #include "common/json.h"
 
 typedef struct HeldLine {

@@ -1,8 +1,8 @@
 /* Folded stacks: a line for each distinct stack, "outer;inner NS", with its self time. */
 #include <inttypes.h>
 
-#include "client/export/by-symbol.h"
 #include "client/export/export.h"
+#include "client/report/by-symbol.h"
 #include "client/timeline/streams.h"
 #include "common/hash.h"
 #include "common/text.h"

@@ -5,10 +5,10 @@
  */
 #include <inttypes.h>
 
-#include "client/export/by-symbol.h"
 #include "client/export/export.h"
 #include "client/export/perfetto-fields.h"
 #include "client/export/protobuf.h"
+#include "client/report/by-symbol.h"
 #include "common/text.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "client/report/profile.h"
 
-#include "client/export/by-symbol.h"
+#include "client/report/by-symbol.h"
 #include "common/text.h"
 
 /* A cause may name an address, so there is no end to them. The rest are counted together. */

@@ -24,7 +24,7 @@ typedef enum FlowKind {
     FLOW_HOLD,   /* The same on the CPU, on the word of a sample that is taken at another time. */
     FLOW_IDLE,   /* The last stack holds no longer, and nothing is known until the next. */
 
-    /* Only on a Track that is `by_stack_pointer`: see client/decode/trail/nesting.h. */
+    /* Only on a Track that is `by_stack_pointer`: see client/timeline/nesting.h. */
     FLOW_INLINE,
     FLOW_ENTRY,
     FLOW_SPAN_BEGIN,
@@ -39,8 +39,7 @@ typedef enum FlowKind {
 typedef struct FlowEvent {
     uint64_t time_ns; /* Never goes back within a stream. */
     uint64_t address;
-    uint64_t
-        from; /* On a Track that is `by_stack_pointer`, that: see client/decode/trail/nesting.h. */
+    uint64_t from; /* On a Track that is `by_stack_pointer`, that: see client/timeline/nesting.h. */
     union {
         const Symbol *symbol;
         const char *cause; /* Lives as long as the Trace. */

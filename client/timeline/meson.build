@@ -5,6 +5,7 @@ decoding_sources += files(
   'duration-filter.c',
   'inline-frames.c',
   'landing.c',
+  'nesting.c',
   'selection.c',
   'stack-builder.c',
   'streams.c',

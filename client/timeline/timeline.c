@@ -1,7 +1,7 @@
 #include "client/timeline/timeline.h"
 
-#include "client/decode/trail/nesting.h"
 #include "client/timeline/inline-frames.h"
+#include "client/timeline/nesting.h"
 #include "client/timeline/selection.h"
 #include "client/timeline/stack-builder.h"
 #include "client/timeline/streams.h"

@@ -23,7 +23,7 @@ void trace_free(Trace *trace) {
 
     ARRAY_FOREACH(thread, &trace->threads)
         thread_clear(thread);
-    attachment_clear(&trace->pt_crew);
+    attachment_clear(&trace->pt_pool);
     ARRAY_FOREACH(space, &trace->spaces)
         address_space_free(*space);
     ARRAY_FOREACH(image, &trace->images)

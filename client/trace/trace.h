@@ -57,7 +57,7 @@ typedef struct Trace {
     Bytes saved_perf_map; /* The source's own, if it has one. */
     ARRAY(PerfMap *) perf_maps;
     ARRAY(Buffer) buffers; /* Whatever a source had to copy. */
-    Attachment pt_crew;
+    Attachment pt_pool;
     _Atomic uint64_t pt_slow_bytes; /* How many libipt has decoded. */
 } Trace;
 

@@ -39,7 +39,7 @@ static size_t calls_by_fast_path(Trace *trace) {
 
     if (pt_decode_thread(trace, &trace->threads.items[0], &counter.sink, &error) < 0)
         die("%s", error.text);
-    attachment_clear(&trace->pt_crew);
+    attachment_clear(&trace->pt_pool);
     return counter.calls;
 }
 

@@ -6,7 +6,7 @@
 SUITE(pt_agreement);
 
 static void set_jobs(Trace *trace, uint32_t jobs) {
-    attachment_clear(&trace->pt_crew);
+    attachment_clear(&trace->pt_pool);
     trace->options.jobs = jobs;
 }
 

@@ -1,6 +1,6 @@
 #include "client/decode/pt/pt-decoder.h"
 
-#include "client/decode/pt/pt-crew.h"
+#include "client/decode/pt/pt-pool.h"
 #include "client/decode/pt/pt-probes.h"
 
 TimeQuality pt_time_quality(const Trace *trace) {
@@ -50,25 +50,26 @@ static bool is_padding(Bytes stream) {
     return true;
 }
 
-static void free_crew(void *crew) {
-    crew_free(crew);
+static void free_pool(void *pool) {
+    pt_pool_free(pool);
 }
 
-static Crew *crew_of(Trace *trace) {
-    Crew *crew;
+static PtPool *pool_of(Trace *trace) {
+    PtPool *pool;
 
-    if (!trace->pt_crew.object && crew_new(trace, pt_time_quality(trace) != TIME_NONE, &crew) >= 0)
-        trace->pt_crew = (Attachment){crew, free_crew};
-    return trace->pt_crew.object;
+    if (!trace->pt_pool.object &&
+        pt_pool_new(trace, pt_time_quality(trace) != TIME_NONE, &pool) >= 0)
+        trace->pt_pool = (Attachment){pool, free_pool};
+    return trace->pt_pool.object;
 }
 
 int pt_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
-    Crew *crew = crew_of(trace);
+    PtPool *pool = pool_of(trace);
     uint64_t start_ns = thread->info->start_ns;
     ProbeFilter probes;
     Join join;
 
-    if (!crew)
+    if (!pool)
         return error_oom(error);
     if (trace->manifest.probes.count > 0) {
         if (probe_filter_init(&probes, trace, thread, sink, error) < 0)
@@ -77,11 +78,11 @@ int pt_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Er
     }
 
     (void)pt_first_time(trace, thread, &start_ns);
-    join_init(&join, thread, crew_flow(crew), start_ns, sink, error);
+    join_init(&join, thread, pt_pool_flow(pool), start_ns, sink, error);
     if (pt_find_psb(thread->pt, 0) == thread->pt.size && !is_padding(thread->pt))
         join_add_gap(&join, "the trace holds no PSB packet to start from; try a larger --buffer");
 
-    if (crew_decode(crew, thread, &join) < 0 && join.result >= 0)
+    if (pt_pool_decode(pool, thread, &join) < 0 && join.result >= 0)
         return error_oom(error);
     return join_finish(&join);
 }

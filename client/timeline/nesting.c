@@ -1,4 +1,4 @@
-#include "client/decode/trail/nesting.h"
+#include "client/timeline/nesting.h"
 
 enum {
     /* A signal stack has this much room below its handler, and the kernel's frame above it. */
