@@ -1,9 +1,7 @@
 # Each folder adds its own sources and dependencies.
 decoding_sources = []
 decoding_dependencies = [proto, symbols, threads]
-subdir('decode/pt')
-subdir('decode/sample')
-subdir('decode/trail')
+subdir('decode')
 subdir('export')
 subdir('report')
 subdir('source')

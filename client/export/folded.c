@@ -3,7 +3,7 @@
 
 #include "client/export/export.h"
 #include "client/report/by-symbol.h"
-#include "client/timeline/streams.h"
+#include "client/timeline/timeline.h"
 #include "common/hash.h"
 #include "common/text.h"
 
@@ -161,17 +161,17 @@ static void folded_free(SliceSink *sink) {
 
 /* Engines see the same time, and a flame graph adds up all that it is given. */
 static int keep_one_engine(Trace *trace) {
-    _cleanup_(array_clear) Streams streams = {0};
+    _cleanup_(array_clear) Tracks tracks = {0};
     const Track *best = NULL;
     bool several = false;
 
-    if (streams_list(trace, &streams) < 0)
+    if (timeline_list_tracks(trace, &tracks) < 0)
         return -ENOMEM;
 
-    ARRAY_FOREACH(stream, &streams) {
-        several |= best && !streq(best->engine, stream->track.engine);
-        if (!best || stream->track.time_quality < best->time_quality)
-            best = &stream->track;
+    ARRAY_FOREACH(track, &tracks) {
+        several |= best && !streq(best->engine, track->engine);
+        if (!best || track->time_quality < best->time_quality)
+            best = track;
     }
     if (best && best->time_quality == TIME_NONE)
         return strings_add(&trace->warnings, "there is no clock, so the weights count events");

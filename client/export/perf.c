@@ -116,11 +116,11 @@ static int write_records(const Trace *trace, const Binaries *binaries, FILE *fil
                            (PerfStamp){pid, pid, mapping->since_ns});
     }
     ARRAY_FOREACH(thread, &trace->threads)
-        if (thread->pt.size > 0)
+        if (thread_stream(thread, PT_FILE).size > 0)
             perf_write_chunk(&writer,
                              (PerfChunk){0, manifest->frozen_at.tsc, buffers++,
                                          (uint32_t)thread->info->tid, UINT32_MAX},
-                             thread->pt);
+                             thread_stream(thread, PT_FILE));
     return perf_writer_finish(&writer);
 }
 

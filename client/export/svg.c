@@ -4,7 +4,7 @@
 
 #include "client/export/chart.h"
 #include "client/export/export.h"
-#include "client/timeline/streams.h"
+#include "client/timeline/timeline.h"
 #include "common/quantity.h"
 #include "common/text.h"
 
@@ -409,15 +409,15 @@ static void svg_free(SliceSink *sink) {
 }
 
 int svg_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
-    _cleanup_(array_clear) Streams streams = {0};
-    Svg *svg = streams_list(trace, &streams) < 0 ? NULL : malloc(sizeof(*svg));
+    _cleanup_(array_clear) Tracks tracks = {0};
+    Svg *svg = timeline_list_tracks(trace, &tracks) < 0 ? NULL : malloc(sizeof(*svg));
     if (!svg)
         return -ENOMEM;
 
     *svg = (Svg){{begin_track, write_slices, finish, svg_free}, trace, output, CHART_INIT};
     svg->chart.favoured_tid = trace->manifest.trigger.tid ?: -1;
-    ARRAY_FOREACH(stream, &streams)
-        svg->timed |= stream->track.time_quality != TIME_NONE;
+    ARRAY_FOREACH(track, &tracks)
+        svg->timed |= track->time_quality != TIME_NONE;
     *ret = &svg->sink;
     return 0;
 }

@@ -1,6 +1,5 @@
 #include "client/ptctl/remote.h"
 
-#include "client/decode/pt/pt-decoder.h"
 #include "client/source/source.h"
 #include "common/quantity.h"
 #include "common/text.h"
@@ -36,24 +35,18 @@ void print_json(const Schema *schema, const void *value) {
     puts(json_to_line(json) ?: "null");
 }
 
-/* The daemon reads no trace, so it cannot tell how far back a full PT ring reaches. */
-static uint64_t measure_pt_coverage(const char *path) {
+/* The daemon decodes nothing, so for some kinds of ring it cannot tell how far back they reach. */
+static uint64_t measure_coverage(const char *path) {
     _cleanup_(trace_freep) Trace *trace = NULL;
-    uint64_t covered_ns = UINT64_MAX, first_ns;
     Error ignored;
 
     if (source_open(path, &(DecodeOptions){0}, &trace, &ignored) < 0)
         return 0;
-    ARRAY_FOREACH(thread, &trace->threads)
-        if (thread->pt.size == trace->manifest.pt.buffer_bytes &&
-            pt_first_time(trace, thread, &first_ns) >= 0 && first_ns >= thread->info->start_ns &&
-            first_ns < thread->info->end_ns)
-            covered_ns = MIN(covered_ns, thread->info->end_ns - first_ns);
-    return covered_ns == UINT64_MAX ? 0 : covered_ns;
+    return trace_wrapped_coverage_ns(trace);
 }
 
 void print_recording_notes(const RecordingInfo *recording) {
-    uint64_t covered_ns = recording->covered_ns ?: measure_pt_coverage(recording->path);
+    uint64_t covered_ns = recording->covered_ns ?: measure_coverage(recording->path);
 
     if (covered_ns > 0)
         print_note("%s: the snapshot covers the last %s", recording->session,

@@ -37,15 +37,17 @@ static char *index_path_for(const char *path) {
 
 int camtrail_read(Trace *trace, const char *path, Error *error) {
     _cleanup_free_ char *index_path = index_path_for(path);
+    Bytes records, index = {0};
 
     if (!index_path || add_thread(trace, path_basename(path)) < 0)
         return error_oom(error);
 
     trace->off_cpu_unknown = true;
-    TraceThread *thread = trace->threads.items;
-    int r = mapped_file_open(trace, AT_FDCWD, path, &thread->camtrail, error);
-    if (r < 0)
-        return r;
-    return mapped_file_try(trace, AT_FDCWD, index_path, "functions go by number",
-                           &thread->camtrail_index, error);
+    int r = mapped_file_open(trace, AT_FDCWD, path, &records, error);
+    if (r >= 0)
+        r = mapped_file_try(trace, AT_FDCWD, index_path, "functions go by number", &index, error);
+    if (r >= 0 && (thread_add_stream(trace->threads.items, CAMTRAIL_RECORDS, records) < 0 ||
+                   thread_add_stream(trace->threads.items, CAMTRAIL_INDEX, index) < 0))
+        return error_oom(error);
+    return r;
 }

@@ -6,7 +6,7 @@
 #include "client/source/foreign-images.h"
 #include "client/source/magic-trace-setup.h"
 #include "client/source/mapped-file.h"
-#include "client/trace/off-cpu.h"
+#include "client/source/off-cpu.h"
 #include "common/text.h"
 #include "proto/perf-record.h"
 
@@ -179,7 +179,8 @@ static int add_thread(Reader *reader, Bytes pt) {
         ARRAY_PUSH(&trace->spaces, space) < 0 || trace_add_threads(trace, TAKE_PTR(space)) < 0)
         return -ENOMEM;
 
-    trace->threads.items[0].pt = pt;
+    if (thread_add_stream(trace->threads.items, PT_FILE, pt) < 0)
+        return -ENOMEM;
     return shares_clock(reader) ? off_cpu_read(trace, reader->sideband) : 0;
 }
 

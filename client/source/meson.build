@@ -5,6 +5,7 @@ decoding_sources += files(
   'magic-trace-setup.c',
   'magic-trace.c',
   'mapped-file.c',
+  'off-cpu.c',
   'perf-aux.c',
   'perf-data.c',
   'perf-events.c',

@@ -125,7 +125,9 @@ static int fill_thread(Import *import, TraceThread *thread) {
 
     thread->pid = process->pid;
     thread->space = process->space;
-    thread->pt = traced->stream;
+    if (thread_add_stream(thread, PT_FILE, traced->stream) < 0)
+        return -ENOMEM;
+
     ARRAY_FOREACH(off, &traced->task->off_cpu) {
         OffCpu within = {MAX(off->from_ns, info->start_ns), MIN(off->to_ns, info->end_ns),
                          off->preempted};

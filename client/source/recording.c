@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "client/decode/pt/pt-probes.h"
-#include "client/trace/off-cpu.h"
+#include "client/decode/decoders.h"
+#include "client/source/off-cpu.h"
 #include "common/io.h"
 #include "common/text.h"
 
@@ -134,9 +134,9 @@ static int add_address_space(Trace *trace, const Entries *entries, AddressSpace 
             return -ENOMEM;
     }
 
-    if (strings_contain(&trace->manifest.engines, "pt") &&
-        pt_probes_patch(&trace->manifest.probes, &regions) < 0)
-        return -ENOMEM;
+    for (const DecoderType *const *decoder = decoders; *decoder; decoder++)
+        if ((*decoder)->patch_code && (*decoder)->patch_code(&trace->manifest, &regions) < 0)
+            return -ENOMEM;
     if (address_space_new(trace->symbols, regions.items, regions.count, &space) < 0 ||
         ARRAY_PUSH(&trace->spaces, space) < 0)
         return -ENOMEM;
@@ -145,13 +145,18 @@ static int add_address_space(Trace *trace, const Entries *entries, AddressSpace 
     return 0;
 }
 
-static int find_stream(const Entries *entries, const TraceThread *thread, const char *name,
-                       Bytes *ret) {
-    _cleanup_free_ char *path = text_format("%s/%s", thread->info->directory, name);
+static int add_stream(const Trace *trace, const Entries *entries, const StreamFile *file,
+                      TraceThread *thread) {
+    _cleanup_free_ char *path = text_format("%s/%s", thread->info->directory, file->name);
     if (!path)
         return -ENOMEM;
 
-    *ret = find_entry(entries, path).bytes;
+    Bytes bytes = find_entry(entries, file->shared ? file->name : path).bytes;
+    if (thread_add_stream(thread, file->name, bytes) < 0)
+        return -ENOMEM;
+    if (bytes.size > 0 && file->whole_from)
+        thread->streams.items[thread->streams.count - 1].whole_from_ns =
+            file->whole_from(trace, thread);
     return 0;
 }
 
@@ -161,17 +166,11 @@ static int add_threads(Trace *trace, const Entries *entries) {
     if (add_address_space(trace, entries, &space) < 0 || trace_add_threads(trace, space) < 0)
         return -ENOMEM;
 
-    ARRAY_FOREACH(thread, &trace->threads) {
-        Bytes trail;
-
-        if (find_stream(entries, thread, PT_FILE, &thread->pt) < 0 ||
-            find_stream(entries, thread, SAMPLES_FILE, &thread->samples) < 0 ||
-            find_stream(entries, thread, WAITS_FILE, &thread->waits) < 0 ||
-            find_stream(entries, thread, TRAIL_FILE, &trail) < 0 ||
-            (trail.size > 0 && ARRAY_PUSH(&thread->trail, trail) < 0))
-            return -ENOMEM;
-        thread->trail_names = find_entry(entries, TRAIL_NAMES_FILE).bytes;
-    }
+    ARRAY_FOREACH(thread, &trace->threads)
+        for (const DecoderType *const *decoder = decoders; *decoder; decoder++)
+            for (const StreamFile *file = (*decoder)->files; file->name; file++)
+                if (add_stream(trace, entries, file, thread) < 0)
+                    return -ENOMEM;
     return 0;
 }
 

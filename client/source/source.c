@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "client/decode/decoders.h"
 #include "client/source/camtrail.h"
 #include "client/source/jit-names.h"
 #include "client/source/magic-trace.h"
@@ -48,6 +49,7 @@ int source_open(const char *path, const DecodeOptions *options, Trace **ret, Err
         return error_oom(error);
 
     trace->options = *options;
+    trace->decoders = decoders;
     symbol_pool_set_symfs(trace->symbols, options->symfs);
     int r = read_source(trace, fd, path, error);
     if (r < 0)

@@ -294,9 +294,11 @@ static int add_threads(Reader *reader) {
 
         thread->pid = run->pid;
         thread->space = run->space;
-        thread->trail_names = run->kept_names;
-        thread->trail.items = TAKE_PTR(strand->pieces.items);
-        thread->trail.count = thread->trail.capacity = strand->pieces.count;
+        if (thread_add_stream(thread, TRAIL_NAMES_FILE, run->kept_names) < 0)
+            return -ENOMEM;
+        ARRAY_FOREACH(piece, &strand->pieces)
+            if (thread_add_stream(thread, TRAIL_FILE, *piece) < 0)
+                return -ENOMEM;
         if (thread->pid == trace->manifest.process.pid && thread->info->tid == thread->pid &&
             text_assign(&trace->manifest.process.name, thread->info->name) < 0)
             return -ENOMEM;

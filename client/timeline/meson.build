@@ -8,7 +8,6 @@ decoding_sources += files(
   'nesting.c',
   'selection.c',
   'stack-builder.c',
-  'streams.c',
   'stretch.c',
   'timeline.c',
   'transfer.c',

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "client/timeline/duration-filter.h"
-#include "client/timeline/streams.h"
+#include "client/timeline/timeline.h"
 #include "client/timeline/window-filter.h"
 
 enum { LISTED_THREADS = 12 };
@@ -46,12 +46,12 @@ static bool is_relative(Moment moment) {
     return moment.anchor == AFTER_START || moment.anchor == BEFORE_END;
 }
 
-static int check_clock(const DecodeOptions *options, const Streams *streams, Error *error) {
+static int check_clock(const DecodeOptions *options, const Tracks *tracks, Error *error) {
     if (!is_relative(options->from) && !is_relative(options->to) && options->min_duration_ns == 0)
         return 0;
 
-    ARRAY_FOREACH(stream, streams)
-        if (stream->track.time_quality == TIME_NONE)
+    ARRAY_FOREACH(track, tracks)
+        if (track->time_quality == TIME_NONE)
             return error_set(error, -ENODATA,
                              "the trace has no clock to measure durations by; --from @N and "
                              "--to @N cut it by the number of an event");
@@ -84,14 +84,14 @@ static int extend_span(FlowSink *sink, const FlowEvent *events, size_t count,
     return 0;
 }
 
-static int measure_span(Trace *trace, const Streams *streams, Span *span, Error *error) {
+static int measure_span(Trace *trace, const Tracks *tracks, Span *span, Error *error) {
     progress_start(&trace->progress, span->needs_end ? trace->options.progress : NULL,
-                   streams_bytes(streams));
-    ARRAY_FOREACH(stream, streams) {
-        progress_next_stream(&trace->progress, stream->bytes, "looking for the end");
+                   tracks_bytes(tracks));
+    ARRAY_FOREACH(track, tracks) {
+        progress_next_stream(&trace->progress, track->bytes, "looking for the end");
         span->showing = false;
 
-        int r = stream->decode(trace, stream->track.thread, &span->sink, error);
+        int r = track->decode(trace, track->thread, &span->sink, error);
         if (r < 0 && r != -ECANCELED)
             return r;
     }
@@ -114,7 +114,7 @@ static uint64_t resolve(Moment moment, const Span *span, uint64_t otherwise_ns) 
     return otherwise_ns;
 }
 
-static int add_window(Selection *selection, Trace *trace, const Streams *streams, Error *error) {
+static int add_window(Selection *selection, Trace *trace, const Tracks *tracks, Error *error) {
     Moment from = trace->options.from, to = trace->options.to;
     Span span = {
         .sink.write = extend_span,
@@ -125,7 +125,7 @@ static int add_window(Selection *selection, Trace *trace, const Streams *streams
     if (from.anchor == NOT_GIVEN && to.anchor == NOT_GIVEN)
         return 0;
 
-    int r = is_relative(from) || is_relative(to) ? measure_span(trace, streams, &span, error) : 0;
+    int r = is_relative(from) || is_relative(to) ? measure_span(trace, tracks, &span, error) : 0;
     if (r < 0)
         return r;
 
@@ -155,19 +155,20 @@ static int add_duration(Selection *selection, Trace *trace, Error *error) {
 }
 
 int selection_init(Selection *selection, Trace *trace, SliceSink *sink, Error *error) {
-    _cleanup_(array_clear) Streams streams = {0};
+    _cleanup_(array_clear) Tracks tracks = {0};
 
     *selection = (Selection){sink};
-    int r = streams_list(trace, &streams) < 0 ? error_oom(error) : check_threads(trace, error);
-    if (r >= 0 && trace->options.engine && streams.count == 0)
+    int r =
+        timeline_list_tracks(trace, &tracks) < 0 ? error_oom(error) : check_threads(trace, error);
+    if (r >= 0 && trace->options.engine && tracks.count == 0)
         r = error_set(
             error, -ENODATA,
             "the trace has nothing from an engine '%s'; 'ptctl report' names those that it has",
             trace->options.engine);
     if (r >= 0)
-        r = check_clock(&trace->options, &streams, error);
+        r = check_clock(&trace->options, &tracks, error);
     if (r >= 0)
-        r = add_window(selection, trace, &streams, error);
+        r = add_window(selection, trace, &tracks, error);
     if (r < 0)
         return r;
 

@@ -41,13 +41,19 @@ typedef struct SliceEvent {
     uint8_t evidence; /* SliceEvidence */
 } SliceEvent;
 
-/* One stream of one thread. */
+/* Must give the same events each time. Damage becomes gaps: only memory or the sink can fail. */
+typedef int FlowDecoder(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error);
+
+/* One thread as one engine saw it. */
 typedef struct Track {
     const TraceThread *thread;
     const char *engine;
     TimeQuality time_quality;
     bool last_of_thread;   /* If not, the next track shows this thread through another engine. */
     bool by_stack_pointer; /* Its events nest by that, and not by where they land. */
+    bool slow;             /* Decoding it twice is worth avoiding. */
+    uint64_t bytes;        /* What the decoder's progress counts up to. */
+    FlowDecoder *decode;
 } Track;
 
 typedef struct SliceSink SliceSink;

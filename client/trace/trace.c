@@ -1,6 +1,20 @@
 #include "client/trace/trace.h"
 
 #include "common/io.h"
+#include "common/text.h"
+
+int thread_add_stream(TraceThread *thread, const char *kind, Bytes bytes) {
+    TraceStream stream = {kind, bytes, thread->info->start_ns};
+
+    return bytes.size > 0 ? ARRAY_PUSH(&thread->streams, stream) : 0;
+}
+
+Bytes thread_stream(const TraceThread *thread, const char *kind) {
+    ARRAY_FOREACH(stream, &thread->streams)
+        if (streq(stream->kind, kind))
+            return stream->bytes;
+    return (Bytes){0};
+}
 
 int trace_new(Trace **ret) {
     _cleanup_(trace_freep) Trace *trace = calloc(1, sizeof(*trace));
@@ -12,7 +26,7 @@ int trace_new(Trace **ret) {
 }
 
 static void thread_clear(TraceThread *thread) {
-    array_clear(&thread->trail);
+    array_clear(&thread->streams);
     array_clear(&thread->off_cpu);
     array_clear(&thread->gaps);
 }
@@ -23,7 +37,7 @@ void trace_free(Trace *trace) {
 
     ARRAY_FOREACH(thread, &trace->threads)
         thread_clear(thread);
-    attachment_clear(&trace->pt_pool);
+    decoder_cache_clear(&trace->decoder_cache);
     ARRAY_FOREACH(space, &trace->spaces)
         address_space_free(*space);
     ARRAY_FOREACH(image, &trace->images)
@@ -108,4 +122,17 @@ TraceThread *trace_find_thread(Trace *trace, pid_t tid, uint64_t time_ns) {
             break;
     }
     return found;
+}
+
+uint64_t trace_wrapped_coverage_ns(const Trace *trace) {
+    uint64_t covered_ns = UINT64_MAX;
+
+    ARRAY_FOREACH(thread, &trace->threads)
+        ARRAY_FOREACH(stream, &thread->streams) {
+            uint64_t end_ns = thread->info->end_ns;
+
+            if (stream->whole_from_ns > thread->info->start_ns)
+                covered_ns = MIN(covered_ns, end_ns - MIN(end_ns, stream->whole_from_ns));
+        }
+    return covered_ns == UINT64_MAX ? 0 : covered_ns;
 }

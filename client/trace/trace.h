@@ -1,7 +1,9 @@
 /*
- * A source, opened: each thread's raw streams and all that is needed to decode them.
+ * A Trace is a source once it has been opened: its threads, the code that they ran, and each
+ * thread's streams. A stream is bytes of some kind, which mean nothing at this level. Sources fill
+ * a Trace in, and everything later only reads it, apart from adding warnings.
  *
- *     source -> Trace -> engine decoder -> flow events -> stack builder -> slices -> exporter
+ *     source -> Trace -> decoder -> flow events -> timeline -> slices -> report or exporter
  */
 #pragma once
 
@@ -16,30 +18,43 @@ typedef struct OffCpu {
     bool preempted; /* Still runnable, as against blocked. */
 } OffCpu;
 
+#define WHOLE_FROM_UNKNOWN UINT64_MAX
+
+typedef struct TraceStream {
+    const char *kind; /* Says which decoder reads it. In a recording, this is its file's name. */
+    Bytes bytes;      /* Mapped input: nothing is promised about the bytes past its end. */
+    uint64_t whole_from_ns; /* Later than the thread's start if its ring has wrapped. */
+} TraceStream;
+
 typedef struct TraceThread {
     pid_t pid;
-    const ManifestThread *info; /* The tid, the name and the times. */
-    AddressSpace *space;        /* NULL if its streams hold no addresses. */
-    Bytes pt; /* Mapped input: nothing is promised about the bytes past its end. */
-    Bytes samples;
-    Bytes waits;
-    ARRAY(Bytes) trail; /* Its TrailEvents, in pieces. */
-    Bytes trail_names;
-    Bytes camtrail;
-    Bytes camtrail_index;
+    const ManifestThread *info;      /* The tid, the name and the times. */
+    AddressSpace *space;             /* NULL if its streams hold no addresses. */
+    ARRAY(TraceStream) streams;           /* None is empty. Several of one kind continue each other. */
     ARRAY(OffCpu) off_cpu;           /* In time order. */
     ARRAY(const ManifestGap *) gaps; /* Its own and the whole process's, in time order. */
 } TraceThread;
 
-/* Something that a later stage keeps for as long as the trace lives. */
-typedef struct Attachment {
+/* Adds a stream that is whole from the thread's start, unless it is empty. */
+int thread_add_stream(TraceThread *thread, const char *kind, Bytes bytes);
+
+/* The bytes of its first stream of that kind, or none. */
+Bytes thread_stream(const TraceThread *thread, const char *kind);
+
+/* The time from which `off_cpu` is complete. */
+static inline uint64_t off_cpu_known_from(const TraceThread *thread) {
+    return MAX(thread->info->start_ns, thread->info->switches_from_ns);
+}
+
+/* What a decoder has learnt from one stream and keeps for the next. */
+typedef struct DecoderCache {
     void *object;
     void (*free)(void *object);
-} Attachment;
+} DecoderCache;
 
-static inline void attachment_clear(Attachment *attachment) {
-    if (attachment->object)
-        attachment->free(TAKE_PTR(attachment->object));
+static inline void decoder_cache_clear(DecoderCache *cache) {
+    if (cache->object)
+        cache->free(TAKE_PTR(cache->object));
 }
 
 typedef struct Trace {
@@ -56,9 +71,10 @@ typedef struct Trace {
     ARRAY(Bytes) mapped_files;
     Bytes saved_perf_map; /* The source's own, if it has one. */
     ARRAY(PerfMap *) perf_maps;
-    ARRAY(Buffer) buffers; /* Whatever a source had to copy. */
-    Attachment pt_pool;
-    _Atomic uint64_t pt_slow_bytes; /* How many libipt has decoded. */
+    ARRAY(Buffer) buffers;                     /* Whatever a source had to copy. */
+    const struct DecoderType *const *decoders; /* Those that may read it. Ends with NULL. */
+    DecoderCache decoder_cache;                /* There is room for one decoder's. */
+    _Atomic uint64_t slow_path_bytes; /* How many a decoder's fast path has had to pass up. */
 } Trace;
 
 int trace_new(Trace **ret);
@@ -77,3 +93,6 @@ void trace_keep_threads(Trace *trace, bool (*wanted)(const Trace *, const TraceT
 
 /* The thread that had this tid at that time, or else the first to have it. NULL if none did. */
 TraceThread *trace_find_thread(Trace *trace, pid_t tid, uint64_t time_ns);
+
+/* How far back from its end every thread is whole. 0 if no ring has wrapped, or it is unknown. */
+uint64_t trace_wrapped_coverage_ns(const Trace *trace);

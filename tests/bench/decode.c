@@ -39,7 +39,7 @@ static size_t calls_by_fast_path(Trace *trace) {
 
     if (pt_decode_thread(trace, &trace->threads.items[0], &counter.sink, &error) < 0)
         die("%s", error.text);
-    attachment_clear(&trace->pt_pool);
+    decoder_cache_clear(&trace->decoder_cache);
     return counter.calls;
 }
 
@@ -59,7 +59,7 @@ static void load_code(const Trace *trace, struct pt_image *image,
 
 /* The least that finds the calls: no time, no names, and blocks that end only where they must. */
 static size_t calls_by_libipt(const Trace *trace) {
-    Bytes stream = trace->threads.items[0].pt;
+    Bytes stream = thread_stream(trace->threads.items, PT_FILE);
     struct pt_config config = pt_config_for(&trace->manifest, stream);
     struct pt_image_section_cache *sections = pt_iscache_alloc(NULL);
     size_t calls = 0;

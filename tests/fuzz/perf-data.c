@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
 
     ARRAY_FOREACH(thread, &trace->threads)
-        fuzz_touch(thread->pt);
+        fuzz_touch(thread_stream(thread, PT_FILE));
     fuzz_decode(trace);
     return 0;
 }

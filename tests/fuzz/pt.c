@@ -47,7 +47,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
 
     TraceThread thread = trace->threads.items[0];
-    thread.pt = (Bytes){data, size};
+    thread.streams.items = &(TraceStream){PT_FILE, {data, size}};
+    thread.streams.count = 1;
     REQUIRE(digest_by(DECODER_AUTO, trace, &thread) == digest_by(DECODER_LIBIPT, trace, &thread));
     return 0;
 }

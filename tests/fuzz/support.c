@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "client/decode/decoders.h"
 #include "client/source/source.h"
 #include "client/timeline/timeline.h"
 #include "common/io.h"
@@ -94,6 +95,7 @@ void fuzz_decode(Trace *trace) {
     Checker checker = {.sink = {check_track, check_slices, check_all_closed}};
     Error error = {0};
 
+    trace->decoders = decoders;
     REQUIRE(timeline_write(trace, &checker.sink, &error) >= 0 || *error.text);
     array_clear(&checker.open);
 }

@@ -1,5 +1,7 @@
 #include "tests/unit/flow-script.h"
 
+#include "client/decode/decoders.h"
+
 enum { STEP_NS = 10 };
 
 size_t script_batch_events = FLOW_BATCH_EVENTS;
@@ -26,6 +28,7 @@ Trace *script_trace(void) {
         return scripted;
 
     cr_assert_eq(trace_new(&scripted), 0);
+    scripted->decoders = decoders;
     at_teardown(release, scripted);
     scripted->manifest.process = (ManifestProcess){SCRIPT_PID, .name = strdup("scripted")};
     ManifestThread info = {SCRIPT_TID, strdup("worker")};
@@ -122,7 +125,8 @@ unsigned script_play(const char *script, Track track, size_t hold_limit, SliceSi
     playing = script;
     by_stack_pointer = track.by_stack_pointer;
     passes = 0;
-    int r = timeline_write_track(script_trace(), &track, decode_script, hold_limit, sink, &error);
+    track.decode = decode_script;
+    int r = timeline_write_track(script_trace(), &track, hold_limit, sink, &error);
     cr_assert_eq(r, 0, "%s", error.text);
     return passes;
 }

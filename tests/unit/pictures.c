@@ -1,7 +1,8 @@
 /* The flame chart and folded stacks, from scripted and generated slices. */
+#include "client/decode/trail/camtrail-decoder.h"
 #include "client/export/chart.h"
 #include "client/export/export.h"
-#include "client/timeline/streams.h"
+#include "client/timeline/timeline.h"
 #include "tests/support/browser.h"
 #include "tests/unit/flow-script.h"
 
@@ -125,13 +126,14 @@ Test(pictures, folded_names_cannot_break_a_line_and_a_gap_is_nobodys_self_time) 
 Test(pictures, folded_stacks_are_of_one_engine) {
     Trace *trace = script_trace();
     _cleanup_(slice_sink_freep) SliceSink *sink = NULL;
-    _cleanup_(array_clear) Streams streams = {0};
+    _cleanup_(array_clear) Tracks tracks = {0};
+    Bytes byte = {(const uint8_t *)"", 1};
 
-    trace->threads.items[0].samples = trace->threads.items[0].camtrail =
-        (Bytes){(const uint8_t *)"", 1};
+    cr_assert_eq(thread_add_stream(trace->threads.items, SAMPLES_FILE, byte), 0);
+    cr_assert_eq(thread_add_stream(trace->threads.items, CAMTRAIL_RECORDS, byte), 0);
     cr_assert_eq(folded_exporter_new(trace, NULL, &sink), 0);
-    cr_assert_eq(streams_list(trace, &streams), 0);
-    cr_assert_eq(streams.count, 1);
+    cr_assert_eq(timeline_list_tracks(trace, &tracks), 0);
+    cr_assert_eq(tracks.count, 1);
     assert_contains(trace->warnings.items[0],
-                    format("of the %s engine alone", streams.items[0].track.engine));
+                    format("of the %s engine alone", tracks.items[0].engine));
 }

@@ -6,7 +6,7 @@
 SUITE(pt_agreement);
 
 static void set_jobs(Trace *trace, uint32_t jobs) {
-    attachment_clear(&trace->pt_pool);
+    decoder_cache_clear(&trace->decoder_cache);
     trace->options.jobs = jobs;
 }
 
@@ -38,8 +38,8 @@ static double assert_agreement(Trace *trace) {
             assert_same(&expected, collect_flow(trace, thread, DECODER_AUTO),
                         format("%u jobs", jobs));
         }
-        slow += (double)trace->pt_slow_bytes;
-        all += (double)thread->pt.size;
+        slow += (double)trace->slow_path_bytes;
+        all += (double)packets_of(thread).size;
         assert_same(&expected, collect_flow(trace, thread, DECODER_LIBIPT), "libipt with 5 jobs");
         array_clear(&expected.events);
     }
@@ -97,12 +97,12 @@ static void assert_agreement_under_damage(Trace *trace) {
     const char *more_rounds = getenv("PTTRACE_DAMAGE_ROUNDS");
     long rounds = more_rounds ? strtol(more_rounds, NULL, 10) : 40;
     TraceThread thread = trace->threads.items[0];
-    Bytes whole = thread.pt;
+    Bytes whole = packets_of(&thread);
     unsigned short seed[3] = {7, 8, 9};
     uint8_t window[WINDOW];
     size_t survived = 0;
 
-    thread.pt = (Bytes){window, WINDOW};
+    set_packets(&thread, (Bytes){window, WINDOW});
     set_jobs(trace, 3);
     for (long round = 0; round < rounds; round++) {
         memcpy(window, whole.data + (size_t)nrand48(seed) % (whole.size - WINDOW), WINDOW);
@@ -113,7 +113,7 @@ static void assert_agreement_under_damage(Trace *trace) {
         assert_same(&expected, collect_flow(trace, &thread, DECODER_AUTO),
                     format("round %ld", round));
         array_clear(&expected.events);
-        survived += WINDOW - trace->pt_slow_bytes;
+        survived += WINDOW - trace->slow_path_bytes;
     }
     cr_assert(survived > 0 && survived < (size_t)rounds * WINDOW);
 }
@@ -131,11 +131,11 @@ Test(pt_agreement, where_a_tip_has_lost_its_address) {
     enum { TIP_WITHOUT_ADDRESS = 0x0d, EVERY = 101 };
     Trace *trace = generate("--limit=128K", "--psb-period=0", JQ);
     TraceThread *thread = &trace->threads.items[0];
-    uint8_t *bytes = at_teardown(free, calloc(1, thread->pt.size + PSB_BYTES));
+    uint8_t *bytes = at_teardown(free, calloc(1, packets_of(thread).size + PSB_BYTES));
     size_t tips = 0;
 
-    memcpy(bytes, thread->pt.data, thread->pt.size);
-    for (size_t at = 0, size; at < thread->pt.size; at += size) {
+    memcpy(bytes, packets_of(thread).data, packets_of(thread).size);
+    for (size_t at = 0, size; at < packets_of(thread).size; at += size) {
         Packet packet = packet_read(bytes + at);
 
         size = packet.kind == PACKET_UNKNOWN ? PSB_BYTES : packet.size;
@@ -147,7 +147,7 @@ Test(pt_agreement, where_a_tip_has_lost_its_address) {
     cr_assert_gt(tips, 10 * EVERY);
 
     TraceThread damaged = *thread;
-    damaged.pt.data = bytes;
+    set_packets(&damaged, (Bytes){bytes, packets_of(thread).size});
     Collector expected = collect_flow(trace, &damaged, DECODER_LIBIPT);
     for (uint32_t jobs = 1; jobs <= 5; jobs++) {
         set_jobs(trace, jobs);
@@ -161,15 +161,15 @@ Test(pt_agreement, where_a_tip_has_lost_its_address) {
 Test(pt_agreement, a_stream_begun_at_every_offset_gives_the_same_from_its_first_psb) {
     Trace *trace = generate("--limit=7K", "--psb-period=0", JQ);
     TraceThread thread = trace->threads.items[0];
-    Bytes whole = thread.pt;
+    Bytes whole = packets_of(&thread);
     size_t n_psbs = 0;
 
     for (size_t from = 0, psb; (psb = pt_find_psb(whole, from)) < whole.size; n_psbs++) {
-        thread.pt = (Bytes){whole.data + psb, whole.size - psb};
+        set_packets(&thread, (Bytes){whole.data + psb, whole.size - psb});
         Collector expected = collect_flow(trace, &thread, DECODER_LIBIPT);
 
         for (; from <= psb; from++) {
-            thread.pt = (Bytes){whole.data + from, whole.size - from};
+            set_packets(&thread, (Bytes){whole.data + from, whole.size - from});
             assert_same(&expected, collect_flow(trace, &thread, DECODER_AUTO), "a later start");
         }
         array_clear(&expected.events);

@@ -197,7 +197,8 @@ Test(pt_decoder, counts_events_where_there_is_no_time) {
     assert_flow(TO_SYSCALL);
     ASSERT_TIMES(1, 2, 3, 4, 5, 6, 7);
     cr_assert_eq(pt_time_quality(trace), TIME_NONE);
-    cr_assert_eq(pt_first_time(trace, &(TraceThread){.pt = stream_so_far()}, &ns), -ENODATA);
+    cr_assert_eq(pt_first_time(trace, set_packets(&(TraceThread){0}, stream_so_far()), &ns),
+                 -ENODATA);
 }
 
 Test(pt_decoder, starts_at_the_first_psb_of_a_ring) {
@@ -207,7 +208,7 @@ Test(pt_decoder, starts_at_the_first_psb_of_a_ring) {
     psb(700, OUTER);
     run_to_syscall();
     assert_flow(TO_SYSCALL);
-    cr_assert_eq(pt_first_time(trace, &(TraceThread){.pt = stream_so_far()}, &ns), 0);
+    cr_assert_eq(pt_first_time(trace, set_packets(&(TraceThread){0}, stream_so_far()), &ns), 0);
     cr_assert_eq(ns, 700);
 }
 
@@ -394,7 +395,7 @@ Test(pt_decoder, passes_on_a_piece_with_too_many_events_to_hold) {
         put((struct pt_packet){ppt_tnt_64, .payload.tnt = {47, (UINT64_C(1) << 47) - 1}});
     decode(stream_so_far());
     cr_assert_geq(events.count, (size_t)ROUNDS * 47);
-    cr_assert_gt(trace->pt_slow_bytes, 0);
+    cr_assert_gt(trace->slow_path_bytes, 0);
 }
 
 Test(pt_decoder, leaves_nothing_ordinary_to_libipt) {
@@ -404,7 +405,7 @@ Test(pt_decoder, leaves_nothing_ordinary_to_libipt) {
     tnt("N");
     interrupt(TAIL);
     decode(stream_so_far());
-    cr_assert_eq(trace->pt_slow_bytes, 0);
+    cr_assert_eq(trace->slow_path_bytes, 0);
 }
 
 Test(pt_decoder, another_mode_does_not_spoil_later_decoding) {
@@ -492,7 +493,7 @@ Test(pt_decoder, passes_on_the_failure_of_the_sink) {
     Error error;
 
     put_rounds(FLOW_BATCH_EVENTS / 2);
-    copy.pt = stream_so_far();
+    set_packets(&copy, stream_so_far());
     cr_assert_eq(pt_decode_thread(trace, &copy, &(FlowSink){refuse}, &error), -ENOSPC);
     cr_assert_str_eq(error.text, "full");
 }

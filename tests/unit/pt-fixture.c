@@ -165,9 +165,10 @@ static const char *decode_with(DecoderChoice decoder, Bytes stream) {
     FlowSink sink = {collect};
     Error error;
 
-    copy.pt = (Bytes){memcpy(guard_page - stream.size, stream.data, stream.size), stream.size};
+    set_packets(&copy,
+                (Bytes){memcpy(guard_page - stream.size, stream.data, stream.size), stream.size});
     trace->options.decoder = decoder;
-    trace->pt_slow_bytes = 0;
+    trace->slow_path_bytes = 0;
     events.count = 0;
     cr_assert_eq(pt_decode_thread(trace, &copy, &sink, &error), 0, "%s", error.text);
 

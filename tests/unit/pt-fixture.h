@@ -3,9 +3,8 @@
 
 #include <intel-pt.h>
 
-#include "client/decode/pt/pt-decoder.h"
 #include "tests/programs/shapes.h"
-#include "tests/support/support.h"
+#include "tests/unit/pt-thread.h"
 
 /* Mappings that hold no code, and code until REPLACED_NS only. */
 enum { ANONYMOUS = 0x700000, REPLACED_SHIFT = 0x100000, REPLACED_NS = 5000, END_NS = 1000000 };

@@ -29,7 +29,7 @@ Collector collect_flow(Trace *trace, const TraceThread *thread, DecoderChoice de
     Error error;
 
     trace->options.decoder = decoder;
-    trace->pt_slow_bytes = 0;
+    trace->slow_path_bytes = 0;
     if (pt_decode_thread(trace, thread, &collector.sink, &error) < 0)
         cr_assert_fail("%s", error.text);
     return collector;

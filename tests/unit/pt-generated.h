@@ -1,8 +1,7 @@
 /* For tests that decode ptgen's streams of real programs within their own process. */
 #pragma once
 
-#include "client/decode/pt/pt-decoder.h"
-#include "tests/support/support.h"
+#include "tests/unit/pt-thread.h"
 
 #define JQ "jq", "-n", "[range(1000)] | map(tostring) | length"
 #define PERL "perl", "-e", "my %h = map { $_ => 1 } 1..300; print scalar sort { $a <=> $b } keys %h"

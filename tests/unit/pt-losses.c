@@ -83,14 +83,15 @@ Test(pt_losses, a_flipped_outcome_costs_a_few_calls) {
     enum { ROUNDS = 50, FEW = 20 };
     Trace *trace = generate("--noretcomp", "--limit=128K", PERL);
     TraceThread thread = trace->threads.items[0];
-    uint8_t *copy = at_teardown(free, malloc(thread.pt.size));
+    Bytes packets = packets_of(&thread);
+    uint8_t *copy = at_teardown(free, malloc(packets.size));
     Collector whole = collect_flow(trace, &thread, DECODER_AUTO);
     size_t all_calls = compare(&whole, &whole).calls, lost = 0, false_calls = 0, gaps = 0;
     unsigned short seed[3] = {1, 2, 3};
 
-    thread.pt.data = memcpy(copy, thread.pt.data, thread.pt.size);
+    set_packets(&thread, (Bytes){memcpy(copy, packets.data, packets.size), packets.size});
     for (int round = 0; round < ROUNDS; round++) {
-        size_t at = next_tnt(thread.pt, (size_t)nrand48(seed) % (thread.pt.size / 2));
+        size_t at = next_tnt(packets_of(&thread), (size_t)nrand48(seed) % (packets.size / 2));
 
         copy[at] ^= 2;
         Collector rest = collect_flow(trace, &thread, DECODER_AUTO);

@@ -4,7 +4,7 @@
 #include <asm/perf_regs.h>
 
 #include "client/decode/sample/stack-join.h"
-#include "client/trace/off-cpu.h"
+#include "client/source/off-cpu.h"
 #include "proto/perf-record.h"
 #include "tests/support/support.h"
 #include "tests/unit/live-space.h"
@@ -81,10 +81,9 @@ static const char *decode_until(uint64_t end_us) {
     cr_assert_eq(trace_new(&trace), 0);
     cr_assert_eq(address_space_new(trace->symbols, NULL, 0, &space), 0);
     cr_assert_eq(ARRAY_PUSH(&trace->spaces, space), 0);
-    cr_assert_eq(ARRAY_PUSH(&trace->threads,
-                            (TraceThread){TID, &info, space, .samples = buffer_bytes(&samples),
-                                          .waits = buffer_bytes(&waits)}),
-                 0);
+    cr_assert_eq(ARRAY_PUSH(&trace->threads, (TraceThread){TID, &info, space}), 0);
+    cr_assert_eq(thread_add_stream(trace->threads.items, SAMPLES_FILE, buffer_bytes(&samples)), 0);
+    cr_assert_eq(thread_add_stream(trace->threads.items, WAITS_FILE, buffer_bytes(&waits)), 0);
     trace->manifest.sample = (SampleSettings){
         .frequency = 1000,
         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER,

@@ -22,7 +22,7 @@ bool pt_has_fast_path(const Trace *trace) {
 }
 
 int pt_first_time(const Trace *trace, const TraceThread *thread, uint64_t *ret_ns) {
-    Bytes stream = thread->pt;
+    Bytes stream = thread_stream(thread, PT_FILE);
 
     if (pt_time_quality(trace) == TIME_NONE)
         return -ENODATA;
@@ -57,15 +57,16 @@ static void free_pool(void *pool) {
 static PtPool *pool_of(Trace *trace) {
     PtPool *pool;
 
-    if (!trace->pt_pool.object &&
+    if (!trace->decoder_cache.object &&
         pt_pool_new(trace, pt_time_quality(trace) != TIME_NONE, &pool) >= 0)
-        trace->pt_pool = (Attachment){pool, free_pool};
-    return trace->pt_pool.object;
+        trace->decoder_cache = (DecoderCache){pool, free_pool};
+    return trace->decoder_cache.object;
 }
 
 int pt_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
     PtPool *pool = pool_of(trace);
     uint64_t start_ns = thread->info->start_ns;
+    Bytes stream = thread_stream(thread, PT_FILE);
     ProbeFilter probes;
     Join join;
 
@@ -79,10 +80,42 @@ int pt_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Er
 
     (void)pt_first_time(trace, thread, &start_ns);
     join_init(&join, thread, pt_pool_flow(pool), start_ns, sink, error);
-    if (pt_find_psb(thread->pt, 0) == thread->pt.size && !is_padding(thread->pt))
+    if (pt_find_psb(stream, 0) == stream.size && !is_padding(stream))
         join_add_gap(&join, "the trace holds no PSB packet to start from; try a larger --buffer");
 
     if (pt_pool_decode(pool, thread, &join) < 0 && join.result >= 0)
         return error_oom(error);
     return join_finish(&join);
 }
+
+static uint64_t whole_from(const Trace *trace, const TraceThread *thread) {
+    uint64_t first_ns;
+
+    if (thread_stream(thread, PT_FILE).size != trace->manifest.pt.buffer_bytes)
+        return thread->info->start_ns;
+    if (pt_first_time(trace, thread, &first_ns) < 0 || first_ns < thread->info->start_ns)
+        return WHOLE_FROM_UNKNOWN;
+    return first_ns;
+}
+
+static bool describe(const Trace *trace, Track *track) {
+    track->time_quality = pt_time_quality(trace);
+    track->slow = !pt_has_fast_path(trace);
+    track->bytes = thread_stream(track->thread, PT_FILE).size;
+    track->decode = pt_decode_thread;
+    return track->bytes > 0;
+}
+
+static Activity activity(const Trace *trace, const TraceThread *thread) {
+    if (thread_stream(thread, PT_FILE).size > 0)
+        return ACTIVITY_RAN;
+    return trace->manifest.pt.filters.count > 0 ? ACTIVITY_POSSIBLE : ACTIVITY_NONE_SEEN;
+}
+
+static int patch_code(const Manifest *manifest, Regions *mappings) {
+    return strings_contain(&manifest->engines, "pt") ? pt_probes_patch(&manifest->probes, mappings)
+                                                     : 0;
+}
+
+const DecoderType pt_decoder = {
+    "pt", {{PT_FILE, .whole_from = whole_from}}, describe, activity, patch_code};

@@ -31,7 +31,8 @@ struct PtPool {
     Trace *trace;
     ARRAY(Worker *) workers; /* The first is the caller's. */
     Slot slots[MAX_WORKERS * SLOTS_PER_WORKER];
-    const TraceThread *thread;
+    AddressSpace *space;
+    Bytes stream;
     size_t n_slots;
 
     pthread_mutex_t lock; /* Over the rest, and each slot's `decoded`. */
@@ -106,7 +107,7 @@ const PtFlow *pt_pool_flow(const PtPool *pool) {
 
 static int decode_piece(Worker *worker, Slot *slot, PieceSpill *spill) {
     Trace *trace = worker->pool->trace;
-    AddressSpace *space = worker->pool->thread->space;
+    AddressSpace *space = worker->pool->space;
     Bytes packets;
 
     if (pt_piece_prepare(&slot->piece, &worker->scratch, &packets) < 0)
@@ -116,13 +117,13 @@ static int decode_piece(Worker *worker, Slot *slot, PieceSpill *spill) {
     if (pt_has_fast_path(trace) && pt_fast_decode(&worker->flow, &worker->graph, packets))
         return 0;
 
-    trace->pt_slow_bytes += slot->piece.bytes.size;
+    trace->slow_path_bytes += slot->piece.bytes.size;
     pt_libipt_decode(&worker->flow, &worker->image, packets);
     return worker->flow.result;
 }
 
 static bool all_claimed(const PtPool *pool) {
-    return pool->next_psb == pool->thread->pt.size;
+    return pool->next_psb == pool->stream.size;
 }
 
 /* Decodes the next piece, if it has a slot. Call it with the lock, which it lets go meanwhile. */
@@ -134,7 +135,7 @@ static bool work(Worker *worker) {
 
     Slot *slot = &pool->slots[pool->claimed++ % pool->n_slots];
     slot->decoded = false;
-    slot->piece = pt_piece_at(pool->thread->pt, pool->next_psb);
+    slot->piece = pt_piece_at(pool->stream, pool->next_psb);
     pool->next_psb += slot->piece.bytes.size;
 
     pthread_mutex_unlock(&pool->lock);
@@ -179,7 +180,7 @@ static void release_slot(PtPool *pool) {
 
 static void stop_workers(PtPool *pool) {
     LOCK_SCOPE(&pool->lock);
-    pool->next_psb = pool->thread->pt.size;
+    pool->next_psb = pool->stream.size;
     pthread_cond_broadcast(&pool->slot_freed);
 }
 
@@ -195,19 +196,20 @@ static int join_pieces(PtPool *pool, Join *join) {
         if (r < 0)
             return r;
         progress_update(&pool->trace->progress,
-                        (uint64_t)(slot->piece.bytes.data - pool->thread->pt.data));
+                        (uint64_t)(slot->piece.bytes.data - pool->stream.data));
     }
     return 0;
 }
 
 int pt_pool_decode(PtPool *pool, const TraceThread *thread, Join *join) {
-    size_t wanted = MIN(pool->workers.count, 1 + thread->pt.size / BYTES_WORTH_A_THREAD),
-           started = 1;
+    Bytes stream = thread_stream(thread, PT_FILE);
+    size_t wanted = MIN(pool->workers.count, 1 + stream.size / BYTES_WORTH_A_THREAD), started = 1;
     Worker **workers = pool->workers.items;
 
-    pool->thread = thread;
+    pool->space = thread->space;
+    pool->stream = stream;
     pool->n_slots = wanted > 1 ? wanted * SLOTS_PER_WORKER : 1;
-    pool->next_psb = pt_find_psb(thread->pt, 0);
+    pool->next_psb = pt_find_psb(stream, 0);
     pool->claimed = pool->joined = 0;
     while (started < wanted &&
            pthread_create(&workers[started]->thread, NULL, run_worker, workers[started]) == 0)

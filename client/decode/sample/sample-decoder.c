@@ -7,6 +7,10 @@
 #include "client/decode/sample/sample-decoder.h"
 
 #include "client/decode/sample/stack-join.h"
+#include "proto/perf-record.h"
+
+/* A thread that runs cannot go so many periods without a sample. */
+enum { SILENT_PERIODS = 4 };
 
 /* Turns times, asked for in order, into the thread's CPU time since its start. */
 typedef struct CpuClock {
@@ -17,6 +21,7 @@ typedef struct CpuClock {
 typedef struct Decoder {
     const TraceThread *thread;
     Progress *progress;
+    size_t bytes; /* Of both streams. */
     uint64_t period_ns;
     const Symbol *blocked, *preempted, *truncated;
     Unwinder unwinder;
@@ -240,10 +245,8 @@ static int show_sample(Decoder *decoder, const Sample *sample, uint64_t cpu_ns, 
 }
 
 static void report_progress(const Decoder *decoder, const SampleStream *samples) {
-    const TraceThread *thread = decoder->thread;
-
-    progress_update(decoder->progress, thread->samples.size - samples->cursor.left +
-                                           thread->waits.size - decoder->waits.cursor.left);
+    progress_update(decoder->progress,
+                    decoder->bytes - samples->cursor.left - decoder->waits.cursor.left);
 }
 
 static int decode(Decoder *decoder, SampleStream samples) {
@@ -275,11 +278,12 @@ static int decode(Decoder *decoder, SampleStream samples) {
 
 int sample_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
     const SampleSettings *settings = &trace->manifest.sample;
-    SampleStream samples = sample_stream_over(thread->samples, settings);
-    SampleStream waits = sample_stream_over(thread->waits, settings);
+    SampleStream samples = sample_stream_over(thread_stream(thread, SAMPLES_FILE), settings);
+    SampleStream waits = sample_stream_over(thread_stream(thread, WAITS_FILE), settings);
     _cleanup_(decoder_clear) Decoder decoder = {
         .thread = thread,
         .progress = &trace->progress,
+        .bytes = samples.cursor.left + waits.cursor.left,
         .period_ns = settings->frequency > 0 ? NS_PER_S / settings->frequency : 0,
         .blocked = symbol_pool_state(trace->symbols, STATE_BLOCKED),
         .preempted = symbol_pool_state(trace->symbols, STATE_PREEMPTED),
@@ -297,3 +301,54 @@ int sample_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink
         return error_oom(error);
     return flow_flush(&decoder.writer);
 }
+
+static uint64_t samples_whole_from(_unused_ const Trace *trace, const TraceThread *thread) {
+    return thread->info->samples_from_ns;
+}
+
+static uint64_t waits_whole_from(_unused_ const Trace *trace, const TraceThread *thread) {
+    return thread->info->waits_from_ns;
+}
+
+static bool describe(const Trace *trace, Track *track) {
+    const TraceThread *thread = track->thread;
+
+    track->time_quality = TIME_SAMPLED;
+    track->bytes =
+        thread_stream(thread, SAMPLES_FILE).size + thread_stream(thread, WAITS_FILE).size;
+    track->decode = sample_decode_thread;
+    return track->bytes > 0 || (trace->manifest.sample.frequency > 0 && thread->off_cpu.count > 0);
+}
+
+static bool has_record_since(Bytes stream, uint32_t type, uint64_t time_ns) {
+    Cursor cursor = cursor_over(stream);
+    PerfOrigin origin;
+
+    for (PerfRecord record; perf_record_next(&cursor, &record) > 0;)
+        if (record.type == type && perf_record_origin(&record, &origin) >= 0 &&
+            origin.time >= time_ns)
+            return true;
+    return false;
+}
+
+static Activity activity(const Trace *trace, const TraceThread *thread) {
+    uint64_t from_ns = off_cpu_known_from(thread), frequency = trace->manifest.sample.frequency;
+
+    if (has_record_since(thread_stream(thread, SAMPLES_FILE), PERF_RECORD_SAMPLE, from_ns))
+        return ACTIVITY_RAN;
+    if (has_record_since(thread_stream(thread, WAITS_FILE), RECORD_ASLEEP, 0))
+        return ACTIVITY_ASLEEP;
+    if (frequency == 0)
+        return ACTIVITY_NONE_SEEN;
+    return thread->info->end_ns > from_ns + SILENT_PERIODS * NS_PER_S / frequency
+               ? ACTIVITY_ASLEEP
+               : ACTIVITY_POSSIBLE;
+}
+
+const DecoderType sample_decoder = {
+    "sample",
+    {{SAMPLES_FILE, .whole_from = samples_whole_from},
+     {WAITS_FILE, .whole_from = waits_whole_from}},
+    describe,
+    activity,
+};

@@ -1,8 +1,8 @@
 /* Sampled stacks and context switches to flow events. */
 #pragma once
 
-#include "client/timeline/flow.h"
-#include "client/trace/trace.h"
+#include "client/timeline/decoder.h"
 
-/* Damage in the stream becomes gaps: this fails only without memory or when the sink does. */
-int sample_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error);
+extern const DecoderType sample_decoder;
+
+FlowDecoder sample_decode_thread;

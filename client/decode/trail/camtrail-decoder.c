@@ -118,11 +118,13 @@ static void decoder_clear(Decoder *decoder) {
     camtrail_index_clear(&decoder->index);
 }
 
-int camtrail_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
+/* Damage becomes a gap, and one of the trace's warnings. */
+static int decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
     _cleanup_(decoder_clear) Decoder decoder = {.sp = SOME_STACK, .writer = {sink, error}};
-    Bytes file = thread->camtrail;
+    Bytes file = thread_stream(thread, CAMTRAIL_RECORDS);
 
-    if (camtrail_index_read(&decoder.index, thread->camtrail_index, trace->symbols) < 0)
+    if (camtrail_index_read(&decoder.index, thread_stream(thread, CAMTRAIL_INDEX), trace->symbols) <
+        0)
         return error_oom(error);
 
     for (size_t i = 0; i < count_records(file) && decoder.writer.result >= 0; i++) {
@@ -137,3 +139,13 @@ int camtrail_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *si
     int r = flow_flush(&decoder.writer);
     return r >= 0 && add_warnings(&decoder, file, &trace->warnings) < 0 ? error_oom(error) : r;
 }
+
+static bool describe(_unused_ const Trace *trace, Track *track) {
+    track->time_quality = TIME_ENTRIES;
+    track->by_stack_pointer = true;
+    track->bytes = thread_stream(track->thread, CAMTRAIL_RECORDS).size;
+    track->decode = decode_thread;
+    return track->bytes > 0;
+}
+
+const DecoderType camtrail_decoder = {"camtrail", .describe = describe};

@@ -2,6 +2,7 @@
 
 #include "client/decode/trail/trail-sites.h"
 #include "common/cursor.h"
+#include "common/text.h"
 
 typedef struct Decoder {
     const TraceThread *thread;
@@ -11,14 +12,6 @@ typedef struct Decoder {
     size_t off_cpu_shown;
     FlowWriter writer;
 } Decoder;
-
-uint64_t trail_stream_bytes(const TraceThread *thread) {
-    uint64_t bytes = 0;
-
-    ARRAY_FOREACH(piece, &thread->trail)
-        bytes += piece->size;
-    return bytes;
-}
 
 static void emit(Decoder *decoder, FlowKind kind, FlowEvent event) {
     event.kind = kind;
@@ -116,17 +109,24 @@ static int take_event(Decoder *decoder, const TrailEvent *event) {
     return 0;
 }
 
+/* A PTTRAIL_FILE gives a thread many streams of events, beside the one of names. */
+static Bytes events_of(const TraceStream *stream) {
+    return streq(stream->kind, TRAIL_FILE) ? stream->bytes : (Bytes){0};
+}
+
 static void decoder_clear(Decoder *decoder) {
     trail_sites_clear(&decoder->sites);
 }
 
-int trail_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
-    _cleanup_(decoder_clear) Decoder decoder = {
-        thread, {trace, thread->space, thread->trail_names}, .writer = {sink, error}};
+static int decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
+    _cleanup_(decoder_clear)
+        Decoder decoder = {thread,
+                           {trace, thread->space, thread_stream(thread, TRAIL_NAMES_FILE)},
+                           .writer = {sink, error}};
     uint64_t done = 0;
 
-    ARRAY_FOREACH(piece, &thread->trail)
-        for (Cursor cursor = cursor_over(*piece);
+    ARRAY_FOREACH(stream, &thread->streams)
+        for (Cursor cursor = cursor_over(events_of(stream));
              cursor.left >= sizeof(TrailEvent) && decoder.writer.result >= 0;) {
             TrailEvent event;
 
@@ -141,3 +141,19 @@ int trail_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink,
     emit(&decoder, FLOW_END, (FlowEvent){0});
     return flow_flush(&decoder.writer);
 }
+
+static bool describe(_unused_ const Trace *trace, Track *track) {
+    track->time_quality = TIME_MEASURED;
+    track->by_stack_pointer = true;
+    track->decode = decode_thread;
+    ARRAY_FOREACH(stream, &track->thread->streams)
+        track->bytes += events_of(stream).size;
+    return track->bytes > 0;
+}
+
+static Activity activity(_unused_ const Trace *trace, const TraceThread *thread) {
+    return thread_stream(thread, TRAIL_FILE).size > 0 ? ACTIVITY_RAN : ACTIVITY_NONE_SEEN;
+}
+
+const DecoderType trail_decoder = {
+    "trail", {{TRAIL_FILE}, {TRAIL_NAMES_FILE, .shared = true}}, describe, activity};

@@ -1,9 +1,7 @@
-#include "client/trace/off-cpu.h"
+#include "client/source/off-cpu.h"
 
+#include "client/decode/decoders.h"
 #include "proto/perf-record.h"
-
-/* A thread that runs cannot go so many periods without a sample. */
-enum { SILENT_PERIODS = 4 };
 
 /* What a thread's latest record said. */
 typedef struct LastSwitch {
@@ -32,30 +30,14 @@ static int note_switch(TraceThread *thread, LastSwitch *last, uint16_t misc, uin
     return 0;
 }
 
-static bool has_record_since(Bytes stream, uint32_t type, uint64_t time_ns) {
-    Cursor cursor = cursor_over(stream);
-    PerfOrigin origin;
-
-    for (PerfRecord record; perf_record_next(&cursor, &record) > 0;)
-        if (record.type == type && perf_record_origin(&record, &origin) >= 0 &&
-            origin.time >= time_ns)
-            return true;
-    return false;
-}
-
 /* A thread without any switch either ran all the time or never. Its streams tell which. */
-static bool never_ran(const Manifest *manifest, const TraceThread *thread) {
-    uint64_t from_ns = off_cpu_known_from(thread);
+static bool never_ran(const Trace *trace, const TraceThread *thread) {
+    Activity activity = ACTIVITY_NONE_SEEN;
 
-    if (thread->pt.size > 0 || thread->trail.count > 0 ||
-        has_record_since(thread->samples, PERF_RECORD_SAMPLE, from_ns))
-        return false;
-    if (has_record_since(thread->waits, RECORD_ASLEEP, 0))
-        return true;
-    if (manifest->sample.frequency > 0)
-        return thread->info->end_ns >
-               from_ns + SILENT_PERIODS * NS_PER_S / manifest->sample.frequency;
-    return manifest->pt.filters.count == 0;
+    for (const DecoderType *const *decoder = decoders; *decoder; decoder++)
+        if ((*decoder)->activity)
+            activity = MAX(activity, (*decoder)->activity(trace, thread));
+    return activity == ACTIVITY_NONE_SEEN || activity == ACTIVITY_ASLEEP;
 }
 
 int off_cpu_read(Trace *trace, Bytes sideband) {
@@ -83,8 +65,7 @@ int off_cpu_read(Trace *trace, Bytes sideband) {
     for (size_t i = 0; r >= 0 && i < trace->threads.count; i++) {
         TraceThread *thread = &trace->threads.items[i];
 
-        if (last[i].kind == SWITCH_OUT ||
-            (last[i].kind == SWITCH_NONE && never_ran(&trace->manifest, thread)))
+        if (last[i].kind == SWITCH_OUT || (last[i].kind == SWITCH_NONE && never_ran(trace, thread)))
             r = add_interval(thread, &last[i], UINT64_MAX);
     }
     return r;

@@ -1,0 +1,4 @@
+decoding_sources += files('decoders.c')
+subdir('pt')
+subdir('sample')
+subdir('trail')
