@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/timeline/flow.h"
-#include "client/trace/address-space.h"
+#include "common/symbols/address-space.h"
 
 typedef enum Target {
     TARGET_UNKNOWN, /* Nobody knows where functions begin in that code. */

@@ -1,1 +1,1 @@
-decoding_sources += files('address-space.c', 'progress.c', 'trace.c')
+decoding_sources += files('progress.c', 'trace.c')

@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "client/trace/address-space.h"
 #include "client/trace/decode-options.h"
 #include "client/trace/progress.h"
+#include "common/symbols/address-space.h"
 #include "proto/manifest.h"
 
 typedef struct OffCpu {
@@ -30,7 +30,7 @@ typedef struct TraceThread {
     pid_t pid;
     const ManifestThread *info;      /* The tid, the name and the times. */
     AddressSpace *space;             /* NULL if its streams hold no addresses. */
-    ARRAY(TraceStream) streams;           /* None is empty. Several of one kind continue each other. */
+    ARRAY(TraceStream) streams;      /* None is empty. Several of one kind continue each other. */
     ARRAY(OffCpu) off_cpu;           /* In time order. */
     ARRAY(const ManifestGap *) gaps; /* Its own and the whole process's, in time order. */
 } TraceThread;

@@ -2,6 +2,7 @@ symbols_dependencies = [
   common,
   libelf,
   threads,
+  zydis,
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
   dependency('libdebuginfod').partial_dependency(compile_args: true),  # Loaded on demand.
   dependency('libdw'),
@@ -11,6 +12,7 @@ symbols_dependencies = [
 symbols = declare_dependency(
   link_with: static_library(
     'symbols',
+    'address-space.c',
     'debug-file.c',
     'debug-info.c',
     'debuginfod.c',
@@ -18,6 +20,7 @@ symbols = declare_dependency(
     'dwarf-open.c',
     'eh-frame.c',
     'elf-symbols.c',
+    'frame-guess.c',
     'frame-rule.c',
     'function-names.c',
     'function-table.c',
@@ -25,10 +28,13 @@ symbols = declare_dependency(
     'inline-table.c',
     'line-index.c',
     'lookup.c',
+    'machine.c',
     'perf-map.c',
     'plt.c',
+    'sites.c',
     'symbol.c',
     'unit-index.c',
+    'unwind.c',
     dependencies: symbols_dependencies,
   ),
   dependencies: symbols_dependencies,

@@ -197,12 +197,12 @@ Test(sample_decoder, time_never_goes_back_whatever_the_records_say) {
 
 static const char *join(StackJoiner *joiner, const char *letters, size_t depth) {
     static Symbol symbols['z' + 1];
-    _cleanup_(stack_clear) Stack stack = {.complete = strlen(letters) == depth};
+    _cleanup_(backtrace_clear) Backtrace stack = {.complete = strlen(letters) == depth};
     const char *text = "";
 
     for (; *letters; letters++)
-        cr_assert_eq(ARRAY_PUSH(&stack.frames, (Frame){(uint64_t)*letters, KIB - depth--,
-                                                       &symbols[(size_t)*letters]}),
+        cr_assert_eq(ARRAY_PUSH(&stack.frames, (BacktraceFrame){(uint64_t)*letters, KIB - depth--,
+                                                                &symbols[(size_t)*letters]}),
                      0);
     cr_assert_eq(stack_join(joiner, &stack), 0);
 
@@ -241,9 +241,11 @@ static size_t depth_of_last_after_joining(void) {
     Trace *trace = trace_of_file("/bin/true");
     _cleanup_(unwinder_clear) Unwinder unwinder = {0};
     _cleanup_(stack_joiner_clear) StackJoiner joiner = {&unwinder, {stream}};
-    _cleanup_(stack_clear) Stack stack = {0};
+    _cleanup_(backtrace_clear) Backtrace stack = {0};
 
-    cr_assert_eq(unwinder_init(&unwinder, trace->symbols, trace->spaces.items[0], &settings), 0);
+    cr_assert_eq(unwinder_init(&unwinder, trace->symbols, trace->spaces.items[0],
+                               settings.sample_type & PERF_SAMPLE_CALLCHAIN),
+                 0);
     for (Sample sample; sample_stream_next(&stream, &sample);)
         cr_assert(unwind(&unwinder, &sample, &stack) == 0 && stack_join(&joiner, &stack) == 0);
     return stack.frames.count;

@@ -2,7 +2,7 @@
  * Steps through a program and unwinds at every instruction: prologues, epilogues, PLT stubs, the
  * lazy binder, the vDSO and a signal frame. The calls and returns on the way tell the true stack.
  */
-#include "client/decode/sample/unwind.h"
+#include "common/symbols/unwind.h"
 
 #include <linux/perf_event.h>
 #include <signal.h>
@@ -24,7 +24,7 @@ typedef struct Tour {
     int pending_signal;
     uint8_t memory[16 * KIB];
     uint64_t chain[PERF_MAX_STACK_DEPTH];
-    ARRAY(Frame) callers; /* Outermost first, from main() on. */
+    ARRAY(BacktraceFrame) callers; /* Outermost first, from main() on. */
 } Tour;
 
 static void await_stop(Tour *tour) {
@@ -60,7 +60,7 @@ static size_t peek(const Tour *tour, uint64_t address, void *buffer, size_t size
 }
 
 static void add_caller(Tour *tour, uint64_t address, uint64_t sp) {
-    if (ARRAY_PUSH(&tour->callers, (Frame){address, sp}) < 0)
+    if (ARRAY_PUSH(&tour->callers, (BacktraceFrame){address, sp}) < 0)
         cr_assert_fail("out of memory");
 }
 
@@ -123,12 +123,12 @@ static Sample take_sample(Tour *tour, Capture capture) {
 typedef enum Verdict { RIGHT, PARTIAL, WRONG } Verdict;
 
 /* PARTIAL: frames are missing, and the stack says so. */
-static Verdict judge(const Tour *tour, const Unwinder *unwinder, const Stack *stack) {
+static Verdict judge(const Tour *tour, const Unwinder *unwinder, const Backtrace *stack) {
     size_t depth = tour->callers.count;
     bool skipping = false, skipped = false;
 
     for (size_t i = 1; i < stack->frames.count && depth > 0; i++) {
-        const Frame *frame = &stack->frames.items[i];
+        const BacktraceFrame *frame = &stack->frames.items[i];
 
         if (frame->symbol == unwinder->skipped) {
             skipping = skipped = true;
@@ -145,7 +145,7 @@ static Verdict judge(const Tour *tour, const Unwinder *unwinder, const Stack *st
     return depth > 0 ? WRONG : skipped ? PARTIAL : RIGHT;
 }
 
-static const char *describe(const Stack *stack) {
+static const char *describe(const Backtrace *stack) {
     const char *text = stack->complete ? "complete:" : "cut:";
 
     ARRAY_FOREACH(frame, &stack->frames)
@@ -158,14 +158,16 @@ static void take_tour(const char *name, Capture capture) {
     SampleSettings settings = {.sample_type =
                                    capture == FRAME_POINTERS ? PERF_SAMPLE_CALLCHAIN : 0};
     _cleanup_(unwinder_clear) Unwinder unwinder = {0};
-    _cleanup_(stack_clear) Stack stack = {0};
+    _cleanup_(backtrace_clear) Backtrace stack = {0};
     _cleanup_(strings_clear) Strings visited = {0};
     Tour tour = {0};
     bool touring = false;
 
     start(&tour, name);
     Trace *trace = trace_of_process(tour.pid);
-    cr_assert_eq(unwinder_init(&unwinder, trace->symbols, trace->spaces.items[0], &settings), 0);
+    cr_assert_eq(unwinder_init(&unwinder, trace->symbols, trace->spaces.items[0],
+                               settings.sample_type & PERF_SAMPLE_CALLCHAIN),
+                 0);
 
     for (; !touring || tour.callers.count > 0; step(&tour)) {
         Sample sample = take_sample(&tour, capture);

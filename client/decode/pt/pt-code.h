@@ -6,7 +6,7 @@
 
 #include <Zydis/Decoder.h>
 
-#include "client/trace/address-space.h"
+#include "common/symbols/address-space.h"
 
 enum { CODE_CACHE_BITS = 13 };
 

@@ -1,9 +1,1 @@
-decoding_sources += files(
-  'frame-guess.c',
-  'machine.c',
-  'sample-decoder.c',
-  'sample-stream.c',
-  'sites.c',
-  'stack-join.c',
-  'unwind.c',
-)
+decoding_sources += files('sample-decoder.c', 'sample-stream.c', 'stack-join.c')

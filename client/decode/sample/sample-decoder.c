@@ -26,8 +26,8 @@ typedef struct Decoder {
     const Symbol *blocked, *preempted, *truncated;
     Unwinder unwinder;
     StackJoiner joiner;
-    Stack stack; /* Of the latest sample on the CPU. */
-    Stack wait_stack, spare_stack;
+    Backtrace stack; /* Of the latest sample on the CPU. */
+    Backtrace wait_stack, spare_stack;
 
     SampleStream waits;
     Sample next_wait; /* Read ahead, if `has_next_wait`. */
@@ -45,9 +45,9 @@ typedef struct Decoder {
 static void decoder_clear(Decoder *decoder) {
     stack_joiner_clear(&decoder->joiner);
     unwinder_clear(&decoder->unwinder);
-    stack_clear(&decoder->stack);
-    stack_clear(&decoder->wait_stack);
-    stack_clear(&decoder->spare_stack);
+    backtrace_clear(&decoder->stack);
+    backtrace_clear(&decoder->wait_stack);
+    backtrace_clear(&decoder->spare_stack);
 }
 
 static void emit(Decoder *decoder, FlowKind kind, uint64_t address, const Symbol *symbol) {
@@ -74,7 +74,7 @@ static void mark_manifest_gaps(Decoder *decoder) {
     }
 }
 
-static void emit_frame(Decoder *decoder, const Frame *frame) {
+static void emit_frame(Decoder *decoder, const BacktraceFrame *frame) {
     const Symbol *inlined[MAX_INLINE_DEPTH];
     size_t count = 0;
 
@@ -85,7 +85,7 @@ static void emit_frame(Decoder *decoder, const Frame *frame) {
         emit(decoder, FLOW_FRAME, frame->address, inlined[--count]);
 }
 
-static void emit_frames(Decoder *decoder, const Stack *stack) {
+static void emit_frames(Decoder *decoder, const Backtrace *stack) {
     if (!stack->complete)
         emit(decoder, FLOW_FRAME, 0, decoder->truncated);
     for (size_t i = stack->frames.count; i-- > 0;)
@@ -93,7 +93,8 @@ static void emit_frames(Decoder *decoder, const Stack *stack) {
 }
 
 static void show_stack(Decoder *decoder, FlowKind kind) {
-    const Frame *leaf = decoder->stack.frames.count > 0 ? decoder->stack.frames.items : NULL;
+    const BacktraceFrame *leaf =
+        decoder->stack.frames.count > 0 ? decoder->stack.frames.items : NULL;
 
     mark_manifest_gaps(decoder);
     emit_frames(decoder, &decoder->stack);
@@ -112,7 +113,7 @@ static bool tells_of(const Decoder *decoder, const Sample *sample, const OffCpu 
            (sample->time_ns >= wait->from_ns || wait->from_ns == decoder->thread->info->start_ns);
 }
 
-static bool is_better(const Stack *a, const Stack *b) {
+static bool is_better(const Backtrace *a, const Backtrace *b) {
     return !b->complete && (a->complete || a->frames.count > b->frames.count);
 }
 
@@ -132,7 +133,7 @@ static int find_wait_stack(Decoder *decoder, const OffCpu *wait) {
         return -ENOMEM;
 
     if (is_better(&decoder->spare_stack, &decoder->wait_stack)) {
-        Stack worse = decoder->wait_stack;
+        Backtrace worse = decoder->wait_stack;
 
         decoder->wait_stack = decoder->spare_stack;
         decoder->spare_stack = worse;
@@ -296,7 +297,8 @@ int sample_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink
 
     decoder.has_next_wait = sample_stream_next(&decoder.waits, &decoder.next_wait);
     if (!decoder.blocked || !decoder.preempted || !decoder.truncated ||
-        unwinder_init(&decoder.unwinder, trace->symbols, thread->space, settings) < 0 ||
+        unwinder_init(&decoder.unwinder, trace->symbols, thread->space,
+                      settings->sample_type & PERF_SAMPLE_CALLCHAIN) < 0 ||
         decode(&decoder, samples) < 0)
         return error_oom(error);
     return flow_flush(&decoder.writer);

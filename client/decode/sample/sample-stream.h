@@ -1,16 +1,9 @@
 /* Reads SAMPLES_FILE or WAITS_FILE, giving both of their kinds of stack record one form. */
 #pragma once
 
-#include "client/decode/sample/machine.h"
 #include "common/cursor.h"
+#include "common/symbols/unwind.h"
 #include "proto/manifest.h"
-
-typedef struct Sample {
-    uint64_t time_ns;
-    bool found_asleep; /* Read from /proc, and not taken by the kernel. */
-    Machine machine;   /* Knows no register if the thread had no user state, as when it exits. */
-    Bytes callchain; /* The return addresses along the frame pointers, if the kernel walked them. */
-} Sample;
 
 typedef struct SampleStream {
     const SampleSettings *settings;

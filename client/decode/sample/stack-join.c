@@ -21,10 +21,10 @@ void stack_joiner_clear(StackJoiner *joiner) {
         next = link->hh.next;
         free(link);
     }
-    stack_clear(&joiner->previous);
+    backtrace_clear(&joiner->previous);
 }
 
-static Link *find_link(const StackJoiner *joiner, const Frame *callee) {
+static Link *find_link(const StackJoiner *joiner, const BacktraceFrame *callee) {
     Place place = {callee->symbol, callee->sp};
     Link *link;
 
@@ -32,7 +32,7 @@ static Link *find_link(const StackJoiner *joiner, const Frame *callee) {
     return link;
 }
 
-static int note_link(StackJoiner *joiner, const Frame *callee, const Symbol *caller) {
+static int note_link(StackJoiner *joiner, const BacktraceFrame *callee, const Symbol *caller) {
     Link *known = find_link(joiner, callee);
     if (known) {
         known->caller = known->caller == caller ? caller : NULL;
@@ -54,13 +54,13 @@ static int note_link(StackJoiner *joiner, const Frame *callee, const Symbol *cal
 
 /* Uses up the stream, so that a second call costs nothing. */
 static int survey(StackJoiner *joiner, SampleStream *stream) {
-    _cleanup_(stack_clear) Stack stack = {0};
+    _cleanup_(backtrace_clear) Backtrace stack = {0};
 
     for (Sample sample; sample_stream_next(stream, &sample);) {
         if (unwind(joiner->unwinder, &sample, &stack) < 0)
             return -ENOMEM;
 
-        const Frame *frames = stack.frames.items;
+        const BacktraceFrame *frames = stack.frames.items;
         for (size_t i = 1; i < stack.frames.count && frames[i - 1].sp != 0; i++)
             if (note_link(joiner, &frames[i - 1], frames[i].symbol) < 0)
                 return -ENOMEM;
@@ -68,21 +68,21 @@ static int survey(StackJoiner *joiner, SampleStream *stream) {
     return 0;
 }
 
-static const Frame *find_frame(const Stack *stack, const Frame *wanted) {
+static const BacktraceFrame *find_frame(const Backtrace *stack, const BacktraceFrame *wanted) {
     ARRAY_FOREACH(frame, &stack->frames)
         if (frame->sp == wanted->sp && frame->symbol == wanted->symbol)
             return frame;
     return NULL;
 }
 
-static int extend(StackJoiner *joiner, Stack *stack) {
-    const Stack *previous = &joiner->previous;
-    const Frame *cut = &stack->frames.items[stack->frames.count - 1];
-    const Frame *frame = cut->sp != 0 ? find_frame(previous, cut) : NULL;
+static int extend(StackJoiner *joiner, Backtrace *stack) {
+    const Backtrace *previous = &joiner->previous;
+    const BacktraceFrame *cut = &stack->frames.items[stack->frames.count - 1];
+    const BacktraceFrame *frame = cut->sp != 0 ? find_frame(previous, cut) : NULL;
     if (!frame)
         return 0;
 
-    const Frame *outermost = &previous->frames.items[previous->frames.count - 1];
+    const BacktraceFrame *outermost = &previous->frames.items[previous->frames.count - 1];
     for (size_t i = 0; frame < outermost && i < ELEMENTSOF(joiner->streams); i++)
         if (survey(joiner, &joiner->streams[i]) < 0)
             return -ENOMEM;
@@ -99,8 +99,8 @@ static int extend(StackJoiner *joiner, Stack *stack) {
     return 0;
 }
 
-int stack_join(StackJoiner *joiner, Stack *stack) {
-    Stack *previous = &joiner->previous;
+int stack_join(StackJoiner *joiner, Backtrace *stack) {
+    Backtrace *previous = &joiner->previous;
 
     if (!stack->complete && stack->frames.count > 0 && extend(joiner, stack) < 0)
         return -ENOMEM;

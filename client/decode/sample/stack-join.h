@@ -8,16 +8,16 @@
  */
 #pragma once
 
-#include "client/decode/sample/unwind.h"
+#include "client/decode/sample/sample-stream.h"
 
 typedef struct StackJoiner {
     Unwinder *unwinder;
     SampleStream streams[2]; /* The thread's history, read only once a join is at hand. */
     struct Link *links;
-    Stack previous;
+    Backtrace previous;
 } StackJoiner;
 
 void stack_joiner_clear(StackJoiner *joiner);
 
 /* Takes each of a thread's stacks in time order, and extends it if it can. */
-int stack_join(StackJoiner *joiner, Stack *stack);
+int stack_join(StackJoiner *joiner, Backtrace *stack);

@@ -1,7 +1,7 @@
 /* All that unwinding needs to know about an address, looked up once. For use by one thread. */
 #pragma once
 
-#include "client/trace/address-space.h"
+#include "common/symbols/address-space.h"
 
 typedef struct Site {
     const Region *region; /* NULL if no code was ever mapped there. */

@@ -1,4 +1,4 @@
-#include "client/decode/sample/frame-guess.h"
+#include "common/symbols/frame-guess.h"
 
 #include <Zydis/Zydis.h>
 

@@ -2,7 +2,7 @@
  * Replaying the mappings cuts them into regions, of which no two hold the same address at the same
  * time. A segment tree over the addresses then finds one in O(log² n), however they pile up.
  */
-#include "client/trace/address-space.h"
+#include "common/symbols/address-space.h"
 
 #include <inttypes.h>
 #include <search.h>

@@ -1,12 +1,13 @@
-#include "client/decode/sample/unwind.h"
+#include "common/symbols/unwind.h"
 
 #include <linux/perf_event.h>
 
-#include "client/decode/sample/frame-guess.h"
+#include "common/cursor.h"
+#include "common/symbols/frame-guess.h"
 
 typedef struct Walk {
     Unwinder *unwinder;
-    Stack *stack;
+    Backtrace *stack;
     Machine machine;
     const Site *site;  /* Of the last frame found. */
     bool interrupted;  /* That frame was stopped anywhere, and not in a call. */
@@ -14,11 +15,10 @@ typedef struct Walk {
     uint64_t chain_bp; /* and the frame pointer that it began with. */
 } Walk;
 
-int unwinder_init(Unwinder *unwinder, SymbolPool *pool, AddressSpace *space,
-                  const SampleSettings *settings) {
+int unwinder_init(Unwinder *unwinder, SymbolPool *pool, AddressSpace *space, bool by_callchain) {
     *unwinder = (Unwinder){
         .sites = {.space = space},
-        .by_callchain = settings->sample_type & PERF_SAMPLE_CALLCHAIN,
+        .by_callchain = by_callchain,
         .signal = symbol_pool_state(pool, STATE_SIGNAL),
         .skipped = symbol_pool_state(pool, STATE_SKIPPED),
     };
@@ -36,9 +36,9 @@ static int add_frame(Walk *walk, uint64_t ip, uint64_t sp) {
     if (!site)
         return -ENOMEM;
 
-    Frame frame = {address, sp, site->function.symbol, site->inlined};
+    BacktraceFrame frame = {address, sp, site->function.symbol, site->inlined};
     if (site->rule && site->rule->signal)
-        frame = (Frame){address, sp, walk->unwinder->signal};
+        frame = (BacktraceFrame){address, sp, walk->unwinder->signal};
     return ARRAY_PUSH(&walk->stack->frames, frame);
 }
 
@@ -117,7 +117,8 @@ static int walk_chain(Walk *walk) {
         if (!sites_is_code(&walk->unwinder->sites, ip - 1))
             return 0;
         if (!keeps_frame_pointer(walk->site) &&
-            ARRAY_PUSH(&walk->stack->frames, (Frame){.symbol = walk->unwinder->skipped}) < 0)
+            ARRAY_PUSH(&walk->stack->frames, (BacktraceFrame){.symbol = walk->unwinder->skipped}) <
+                0)
             return -ENOMEM;
         if (add_frame(walk, ip, TAKE(sp, 0)) < 0)
             return -ENOMEM;
@@ -127,7 +128,7 @@ static int walk_chain(Walk *walk) {
 }
 
 /* 1 for a frame like those in which libc starts a thread: no frame pointer, and no return. */
-static int is_starter(Sites *sites, const Frame *frame) {
+static int is_starter(Sites *sites, const BacktraceFrame *frame) {
     if (frame->symbol->kind == SYMBOL_STATE)
         return 0;
 
@@ -144,7 +145,7 @@ static int is_starter(Sites *sites, const Frame *frame) {
  * main() or the thread's routine. That is as good as complete. Stacks that got further by other
  * means are cut back to it, or the timeline would have two roots by turns.
  */
-static int end_at_starter(Sites *sites, Stack *stack) {
+static int end_at_starter(Sites *sites, Backtrace *stack) {
     for (size_t count = stack->frames.count; count > 1; count--) {
         int r = is_starter(sites, &stack->frames.items[count - 1]);
         if (r <= 0)
@@ -156,7 +157,7 @@ static int end_at_starter(Sites *sites, Stack *stack) {
     return 0;
 }
 
-int unwind(Unwinder *unwinder, const Sample *sample, Stack *stack) {
+int unwind(Unwinder *unwinder, const Sample *sample, Backtrace *stack) {
     Walk walk = {
         .unwinder = unwinder,
         .stack = stack,

@@ -1,4 +1,4 @@
-#include "client/decode/sample/machine.h"
+#include "common/symbols/machine.h"
 
 #include <dwarf.h>
 

@@ -1,8 +1,8 @@
 /* Finds frames by reading machine code, where the CFI or the register that it needs is missing. */
 #pragma once
 
-#include "client/decode/sample/machine.h"
-#include "client/decode/sample/sites.h"
+#include "common/symbols/machine.h"
+#include "common/symbols/sites.h"
 
 /*
  * For the innermost function, without CFI: leaves it if it has not set up its frame pointer, which

@@ -1,4 +1,4 @@
-#include "client/decode/sample/sites.h"
+#include "common/symbols/sites.h"
 
 #include "common/hash.h"
 

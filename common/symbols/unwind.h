@@ -1,0 +1,43 @@
+/* One sample to its stack of calls: by CFI, and by frame pointers where that gives out. */
+#pragma once
+
+#include "common/symbols/machine.h"
+#include "common/symbols/sites.h"
+
+enum { UNWIND_MAX_FRAMES = 8192 };
+
+typedef struct Sample {
+    uint64_t time_ns;
+    bool found_asleep; /* Read from /proc, and not taken by the kernel. */
+    Machine machine;   /* Knows no register if the thread had no user state, as when it exits. */
+    Bytes callchain; /* The return addresses along the frame pointers, if the kernel walked them. */
+} Sample;
+
+typedef struct BacktraceFrame {
+    uint64_t address; /* In a caller, the last byte of its call. */
+    uint64_t sp;      /* 0 if unknown. */
+    const Symbol *symbol;
+    const InlinedCall *inlined; /* The innermost within it, or NULL. */
+} BacktraceFrame;
+
+typedef struct Backtrace {
+    ARRAY(BacktraceFrame) frames; /* Innermost first. */
+    bool complete;                /* The last frame is the thread's outermost. */
+} Backtrace;
+
+static inline void backtrace_clear(Backtrace *stack) {
+    array_clear(&stack->frames);
+}
+
+typedef struct Unwinder {
+    Sites sites;
+    bool by_callchain; /* Samples come with callchains, as with `--stacks fp`. */
+    const Symbol *signal;
+    const Symbol *skipped;
+} Unwinder;
+
+int unwinder_init(Unwinder *unwinder, SymbolPool *pool, AddressSpace *space, bool by_callchain);
+void unwinder_clear(Unwinder *unwinder);
+
+/* Replaces what `stack` holds. Fails only without memory. */
+int unwind(Unwinder *unwinder, const Sample *sample, Backtrace *stack);
