@@ -37,9 +37,23 @@ int array_grow(AnyArray *array, size_t item_size, size_t extra);
 
 void array_remove(AnyArray *array, size_t item_size, size_t index, size_t n);
 
+/*
+ * Keeps a list to the newest `limit` items. Call it before each ARRAY_PUSH(), which then cannot
+ * fail: if the list is full, it gives the oldest item to `clear` and removes it. 0 or -ENOMEM.
+ */
+#define ARRAY_RESERVE_BOUNDED(array, limit, clear)      \
+    ((array)->count < (limit) ? ARRAY_RESERVE(array, 1) \
+                              : ((clear)((array)->items), ARRAY_REMOVE(array, 0, 1), 0))
+
 #define ARRAY_SORT(array, compare)                                                                \
     ((array)->count > 1 ? qsort((array)->items, (array)->count, sizeof(*(array)->items), compare) \
                         : (void)0)
+
+/* In an array sorted by `compare`, an item that equals the one at `key`, or NULL. */
+#define ARRAY_SEARCH(array, key, compare)                                                 \
+    ((array)->count > 0                                                                   \
+         ? bsearch(key, (array)->items, (array)->count, sizeof(*(array)->items), compare) \
+         : NULL)
 
 /*
  * In an array sorted by `member`, how many items have one that is at most `value`. The last of

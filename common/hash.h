@@ -18,3 +18,39 @@ static inline unsigned hash_words(const void *key, size_t size) {
 #include <uthash.h>
 
 #define HASH_WAS_ADDED(entry) ((entry)->hh.tbl != NULL)
+
+/* The rest are for tables whose handle is `hh`, and whose entries are keyed by the member `field`.
+ */
+
+/* The entry with the key at `pointer`, or NULL. */
+#define HASH_GET(table, field, pointer)                               \
+    ({                                                                \
+        __typeof__(&*(table)) found_;                                 \
+        HASH_FIND(hh, table, pointer, sizeof(found_->field), found_); \
+        found_;                                                       \
+    })
+
+/* Adds an entry that is zeroed but for that key. NULL without memory. */
+#define HASH_NEW(table, field, pointer)                            \
+    ({                                                             \
+        __typeof__(&*(table)) new_ = calloc(1, sizeof(*new_));     \
+        if (new_) {                                                \
+            new_->field = *(pointer);                              \
+            HASH_ADD(hh, table, field, sizeof(new_->field), new_); \
+        }                                                          \
+        if (new_ && !HASH_WAS_ADDED(new_))                         \
+            free(TAKE_PTR(new_));                                  \
+        new_;                                                      \
+    })
+
+#define HASH_GET_OR_NEW(table, field, pointer) \
+    (HASH_GET(table, field, pointer) ?: HASH_NEW(table, field, pointer))
+
+/* Frees the table and its entries, but not what they point to. */
+#define HASH_FREE(table)                         \
+    ({                                           \
+        __typeof__(&*(table)) entry_ = (table);  \
+        HASH_CLEAR(hh, table);                   \
+        while (entry_)                           \
+            free(TAKE(entry_, entry_->hh.next)); \
+    })

@@ -121,6 +121,12 @@ int reopen_regular(int path_fd) {
     return fd < 0 ? negative_errno() : fd;
 }
 
+int open_regular_at(int dir_fd, const char *path) {
+    _cleanup_close_ int path_fd = openat(dir_fd, path, O_PATH | O_CLOEXEC);
+
+    return path_fd < 0 ? negative_errno() : reopen_regular(path_fd);
+}
+
 DIR *opendir_at(int dir_fd, const char *path) {
     _cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *dir = fd < 0 ? NULL : fdopendir(fd);

@@ -27,6 +27,9 @@ void unmap_file(Bytes *bytes);
 /* Opens what `path_fd` points to for reading, provided that it is a regular file. */
 int reopen_regular(int path_fd);
 
+/* The same by name. Opening a FIFO or a device that stands in a file's place could block. */
+int open_regular_at(int dir_fd, const char *path);
+
 /* Does not follow a symbolic link in the last place. NULL and errno on failure. */
 DIR *opendir_at(int dir_fd, const char *path);
 DEFINE_CLEANUP(DIR *, closedir)

@@ -115,3 +115,12 @@ const char *json_to_pretty(json_object *object) {
     return json_object_to_json_string_ext(
         object, JSON_C_TO_STRING_NOSLASHESCAPE | JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED);
 }
+
+int json_print(json_object *object) {
+    _cleanup_json_ json_object *owned = object;
+    const char *line = owned ? json_to_line(owned) : NULL;
+
+    if (line)
+        puts(line);
+    return line ? 0 : -ENOMEM;
+}

@@ -29,3 +29,6 @@ int json_append(json_object *array, json_object *value);
 /* The text lives as long as the object. NULL without memory. */
 const char *json_to_line(json_object *object);
 const char *json_to_pretty(json_object *object);
+
+/* Prints it as a line, and takes it over. Reads NULL as a failed allocation. */
+int json_print(json_object *object);

@@ -52,6 +52,10 @@ static inline void freep(void *pointer) {
     free(*(void **)pointer);
 }
 
+/* For tdestroy(), on a tree that does not own its keys. */
+static inline void free_nothing(_unused_ void *pointer) {
+}
+
 /* Closes *fd if it is open and marks it closed, leaving errno alone. */
 static inline void closep(int *fd) {
     int saved = errno;

@@ -1,9 +1,9 @@
-common_dependencies = [dependency('inih'), json_c]
 common = declare_dependency(
   link_with: static_library(
     'common',
     'array.c',
     'clock.c',
+    'completion.c',
     'error.c',
     'io.c',
     'json.c',
@@ -16,10 +16,10 @@ common = declare_dependency(
     'settings.c',
     'text.c',
     include_directories: top,
-    dependencies: common_dependencies,
+    dependencies: json_c,
   ),
   include_directories: top,
-  dependencies: common_dependencies,
+  dependencies: json_c,
 )
 
 subdir('symbols')

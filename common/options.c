@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <stdarg.h>
 
+#include "common/completion.h"
 #include "common/labels.h"
 #include "common/quantity.h"
 #include "common/text.h"
@@ -54,6 +55,16 @@ int option_label(const char *value, void *member, Error *error) {
     return labels_set(member, key, text_trim(rest)) < 0 ? error_oom(error) : 0;
 }
 
+int option_choose(Choices *choices, const char *value, Error *error) {
+    error_format(error, 0, "'%s' is not one of", value);
+    for (int i = 0; choices(i); i++) {
+        if (strcasecmp(choices(i), value) == 0)
+            return i;
+        error_format(error, 0, "%s%s %s", error->text, i > 0 ? "," : "", choices(i));
+    }
+    return -EINVAL;
+}
+
 int usage_error(const Usage *usage, const char *format, ...) {
     va_list arguments;
     Error problem;
@@ -70,7 +81,7 @@ static const Option version_option = {"version", NULL, "Show the version"};
 
 /* A command's options in one list, and in the two forms that getopt_long() wants. */
 typedef struct Tables {
-    const Option *all[MAX_OPTIONS];
+    const Option *all[MAX_OPTIONS + 1];
     size_t offsets[MAX_OPTIONS];
     size_t count;
     struct option longs[MAX_OPTIONS + 1];
@@ -133,6 +144,11 @@ Operands options_parse(const Usage *usage, int argc, char **argv, void *settings
     Error error;
 
     tables_init(&tables, usage);
+    if (argc > 2 && streq(argv[1], COMPLETE_OPTION)) {
+        completion_print(usage, tables.all, argv + 2);
+        exit(EXIT_SUCCESS);
+    }
+
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, tables.letters, tables.longs, NULL)) >= 0;) {
         size_t offset = 0;

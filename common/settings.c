@@ -1,7 +1,6 @@
 #include "common/settings.h"
 
 #include <ctype.h>
-#include <ini.h>
 
 #include "common/io.h"
 #include "common/quantity.h"
@@ -36,10 +35,7 @@ typedef struct Reader {
     SettingsSection *enter; /* In place of those two. */
     void *context;
     SettingsKeys entered[2];
-    char *rest;
-    int line;
-    int failed_line;
-    Error *error;
+    const char *heading; /* Of the current section; empty before the first. */
 } Reader;
 
 /* Text pasted from a web page has no-break spaces. Only one that follows a quote may be meant. */
@@ -55,32 +51,18 @@ static void make_spaces_plain(char *line) {
     memmove(out, line, strlen(line) + 1);
 }
 
-/* Hands inih one trimmed line, so that indentation does not read as a continuation. */
-static char *next_line(char *out, int size, void *context) {
-    Reader *reader = context;
+/* Cuts the next line off *rest, and returns it without its comment and the spaces around it. */
+static char *take_line(char **rest) {
+    char *line = *rest, *end = line + strcspn(line, "\r\n");
 
-    if (!reader->rest || reader->failed_line)
-        return NULL;
-
-    size_t length = strcspn(reader->rest, "\r\n");
-    char *line = reader->rest, *end = line + length;
-    reader->rest = !*end ? NULL : end + (skip_prefix(end, "\r\n") ? 2 : 1);
-    reader->line++;
+    *rest = !*end ? NULL : end + (skip_prefix(end, "\r\n") ? 2 : 1);
     *end = '\0';
     make_spaces_plain(line);
     for (char *c = line; *c; c++)
         if ((*c == '#' || *c == ';') && (c == line || isspace((unsigned char)c[-1])))
             end = MIN(end, c);
     *end = '\0';
-
-    if (snprintf(out, (size_t)size, "%s", text_trim(line)) >= size - 1) {
-        reader->failed_line = reader->line;
-        error_format(reader->error, 0, "the line is over the limit of %d bytes", size - 2);
-        return NULL;
-    }
-    if (*out == '[')
-        reader->entered[0].table = NULL;
-    return out;
+    return text_trim(line);
 }
 
 /* A flag of the command line is a yes or a no here. */
@@ -105,24 +87,17 @@ static int set_value(const Option *key, void *member, const char *value, Error *
     return r < 0 ? error_set(error, r, "%s: %s", key->name, error->text) : 0;
 }
 
-static int check_section(Reader *reader, const char *section, Error *error) {
-    if (reader->enter && reader->entered[0].table)
-        return 0;
-    if (reader->enter) {
-        _cleanup_free_ char *heading = strdup(section);
-
-        return heading ? reader->enter(reader->context, text_trim(heading), reader->entered, error)
-                       : error_oom(error);
-    }
-    if (*section && !same_key(section, reader->section))
-        return error_set(error, -EINVAL, "unknown section [%s]; the only one is [%s]", section,
-                         reader->section);
+static int check_section(Reader *reader, Error *error) {
+    if (reader->enter && !reader->entered[0].table)
+        return reader->enter(reader->context, reader->heading, reader->entered, error);
+    if (!reader->enter && *reader->heading && !same_key(reader->heading, reader->section))
+        return error_set(error, -EINVAL, "unknown section [%s]; the only one is [%s]",
+                         reader->heading, reader->section);
     return 0;
 }
 
-static int set_key(Reader *reader, const char *section, const char *name, const char *value,
-                   Error *error) {
-    int r = check_section(reader, section, error);
+static int set_key(Reader *reader, const char *name, const char *value, Error *error) {
+    int r = check_section(reader, error);
     if (r < 0)
         return r;
 
@@ -133,12 +108,19 @@ static int set_key(Reader *reader, const char *section, const char *name, const 
     return error_set(error, -EINVAL, "unknown key '%s'", name);
 }
 
-static int on_pair(void *context, const char *section, const char *key, const char *value) {
-    Reader *reader = context;
+/* "[heading]", "key = value" or "key: value" */
+static int read_line(Reader *reader, char *line, Error *error) {
+    char *separator = strpbrk(line, *line == '[' ? "]" : "=:");
+    if (!separator)
+        return error_set(error, -EINVAL, "expected 'key = value'");
 
-    if (set_key(reader, section, key, value, reader->error) < 0)
-        reader->failed_line = reader->line;
-    return !reader->failed_line;
+    *separator = '\0';
+    if (*line != '[')
+        return set_key(reader, text_trim(line), text_trim(separator + 1), error);
+
+    reader->heading = text_trim(line + 1);
+    reader->entered[0].table = NULL;
+    return 0;
 }
 
 static int read_with(Reader *reader, const char *path, Error *error) {
@@ -155,14 +137,14 @@ static int read_with(Reader *reader, const char *path, Error *error) {
     if (strlen(start) != text.count)
         return error_set(error, -EINVAL, "%s is not UTF-8 text; save it as UTF-8", path);
 
-    reader->rest = (char *)skip_prefix(start, "\ufeff") ?: start;
-    reader->error = error;
+    char *rest = (char *)skip_prefix(start, "\ufeff") ?: start;
+    reader->heading = "";
+    for (int number = 1; rest; number++) {
+        char *line = take_line(&rest);
 
-    int line = ini_parse_stream(next_line, reader, on_pair, reader);
-    if (line != 0 && line != reader->failed_line)
-        return error_set(error, -EINVAL, "%s:%d: expected 'key = value'", path, line);
-    if (reader->failed_line)
-        return error_set(error, -EINVAL, "%s:%d: %s", path, reader->failed_line, error->text);
+        if (*line && read_line(reader, line, error) < 0)
+            return error_set(error, -EINVAL, "%s:%d: %s", path, number, error->text);
+    }
     return 0;
 }
 

@@ -1,8 +1,10 @@
 #include "common/text.h"
 
 #include <ctype.h>
+#include <locale.h>
 #include <stdarg.h>
 #include <strings.h>
+#include <wchar.h>
 
 char *text_format(const char *format, ...) {
     va_list arguments;
@@ -100,6 +102,32 @@ char *text_to_utf8(const char *text) {
 
 char *text_to_printable(const char *text) {
     return sanitize(text, true);
+}
+
+Extent text_fit(const char *printable, size_t columns) {
+    static locale_t utf8;
+    Extent extent = {0};
+
+    utf8 = utf8 ?: newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    locale_t before = uselocale(utf8);
+    while (printable[extent.bytes]) {
+        uint32_t code = 0;
+        size_t length = decode_utf8((const unsigned char *)printable + extent.bytes, &code);
+        int known = length > 0 ? wcwidth((wchar_t)code) : -1;
+        size_t width = known < 0 ? 1 : (size_t)known;
+
+        if (width > columns - extent.columns)
+            break;
+        extent = (Extent){extent.bytes + MAX(length, 1), extent.columns + width};
+    }
+    uselocale(before);
+    return extent;
+}
+
+size_t text_width(const char *text) {
+    _cleanup_free_ char *printable = text_to_printable(text);
+
+    return text_fit(printable ?: "", SIZE_MAX).columns;
 }
 
 void print_note(const char *format, ...) {

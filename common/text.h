@@ -40,5 +40,15 @@ char *text_to_utf8(const char *text);
 /* A copy for a terminal or a log: the bytes of controls and of bad UTF-8 become \xNN. */
 char *text_to_printable(const char *text);
 
+typedef struct Extent {
+    size_t bytes, columns;
+} Extent;
+
+/* As much of printable text as fits in `columns` of a terminal, whatever the user's locale. */
+Extent text_fit(const char *printable, size_t columns);
+
+/* How many columns the text takes once it is printable. */
+size_t text_width(const char *text);
+
 /* Prints "PROGRAM: message" as one printable line on stderr. */
 void print_note(const char *format, ...) _printf_(1, 2);

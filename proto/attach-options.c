@@ -105,11 +105,24 @@ int option_on_slow(const char *value, void *member, Error *error) {
     return add_spec(&((FunctionSpecs *)member)->on_slow, value, true, error);
 }
 
+static const char *engine_choices(size_t index) {
+    return engine_names[index];
+}
+
+/* These two lists begin with "default". */
+static const char *timing_choices(size_t index) {
+    return timing_names[index + 1];
+}
+
+static const char *stacks_choices(size_t index) {
+    return stacks_names[index + 1];
+}
+
 #define IN_REQUEST(member) offsetof(AttachRequest, member)
 
 const Option attach_options[] = {
     {"engine", "LIST", "pt, trail, sample, or several (default: auto, the first that works)",
-     option_engines, 0},
+     option_engines, 0, .choices = engine_choices},
     {"name", "NAME", "The session's name (default: PROCESS-PID)", option_text, IN_REQUEST(name)},
     {"label", "K=V", "A label to select the session by; may be repeated", option_label,
      IN_REQUEST(labels)},
@@ -121,11 +134,11 @@ const Option attach_options[] = {
     {"filter", "RANGE", "pt: trace only 0xSTART-0xEND, a function or a library", option_filter,
      IN_REQUEST(filter)},
     {"timing", "LEVEL", "pt: low, normal (default) or high; finer times, shorter history",
-     option_timing, IN_REQUEST(timing)},
+     option_timing, IN_REQUEST(timing), .choices = timing_choices},
     {"frequency", "HZ", "sample: stacks for each second on the CPU (default 199)", option_frequency,
      IN_REQUEST(frequency)},
     {"stacks", "dwarf|fp", "sample: fp needs frame pointers, and holds a longer history",
-     option_stacks, IN_REQUEST(stacks)},
+     option_stacks, IN_REQUEST(stacks), .choices = stacks_choices},
     {"stack-size", "SIZE", "sample: how much of each stack to copy (default 8K)", option_size,
      IN_REQUEST(stack_bytes)},
     FUNCTION_TRIGGER_OPTIONS(IN_REQUEST(functions)),

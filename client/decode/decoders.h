@@ -9,3 +9,6 @@
 
 /* In the order of a thread's tracks. Ends with NULL. */
 extern const DecoderType *const decoders[];
+
+/* The engines that recordings can hold, most detailed first. NULL after the last. */
+const char *recorded_engine(size_t index);

@@ -10,15 +10,15 @@
 /* Each line spells its whole stack out, so runaway recursion would take the square of its depth. */
 enum { MAX_FRAMES = 1000 };
 
-typedef struct Stack Stack;
+typedef struct Node Node;
 
-typedef struct StackKey {
-    const Stack *caller;
+typedef struct NodeKey {
+    const Node *caller;
     const Symbol *symbol;
-} StackKey;
+} NodeKey;
 
-struct Stack {
-    StackKey key;
+struct Node {
+    NodeKey key;
     uint64_t self_ns;
     UT_hash_handle hh;
 };
@@ -28,51 +28,38 @@ typedef struct Folded {
     Output *output;
     const Symbol *gap;
     const Symbol *elision;
-    Stack *stacks; /* A hash table. */
-    ARRAY(Stack *) open;
+    Node *stacks; /* A hash table. */
+    ARRAY(Node *) open;
     uint64_t counted_until_ns;
     Strings names; /* By symbol, as they are written. */
 } Folded;
 
-static Stack *find_stack(Folded *folded, const Stack *caller, const Symbol *symbol) {
-    StackKey key = {caller, symbol};
-    Stack *stack;
+static Node *find_stack(Folded *folded, const Node *caller, const Symbol *symbol) {
+    NodeKey key = {caller, symbol};
 
-    HASH_FIND(hh, folded->stacks, &key, sizeof(key), stack);
-    if (stack)
-        return stack;
-
-    stack = calloc(1, sizeof(*stack));
-    if (!stack)
-        return NULL;
-
-    stack->key = key;
-    HASH_ADD(hh, folded->stacks, key, sizeof(key), stack);
-    if (!HASH_WAS_ADDED(stack))
-        free(TAKE_PTR(stack));
-    return stack;
+    return HASH_GET_OR_NEW(folded->stacks, key, &key);
 }
 
 /* The open stack with `symbol` on top. */
-static Stack *find_callee(Folded *folded, const Symbol *symbol) {
+static Node *find_callee(Folded *folded, const Symbol *symbol) {
     size_t depth = folded->open.count;
 
     if (depth <= MAX_FRAMES)
         return find_stack(folded, depth > 0 ? folded->open.items[depth - 1] : NULL, symbol);
 
-    const Stack *elided = find_stack(folded, folded->open.items[MAX_FRAMES - 1], folded->elision);
+    const Node *elided = find_stack(folded, folded->open.items[MAX_FRAMES - 1], folded->elision);
     return elided ? find_stack(folded, elided, symbol) : NULL;
 }
 
 static int add_slice(Folded *folded, const SliceEvent *slice) {
-    Stack *top = folded->open.count > 0 ? folded->open.items[folded->open.count - 1] : NULL;
+    Node *top = folded->open.count > 0 ? folded->open.items[folded->open.count - 1] : NULL;
 
     if (top)
         top->self_ns += slice->time_ns - folded->counted_until_ns;
     folded->counted_until_ns = slice->time_ns;
 
     if (slice->kind == SLICE_BEGIN) {
-        Stack *callee = find_callee(folded, slice->symbol);
+        Node *callee = find_callee(folded, slice->symbol);
 
         return callee ? ARRAY_PUSH(&folded->open, callee) : -ENOMEM;
     }
@@ -81,7 +68,7 @@ static int add_slice(Folded *folded, const SliceEvent *slice) {
 
     /* As in the report, it counts towards the total of the function around it, but not its self. */
     if (slice->kind == SLICE_GAP && top) {
-        Stack *gap = find_callee(folded, folded->gap);
+        Node *gap = find_callee(folded, folded->gap);
         if (!gap)
             return -ENOMEM;
 
@@ -112,13 +99,13 @@ static const char *name_of(Folded *folded, const Symbol *symbol) {
     return *name;
 }
 
-static int put_line(Folded *folded, const Stack *stack) {
+static int put_line(Folded *folded, const Node *stack) {
     Buffer *buffer = &folded->output->buffer;
     const Symbol *frames[MAX_FRAMES + 2];
     size_t count = 0;
     char weight[24];
 
-    for (const Stack *frame = stack; frame; frame = frame->key.caller)
+    for (const Node *frame = stack; frame; frame = frame->key.caller)
         frames[count++] = frame->key.symbol;
     while (count-- > 0) {
         const char *name = name_of(folded, frames[count]);
@@ -135,7 +122,7 @@ static int finish(SliceSink *sink, Error *error) {
     Folded *folded = CONTAINER_OF(sink, Folded, sink);
     int r = 0;
 
-    for (const Stack *stack = folded->stacks; stack && r >= 0; stack = stack->hh.next)
+    for (const Node *stack = folded->stacks; stack && r >= 0; stack = stack->hh.next)
         if (stack->self_ns > 0)
             r = put_line(folded, stack) < 0 ? error_oom(error)
                                             : output_drain(folded->output, error);
@@ -149,11 +136,8 @@ static int begin_track(_unused_ SliceSink *sink, _unused_ const Track *track,
 
 static void folded_free(SliceSink *sink) {
     Folded *folded = CONTAINER_OF(sink, Folded, sink);
-    Stack *stack = folded->stacks;
 
-    HASH_CLEAR(hh, folded->stacks);
-    while (stack)
-        free(TAKE(stack, stack->hh.next));
+    HASH_FREE(folded->stacks);
     array_clear(&folded->open);
     strings_clear(&folded->names);
     free(folded);

@@ -1,8 +1,10 @@
 #include "client/export/perf-writer.h"
 
-#include <elfutils/libdwelf.h>
 #include <limits.h>
 #include <sys/mman.h>
+
+#include "common/symbols/build-id.h"
+#include "common/symbols/elf-symbols.h"
 
 enum {
     PMU_TYPE = 8, /* Any, as long as the attribute and the AUXTRACE_INFO agree. */
@@ -22,8 +24,6 @@ typedef struct Preamble {
     uint64_t id; /* The header ends before this. */
     Attribute attribute;
 } Preamble;
-
-DEFINE_CLEANUP(Elf *, elf_end)
 
 static void fail_with(PerfWriter *writer, int r) {
     writer->result = writer->result ?: r;
@@ -80,16 +80,15 @@ void perf_write_build_id(PerfWriter *writer, const char *path, Bytes elf) {
         uint8_t id[BUILD_ID_BYTES], id_size, reserved[3];
         char path[PATH_MAX + 8];
     } record = {{RECORD_BUILD_ID, PERF_RECORD_MISC_USER | BUILD_ID_HAS_SIZE}, -1};
-    const void *id;
 
     elf_version(EV_CURRENT);
     bool native = elf.size > EI_DATA && elf.data[EI_DATA] == ELFDATA2LSB;
     _cleanup_(elf_endp) Elf *parsed = native ? elf_memory((char *)elf.data, elf.size) : NULL;
-    ssize_t size = parsed ? dwelf_elf_gnu_build_id(parsed, &id) : 0;
-    if (size <= 0 || size > BUILD_ID_BYTES)
+    Bytes id = build_id_read(parsed);
+    if (id.size == 0 || id.size > BUILD_ID_BYTES)
         return;
 
-    memcpy(record.id, id, record.id_size = (uint8_t)size);
+    memcpy(record.id, id.data, record.id_size = (uint8_t)id.size);
     snprintf(record.path, PATH_MAX, "%s", path);
     record.header.size =
         (uint16_t)padded(offsetof(__typeof__(record), path) + strlen(record.path) + 1);

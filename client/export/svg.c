@@ -66,33 +66,25 @@ _printf_(2, 3) static void put(Svg *svg, const char *format, ...) {
     svg->out_of_memory |= buffer_append(&svg->output->buffer, text, strlen(text)) < 0;
 }
 
-static void put_character(Svg *svg, const char *at, int size) {
-    if (*at == '&' || *at == '<' || *at == '>')
-        put(svg, "%s", *at == '&' ? "&amp;" : *at == '<' ? "&lt;" : "&gt;");
-    else if (skip_prefix(at, "\xef\xbf\xbe") || skip_prefix(at, "\xef\xbf\xbf"))
-        put(svg, "\uFFFD"); /* XML forbids these two. */
-    else
-        put(svg, "%.*s", size, at);
-}
-
-/* Someone else's text, cut to fit. What is not ASCII may be twice as wide. */
+/* Someone else's text, cut to fit. */
 static void put_text(Svg *svg, const char *text, int cells) {
     _cleanup_free_ char *printable = text_to_printable(text ?: "");
+    const char *at = printable ?: "";
+    bool cut = (int)text_fit(at, SIZE_MAX).columns > MAX(cells, 0);
 
     svg->out_of_memory |= !printable;
-    for (const char *at = printable; at && *at;) {
-        int size = 1;
-
-        while ((at[size] & 0xc0) == 0x80)
-            size++;
-        cells -= MIN(size, 2);
-        if (cells < (at[size] ? 1 : 0)) {
-            put(svg, "\u2026");
-            return;
+    for (const char *end = at + text_fit(at, (size_t)MAX(cells - cut, 0)).bytes; at < end; at++) {
+        if (*at == '&' || *at == '<' || *at == '>') {
+            put(svg, "%s", *at == '&' ? "&amp;" : *at == '<' ? "&lt;" : "&gt;");
+        } else if (skip_prefix(at, "\xef\xbf\xbe") || skip_prefix(at, "\xef\xbf\xbf")) {
+            put(svg, "\uFFFD"); /* XML forbids these two. */
+            at += 2;
+        } else {
+            put(svg, "%c", *at);
         }
-        put_character(svg, at, size);
-        at += size;
     }
+    if (cut)
+        put(svg, "\u2026");
 }
 
 static QuantityText format_time(const Svg *svg, uint64_t ns) {
@@ -161,7 +153,7 @@ static void put_label(Svg *svg, const Lane *lane, const Box *box, int cells) {
 
     const char *name = box->kind == BOX_GAP ? "gap" : box->name;
     put_text(svg, name, MIN(cells, NAME_CELLS));
-    if (strlen(name) + strlen(detail) <= (size_t)cells)
+    if (text_width(name) + text_width(detail) <= (size_t)cells)
         put(svg, "%s", detail);
 }
 

@@ -4,7 +4,7 @@
 
 static const Option unit_options[] = {
     {"unit", "NAME", "Instead of pids: all of a systemd unit's processes, now and later",
-     option_text, offsetof(AttachSettings, request.unit)},
+     option_text, offsetof(AttachSettings, request.unit), .choices = unit_choices},
     {0},
 };
 

@@ -1,8 +1,6 @@
 /* ptctl decode: a source's timeline, in a format that other tools read. */
 #include <sys/stat.h>
 
-#include "client/export/export.h"
-#include "client/ptctl/commands.h"
 #include "client/ptctl/reading.h"
 #include "client/source/source.h"
 #include "common/text.h"
@@ -31,14 +29,24 @@ typedef struct Settings {
     bool json;
 } Settings;
 
+typedef struct Result {
+    char *path, *format;
+    uint64_t bytes;
+} Result;
+
+static const Schema result_schema =
+    SCHEMA(Result, FIELD(Result, path, "path"), FIELD(Result, format, "format"),
+           FIELD(Result, bytes, "bytes"));
+
+static const char *format_choices(size_t index) {
+    return index < ELEMENTSOF(formats) ? formats[index].name : NULL;
+}
+
 static int option_format(const char *value, void *member, Error *error) {
-    for (size_t i = 0; i < ELEMENTSOF(formats); i++)
-        if (strcasecmp(value, formats[i].name) == 0) {
-            *(const Format **)member = &formats[i];
-            return 0;
-        }
-    return error_set(error, -EINVAL, "'%s' is not one of perfetto, events, svg, folded, perf",
-                     value);
+    int index = option_choose(format_choices, value, error);
+
+    *(const Format **)member = &formats[MAX(index, 0)];
+    return index;
 }
 
 static const Format *format_for(const char *path) {
@@ -54,7 +62,7 @@ static const Option options[] = {
     {"output", "FILE", "Write to FILE, or with - to standard output", option_string,
      offsetof(Settings, output), 'o'},
     {"format", "FORMAT", "perfetto, svg, folded, events or perf (default: by FILE, or perfetto)",
-     option_format, offsetof(Settings, format)},
+     option_format, offsetof(Settings, format), .choices = format_choices},
     {"json", NULL, "Describe the written file in JSON", option_flag, offsetof(Settings, json)},
     {0},
 };
@@ -67,6 +75,7 @@ static const Usage usage = {
         "and events go to standard output, and the rest to a file here, named after SOURCE.\n" SOURCE_HELP,
     .example = "ptctl decode latest -o incident.svg",
     .options = {options, decode_options},
+    .choices = recording_choices,
 };
 
 static bool is_stdout(const char *path) {
@@ -95,26 +104,16 @@ static int choose_path(const char *source, const Settings *settings, char **ret)
 }
 
 static int print_result(const char *path, const Settings *settings, const Output *output) {
-    if (!settings->json) {
-        _cleanup_free_ char *shown = isatty(STDOUT_FILENO) ? text_to_printable(path) : strdup(path);
-        if (!shown)
-            return -ENOMEM;
+    Result result = {(char *)path, (char *)settings->format->name, output->bytes_written};
 
-        puts(shown);
-        return 0;
-    }
+    if (settings->json)
+        return json_print(schema_write(&result_schema, &result));
 
-    _cleanup_json_ json_object *result = json_object_new_object();
-    if (!result || json_set(result, "path", json_new_text(path)) < 0 ||
-        json_set(result, "format", json_new_text(settings->format->name)) < 0 ||
-        json_set(result, "bytes", json_object_new_uint64(output->bytes_written)) < 0)
+    _cleanup_free_ char *shown = isatty(STDOUT_FILENO) ? text_to_printable(path) : strdup(path);
+    if (!shown)
         return -ENOMEM;
 
-    const char *line = json_to_line(result);
-    if (!line)
-        return -ENOMEM;
-
-    puts(line);
+    puts(shown);
     return 0;
 }
 

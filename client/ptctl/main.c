@@ -1,5 +1,6 @@
 /* ptctl: finds the command and runs it. */
-#include "client/ptctl/commands.h"
+#include "client/ptctl/remote.h"
+#include "common/completion.h"
 #include "common/text.h"
 
 static const struct {
@@ -23,7 +24,17 @@ static const struct {
     {"decode", command_decode, "Turn a recording into a timeline or a picture"},
 };
 
-static const Usage usage = {.command = "ptctl"};
+static const char *command_choice(size_t index) {
+    static char line[128];
+
+    if (index >= ELEMENTSOF(commands))
+        return NULL;
+    snprintf(line, sizeof(line), "%s\t%s", commands[index].name, commands[index].summary);
+    return line;
+}
+
+static const Usage usage = {"ptctl", "COMMAND", .options = {remote_options},
+                            .choices = command_choice};
 
 int fail(const Error *error) {
     print_note("%s", error->text);
@@ -64,6 +75,24 @@ static int skip_leading_options(int argc, char **argv, bool *json) {
     return i;
 }
 
+/* Passes the words after the command on to it. The last word is the one being typed. */
+static int complete(int argc, char **argv) {
+    bool json;
+    int first = 1 + skip_leading_options(argc - 2, argv + 1, &json);
+    Command *command = first < argc - 1 ? find_command(argv[first]) : NULL;
+
+    if (!command) {
+        options_parse(&usage, argc, argv, NULL);
+        return EXIT_SUCCESS;
+    }
+
+    /* A --socket anywhere says which daemon to ask for names. */
+    for (int i = first; i < argc - 1; i++)
+        skip_leading_options(argc - 1 - i, argv + i, &json);
+    argv[first] = COMPLETE_OPTION;
+    return command(argc - first + 1, argv + first - 1);
+}
+
 static int dispatch(int argc, char **argv) {
     bool json = false;
     int first = skip_leading_options(argc, argv, &json);
@@ -89,7 +118,8 @@ static int dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    int status = dispatch(argc, argv);
+    bool completing = argc > 2 && streq(argv[1], COMPLETE_OPTION);
+    int status = completing ? complete(argc, argv) : dispatch(argc, argv);
 
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE) {
         print_note("cannot write the output: %s", strerror(errno));

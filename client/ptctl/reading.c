@@ -4,37 +4,36 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "client/ptctl/remote.h"
+#include "client/decode/decoders.h"
 #include "client/ptctl/selection-options.h"
 #include "client/timeline/timeline.h"
 #include "common/text.h"
 
 enum { MAX_NOTES_OF_A_KIND = 10 };
 
-static int option_decoder(const char *value, void *member, Error *error) {
-    bool libipt = strcasecmp(value, "libipt") == 0;
+static const char *decoder_choices(size_t index) {
+    return (const char *[]){[DECODER_AUTO] = "auto", [DECODER_LIBIPT] = "libipt", NULL}[index];
+}
 
-    if (!libipt && strcasecmp(value, "auto") != 0)
-        return error_set(error, -EINVAL, "'%s' is not one of auto, libipt", value);
-    *(DecoderChoice *)member = libipt ? DECODER_LIBIPT : DECODER_AUTO;
-    return 0;
+static int option_decoder(const char *value, void *member, Error *error) {
+    int index = option_choose(decoder_choices, value, error);
+
+    *(DecoderChoice *)member = (DecoderChoice)MAX(index, 0);
+    return index;
 }
 
 static int option_engine(const char *value, void *member, Error *error) {
-    static const char *const names[] = {"pt", "trail", "sample", NULL};
-    int index = text_lookup(names, value);
+    int index = option_choose(recorded_engine, value, error);
 
-    if (index < 0)
-        return error_set(error, -EINVAL, "'%s' is not one of pt, trail, sample", value);
-    *(const char **)member = names[index];
-    return 0;
+    *(const char **)member = recorded_engine(MAX(index, 0));
+    return index;
 }
 
 const Option decode_options[] = {
     {"thread", "TID,...", "Keep only these threads; may be repeated", option_threads,
      offsetof(DecodeOptions, threads)},
     {"engine", "NAME", "Keep only what this engine recorded", option_engine,
-     offsetof(DecodeOptions, engine)},
+     offsetof(DecodeOptions, engine), .choices = recorded_engine},
     {"from", "TIME", "Begin at 1.5ms after the start, -2ms before the end, or @TS", option_moment,
      offsetof(DecodeOptions, from)},
     {"to", "TIME", "End there, likewise", option_moment, offsetof(DecodeOptions, to)},
@@ -47,7 +46,7 @@ const Option decode_options[] = {
     {"inline", NULL, "Show inlined functions in PT timelines (slow)", option_flag,
      offsetof(DecodeOptions, inline_frames)},
     {"decoder", "WHICH", "auto (the default), or libipt for the reference decoder alone",
-     option_decoder, offsetof(DecodeOptions, decoder)},
+     option_decoder, offsetof(DecodeOptions, decoder), .choices = decoder_choices},
     {"jobs", "N", "Use N threads (default: one for each CPU)", option_count,
      offsetof(DecodeOptions, jobs)},
     {0},

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "client/export/export.h"
-#include "common/options.h"
+#include "client/ptctl/remote.h"
 
-#define SOURCE_LATEST "latest"
 #define SOURCE_HELP                                                                            \
     "SOURCE is a recording (its path, its name, or 'latest'), a PTTRAIL_FILE, or a trace of\n" \
     "perf, magic-trace or camtrail."

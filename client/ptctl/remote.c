@@ -29,10 +29,43 @@ int remote_call(const Remote *remote, const char *method, const Schema *request_
                  : client_call(&client, method, request_schema, request, reply_schema, ret, error);
 }
 
-void print_json(const Schema *schema, const void *value) {
-    _cleanup_json_ json_object *json = schema_write(schema, value);
+static const SessionInfo *session_at(size_t index) {
+    static ListReply reply;
+    static bool asked;
 
-    puts(json_to_line(json) ?: "null");
+    if (!TAKE(asked, true))
+        remote_call(&(Remote){0}, "List", &empty_schema, NULL, &list_reply_schema, &reply,
+                    &(Error){0});
+    return index < reply.sessions.count ? &reply.sessions.items[index] : NULL;
+}
+
+const char *session_choices(size_t index) {
+    return session_at(index) ? session_at(index)->name : NULL;
+}
+
+const char *unit_choices(size_t index) {
+    return session_at(index) ? session_at(index)->unit ?: "" : NULL;
+}
+
+const char *recording_choices(size_t index) {
+    static RecordingsReply reply;
+    static bool asked;
+
+    if (index == 0)
+        return SOURCE_LATEST;
+    if (!TAKE(asked, true))
+        remote_call(&(Remote){0}, "Recordings", &empty_schema, NULL, &recordings_reply_schema,
+                    &reply, &(Error){0});
+    return index <= reply.recordings.count ? reply.recordings.items[index - 1].path : NULL;
+}
+
+const char *recording_name_choices(size_t index) {
+    return recording_choices(index) ? path_basename(recording_choices(index)) : NULL;
+}
+
+void print_json(const Schema *schema, const void *value) {
+    if (json_print(schema_write(schema, value)) < 0)
+        puts("null");
 }
 
 /* The daemon decodes nothing, so for some kinds of ring it cannot tell how far back they reach. */

@@ -4,6 +4,8 @@
 #include "client/control/client.h"
 #include "client/ptctl/commands.h"
 
+#define SOURCE_LATEST "latest"
+
 /* The first member of each such command's settings. */
 typedef struct Remote {
     const char *socket;
@@ -18,6 +20,9 @@ Remote remote_parse(const Usage *usage, int argc, char **argv);
 /* Connects, and makes one call. */
 int remote_call(const Remote *remote, const char *method, const Schema *request_schema,
                 const void *request, const Schema *reply_schema, void *ret, Error *error);
+
+/* What the daemon has. Recordings go by path or by name, and begin with "latest". */
+Choices session_choices, unit_choices, recording_choices, recording_name_choices;
 
 /* One line. */
 void print_json(const Schema *schema, const void *value);

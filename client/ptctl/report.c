@@ -1,6 +1,5 @@
 /* ptctl report and diff: where the time went. */
 #include "client/report/report.h"
-#include "client/ptctl/commands.h"
 #include "client/ptctl/reading.h"
 #include "client/report/diff.h"
 #include "client/source/source.h"
@@ -41,6 +40,7 @@ static const Usage diff_usage = {
         "Show which functions gained or lost time and calls from one source to another.\n" SOURCE_HELP,
     .example = "ptctl diff good-recording latest",
     .options = {diff_options, options, decode_options},
+    .choices = recording_choices,
 };
 
 static const Usage usage = {
@@ -50,17 +50,8 @@ static const Usage usage = {
                "slowest calls, and where threads waited.\n" SOURCE_HELP,
     .example = "ptctl report \"$(ptctl snapshot nginx)\"",
     .options = {report_options, options, decode_options},
+    .choices = recording_choices,
 };
-
-/* Takes over `json`, and reads NULL as a failed allocation. */
-static int print_document(json_object *json, Error *error) {
-    const char *text = json ? json_to_line(json) : NULL;
-
-    if (text)
-        puts(text);
-    json_object_put(json);
-    return text ? 0 : error_oom(error);
-}
 
 typedef struct Reading {
     Trace *trace;
@@ -94,7 +85,7 @@ static int report(const char *source, const Settings *settings, Error *error) {
     if (r < 0)
         return r;
     if (settings->json)
-        return print_document(report_to_json(&reading.report), error);
+        return json_print(report_to_json(&reading.report)) < 0 ? error_oom(error) : 0;
     report_print(&reading.report, settings->top, &screen);
     return 0;
 }
@@ -113,7 +104,7 @@ static int compare(const char *first, const char *second, const Settings *settin
     if (r < 0)
         return r;
     if (settings->json)
-        return print_document(schema_write(&diff_schema, &diff), error);
+        return json_print(schema_write(&diff_schema, &diff)) < 0 ? error_oom(error) : 0;
     diff_print(&diff, settings->top, &screen);
     return 0;
 }

@@ -1,6 +1,5 @@
 /* ptctl rm: has the daemon delete recordings, as only it may write to its store. */
 #include "client/ptctl/reading.h"
-#include "client/ptctl/remote.h"
 #include "common/text.h"
 
 static const Usage usage = {
@@ -10,6 +9,7 @@ static const Usage usage = {
                "Give each one's path, the last part of that, or 'latest'.",
     .example = "ptctl rm 20261225T043257.317Z-nginx-4242",
     .options = {remote_options},
+    .choices = recording_name_choices,
 };
 
 typedef struct Removed {

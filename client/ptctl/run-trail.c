@@ -4,27 +4,17 @@
 
 #include "common/io.h"
 #include "common/symbols/elf-symbols.h"
-#include "common/text.h"
+#include "common/symbols/section.h"
 #include "proto/trail.h"
 
 /* The hooks' own section says so even in a static program that has been stripped. */
 static bool has_hooks(const char *program) {
-    _cleanup_close_ int path_fd = open(program, O_PATH | O_CLOEXEC), fd = reopen_regular(path_fd);
+    _cleanup_close_ int fd = open_regular_at(AT_FDCWD, program);
     _cleanup_(elf_endp) Elf *elf = NULL;
-    size_t names;
     Error ignored;
 
-    if (fd < 0 || elf_open_x86_64(fd, &elf, &ignored) < 0 || elf_getshdrstrndx(elf, &names) < 0)
-        return false;
-
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-
-        if (gelf_getshdr(section, &header) &&
-            streq(elf_strptr(elf, names, header.sh_name) ?: "", TRAIL_HOOKS_SECTION))
-            return true;
-    }
-    return false;
+    return fd >= 0 && elf_open_x86_64(fd, &elf, &ignored) >= 0 &&
+           section_exists(elf, TRAIL_HOOKS_SECTION);
 }
 
 bool run_wants_trail(const AttachRequest *request, const char *program) {

@@ -13,7 +13,7 @@ static const Option selecting_options[] = {
     {"label", "K=V", "Sessions with this label; may be repeated", option_label,
      offsetof(Settings, request.which.labels)},
     {"unit", "NAME", "Sessions of this systemd unit's processes", option_text,
-     offsetof(Settings, request.which.unit)},
+     offsetof(Settings, request.which.unit), .choices = unit_choices},
     {"all", NULL, "All of your sessions; for root, everyone's", option_flag,
      offsetof(Settings, request.which.all)},
     {"reason", "TEXT", "Why, to be kept in the recording", option_text,
@@ -41,6 +41,7 @@ static const Usage snapshot_usage = {
                "The session goes on.",
     .example = "ptctl snapshot web --reason 'requests time out'",
     .options = {selecting_options, remote_options},
+    .choices = session_choices,
 };
 
 static const Usage stop_usage = {
@@ -49,6 +50,7 @@ static const Usage stop_usage = {
     .summary = "End a session, and print the directories of all its recordings.",
     .example = "ptctl stop web --snapshot",
     .options = {stop_options, selecting_options, remote_options},
+    .choices = session_choices,
 };
 
 static const Usage arm_usage = {
@@ -57,6 +59,7 @@ static const Usage arm_usage = {
     .summary = "Add triggers to a session, and print its name once they see every call.",
     .example = "ptctl arm web --on-slow handle_request:50ms --for 10min",
     .options = {arm_options, selecting_options, remote_options},
+    .choices = session_choices,
 };
 
 static int select_by_operand(const Usage *usage, Operands operands, Selector *which) {

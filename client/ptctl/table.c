@@ -34,21 +34,12 @@ void table_add_list(Table *table, const Strings *items) {
     table_add(table, "%.*s", (int)joined.count, joined.count ? (char *)joined.items : "");
 }
 
-/* In characters, of which each has one byte that is no continuation. */
-static int width_of(const char *text) {
-    int width = 0;
-
-    for (; *text; text++)
-        width += (*text & 0xc0) != 0x80;
-    return width;
-}
-
 void table_print(const Table *table) {
-    int widths[TABLE_MAX_COLUMNS] = {0};
+    size_t widths[TABLE_MAX_COLUMNS] = {0};
 
     for (size_t i = 0; i < table->cells.count; i++)
         widths[i % table->columns] =
-            MAX(widths[i % table->columns], width_of(table->cells.items[i]));
+            MAX(widths[i % table->columns], text_width(table->cells.items[i]));
     for (size_t i = 0; i < table->cells.count; i++) {
         const char *cell = table->cells.items[i];
         size_t column = i % table->columns;
@@ -56,7 +47,7 @@ void table_print(const Table *table) {
         if (column + 1 == table->columns)
             puts(cell);
         else
-            printf("%s%*s", cell, widths[column] - width_of(cell) + 2, "");
+            printf("%s%*s", cell, (int)(widths[column] - text_width(cell)) + 2, "");
     }
 }
 

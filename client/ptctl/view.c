@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#include "client/ptctl/commands.h"
 #include "client/ptctl/reading.h"
 #include "client/ptctl/view-server.h"
 #include "client/source/source.h"
@@ -47,6 +46,7 @@ static const Usage usage = {
         "secret address, and goes no further than the browser.\n" SOURCE_HELP,
     .example = "ptctl view latest",
     .options = {options, decode_options},
+    .choices = recording_choices,
 };
 
 static volatile sig_atomic_t stopped;

@@ -22,25 +22,17 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
 
 /* NULL past the limits, or without memory. */
 static TreeNode *find_or_add(CallTree *tree, TreeKey key) {
-    TreeNode *node;
-
     if (!key.parent || tree->stack.count >= TREE_MAX_DEPTH)
         return NULL;
 
-    HASH_FIND(hh, tree->nodes, &key, sizeof(key), node);
+    TreeNode *node = HASH_GET(tree->nodes, key, &key);
     if (node || HASH_COUNT(tree->nodes) == MAX_NODES)
         return node;
 
-    _cleanup_free_ TreeNode *added = calloc(1, sizeof(*added));
-    if (!added)
-        return NULL;
-
-    added->key = key;
-    HASH_ADD(hh, tree->nodes, key, sizeof(key), added);
-    if (!HASH_WAS_ADDED(added))
-        return NULL;
-    LL_PREPEND(key.parent->children, added);
-    return TAKE_PTR(added);
+    node = HASH_NEW(tree->nodes, key, &key);
+    if (node)
+        LL_PREPEND(key.parent->children, node);
+    return node;
 }
 
 static int enter(CallTree *tree, const SliceEvent *slice) {
@@ -108,11 +100,7 @@ void call_tree_init(CallTree *tree) {
 }
 
 void call_tree_clear(CallTree *tree) {
-    TreeNode *node = tree->nodes;
-
-    HASH_CLEAR(hh, tree->nodes);
-    while (node)
-        free(TAKE(node, node->hh.next));
+    HASH_FREE(tree->nodes);
     ARRAY_FOREACH(root, &tree->roots)
         free(root->node);
     array_clear(&tree->roots);

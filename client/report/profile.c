@@ -46,24 +46,6 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
     return 0;
 }
 
-static WaitTotals *find_wait(EngineTotals *engine, const WaitPlace *place) {
-    WaitTotals *wait;
-
-    HASH_FIND(hh, engine->waits, place, sizeof(*place), wait);
-    if (wait)
-        return wait;
-
-    wait = calloc(1, sizeof(*wait));
-    if (!wait)
-        return NULL;
-
-    wait->place = *place;
-    HASH_ADD(hh, engine->waits, place, sizeof(*place), wait);
-    if (!wait->hh.tbl)
-        free(TAKE_PTR(wait));
-    return wait;
-}
-
 static bool is_in_c_library(const Symbol *symbol) {
     const char *file = symbol->image ? path_basename(symbol->image) : "";
 
@@ -105,7 +87,7 @@ static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns)
     if (blocked && !idling)
         blame_wait(profile, duration_ns);
 
-    WaitTotals *wait = find_wait(profile->engine, &place);
+    WaitTotals *wait = HASH_GET_OR_NEW(profile->engine->waits, place, &place);
     if (!wait)
         return -ENOMEM;
 
@@ -272,16 +254,9 @@ static int finish(SliceSink *sink, _unused_ Error *error) {
 }
 
 static void clear_engine(EngineTotals *engine) {
-    WaitTotals *wait = engine->waits;
-
-    HASH_CLEAR(hh, engine->waits);
-    while (wait) {
-        WaitTotals *next = wait->hh.next;
-
+    for (WaitTotals *wait = engine->waits; wait; wait = wait->hh.next)
         array_clear(&wait->tids);
-        free(wait);
-        wait = next;
-    }
+    HASH_FREE(engine->waits);
     ARRAY_FOREACH(function, &engine->functions)
         histogram_clear(&function->durations);
     array_clear(&engine->functions);

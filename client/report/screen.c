@@ -1,9 +1,7 @@
 #include "client/report/screen.h"
 
-#include <locale.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
-#include <wchar.h>
 
 #include "common/text.h"
 
@@ -25,37 +23,6 @@ Screen screen_open(FILE *out) {
 
 size_t screen_room(const Screen *screen) {
     return screen->columns - screen->used;
-}
-
-typedef struct Extent {
-    size_t bytes, columns;
-} Extent;
-
-/* As much of printable text as fits. It is UTF-8, whatever the user's locale. */
-static Extent measure(const char *text, size_t room) {
-    static locale_t utf8;
-    Extent extent = {0};
-
-    utf8 = utf8 ?: newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
-    locale_t before = uselocale(utf8);
-    while (text[extent.bytes]) {
-        wchar_t c;
-        int length = mbtowc(&c, text + extent.bytes, MB_CUR_MAX),
-            width = length > 0 ? wcwidth(c) : 1;
-        size_t columns = width < 0 ? 1 : (size_t)width;
-
-        if (columns > room - extent.columns)
-            break;
-        extent = (Extent){extent.bytes + (size_t)MAX(length, 1), extent.columns + columns};
-    }
-    uselocale(before);
-    return extent;
-}
-
-size_t screen_width_of(const char *text) {
-    _cleanup_free_ char *printable = text_to_printable(text);
-
-    return measure(printable ?: "", SIZE_MAX).columns;
 }
 
 static void write_piece(Screen *screen, Style style, const char *text, Extent extent) {
@@ -87,13 +54,13 @@ void screen_put(Screen *screen, Style style, const char *format, ...) {
     if (!text)
         return;
 
-    Extent extent = measure(text, room);
+    Extent extent = text_fit(text, room);
     if (!text[extent.bytes]) {
         write_piece(screen, style, text, extent);
         return;
     }
-    write_piece(screen, style, text, measure(text, room - MIN(room, strlen(CUT_MARK))));
-    write_piece(screen, style, CUT_MARK, measure(CUT_MARK, screen_room(screen)));
+    write_piece(screen, style, text, text_fit(text, room - MIN(room, strlen(CUT_MARK))));
+    write_piece(screen, style, CUT_MARK, text_fit(CUT_MARK, screen_room(screen)));
     screen->used = screen->columns;
 }
 
@@ -106,7 +73,7 @@ void screen_wrap(Screen *screen, size_t indent, Style style, const char *format,
 
     indent = MIN(indent, screen->columns / 2);
     for (const char *rest = text; rest && *rest;) {
-        Extent extent = measure(rest, screen_room(screen));
+        Extent extent = text_fit(rest, screen_room(screen));
         const char *space = rest[extent.bytes] ? memrchr(rest, ' ', extent.bytes + 1) : NULL;
 
         /* A word is broken only if a line of its own would not hold it. */

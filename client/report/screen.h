@@ -17,9 +17,6 @@ Screen screen_open(FILE *out);
 
 size_t screen_room(const Screen *screen);
 
-/* How many columns the text takes once it is printable. */
-size_t screen_width_of(const char *text);
-
 /* Adds to the line what fits, and marks a cut. */
 void screen_put(Screen *screen, Style style, const char *format, ...) _printf_(3, 4);
 

@@ -1,5 +1,7 @@
 #include "client/report/text.h"
 
+#include "common/text.h"
+
 /* About three lines of a table in 80 columns. */
 enum { PATH_COLUMNS = 140, LEADING_FRAMES = 3 };
 
@@ -26,7 +28,7 @@ static void choose_frames(const Symbol *const *path, size_t count, bool *chosen)
         for (size_t i = 0; i < count && (used < PATH_COLUMNS || worth == WORTH_MOST); i++)
             if (worth_of(path[i], i) == (Worth)worth) {
                 chosen[i] = true;
-                used += screen_width_of(path[i]->name) + strlen(SEPARATOR);
+                used += text_width(path[i]->name) + strlen(SEPARATOR);
             }
 }
 

@@ -37,7 +37,7 @@ void put_function(Screen *screen, Style style, const Symbol *symbol) {
     const char *remark = symbol->inlined ? " (inlined)" : "";
 
     screen_put(screen, style, "%s", symbol->name);
-    if (screen_width_of(origin ?: "") + strlen(remark) <= screen_room(screen))
+    if (text_width(origin ?: "") + strlen(remark) <= screen_room(screen))
         screen_put(screen, STYLE_FAINT, "%s%s", origin ?: "", remark);
 }
 

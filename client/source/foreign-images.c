@@ -1,23 +1,17 @@
 #include "client/source/foreign-images.h"
 
-#include <elfutils/libdwelf.h>
 #include <search.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "client/source/perf-layout.h"
 #include "common/io.h"
+#include "common/symbols/build-id.h"
 #include "common/symbols/elf-symbols.h"
 #include "common/text.h"
 
 #define VDSO "[vdso]"
 #define KERNEL "[kernel]"
-
-enum { MAX_BUILD_ID_BYTES = 20 };
-
-/* In hex. perf cuts longer ones, and older versions fill shorter ones up with zeros. */
-typedef struct BuildId {
-    char text[2 * MAX_BUILD_ID_BYTES + 1];
-} BuildId;
 
 typedef struct Known {
     const char *path;
@@ -26,26 +20,21 @@ typedef struct Known {
     const char *missing;
 } Known;
 
+/* perf cuts longer ones, and older versions fill shorter ones up with zeros. */
 static BuildId build_id_of(Bytes bytes) {
-    BuildId id = {0};
-
-    for (size_t i = 0; i < MIN(bytes.size, (size_t)MAX_BUILD_ID_BYTES); i++)
-        snprintf(id.text + 2 * i, 3, "%02x", bytes.data[i]);
-    return id;
+    return build_id_format((Bytes){bytes.data, MIN(bytes.size, (size_t)BUILD_ID_BYTES)});
 }
 
 static bool has_build_id(int fd, const BuildId *wanted) {
     _cleanup_(elf_endp) Elf *elf = NULL;
-    const void *data;
     Error ignored;
 
-    ssize_t size = elf_open_x86_64(fd, &elf, &ignored) < 0 ? 0 : dwelf_elf_gnu_build_id(elf, &data);
-    if (size <= 0)
+    if (elf_open_x86_64(fd, &elf, &ignored) < 0)
         return false;
 
-    BuildId found = build_id_of((Bytes){data, (size_t)size});
+    BuildId found = build_id_of(build_id_read(elf));
     const char *rest = skip_prefix(wanted->text, found.text);
-    return rest && rest[strspn(rest, "0")] == '\0';
+    return *found.text && rest && rest[strspn(rest, "0")] == '\0';
 }
 
 static int adopt(Trace *trace, Known *known, int fd, const char *file, Error *why) {
@@ -66,8 +55,7 @@ static int adopt(Trace *trace, Known *known, int fd, const char *file, Error *wh
 }
 
 static int try_file(Trace *trace, Known *known, const char *file, Error *why) {
-    _cleanup_close_ int path_fd = open(file, O_PATH | O_CLOEXEC);
-    _cleanup_close_ int fd = path_fd < 0 ? negative_errno() : reopen_regular(path_fd);
+    _cleanup_close_ int fd = open_regular_at(AT_FDCWD, file);
 
     if (fd == -EBADFD || fd == -EISDIR)
         return error_set(why, fd, "%s is not a regular file", file);
@@ -89,12 +77,10 @@ static int try_path(Trace *trace, Known *known, Error *why) {
 /* An entry of the cache is a directory that holds the file, or in old caches the file itself. */
 static void try_cache(Trace *trace, Known *known, const char *parent, const char *name) {
     static const char *const endings[] = {"/elf", "/vdso", ""};
-    const char *id = known->build_id.text;
     Error ignored;
 
-    for (size_t i = 0; parent && *id && !known->image && i < ELEMENTSOF(endings); i++) {
-        _cleanup_free_ char *file =
-            text_format("%s/%s/.build-id/%.2s/%s%s", parent, name, id, id + 2, endings[i]);
+    for (size_t i = 0; parent && !known->image && i < ELEMENTSOF(endings); i++) {
+        _cleanup_free_ char *file = build_id_path(parent, name, known->build_id, endings[i]);
 
         if (file)
             try_file(trace, known, file, &ignored);
@@ -136,9 +122,9 @@ static int search(const ForeignImages *images, Known *known) {
     if (r == -ENOMEM)
         return r;
 
-    try_cache(trace, known, trace->options.symfs, ".debug");
-    try_cache(trace, known, getenv("PERF_BUILDID_DIR"), ".");
-    try_cache(trace, known, getenv("HOME"), ".debug");
+    try_cache(trace, known, trace->options.symfs, "/.debug");
+    try_cache(trace, known, getenv("PERF_BUILDID_DIR"), "/.");
+    try_cache(trace, known, getenv("HOME"), "/.debug");
     if (known->image)
         return 0;
 

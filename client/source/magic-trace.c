@@ -23,7 +23,7 @@ typedef struct Reader {
     Trace *trace;
     MagicSetup setup;
     ForeignImages images;
-    ARRAY(Region) regions;
+    Regions regions;
     Bytes sideband;  /* As far as it is sound. */
     PerfOrigin last; /* Of the last record in it. */
     const char *name;
@@ -171,15 +171,11 @@ static int describe(const Reader *reader, Manifest *manifest) {
 }
 
 static int add_thread(Reader *reader, Bytes pt) {
-    _cleanup_(address_space_freep) AddressSpace *space = NULL;
     Trace *trace = reader->trace;
+    AddressSpace *space = trace_add_space(trace, &reader->regions);
 
-    if (address_space_new(trace->symbols, reader->regions.items, reader->regions.count, &space) <
-            0 ||
-        ARRAY_PUSH(&trace->spaces, space) < 0 || trace_add_threads(trace, TAKE_PTR(space)) < 0)
-        return -ENOMEM;
-
-    if (thread_add_stream(trace->threads.items, PT_FILE, pt) < 0)
+    if (!space || trace_add_threads(trace, space) < 0 ||
+        thread_add_stream(trace->threads.items, PT_FILE, pt) < 0)
         return -ENOMEM;
     return shares_clock(reader) ? off_cpu_read(trace, reader->sideband) : 0;
 }

@@ -2,18 +2,22 @@
 
 #include "common/io.h"
 
+int source_file_open(int dir_fd, const char *path, Error *error) {
+    int fd = open_regular_at(dir_fd, path);
+
+    if (fd == -ENOENT)
+        return error_set(error, fd, "%s is missing", path);
+    if (fd == -EBADFD || fd == -EISDIR)
+        return error_set(error, fd, "%s is not a regular file", path);
+    return fd < 0 ? error_set_errno(error, fd, "cannot read %s", path) : fd;
+}
+
 int mapped_file_open(Trace *trace, int dir_fd, const char *path, Bytes *ret, Error *error) {
-    if (ARRAY_RESERVE(&trace->mapped_files, 1) < 0)
-        return error_oom(error);
+    _cleanup_close_ int fd = source_file_open(dir_fd, path, error);
+    if (fd < 0)
+        return fd;
 
-    _cleanup_close_ int path_fd = openat(dir_fd, path, O_PATH | O_CLOEXEC);
-    _cleanup_close_ int fd = path_fd < 0 ? negative_errno() : reopen_regular(path_fd);
-    int r = fd < 0 ? fd : map_file(fd, ret);
-
-    if (r == -ENOENT && path_fd < 0)
-        return error_set(error, r, "%s is missing", path);
-    if (r == -EBADFD || r == -EISDIR)
-        return error_set(error, r, "%s is not a regular file", path);
+    int r = ARRAY_RESERVE(&trace->mapped_files, 1) < 0 ? -ENOMEM : map_file(fd, ret);
     if (r < 0)
         return error_set_errno(error, r, "cannot read %s", path);
     return ARRAY_PUSH(&trace->mapped_files, *ret);

@@ -108,11 +108,11 @@ static int build_space(Import *import, Process *process) {
     _cleanup_(array_clear) Regions regions = {0};
     Trace *trace = import->trace;
 
-    if (ARRAY_PUSH(&regions, import->kernel) < 0 || add_regions(import, process, &regions) < 0 ||
-        ARRAY_RESERVE(&trace->spaces, 1) < 0 ||
-        address_space_new(trace->symbols, regions.items, regions.count, &process->space) < 0)
+    if (ARRAY_PUSH(&regions, import->kernel) < 0 || add_regions(import, process, &regions) < 0)
         return -ENOMEM;
-    return ARRAY_PUSH(&trace->spaces, process->space);
+
+    process->space = trace_add_space(trace, &regions);
+    return process->space ? 0 : -ENOMEM;
 }
 
 static int fill_thread(Import *import, TraceThread *thread) {

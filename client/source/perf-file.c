@@ -304,10 +304,8 @@ void perf_file_clear(PerfFile *file) {
 }
 
 Bytes perf_file_build_id(const PerfFile *file, const char *path) {
-    const NamedBuildId *found = file->build_ids.count == 0
-                                    ? NULL
-                                    : bsearch(&(NamedBuildId){path}, file->build_ids.items,
-                                              file->build_ids.count, sizeof(*found), compare_paths);
+    const NamedBuildId *found =
+        ARRAY_SEARCH(&file->build_ids, &(NamedBuildId){path}, compare_paths);
 
     return found ? found->build_id : (Bytes){0};
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "client/decode/decoders.h"
+#include "client/source/mapped-file.h"
 #include "client/source/off-cpu.h"
 #include "common/io.h"
 #include "common/text.h"
@@ -27,23 +28,9 @@ static int compare_entries(const void *a, const void *b) {
 /* An empty entry if the recording has no such file. */
 static Entry find_entry(const Entries *entries, const char *path) {
     Entry key = {.file = &(ManifestFile){.path = (char *)path}};
-    const Entry *found = entries->count > 0 ? bsearch(&key, entries->items, entries->count,
-                                                      sizeof(key), compare_entries)
-                                            : NULL;
+    const Entry *found = ARRAY_SEARCH(entries, &key, compare_entries);
 
     return found ? *found : (Entry){0};
-}
-
-/* Opening a FIFO or a device that stands in a file's place could block, or worse. */
-static int open_file(int dir_fd, const ManifestFile *file, Error *error) {
-    _cleanup_close_ int path_fd = openat(dir_fd, file->path, O_PATH | O_CLOEXEC);
-    int fd = path_fd < 0 ? negative_errno() : reopen_regular(path_fd);
-
-    if (fd == -ENOENT && path_fd < 0)
-        return error_set(error, fd, "%s is missing", file->path);
-    if (fd == -EBADFD)
-        return error_set(error, fd, "%s is not a regular file", file->path);
-    return fd < 0 ? error_set_errno(error, fd, "cannot read %s", file->path) : fd;
 }
 
 static int verify(const ManifestFile *file, Bytes bytes, Error *error) {
@@ -57,23 +44,14 @@ static int verify(const ManifestFile *file, Bytes bytes, Error *error) {
 }
 
 static int load_stream(Trace *trace, int dir_fd, Entry *entry, Error *error) {
-    _cleanup_close_ int fd = open_file(dir_fd, entry->file, error);
-    if (fd < 0)
-        return fd;
+    int r = mapped_file_open(trace, dir_fd, entry->file->path, &entry->bytes, error);
 
-    int r = map_file(fd, &entry->bytes);
-    if (r < 0)
-        return error_set_errno(error, r, "cannot map %s", entry->file->path);
-    if (ARRAY_PUSH(&trace->mapped_files, entry->bytes) < 0) {
-        unmap_file(&entry->bytes);
-        return error_oom(error);
-    }
-    return verify(entry->file, entry->bytes, error);
+    return r < 0 ? r : verify(entry->file, entry->bytes, error);
 }
 
 static int load_image(Trace *trace, int dir_fd, const char *directory, Entry *entry, Error *error) {
     _cleanup_(image_freep) Image *image = NULL;
-    _cleanup_close_ int fd = open_file(dir_fd, entry->file, error);
+    _cleanup_close_ int fd = source_file_open(dir_fd, entry->file->path, error);
     if (fd < 0)
         return fd;
 
@@ -115,7 +93,6 @@ static int load_files(Trace *trace, int dir_fd, const char *directory, Entries *
 
 static int add_address_space(Trace *trace, const Entries *entries, AddressSpace **ret) {
     _cleanup_(array_clear) Regions regions = {0};
-    _cleanup_(address_space_freep) AddressSpace *space = NULL;
 
     ARRAY_FOREACH(mapping, &trace->manifest.mappings) {
         Region region = {
@@ -137,12 +114,9 @@ static int add_address_space(Trace *trace, const Entries *entries, AddressSpace 
     for (const DecoderType *const *decoder = decoders; *decoder; decoder++)
         if ((*decoder)->patch_code && (*decoder)->patch_code(&trace->manifest, &regions) < 0)
             return -ENOMEM;
-    if (address_space_new(trace->symbols, regions.items, regions.count, &space) < 0 ||
-        ARRAY_PUSH(&trace->spaces, space) < 0)
-        return -ENOMEM;
 
-    *ret = TAKE_PTR(space);
-    return 0;
+    *ret = trace_add_space(trace, &regions);
+    return *ret ? 0 : -ENOMEM;
 }
 
 static int add_stream(const Trace *trace, const Entries *entries, const StreamFile *file,

@@ -20,43 +20,37 @@ typedef struct Run {
     UT_hash_handle hh;
 } Run;
 
-typedef struct StrandKey {
+typedef struct RunThreadKey {
     Run *run;
     uint64_t tid;
-} StrandKey;
+} RunThreadKey;
 
 /* One thread of a run. */
-typedef struct Strand {
-    StrandKey key;
+typedef struct RunThread {
+    RunThreadKey key;
     char name[sizeof(((TrailChunk *)0)->thread_name) + 1];
     ARRAY(Bytes) pieces;
     UT_hash_handle hh;
-} Strand;
+} RunThread;
 
 typedef struct Reader {
     Trace *trace;
     ForeignImages images;
     Run *runs;
-    Strand *strands;
+    RunThread *threads;
     ClockReading first, last;
     bool damaged;
 } Reader;
 
 static void reader_clear(Reader *reader) {
-    Run *run = reader->runs;
-    Strand *strand = reader->strands;
-
-    HASH_CLEAR(hh, reader->runs);
-    HASH_CLEAR(hh, reader->strands);
-    while (run) {
+    for (Run *run = reader->runs; run; run = run->hh.next) {
         array_clear(&run->regions);
         array_clear(&run->names);
-        free(TAKE(run, run->hh.next));
     }
-    while (strand) {
-        array_clear(&strand->pieces);
-        free(TAKE(strand, strand->hh.next));
-    }
+    for (RunThread *found = reader->threads; found; found = found->hh.next)
+        array_clear(&found->pieces);
+    HASH_FREE(reader->runs);
+    HASH_FREE(reader->threads);
     foreign_images_clear(&reader->images);
 }
 
@@ -68,25 +62,19 @@ bool trail_file_recognize(int fd) {
            magic << 8 == TRAIL_FILE_MAGIC << 8;
 }
 
-static Run *find_run(const Reader *reader, uint64_t id) {
-    Run *run;
+static Run *run_of(Reader *reader, const TrailChunk *chunk) {
+    Run *run = HASH_GET(reader->runs, id, &chunk->run);
 
-    HASH_FIND(hh, reader->runs, &id, sizeof(id), run);
+    if (!run && (run = HASH_NEW(reader->runs, id, &chunk->run))) {
+        run->pid = (pid_t)chunk->pid;
+        run->first_ns = chunk->ns;
+    }
     return run;
 }
 
-static Run *add_run(Reader *reader, const TrailChunk *chunk) {
-    _cleanup_free_ Run *run = calloc(1, sizeof(*run));
-    if (!run)
-        return NULL;
-
-    *run = (Run){chunk->run, (pid_t)chunk->pid, chunk->ns};
-    HASH_ADD(hh, reader->runs, id, sizeof(run->id), run);
-    return HASH_WAS_ADDED(run) ? TAKE_PTR(run) : NULL;
-}
-
 static int take_start(Reader *reader, Run *run, Cursor body) {
-    const Run *parent = find_run(reader, cursor_u64(&body));
+    uint64_t parent_id = cursor_u64(&body);
+    const Run *parent = HASH_GET(reader->runs, id, &parent_id);
 
     if (parent && parent != run && run->regions.count == 0)
         ARRAY_FOREACH(region, &parent->regions)
@@ -125,23 +113,13 @@ static int take_module(Reader *reader, Run *run, const TrailChunk *chunk, Cursor
 }
 
 static int add_piece(Reader *reader, Run *run, const TrailChunk *chunk, Bytes piece) {
-    StrandKey key = {run, chunk->tid};
-    Strand *strand;
+    RunThreadKey key = {run, chunk->tid};
+    RunThread *found = HASH_GET_OR_NEW(reader->threads, key, &key);
+    if (!found)
+        return -ENOMEM;
 
-    HASH_FIND(hh, reader->strands, &key, sizeof(key), strand);
-    if (!strand) {
-        _cleanup_free_ Strand *added = calloc(1, sizeof(*added));
-        if (!added)
-            return -ENOMEM;
-
-        added->key = key;
-        HASH_ADD(hh, reader->strands, key, sizeof(key), added);
-        if (!HASH_WAS_ADDED(added))
-            return -ENOMEM;
-        strand = TAKE_PTR(added);
-    }
-    memcpy(strand->name, chunk->thread_name, sizeof(chunk->thread_name));
-    return ARRAY_PUSH(&strand->pieces, piece);
+    memcpy(found->name, chunk->thread_name, sizeof(chunk->thread_name));
+    return ARRAY_PUSH(&found->pieces, piece);
 }
 
 static TrailEvent event_at(const uint8_t *at) {
@@ -185,7 +163,7 @@ static int take_events(Reader *reader, Run *run, const TrailChunk *chunk, Cursor
 
 static int take_chunk(Reader *reader, const TrailChunk *chunk, Bytes body) {
     ClockReading clocks = {chunk->ns, chunk->tsc, .realtime_ns = chunk->realtime_ns};
-    Run *run = find_run(reader, chunk->run) ?: add_run(reader, chunk);
+    Run *run = run_of(reader, chunk);
     if (!run)
         return -ENOMEM;
 
@@ -245,58 +223,55 @@ static int read_chunks(Reader *reader, Bytes file) {
 }
 
 static int finish_run(Trace *trace, Run *run) {
-    _cleanup_(address_space_freep) AddressSpace *space = NULL;
-
-    if (address_space_new(trace->symbols, run->regions.items, run->regions.count, &space) < 0 ||
-        ARRAY_RESERVE(&trace->buffers, 1) < 0 || ARRAY_PUSH(&trace->spaces, space) < 0)
+    run->space = trace_add_space(trace, &run->regions);
+    if (!run->space || ARRAY_RESERVE(&trace->buffers, 1) < 0)
         return -ENOMEM;
 
-    run->space = TAKE_PTR(space);
     run->kept_names = buffer_bytes(&run->names);
     return ARRAY_PUSH(&trace->buffers, TAKE_STRUCT(run->names));
 }
 
 /* A thread that did not end lasted until its process's last write. */
-static int describe_strand(Manifest *manifest, const Strand *strand) {
-    Bytes last_piece = strand->pieces.items[strand->pieces.count - 1];
-    TrailEvent first = event_at(strand->pieces.items[0].data);
+static int describe_thread(Manifest *manifest, const RunThread *found) {
+    Bytes last_piece = found->pieces.items[found->pieces.count - 1];
+    TrailEvent first = event_at(found->pieces.items[0].data);
     TrailEvent last = event_at(last_piece.data + last_piece.size - sizeof(last));
     ManifestThread thread = {
-        .tid = (pid_t)strand->key.tid,
-        .start_ns = first.tsc ? tsc_to_ns(&manifest->tsc, first.tsc) : strand->key.run->first_ns,
-        .end_ns = strand->key.run->last_ns,
+        .tid = (pid_t)found->key.tid,
+        .start_ns = first.tsc ? tsc_to_ns(&manifest->tsc, first.tsc) : found->key.run->first_ns,
+        .end_ns = found->key.run->last_ns,
     };
 
     if (trail_kind(&last) == TRAIL_THREAD_END)
         thread.end_ns = MIN(thread.end_ns, tsc_to_ns(&manifest->tsc, last.tsc));
     thread.start_ns = MIN(thread.start_ns, thread.end_ns);
-    if (ARRAY_RESERVE(&manifest->threads, 1) < 0 || text_assign(&thread.name, strand->name) < 0)
+    if (ARRAY_RESERVE(&manifest->threads, 1) < 0 || text_assign(&thread.name, found->name) < 0)
         return -ENOMEM;
     return ARRAY_PUSH(&manifest->threads, thread);
 }
 
 static int add_threads(Reader *reader) {
     Trace *trace = reader->trace;
-    _cleanup_(array_clear) ARRAY(Strand *) strands = {0}; /* As the manifest's threads. */
+    _cleanup_(array_clear) ARRAY(RunThread *) threads = {0}; /* As the manifest's threads. */
 
     for (Run *run = reader->runs; run; run = run->hh.next)
         if (finish_run(trace, run) < 0)
             return -ENOMEM;
-    for (Strand *strand = reader->strands; strand; strand = strand->hh.next)
-        if (describe_strand(&trace->manifest, strand) < 0 || ARRAY_PUSH(&strands, strand) < 0)
+    for (RunThread *found = reader->threads; found; found = found->hh.next)
+        if (describe_thread(&trace->manifest, found) < 0 || ARRAY_PUSH(&threads, found) < 0)
             return -ENOMEM;
-    if (strands.count == 0 || trace_add_threads(trace, NULL) < 0)
+    if (threads.count == 0 || trace_add_threads(trace, NULL) < 0)
         return -ENOMEM;
 
     ARRAY_FOREACH(thread, &trace->threads) {
-        Strand *strand = strands.items[thread->info - trace->manifest.threads.items];
-        const Run *run = strand->key.run;
+        RunThread *found = threads.items[thread->info - trace->manifest.threads.items];
+        const Run *run = found->key.run;
 
         thread->pid = run->pid;
         thread->space = run->space;
         if (thread_add_stream(thread, TRAIL_NAMES_FILE, run->kept_names) < 0)
             return -ENOMEM;
-        ARRAY_FOREACH(piece, &strand->pieces)
+        ARRAY_FOREACH(piece, &found->pieces)
             if (thread_add_stream(thread, TRAIL_FILE, *piece) < 0)
                 return -ENOMEM;
         if (thread->pid == trace->manifest.process.pid && thread->info->tid == thread->pid &&
@@ -310,7 +285,7 @@ static int describe(const Reader *reader, Manifest *manifest) {
     manifest->tsc = tsc_conversion_between(&reader->first, &reader->last);
     manifest->frozen_at = reader->last;
     manifest->process.pid = reader->runs->pid;
-    return text_assign(&manifest->process.name, reader->strands->name)
+    return text_assign(&manifest->process.name, reader->threads->name)
                ?: strings_add(&manifest->engines, "trail");
 }
 
@@ -323,7 +298,7 @@ int trail_file_read(Trace *trace, Bytes file, Error *error) {
         return error_set(error, -EPROTONOSUPPORT, "a later libpttrail wrote it; upgrade pttrace");
     if (read_chunks(&reader, file) < 0)
         return error_oom(error);
-    if (!reader.runs || !reader.strands)
+    if (!reader.runs || !reader.threads)
         return error_set(error, -ENODATA,
                          "it holds no events: the program died before it filled a buffer, or was "
                          "compiled without `pkg-config --cflags pttrail`");

@@ -1,31 +1,16 @@
 #include "client/timeline/inline-frames.h"
 
-static int flush(InlineFrames *inliner) {
-    size_t count = TAKE(inliner->count, 0);
-
-    if (count > 0 && inliner->result >= 0)
-        inliner->result =
-            inliner->next->write(inliner->next, inliner->batch, count, inliner->error);
-    return inliner->result;
-}
-
-static void put(InlineFrames *inliner, SliceEvent slice) {
-    inliner->batch[inliner->count++] = slice;
-    if (inliner->count == ELEMENTSOF(inliner->batch))
-        flush(inliner);
-}
-
 static void put_inlined(InlineFrames *inliner, SliceKind kind, const InlinedCall *call,
                         const SliceEvent *cause) {
     inliner->open_calls -= kind == SLICE_END;
-    put(inliner, (SliceEvent){
-                     .time_ns = cause->time_ns,
-                     .address = cause->address,
-                     .symbol = call->symbol,
-                     .depth = (uint32_t)inliner->frames.count + inliner->open_calls,
-                     .kind = kind,
-                     .evidence = SEEN_INLINED,
-                 });
+    filter_pass(&inliner->out, (SliceEvent){
+                                   .time_ns = cause->time_ns,
+                                   .address = cause->address,
+                                   .symbol = call->symbol,
+                                   .depth = (uint32_t)inliner->frames.count + inliner->open_calls,
+                                   .kind = kind,
+                                   .evidence = SEEN_INLINED,
+                               });
     inliner->open_calls += kind == SLICE_BEGIN;
 }
 
@@ -89,7 +74,7 @@ static void on_slice(InlineFrames *inliner, SliceEvent slice) {
         inliner->frames.count--;
     }
     slice.depth += inliner->open_calls;
-    put(inliner, slice);
+    filter_pass(&inliner->out, slice);
 }
 
 static int write_slices(SliceSink *sink, const SliceEvent *slices, size_t count, Error *error) {
@@ -98,21 +83,21 @@ static int write_slices(SliceSink *sink, const SliceEvent *slices, size_t count,
     if (ARRAY_RESERVE(&inliner->frames, count) < 0)
         return error_oom(error);
 
-    inliner->error = error;
+    inliner->out.error = error;
     for (size_t i = 0; i < count; i++)
         on_slice(inliner, slices[i]);
-    return flush(inliner);
+    return filter_flush(&inliner->out);
 }
 
 static int begin_track(SliceSink *sink, const Track *track, Error *error) {
     InlineFrames *inliner = CONTAINER_OF(sink, InlineFrames, sink);
 
     inliner->space = track->thread->space;
-    return inliner->next->begin_track(inliner->next, track, error);
+    return inliner->out.next->begin_track(inliner->out.next, track, error);
 }
 
 SliceSink *inline_frames_init(InlineFrames *inliner, SliceSink *next) {
-    *inliner = (InlineFrames){.sink = {begin_track, write_slices}, .next = next};
+    *inliner = (InlineFrames){.sink = {begin_track, write_slices}, .out.next = next};
     return &inliner->sink;
 }
 

@@ -1,13 +1,13 @@
 /* A filter for --inline: turns each SLICE_RUN into the slices of the inlined calls on its way. */
 #pragma once
 
-#include "client/timeline/slice.h"
+#include "client/timeline/filter.h"
 
-enum { INLINE_BATCH_SLICES = 1024, INLINE_CACHE_PLACES = 1024 };
+enum { INLINE_CACHE_PLACES = 1024 };
 
 typedef struct InlineFrames {
     SliceSink sink;
-    SliceSink *next;
+    FilterOutput out;
     AddressSpace *space;
 
     /* For each real frame, the innermost of the inlined calls that are open in it, or NULL. */
@@ -20,11 +20,6 @@ typedef struct InlineFrames {
         InlinedSpan span; /* Of no size while the place is free. */
     } cache[INLINE_CACHE_PLACES];
     uint64_t cache_until_ns;
-
-    SliceEvent batch[INLINE_BATCH_SLICES];
-    size_t count;
-    Error *error;
-    int result; /* After a failure, slices are dropped. */
 } InlineFrames;
 
 /* For one track, so the returned sink has neither finish() nor free(). */

@@ -67,6 +67,15 @@ const char *trace_keep_text(Trace *trace, const char *text) {
     return trace->texts.items[trace->texts.count - 1];
 }
 
+AddressSpace *trace_add_space(Trace *trace, const Regions *mappings) {
+    AddressSpace *space;
+
+    if (ARRAY_RESERVE(&trace->spaces, 1) < 0 ||
+        address_space_new(trace->symbols, mappings->items, mappings->count, &space) < 0)
+        return NULL;
+    return trace->spaces.items[trace->spaces.count++] = space;
+}
+
 static int compare_threads(const void *left, const void *right) {
     const ManifestThread *a = ((const TraceThread *)left)->info;
     const ManifestThread *b = ((const TraceThread *)right)->info;

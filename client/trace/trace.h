@@ -85,6 +85,9 @@ DEFINE_CLEANUP(Trace *, trace_free)
 /* A copy that lives as long as the trace, or NULL without memory. For sources, while they read. */
 const char *trace_keep_text(Trace *trace, const char *text);
 
+/* As address_space_new(), for a space that lives as long as the trace. NULL without memory. */
+AddressSpace *trace_add_space(Trace *trace, const Regions *mappings);
+
 /* Gives each thread of the manifest a TraceThread in `space`, with its gaps but no streams yet. */
 int trace_add_threads(Trace *trace, AddressSpace *space);
 

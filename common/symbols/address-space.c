@@ -99,9 +99,6 @@ static int replay_mapping(AddressSpace *space, void **live, const Region *mappin
     return add_part(space, live, mapping, mapping->start, mapping->end, now);
 }
 
-static void keep(_unused_ void *region) {
-}
-
 static int replay(AddressSpace *space, const Region *mappings, size_t count) {
     void *live = NULL;
     uint64_t now = 0;
@@ -113,7 +110,7 @@ static int replay(AddressSpace *space, const Region *mappings, size_t count) {
         if (mappings[i].start < mappings[i].end)
             r = replay_mapping(space, &live, &mappings[i], now);
     }
-    tdestroy(live, keep);
+    tdestroy(live, free_nothing);
     return r;
 }
 

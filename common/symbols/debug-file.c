@@ -5,6 +5,7 @@
 #include <lzma.h>
 
 #include "common/io.h"
+#include "common/symbols/build-id.h"
 #include "common/symbols/debuginfod.h"
 #include "common/symbols/elf-symbols.h"
 #include "common/symbols/section.h"
@@ -12,21 +13,12 @@
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define MAX_MINI_BYTES (256 * MIB)
 
-enum { MAX_BUILD_ID_BYTES = 64 };
-
 typedef struct Wanted {
     const char *path;
     Bytes build_id;
     const char *link; /* A file name, or NULL. */
     GElf_Word link_crc;
 } Wanted;
-
-static Bytes build_id_of(Elf *elf) {
-    const void *id;
-    ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
-
-    return size > 0 && size <= MAX_BUILD_ID_BYTES ? (Bytes){id, (size_t)size} : (Bytes){0};
-}
 
 /* Closes `fd`, which may be an error. */
 static Elf *read_elf(int fd) {
@@ -39,17 +31,14 @@ static Elf *read_elf(int fd) {
     return TAKE_PTR(elf);
 }
 
-/* Whatever lies there may be a FIFO or a device, which must not be opened. */
 static Elf *open_elf(const char *file) {
-    _cleanup_close_ int path_fd = file ? open(file, O_PATH | O_CLOEXEC) : -1;
-
-    return path_fd < 0 ? NULL : read_elf(reopen_regular(path_fd));
+    return file ? read_elf(open_regular_at(AT_FDCWD, file)) : NULL;
 }
 
 /* Takes `candidate` over, which may be NULL. */
 static Elf *if_same_build(const Wanted *wanted, Elf *candidate) {
     _cleanup_(elf_endp) Elf *elf = candidate;
-    Bytes id = elf ? build_id_of(elf) : (Bytes){0};
+    Bytes id = build_id_read(elf);
 
     if (id.size == 0 || id.size != wanted->build_id.size ||
         memcmp(id.data, wanted->build_id.data, id.size) != 0)
@@ -59,15 +48,9 @@ static Elf *if_same_build(const Wanted *wanted, Elf *candidate) {
 }
 
 static Elf *find_by_build_id(const Wanted *wanted, const char *root) {
-    char hex[2 * MAX_BUILD_ID_BYTES + 1];
-
-    if (wanted->build_id.size == 0)
-        return NULL;
-    for (size_t i = 0; i < wanted->build_id.size; i++)
-        snprintf(hex + 2 * i, sizeof(hex) - 2 * i, "%02x", wanted->build_id.data[i]);
-
     _cleanup_free_ char *file =
-        text_format("%s" DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", root, hex, hex + 2);
+        build_id_path(root, DEBUG_DIRECTORY, build_id_format(wanted->build_id), ".debug");
+
     return if_same_build(wanted, open_elf(file));
 }
 
@@ -120,7 +103,7 @@ static Elf *find_unstripped(const Wanted *wanted, const char *root) {
 }
 
 Elf *debug_file_find(Elf *elf, const char *path, const char *symfs) {
-    Wanted wanted = {.path = path, .build_id = build_id_of(elf)};
+    Wanted wanted = {.path = path, .build_id = build_id_read(elf)};
 
     wanted.link = dwelf_elf_gnu_debuglink(elf, &wanted.link_crc);
     Elf *found = symfs ? find_below(&wanted, symfs) ?: find_unstripped(&wanted, symfs) : NULL;

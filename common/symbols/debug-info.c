@@ -39,14 +39,11 @@ static void unit_inlines_free(void *inlines) {
     free(inlines);
 }
 
-static void leave_to_pool(_unused_ void *symbol) {
-}
-
 void debug_info_free(DebugInfo *info) {
     if (!info)
         return;
 
-    tdestroy(info->inlined_symbols, leave_to_pool);
+    tdestroy(info->inlined_symbols, free_nothing);
     tdestroy(info->paths, free);
     tdestroy(info->inlines, unit_inlines_free);
     unit_index_clear(&info->index);

@@ -13,6 +13,7 @@ symbols = declare_dependency(
   link_with: static_library(
     'symbols',
     'address-space.c',
+    'build-id.c',
     'debug-file.c',
     'debug-info.c',
     'debuginfod.c',

@@ -177,14 +177,11 @@ int perf_map_parse(Bytes text, PerfMap **ret, BadLines *ret_bad) {
     return 0;
 }
 
-static void keep(_unused_ void *line) {
-}
-
 void perf_map_free(PerfMap *map) {
     if (!map)
         return;
 
-    tdestroy(map->named, keep);
+    tdestroy(map->named, free_nothing);
     array_clear(&map->stretches);
     array_clear(&map->lines);
     free(map);

@@ -10,14 +10,9 @@ typedef struct SiteEntry {
 } SiteEntry;
 
 void sites_clear(Sites *sites) {
-    SiteEntry *entry = sites->entries;
-
-    HASH_CLEAR(hh, sites->entries);
-    for (SiteEntry *next; entry; entry = next) {
-        next = entry->hh.next;
+    for (SiteEntry *entry = sites->entries; entry; entry = entry->hh.next)
         frame_rule_free(entry->site.rule);
-        free(entry);
-    }
+    HASH_FREE(sites->entries);
 }
 
 static int rule_at(const Region *region, uint64_t address, FrameRule **ret) {
@@ -42,9 +37,8 @@ static SiteEntry *look_up(const Sites *sites, SiteEntry *entry, const Region *re
 }
 
 static SiteEntry *get_entry(Sites *sites, uint64_t address) {
-    SiteEntry *entry;
+    SiteEntry *entry = HASH_GET(sites->entries, address, &address);
 
-    HASH_FIND(hh, sites->entries, &address, sizeof(address), entry);
     if (entry) {
         const Region *region = entry->site.region;
 
@@ -56,16 +50,9 @@ static SiteEntry *get_entry(Sites *sites, uint64_t address) {
         return current == region ? entry : look_up(sites, entry, current);
     }
 
-    _cleanup_free_ SiteEntry *added = calloc(1, sizeof(*added));
-    if (!added)
-        return NULL;
-
-    added->address = address;
-    HASH_ADD(hh, sites->entries, address, sizeof(address), added);
-    if (!HASH_WAS_ADDED(added))
-        return NULL;
-    return look_up(sites, TAKE_PTR(added),
-                   address_space_find(sites->space, address, sites->time_ns));
+    entry = HASH_NEW(sites->entries, address, &address);
+    return entry ? look_up(sites, entry, address_space_find(sites->space, address, sites->time_ns))
+                 : NULL;
 }
 
 const Site *sites_get(Sites *sites, uint64_t address) {
@@ -75,9 +62,8 @@ const Site *sites_get(Sites *sites, uint64_t address) {
 }
 
 bool sites_is_code(const Sites *sites, uint64_t address) {
-    SiteEntry *entry;
+    SiteEntry *entry = HASH_GET(sites->entries, address, &address);
 
-    HASH_FIND(hh, sites->entries, &address, sizeof(address), entry);
     return entry ? entry->site.region : address_space_find(sites->space, address, sites->time_ns);
 }
 

@@ -30,9 +30,6 @@ int symbol_pool_new(SymbolPool **ret) {
     return 0;
 }
 
-static void keep(_unused_ void *symbol) {
-}
-
 void symbol_pool_free(SymbolPool *pool) {
     if (!pool)
         return;
@@ -40,7 +37,7 @@ void symbol_pool_free(SymbolPool *pool) {
     ARRAY_FOREACH(symbol, &pool->symbols)
         free(*symbol);
     array_clear(&pool->symbols);
-    tdestroy(pool->interned, keep);
+    tdestroy(pool->interned, free_nothing);
     free(pool);
 }
 

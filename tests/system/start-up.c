@@ -22,7 +22,7 @@ Test(start_up, a_bad_line_is_told_with_its_place) {
     assert_bad_config("buffer 4M\nbufer = 1\n", "1: expected 'key = value'");
     assert_bad_config("buffer = 2G\n", "1: buffer: 2 GiB is over the limit");
     assert_bad_config("[client]\nbuffer = 1M\n", "2: unknown section");
-    assert_bad_config(format("store = /%0500d\n", 0), "1: the line is over the limit");
+    assert_bad_config("[daemon\nbuffer = 1M\n", "1: expected 'key = value'");
 
     write_file(scratch("other.conf"), "\xff\xfe#\0\n\0", 6);
     assert_refused(start_with(scratch("sock"), scratch("store")), 1, "save it as UTF-8");

@@ -14,22 +14,14 @@ typedef struct Link {
 } Link;
 
 void stack_joiner_clear(StackJoiner *joiner) {
-    Link *link = joiner->links;
-
-    HASH_CLEAR(hh, joiner->links);
-    for (Link *next; link; link = next) {
-        next = link->hh.next;
-        free(link);
-    }
+    HASH_FREE(joiner->links);
     backtrace_clear(&joiner->previous);
 }
 
 static Link *find_link(const StackJoiner *joiner, const BacktraceFrame *callee) {
     Place place = {callee->symbol, callee->sp};
-    Link *link;
 
-    HASH_FIND(hh, joiner->links, &place, sizeof(place), link);
-    return link;
+    return HASH_GET(joiner->links, callee, &place);
 }
 
 static int note_link(StackJoiner *joiner, const BacktraceFrame *callee, const Symbol *caller) {
@@ -39,16 +31,12 @@ static int note_link(StackJoiner *joiner, const BacktraceFrame *callee, const Sy
         return 0;
     }
 
-    _cleanup_free_ Link *link = malloc(sizeof(*link));
+    Place place = {callee->symbol, callee->sp};
+    Link *link = HASH_NEW(joiner->links, callee, &place);
     if (!link)
         return -ENOMEM;
 
-    *link = (Link){{callee->symbol, callee->sp}, caller};
-    HASH_ADD(hh, joiner->links, callee, sizeof(link->callee), link);
-    if (!HASH_WAS_ADDED(link))
-        return -ENOMEM;
-
-    TAKE_PTR(link);
+    link->caller = caller;
     return 0;
 }
 

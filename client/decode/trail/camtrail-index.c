@@ -18,21 +18,19 @@ typedef struct CamtrailName {
 } CamtrailName;
 
 static const Symbol *find(const CamtrailIndex *index, uint64_t atom) {
-    CamtrailName *name;
+    const CamtrailName *name = HASH_GET(index->names, atom, &atom);
 
-    HASH_FIND(hh, index->names, &atom, sizeof(atom), name);
     return name ? name->symbol : NULL;
 }
 
 static const Symbol *add(CamtrailIndex *index, uint32_t atom, SymbolKind kind, const char *text) {
     const Symbol *symbol = symbol_pool_add(index->pool, kind, text, NULL);
-    _cleanup_free_ CamtrailName *name = malloc(sizeof(*name));
-    if (!symbol || !name)
+    CamtrailName *name = symbol ? HASH_NEW(index->names, atom, &atom) : NULL;
+    if (!name)
         return NULL;
 
-    *name = (CamtrailName){atom, symbol};
-    HASH_ADD(hh, index->names, atom, sizeof(name->atom), name);
-    return HASH_WAS_ADDED(name) ? TAKE_PTR(name)->symbol : NULL;
+    name->symbol = symbol;
+    return symbol;
 }
 
 /* Moves the cursor only if a sound entry is there. */
@@ -70,11 +68,7 @@ int camtrail_index_read(CamtrailIndex *index, Bytes file, SymbolPool *pool) {
 }
 
 void camtrail_index_clear(CamtrailIndex *index) {
-    CamtrailName *name = index->names;
-
-    HASH_CLEAR(hh, index->names);
-    while (name)
-        free(TAKE(name, name->hh.next));
+    HASH_FREE(index->names);
 }
 
 const Symbol *camtrail_index_symbol(CamtrailIndex *index, uint32_t atom) {

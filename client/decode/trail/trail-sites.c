@@ -17,11 +17,7 @@ typedef struct TrailSiteEntry {
 } Entry;
 
 void trail_sites_clear(TrailSites *sites) {
-    Entry *entry = sites->entries;
-
-    HASH_CLEAR(hh, sites->entries);
-    while (entry)
-        free(TAKE(entry, entry->hh.next));
+    HASH_FREE(sites->entries);
 }
 
 /* A name is one symbol for all threads and all processes. */
@@ -78,21 +74,16 @@ static int look_up(const TrailSites *sites, SiteKey key, uint64_t time_ns, Trail
 const TrailSite *trail_sites_get(TrailSites *sites, const TrailEvent *event, uint64_t time_ns) {
     SiteKey key = {trail_address(event->site),
                    trail_address(event->what) | (trail_kind(event) > TRAIL_EXIT ? NAMED : 0)};
-    Entry *entry;
 
     if (unlikely(time_ns >= sites->valid_until_ns)) {
         trail_sites_clear(sites);
         sites->valid_until_ns = address_space_next_change(sites->space, time_ns);
     }
-    HASH_FIND(hh, sites->entries, &key, sizeof(key), entry);
+
+    Entry *entry = HASH_GET(sites->entries, key, &key);
     if (likely(entry))
         return &entry->site;
 
-    _cleanup_free_ Entry *added = calloc(1, sizeof(*added));
-    if (!added || look_up(sites, key, time_ns, &added->site) < 0)
-        return NULL;
-
-    added->key = key;
-    HASH_ADD(hh, sites->entries, key, sizeof(key), added);
-    return HASH_WAS_ADDED(added) ? &TAKE_PTR(added)->site : NULL;
+    entry = HASH_NEW(sites->entries, key, &key);
+    return entry && look_up(sites, key, time_ns, &entry->site) >= 0 ? &entry->site : NULL;
 }
