@@ -15,6 +15,11 @@ lint_shell() {
     sources dev .ci/run '*.sh' '*.bash' 'debian/*.postrm' | xargs -0 -r shellcheck --external-sources
 }
 
+lint_includes() {
+    sources {client,common,daemon,proto}/'*.[chS]' |
+        xargs -0 awk -f tools/include-order.awk tools/include-order.txt
+}
+
 # What ./dev builds with, the Debian packages must ask for too.
 lint_debian() {
     local name status=0
@@ -85,7 +90,7 @@ lint_module() {
 lint_all() {
     local check failed=()
 
-    for check in format shell debian go tidy module; do
+    for check in format includes shell debian go tidy module; do
         step "Lint: $check"
         "lint_$check" "$@" || failed+=("$check")
     done

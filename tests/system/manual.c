@@ -114,6 +114,11 @@ Test(manual, shells_complete_every_choice_that_a_refusal_lists) {
     }
 }
 
+Test(manual, shells_complete_the_next_item_of_a_list) {
+    FOREACH_SHELL(shell)
+        assert_offers(shell, "ptctl attach --engine pt,sa", "pt,sample");
+}
+
 Test(manual, shells_complete_sessions_and_recordings) {
     daemon_start(NULL);
     attach(puppet_start(), "--name", "web");

@@ -12,6 +12,7 @@ system_tests = executable(
   'endurance.c',
   'exporting.c',
   'faults.c',
+  'include-order.c',
   'install.c',
   'jit.c',
   'limits.c',

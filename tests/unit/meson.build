@@ -1,6 +1,7 @@
 unit_tests = executable(
   'unit-tests',
   'address-space.c',
+  'array.c',
   'calls.c',
   'demangle.c',
   'export.c',

@@ -52,3 +52,9 @@ Test(settings, a_no_break_space_is_a_space_unless_quoted) {
                          "\u00a0ring-size =\u00a04\u00a0MiB\u00a0# why\nlabel=team=shop\u00a0",
                          "/a\u00a0b");
 }
+
+Test(settings, a_line_may_be_long_and_may_have_a_colon) {
+    const char *path = format("/%05000d", 0);
+
+    assert_read_as_clean(format("[rule a]\npath: %s\nring-size=4M\nlabel=team=shop\n", path), path);
+}

@@ -17,3 +17,11 @@ Test(text, overlong_surrogate_and_cut_sequences_are_not_utf8) {
         assert_contains(valid, "\ufffd");
     }
 }
+
+Test(text, width_is_in_columns) {
+    cr_assert_eq(text_width("caf\u00e9"), 4);
+    cr_assert_eq(text_width("cafe\u0301"), 4);
+    cr_assert_eq(text_width("\u65e5\u672c\u8a9e"), 6);
+    cr_assert_eq(text_width("a\n"), strlen("a\\x0a"));
+    cr_assert_eq(text_fit("\u65e5\u672c\u8a9e", 5).bytes, strlen("\u65e5\u672c"));
+}
