@@ -19,10 +19,7 @@ static inline unsigned hash_words(const void *key, size_t size) {
 
 #define HASH_WAS_ADDED(entry) ((entry)->hh.tbl != NULL)
 
-/* The rest are for tables whose handle is `hh`, and whose entries are keyed by the member `field`.
- */
-
-/* The entry with the key at `pointer`, or NULL. */
+/* The entry whose member `field` equals the key at `pointer`, or NULL. The handle must be `hh`. */
 #define HASH_GET(table, field, pointer)                               \
     ({                                                                \
         __typeof__(&*(table)) found_;                                 \

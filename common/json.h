@@ -13,10 +13,9 @@ enum { JSON_MAX_DEPTH = 16 };
 
 /*
  * Parses exactly one JSON object. Also refuses what json-c lets through even in strict mode:
- * single quotes, NaN, a repeated key and an escaped NUL.
+ * single quotes, NaN, a repeated key and an escaped NUL. The first gives -ELOOP past its depth.
  */
-int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret,
-                      Error *error); /* -ELOOP if deeper. */
+int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret, Error *error);
 int json_parse_object(Bytes text, json_object **ret, Error *error);
 
 /* A string, with any bytes that are not UTF-8 replaced. NULL without memory. */

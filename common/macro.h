@@ -1,4 +1,8 @@
-/* Scope-bound cleanup and the few generic macros that the whole tree uses. */
+/*
+ * The conventions that all of common/ and its users follow. A zeroed struct is empty and safe to
+ * clear. A variable that owns something says so with _cleanup_(), and TAKE() hands it on. Functions
+ * return a negative errno (error.h), and never exit for lack of memory.
+ */
 #pragma once
 
 #include <errno.h>

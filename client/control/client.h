@@ -1,4 +1,7 @@
-/* A blocking Varlink client for pttraced's control socket. */
+/*
+ * A blocking Varlink client for pttraced's control socket. A call is one JSON object ended by a
+ * NUL, and so is each reply. The schemas in proto/control.h convert them from and to structs.
+ */
 #pragma once
 
 #include "proto/control.h"

@@ -1,4 +1,8 @@
-/* The formats that a timeline can be written in. docs/exporting.md lists them. */
+/*
+ * An exporter is a SliceSink that turns a timeline into one format, a track at a time. It appends
+ * to an Output, which compresses, and replaces the file only once it is whole. Exporters may use
+ * the report's analyses. ptctl/decode.c has the table of formats, and docs/exporting.md their use.
+ */
 #pragma once
 
 #include "client/export/output.h"

@@ -1,5 +1,4 @@
-/* A recording's PT streams as a perf.data, and beside it the binaries that perf needs to read it.
- */
+/* A recording's PT streams as a perf.data, with the binaries that perf needs beside it. */
 #include <limits.h>
 
 #include "client/export/export.h"

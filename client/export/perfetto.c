@@ -24,14 +24,14 @@ typedef enum Category {
 } Category;
 
 /* A plain begin or end, ready to be copied: all of its packet after the timestamp. */
-typedef struct Stencil {
+typedef struct Template {
     uint8_t bytes[27];
     uint8_t size;
-    uint32_t sequence; /* For which it was cut. */
-} Stencil;
+    uint32_t sequence; /* The one that it is valid for. */
+} Template;
 
 typedef struct Name {
-    Stencil begin;
+    Template begin;
     uint32_t iid; /* Of its name, and of its source location if it has one. */
     SourceLine source;
 } Name;
@@ -45,7 +45,7 @@ typedef struct Perfetto {
     bool measured;
     ARRAY(Name) names; /* By symbol. */
     uint32_t last_iid; /* They go by first use, so the file does not depend on who decoded what. */
-    Stencil end;
+    Template end;
     const TraceThread *thread;
     uint64_t too_deep;
     bool cut_inside; /* The slice at the last level has lost children. */
@@ -206,13 +206,13 @@ static uint8_t *put_event_fields(uint8_t *at, const Perfetto *perfetto, const Na
     return perfetto->measured ? at : pb_number(at, EVENT_CATEGORY_IID, CATEGORY_TIME_QUALITY);
 }
 
-static Stencil cut_stencil(const Perfetto *perfetto, const Name *name) {
-    Stencil stencil = {.sequence = perfetto->sequence};
-    uint8_t *event = pb_begin(put_sequence(stencil.bytes, perfetto), PACKET_TRACK_EVENT);
+static Template make_template(const Perfetto *perfetto, const Name *name) {
+    Template template = {.sequence = perfetto->sequence};
+    uint8_t *event = pb_begin(put_sequence(template.bytes, perfetto), PACKET_TRACK_EVENT);
 
-    stencil.size =
-        (uint8_t)(pb_end(put_event_fields(event, perfetto, name), event) - stencil.bytes);
-    return stencil;
+    template.size =
+        (uint8_t)(pb_end(put_event_fields(event, perfetto, name), event) - template.bytes);
+    return template;
 }
 
 static int begin_track(SliceSink *sink, const Track *track, Error *error) {
@@ -226,7 +226,7 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
         return error_oom(error);
 
     perfetto->thread = track->thread;
-    perfetto->end = cut_stencil(perfetto, NULL);
+    perfetto->end = make_template(perfetto, NULL);
     return 0;
 }
 
@@ -259,7 +259,7 @@ static const Name *intern_name(Perfetto *perfetto, const Symbol *symbol) {
 
     if (name->iid == 0)
         *name = (Name){.iid = ++perfetto->last_iid, .source = symbol_source(symbol)};
-    name->begin = cut_stencil(perfetto, name);
+    name->begin = make_template(perfetto, name);
     return write_name(perfetto, symbol, name) < 0 ? NULL : name;
 }
 
@@ -339,12 +339,12 @@ static bool needs_remark(const SliceEvent *slice) {
 }
 
 /*
- * Writes slices for as long as a stencil does for them, and returns the first that is left. Begins
+ * Writes slices for as long as a template does for them, and returns the first that is left. Begins
  * and ends alternate at random, so nothing here branches on which it is.
  */
 static const SliceEvent *write_plain(Perfetto *perfetto, const SliceEvent *slice,
                                      const SliceEvent *end) {
-    enum { TWO_BYTE_LIMIT = 1 << 14, PACKET_ROOM = 5 + sizeof(Stencil) };
+    enum { TWO_BYTE_LIMIT = 1 << 14, PACKET_ROOM = 5 + sizeof(Template) };
     uint8_t *at = reserve(perfetto, (size_t)(end - slice) * PACKET_ROOM);
     const Name *names = perfetto->names.items;
     size_t n_names = perfetto->names.count;
@@ -361,22 +361,22 @@ static const SliceEvent *write_plain(Perfetto *perfetto, const SliceEvent *slice
                      delta >= TWO_BYTE_LIMIT || slice->symbol->id >= n_names))
             break;
 
-        const Stencil *choices[] = {
+        const Template *choices[] = {
             [SLICE_BEGIN] = &names[slice->symbol->id].begin,
             [SLICE_END] = &perfetto->end,
         };
-        const Stencil *stencil = choices[slice->kind];
-        if (unlikely(stencil->sequence != sequence))
+        const Template *template = choices[slice->kind];
+        if (unlikely(template->sequence != sequence))
             break;
 
-        size_t more = delta >= PB_MORE, stencil_size = stencil->size;
+        size_t more = delta >= PB_MORE, template_size = template->size;
         at[0] = PB_KEY(TRACE_PACKET, PB_WIRE_BYTES);
-        at[1] = (uint8_t)(2 + more + stencil_size);
+        at[1] = (uint8_t)(2 + more + template_size);
         at[2] = PB_KEY(PACKET_TIMESTAMP, PB_WIRE_VARINT);
         at[3] = (uint8_t)(delta | more * PB_MORE);
         at[4] = (uint8_t)(delta >> 7);
-        memcpy(at + 4 + more, stencil, sizeof(*stencil));
-        at += 4 + more + stencil_size;
+        memcpy(at + 4 + more, template, sizeof(*template));
+        at += 4 + more + template_size;
         time_ns += delta;
     }
     perfetto->time_ns = time_ns;

@@ -4,8 +4,8 @@
 
 #include "client/export/chart.h"
 #include "client/export/export.h"
+#include "client/report/text.h"
 #include "client/timeline/timeline.h"
-#include "common/quantity.h"
 #include "common/text.h"
 
 /* In pixels. */
@@ -87,13 +87,8 @@ static void put_text(Svg *svg, const char *text, int cells) {
         put(svg, "\u2026");
 }
 
-static QuantityText format_time(const Svg *svg, uint64_t ns) {
-    QuantityText count;
-
-    if (svg->timed && ns > 0)
-        return format_duration(ns);
-    snprintf(count.text, sizeof(count.text), "%" PRIu64, ns);
-    return count;
+static QuantityText svg_time(const Svg *svg, uint64_t ns) {
+    return format_time(svg->timed && ns > 0 ? TIME_MEASURED : TIME_NONE, ns);
 }
 
 static uint64_t span_of(const Chart *chart) {
@@ -131,8 +126,8 @@ static void put_title(Svg *svg, const Lane *lane, const Box *box) {
         put(svg, "%" PRIu64 " short ones, together ", box->count);
     else if (box->cut)
         put(svg, "seen for ");
-    put(svg, "%s, from %s", format_time(svg, box->total_ns).text,
-        format_time(svg, box->from_ns - svg->chart.from_ns).text);
+    put(svg, "%s, from %s", svg_time(svg, box->total_ns).text,
+        svg_time(svg, box->from_ns - svg->chart.from_ns).text);
     if (quality != TIME_MEASURED)
         put(svg, " (%s)", time_quality_name(quality));
     put(svg, "</title>");
@@ -145,7 +140,7 @@ static void put_label(Svg *svg, const Lane *lane, const Box *box, int cells) {
 
     if (box->count == 1)
         snprintf(detail, sizeof(detail), " %s%s", estimated ? "~" : "",
-                 format_time(svg, box->total_ns).text);
+                 svg_time(svg, box->total_ns).text);
     else if (box->mixed)
         snprintf(detail, sizeof(detail), " and others");
     else
@@ -224,7 +219,7 @@ static void put_axis(Svg *svg, int bottom) {
     uint64_t span = span_of(&svg->chart), step = tick_step(span);
 
     for (uint64_t i = 0; i <= span / step; i++) {
-        QuantityText label = format_time(svg, i * step);
+        QuantityText label = svg_time(svg, i * step);
         double x = x_of(&svg->chart, svg->chart.from_ns + i * step);
 
         put(svg, "<path class='rule' d='M%.1f %dV%d'/>", x, svg->y, bottom);
@@ -287,7 +282,7 @@ static void put_header(Svg *svg) {
     if (svg->chart.lanes.count == 0)
         put(svg, "No calls");
     else
-        put(svg, "%s%s", format_time(svg, span_of(&svg->chart)).text, svg->timed ? "" : " events");
+        put(svg, "%s%s", svg_time(svg, span_of(&svg->chart)).text, svg->timed ? "" : " events");
     if (manifest->process.pid > 0)
         put(svg, " of pid %d", manifest->process.pid);
     if (manifest->host.name) {

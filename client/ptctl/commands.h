@@ -1,4 +1,8 @@
-/* ptctl's commands. Each takes the words from its own name on, and returns an exit code. */
+/*
+ * main.c finds a command in its table and gives it the words from its own name on. The command
+ * parses them by its Usage, calls the daemon (remote.h) or reads a source (reading.h), and returns
+ * an exit code. Results go to stdout, and notes and errors to stderr.
+ */
 #pragma once
 
 #include "common/options.h"

@@ -8,8 +8,7 @@
 /* For a child that has not yet exec'ed. */
 int entry_seize(pid_t pid, Error *error);
 
-/* Lets it exec, and run up to its entry point. -ESRCH if it ends before; it is then left a zombie.
- */
+/* Lets it exec and run to its entry point. -ESRCH if it exits first; it is then left a zombie. */
 int entry_await(pid_t pid, Error *error);
 
 void entry_release(pid_t pid);

@@ -3,10 +3,8 @@
 
 #include "proto/control.h"
 
-/* Whether the request names the trail engine, or leaves the choice open for a program that has it.
- */
+/* Whether the request names the trail engine, or says auto for a program with libpttrail. */
 bool run_wants_trail(const AttachRequest *request, const char *program);
 
-/* In the child: makes the area that the daemon switches on, and the program takes up at its start.
- */
+/* In the child: creates the shared memory that the daemon enables and the program inherits. */
 void run_prepare_trail(void);

@@ -133,8 +133,8 @@ static int arm_at_entry(pid_t pid, const FunctionSpecs *functions, const Remote 
     return r;
 }
 
-static int let_go(const Held *held, char **command, const FunctionSpecs *functions,
-                  const Remote *remote, const char *session) {
+static int release_child(const Held *held, char **command, const FunctionSpecs *functions,
+                         const Remote *remote, const char *session) {
     bool probes = function_specs_count(functions) > 0;
     int exec_errno = 0;
     Error reason;
@@ -208,8 +208,8 @@ int command_run(int argc, char **argv) {
     client_close(&client);
 
     int status = r < 0 ? fail(&error)
-                       : let_go(&held, command.items, &settings.request.functions, &settings.remote,
-                                reply.session.name);
+                       : release_child(&held, command.items, &settings.request.functions,
+                                       &settings.remote, reply.session.name);
     child_pid = 0;
     close(held.fd);
     waitpid(held.pid, NULL, 0);

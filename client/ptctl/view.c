@@ -81,7 +81,7 @@ static int find_ui(ViewSite *site, const char *ui, Error *error) {
     return 0;
 }
 
-static int listen_in_secret(ViewSite *site, uint16_t port, Error *error) {
+static int listen_with_secret(ViewSite *site, uint16_t port, Error *error) {
     uint64_t random[2];
     char address[24];
 
@@ -134,14 +134,14 @@ static const char *find_browser(void) {
     return variable("BROWSER") ?: desktop ? "xdg-open" : NULL;
 }
 
-static void remove_signpost(char **path) {
+static void remove_redirect(char **path) {
     if (*path)
         unlink(*path);
     free(*path);
 }
 
 /* Anyone can read a command line, so the browser gets a private file that leads to the address. */
-static int write_signpost(const char *url, char **ret) {
+static int write_redirect(const char *url, char **ret) {
     _cleanup_free_ char *path = text_format("%s/ptctl-view-XXXXXX.html", variable("XDG_RUNTIME_DIR") ?: variable("TMPDIR") ?: "/tmp");
     if (!path)
         return -ENOMEM;
@@ -176,7 +176,7 @@ static int start_browser(const char *browser, char *path) {
 }
 
 static int serve(ViewSite *site, const char *browser, Error *error) {
-    _cleanup_(remove_signpost) char *signpost = NULL;
+    _cleanup_(remove_redirect) char *redirect = NULL;
     _cleanup_free_ char *url = text_format("http://%s/%s/", site->listener.address, site->secret);
     if (!url)
         return error_oom(error);
@@ -185,7 +185,7 @@ static int serve(ViewSite *site, const char *browser, Error *error) {
     signal(SIGTERM, on_signal);
     signal(SIGHUP, on_signal);
 
-    int r = browser ? write_signpost(url, &signpost) ?: start_browser(browser, signpost) : 0;
+    int r = browser ? write_redirect(url, &redirect) ?: start_browser(browser, redirect) : 0;
     if (r < 0)
         print_note("cannot start %s: %s", browser, strerror(-r));
     if (variable("SSH_CONNECTION"))
@@ -208,7 +208,7 @@ static int view(const char *source, const Settings *settings, Error *error) {
     if (r >= 0)
         r = view_server_load(error);
     if (r >= 0)
-        r = listen_in_secret(&site, settings->port, error);
+        r = listen_with_secret(&site, settings->port, error);
     if (r >= 0)
         r = decode_into_memory(&site, source, &settings->decode, error);
     return r < 0 ? r : serve(&site, settings->no_browser ? NULL : find_browser(), error);

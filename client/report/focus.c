@@ -1,10 +1,10 @@
 #include "client/report/focus.h"
 
 #include "client/report/profile.h"
+#include "client/timeline/filter.h"
 #include "client/timeline/timeline.h"
-#include "client/timeline/window-filter.h"
 
-/* A probe and an engine each have their own idea of when a call begins and ends. */
+/* A probe and an engine time the same call a little differently, by at most this. */
 #define SLACK_NS (100 * NS_PER_US)
 
 enum { MAX_CALLS = 1 << 16 };
@@ -96,8 +96,7 @@ static uint64_t length_of(const Span *span) {
     return span->to_ns > span->from_ns ? span->to_ns - span->from_ns : 0;
 }
 
-/* Of the tracks that show the slow call, the one that shows the most; if they are near, every call.
- */
+/* Picks the track that shows most of the slow call. Within 10%, the more detailed one wins. */
 static Span find_slow_call(const Focus *focus) {
     const ManifestTrigger *hit = hit_of(focus);
     Span best = {0};

@@ -212,8 +212,7 @@ static int add_slices(SliceSink *sink, const SliceEvent *slices, size_t count, E
     return r < 0 ? error_oom(error) : 0;
 }
 
-/* Of callers with the same time, the innermost tells most. Symbols that never appeared come last.
- */
+/* By self time, then CPU time, then innermost first. Symbols that never appeared come last. */
 static int compare_functions(const void *left, const void *right) {
     const FunctionTotals *a = left, *b = right;
 

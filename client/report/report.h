@@ -1,4 +1,8 @@
-/* All that `ptctl report` works out of a trace, for people and for scripts. */
+/*
+ * One pass over the timeline feeds up to three sinks: a Profile of totals, a CallTree, and for a
+ * triggered recording a Focus, which then decodes the offending call once more. The results are
+ * plain data. report-text.c and report-json.c only lay them out, and diff.c compares two profiles.
+ */
 #pragma once
 
 #include "client/report/focus.h"

@@ -1,7 +1,6 @@
-#include "client/source/camtrail.h"
-
 #include "client/decode/trail/camtrail-decoder.h"
 #include "client/source/mapped-file.h"
+#include "client/source/readers.h"
 #include "common/io.h"
 #include "common/text.h"
 

@@ -1,5 +1,3 @@
-#include "client/source/magic-trace.h"
-
 #include <fcntl.h>
 
 #include "client/decode/pt/pt-piece.h"
@@ -7,6 +5,7 @@
 #include "client/source/magic-trace-setup.h"
 #include "client/source/mapped-file.h"
 #include "client/source/off-cpu.h"
+#include "client/source/readers.h"
 #include "common/text.h"
 #include "proto/perf-record.h"
 

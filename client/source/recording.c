@@ -1,10 +1,9 @@
-#include "client/source/recording.h"
-
 #include <inttypes.h>
 
 #include "client/decode/decoders.h"
 #include "client/source/mapped-file.h"
 #include "client/source/off-cpu.h"
+#include "client/source/readers.h"
 #include "common/io.h"
 #include "common/text.h"
 

@@ -3,13 +3,10 @@
 #include <fcntl.h>
 
 #include "client/decode/decoders.h"
-#include "client/source/camtrail.h"
 #include "client/source/jit-names.h"
-#include "client/source/magic-trace.h"
 #include "client/source/mapped-file.h"
 #include "client/source/perf-data.h"
-#include "client/source/recording.h"
-#include "client/source/trail-file.h"
+#include "client/source/readers.h"
 #include "common/text.h"
 
 static int read_trail_file(Trace *trace, const char *path, Error *error) {

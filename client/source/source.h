@@ -1,4 +1,9 @@
-/* Opens whatever the user names as a source, telling its kind by its content. */
+/*
+ * A source is whatever the user names: a recording, or another tool's trace. source_open() tells
+ * its kind by its content and calls that kind's reader. A reader maps the files, fills in what it
+ * knows of a manifest, and gives each thread its streams and its address space. It treats all of
+ * that as untrusted, and decodes nothing.
+ */
 #pragma once
 
 #include "client/trace/trace.h"

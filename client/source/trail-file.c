@@ -1,11 +1,10 @@
-#include "client/source/trail-file.h"
-
+#include "proto/trail-file.h"
 #include "client/source/foreign-images.h"
+#include "client/source/readers.h"
 #include "common/cursor.h"
 #include "common/hash.h"
 #include "common/io.h"
 #include "common/text.h"
-#include "proto/trail-file.h"
 
 /* One process, between execs. */
 typedef struct Run {

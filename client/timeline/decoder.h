@@ -12,8 +12,7 @@ typedef struct StreamFile {
     uint64_t (*whole_from)(const Trace *trace, const TraceThread *thread);
 } StreamFile;
 
-/* What streams say about a thread that has no context switch. A later value outweighs an earlier.
- */
+/* What streams say about a thread without context switches. The highest value wins. */
 typedef enum Activity {
     ACTIVITY_NONE_SEEN,
     ACTIVITY_POSSIBLE, /* It could have run without leaving a mark. */

@@ -3,8 +3,6 @@
  * slice that still waits is shorter yet, so only open slices wait, and the samples and gaps among
  * them.
  */
-#include "client/timeline/duration-filter.h"
-
 #include "client/timeline/filter.h"
 #include "common/quantity.h"
 

@@ -1,7 +1,17 @@
-/* What the sinks have in common that pass some of their slices on to another. */
+/* Sinks that pass some of their slices on to `next`, which stays the caller's. */
 #pragma once
 
 #include "client/timeline/slice.h"
+
+/* Keeps what lies between two times, both included, cut to fit. Warns if that is nothing. */
+int window_filter_new(uint64_t from_ns, uint64_t to_ns, Strings *warnings, SliceSink *next,
+                      SliceSink **ret);
+
+/*
+ * Drops the slices that are shorter than `min_ns`, and warns if that is all of them. Their samples
+ * go to the innermost slice that is left, as their time does. Gaps stay, however short.
+ */
+int duration_filter_new(uint64_t min_ns, Strings *warnings, SliceSink *next, SliceSink **ret);
 
 enum { FILTER_BATCH_SLICES = 512 };
 

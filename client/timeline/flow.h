@@ -21,7 +21,7 @@ typedef enum FlowKind {
     FLOW_FRAME,
     FLOW_SAMPLE, /* Those frames are the stack from now on, as a sample on the CPU shows. */
     FLOW_WAIT,   /* The same for a stack off the CPU. Its last frame is the state. */
-    FLOW_HOLD,   /* The same on the CPU, on the word of a sample that is taken at another time. */
+    FLOW_HOLD,   /* The same on the CPU, carried over from a sample at another time. */
     FLOW_IDLE,   /* The last stack holds no longer, and nothing is known until the next. */
 
     /* Only on a Track that is `by_stack_pointer`: see client/timeline/nesting.h. */
@@ -45,8 +45,7 @@ typedef struct FlowEvent {
         const char *cause; /* Lives as long as the Trace. */
     };
     FlowKind kind;
-    uint32_t
-        site; /* With a stack pointer: tells the places in the code that report entries apart. */
+    uint32_t site; /* With a stack pointer: identifies the code that reported an entry. */
 } FlowEvent;
 
 static inline bool flow_events_equal(const FlowEvent *a, const FlowEvent *b) {
@@ -59,8 +58,7 @@ typedef enum TimeQuality {
     TIME_MEASURED, /* To within a few cycles or MTC ticks. */
     TIME_COARSE,   /* Measured now and then; events in between share a time. */
     TIME_SAMPLED,  /* A frame is taken to last from one sample to the next. */
-    TIME_ENTRIES,  /* Entries are measured; a call is taken to last until one shows that it is over.
-                    */
+    TIME_ENTRIES,  /* Entries are measured; a call lasts until one shows that it is over. */
     TIME_NONE,     /* Only the order is known; times count events. */
 } TimeQuality;
 

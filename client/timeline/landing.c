@@ -1,7 +1,7 @@
 #include "client/timeline/landing.h"
 
 enum {
-    SEARCH_FRAMES = 4096, /* Lest many strays on a deep stack take for ever. */
+    SEARCH_FRAMES = 4096, /* Bounds the cost of each search on a deep stack. */
     SWITCH_FRAMES = 12,   /* How far below its top a parked stack can be resumed. */
 };
 

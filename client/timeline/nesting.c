@@ -17,7 +17,7 @@ static bool is_span(const NestedFrame *frame) {
     return frame->kind >= NESTED_SPAN;
 }
 
-/* With no frame open, one that is above all. */
+/* With no frame open, returns a sentinel that lies above every address. */
 static const NestedFrame *frame_under(const Nesting *nesting, size_t depth) {
     static const NestedFrame outside = {.sp = UINT64_MAX};
 
@@ -70,8 +70,7 @@ static void unwind_to(Nesting *nesting, size_t depth, const FlowEvent *event) {
         pop(nesting, event, SEEN_INFERRED);
 }
 
-/* How many frames are left once those are gone that lie below `sp`, or on a stack that it has left.
- */
+/* How many frames are still live, which those below `sp` or on an abandoned stack are not. */
 static size_t depth_at(const Nesting *nesting, uint64_t sp) {
     size_t depth = nesting->stack.count;
 
@@ -120,8 +119,7 @@ static size_t depth_in_frame(const Nesting *nesting, size_t depth, const FlowEve
     return depth;
 }
 
-/* After a jump out of a handler, the next entry may well be another handler's, on the same stack.
- */
+/* After a jump out of a signal handler, the next entry may be another's, on the same stack. */
 static void end_left_handler(Nesting *nesting, const FlowEvent *event) {
     size_t depth = depth_in_frame(nesting, depth_at(nesting, sp_of(event)), event);
 

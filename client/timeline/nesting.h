@@ -25,8 +25,7 @@
 
 #include "client/timeline/stretch.h"
 
-/* More than a stack of 8 MiB can hold. At this depth a gap is marked and the stack starts afresh.
- */
+/* More than a stack of 8 MiB can hold. At this depth, a gap is marked and nesting restarts. */
 enum { NESTING_MAX_FRAMES = 1 << 20 };
 
 typedef enum NestedKind { NESTED_CALL, NESTED_ENTRY, NESTED_SPAN, NESTED_ENDED_SPAN } NestedKind;

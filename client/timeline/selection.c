@@ -2,9 +2,8 @@
 
 #include <inttypes.h>
 
-#include "client/timeline/duration-filter.h"
+#include "client/timeline/filter.h"
 #include "client/timeline/timeline.h"
-#include "client/timeline/window-filter.h"
 
 enum { LISTED_THREADS = 12 };
 
@@ -141,7 +140,7 @@ static int add_window(Selection *selection, Trace *trace, const Tracks *tracks, 
     return 0;
 }
 
-/* This one gets the slices first, and so judges them by their whole length. */
+/* This filter comes before the window, so that it sees slices at their unclipped length. */
 static int add_duration(Selection *selection, Trace *trace, Error *error) {
     uint64_t min_ns = trace->options.min_duration_ns;
 

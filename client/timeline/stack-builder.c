@@ -168,8 +168,7 @@ static int keep_waiting(StackBuilder *builder, const FlowEvent *events, size_t c
     return 0;
 }
 
-/* Lends the waiting events the start of a batch to look at. Returns how much of it is dealt with.
- */
+/* Gives the deferred events the start of this batch as lookahead. Returns how much it used. */
 static ssize_t take_waiting(StackBuilder *builder, const FlowEvent *events, size_t count) {
     size_t lent = MIN(count, (size_t)LOOKAHEAD_EVENTS);
 

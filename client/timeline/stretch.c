@@ -7,8 +7,8 @@ enum { BATCH_SLICES = 512 };
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 
-/* Only from here on does the memory count against the process's limit on data. */
-static bool open_up(StretchWriter *writer, size_t count) {
+/* Makes the reserved memory writable. Until then, it does not count against RLIMIT_DATA. */
+static bool make_writable(StretchWriter *writer, size_t count) {
     return mprotect(writer->slices, count * sizeof(SliceEvent), PROT_READ | PROT_WRITE) == 0;
 }
 
@@ -29,7 +29,7 @@ int stretch_writer_init(StretchWriter *writer, SliceSink *sink, size_t hold_limi
         .sink = sink,
         .error = error,
     };
-    return open_up(writer, writer->room) ? 0 : error_oom(error);
+    return make_writable(writer, writer->room) ? 0 : error_oom(error);
 }
 
 void stretch_writer_clear(StretchWriter *writer) {
@@ -108,7 +108,8 @@ void stretch_begin(StretchWriter *writer, uint64_t time_ns) {
 
     /* A lack of memory costs only a second pass. Both passes must hold the same. */
     if (writer->capacity == 0)
-        writer->capacity = open_up(writer, writer->hold_limit) ? writer->hold_limit : writer->room;
+        writer->capacity =
+            make_writable(writer, writer->hold_limit) ? writer->hold_limit : writer->room;
     writer->room = writer->capacity;
 }
 

@@ -2,7 +2,7 @@
 
 #include "client/timeline/stack-edit.h"
 
-/* So many frames that rest on guesses are more likely the same few, counted again and again. */
+/* With more guessed frames than this, they are probably a few frames pushed repeatedly. */
 enum { MAX_GUESSED_FRAMES = 16, GUESS_WINDOW = 1024 };
 
 void mark_guess(StackBuilder *builder, const FlowEvent *event) {
@@ -147,8 +147,7 @@ static void search_for_return(StackBuilder *builder, const FlowEvent *event) {
         switch_elsewhere(builder, &search);
 }
 
-/* A call that a handler has planted, as Go's do to preempt, returns with no help from the kernel.
- */
+/* A call that a signal handler injected, as Go does to preempt, returns without a sigreturn. */
 static void leave_handler(StackBuilder *builder, const FlowEvent *event) {
     Frame *frame = top(builder);
 

@@ -1,5 +1,3 @@
-#include "client/timeline/window-filter.h"
-
 #include <inttypes.h>
 
 #include "client/timeline/filter.h"

@@ -16,20 +16,20 @@ typedef struct Mark {
 
 typedef ARRAY(Mark) Marks;
 
-typedef struct Tenant {
+typedef struct Entry {
     uint64_t since_ns;
     const Region *region;
-} Tenant;
+} Entry;
 
 /* The regions that cover all of a node's addresses, oldest first. */
-typedef ARRAY(Tenant) Node;
+typedef ARRAY(Entry) Node;
 
 /* The symbol for code that no image explains. */
-typedef struct Stray {
+typedef struct Unnamed {
     const char *path;
     uint64_t place;
     const Symbol *symbol;
-} Stray;
+} Unnamed;
 
 struct AddressSpace {
     SymbolPool *pool;
@@ -38,8 +38,8 @@ struct AddressSpace {
     Marks changes;
     Marks bounds; /* Leaf i of the tree stands for the addresses from bound i to the next. */
     Node *nodes;  /* Node i has the children 2i and 2i + 1; the leaves follow the inner nodes. */
-    pthread_mutex_t strays_lock;
-    void *strays; /* A tsearch() tree. */
+    pthread_mutex_t unnamed_lock;
+    void *unnamed; /* A tsearch() tree. */
 };
 
 static int compare_marks(const void *a, const void *b) {
@@ -123,11 +123,11 @@ static size_t leaf_of(const AddressSpace *space, uint64_t address) {
 
 static int index_region(AddressSpace *space, const Region *region) {
     size_t low = leaf_of(space, region->start), high = leaf_of(space, region->end);
-    Tenant tenant = {region->since_ns, region};
+    Entry entry = {region->since_ns, region};
 
     for (; low < high; low = (low + 1) / 2, high /= 2)
-        if ((low % 2 == 1 && ARRAY_PUSH(&space->nodes[low], tenant) < 0) ||
-            (high % 2 == 1 && ARRAY_PUSH(&space->nodes[high - 1], tenant) < 0))
+        if ((low % 2 == 1 && ARRAY_PUSH(&space->nodes[low], entry) < 0) ||
+            (high % 2 == 1 && ARRAY_PUSH(&space->nodes[high - 1], entry) < 0))
             return -ENOMEM;
     return 0;
 }
@@ -154,7 +154,7 @@ int address_space_new(SymbolPool *pool, const Region *mappings, size_t count, Ad
     if (!space)
         return -ENOMEM;
 
-    *space = (AddressSpace){.pool = pool, .strays_lock = PTHREAD_MUTEX_INITIALIZER};
+    *space = (AddressSpace){.pool = pool, .unnamed_lock = PTHREAD_MUTEX_INITIALIZER};
     if (replay(space, mappings, count) < 0 || build_index(space) < 0)
         return -ENOMEM;
 
@@ -169,7 +169,7 @@ void address_space_free(AddressSpace *space) {
     for (size_t i = 0; space->nodes && i < 2 * space->bounds.count; i++)
         array_clear(&space->nodes[i]);
     free(space->nodes);
-    tdestroy(space->strays, free);
+    tdestroy(space->unnamed, free);
     array_clear(&space->bounds);
     array_clear(&space->changes);
     array_clear(&space->regions);
@@ -217,21 +217,21 @@ static bool is_anonymous(const Region *region) {
     return !*region->path;
 }
 
-static int compare_strays(const void *left, const void *right) {
-    const Stray *a = left, *b = right;
+static int compare_unnamed(const void *left, const void *right) {
+    const Unnamed *a = left, *b = right;
 
     return COMPARE(a->place, b->place) ?: strcmp(a->path, b->path);
 }
 
 /* Code in a file goes by its offset there, and any other by its address. */
-static const Symbol *stray_symbol(AddressSpace *space, const Region *region, uint64_t address) {
+static const Symbol *unnamed_symbol(AddressSpace *space, const Region *region, uint64_t address) {
     bool in_file = region && !is_anonymous(region);
-    Stray key = {in_file ? region->path : "",
-                 in_file ? region->offset + (address - region->start) : address};
+    Unnamed key = {in_file ? region->path : "",
+                   in_file ? region->offset + (address - region->start) : address};
     char name[sizeof("0xffffffffffffffff")];
 
-    LOCK_SCOPE(&space->strays_lock);
-    Stray **found = tfind(&key, &space->strays, compare_strays);
+    LOCK_SCOPE(&space->unnamed_lock);
+    Unnamed **found = tfind(&key, &space->unnamed, compare_unnamed);
     if (found)
         return (*found)->symbol;
 
@@ -239,12 +239,12 @@ static const Symbol *stray_symbol(AddressSpace *space, const Region *region, uin
     key.symbol = in_file ? symbol_for_offset(space->pool, SYMBOL_UNNAMED, key.path, key.place)
                          : symbol_pool_add(space->pool, SYMBOL_UNNAMED, name, NULL);
 
-    _cleanup_free_ Stray *stray = malloc(sizeof(*stray));
-    if (!stray || !key.symbol)
+    _cleanup_free_ Unnamed *added = malloc(sizeof(*added));
+    if (!added || !key.symbol)
         return NULL;
 
-    *stray = key;
-    return tsearch(stray, &space->strays, compare_strays) ? TAKE_PTR(stray)->symbol : NULL;
+    *added = key;
+    return tsearch(added, &space->unnamed, compare_unnamed) ? TAKE_PTR(added)->symbol : NULL;
 }
 
 static SymbolSpan narrowed(SymbolSpan span, uint64_t start, uint64_t end) {
@@ -289,7 +289,7 @@ SymbolSpan address_space_symbol(AddressSpace *space, uint64_t address, uint64_t 
     /* Generated code is one symbol from name to name, or each branch would seem to leave it. */
     if (!region || !is_anonymous(region))
         span = (SymbolSpan){NULL, address, address + 1};
-    span.symbol = stray_symbol(space, region, span.start);
+    span.symbol = unnamed_symbol(space, region, span.start);
     return span;
 }
 

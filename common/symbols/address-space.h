@@ -1,4 +1,9 @@
-/* Which code a process had where, and when. Several threads may look things up at once. */
+/*
+ * Which code a process had where, and when: the way into this folder. An address and a time give a
+ * Region, and that an Image, which reads its symbols, DWARF and CFI on first use. Names are
+ * interned in a SymbolPool, and unwind.h walks stacks by the CFI. Several threads may look up at
+ * once.
+ */
 #pragma once
 
 #include "common/symbols/image.h"

@@ -30,8 +30,7 @@ typedef struct Symbol {
     uint64_t linked_address;
 } Symbol;
 
-/* Where a function was written. Reads debug information, so ask once, and only for what is shown.
- */
+/* Where a function was written. Reads debug information, so ask only for what is shown. */
 SourceLine symbol_source(const Symbol *symbol);
 
 /* A symbol, and the addresses around the one asked for that also belong to it. */

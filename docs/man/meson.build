@@ -17,7 +17,7 @@ foreach page, program : {
     input: page + '.scd',
     output: page,
     command: [find_program('render.sh'), '@INPUT@', program],
-    depend_files: 'help.awk',
+    depend_files: ['help.awk', '../configuration.md'],
     capture: true,
     install: true,
     install_dir: get_option('mandir') / 'man' + page.split('.')[-1],

@@ -19,39 +19,10 @@ is reported with its file and number.
 # SETTINGS
 
 The heading *[daemon]* is optional, and so is every key. Restart the daemon
-after a change. _/usr/share/pttrace/pttraced.conf_ shows the defaults.
+after a change. _/usr/share/pttrace/pttraced.conf_ shows the defaults. A limit
+with *-per-user* after its key bounds one user.
 
-*socket*, *socket-group*, *socket-mode*
-	Where to listen, and who may connect. Under systemd, *pttraced.socket* decides.
-
-*alerts-user*
-	The account of *pttrace-alerts*(8), which may snapshot and arm any session.
-
-*store*
-	Where recordings are kept. The file system needs POSIX ACLs.
-
-*grace-period*
-	How long a session outlives its process.
-
-*buffer*
-	Each thread's ring, unless *--buffer* is given.
-
-*worker-timeout*
-	How long one step with a user's files may take.
-
-*after-recording*, *after-recording-timeout*
-	A command to run after each recording, as its owner and with no shell, and when
-	to kill it. *{path}* is the recording, and *{name}* the last part of that.
-
-*max-connections*, *max-queued-replies*, *max-sessions*, *max-threads*, *max-open-files*, *max-ring-memory*, *max-snapshot-memory*, *max-workers*, *max-store-size*
-	Limits for all users together. With *-per-user* after it, each bounds one user.
-
-*max-recording-age*
-	Older recordings are deleted.
-
-*max-message-size*, *max-message-depth*, *request-timeout*
-	Limits on one call on the control socket.
-
+@SETTINGS@
 # DROP-INS
 
 Each file in _sessions.d_ keeps one systemd unit recorded. The heading *[session]*

@@ -1,6 +1,6 @@
 /* A PTTRAIL_FILE, read and then decoded. */
-#include "client/source/trail-file.h"
 #include "proto/trail-file.h"
+#include "client/source/readers.h"
 #include "tests/fuzz/support.h"
 
 /* No mutation would get past the checksums. */

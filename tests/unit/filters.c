@@ -1,5 +1,4 @@
-#include "client/timeline/duration-filter.h"
-#include "client/timeline/window-filter.h"
+#include "client/timeline/filter.h"
 #include "tests/unit/slice-log.h"
 
 SUITE(filters);

@@ -1,4 +1,8 @@
-/* Intel PT packets to flow events. */
+/*
+ * Intel PT packets to flow events. A stream is cut at its PSBs into pieces (pt-piece.h), which a
+ * pool of threads decodes: on the fast path if it can, else with libipt, which is the reference.
+ * pt-join.h puts the pieces' events back in order, and turns damage into gaps.
+ */
 #pragma once
 
 #include "client/timeline/decoder.h"

@@ -62,7 +62,7 @@ static void emit_gap(Decoder *decoder, const char *cause) {
     decoder->showing = SHOWING_NOTHING;
 }
 
-/* The manifest's losses leave the samples that were kept valid, so each gets a mere mark. */
+/* A loss in the manifest does not invalidate the samples around it, so it only gets a marker. */
 static void mark_manifest_gaps(Decoder *decoder) {
     for (; decoder->gaps_shown < decoder->thread->gaps.count; decoder->gaps_shown++) {
         const ManifestGap *gap = decoder->thread->gaps.items[decoder->gaps_shown];
@@ -177,9 +177,9 @@ static int show_due_waits(Decoder *decoder, uint64_t limit_ns) {
 
 /*
  * Goes on until the thread has run for `cpu_ns`, with the waits on the way. While it runs, it shows
- * the latest stack if `vouched`, and otherwise nothing, which `loss` may explain.
+ * the latest stack if `sampled`, and otherwise nothing, which `loss` may explain.
  */
-static int advance(Decoder *decoder, uint64_t cpu_ns, bool vouched, const char *loss) {
+static int advance(Decoder *decoder, uint64_t cpu_ns, bool sampled, const char *loss) {
     uint64_t end_ns = decoder->thread->info->end_ns;
 
     while (decoder->cpu_ns < cpu_ns) {
@@ -188,11 +188,11 @@ static int advance(Decoder *decoder, uint64_t cpu_ns, bool vouched, const char *
         if (decoder->now_ns >= end_ns)
             break;
 
-        if (vouched && decoder->showing != SHOWING_STACK) {
+        if (sampled && decoder->showing != SHOWING_STACK) {
             show_stack(decoder, FLOW_HOLD);
-        } else if (!vouched && loss) {
+        } else if (!sampled && loss) {
             emit_gap(decoder, TAKE_PTR(loss));
-        } else if (!vouched && decoder->showing != SHOWING_NOTHING) {
+        } else if (!sampled && decoder->showing != SHOWING_NOTHING) {
             emit(decoder, FLOW_IDLE, 0, NULL);
             decoder->showing = SHOWING_NOTHING;
         }

@@ -93,7 +93,7 @@ int stack_join(StackJoiner *joiner, Backtrace *stack) {
     if (!stack->complete && stack->frames.count > 0 && extend(joiner, stack) < 0)
         return -ENOMEM;
 
-    /* A sample taken as the stack grows into a new page has no copy of it, and refutes nothing. */
+    /* A sample taken as the stack grows into a new page has no copy: keep the previous one. */
     if (!stack->complete && stack->frames.count <= 1)
         return 0;
 

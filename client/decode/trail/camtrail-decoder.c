@@ -58,7 +58,7 @@ bool camtrail_is_plausible(Bytes file) {
     return sound > probes / 3;
 }
 
-/* To believe one time that is too late would cost all records after it, so the next has a say. */
+/* One corrupt time in the future would reject all later records, so check it against the next. */
 static bool is_sound(Bytes file, size_t number, uint64_t now_ns) {
     Record record = record_at(file, number);
 
