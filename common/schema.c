@@ -34,7 +34,8 @@ static void *new_item(const Field *field, AnyArray *array) {
 
 /* Reading */
 
-static int read_integer(json_object *json, int64_t min, int64_t max, int64_t *ret, Error *error) {
+static int read_integer(const Field *field, json_object *json, int64_t min, int64_t max, void *item,
+                        Error *error) {
     int64_t value = json_object_get_int64(json);
 
     /* json-c saturates what does not fit. */
@@ -42,7 +43,7 @@ static int read_integer(json_object *json, int64_t min, int64_t max, int64_t *re
         json_object_get_uint64(json) > INT64_MAX)
         return error_set(error, -EINVAL, "expected an integer from %" PRId64 " to %" PRId64, min,
                          max);
-    *ret = value;
+    memcpy(item, &value, item_size(field)); /* Its low bytes, as x86 is little-endian. */
     return 0;
 }
 
@@ -85,9 +86,6 @@ static int read_labels(json_object *json, Labels *labels, Error *error) {
 
 static int read_item(const Field *field, json_object *json, UnknownKeys unknown, void *item,
                      Error *error) {
-    int64_t integer = 0;
-    int r;
-
     switch (field->type) {
     case FIELD_BOOL:
         if (!json_object_is_type(json, json_type_boolean))
@@ -95,17 +93,11 @@ static int read_item(const Field *field, json_object *json, UnknownKeys unknown,
         *(bool *)item = json_object_get_boolean(json);
         return 0;
     case FIELD_INT32:
-        r = read_integer(json, INT32_MIN, INT32_MAX, &integer, error);
-        *(int32_t *)item = (int32_t)integer;
-        return r;
+        return read_integer(field, json, INT32_MIN, INT32_MAX, item, error);
     case FIELD_UINT32:
-        r = read_integer(json, 0, UINT32_MAX, &integer, error);
-        *(uint32_t *)item = (uint32_t)integer;
-        return r;
+        return read_integer(field, json, 0, UINT32_MAX, item, error);
     case FIELD_UINT64:
-        r = read_integer(json, 0, INT64_MAX, &integer, error);
-        *(uint64_t *)item = (uint64_t)integer;
-        return r;
+        return read_integer(field, json, 0, INT64_MAX, item, error);
     case FIELD_LABELS:
         return read_labels(json, item, error);
     case FIELD_OBJECT:

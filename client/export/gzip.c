@@ -11,7 +11,7 @@ struct Gzip {
     int fd;
     bool threaded;
     pthread_t thread;
-    uint64_t bytes_written;
+    uint64_t *bytes_written;
     struct isal_zstream stream;
     uint8_t workspace[ISAL_DEF_LVL1_DEFAULT];
     uint8_t packed[128 * KIB];
@@ -41,7 +41,7 @@ static int pack(Gzip *gzip, Buffer *buffer, bool last) {
         int r = write_all(gzip->fd, gzip->packed, size);
         if (r < 0)
             return r;
-        gzip->bytes_written += size;
+        *gzip->bytes_written += size;
     }
     return 0;
 }
@@ -67,12 +67,13 @@ static void *pack_queue(void *argument) {
     return NULL;
 }
 
-int gzip_new(int fd, bool threaded, Gzip **ret) {
+int gzip_new(int fd, bool threaded, uint64_t *bytes_written, Gzip **ret) {
     Gzip *gzip = calloc(1, sizeof(*gzip));
     if (!gzip)
         return -ENOMEM;
 
     gzip->fd = fd;
+    gzip->bytes_written = bytes_written;
     isal_deflate_init(&gzip->stream);
     gzip->stream.gzip_flag = IGZIP_GZIP;
     gzip->stream.level = 1;
@@ -127,8 +128,4 @@ int gzip_write(Gzip *gzip, Buffer *buffer, bool last) {
     if (gzip->threaded)
         return enqueue(gzip, buffer);
     return gzip->result < 0 ? gzip->result : pack(gzip, buffer, last);
-}
-
-uint64_t gzip_bytes_written(const Gzip *gzip) {
-    return gzip->bytes_written;
 }

@@ -5,8 +5,8 @@
 
 typedef struct Gzip Gzip;
 
-/* `fd` must stay open until gzip_free(). */
-int gzip_new(int fd, bool threaded, Gzip **ret);
+/* `fd` must stay open until gzip_free(). Read *bytes_written only after the last write. */
+int gzip_new(int fd, bool threaded, uint64_t *bytes_written, Gzip **ret);
 void gzip_free(Gzip *gzip);
 
 /*
@@ -14,6 +14,3 @@ void gzip_free(Gzip *gzip);
  * except that the `last` call waits until all is written.
  */
 int gzip_write(Gzip *gzip, Buffer *buffer, bool last);
-
-/* Only after the last write. */
-uint64_t gzip_bytes_written(const Gzip *gzip);

@@ -1,7 +1,6 @@
 #include "client/export/output.h"
 
 #include <inttypes.h>
-#include <libgen.h>
 #include <sys/stat.h>
 
 #include "common/clock.h"
@@ -14,23 +13,19 @@ static int explain(const Output *output, int r, Error *error) {
     return r < 0 ? error_set_errno(error, r, "cannot write %s", output->name) : 0;
 }
 
-static char *directory_of(const char *path) {
-    _cleanup_free_ char *copy = strdup(path);
-
-    return copy ? strdup(dirname(copy)) : NULL;
+static int directory_length(const Output *output) {
+    return (int)(path_basename(output->path) - output->path);
 }
 
 /* A name that is free, in the directory of the file to be replaced. */
 static char *name_aside(const Output *output) {
-    int directory_length = (int)(path_basename(output->path) - output->path);
-
-    return text_format("%.*s.ptctl-%d-%" PRIx64, directory_length, output->path, getpid(),
+    return text_format("%.*s.ptctl-%d-%" PRIx64, directory_length(output), output->path, getpid(),
                        clock_ns(CLOCK_MONOTONIC));
 }
 
 /* A file without a name vanishes even if we are killed, but not every file system has them. */
 static int create_aside(Output *output) {
-    _cleanup_free_ char *directory = directory_of(output->path);
+    _cleanup_free_ char *directory = text_format("%.*s.", directory_length(output), output->path);
     _cleanup_free_ char *aside = name_aside(output);
     if (!directory || !aside)
         return -ENOMEM;
@@ -70,9 +65,9 @@ static int open_path(Output *output, const char *path) {
 }
 
 static int start_packing(Output *output, Packing packing) {
-    return packing == PACKING_NONE
-               ? 0
-               : gzip_new(output->fd, packing == PACKING_GZIP_THREADED, &output->gzip);
+    return packing == PACKING_NONE ? 0
+                                   : gzip_new(output->fd, packing == PACKING_GZIP_THREADED,
+                                              &output->bytes_written, &output->gzip);
 }
 
 int output_open_fd(Output *output, int fd, const char *name, Packing packing, Error *error) {
@@ -92,15 +87,11 @@ int output_open(Output *output, const char *path, Packing packing, Error *error)
 }
 
 static int flush(Output *output, bool last) {
-    if (!output->gzip) {
-        output->bytes_written += output->buffer.count;
-        return write_all(output->fd, output->buffer.items, TAKE(output->buffer.count, 0));
-    }
+    if (output->gzip)
+        return gzip_write(output->gzip, &output->buffer, last);
 
-    int r = gzip_write(output->gzip, &output->buffer, last);
-    if (last)
-        output->bytes_written = gzip_bytes_written(output->gzip);
-    return r;
+    output->bytes_written += output->buffer.count;
+    return write_all(output->fd, output->buffer.items, TAKE(output->buffer.count, 0));
 }
 
 int output_drain(Output *output, Error *error) {

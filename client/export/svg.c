@@ -51,7 +51,7 @@ typedef struct Svg {
     Chart chart;
     bool timed;    /* Some track has a clock, so those without one have no place on the axis. */
     bool skipping; /* The current track is such a one. */
-    bool skipped;
+    const char *skipped; /* The engine of such a track. */
     bool out_of_memory;
     int y; /* Where the next thing goes. */
 } Svg;
@@ -340,14 +340,13 @@ static void put_picture(Svg *svg) {
     put(svg, "</svg>\n");
 }
 
+#define SKIPPED_FORMAT \
+    "the %s engine had no clock, and is not in the picture; --engine %s draws it alone"
+
 static int warn_of_omissions(const Svg *svg) {
     Strings *warnings = &svg->trace->warnings;
 
-    if (svg->skipped &&
-        strings_add(
-            warnings,
-            "the pt engine had no clock, and is not in the picture; --engine pt draws it alone") <
-            0)
+    if (svg->skipped && strings_add(warnings, SKIPPED_FORMAT, svg->skipped, svg->skipped) < 0)
         return -ENOMEM;
     if (svg->chart.lanes_left_out == 0)
         return 0;
@@ -375,7 +374,7 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
 
     svg->timed |= track->time_quality != TIME_NONE;
     svg->skipping = svg->timed && track->time_quality == TIME_NONE;
-    svg->skipped |= svg->skipping;
+    svg->skipped = svg->skipping ? track->engine : svg->skipped;
     return chart_begin_lane(&svg->chart, track) < 0 ? error_oom(error) : 0;
 }
 

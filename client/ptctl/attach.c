@@ -1,6 +1,7 @@
 /* ptctl attach: starts recording running processes. */
 #include "client/ptctl/attach-options.h"
 #include "common/quantity.h"
+#include "common/text.h"
 
 static const Option unit_options[] = {
     {"unit", "NAME", "Instead of pids: all of a systemd unit's processes, now and later",
@@ -32,6 +33,17 @@ static int parse_pids(char *word, Pids *pids, Error *error) {
             return error_oom(error);
     }
     return pids->count > before ? 0 : error_set(error, -EINVAL, "an empty word is not a pid");
+}
+
+int attach_and_tell(Client *client, const AttachRequest *request, AttachReply *ret, Error *error) {
+    int r = client_call(client, "Attach", &attach_request_schema, request, &attach_reply_schema,
+                        ret, error);
+    if (r < 0)
+        return r;
+
+    ARRAY_FOREACH(note, &ret->notes)
+        print_note("%s: %s", ret->session.group ?: ret->session.name, *note);
+    return 0;
 }
 
 static int attach_all(AttachSettings *settings, const Pids *pids) {

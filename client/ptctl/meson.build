@@ -1,6 +1,5 @@
 ptctl = executable(
   'ptctl',
-  'attach-options.c',
   'attach.c',
   'decode.c',
   'doctor.c',

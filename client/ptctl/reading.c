@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "client/decode/decoders.h"
-#include "client/ptctl/selection-options.h"
 #include "client/timeline/timeline.h"
 #include "common/text.h"
 

@@ -8,6 +8,9 @@
     "SOURCE is a recording (its path, its name, or 'latest'), a PTTRAIL_FILE, or a trace of\n" \
     "perf, magic-trace or camtrail."
 
+OptionParser option_threads; /* ThreadChoice: adds "12", "12,13" or "12 13" */
+OptionParser option_moment;  /* Moment: "1.5ms", "-2ms", "@422896530300" or "@422.9s" */
+
 /* For settings that begin with a DecodeOptions. */
 extern const Option decode_options[];
 

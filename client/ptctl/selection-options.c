@@ -1,6 +1,5 @@
-#include "client/ptctl/selection-options.h"
-
-#include "client/trace/decode-options.h"
+/* The values of --thread, --from and --to, as people type them. */
+#include "client/ptctl/reading.h"
 #include "common/quantity.h"
 #include "common/text.h"
 

@@ -167,8 +167,7 @@ static void print_row(Screen *screen, const Diff *diff, const DiffRow *row, bool
         put_time(screen, STYLE_FAINT, diff->time_quality, row->before.total_ns);
         put_time(screen, STYLE_FAINT, diff->time_quality, row->after.total_ns);
     }
-    screen_put(screen, STYLE_PLAIN, "  %s", row->name);
-    screen_end_line(screen);
+    screen_put_line(screen, STYLE_PLAIN, "  %s", row->name);
 }
 
 void diff_print(const Diff *diff, size_t top, Screen *screen) {
@@ -194,8 +193,7 @@ void diff_print(const Diff *diff, size_t top, Screen *screen) {
         put_heading(screen, "BEFORE");
         put_heading(screen, "AFTER");
     }
-    screen_put(screen, STYLE_HEADING, "  FUNCTION");
-    screen_end_line(screen);
+    screen_put_line(screen, STYLE_HEADING, "  FUNCTION");
 
     for (size_t i = 0; i < MIN(top, diff->rows.count); i++)
         print_row(screen, diff, &diff->rows.items[i], wide);

@@ -75,12 +75,8 @@ static int take_slices(SliceSink *sink, const SliceEvent *slices, size_t count, 
     return 0;
 }
 
-static int finish(_unused_ SliceSink *sink, _unused_ Error *error) {
-    return 0;
-}
-
 void focus_init(Focus *focus, Trace *trace) {
-    *focus = (Focus){{begin_track, take_slices, finish}, trace};
+    *focus = (Focus){{begin_track, take_slices}, trace};
 }
 
 void focus_clear(Focus *focus) {

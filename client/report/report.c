@@ -13,7 +13,7 @@ static bool is_triggered(const Report *report) {
         int r = report->profile.sink.method(&report->profile.sink, __VA_ARGS__); \
         if (r >= 0 && report->with_tree)                                         \
             r = report->tree.sink.method(&report->tree.sink, __VA_ARGS__);       \
-        if (r >= 0 && is_triggered(report))                                      \
+        if (r >= 0 && is_triggered(report) && report->focus.sink.method)         \
             r = report->focus.sink.method(&report->focus.sink, __VA_ARGS__);     \
         r;                                                                       \
     })

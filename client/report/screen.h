@@ -26,6 +26,7 @@ void screen_wrap(Screen *screen, size_t indent, Style style, const char *format,
 
 void screen_end_line(Screen *screen);
 
-/* A whole line that wraps. */
+/* The rest of a line, cut to fit or wrapped. */
+#define screen_put_line(screen, ...) (screen_put(screen, __VA_ARGS__), screen_end_line(screen))
 #define screen_say(screen, style, ...) \
     (screen_wrap(screen, 0, style, __VA_ARGS__), screen_end_line(screen))

@@ -20,10 +20,7 @@ void put_time(Screen *screen, Style style, TimeQuality quality, uint64_t time_ns
 }
 
 void put_count(Screen *screen, Style style, uint64_t count) {
-    if (count > 0)
-        screen_put(screen, style, " %*" PRIu64, CELL_COLUMNS - 1, count);
-    else
-        screen_put(screen, style, " %*s", CELL_COLUMNS - 1, "-");
+    put_time(screen, style, TIME_NONE, count);
 }
 
 void put_heading(Screen *screen, const char *heading) {
@@ -151,10 +148,9 @@ void print_slowest(Screen *screen, const Trace *trace, const EngineTotals *engin
     if (!trace->off_cpu_unknown)
         put_heading(screen, "OFF CPU");
     put_heading(screen, "THREAD");
-    screen_put(screen, STYLE_HEADING,
-               engine->time_quality == TIME_SAMPLED ? "  LONGEST STAYS, OF ONE CALL OR SEVERAL"
-                                                    : "  SLOWEST CALLS");
-    screen_end_line(screen);
+    screen_put_line(screen, STYLE_HEADING,
+                    engine->time_quality == TIME_SAMPLED ? "  LONGEST STAYS, OF ONE CALL OR SEVERAL"
+                                                         : "  SLOWEST CALLS");
 
     for (const SlowCall *call = engine->slowest;
          call < engine->slowest + SLOWEST_CALLS && call->thread; call++) {

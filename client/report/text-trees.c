@@ -45,8 +45,8 @@ void print_tree(Screen *screen, const Trace *trace, const TreeRoot *root) {
         put_heading(screen, "OFF CPU");
     if (root->track.time_quality != TIME_SAMPLED)
         put_heading(screen, "CALLS");
-    screen_put(screen, STYLE_HEADING, "  CALL TREE, WITHOUT ROWS UNDER %d%%", TREE_LEAST_PERCENT);
-    screen_end_line(screen);
+    screen_put_line(screen, STYLE_HEADING, "  CALL TREE, WITHOUT ROWS UNDER %d%%",
+                    TREE_LEAST_PERCENT);
     print_branch(screen, trace, root, root->node, 0);
 }
 
@@ -148,8 +148,7 @@ static void print_offender(Screen *screen, const Focus *focus) {
     put_share_heading(screen, offender, "THIS");
     if (typical->node)
         put_share_heading(screen, typical, "TYPICAL");
-    screen_put(screen, STYLE_HEADING, "  FUNCTION");
-    screen_end_line(screen);
+    screen_put_line(screen, STYLE_HEADING, "  FUNCTION");
 
     bool same = typical->node && typical->node->key.symbol == offender->node->key.symbol;
     print_compared(screen, focus, offender->node, same ? typical->node : NULL, typical->node, 0);

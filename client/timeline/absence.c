@@ -1,7 +1,4 @@
-#include "client/timeline/absence.h"
-
 #include "client/timeline/stack-edit.h"
-#include "client/timeline/transfer.h"
 
 /* Whether the code that the thread left has been unmapped since, as by an exec. */
 static bool code_is_gone(const StackBuilder *builder, const FlowEvent *leave, uint64_t now_ns) {

@@ -2,32 +2,24 @@
 
 int contexts_park(Contexts *contexts, const Stack *stack) {
     size_t count = MIN(stack->count, (size_t)CONTEXT_FRAMES);
+    Stack copy = {0};
 
-    if (contexts->count == MAX_CONTEXTS)
-        contexts_remove(contexts, &contexts->parked[0]);
-
-    Stack *copy = &contexts->parked[contexts->count];
-    copy->count = 0;
-    if (ARRAY_RESERVE(copy, count) < 0)
+    if (ARRAY_RESERVE_BOUNDED(contexts, MAX_CONTEXTS, array_clear) < 0 ||
+        ARRAY_RESERVE(&copy, count) < 0)
         return -ENOMEM;
 
-    memcpy(copy->items, stack->items + stack->count - count, count * sizeof(Frame));
-    copy->count = count;
-    contexts->count++;
-    return 0;
+    memcpy(copy.items, stack->items + stack->count - count, count * sizeof(Frame));
+    copy.count = count;
+    return ARRAY_PUSH(contexts, copy);
 }
 
 void contexts_remove(Contexts *contexts, const Stack *context) {
-    size_t index = (size_t)(context - contexts->parked);
-    Stack spare = *context;
-
-    contexts->count--;
-    memmove(&contexts->parked[index], context + 1, (contexts->count - index) * sizeof(Stack));
-    contexts->parked[contexts->count] = spare;
+    free(context->items);
+    ARRAY_REMOVE(contexts, (size_t)(context - contexts->items), 1);
 }
 
 void contexts_clear(Contexts *contexts) {
-    for (size_t i = 0; i < MAX_CONTEXTS; i++)
-        array_clear(&contexts->parked[i]);
-    contexts->count = 0;
+    ARRAY_FOREACH(stack, contexts)
+        array_clear(stack);
+    array_clear(contexts);
 }

@@ -6,15 +6,12 @@
 /* What does not fit is forgotten, and shows again as execution returns into it. */
 enum { MAX_CONTEXTS = 128, CONTEXT_FRAMES = 128 };
 
-typedef struct Contexts {
-    Stack parked[MAX_CONTEXTS]; /* Oldest first. Those beyond `count` are kept for their memory. */
-    size_t count;
-} Contexts;
+typedef ARRAY(Stack) Contexts; /* Oldest first. */
 
-/* Keeps a copy of the stack's innermost frames. */
+/* Keeps a copy of the stack's innermost frames. Pointers to the others go stale. */
 int contexts_park(Contexts *contexts, const Stack *stack);
 
-/* `context` is one of `parked`. Pointers to the others go stale too. */
+/* `context` is one of them. Pointers to the others go stale too. */
 void contexts_remove(Contexts *contexts, const Stack *context);
 
 void contexts_clear(Contexts *contexts);

@@ -39,7 +39,7 @@ typedef enum FlowKind {
 typedef struct FlowEvent {
     uint64_t time_ns; /* Never goes back within a stream. */
     uint64_t address;
-    uint64_t from; /* On a Track that is `by_stack_pointer`, that: see client/timeline/nesting.h. */
+    uint64_t from; /* On a Track that is `by_stack_pointer`, the stack pointer. */
     union {
         const Symbol *symbol;
         const char *cause; /* Lives as long as the Trace. */

@@ -102,7 +102,7 @@ void landing_search_stack(LandingSearch *search, const Stack *stack) {
 
 void landing_search_contexts(LandingSearch *search, const Contexts *contexts) {
     for (size_t i = contexts->count; i-- > 0 && !is_settled(search);) {
-        const Stack *stack = &contexts->parked[i];
+        const Stack *stack = &contexts->items[i];
 
         for (size_t keep = stack->count - 1; keep >= lowest_of(stack, SWITCH_FRAMES); keep--)
             if (stack->items[keep].address == search->event->address)
@@ -115,7 +115,7 @@ Landing landing_beyond_contexts(const Outlook *outlook, const Contexts *contexts
 
     for (Outlook rest = *outlook; rest.count > 0 && !best.stack; rest.count--) {
         for (size_t i = contexts->count; i-- > 0;) {
-            const Stack *stack = &contexts->parked[i];
+            const Stack *stack = &contexts->items[i];
             Landing landing = assess(&rest, stack, stack->count, CLUE_RETURN_ADDRESS);
 
             landing.deeper = rest.count < outlook->count;

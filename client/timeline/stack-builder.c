@@ -1,8 +1,6 @@
 #include "client/timeline/stack-builder.h"
 
-#include "client/timeline/absence.h"
 #include "client/timeline/stack-edit.h"
-#include "client/timeline/transfer.h"
 
 /* Frames that this sample shares with the last are taken to have lasted. Each wait is its own. */
 static void on_sample(StackBuilder *builder, const FlowEvent *event) {

@@ -71,3 +71,29 @@ static inline void take_over(StackBuilder *builder, const FlowEvent *event, Slic
     frame->origin = origin_of(frame->symbol);
     frame->symbol = event->symbol;
 }
+
+/* absence.c: for when a thread is out of sight, and for when it comes back. */
+
+/* An absence begins with a FLOW_LEAVE, FLOW_UNSEEN or FLOW_GAP, and ends with any event. */
+void begin_absence(StackBuilder *builder, const FlowEvent *event);
+void end_absence(StackBuilder *builder, const FlowEvent *event);
+
+/* Needs the events that outlook_init() needs. */
+void on_resume(StackBuilder *builder, const FlowEvent *event);
+
+/* transfer.c: returns and jumps out of order. Each needs an open frame, and an outlook's events. */
+
+/* A return to anywhere but the address that the innermost call left behind. */
+void on_stray_return(StackBuilder *builder, const FlowEvent *event);
+
+/* A jump that is no tail call. */
+void on_stray_jump(StackBuilder *builder, const FlowEvent *event);
+
+/* Looks among the open frames. `role` is that of the function that the event comes from. */
+LandingSearch search_stack(StackBuilder *builder, const FlowEvent *event, Role role);
+
+/*
+ * Notes that the event was only guessed to land in the innermost frame. Wrong guesses leave frames
+ * open for ever, so when there are too many, the outermost of them is taken to be the one.
+ */
+void mark_guess(StackBuilder *builder, const FlowEvent *event);

@@ -1,5 +1,3 @@
-#include "client/timeline/transfer.h"
-
 #include "client/timeline/stack-edit.h"
 
 /* With more guessed frames than this, they are probably a few frames pushed repeatedly. */

@@ -31,6 +31,17 @@ Test(commands, attach_names_the_session_and_its_engine) {
                           session, puppet->pid));
 }
 
+Test(commands, list_aligns_wide_characters) {
+    daemon_start(NULL);
+    attach(puppet_start(), "--name", "wide", "--label", "a=\u65e5\u672c\u8a9e\u306e");
+    attach(puppet_start(), "--name", "thin", "--label", "a=b");
+
+    const char *table = ok(ptctl("list"));
+    assert_contains(table, "LABELS      SUPPRESSED");
+    assert_contains(table, "a=\u65e5\u672c\u8a9e\u306e  0");
+    assert_contains(table, "a=b         0");
+}
+
 Test(commands, attach_takes_several_pids_and_goes_on_past_a_bad_one) {
     daemon_start(NULL);
     Child *first = puppet_start(), *second = puppet_start();
