@@ -46,6 +46,7 @@ int attach_and_tell(Client *client, const AttachRequest *request, AttachReply *r
     return 0;
 }
 
+/* For a unit, there is one request, whose pid is 0. */
 static int attach_all(AttachSettings *settings, const Pids *pids) {
     _cleanup_(client_close) Client client = CLIENT_NONE;
     _cleanup_(list_reply_clear) ListReply attached = {0};
@@ -62,28 +63,16 @@ static int attach_all(AttachSettings *settings, const Pids *pids) {
         if (attach_and_tell(&client, &settings->request, &reply, &error) < 0)
             status = fail(&error);
         else if (!settings->remote.json)
-            puts(reply.session.name);
+            puts(settings->request.unit && reply.session.group ? reply.session.group
+                                                               : reply.session.name);
+        else if (settings->request.unit)
+            print_json(&list_reply_schema, &(ListReply){reply.sessions});
         else
             (void)ARRAY_PUSH(&attached.sessions, TAKE_STRUCT(reply.session));
     }
     if (attached.sessions.count > 0)
         print_json(&list_reply_schema, &attached);
     return status;
-}
-
-static int attach_unit(const AttachSettings *settings) {
-    _cleanup_(client_close) Client client = CLIENT_NONE;
-    _cleanup_(attach_reply_clear) AttachReply reply = {0};
-    Error error;
-
-    if (client_connect(settings->remote.socket, &client, &error) < 0 ||
-        attach_and_tell(&client, &settings->request, &reply, &error) < 0)
-        return fail(&error);
-    if (settings->remote.json)
-        print_json(&list_reply_schema, &(ListReply){reply.sessions});
-    else
-        puts(reply.session.group ?: reply.session.name);
-    return EXIT_SUCCESS;
 }
 
 int command_attach(int argc, char **argv) {
@@ -97,7 +86,7 @@ int command_attach(int argc, char **argv) {
             return usage_error(&usage, "%s", error.text);
     if (settings.request.unit)
         return pids.count > 0 ? usage_error(&usage, "--unit goes without a pid")
-                              : attach_unit(&settings);
+                              : attach_all(&settings, &(Pids){&(pid_t){0}, 1});
     if (pids.count == 0)
         return usage_error(&usage, "no pid given");
     if (pids.count > 1 && settings.request.name)

@@ -42,12 +42,6 @@ static int verify(const ManifestFile *file, Bytes bytes, Error *error) {
     return 0;
 }
 
-static int load_stream(Trace *trace, int dir_fd, Entry *entry, Error *error) {
-    int r = mapped_file_open(trace, dir_fd, entry->file->path, &entry->bytes, error);
-
-    return r < 0 ? r : verify(entry->file, entry->bytes, error);
-}
-
 static int load_image(Trace *trace, int dir_fd, const char *directory, Entry *entry, Error *error) {
     _cleanup_(image_freep) Image *image = NULL;
     _cleanup_close_ int fd = source_file_open(dir_fd, entry->file->path, error);
@@ -77,7 +71,7 @@ static int load_files(Trace *trace, int dir_fd, const char *directory, Entries *
         Entry entry = {.file = file};
 
         int r = is_image ? load_image(trace, dir_fd, directory, &entry, error)
-                         : load_stream(trace, dir_fd, &entry, error);
+                         : mapped_file_open(trace, dir_fd, file->path, &entry.bytes, error) ?: verify(file, entry.bytes, error);
         if (r < 0 && (is_needed || r == -ENOMEM))
             return r;
         if (r < 0 &&

@@ -18,25 +18,14 @@ void stack_joiner_clear(StackJoiner *joiner) {
     backtrace_clear(&joiner->previous);
 }
 
-static Link *find_link(const StackJoiner *joiner, const BacktraceFrame *callee) {
-    Place place = {callee->symbol, callee->sp};
-
-    return HASH_GET(joiner->links, callee, &place);
-}
-
 static int note_link(StackJoiner *joiner, const BacktraceFrame *callee, const Symbol *caller) {
-    Link *known = find_link(joiner, callee);
-    if (known) {
-        known->caller = known->caller == caller ? caller : NULL;
-        return 0;
-    }
-
     Place place = {callee->symbol, callee->sp};
-    Link *link = HASH_NEW(joiner->links, callee, &place);
+    Link *known = HASH_GET(joiner->links, callee, &place);
+    Link *link = known ?: HASH_NEW(joiner->links, callee, &place);
     if (!link)
         return -ENOMEM;
 
-    link->caller = caller;
+    link->caller = !known || known->caller == caller ? caller : NULL;
     return 0;
 }
 
@@ -76,7 +65,8 @@ static int extend(StackJoiner *joiner, Backtrace *stack) {
             return -ENOMEM;
 
     for (; frame < outermost; frame++) {
-        const Link *link = find_link(joiner, frame);
+        Place place = {frame->symbol, frame->sp};
+        const Link *link = HASH_GET(joiner->links, callee, &place);
 
         if ((link && !link->caller) || stack->frames.count >= UNWIND_MAX_FRAMES)
             return 0;
