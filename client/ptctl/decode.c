@@ -16,9 +16,9 @@ typedef struct Format {
 
 static const Format formats[] = {
     {"perfetto", perfetto_exporter_new, ".pftrace.gz", .binary = true, .gzipped = true},
+    {"events", events_exporter_new, NULL, {".jsonl", ".ndjson"}},
     {"svg", svg_exporter_new, ".svg", {".svg"}},
     {"folded", folded_exporter_new, NULL, {".folded", ".collapsed"}},
-    {"events", events_exporter_new, NULL, {".jsonl", ".ndjson"}},
     {"perf", NULL, ".perf.data", {".data", ".perf"}, .binary = true},
 };
 
