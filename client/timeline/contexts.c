@@ -5,7 +5,7 @@ int contexts_park(Contexts *contexts, const Stack *stack) {
     Stack copy = {0};
 
     if (ARRAY_RESERVE_BOUNDED(contexts, MAX_CONTEXTS, array_clear) < 0 ||
-        ARRAY_RESERVE(&copy, count) < 0)
+        ARRAY_RESERVE(&copy, MAX(count, 1)) < 0)
         return -ENOMEM;
 
     memcpy(copy.items, stack->items + stack->count - count, count * sizeof(Frame));
