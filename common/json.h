@@ -13,10 +13,9 @@ enum { JSON_MAX_DEPTH = 16 };
 
 /*
  * Parses exactly one JSON object. Also refuses what json-c lets through even in strict mode:
- * single quotes, NaN, a repeated key and an escaped NUL.
+ * single quotes, NaN, a repeated key and an escaped NUL. The first gives -ELOOP past its depth.
  */
-int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret,
-                      Error *error); /* -ELOOP if deeper. */
+int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret, Error *error);
 int json_parse_object(Bytes text, json_object **ret, Error *error);
 
 /* A string, with any bytes that are not UTF-8 replaced. NULL without memory. */
@@ -29,3 +28,6 @@ int json_append(json_object *array, json_object *value);
 /* The text lives as long as the object. NULL without memory. */
 const char *json_to_line(json_object *object);
 const char *json_to_pretty(json_object *object);
+
+/* Prints it as a line, and takes it over. Reads NULL as a failed allocation. */
+int json_print(json_object *object);

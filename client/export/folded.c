@@ -1,24 +1,24 @@
 /* Folded stacks: a line for each distinct stack, "outer;inner NS", with its self time. */
 #include <inttypes.h>
 
-#include "client/export/by-symbol.h"
 #include "client/export/export.h"
-#include "client/timeline/streams.h"
+#include "client/report/by-symbol.h"
+#include "client/timeline/timeline.h"
 #include "common/hash.h"
 #include "common/text.h"
 
 /* Each line spells its whole stack out, so runaway recursion would take the square of its depth. */
 enum { MAX_FRAMES = 1000 };
 
-typedef struct Stack Stack;
+typedef struct Node Node;
 
-typedef struct StackKey {
-    const Stack *caller;
+typedef struct NodeKey {
+    const Node *caller;
     const Symbol *symbol;
-} StackKey;
+} NodeKey;
 
-struct Stack {
-    StackKey key;
+struct Node {
+    NodeKey key;
     uint64_t self_ns;
     UT_hash_handle hh;
 };
@@ -28,51 +28,38 @@ typedef struct Folded {
     Output *output;
     const Symbol *gap;
     const Symbol *elision;
-    Stack *stacks; /* A hash table. */
-    ARRAY(Stack *) open;
+    Node *stacks; /* A hash table. */
+    ARRAY(Node *) open;
     uint64_t counted_until_ns;
     Strings names; /* By symbol, as they are written. */
 } Folded;
 
-static Stack *find_stack(Folded *folded, const Stack *caller, const Symbol *symbol) {
-    StackKey key = {caller, symbol};
-    Stack *stack;
+static Node *find_stack(Folded *folded, const Node *caller, const Symbol *symbol) {
+    NodeKey key = {caller, symbol};
 
-    HASH_FIND(hh, folded->stacks, &key, sizeof(key), stack);
-    if (stack)
-        return stack;
-
-    stack = calloc(1, sizeof(*stack));
-    if (!stack)
-        return NULL;
-
-    stack->key = key;
-    HASH_ADD(hh, folded->stacks, key, sizeof(key), stack);
-    if (!HASH_WAS_ADDED(stack))
-        free(TAKE_PTR(stack));
-    return stack;
+    return HASH_GET_OR_NEW(folded->stacks, key, &key);
 }
 
 /* The open stack with `symbol` on top. */
-static Stack *find_callee(Folded *folded, const Symbol *symbol) {
+static Node *find_callee(Folded *folded, const Symbol *symbol) {
     size_t depth = folded->open.count;
 
     if (depth <= MAX_FRAMES)
         return find_stack(folded, depth > 0 ? folded->open.items[depth - 1] : NULL, symbol);
 
-    const Stack *elided = find_stack(folded, folded->open.items[MAX_FRAMES - 1], folded->elision);
+    const Node *elided = find_stack(folded, folded->open.items[MAX_FRAMES - 1], folded->elision);
     return elided ? find_stack(folded, elided, symbol) : NULL;
 }
 
 static int add_slice(Folded *folded, const SliceEvent *slice) {
-    Stack *top = folded->open.count > 0 ? folded->open.items[folded->open.count - 1] : NULL;
+    Node *top = folded->open.count > 0 ? folded->open.items[folded->open.count - 1] : NULL;
 
     if (top)
         top->self_ns += slice->time_ns - folded->counted_until_ns;
     folded->counted_until_ns = slice->time_ns;
 
     if (slice->kind == SLICE_BEGIN) {
-        Stack *callee = find_callee(folded, slice->symbol);
+        Node *callee = find_callee(folded, slice->symbol);
 
         return callee ? ARRAY_PUSH(&folded->open, callee) : -ENOMEM;
     }
@@ -81,7 +68,7 @@ static int add_slice(Folded *folded, const SliceEvent *slice) {
 
     /* As in the report, it counts towards the total of the function around it, but not its self. */
     if (slice->kind == SLICE_GAP && top) {
-        Stack *gap = find_callee(folded, folded->gap);
+        Node *gap = find_callee(folded, folded->gap);
         if (!gap)
             return -ENOMEM;
 
@@ -112,13 +99,13 @@ static const char *name_of(Folded *folded, const Symbol *symbol) {
     return *name;
 }
 
-static int put_line(Folded *folded, const Stack *stack) {
+static int put_line(Folded *folded, const Node *stack) {
     Buffer *buffer = &folded->output->buffer;
     const Symbol *frames[MAX_FRAMES + 2];
     size_t count = 0;
     char weight[24];
 
-    for (const Stack *frame = stack; frame; frame = frame->key.caller)
+    for (const Node *frame = stack; frame; frame = frame->key.caller)
         frames[count++] = frame->key.symbol;
     while (count-- > 0) {
         const char *name = name_of(folded, frames[count]);
@@ -135,7 +122,7 @@ static int finish(SliceSink *sink, Error *error) {
     Folded *folded = CONTAINER_OF(sink, Folded, sink);
     int r = 0;
 
-    for (const Stack *stack = folded->stacks; stack && r >= 0; stack = stack->hh.next)
+    for (const Node *stack = folded->stacks; stack && r >= 0; stack = stack->hh.next)
         if (stack->self_ns > 0)
             r = put_line(folded, stack) < 0 ? error_oom(error)
                                             : output_drain(folded->output, error);
@@ -149,11 +136,8 @@ static int begin_track(_unused_ SliceSink *sink, _unused_ const Track *track,
 
 static void folded_free(SliceSink *sink) {
     Folded *folded = CONTAINER_OF(sink, Folded, sink);
-    Stack *stack = folded->stacks;
 
-    HASH_CLEAR(hh, folded->stacks);
-    while (stack)
-        free(TAKE(stack, stack->hh.next));
+    HASH_FREE(folded->stacks);
     array_clear(&folded->open);
     strings_clear(&folded->names);
     free(folded);
@@ -161,17 +145,17 @@ static void folded_free(SliceSink *sink) {
 
 /* Engines see the same time, and a flame graph adds up all that it is given. */
 static int keep_one_engine(Trace *trace) {
-    _cleanup_(array_clear) Streams streams = {0};
+    _cleanup_(array_clear) Tracks tracks = {0};
     const Track *best = NULL;
     bool several = false;
 
-    if (streams_list(trace, &streams) < 0)
+    if (timeline_list_tracks(trace, &tracks) < 0)
         return -ENOMEM;
 
-    ARRAY_FOREACH(stream, &streams) {
-        several |= best && !streq(best->engine, stream->track.engine);
-        if (!best || stream->track.time_quality < best->time_quality)
-            best = &stream->track;
+    ARRAY_FOREACH(track, &tracks) {
+        several |= best && !streq(best->engine, track->engine);
+        if (!best || track->time_quality < best->time_quality)
+            best = track;
     }
     if (best && best->time_quality == TIME_NONE)
         return strings_add(&trace->warnings, "there is no clock, so the weights count events");

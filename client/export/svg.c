@@ -4,8 +4,8 @@
 
 #include "client/export/chart.h"
 #include "client/export/export.h"
-#include "client/timeline/streams.h"
-#include "common/quantity.h"
+#include "client/report/text.h"
+#include "client/timeline/timeline.h"
 #include "common/text.h"
 
 /* In pixels. */
@@ -51,7 +51,7 @@ typedef struct Svg {
     Chart chart;
     bool timed;    /* Some track has a clock, so those without one have no place on the axis. */
     bool skipping; /* The current track is such a one. */
-    bool skipped;
+    const char *skipped; /* The engine of such a track. */
     bool out_of_memory;
     int y; /* Where the next thing goes. */
 } Svg;
@@ -66,42 +66,29 @@ _printf_(2, 3) static void put(Svg *svg, const char *format, ...) {
     svg->out_of_memory |= buffer_append(&svg->output->buffer, text, strlen(text)) < 0;
 }
 
-static void put_character(Svg *svg, const char *at, int size) {
-    if (*at == '&' || *at == '<' || *at == '>')
-        put(svg, "%s", *at == '&' ? "&amp;" : *at == '<' ? "&lt;" : "&gt;");
-    else if (skip_prefix(at, "\xef\xbf\xbe") || skip_prefix(at, "\xef\xbf\xbf"))
-        put(svg, "\uFFFD"); /* XML forbids these two. */
-    else
-        put(svg, "%.*s", size, at);
-}
-
-/* Someone else's text, cut to fit. What is not ASCII may be twice as wide. */
+/* Someone else's text, cut to fit. */
 static void put_text(Svg *svg, const char *text, int cells) {
     _cleanup_free_ char *printable = text_to_printable(text ?: "");
+    const char *at = printable ?: "";
+    bool cut = (int)text_fit(at, SIZE_MAX).columns > MAX(cells, 0);
 
     svg->out_of_memory |= !printable;
-    for (const char *at = printable; at && *at;) {
-        int size = 1;
-
-        while ((at[size] & 0xc0) == 0x80)
-            size++;
-        cells -= MIN(size, 2);
-        if (cells < (at[size] ? 1 : 0)) {
-            put(svg, "\u2026");
-            return;
+    for (const char *end = at + text_fit(at, (size_t)MAX(cells - cut, 0)).bytes; at < end; at++) {
+        if (*at == '&' || *at == '<' || *at == '>') {
+            put(svg, "%s", *at == '&' ? "&amp;" : *at == '<' ? "&lt;" : "&gt;");
+        } else if (skip_prefix(at, "\xef\xbf\xbe") || skip_prefix(at, "\xef\xbf\xbf")) {
+            put(svg, "\uFFFD"); /* XML forbids these two. */
+            at += 2;
+        } else {
+            put(svg, "%c", *at);
         }
-        put_character(svg, at, size);
-        at += size;
     }
+    if (cut)
+        put(svg, "\u2026");
 }
 
-static QuantityText format_time(const Svg *svg, uint64_t ns) {
-    QuantityText count;
-
-    if (svg->timed && ns > 0)
-        return format_duration(ns);
-    snprintf(count.text, sizeof(count.text), "%" PRIu64, ns);
-    return count;
+static QuantityText svg_time(const Svg *svg, uint64_t ns) {
+    return format_time(svg->timed && ns > 0 ? TIME_MEASURED : TIME_NONE, ns);
 }
 
 static uint64_t span_of(const Chart *chart) {
@@ -139,8 +126,8 @@ static void put_title(Svg *svg, const Lane *lane, const Box *box) {
         put(svg, "%" PRIu64 " short ones, together ", box->count);
     else if (box->cut)
         put(svg, "seen for ");
-    put(svg, "%s, from %s", format_time(svg, box->total_ns).text,
-        format_time(svg, box->from_ns - svg->chart.from_ns).text);
+    put(svg, "%s, from %s", svg_time(svg, box->total_ns).text,
+        svg_time(svg, box->from_ns - svg->chart.from_ns).text);
     if (quality != TIME_MEASURED)
         put(svg, " (%s)", time_quality_name(quality));
     put(svg, "</title>");
@@ -153,7 +140,7 @@ static void put_label(Svg *svg, const Lane *lane, const Box *box, int cells) {
 
     if (box->count == 1)
         snprintf(detail, sizeof(detail), " %s%s", estimated ? "~" : "",
-                 format_time(svg, box->total_ns).text);
+                 svg_time(svg, box->total_ns).text);
     else if (box->mixed)
         snprintf(detail, sizeof(detail), " and others");
     else
@@ -161,7 +148,7 @@ static void put_label(Svg *svg, const Lane *lane, const Box *box, int cells) {
 
     const char *name = box->kind == BOX_GAP ? "gap" : box->name;
     put_text(svg, name, MIN(cells, NAME_CELLS));
-    if (strlen(name) + strlen(detail) <= (size_t)cells)
+    if (text_width(name) + text_width(detail) <= (size_t)cells)
         put(svg, "%s", detail);
 }
 
@@ -232,7 +219,7 @@ static void put_axis(Svg *svg, int bottom) {
     uint64_t span = span_of(&svg->chart), step = tick_step(span);
 
     for (uint64_t i = 0; i <= span / step; i++) {
-        QuantityText label = format_time(svg, i * step);
+        QuantityText label = svg_time(svg, i * step);
         double x = x_of(&svg->chart, svg->chart.from_ns + i * step);
 
         put(svg, "<path class='rule' d='M%.1f %dV%d'/>", x, svg->y, bottom);
@@ -295,7 +282,7 @@ static void put_header(Svg *svg) {
     if (svg->chart.lanes.count == 0)
         put(svg, "No calls");
     else
-        put(svg, "%s%s", format_time(svg, span_of(&svg->chart)).text, svg->timed ? "" : " events");
+        put(svg, "%s%s", svg_time(svg, span_of(&svg->chart)).text, svg->timed ? "" : " events");
     if (manifest->process.pid > 0)
         put(svg, " of pid %d", manifest->process.pid);
     if (manifest->host.name) {
@@ -353,14 +340,13 @@ static void put_picture(Svg *svg) {
     put(svg, "</svg>\n");
 }
 
+#define SKIPPED_FORMAT \
+    "the %s engine had no clock, and is not in the picture; --engine %s draws it alone"
+
 static int warn_of_omissions(const Svg *svg) {
     Strings *warnings = &svg->trace->warnings;
 
-    if (svg->skipped &&
-        strings_add(
-            warnings,
-            "the pt engine had no clock, and is not in the picture; --engine pt draws it alone") <
-            0)
+    if (svg->skipped && strings_add(warnings, SKIPPED_FORMAT, svg->skipped, svg->skipped) < 0)
         return -ENOMEM;
     if (svg->chart.lanes_left_out == 0)
         return 0;
@@ -388,7 +374,7 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
 
     svg->timed |= track->time_quality != TIME_NONE;
     svg->skipping = svg->timed && track->time_quality == TIME_NONE;
-    svg->skipped |= svg->skipping;
+    svg->skipped = svg->skipping ? track->engine : svg->skipped;
     return chart_begin_lane(&svg->chart, track) < 0 ? error_oom(error) : 0;
 }
 
@@ -409,15 +395,15 @@ static void svg_free(SliceSink *sink) {
 }
 
 int svg_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
-    _cleanup_(array_clear) Streams streams = {0};
-    Svg *svg = streams_list(trace, &streams) < 0 ? NULL : malloc(sizeof(*svg));
+    _cleanup_(array_clear) Tracks tracks = {0};
+    Svg *svg = timeline_list_tracks(trace, &tracks) < 0 ? NULL : malloc(sizeof(*svg));
     if (!svg)
         return -ENOMEM;
 
     *svg = (Svg){{begin_track, write_slices, finish, svg_free}, trace, output, CHART_INIT};
     svg->chart.favoured_tid = trace->manifest.trigger.tid ?: -1;
-    ARRAY_FOREACH(stream, &streams)
-        svg->timed |= stream->track.time_quality != TIME_NONE;
+    ARRAY_FOREACH(track, &tracks)
+        svg->timed |= track->time_quality != TIME_NONE;
     *ret = &svg->sink;
     return 0;
 }

@@ -1,10 +1,11 @@
 /* ptctl attach: starts recording running processes. */
 #include "client/ptctl/attach-options.h"
 #include "common/quantity.h"
+#include "common/text.h"
 
 static const Option unit_options[] = {
     {"unit", "NAME", "Instead of pids: all of a systemd unit's processes, now and later",
-     option_text, offsetof(AttachSettings, request.unit)},
+     option_text, offsetof(AttachSettings, request.unit), .choices = unit_choices},
     {0},
 };
 
@@ -34,6 +35,18 @@ static int parse_pids(char *word, Pids *pids, Error *error) {
     return pids->count > before ? 0 : error_set(error, -EINVAL, "an empty word is not a pid");
 }
 
+int attach_and_tell(Client *client, const AttachRequest *request, AttachReply *ret, Error *error) {
+    int r = client_call(client, "Attach", &attach_request_schema, request, &attach_reply_schema,
+                        ret, error);
+    if (r < 0)
+        return r;
+
+    ARRAY_FOREACH(note, &ret->notes)
+        print_note("%s: %s", ret->session.group ?: ret->session.name, *note);
+    return 0;
+}
+
+/* For a unit, there is one request, whose pid is 0. */
 static int attach_all(AttachSettings *settings, const Pids *pids) {
     _cleanup_(client_close) Client client = CLIENT_NONE;
     _cleanup_(list_reply_clear) ListReply attached = {0};
@@ -50,28 +63,16 @@ static int attach_all(AttachSettings *settings, const Pids *pids) {
         if (attach_and_tell(&client, &settings->request, &reply, &error) < 0)
             status = fail(&error);
         else if (!settings->remote.json)
-            puts(reply.session.name);
+            puts(settings->request.unit && reply.session.group ? reply.session.group
+                                                               : reply.session.name);
+        else if (settings->request.unit)
+            print_json(&list_reply_schema, &(ListReply){reply.sessions});
         else
             (void)ARRAY_PUSH(&attached.sessions, TAKE_STRUCT(reply.session));
     }
     if (attached.sessions.count > 0)
         print_json(&list_reply_schema, &attached);
     return status;
-}
-
-static int attach_unit(const AttachSettings *settings) {
-    _cleanup_(client_close) Client client = CLIENT_NONE;
-    _cleanup_(attach_reply_clear) AttachReply reply = {0};
-    Error error;
-
-    if (client_connect(settings->remote.socket, &client, &error) < 0 ||
-        attach_and_tell(&client, &settings->request, &reply, &error) < 0)
-        return fail(&error);
-    if (settings->remote.json)
-        print_json(&list_reply_schema, &(ListReply){reply.sessions});
-    else
-        puts(reply.session.group ?: reply.session.name);
-    return EXIT_SUCCESS;
 }
 
 int command_attach(int argc, char **argv) {
@@ -85,7 +86,7 @@ int command_attach(int argc, char **argv) {
             return usage_error(&usage, "%s", error.text);
     if (settings.request.unit)
         return pids.count > 0 ? usage_error(&usage, "--unit goes without a pid")
-                              : attach_unit(&settings);
+                              : attach_all(&settings, &(Pids){&(pid_t){0}, 1});
     if (pids.count == 0)
         return usage_error(&usage, "no pid given");
     if (pids.count > 1 && settings.request.name)

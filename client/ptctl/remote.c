@@ -1,6 +1,5 @@
 #include "client/ptctl/remote.h"
 
-#include "client/decode/pt/pt-decoder.h"
 #include "client/source/source.h"
 #include "common/quantity.h"
 #include "common/text.h"
@@ -30,30 +29,57 @@ int remote_call(const Remote *remote, const char *method, const Schema *request_
                  : client_call(&client, method, request_schema, request, reply_schema, ret, error);
 }
 
-void print_json(const Schema *schema, const void *value) {
-    _cleanup_json_ json_object *json = schema_write(schema, value);
+static const SessionInfo *session_at(size_t index) {
+    static ListReply reply;
+    static bool asked;
 
-    puts(json_to_line(json) ?: "null");
+    if (!TAKE(asked, true))
+        remote_call(&(Remote){0}, "List", &empty_schema, NULL, &list_reply_schema, &reply,
+                    &(Error){0});
+    return index < reply.sessions.count ? &reply.sessions.items[index] : NULL;
 }
 
-/* The daemon reads no trace, so it cannot tell how far back a full PT ring reaches. */
-static uint64_t measure_pt_coverage(const char *path) {
+const char *session_choices(size_t index) {
+    return session_at(index) ? session_at(index)->name : NULL;
+}
+
+const char *unit_choices(size_t index) {
+    return session_at(index) ? session_at(index)->unit ?: "" : NULL;
+}
+
+const char *recording_choices(size_t index) {
+    static RecordingsReply reply;
+    static bool asked;
+
+    if (index == 0)
+        return SOURCE_LATEST;
+    if (!TAKE(asked, true))
+        remote_call(&(Remote){0}, "Recordings", &empty_schema, NULL, &recordings_reply_schema,
+                    &reply, &(Error){0});
+    return index <= reply.recordings.count ? reply.recordings.items[index - 1].path : NULL;
+}
+
+const char *recording_name_choices(size_t index) {
+    return recording_choices(index) ? path_basename(recording_choices(index)) : NULL;
+}
+
+void print_json(const Schema *schema, const void *value) {
+    if (json_print(schema_write(schema, value)) < 0)
+        puts("null");
+}
+
+/* The daemon decodes nothing, so for some kinds of ring it cannot tell how far back they reach. */
+static uint64_t measure_coverage(const char *path) {
     _cleanup_(trace_freep) Trace *trace = NULL;
-    uint64_t covered_ns = UINT64_MAX, first_ns;
     Error ignored;
 
     if (source_open(path, &(DecodeOptions){0}, &trace, &ignored) < 0)
         return 0;
-    ARRAY_FOREACH(thread, &trace->threads)
-        if (thread->pt.size == trace->manifest.pt.buffer_bytes &&
-            pt_first_time(trace, thread, &first_ns) >= 0 && first_ns >= thread->info->start_ns &&
-            first_ns < thread->info->end_ns)
-            covered_ns = MIN(covered_ns, thread->info->end_ns - first_ns);
-    return covered_ns == UINT64_MAX ? 0 : covered_ns;
+    return trace_wrapped_coverage_ns(trace);
 }
 
 void print_recording_notes(const RecordingInfo *recording) {
-    uint64_t covered_ns = recording->covered_ns ?: measure_pt_coverage(recording->path);
+    uint64_t covered_ns = recording->covered_ns ?: measure_coverage(recording->path);
 
     if (covered_ns > 0)
         print_note("%s: the snapshot covers the last %s", recording->session,

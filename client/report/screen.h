@@ -17,9 +17,6 @@ Screen screen_open(FILE *out);
 
 size_t screen_room(const Screen *screen);
 
-/* How many columns the text takes once it is printable. */
-size_t screen_width_of(const char *text);
-
 /* Adds to the line what fits, and marks a cut. */
 void screen_put(Screen *screen, Style style, const char *format, ...) _printf_(3, 4);
 
@@ -29,6 +26,7 @@ void screen_wrap(Screen *screen, size_t indent, Style style, const char *format,
 
 void screen_end_line(Screen *screen);
 
-/* A whole line that wraps. */
+/* The rest of a line, cut to fit or wrapped. */
+#define screen_put_line(screen, ...) (screen_put(screen, __VA_ARGS__), screen_end_line(screen))
 #define screen_say(screen, style, ...) \
     (screen_wrap(screen, 0, style, __VA_ARGS__), screen_end_line(screen))

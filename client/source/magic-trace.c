@@ -1,12 +1,11 @@
-#include "client/source/magic-trace.h"
-
 #include <fcntl.h>
 
 #include "client/decode/pt/pt-piece.h"
 #include "client/source/foreign-images.h"
 #include "client/source/magic-trace-setup.h"
 #include "client/source/mapped-file.h"
-#include "client/trace/off-cpu.h"
+#include "client/source/off-cpu.h"
+#include "client/source/readers.h"
 #include "common/text.h"
 #include "proto/perf-record.h"
 
@@ -23,7 +22,7 @@ typedef struct Reader {
     Trace *trace;
     MagicSetup setup;
     ForeignImages images;
-    ARRAY(Region) regions;
+    Regions regions;
     Bytes sideband;  /* As far as it is sound. */
     PerfOrigin last; /* Of the last record in it. */
     const char *name;
@@ -171,15 +170,12 @@ static int describe(const Reader *reader, Manifest *manifest) {
 }
 
 static int add_thread(Reader *reader, Bytes pt) {
-    _cleanup_(address_space_freep) AddressSpace *space = NULL;
     Trace *trace = reader->trace;
+    AddressSpace *space = trace_add_space(trace, &reader->regions);
 
-    if (address_space_new(trace->symbols, reader->regions.items, reader->regions.count, &space) <
-            0 ||
-        ARRAY_PUSH(&trace->spaces, space) < 0 || trace_add_threads(trace, TAKE_PTR(space)) < 0)
+    if (!space || trace_add_threads(trace, space) < 0 ||
+        thread_add_stream(trace->threads.items, PT_FILE, pt) < 0)
         return -ENOMEM;
-
-    trace->threads.items[0].pt = pt;
     return shares_clock(reader) ? off_cpu_read(trace, reader->sideband) : 0;
 }
 

@@ -108,11 +108,11 @@ static int build_space(Import *import, Process *process) {
     _cleanup_(array_clear) Regions regions = {0};
     Trace *trace = import->trace;
 
-    if (ARRAY_PUSH(&regions, import->kernel) < 0 || add_regions(import, process, &regions) < 0 ||
-        ARRAY_RESERVE(&trace->spaces, 1) < 0 ||
-        address_space_new(trace->symbols, regions.items, regions.count, &process->space) < 0)
+    if (ARRAY_PUSH(&regions, import->kernel) < 0 || add_regions(import, process, &regions) < 0)
         return -ENOMEM;
-    return ARRAY_PUSH(&trace->spaces, process->space);
+
+    process->space = trace_add_space(trace, &regions);
+    return process->space ? 0 : -ENOMEM;
 }
 
 static int fill_thread(Import *import, TraceThread *thread) {
@@ -125,7 +125,9 @@ static int fill_thread(Import *import, TraceThread *thread) {
 
     thread->pid = process->pid;
     thread->space = process->space;
-    thread->pt = traced->stream;
+    if (thread_add_stream(thread, PT_FILE, traced->stream) < 0)
+        return -ENOMEM;
+
     ARRAY_FOREACH(off, &traced->task->off_cpu) {
         OffCpu within = {MAX(off->from_ns, info->start_ns), MIN(off->to_ns, info->end_ns),
                          off->preempted};

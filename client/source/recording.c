@@ -1,9 +1,9 @@
-#include "client/source/recording.h"
-
 #include <inttypes.h>
 
-#include "client/decode/pt/pt-probes.h"
-#include "client/trace/off-cpu.h"
+#include "client/decode/decoders.h"
+#include "client/source/mapped-file.h"
+#include "client/source/off-cpu.h"
+#include "client/source/readers.h"
 #include "common/io.h"
 #include "common/text.h"
 
@@ -27,23 +27,9 @@ static int compare_entries(const void *a, const void *b) {
 /* An empty entry if the recording has no such file. */
 static Entry find_entry(const Entries *entries, const char *path) {
     Entry key = {.file = &(ManifestFile){.path = (char *)path}};
-    const Entry *found = entries->count > 0 ? bsearch(&key, entries->items, entries->count,
-                                                      sizeof(key), compare_entries)
-                                            : NULL;
+    const Entry *found = ARRAY_SEARCH(entries, &key, compare_entries);
 
     return found ? *found : (Entry){0};
-}
-
-/* Opening a FIFO or a device that stands in a file's place could block, or worse. */
-static int open_file(int dir_fd, const ManifestFile *file, Error *error) {
-    _cleanup_close_ int path_fd = openat(dir_fd, file->path, O_PATH | O_CLOEXEC);
-    int fd = path_fd < 0 ? negative_errno() : reopen_regular(path_fd);
-
-    if (fd == -ENOENT && path_fd < 0)
-        return error_set(error, fd, "%s is missing", file->path);
-    if (fd == -EBADFD)
-        return error_set(error, fd, "%s is not a regular file", file->path);
-    return fd < 0 ? error_set_errno(error, fd, "cannot read %s", file->path) : fd;
 }
 
 static int verify(const ManifestFile *file, Bytes bytes, Error *error) {
@@ -56,24 +42,9 @@ static int verify(const ManifestFile *file, Bytes bytes, Error *error) {
     return 0;
 }
 
-static int load_stream(Trace *trace, int dir_fd, Entry *entry, Error *error) {
-    _cleanup_close_ int fd = open_file(dir_fd, entry->file, error);
-    if (fd < 0)
-        return fd;
-
-    int r = map_file(fd, &entry->bytes);
-    if (r < 0)
-        return error_set_errno(error, r, "cannot map %s", entry->file->path);
-    if (ARRAY_PUSH(&trace->mapped_files, entry->bytes) < 0) {
-        unmap_file(&entry->bytes);
-        return error_oom(error);
-    }
-    return verify(entry->file, entry->bytes, error);
-}
-
 static int load_image(Trace *trace, int dir_fd, const char *directory, Entry *entry, Error *error) {
     _cleanup_(image_freep) Image *image = NULL;
-    _cleanup_close_ int fd = open_file(dir_fd, entry->file, error);
+    _cleanup_close_ int fd = source_file_open(dir_fd, entry->file->path, error);
     if (fd < 0)
         return fd;
 
@@ -100,7 +71,7 @@ static int load_files(Trace *trace, int dir_fd, const char *directory, Entries *
         Entry entry = {.file = file};
 
         int r = is_image ? load_image(trace, dir_fd, directory, &entry, error)
-                         : load_stream(trace, dir_fd, &entry, error);
+                         : mapped_file_open(trace, dir_fd, file->path, &entry.bytes, error) ?: verify(file, entry.bytes, error);
         if (r < 0 && (is_needed || r == -ENOMEM))
             return r;
         if (r < 0 &&
@@ -115,7 +86,6 @@ static int load_files(Trace *trace, int dir_fd, const char *directory, Entries *
 
 static int add_address_space(Trace *trace, const Entries *entries, AddressSpace **ret) {
     _cleanup_(array_clear) Regions regions = {0};
-    _cleanup_(address_space_freep) AddressSpace *space = NULL;
 
     ARRAY_FOREACH(mapping, &trace->manifest.mappings) {
         Region region = {
@@ -134,24 +104,26 @@ static int add_address_space(Trace *trace, const Entries *entries, AddressSpace 
             return -ENOMEM;
     }
 
-    if (strings_contain(&trace->manifest.engines, "pt") &&
-        pt_probes_patch(&trace->manifest.probes, &regions) < 0)
-        return -ENOMEM;
-    if (address_space_new(trace->symbols, regions.items, regions.count, &space) < 0 ||
-        ARRAY_PUSH(&trace->spaces, space) < 0)
-        return -ENOMEM;
+    for (const DecoderType *const *decoder = decoders; *decoder; decoder++)
+        if ((*decoder)->patch_code && (*decoder)->patch_code(&trace->manifest, &regions) < 0)
+            return -ENOMEM;
 
-    *ret = TAKE_PTR(space);
-    return 0;
+    *ret = trace_add_space(trace, &regions);
+    return *ret ? 0 : -ENOMEM;
 }
 
-static int find_stream(const Entries *entries, const TraceThread *thread, const char *name,
-                       Bytes *ret) {
-    _cleanup_free_ char *path = text_format("%s/%s", thread->info->directory, name);
+static int add_stream(const Trace *trace, const Entries *entries, const StreamFile *file,
+                      TraceThread *thread) {
+    _cleanup_free_ char *path = text_format("%s/%s", thread->info->directory, file->name);
     if (!path)
         return -ENOMEM;
 
-    *ret = find_entry(entries, path).bytes;
+    Bytes bytes = find_entry(entries, file->shared ? file->name : path).bytes;
+    if (thread_add_stream(thread, file->name, bytes) < 0)
+        return -ENOMEM;
+    if (bytes.size > 0 && file->whole_from)
+        thread->streams.items[thread->streams.count - 1].whole_from_ns =
+            file->whole_from(trace, thread);
     return 0;
 }
 
@@ -161,17 +133,11 @@ static int add_threads(Trace *trace, const Entries *entries) {
     if (add_address_space(trace, entries, &space) < 0 || trace_add_threads(trace, space) < 0)
         return -ENOMEM;
 
-    ARRAY_FOREACH(thread, &trace->threads) {
-        Bytes trail;
-
-        if (find_stream(entries, thread, PT_FILE, &thread->pt) < 0 ||
-            find_stream(entries, thread, SAMPLES_FILE, &thread->samples) < 0 ||
-            find_stream(entries, thread, WAITS_FILE, &thread->waits) < 0 ||
-            find_stream(entries, thread, TRAIL_FILE, &trail) < 0 ||
-            (trail.size > 0 && ARRAY_PUSH(&thread->trail, trail) < 0))
-            return -ENOMEM;
-        thread->trail_names = find_entry(entries, TRAIL_NAMES_FILE).bytes;
-    }
+    ARRAY_FOREACH(thread, &trace->threads)
+        for (const DecoderType *const *decoder = decoders; *decoder; decoder++)
+            for (const StreamFile *file = (*decoder)->files; file->name; file++)
+                if (add_stream(trace, entries, file, thread) < 0)
+                    return -ENOMEM;
     return 0;
 }
 

@@ -2,13 +2,11 @@
 
 #include <fcntl.h>
 
-#include "client/source/camtrail.h"
+#include "client/decode/decoders.h"
 #include "client/source/jit-names.h"
-#include "client/source/magic-trace.h"
 #include "client/source/mapped-file.h"
 #include "client/source/perf-data.h"
-#include "client/source/recording.h"
-#include "client/source/trail-file.h"
+#include "client/source/readers.h"
 #include "common/text.h"
 
 static int read_trail_file(Trace *trace, const char *path, Error *error) {
@@ -48,6 +46,7 @@ int source_open(const char *path, const DecodeOptions *options, Trace **ret, Err
         return error_oom(error);
 
     trace->options = *options;
+    trace->decoders = decoders;
     symbol_pool_set_symfs(trace->symbols, options->symfs);
     int r = read_source(trace, fd, path, error);
     if (r < 0)

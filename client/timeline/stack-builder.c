@@ -1,8 +1,6 @@
 #include "client/timeline/stack-builder.h"
 
-#include "client/timeline/absence.h"
 #include "client/timeline/stack-edit.h"
-#include "client/timeline/transfer.h"
 
 /* Frames that this sample shares with the last are taken to have lasted. Each wait is its own. */
 static void on_sample(StackBuilder *builder, const FlowEvent *event) {
@@ -168,8 +166,7 @@ static int keep_waiting(StackBuilder *builder, const FlowEvent *events, size_t c
     return 0;
 }
 
-/* Lends the waiting events the start of a batch to look at. Returns how much of it is dealt with.
- */
+/* Gives the deferred events the start of this batch as lookahead. Returns how much it used. */
 static ssize_t take_waiting(StackBuilder *builder, const FlowEvent *events, size_t count) {
     size_t lent = MIN(count, (size_t)LOOKAHEAD_EVENTS);
 

@@ -4,7 +4,7 @@
 #include <asm/perf_regs.h>
 
 #include "client/decode/sample/stack-join.h"
-#include "client/trace/off-cpu.h"
+#include "client/source/off-cpu.h"
 #include "proto/perf-record.h"
 #include "tests/support/support.h"
 #include "tests/unit/live-space.h"
@@ -81,10 +81,9 @@ static const char *decode_until(uint64_t end_us) {
     cr_assert_eq(trace_new(&trace), 0);
     cr_assert_eq(address_space_new(trace->symbols, NULL, 0, &space), 0);
     cr_assert_eq(ARRAY_PUSH(&trace->spaces, space), 0);
-    cr_assert_eq(ARRAY_PUSH(&trace->threads,
-                            (TraceThread){TID, &info, space, .samples = buffer_bytes(&samples),
-                                          .waits = buffer_bytes(&waits)}),
-                 0);
+    cr_assert_eq(ARRAY_PUSH(&trace->threads, (TraceThread){TID, &info, space}), 0);
+    cr_assert_eq(thread_add_stream(trace->threads.items, SAMPLES_FILE, buffer_bytes(&samples)), 0);
+    cr_assert_eq(thread_add_stream(trace->threads.items, WAITS_FILE, buffer_bytes(&waits)), 0);
     trace->manifest.sample = (SampleSettings){
         .frequency = 1000,
         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER,
@@ -198,12 +197,12 @@ Test(sample_decoder, time_never_goes_back_whatever_the_records_say) {
 
 static const char *join(StackJoiner *joiner, const char *letters, size_t depth) {
     static Symbol symbols['z' + 1];
-    _cleanup_(stack_clear) Stack stack = {.complete = strlen(letters) == depth};
+    _cleanup_(backtrace_clear) Backtrace stack = {.complete = strlen(letters) == depth};
     const char *text = "";
 
     for (; *letters; letters++)
-        cr_assert_eq(ARRAY_PUSH(&stack.frames, (Frame){(uint64_t)*letters, KIB - depth--,
-                                                       &symbols[(size_t)*letters]}),
+        cr_assert_eq(ARRAY_PUSH(&stack.frames, (BacktraceFrame){(uint64_t)*letters, KIB - depth--,
+                                                                &symbols[(size_t)*letters]}),
                      0);
     cr_assert_eq(stack_join(joiner, &stack), 0);
 
@@ -242,9 +241,11 @@ static size_t depth_of_last_after_joining(void) {
     Trace *trace = trace_of_file("/bin/true");
     _cleanup_(unwinder_clear) Unwinder unwinder = {0};
     _cleanup_(stack_joiner_clear) StackJoiner joiner = {&unwinder, {stream}};
-    _cleanup_(stack_clear) Stack stack = {0};
+    _cleanup_(backtrace_clear) Backtrace stack = {0};
 
-    cr_assert_eq(unwinder_init(&unwinder, trace->symbols, trace->spaces.items[0], &settings), 0);
+    cr_assert_eq(unwinder_init(&unwinder, trace->symbols, trace->spaces.items[0],
+                               settings.sample_type & PERF_SAMPLE_CALLCHAIN),
+                 0);
     for (Sample sample; sample_stream_next(&stream, &sample);)
         cr_assert(unwind(&unwinder, &sample, &stack) == 0 && stack_join(&joiner, &stack) == 0);
     return stack.frames.count;

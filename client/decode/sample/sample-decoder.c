@@ -7,6 +7,10 @@
 #include "client/decode/sample/sample-decoder.h"
 
 #include "client/decode/sample/stack-join.h"
+#include "proto/perf-record.h"
+
+/* A thread that runs cannot go so many periods without a sample. */
+enum { SILENT_PERIODS = 4 };
 
 /* Turns times, asked for in order, into the thread's CPU time since its start. */
 typedef struct CpuClock {
@@ -17,12 +21,13 @@ typedef struct CpuClock {
 typedef struct Decoder {
     const TraceThread *thread;
     Progress *progress;
+    size_t bytes; /* Of both streams. */
     uint64_t period_ns;
     const Symbol *blocked, *preempted, *truncated;
     Unwinder unwinder;
     StackJoiner joiner;
-    Stack stack; /* Of the latest sample on the CPU. */
-    Stack wait_stack, spare_stack;
+    Backtrace stack; /* Of the latest sample on the CPU. */
+    Backtrace wait_stack, spare_stack;
 
     SampleStream waits;
     Sample next_wait; /* Read ahead, if `has_next_wait`. */
@@ -40,9 +45,9 @@ typedef struct Decoder {
 static void decoder_clear(Decoder *decoder) {
     stack_joiner_clear(&decoder->joiner);
     unwinder_clear(&decoder->unwinder);
-    stack_clear(&decoder->stack);
-    stack_clear(&decoder->wait_stack);
-    stack_clear(&decoder->spare_stack);
+    backtrace_clear(&decoder->stack);
+    backtrace_clear(&decoder->wait_stack);
+    backtrace_clear(&decoder->spare_stack);
 }
 
 static void emit(Decoder *decoder, FlowKind kind, uint64_t address, const Symbol *symbol) {
@@ -57,7 +62,7 @@ static void emit_gap(Decoder *decoder, const char *cause) {
     decoder->showing = SHOWING_NOTHING;
 }
 
-/* The manifest's losses leave the samples that were kept valid, so each gets a mere mark. */
+/* A loss in the manifest does not invalidate the samples around it, so it only gets a marker. */
 static void mark_manifest_gaps(Decoder *decoder) {
     for (; decoder->gaps_shown < decoder->thread->gaps.count; decoder->gaps_shown++) {
         const ManifestGap *gap = decoder->thread->gaps.items[decoder->gaps_shown];
@@ -69,7 +74,7 @@ static void mark_manifest_gaps(Decoder *decoder) {
     }
 }
 
-static void emit_frame(Decoder *decoder, const Frame *frame) {
+static void emit_frame(Decoder *decoder, const BacktraceFrame *frame) {
     const Symbol *inlined[MAX_INLINE_DEPTH];
     size_t count = 0;
 
@@ -80,7 +85,7 @@ static void emit_frame(Decoder *decoder, const Frame *frame) {
         emit(decoder, FLOW_FRAME, frame->address, inlined[--count]);
 }
 
-static void emit_frames(Decoder *decoder, const Stack *stack) {
+static void emit_frames(Decoder *decoder, const Backtrace *stack) {
     if (!stack->complete)
         emit(decoder, FLOW_FRAME, 0, decoder->truncated);
     for (size_t i = stack->frames.count; i-- > 0;)
@@ -88,7 +93,8 @@ static void emit_frames(Decoder *decoder, const Stack *stack) {
 }
 
 static void show_stack(Decoder *decoder, FlowKind kind) {
-    const Frame *leaf = decoder->stack.frames.count > 0 ? decoder->stack.frames.items : NULL;
+    const BacktraceFrame *leaf =
+        decoder->stack.frames.count > 0 ? decoder->stack.frames.items : NULL;
 
     mark_manifest_gaps(decoder);
     emit_frames(decoder, &decoder->stack);
@@ -107,7 +113,7 @@ static bool tells_of(const Decoder *decoder, const Sample *sample, const OffCpu 
            (sample->time_ns >= wait->from_ns || wait->from_ns == decoder->thread->info->start_ns);
 }
 
-static bool is_better(const Stack *a, const Stack *b) {
+static bool is_better(const Backtrace *a, const Backtrace *b) {
     return !b->complete && (a->complete || a->frames.count > b->frames.count);
 }
 
@@ -127,7 +133,7 @@ static int find_wait_stack(Decoder *decoder, const OffCpu *wait) {
         return -ENOMEM;
 
     if (is_better(&decoder->spare_stack, &decoder->wait_stack)) {
-        Stack worse = decoder->wait_stack;
+        Backtrace worse = decoder->wait_stack;
 
         decoder->wait_stack = decoder->spare_stack;
         decoder->spare_stack = worse;
@@ -171,9 +177,9 @@ static int show_due_waits(Decoder *decoder, uint64_t limit_ns) {
 
 /*
  * Goes on until the thread has run for `cpu_ns`, with the waits on the way. While it runs, it shows
- * the latest stack if `vouched`, and otherwise nothing, which `loss` may explain.
+ * the latest stack if `sampled`, and otherwise nothing, which `loss` may explain.
  */
-static int advance(Decoder *decoder, uint64_t cpu_ns, bool vouched, const char *loss) {
+static int advance(Decoder *decoder, uint64_t cpu_ns, bool sampled, const char *loss) {
     uint64_t end_ns = decoder->thread->info->end_ns;
 
     while (decoder->cpu_ns < cpu_ns) {
@@ -182,11 +188,11 @@ static int advance(Decoder *decoder, uint64_t cpu_ns, bool vouched, const char *
         if (decoder->now_ns >= end_ns)
             break;
 
-        if (vouched && decoder->showing != SHOWING_STACK) {
+        if (sampled && decoder->showing != SHOWING_STACK) {
             show_stack(decoder, FLOW_HOLD);
-        } else if (!vouched && loss) {
+        } else if (!sampled && loss) {
             emit_gap(decoder, TAKE_PTR(loss));
-        } else if (!vouched && decoder->showing != SHOWING_NOTHING) {
+        } else if (!sampled && decoder->showing != SHOWING_NOTHING) {
             emit(decoder, FLOW_IDLE, 0, NULL);
             decoder->showing = SHOWING_NOTHING;
         }
@@ -240,10 +246,8 @@ static int show_sample(Decoder *decoder, const Sample *sample, uint64_t cpu_ns, 
 }
 
 static void report_progress(const Decoder *decoder, const SampleStream *samples) {
-    const TraceThread *thread = decoder->thread;
-
-    progress_update(decoder->progress, thread->samples.size - samples->cursor.left +
-                                           thread->waits.size - decoder->waits.cursor.left);
+    progress_update(decoder->progress,
+                    decoder->bytes - samples->cursor.left - decoder->waits.cursor.left);
 }
 
 static int decode(Decoder *decoder, SampleStream samples) {
@@ -275,11 +279,12 @@ static int decode(Decoder *decoder, SampleStream samples) {
 
 int sample_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
     const SampleSettings *settings = &trace->manifest.sample;
-    SampleStream samples = sample_stream_over(thread->samples, settings);
-    SampleStream waits = sample_stream_over(thread->waits, settings);
+    SampleStream samples = sample_stream_over(thread_stream(thread, SAMPLES_FILE), settings);
+    SampleStream waits = sample_stream_over(thread_stream(thread, WAITS_FILE), settings);
     _cleanup_(decoder_clear) Decoder decoder = {
         .thread = thread,
         .progress = &trace->progress,
+        .bytes = samples.cursor.left + waits.cursor.left,
         .period_ns = settings->frequency > 0 ? NS_PER_S / settings->frequency : 0,
         .blocked = symbol_pool_state(trace->symbols, STATE_BLOCKED),
         .preempted = symbol_pool_state(trace->symbols, STATE_PREEMPTED),
@@ -292,8 +297,60 @@ int sample_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink
 
     decoder.has_next_wait = sample_stream_next(&decoder.waits, &decoder.next_wait);
     if (!decoder.blocked || !decoder.preempted || !decoder.truncated ||
-        unwinder_init(&decoder.unwinder, trace->symbols, thread->space, settings) < 0 ||
+        unwinder_init(&decoder.unwinder, trace->symbols, thread->space,
+                      settings->sample_type & PERF_SAMPLE_CALLCHAIN) < 0 ||
         decode(&decoder, samples) < 0)
         return error_oom(error);
     return flow_flush(&decoder.writer);
 }
+
+static uint64_t samples_whole_from(_unused_ const Trace *trace, const TraceThread *thread) {
+    return thread->info->samples_from_ns;
+}
+
+static uint64_t waits_whole_from(_unused_ const Trace *trace, const TraceThread *thread) {
+    return thread->info->waits_from_ns;
+}
+
+static bool describe(const Trace *trace, Track *track) {
+    const TraceThread *thread = track->thread;
+
+    track->time_quality = TIME_SAMPLED;
+    track->bytes =
+        thread_stream(thread, SAMPLES_FILE).size + thread_stream(thread, WAITS_FILE).size;
+    track->decode = sample_decode_thread;
+    return track->bytes > 0 || (trace->manifest.sample.frequency > 0 && thread->off_cpu.count > 0);
+}
+
+static bool has_record_since(Bytes stream, uint32_t type, uint64_t time_ns) {
+    Cursor cursor = cursor_over(stream);
+    PerfOrigin origin;
+
+    for (PerfRecord record; perf_record_next(&cursor, &record) > 0;)
+        if (record.type == type && perf_record_origin(&record, &origin) >= 0 &&
+            origin.time >= time_ns)
+            return true;
+    return false;
+}
+
+static Activity activity(const Trace *trace, const TraceThread *thread) {
+    uint64_t from_ns = off_cpu_known_from(thread), frequency = trace->manifest.sample.frequency;
+
+    if (has_record_since(thread_stream(thread, SAMPLES_FILE), PERF_RECORD_SAMPLE, from_ns))
+        return ACTIVITY_RAN;
+    if (has_record_since(thread_stream(thread, WAITS_FILE), RECORD_ASLEEP, 0))
+        return ACTIVITY_ASLEEP;
+    if (frequency == 0)
+        return ACTIVITY_NONE_SEEN;
+    return thread->info->end_ns > from_ns + SILENT_PERIODS * NS_PER_S / frequency
+               ? ACTIVITY_ASLEEP
+               : ACTIVITY_POSSIBLE;
+}
+
+const DecoderType sample_decoder = {
+    "sample",
+    {{SAMPLES_FILE, .whole_from = samples_whole_from},
+     {WAITS_FILE, .whole_from = waits_whole_from}},
+    describe,
+    activity,
+};

@@ -1,8 +1,12 @@
-/* Sampled stacks and context switches to flow events. */
+/*
+ * Reads a thread's samples on the CPU and at its waits (sample-stream.h), unwinds each, and
+ * completes those whose copy of the stack was too short (stack-join.h). The context switches then
+ * say how long each stack stands for.
+ */
 #pragma once
 
-#include "client/timeline/flow.h"
-#include "client/trace/trace.h"
+#include "client/timeline/decoder.h"
 
-/* Damage in the stream becomes gaps: this fails only without memory or when the sink does. */
-int sample_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error);
+extern const DecoderType sample_decoder;
+
+FlowDecoder sample_decode_thread;
