@@ -143,23 +143,6 @@ Test(access, a_caller_in_another_namespace_is_refused) {
     cr_assert_eq(count_as("root", "list", "/sessions"), 0);
 }
 
-static pid_t daemon_pid(void) {
-    systemctl("start", "pttraced.service");
-    return (pid_t)strtol(unit_property("pttraced.service", "MainPID"), NULL, 10);
-}
-
-static void resume(void *pid) {
-    kill((pid_t)strtol(pid, NULL, 10), SIGCONT);
-}
-
-/* Until resume() is given the result, or the test ends. */
-static void *suspend(pid_t pid) {
-    cr_assert_gt(pid, 1);
-    cr_assert_eq(kill(pid, SIGSTOP), 0);
-    AWAIT(strstr(read_text(format("/proc/%d/status", pid)), "State:\tT"));
-    return at_teardown(resume, format("%d", pid));
-}
-
 static Puppet puppet_start_with_pid(const char *user, pid_t pid) {
     write_text("/proc/sys/kernel/ns_last_pid", format("%d", pid - 1));
     return puppet_start(user, STATIC_PUPPET);

@@ -1,5 +1,6 @@
 /* pttrace-alerts under systemd with its unit as shipped, and what its account may do. */
 #include "tests/guest/support/puppet.h"
+#include "tests/guest/support/unit.h"
 
 GUEST_SUITE(alerts);
 
@@ -11,14 +12,14 @@ GUEST_SUITE(alerts);
     "/usr/bin/setpriv", "--reuid", "pttrace-alerts", "--regid", "pttrace-alerts", "--groups", \
         "pttrace"
 
-static void remove_service(_unused_ void *unused) {
+static void remove_receiver(_unused_ void *unused) {
     systemctl("stop", SERVICE);
     ok(run("rm", "-f", "/etc/pttrace/alerts.token", "/etc/pttrace/alerts.conf"));
 }
 
-static void start_service(const char *configuration) {
+static void start_receiver(const char *configuration) {
     ok(run("install", "-D", "-m", "600", "/dev/null", "/etc/pttrace/alerts.token"));
-    at_teardown(remove_service, SERVICE);
+    at_teardown(remove_receiver, SERVICE);
     write_text("/etc/pttrace/alerts.token", "secret\n");
     write_text("/etc/pttrace/alerts.conf", configuration);
     systemctl("start", SERVICE);
@@ -42,7 +43,7 @@ Test(alerts, the_service_snapshots_a_users_pt_session_that_its_account_cannot_re
     Child *watch = child_start(ARGV(AS(ALICE), PTCTL, "watch", "--json"));
     json_object *event = parse_json(child_read_line(watch));
 
-    start_service("");
+    start_receiver("");
     cr_assert_str_eq(
         ok(run("stat", "-c", "%U", format("/proc/%s", unit_property(SERVICE, "MainPID")))),
         "pttrace-alerts");
@@ -70,16 +71,26 @@ Test(alerts, a_unit_label_finds_the_units_session) {
     systemctl("start", "systemd-journald.service");
     ok(run(PTCTL, "attach", unit_property("systemd-journald.service", "MainPID"), "--engine", "pt",
            "--name", "journal"));
-    start_service("");
+    start_receiver("");
     fire("unit", "systemd-journald");
     AWAIT(strstr(journal_of(SERVICE), "Z-journal"));
+}
+
+Test(alerts, a_trigger_reaches_a_units_later_processes_and_outlives_the_daemon) {
+    pid_t pid = start_service("alerted", "User=alice");
+
+    ok(ptctl_as(ALICE, "attach", "--unit", "alerted", "--engine", "sample"));
+    start_receiver("[rule stuck]\non-call = handle_request\nfor = 1h\n");
+    fire("unit", "alerted");
+    AWAIT(strstr(json_to_line(session_of(pid)), "handle_request"));
+    assert_trigger_lasts("alerted", pid);
 }
 
 Test(alerts, near_matches_go_to_the_daemons_log_alone) {
     Puppet puppet = puppet_start(ALICE, STATIC_PUPPET);
 
     attach_pt(ALICE, &puppet);
-    start_service("[rule typo]\non-call = static_akt\n");
+    start_receiver("[rule typo]\non-call = static_akt\n");
     fire("pid", puppet.pid_text);
     AWAIT(strstr(journal_of(SERVICE), "pttraced's log says why"));
     AWAIT(strstr(journal_of("pttraced.service"), "near matches: static_act"));

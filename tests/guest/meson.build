@@ -1,19 +1,25 @@
+subdir('probed')
 subdir('puppet')
+subdir('self-checking')
 
 guest_tests = executable(
   'guest-tests',
   'access.c',
   'alerts.c',
   'capabilities.c',
+  'every-function.c',
   'faults.c',
   'jit.c',
+  'probes.c',
   'pt-capture.c',
   'pt-settings.c',
   'service.c',
   'support/guest.c',
+  'support/probes.c',
   'support/puppet.c',
   'support/stall.c',
   'support/stream.c',
+  'support/unit.c',
   'trail.c',
   'triggers.c',
   'units.c',
@@ -22,12 +28,17 @@ guest_tests = executable(
   c_args: '-DBIN_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
 )
 
-test(
-  'guest',
-  find_program('run.sh'),
-  args: [meson.project_build_root(), ptgen, guest_tests, puppet, dynamic_puppet, scene_library, trail_scenes, prefork],
-  depends: [ptctl, pttrace_alerts, pttraced],
-  suite: 'guest',
-  timeout: 1000,
-  is_parallel: false,
-)
+guest_files = [puppet, dynamic_puppet, scene_library, trail_scenes, prefork, probed, self_checking]
+
+# boot.sh has the time limit.
+foreach version : ['6.1', '6.12']
+  test(
+    'guest-' + version,
+    find_program('run.sh'),
+    args: [meson.project_build_root(), version, ptgen, guest_tests, guest_files],
+    depends: [ptctl, pttrace_alerts, pttraced],
+    suite: 'guest',
+    timeout: 0,
+    is_parallel: false,
+  )
+endforeach

@@ -1,17 +1,23 @@
 #!/bin/bash
-# Usage: run.sh BUILD PTGEN GUEST_TESTS PUPPET FILE...
+# Usage: run.sh BUILD KERNEL_VERSION PTGEN GUEST_TESTS PUPPET FILE...
 #
-# Has ptgen watch the puppet rehearse, then runs the tests in the guest with those streams at hand.
+# Has ptgen watch the puppet rehearse, then runs the tests in the guest with those streams at hand:
+# all of them on 6.1, and on a later kernel those that depend on it.
 set -euo pipefail
 
 top=$(dirname "$(realpath "$0")")/../..
-build=$1 ptgen=$2 puppet=$4
-streams=$build/guest/streams
+build=$1 version=$2 ptgen=$3 puppet=$5
+work=$build/guest/$version
+selection=()
 
-mkdir -p "$build/guest"
-rm -rf "$streams"
-"$ptgen" --timing mtc --noretcomp --psb-period 0 --interrupts 5000 -o "$streams" \
+[[ $version == 6.1 ]] ||
+    selection=("$top/tests/selected.sh" "$top/tests/guest/kernel-dependent.txt")
+
+mkdir -p "$work"
+rm -rf "$work/streams"
+"$ptgen" --timing mtc --noretcomp --psb-period 0 --interrupts 5000 -o "$work/streams" \
     -- "$puppet" rehearse
-rm -r "$streams/recording"
+rm -r "$work/streams/recording"
 
-exec "$top/tests/rigs/guest/run.sh" "$build" "$top/build/guest-kernel" "$streams" "${@:3}"
+exec "${selection[@]}" "$top/tests/rigs/guest/run.sh" "$build" \
+    "$top/build/guest-kernel/$version" "$work" "$work/streams" "${@:4}"

@@ -3,71 +3,11 @@
 #include <signal.h>
 
 #include "common/io.h"
-#include "tests/guest/support/guest.h"
+#include "tests/guest/support/unit.h"
 
 GUEST_SUITE(units);
 
-#define PREFORK "/opt/tests/prefork"
 #define DROP_INS "/etc/pttrace/sessions.d"
-
-static void remove_service(void *name) {
-    run("systemctl", "stop", name);
-    run("systemctl", "reset-failed", name);
-    unlink(format("/run/systemd/system/%s.service", (char *)name));
-}
-
-/* Returns the main pid once that waits for orders. */
-static pid_t restart(const char *name) {
-    systemctl("restart", name);
-
-    pid_t pid = (pid_t)strtol(unit_property(name, "MainPID"), NULL, 10);
-    AWAIT(strstr(read_text(format("/proc/%d/wchan", pid)), "sigtimedwait"));
-    return pid;
-}
-
-static void define_service(const char *name, const char *lines) {
-    write_text(format("/run/systemd/system/%s.service", name),
-               format("[Unit]\nDefaultDependencies=no\nOnFailure=pttrace-snapshot@%%n.service\n"
-                      "[Service]\nType=exec\nExecStart=" PREFORK "\n%s\n",
-                      lines));
-    at_teardown(remove_service, format("%s", name));
-}
-
-static pid_t start_service(const char *name, const char *lines) {
-    define_service(name, lines);
-    return restart(name);
-}
-
-static json_object *sessions(void) {
-    return json_at(parse_json(ok(ptctl("list", "--json"))), "/sessions");
-}
-
-static json_object *session_of(pid_t pid) {
-    return json_find(sessions(), "pid", format("%d", pid));
-}
-
-/* Has the unit's only process fork, and returns once the worker is recorded. */
-static pid_t add_worker(pid_t parent) {
-    const char *children = format("/proc/%d/task/%d/children", parent, parent);
-
-    AWAIT(!*read_text(children));
-    cr_assert_eq(kill(parent, SIGUSR1), 0);
-    AWAIT(*read_text(children));
-
-    pid_t worker = (pid_t)strtol(read_text(children), NULL, 10);
-    AWAIT(session_of(worker));
-    return worker;
-}
-
-static json_object *recording_of(pid_t pid) {
-    return json_find(json_at(parse_json(ok(ptctl("recordings", "--json"))), "/recordings"), "pid",
-                     format("%d", pid));
-}
-
-static void assert_trigger_fires(pid_t pid) {
-    AWAIT(kill(pid, SIGUSR2) == 0 && recording_of(pid));
-    assert_contains(text_at(recording_of(pid), "/reason"), "handle_request");
-}
 
 static bool logged(const char *text) {
     return strstr(run("journalctl", "--all", "--unit", "pttraced").out, text);
@@ -115,6 +55,14 @@ Test(units, new_workers_and_restarts_are_followed_with_their_triggers) {
     ok(ptctl_as(ALICE, "stop", "--unit", "web"));
     cr_assert_eq(json_object_array_length(sessions()), 0);
     assert_refused(ptctl_as(ALICE, "stop", "--unit", "web"), 1, "no session records the unit web");
+}
+
+Test(units, an_armed_trigger_reaches_later_processes_and_outlives_the_daemon) {
+    pid_t pid = start_service("armed", "User=alice");
+
+    ok(ptctl_as(ALICE, "attach", "--unit", "armed", "--engine", "sample"));
+    ok(ptctl_as(ALICE, "arm", "--unit", "armed", "--on-call", "handle_request", "--for", "1h"));
+    assert_trigger_lasts("armed", pid);
 }
 
 Test(units, a_watch_comes_back_after_a_restart_until_it_is_stopped) {

@@ -1,5 +1,7 @@
 #include "tests/guest/support/guest.h"
 
+#include <signal.h>
+
 #include "tests/rigs/guest/fakept.h"
 
 static void stop_sessions(_unused_ void *unused) {
@@ -62,4 +64,21 @@ void assert_calls(json_object *events, pid_t tid, const char *expected) {
 
 Bytes ring_in(const char *recording, pid_t tid) {
     return read_file(format("%s/threads/%d/auxdata.bin", recording, tid));
+}
+
+pid_t daemon_pid(void) {
+    systemctl("start", "pttraced.service");
+    return (pid_t)strtol(unit_property("pttraced.service", "MainPID"), NULL, 10);
+}
+
+void resume(void *pid) {
+    kill((pid_t)strtol(pid, NULL, 10), SIGCONT);
+}
+
+/* Until resume() is given the result, or the test ends. */
+void *suspend(pid_t pid) {
+    cr_assert_gt(pid, 1);
+    cr_assert_eq(kill(pid, SIGSTOP), 0);
+    AWAIT(strstr(read_text(format("/proc/%d/status", pid)), "State:\tT"));
+    return at_teardown(resume, format("%d", pid));
 }

@@ -29,6 +29,13 @@ void guest_setup(void);
 /* A property of a unit, such as "MainPID". */
 char *unit_property(const char *unit, const char *name);
 
+/* Starts the daemon if need be. */
+pid_t daemon_pid(void);
+
+/* Stops a process until the test ends, or until resume() is given the result. */
+void *suspend(pid_t pid);
+void resume(void *pid);
+
 /* Writes to a file of /proc or /sys, and puts the old value back when the test ends. */
 void set_for_test(const char *path, const char *value);
 

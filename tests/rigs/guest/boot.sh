@@ -7,6 +7,7 @@ set -euo pipefail
 
 work=$1 kernel=$2
 limit_seconds=900
+[[ ${PTTRACE_EVERY_FUNCTION-} != 1 ]] || limit_seconds=3600
 
 # The tests' output is the second serial port. The console and the journal go to files.
 boot() {
@@ -16,11 +17,12 @@ boot() {
         root=/dev/nvme0n1 rootwait rw init=/lib/systemd/systemd
         systemd.unit=guest-tests.service systemd.show_status=no
         "systemd.setenv=CRITERION_TEST_PATTERN=${CRITERION_TEST_PATTERN:-*}"
+        "systemd.setenv=PTTRACE_EVERY_FUNCTION=${PTTRACE_EVERY_FUNCTION:-0}"
     )
 
     # One CPU would hide a ring that is read without being stopped.
     timeout --foreground "$limit_seconds" qemu-system-x86_64 \
-        -accel tcg -machine pc -cpu qemu64,vendor=GenuineIntel -smp 2 -m 1024 \
+        -accel tcg -machine pc -cpu max,vendor=GenuineIntel -smp 2 -m 1024 \
         -nodefaults -no-user-config -nic none -display none -no-reboot \
         -serial "file:$work/console.log" -serial stdio -serial "file:$work/journal.log" \
         -drive "file=$work/root.img,format=raw,if=none,id=root,cache=unsafe" \

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: image.sh BUILD MODULE IMAGE FILE...
+# Usage: image.sh BUILD KERNEL_DIRECTORY IMAGE FILE...
 #
 # Makes the guest's root file system: the host's systemd and a few tools, the product as
 # `meson install` lays it out from BUILD, what root/ holds, and the FILEs in /opt/tests.
@@ -7,7 +7,7 @@ set -euo pipefail
 umask 022
 
 rig=$(dirname "$(realpath "$0")")
-build=$1 module=$2 image=$3
+build=$1 kernel=$2 image=$3
 shift 3
 
 root=$(mktemp -d)
@@ -16,7 +16,7 @@ trap 'rm -rf "$root"' EXIT
 host_programs=(
     /usr/lib/systemd/systemd{,-journald,-shutdown}
     /usr/bin/{journalctl,systemctl,systemd-sysusers,systemd-tmpfiles}
-    /usr/bin/{busybox,install,prlimit,setpriv,unshare}
+    /usr/bin/{btrfs,busybox,install,prlimit,setpriv,unshare} /usr/sbin/mkfs.btrfs
 )
 host_units=(
     {basic,local-fs,paths,shutdown,slices,sockets,sysinit,timers}.target
@@ -54,7 +54,7 @@ add_system() {
     done
     cp -r "$rig/root/." "$root"
     chmod -R a-x,a+X "$root$units"
-    cp "$module" "$root/opt/tests"
+    cp -r "$kernel/module/fakept.ko" "$kernel/modules" "$root/opt/tests"
     touch "$root/etc/machine-id"
 }
 

@@ -1,33 +1,60 @@
 #!/bin/bash
 # Usage: kernel.sh DIRECTORY
 #
-# Leaves Debian's cloud kernel (vmlinuz), its headers (headers/) and the stand-in PT device built
-# for it (module/fakept.ko) in DIRECTORY. The packages are unpacked there, never installed, and
-# fetched only once.
+# Leaves one of Debian 12's cloud kernels (vmlinuz), its headers (headers/), the modules that the
+# tests load (modules/) and the stand-in PT device built for it (module/fakept.ko) in DIRECTORY,
+# whose last part is the version: 6.1 or 6.12. The packages are unpacked there, never installed,
+# and fetched only once.
 set -euo pipefail
 
 rig=$(dirname "$(realpath "$0")")
+
+case ${1##*/} in
+6.1) flavour=cloud-amd64 ;;
+6.12) flavour=6.12-cloud-amd64 ;;
+*)
+    echo "$1 ends in neither 6.1 nor 6.12" >&2
+    exit 2
+    ;;
+esac
 mkdir -p "$1"
 cd "$1"
 
-# dependencies PACKAGE prints the kernel packages that PACKAGE needs, the compiler aside.
+# dependencies PACKAGE KINDS prints the packages linux-KIND* that PACKAGE needs.
 dependencies() {
-    apt-cache depends "$1" | awk '$1 == "Depends:" && $2 ~ /^linux-(image|headers|kbuild)/ { print $2 }'
+    apt-cache depends "$1" | awk -v kinds="^linux-($2)" '$1 == "Depends:" && $2 ~ kinds { print $2 }'
+}
+
+# keep_module NAME unpacks a module into modules/, after those that it needs, and lists each in
+# modules/order. In a dependency's name, - and _ are the same.
+keep_module() {
+    local name=$1 needed
+
+    [[ ! -f modules/$name.ko ]] || return 0
+    xz --decompress --force --stdout "$(find tree/lib/modules -name "${name//[-_]/[-_]}.ko*")" \
+        >"modules/$name.ko"
+    for needed in $(tr '\0' '\n' <"modules/$name.ko" | sed -n 's/.*\bdepends=//p' | tr , ' '); do
+        keep_module "$needed"
+    done
+    echo "$name.ko" >>modules/order
 }
 
 fetch() {
-    local image headers support package
+    local image headers support package name
 
-    image=$(dependencies linux-image-cloud-amd64)
-    headers=$(dependencies linux-headers-cloud-amd64)
-    mapfile -t support < <(dependencies "$headers")
+    image=$(dependencies "linux-image-$flavour" image)
+    headers=$(dependencies "linux-headers-$flavour" headers)
+    mapfile -t support < <(dependencies "$headers" 'headers|kbuild')
 
-    rm -rf packages tree module headers
-    mkdir packages
+    rm -rf packages tree module modules headers
+    mkdir packages modules
     (cd packages && apt-get -qq -o APT::Sandbox::User="$(id -un)" \
         download "$image" "$headers" "${support[@]}")
     for package in packages/*.deb; do
         dpkg-deb --extract "$package" tree
+    done
+    for name in btrfs loop overlay; do
+        keep_module "$name"
     done
     rm -rf packages tree/lib/modules
 
