@@ -118,6 +118,20 @@ static void assert_agreement_under_damage(Trace *trace) {
     cr_assert(survived > 0 && survived < (size_t)rounds * WINDOW);
 }
 
+static void assert_same_bytes(Bytes a, Bytes b) {
+    cr_assert(a.size == b.size && memcmp(a.data, b.data, a.size) == 0);
+}
+
+/* Or a failure under damage could not be repeated. */
+Test(pt_agreement, a_program_gives_the_same_stream_in_each_run) {
+    Bytes perl = generate("--limit=128K", ODDITIES, PERL)->threads.items[0].pt;
+    Bytes jq = generate("--limit=128K", ODDITIES, JQ)->threads.items[0].pt;
+
+    setenv("MALLOC_PERTURB_", "77", true); /* Meson picks a value at random. */
+    assert_same_bytes(generate("--limit=128K", ODDITIES, PERL)->threads.items[0].pt, perl);
+    assert_same_bytes(generate("--limit=128K", ODDITIES, JQ)->threads.items[0].pt, jq);
+}
+
 Test(pt_agreement, under_random_damage) {
     assert_agreement_under_damage(
         generate("--limit=256K", "--psb-period=0", "--interrupts=9000", JQ));

@@ -15,12 +15,20 @@ typedef struct Collector {
 
 Trace *open_generated(const char *directory);
 
-#define generate(...)                                                                 \
-    ({                                                                                \
-        static unsigned count_;                                                       \
-        const char *directory_ = scratch(format("stream-%d-%u", __LINE__, count_++)); \
-        ok(run(build_path("tests/rigs/ptgen/ptgen"), "-o", directory_, __VA_ARGS__)); \
-        open_generated(directory_);                                                   \
+/*
+ * A program takes other branches in another environment, and Perl seeds its hashes at random. With
+ * both fixed, a program of one thread gives the same stream in each run.
+ */
+#define FIXED_ENVIRONMENT \
+    "env", "-i", "--chdir=/", "PATH=/usr/bin:/bin", "PERL_HASH_SEED=1", "PERL_INTERNAL_RAND_SEED=1"
+
+#define generate(...)                                                                     \
+    ({                                                                                    \
+        static unsigned count_;                                                           \
+        const char *directory_ = scratch(format("stream-%d-%u", __LINE__, count_++));     \
+        ok(run(FIXED_ENVIRONMENT, build_path("tests/rigs/ptgen/ptgen"), "-o", directory_, \
+               __VA_ARGS__));                                                             \
+        open_generated(directory_);                                                       \
     })
 
 /* The caller clears the events. */
