@@ -106,9 +106,13 @@ FRAME void naps(void) {
     nap(budget_ns);
 }
 
+/* The budget is for the bursts alone, whatever it costs to sleep between them. */
 FRAME void bursts(void) {
-    for (uint64_t until = cpu_ns() + budget_ns; cpu_ns() < until;) {
+    for (uint64_t spent = 0; spent < budget_ns;) {
+        uint64_t start = cpu_ns();
+
         spin(NS_PER_MS / 5);
+        spent += cpu_ns() - start;
         nap(NS_PER_MS / 5);
     }
 }
