@@ -153,6 +153,7 @@ Test(reading, a_lost_image_is_told_and_the_rest_is_decoded) {
     const char *recording = record_nesting();
     json_object *mappings = json_at(manifest_of(recording), "/mappings");
     const char *image = text_at(json_find(mappings, "path", program("nesting")), "/image");
+    json_object *whole = report_of(recording);
 
     cr_assert_eq(unlink(format("%s/%s", recording, image)), 0);
     Result result = ptctl("report", recording, "--json");
@@ -160,7 +161,13 @@ Test(reading, a_lost_image_is_told_and_the_rest_is_decoded) {
 
     assert_contains(result.err, format("%s is missing", image));
     assert_contains(text_at(report, "/gapCauses/0/cause"), "nesting");
-    cr_assert_gt(length_at(report, "/functions"), 0);
+    cr_assert_null(function_in(report, "recurse"));
+
+    /* The loader's work comes before the first gap, and each call of getppid() between two. */
+    cr_assert_eq(int_at(function_in(report, "__tunable_get_val"), "/calls"),
+                 int_at(function_in(whole, "__tunable_get_val"), "/calls"));
+    cr_assert_eq(int_at(function_in(report, "getppid"), "/slices"), 50);
+    cr_assert_gt(length_at(report, "/functions"), length_at(whole, "/functions") * 3 / 4);
 }
 
 Test(reading, wrong_calls) {
