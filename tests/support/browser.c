@@ -4,6 +4,7 @@
 
 json_object *browse(const char *name, const char *scheme, const char *url, const char *expression,
                     const char *const servers[2]) {
+    skip_under_asan();
     cr_assert_eq(make_directories(build_path("screenshots"), 0777), 0);
 
     const char *printed =

@@ -47,20 +47,28 @@ static void stop_daemon(void *object) {
     cr_expect_eq(result.status, 0, "pttraced ended with %d:\n%s", result.status, result.err);
 }
 
+static Child *launch(const char *path) {
+    return child_start(ARGV("env", format("NOTIFY_SOCKET=%s", scratch("notify")), path, "--config",
+                            scratch("pttraced.conf"), "--socket", scratch("control.sock"),
+                            "--store", scratch("store")));
+}
+
 Child *daemon_launch(void) {
-    return child_start(ARGV("env", format("NOTIFY_SOCKET=%s", scratch("notify")),
-                            product("pttraced"), "--config", scratch("pttraced.conf"), "--socket",
-                            scratch("control.sock"), "--store", scratch("store")));
+    return launch(product("pttraced"));
 }
 
 Child *daemon_start(const char *configuration) {
+    return daemon_start_from(product("pttraced"), configuration);
+}
+
+Child *daemon_start_from(const char *path, const char *configuration) {
     require_perf_events();
 
     _cleanup_close_ int notify_fd = open_notify_socket(scratch("notify"));
     write_text(scratch("pttraced.conf"), configuration ?: "");
     setenv("PTTRACE_SOCKET", scratch("control.sock"), 1);
 
-    Child *daemon = daemon_launch();
+    Child *daemon = launch(path);
     await_ready(daemon, notify_fd);
     return at_teardown(stop_daemon, daemon);
 }

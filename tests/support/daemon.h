@@ -10,6 +10,9 @@
  */
 Child *daemon_start(const char *configuration);
 
+/* The same with another build of pttraced. */
+Child *daemon_start_from(const char *path, const char *configuration);
+
 /* Starts another like the last, and does not wait for it. */
 Child *daemon_launch(void);
 

@@ -69,7 +69,15 @@ char *product(const char *name) {
         return format("%s/%s", installed, name);
     if (streq(name, "pttrace-alerts"))
         return build_path("client/alerts/pttrace-alerts");
-    return build_path(format("%s/%s", streq(name, "ptctl") ? "client/ptctl" : "daemon", name));
+    if (streq(name, "ptctl"))
+        return build_path("client/ptctl/ptctl");
+    return format("%s/%s", getenv("PTTRACE_DAEMON_DIR") ?: build_path("daemon"), name);
+}
+
+void skip_under_asan(void) {
+#ifdef __SANITIZE_ADDRESS__
+    cr_skip_test("too slow to repeat under ASan");
+#endif
 }
 
 void pause_or_give_up(uint64_t began_ns, const char *condition) {

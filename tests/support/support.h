@@ -19,6 +19,9 @@ void support_teardown(void);
 /* Has `release` called on `object` when the test ends, latest first. Returns the object. */
 void *at_teardown(void (*release)(void *), void *object);
 
+/* For a long test that would show nothing new there. tests/allowed-skips.txt must list it. */
+void skip_under_asan(void);
+
 char *format(const char *pattern, ...) _printf_(1, 2);
 
 #define assert_contains(text, part)                                                    \
@@ -49,7 +52,10 @@ char *scratch(const char *name);
 char *build_path(const char *relative);
 char *source_path(const char *relative);
 
-/* One of the product's programs: from $PTTRACE_BIN_DIR if that is set, else as built. */
+/*
+ * One of the product's programs: from $PTTRACE_BIN_DIR if that is set, else as built. The daemon's
+ * come from $PTTRACE_DAEMON_DIR if that is set.
+ */
 char *product(const char *name);
 
 /* One of tests/programs, as built. */

@@ -24,6 +24,7 @@ static const char *serve(const char *name, const char *config, const char *store
 }
 
 Test(alerts_prometheus, a_slow_server_fires_the_rule_and_the_recording_names_the_fault) {
+    skip_under_asan();
     if (geteuid() != 0)
         cr_skip_test("needs root, for probes");
 

@@ -145,6 +145,7 @@ static void kill_at_work(Trial *trial) {
 Test(endurance, two_hundred_kills_lose_nothing_that_was_acknowledged) {
     Trial trial = {.seed = {4, 5, 6}};
 
+    skip_under_asan();
     for (size_t i = 0; i < TARGETS; i++)
         trial.targets[i] = target_start(ARGV(program("incidents")));
 
@@ -166,7 +167,13 @@ Test(endurance, two_hundred_kills_lose_nothing_that_was_acknowledged) {
 
     daemon_start(NULL);
     check_sessions(&trial);
-    ptctl("stop", "--all");
+    for (size_t i = 0; i < TARGETS; i++) {
+        if (trial.sessions[i] == PROMISED_ABSENT)
+            attach(trial.targets[i]);
+        trial.sessions[i] = PROMISED_ABSENT;
+    }
+    ok(ptctl("stop", "--all"));
+    check_sessions(&trial);
     check_store(&trial);
     cr_assert_eq(
         stored_count(".draft-*") + stored_count(".held-*") + stored_count("../.sessions/*"), 0);

@@ -14,6 +14,7 @@ system_tests = executable(
   'faults.c',
   'install.c',
   'jit.c',
+  'last-release.c',
   'limits.c',
   'magic-trace.c',
   'manual.c',
@@ -54,3 +55,11 @@ system_tests = executable(
   dependencies: [decoding, proto, support],
 )
 test('system', system_tests, suite: 'system', timeout: 900, is_parallel: false)
+test(
+  'threaded',
+  find_program('threaded.sh'),
+  args: [meson.project_build_root(), system_tests],
+  suite: 'threaded',
+  timeout: 900,
+  is_parallel: false,
+)
