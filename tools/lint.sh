@@ -38,7 +38,7 @@ lint_go() {
     local path
 
     ! sources '*.go' | xargs -0 -r gofmt -d 2>&1 | grep . || return
-    for path in tests/programs/*.go ./tests/rigs/varlink-client; do
+    for path in tests/programs/*.go tests/guest/self-checking/*.go ./tests/rigs/varlink-client; do
         go_vet "$path" || return
     done
 }
