@@ -7,7 +7,7 @@
 /* The whole takes minutes. Every wait has a limit of its own, and so has the guest. */
 TestSuite(every_function, .init = guest_setup, .fini = support_teardown);
 
-enum { SAMPLE_SIZE = 2 };
+enum { SAMPLE_SIZE = 2, OPCODE_RET = 0xc3 };
 
 typedef struct Survey {
     const char *program;
@@ -36,6 +36,17 @@ static bool is_called_in_a_round(const char *function) {
     return true;
 }
 
+/* Where the return is the first safe instruction, a call begins and ends at one probe. */
+static bool takes_no_time(const Survey *survey, const Child *process) {
+    Offsets breakpoints = breakpoints_in(process, survey->program);
+    Bytes file = read_file(survey->program);
+
+    ARRAY_FOREACH(offset, &breakpoints)
+        if (file.data[*offset] != OPCODE_RET)
+            return false;
+    return breakpoints.count > 0;
+}
+
 static void try_function(Survey *survey, const char *function) {
     Child *process = start_idle(survey->program);
     const char *session = format("mixture-%d", process->pid);
@@ -47,10 +58,9 @@ static void try_function(Survey *survey, const char *function) {
         assert_refused(attached, 1, function);
         cr_log_warn("%s", text_trim(attached.err));
         survey->refused++;
-    } else {
+    } else if (is_called_in_a_round(function) && !takes_no_time(survey, process)) {
         /* By the time that it has fired, the callers of a tail call have their probes too. */
-        for (uint64_t began = clock_ns(CLOCK_MONOTONIC);
-             is_called_in_a_round(function) && !first_recording(session);) {
+        for (uint64_t began = clock_ns(CLOCK_MONOTONIC); !first_recording(session);) {
             check_round(survey, process, function);
             pause_or_give_up(began, format("a trigger on %s to fire", function));
         }
