@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "tests/support/trail.h"
-#include "tests/system/shelf.h"
+#include "tests/system/stored.h"
 #include "tests/system/triggering.h"
 
 SUITE(last_release);
