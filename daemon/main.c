@@ -9,10 +9,9 @@
 #include "common/text.h"
 #include "daemon/command/runner.h"
 #include "daemon/control/server.h"
+#include "daemon/group/reload.h"
 #include "daemon/restore.h"
 #include "daemon/store/expiry.h"
-#include "daemon/trigger/standing.h"
-#include "daemon/unit/reload.h"
 
 typedef struct Arguments {
     const char *config;
@@ -42,15 +41,21 @@ typedef struct Daemon {
     Expiry expiry;
     sd_event *event;
     Sessions sessions;
+    TriggerHub triggers;
+    Runner runner;
     Units units;
     Server server;
     bool stopping;
 } Daemon;
 
 static void daemon_clear(Daemon *daemon) {
+    jobs_free(daemon->sessions.jobs);
     server_clear(&daemon->server);
     units_clear(&daemon->units);
+    runner_clear(&daemon->runner);
+    trigger_hub_clear(&daemon->triggers);
     sessions_clear(&daemon->sessions);
+    spawner_free(daemon->sessions.spawner);
     expiry_clear(&daemon->expiry);
     sd_event_unref(daemon->event);
     store_close(&daemon->store);
@@ -101,8 +106,11 @@ static int on_hang_up(_unused_ sd_event_source *source,
 }
 
 static int start_loop(Daemon *daemon) {
+    Sessions *sessions = &daemon->sessions;
     int r = sd_event_new(&daemon->event);
 
+    *sessions =
+        (Sessions){daemon->event, &daemon->config, &daemon->store, daemon->quota, .warm_fd = -1};
     if (r >= 0)
         r = sd_event_add_signal(daemon->event, NULL, SIGTERM, on_signal, daemon);
     if (r >= 0)
@@ -112,11 +120,14 @@ static int start_loop(Daemon *daemon) {
     if (r >= 0)
         r = sd_event_set_watchdog(daemon->event, true);
     if (r >= 0)
-        r = sessions_init(&daemon->sessions, daemon->event, &daemon->config, daemon->quota,
-                          &daemon->store);
-    return r < 0 ? r
-                 : expiry_start(&daemon->expiry, daemon->event, daemon->sessions.worker_pool,
-                                daemon->store.ledger);
+        r = jobs_new(daemon->event, daemon->config.worker_timeout_ns, &sessions->jobs);
+    if (r >= 0)
+        r = sessions_init(sessions);
+    if (r >= 0)
+        r = runner_init(&daemon->runner, sessions);
+    return r < 0
+               ? r
+               : expiry_start(&daemon->expiry, daemon->event, sessions->jobs, daemon->store.ledger);
 }
 
 static int open_store(Daemon *daemon, Error *error) {
@@ -153,9 +164,11 @@ static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error
         return error_set_errno(error, r, "cannot start the event loop");
 
     units_init(&daemon->units, &daemon->sessions);
-    r = standing_new(&daemon->sessions, &daemon->sessions.standing, error);
+    r = spawner_new(config->worker_timeout_ns, &daemon->sessions.spawner, error);
     if (r >= 0)
-        r = server_init(&daemon->server, &daemon->sessions, error);
+        r = trigger_hub_init(&daemon->triggers, &daemon->sessions, error);
+    if (r >= 0)
+        r = server_init(&daemon->server, &daemon->units, &daemon->triggers, error);
     if (r >= 0)
         r = restore_sessions(&daemon->server, &daemon->units, error);
     if (r >= 0)
@@ -174,13 +187,13 @@ static int daemon_serve(Daemon *daemon) {
 
     sd_notify(false, "STOPPING=1");
     server_stop_listening(&daemon->server);
-    standing_stop(daemon->sessions.standing);
-    prober_stop(daemon->sessions.prober);
+    trigger_hub_stop(&daemon->triggers);
     units_stop(&daemon->units);
-    runner_stop(daemon->sessions.runner);
+    runner_stop(&daemon->runner);
     while (r >= 0) {
         sessions_end_all(&daemon->sessions);
-        if (server_is_idle(&daemon->server))
+        if (jobs_are_idle(daemon->sessions.jobs) && daemon->sessions.unfreed == 0 &&
+            prober_is_idle(daemon->triggers.prober))
             break;
         r = sd_event_run(daemon->event, UINT64_MAX);
     }
@@ -201,9 +214,6 @@ static int run(const Arguments *arguments, Error *error) {
 int main(int argc, char **argv) {
     Arguments arguments = {0};
     Error error;
-
-    if (argc == 2 && streq(argv[1], SPAWNER_ARGUMENT))
-        _exit(spawner_serve());
 
     Operands operands = options_parse(&usage, argc, argv, &arguments);
     if (operands.count > 0)

@@ -5,7 +5,6 @@
 #define PATIENCE_NS (10 * NS_PER_S)
 
 typedef struct Restore {
-    Job job;
     Sessions *sessions;
     Units *units;
     const Server *server;
@@ -15,11 +14,12 @@ typedef struct Restore {
 /* There is one in a daemon's life, and it can outlast restore_sessions(). */
 static Restore restore;
 
-static void forget_run(_unused_ Job *job) {
-    saved_sessions_remove_earlier(restore.sessions->saved);
+static int forget_run(void *saved, _unused_ Error *error) {
+    saved_sessions_remove_earlier(saved);
+    return 0;
 }
 
-static void forget_finish(_unused_ Job *job) {
+static void forget_finish(_unused_ void *saved, _unused_ int result, _unused_ const Error *error) {
     restore.sessions = NULL;
 }
 
@@ -28,7 +28,7 @@ static void step(void) {
     static const JobType type = {.run = forget_run, .finish = forget_finish};
 
     if (--restore.pending == 0)
-        lane_submit(&restore.units->reloads, &restore.job, &type);
+        lane_submit(&restore.units->reloads, &type, restore.sessions->saved);
 }
 
 static void on_attached(void *context, int result, _unused_ Session *session, const Error *error) {
@@ -106,7 +106,7 @@ int restore_sessions(const Server *server, Units *units, Error *error) {
     if (r < 0)
         return r;
 
-    restore = (Restore){.sessions = sessions, units, server, .pending = 1};
+    restore = (Restore){sessions, units, server, .pending = 1};
     ARRAY_FOREACH(earlier, saved_sessions_earlier(sessions->saved))
         if (!earlier->entry.grouped && earlier->entry.request.name)
             take_up(&earlier->entry);

@@ -159,6 +159,11 @@ typedef enum GapKind {
     GAP_RESTART,       /* An earlier daemon recorded the process, and that history ended with it. */
 } GapKind;
 
+/* A pause that a snapshot asked for is no mishap. */
+static inline bool gap_is_loss(GapKind kind) {
+    return kind != GAP_PT_PAUSED;
+}
+
 typedef struct ManifestGap {
     GapKind kind;
     pid_t tid; /* 0 if it is not about one thread. */

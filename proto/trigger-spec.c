@@ -49,3 +49,21 @@ TriggerText trigger_spec_describe(const TriggerSpec *spec) {
              slow ? format_duration(spec->threshold_ns).text : "");
     return result;
 }
+
+int function_specs_parse(const FunctionSpecs *specs, size_t n, TriggerSpec *ret, Error *error) {
+    bool slow = n >= specs->on_call.count;
+
+    int r = trigger_spec_parse(slow ? specs->on_slow.items[n - specs->on_call.count]
+                                    : specs->on_call.items[n],
+                               slow, ret, error);
+    return r < 0 ? error_set(error, r, "--on-%s: %s", slow ? "slow" : "call", error->text) : 0;
+}
+
+int function_specs_check(const FunctionSpecs *specs, Error *error) {
+    TriggerSpec spec;
+    int r = 0;
+
+    for (size_t i = 0; r >= 0 && i < function_specs_count(specs); i++)
+        r = function_specs_parse(specs, i, &spec, error);
+    return r;
+}

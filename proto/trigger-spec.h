@@ -1,7 +1,7 @@
 /* A function trigger as people write it: FUNCTION[@LIBRARY], and for a slow call :DURATION. */
 #pragma once
 
-#include "common/error.h"
+#include "proto/control.h"
 
 typedef struct TriggerSpec {
     char function[1024];
@@ -10,6 +10,10 @@ typedef struct TriggerSpec {
 } TriggerSpec;
 
 int trigger_spec_parse(const char *text, bool slow, TriggerSpec *ret, Error *error);
+
+/* The nth of them: those for any call come first. */
+int function_specs_parse(const FunctionSpecs *specs, size_t n, TriggerSpec *ret, Error *error);
+int function_specs_check(const FunctionSpecs *specs, Error *error);
 
 typedef struct TriggerText {
     char text[320];

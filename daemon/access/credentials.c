@@ -1,12 +1,9 @@
 #include "daemon/access/credentials.h"
 
 #include <grp.h>
-#include <linux/capability.h>
 #include <pwd.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 enum { NOBODY = 65534 };
 
@@ -96,6 +93,13 @@ int credentials_check_namespaces(pid_t pid, Error *error) {
     return 0;
 }
 
+bool credentials_equal(const Credentials *a, const Credentials *b) {
+    size_t size = a->groups.count * sizeof(gid_t);
+
+    return a->uid == b->uid && a->gid == b->gid && a->groups.count == b->groups.count &&
+           (size == 0 || memcmp(a->groups.items, b->groups.items, size) == 0);
+}
+
 bool credentials_have_group(const Credentials *credentials, gid_t group) {
     ARRAY_FOREACH(own, &credentials->groups)
         if (*own == group)
@@ -109,26 +113,3 @@ const Credentials *credentials_for_parsing(const Credentials *owner) {
     return owner->uid == 0 ? &nobody : owner;
 }
 
-static int become(const Credentials *credentials) {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    uid_t uid = credentials->uid;
-    gid_t gid = credentials->gid;
-
-    if (setgroups(credentials->groups.count, credentials->groups.items) < 0 ||
-        setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0 ||
-        syscall(SYS_capset, &header, none) < 0)
-        return negative_errno();
-    return setuid(0) == 0 ? -EPERM : 0;
-}
-
-int credentials_assume(const Credentials *credentials, Error *error) {
-    int r = geteuid() == 0 && credentials->uid != 0 ? become(credentials) : 0;
-
-    if (r >= 0 && (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0))
-        r = negative_errno();
-    if (r < 0)
-        return error_set_errno(error, r, "a worker cannot take the rights of uid %u",
-                               credentials->uid);
-    return 0;
-}

@@ -25,6 +25,7 @@ int credentials_of_user(const char *user, Credentials *ret, Error *error);
  */
 int credentials_check_namespaces(pid_t pid, Error *error);
 
+bool credentials_equal(const Credentials *a, const Credentials *b);
 bool credentials_have_group(const Credentials *credentials, gid_t group);
 
 /* Whether `caller` may see and control what `owner` has. */
@@ -34,9 +35,3 @@ static inline bool credentials_cover(const Credentials *caller, uid_t owner) {
 
 /* Who parses files on behalf of `owner`: the owner, but nobody in place of root. */
 const Credentials *credentials_for_parsing(const Credentials *owner);
-
-/*
- * Makes this single-threaded process that user for good, with no way to gain privileges. A daemon
- * without root has only its own identity, and keeps it.
- */
-int credentials_assume(const Credentials *credentials, Error *error);

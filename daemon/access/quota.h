@@ -7,39 +7,7 @@
 
 #include <sys/types.h>
 
-#include "common/error.h"
-
-typedef enum Resource {
-    RESOURCE_CONNECTIONS,
-    RESOURCE_QUEUED_REPLIES,
-    RESOURCE_SESSIONS,
-    RESOURCE_THREADS,
-    RESOURCE_OPEN_FILES,
-    RESOURCE_RING_MEMORY,
-    RESOURCE_SNAPSHOT_MEMORY,
-    RESOURCE_WORKERS,
-    RESOURCE_STORE,
-    RESOURCE_COUNT,
-} Resource;
-
-/* Calls X(resource, key, unit) for each. The key is the total's; the other ends in "-per-user". */
-// clang-format off
-#define RESOURCE_TABLE(X)                                    \
-    X(RESOURCE_CONNECTIONS, "max-connections", count)        \
-    X(RESOURCE_QUEUED_REPLIES, "max-queued-replies", size)   \
-    X(RESOURCE_SESSIONS, "max-sessions", count)              \
-    X(RESOURCE_THREADS, "max-threads", count)                \
-    X(RESOURCE_OPEN_FILES, "max-open-files", count)          \
-    X(RESOURCE_RING_MEMORY, "max-ring-memory", size)         \
-    X(RESOURCE_SNAPSHOT_MEMORY, "max-snapshot-memory", size) \
-    X(RESOURCE_WORKERS, "max-workers", count)                \
-    X(RESOURCE_STORE, "max-store-size", size)
-// clang-format on
-
-typedef struct Limit {
-    uint64_t total;
-    uint64_t per_user;
-} Limit;
+#include "daemon/base/limits.h"
 
 typedef struct Quota Quota;
 typedef struct Account Account;

@@ -11,60 +11,16 @@
 
 #define DEFAULT_TIMEOUT_NS (300 * NS_PER_S)
 
-enum { THREADS = 4, THREADS_PER_USER = 2, MAX_RUNS_PER_USER = 1024 };
+enum { MAX_RUNS_PER_USER = 1024 };
 
 /* It holds no reference to its session, whose rings need not outlast an upload. */
-typedef struct Run {
-    Job job;
+struct Run {
     Runner *runner;
     struct Run *prev, *next;
     SessionInfo session;
     char *recording;
     Launch launch;
-    int result;
-    Error error;
-} Run;
-
-struct Runner {
-    Sessions *sessions;
-    Pool *pool;
-    int stop_fd;
-    Run *runs;
 };
-
-DEFINE_CLEANUP(Runner *, runner_free)
-
-int runner_new(Sessions *sessions, Runner **ret) {
-    _cleanup_(runner_freep) Runner *runner = malloc(sizeof(*runner));
-    if (!runner)
-        return -ENOMEM;
-
-    *runner = (Runner){sessions, .stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    int r = runner->stop_fd < 0
-                ? negative_errno()
-                : pool_new(sessions->event, THREADS, THREADS_PER_USER, &runner->pool);
-    if (r < 0)
-        return r;
-
-    *ret = TAKE_PTR(runner);
-    return 0;
-}
-
-void runner_stop(Runner *runner) {
-    eventfd_write(runner->stop_fd, 1);
-}
-
-bool runner_is_idle(const Runner *runner) {
-    return pool_is_idle(runner->pool);
-}
-
-void runner_free(Runner *runner) {
-    if (!runner)
-        return;
-    pool_free(runner->pool);
-    closep(&runner->stop_fd);
-    free(runner);
-}
 
 /* What systemd gives a service of this user. */
 static int add_login_variables(Launch *launch) {
@@ -81,28 +37,28 @@ static int add_login_variables(Launch *launch) {
 }
 
 static int run_in_worker(const Sessions *sessions, Launch *launch, Error *error) {
-    _cleanup_(worker_freep) Worker *worker = NULL;
+    Employer employer = {sessions->spawner, quota_account(sessions->quota, launch->user.uid),
+                         &launch->user};
+    Worker *worker;
 
     if (add_login_variables(launch) < 0)
         return error_oom(error);
 
-    int r = worker_start(sessions->spawner, quota_account(sessions->quota, launch->user.uid),
-                         &launch->user, &worker, error);
+    int r = worker_start(&employer, WORKER_OWNER, &worker, error);
     return r < 0 ? r
                  : worker_run_command(worker, &launch->arguments, &launch->environment,
                                       launch->timeout_ns, error);
 }
 
-static void run_command(Job *job) {
-    Run *run = CONTAINER_OF(job, Run, job);
+static int run_command(void *state, Error *error) {
+    Run *run = state;
     const Runner *runner = run->runner;
 
     if (poll(&(struct pollfd){runner->stop_fd, POLLIN}, 1, 0) > 0)
-        run->result = error_set(&run->error, -ECANCELED, "the daemon stopped before its turn");
-    else if (transient_is_possible())
-        run->result = transient_run(&run->launch, runner->stop_fd, &run->error);
-    else
-        run->result = run_in_worker(runner->sessions, &run->launch, &run->error);
+        return error_set(error, -ECANCELED, "the daemon stopped before its turn");
+    if (transient_is_possible())
+        return transient_run(&run->launch, runner->stop_fd, error);
+    return run_in_worker(runner->sessions, &run->launch, error);
 }
 
 static void run_free(Run *run) {
@@ -116,14 +72,14 @@ static void run_free(Run *run) {
 
 DEFINE_CLEANUP(Run *, run_free)
 
-static void run_finish(Job *job) {
-    _cleanup_(run_freep) Run *run = CONTAINER_OF(job, Run, job);
+static void run_finish(void *state, int result, const Error *error) {
+    _cleanup_(run_freep) Run *run = state;
     Error message;
 
     DL_DELETE(run->runner->runs, run);
-    if (run->result >= 0)
+    if (result >= 0)
         return;
-    error_format(&message, 0, "after-recording failed for %s: %s", run->recording, run->error.text);
+    error_format(&message, 0, "after-recording failed for %s: %s", run->recording, error->text);
     sessions_warn(run->runner->sessions, &run->session, message.text);
 }
 
@@ -140,13 +96,12 @@ static int describe(const RecordingInfo *recording, Strings *environment) {
     return strings_add(environment, "PTTRACE_REASON=%s", reason);
 }
 
-static Run *run_new(const Session *session, const Command *command,
-                    const RecordingInfo *recording) {
+static Run *run_new(Session *session, const Command *command, const RecordingInfo *recording) {
     _cleanup_(run_freep) Run *run = calloc(1, sizeof(*run));
 
     if (!run || session_describe(session, &run->session) < 0 ||
         text_assign(&run->recording, recording->path) < 0 ||
-        schema_copy(&credentials_schema, &session->owner, &run->launch.user) < 0 ||
+        schema_copy(&credentials_schema, &session->tracee.owner, &run->launch.user) < 0 ||
         command_expand(command, recording->path, &run->launch.arguments) < 0 ||
         describe(recording, &run->launch.environment) < 0)
         return NULL;
@@ -162,8 +117,9 @@ static bool has_room(const Runner *runner, uid_t user) {
     return count < MAX_RUNS_PER_USER;
 }
 
-void runner_submit(Runner *runner, const Session *session, const RecordingInfo *recording) {
+static void on_recording(SessionObserver *self, Session *session, const RecordingInfo *recording) {
     static const JobType type = {.run = run_command, .finish = run_finish};
+    Runner *runner = CONTAINER_OF(self, Runner, observer);
     const Command *own = &session->group.after_recording;
     const Command *usual = &runner->sessions->config->after_recording;
     const Command *command = own->given ? own : usual;
@@ -171,7 +127,7 @@ void runner_submit(Runner *runner, const Session *session, const RecordingInfo *
     if (command->words.count == 0)
         return;
 
-    bool room = has_room(runner, session->owner.uid);
+    bool room = has_room(runner, session->tracee.owner.uid);
     Run *run = room ? run_new(session, command, recording) : NULL;
     if (!run) {
         session_notice(session, "after-recording failed for %s: %s", recording->path,
@@ -181,5 +137,21 @@ void runner_submit(Runner *runner, const Session *session, const RecordingInfo *
     run->runner = runner;
     run->launch.timeout_ns = own->timeout_ns ?: usual->timeout_ns ?: DEFAULT_TIMEOUT_NS;
     DL_APPEND(runner->runs, run);
-    pool_submit(runner->pool, session->owner.uid, &run->job, &type);
+    job_submit(runner->sessions->jobs, POOL_COMMANDS, session->tracee.owner.uid, &type, run);
+}
+
+int runner_init(Runner *runner, Sessions *sessions) {
+    *runner =
+        (Runner){{.recording = on_recording}, sessions, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    sessions_add_observer(sessions, &runner->observer);
+    return runner->stop_fd < 0 ? negative_errno() : 0;
+}
+
+void runner_stop(Runner *runner) {
+    eventfd_write(runner->stop_fd, 1);
+}
+
+void runner_clear(Runner *runner) {
+    if (runner->sessions)
+        closep(&runner->stop_fd);
 }

@@ -1,17 +1,25 @@
-/* Runs the configured command after each recording, a few at a time. */
+/*
+ * Runs the configured command after each recording, a few at a time, as the session's owner: in a
+ * transient unit where there is systemd, and else in a worker. A failure is told to those who
+ * watch.
+ */
 #pragma once
 
 #include "daemon/session/session.h"
 
-int runner_new(Sessions *sessions, Runner **ret);
+typedef struct Run Run;
 
-/* Does nothing if the session has no command. A failure is logged, and told to those who watch. */
-void runner_submit(Runner *runner, const Session *session, const RecordingInfo *recording);
+typedef struct Runner {
+    SessionObserver observer;
+    Sessions *sessions;
+    int stop_fd;
+    Run *runs;
+} Runner;
+
+int runner_init(Runner *runner, Sessions *sessions);
 
 /* Starts no more commands, and leaves those that systemd runs to it. */
 void runner_stop(Runner *runner);
 
-bool runner_is_idle(const Runner *runner);
-
-/* It must be idle. */
-void runner_free(Runner *runner);
+/* Only once its jobs are done. */
+void runner_clear(Runner *runner);

@@ -4,7 +4,15 @@
  */
 #pragma once
 
-#include "daemon/command/command.h"
+#include "daemon/access/credentials.h"
+
+/* One run of a command. */
+typedef struct Launch {
+    Credentials user;
+    Strings arguments;
+    Strings environment;
+    uint64_t timeout_ns;
+} Launch;
 
 /* Whether this process is a service of the system's systemd. */
 bool transient_is_possible(void);

@@ -2,9 +2,9 @@
 #include "common/text.h"
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
+#include "daemon/group/units.h"
 #include "daemon/session/snapshot.h"
 #include "daemon/trigger/standing.h"
-#include "daemon/unit/units.h"
 #include "proto/varlink.h"
 
 typedef struct Batch Batch;
@@ -39,12 +39,12 @@ static void batch_step(Batch *batch) {
     if (--batch->pending > 0)
         return;
     if (batch->succeeded > 0 && function_specs_count(&batch->arm.functions) > 0)
-        standing_save(batch->call->server->sessions->standing, batch_reply, batch);
+        standing_save(batch->call->server->triggers->standing, batch_reply, batch);
     else
         batch_reply(batch);
 }
 
-static void add_failure(Batch *batch, const Session *session, int result, const Error *error) {
+static void add_failure(Batch *batch, Session *session, int result, const Error *error) {
     static const Error withheld = {"it failed, and pttraced's log says why"};
 
     /* The cause may name the process's files, or functions like the one that was asked for. */
@@ -53,11 +53,11 @@ static void add_failure(Batch *batch, const Session *session, int result, const 
         error = &withheld;
     }
 
-    Failure failure = {strdup(session->request.name), strdup(error->text)};
+    Failure failure = {strdup(session->tracee.request.name), strdup(error->text)};
 
     if (batch->first_result == 0) {
         batch->first_result = result;
-        error_format(&batch->first_error, 0, "%s: %s", session->request.name, error->text);
+        error_format(&batch->first_error, 0, "%s: %s", session->tracee.request.name, error->text);
     }
     if (ARRAY_PUSH(&batch->reply.failures, failure) < 0) {
         free(failure.session);
@@ -81,9 +81,9 @@ static void on_ended(void *context, const Session *session) {
     Batch *batch = context;
 
     batch->succeeded++;
-    strings_add(&batch->reply.sessions, "%s", session->request.name);
+    strings_add(&batch->reply.sessions, "%s", session->tracee.request.name);
     ARRAY_FOREACH(recording, &session->recordings)
-        if (ledger_holds(session->sessions->store->ledger, session->owner.uid,
+        if (ledger_holds(session->sessions->store->ledger, session->tracee.owner.uid,
                          path_basename(recording->path)))
             add_recording(batch, recording);
     batch_step(batch);
@@ -127,6 +127,7 @@ static bool means_group(const Selector *which, const Session *session) {
 static void on_armed(void *context, Session *session, int result, const Strings *notes,
                      const Error *error) {
     Batch *batch = context;
+    Standing *standing = batch->call->server->triggers->standing;
     ArmRequest arm = arm_request_of(&batch->arm);
 
     if (result < 0) {
@@ -135,15 +136,14 @@ static void on_armed(void *context, Session *session, int result, const Strings 
         return;
     }
     batch->succeeded++;
-    strings_add(&batch->reply.sessions, "%s", session->request.name);
+    strings_add(&batch->reply.sessions, "%s", session->tracee.request.name);
     if (means_group(&batch->arm.which, session))
-        standing_add_for_group(session->sessions->standing, session->owner.uid, session->group.name,
-                               &arm);
+        standing_add_for_group(standing, session->tracee.owner.uid, session->group.name, &arm);
     else
-        standing_add_for_session(session, &arm);
+        standing_add_for_session(standing, session, &arm);
     ARRAY_FOREACH(note, notes)
         if (role_has(batch->call->role, RIGHT_RECORD))
-            strings_add(&batch->reply.notes, "%s: %s", session->request.name, *note);
+            strings_add(&batch->reply.notes, "%s: %s", session->tracee.request.name, *note);
     batch_step(batch);
 }
 
@@ -176,7 +176,7 @@ static void selection_clear(Selection *selection) {
 static uid_t owner_at(const Selection *selection, size_t i) {
     size_t sessions = selection->sessions.count;
 
-    return i < sessions ? selection->sessions.items[i]->owner.uid
+    return i < sessions ? selection->sessions.items[i]->tracee.owner.uid
                         : selection->watches.items[i - sessions]->plan.owner.uid;
 }
 
@@ -230,7 +230,8 @@ static void arm_one(Batch *batch, Session *session, const BatchRequest *request)
         return;
     }
 
-    int r = triggers_arm(session, &arm, on_armed, batch, &error);
+    int r = triggers_arm(triggers_of(batch->call->server->triggers, session), &arm, on_armed, batch,
+                         &error);
     if (r < 0)
         on_armed(batch, session, r, NULL, &error);
 }
@@ -245,7 +246,7 @@ static void arm_watch(Batch *batch, const UnitWatch *watch) {
     ARRAY_FOREACH(session, &sessions)
         if (!(*session)->exit_ns)
             return;
-    if (standing_add_for_group(watch->units->sessions->standing, plan->owner.uid,
+    if (standing_add_for_group(batch->call->server->triggers->standing, plan->owner.uid,
                                plan->request.name, &arm) < 0)
         return;
     batch->succeeded++;
@@ -269,7 +270,7 @@ static void batch_start(Call *call, const BatchRequest *request, BatchAction *ac
     }
     if (!batch || sessions_select(sessions, reach, which, &selection.sessions) < 0 ||
         (act != snapshot_one &&
-         units_select(sessions->units, reach, which, &selection.watches) < 0)) {
+         units_select(call->server->units, reach, which, &selection.watches) < 0)) {
         call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
         return;
     }

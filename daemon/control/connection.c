@@ -17,7 +17,6 @@ struct Connection {
     Connection *prev, *next;
     int fd;
     sd_event_source *source;
-    Job admission;
     pid_t caller_pid;
     Credentials caller;
     bool refused;
@@ -286,17 +285,19 @@ static int on_ready(sd_event_source *source, _unused_ int fd, uint32_t events, v
                                                                          : EPOLLIN);
 }
 
-static void admission_run(Job *job) {
-    Connection *connection = CONTAINER_OF(job, Connection, admission);
+static int admission_run(void *state, Error *error) {
+    Connection *connection = state;
 
-    if (!connection->refused)
-        connection->refused =
-            credentials_check_namespaces(connection->caller_pid, &connection->refusal) < 0;
+    return connection->refused ? 0 : credentials_check_namespaces(connection->caller_pid, error);
 }
 
-static void admission_finish(Job *job) {
-    Connection *connection = CONTAINER_OF(job, Connection, admission);
+static void admission_finish(void *state, int result, const Error *error) {
+    Connection *connection = state;
 
+    if (result < 0) {
+        connection->refused = true;
+        connection->refusal = *error;
+    }
     if (sd_event_add_io(connection->server->sessions->event, &connection->source, connection->fd,
                         EPOLLIN, on_ready, connection) < 0)
         connection_free(connection);
@@ -336,6 +337,7 @@ int connection_new(Server *server, int fd) {
         connection_free(connection);
         return 0;
     }
-    pool_submit(server->admissions, connection->caller.uid, &connection->admission, &admission);
+    job_submit(server->sessions->jobs, POOL_ADMISSIONS, connection->caller.uid, &admission,
+               connection);
     return 0;
 }

@@ -4,17 +4,18 @@
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
 
-static void count_triggers(const Session *session, CountersReply *sum) {
+static void count_session(Session *session, CountersReply *sum) {
     _cleanup_(session_info_clear) SessionInfo info = {0};
 
-    triggers_describe(session, &info);
+    sum->sessions++;
+    session_describe(session, &info);
     ARRAY_FOREACH(trigger, &info.trigger_states)
         sum->triggers[trigger->state]++;
 }
 
 static CountersReply add_up(const Sessions *sessions, const Credentials *reach) {
     CountersReply sum = {.store_bytes = ledger_bytes(sessions->store->ledger, reach)};
-    const Session *session;
+    Session *session;
     const Totals *totals;
 
     LL_FOREACH(sessions->totals, totals)
@@ -25,11 +26,9 @@ static CountersReply add_up(const Sessions *sessions, const Credentials *reach) 
         sum.losses += totals->losses;
     }
     DL_FOREACH(sessions->list, session)
-        if (credentials_cover(reach, session->owner.uid)) {
-            sum.sessions += session->phase != PHASE_ATTACHING;
-            sum.suppressed += session->triggers.suppressed;
-            count_triggers(session, &sum);
-        }
+        if (session->phase != PHASE_ATTACHING &&
+            credentials_cover(reach, session->tracee.owner.uid))
+            count_session(session, &sum);
     return sum;
 }
 

@@ -10,7 +10,6 @@
 #define LOW_DISK_BYTES (256 * MIB)
 
 typedef struct Diagnosis {
-    Job job;
     Call *call;
     DiagnoseReply reply;
 } Diagnosis;
@@ -46,13 +45,13 @@ static void check_store(const Store *store, uid_t caller, Strings *problems) {
 }
 
 static void check_rights(const Sessions *sessions, const Credentials *caller, Strings *problems) {
-    _cleanup_(worker_freep) Worker *worker = NULL;
+    Employer employer = {sessions->spawner, quota_account(sessions->quota, caller->uid), caller};
+    Worker *worker;
     int64_t ptrace_scope = 0;
     Error error;
 
     if (target_check_host(caller, &error) < 0 ||
-        worker_start(sessions->spawner, quota_account(sessions->quota, caller->uid), caller,
-                     &worker, &error) < 0)
+        worker_start(&employer, WORKER_OWNER, &worker, &error) < 0)
         strings_add(problems, "%s", error.text);
 
     read_number_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 10, &ptrace_scope);
@@ -66,8 +65,8 @@ static void check_rights(const Sessions *sessions, const Credentials *caller, St
                     format_size(ring_lock_limit()).text);
 }
 
-static void diagnosis_run(Job *job) {
-    Diagnosis *diagnosis = CONTAINER_OF(job, Diagnosis, job);
+static int diagnosis_run(void *state, _unused_ Error *error) {
+    Diagnosis *diagnosis = state;
     const Call *call = diagnosis->call;
     const Sessions *sessions = call->server->sessions;
     DiagnoseReply *reply = &diagnosis->reply;
@@ -79,24 +78,22 @@ static void diagnosis_run(Job *job) {
     probe_triggers(reply);
     check_store(sessions->store, call->caller.uid, &reply->problems);
     check_rights(sessions, &call->caller, &reply->problems);
+    return 0;
 }
 
-static void diagnosis_finish(Job *job) {
-    Diagnosis *diagnosis = CONTAINER_OF(job, Diagnosis, job);
+static void diagnosis_finish(void *state, int result, const Error *error) {
+    Diagnosis *diagnosis = state;
 
-    call_reply(diagnosis->call, &diagnose_reply_schema, &diagnosis->reply);
+    if (result < 0)
+        call_fail_errno(diagnosis->call, result, error);
+    else
+        call_reply(diagnosis->call, &diagnose_reply_schema, &diagnosis->reply);
     diagnose_reply_clear(&diagnosis->reply);
-    free(diagnosis);
 }
 
 void method_diagnose(Call *call, _unused_ void *request) {
-    static const JobType type = {.run = diagnosis_run, .finish = diagnosis_finish};
-    Diagnosis *diagnosis = calloc(1, sizeof(*diagnosis));
+    static const JobType type = {sizeof(Diagnosis), .run = diagnosis_run, diagnosis_finish};
 
-    if (!diagnosis) {
-        call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
-        return;
-    }
-    diagnosis->call = call;
-    pool_submit(call->server->sessions->worker_pool, call->caller.uid, &diagnosis->job, &type);
+    job_submit(call->server->sessions->jobs, POOL_FILES, call->caller.uid, &type,
+               &(Diagnosis){call});
 }

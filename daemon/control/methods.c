@@ -4,8 +4,8 @@
 
 #include "common/text.h"
 #include "daemon/control/server.h"
+#include "daemon/group/units.h"
 #include "daemon/session/attach.h"
-#include "daemon/unit/units.h"
 #include "proto/varlink.h"
 
 void call_fail_errno(Call *call, int code, const Error *error) {
@@ -130,7 +130,7 @@ static int attach_unit(Call *call, AttachRequest *request, Error *error) {
 
     if (schema_copy(&credentials_schema, &call->caller, &plan.owner) < 0)
         return error_oom(error);
-    return unit_watch_start(call->server->sessions->units, &plan, on_unit_attached, call, error);
+    return unit_watch_start(call->server->units, &plan, on_unit_attached, call, error);
 }
 
 static void method_attach(Call *call, void *parameters) {
@@ -169,28 +169,12 @@ static void method_watch(Call *call, _unused_ void *request) {
     call_stream(call, &watch_reply_schema, &(WatchReply){WATCH_WATCHING});
 }
 
-static void tell_watchers(const Server *server, const WatchReply *reply) {
+void methods_tell_watchers(SessionObserver *self, const WatchReply *reply) {
     Call *call;
 
-    DL_FOREACH(server->streams, call)
+    DL_FOREACH(CONTAINER_OF(self, Server, observer)->streams, call)
         if (credentials_cover(&call->caller, reply->session.owner))
             call_stream(call, &watch_reply_schema, reply);
-}
-
-void methods_warn(void *server, const SessionInfo *session, const char *message) {
-    tell_watchers(server, &(WatchReply){WATCH_NOTICE, *session, .message = (char *)message});
-}
-
-void methods_broadcast(void *context, const Session *session, WatchKind kind,
-                       const RecordingInfo *recording, const char *message) {
-    const Server *server = context;
-    _cleanup_(session_info_clear) SessionInfo info = {0};
-
-    if (!server->streams || session_describe(session, &info) < 0)
-        return;
-
-    WatchReply reply = {kind, info, recording ? *recording : (RecordingInfo){0}, (char *)message};
-    tell_watchers(server, &reply);
 }
 
 /* The right that each takes. Which sessions a call then reaches depends on who is calling. */

@@ -12,9 +12,8 @@ void methods_dispatch(Call *call, const char *method, json_object *parameters);
 /* The schema of its parameters. NULL if there is no such method. */
 const Schema *methods_parameters(const char *name);
 
-/* Tells those who watch, as far as each may know. Its context is the Server. */
-SessionListener methods_broadcast;
-WarningListener methods_warn;
+/* The server's `announce`. Each is told only of sessions that they may see. */
+void methods_tell_watchers(SessionObserver *self, const WatchReply *reply);
 
 /* Ends a call with the declared error that suits a negative errno. */
 void call_fail_errno(Call *call, int code, const Error *error);

@@ -2,59 +2,65 @@
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
 
-typedef struct Errand {
-    Job job;
+typedef struct Listing {
     Call *call;
-    RemoveRequest remove; /* Or else it is a listing. */
-    RemoveReply removed;
-    RecordingsReply listing;
-    int result;
-    Error error;
-} Errand;
+    RecordingsReply reply;
+} Listing;
 
-static void errand_run(Job *job) {
-    Errand *errand = CONTAINER_OF(job, Errand, job);
-    const Store *store = errand->call->server->sessions->store;
-    const Credentials *caller = &errand->call->caller;
+static int listing_run(void *state, Error *error) {
+    Listing *listing = state;
+    const Call *call = listing->call;
 
-    errand->result = errand->remove.recording
-                         ? store_remove(store, caller, errand->remove.recording,
-                                        &errand->removed.path, &errand->error)
-                         : store_list(store, caller, &errand->listing.recordings, &errand->error);
+    return store_list(call->server->sessions->store, &call->caller, &listing->reply.recordings,
+                      error);
 }
 
-static void errand_finish(Job *job) {
-    _cleanup_free_ Errand *errand = CONTAINER_OF(job, Errand, job);
+static void listing_finish(void *state, int result, const Error *error) {
+    Listing *listing = state;
 
-    if (errand->result == -ENOENT && errand->remove.recording)
-        call_fail(errand->call, CONTROL_INTERFACE ".NoSuchRecording", errand->error.text);
-    else if (errand->result < 0)
-        call_fail_errno(errand->call, errand->result, &errand->error);
-    else if (errand->remove.recording)
-        call_reply(errand->call, &remove_reply_schema, &errand->removed);
+    if (result < 0)
+        call_fail_errno(listing->call, result, error);
     else
-        call_reply(errand->call, &recordings_reply_schema, &errand->listing);
-    remove_request_clear(&errand->remove);
-    remove_reply_clear(&errand->removed);
-    recordings_reply_clear(&errand->listing);
-}
-
-static void errand_start(Call *call, RemoveRequest *remove) {
-    static const JobType type = {.run = errand_run, .finish = errand_finish};
-    Errand *errand = malloc(sizeof(*errand));
-
-    if (!errand) {
-        call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
-        return;
-    }
-    *errand = (Errand){.call = call, TAKE_STRUCT(*remove)};
-    pool_submit(call->server->sessions->worker_pool, call->caller.uid, &errand->job, &type);
+        call_reply(listing->call, &recordings_reply_schema, &listing->reply);
+    recordings_reply_clear(&listing->reply);
 }
 
 void method_recordings(Call *call, _unused_ void *request) {
-    errand_start(call, &(RemoveRequest){0});
+    static const JobType type = {sizeof(Listing), .run = listing_run, listing_finish};
+
+    job_submit(call->server->sessions->jobs, POOL_FILES, call->caller.uid, &type, &(Listing){call});
+}
+
+typedef struct Removal {
+    Call *call;
+    RemoveRequest request;
+    RemoveReply reply;
+} Removal;
+
+static int removal_run(void *state, Error *error) {
+    Removal *removal = state;
+    const Call *call = removal->call;
+
+    return store_remove(call->server->sessions->store, &call->caller, removal->request.recording,
+                        &removal->reply.path, error);
+}
+
+static void removal_finish(void *state, int result, const Error *error) {
+    Removal *removal = state;
+
+    if (result == -ENOENT)
+        call_fail(removal->call, CONTROL_INTERFACE ".NoSuchRecording", error->text);
+    else if (result < 0)
+        call_fail_errno(removal->call, result, error);
+    else
+        call_reply(removal->call, &remove_reply_schema, &removal->reply);
+    remove_request_clear(&removal->request);
+    remove_reply_clear(&removal->reply);
 }
 
 void method_remove(Call *call, void *request) {
-    errand_start(call, request);
+    static const JobType type = {sizeof(Removal), .run = removal_run, removal_finish};
+
+    job_submit(call->server->sessions->jobs, POOL_FILES, call->caller.uid, &type,
+               &(Removal){call, TAKE_STRUCT(*(RemoveRequest *)request)});
 }

@@ -13,8 +13,6 @@
 
 #define DEFAULT_GROUP "pttrace"
 
-enum { ADMISSION_THREADS = 3 };
-
 /* Only so that a failing accept() cannot spin. */
 enum { ACCEPT_INTERVAL_US = 100000, ACCEPT_BURST = 5000 };
 
@@ -111,8 +109,12 @@ static int take_inherited(Server *server, int count, Error *error) {
     return 0;
 }
 
-int server_init(Server *server, Sessions *sessions, Error *error) {
-    *server = (Server){sessions, .fd = -1, .spare_fd = open("/", O_PATH | O_CLOEXEC)};
+int server_init(Server *server, Units *units, TriggerHub *triggers, Error *error) {
+    Sessions *sessions = units->sessions;
+
+    *server = (Server){sessions, units,
+                       triggers, {.announce = methods_tell_watchers},
+                       .fd = -1, .spare_fd = open("/", O_PATH | O_CLOEXEC)};
 
     int r = role_find_alerts_user(sessions->config->alerts_user, &server->alerts_user, error);
     if (r < 0)
@@ -124,10 +126,7 @@ int server_init(Server *server, Sessions *sessions, Error *error) {
     if (r < 0)
         return r;
 
-    r = pool_new(sessions->event, ADMISSION_THREADS, 1, &server->admissions);
-    if (r >= 0)
-        r = sd_event_add_io(sessions->event, &server->source, server->fd, EPOLLIN, on_connect,
-                            server);
+    r = sd_event_add_io(sessions->event, &server->source, server->fd, EPOLLIN, on_connect, server);
     if (r >= 0)
         r = sd_event_source_set_ratelimit(server->source, ACCEPT_INTERVAL_US, ACCEPT_BURST);
     if (r >= 0)
@@ -135,9 +134,7 @@ int server_init(Server *server, Sessions *sessions, Error *error) {
     if (r < 0)
         return error_set_errno(error, r, "cannot watch the socket");
 
-    sessions->listener = methods_broadcast;
-    sessions->warning_listener = methods_warn;
-    sessions->listener_context = server;
+    sessions_add_observer(sessions, &server->observer);
     return 0;
 }
 
@@ -172,16 +169,11 @@ void server_stop_listening(Server *server) {
     closep(&server->fd);
 }
 
-bool server_is_idle(const Server *server) {
-    return pool_is_idle(server->admissions) && sessions_are_idle(server->sessions);
-}
-
 void server_clear(Server *server) {
     if (!server->sessions)
         return;
     server_stop_listening(server);
     while (server->connections)
         connection_free(server->connections);
-    pool_free(server->admissions);
     closep(&server->spare_fd);
 }

@@ -1,23 +1,29 @@
-/* The control socket: inherited from systemd, or made here. */
+/*
+ * The control socket, inherited from systemd or made here. A Connection reads one call at a time,
+ * methods.c checks the caller's role and the parameters, and a handler answers now or from a job.
+ */
 #pragma once
 
 #include "daemon/control/connection.h"
-#include "daemon/session/session.h"
+#include "daemon/group/units.h"
+#include "daemon/trigger/trigger.h"
 
 struct Server {
     Sessions *sessions;
+    Units *units;
+    TriggerHub *triggers;
+    SessionObserver observer;
     uid_t alerts_user;
     int fd;
     int spare_fd;
     char *own_path; /* Set if the socket is ours to remove. */
     sd_event_source *source;
-    Pool *admissions; /* Its own, so that no client waits behind snapshots to be let in. */
     Connection *connections;
     Call *streams;
 };
 
 /* Clients can connect from here on, and wait until the daemon is ready for them. */
-int server_init(Server *server, Sessions *sessions, Error *error);
+int server_init(Server *server, Units *units, TriggerHub *triggers, Error *error);
 void server_begin_accepting(Server *server);
 
 /* -EACCES unless this user could connect now, and would be allowed to attach. */
@@ -26,7 +32,5 @@ int server_check_user(const Server *server, const Credentials *user, Error *erro
 /* Takes no more clients. Calls in progress go on. */
 void server_stop_listening(Server *server);
 
-bool server_is_idle(const Server *server);
-
-/* Only once it is idle. */
+/* Only once all jobs are done. */
 void server_clear(Server *server);

@@ -1,75 +1,122 @@
-/* An engine is one way to record what threads do. A session holds a list of them. */
+/*
+ * An engine is one way to record what threads do, and a session holds a list of them. Each owns its
+ * data, from opening its rings to the files in a recording, and has a folder here and a row in
+ * engine.c. The session opens, freezes and copies the perf rings that an engine asks for; whatever
+ * else the engine keeps, it copies itself, within the same pause.
+ */
 #pragma once
 
-#include "daemon/access/target.h"
-#include "daemon/engine/ring.h"
-#include "daemon/worker/worker.h"
-#include "proto/control.h"
-
-/* The rings that a thread can have. Each engine opens its own. */
-typedef enum Stream {
-    STREAM_SWITCHES, /* Context switches, whatever the engines. */
-    STREAM_PT,
-    STREAM_SAMPLES,
-    STREAM_WAITS,
-    STREAM_COUNT,
-} Stream;
+#include "daemon/engine/capture.h"
+#include "daemon/process/visit.h"
 
 typedef struct EngineSetup {
-    const AttachRequest *request;
-    const Target *target;
-    Worker *worker;        /* Turned to the target. */
+    Visit *visit;          /* Authorised. */
     uint64_t buffer_bytes; /* A size that a ring can have. */
     Strings *notes;        /* For whatever the user should know of how it will record. */
 } EngineSetup;
 
-typedef struct Engine Engine;
+/* An option of the attach request that only one engine heeds. */
+typedef struct EngineOption {
+    const char *name;
+    size_t offset, size;
+} EngineOption;
 
-/* Whatever fails with -EOPNOTSUPP means "not here, or not now", and lets `auto` try the next. */
+#define ENGINE_OPTION(name, member) \
+    { name, offsetof(AttachRequest, member), sizeof(((AttachRequest *)0)->member) }
+
+/* The program's own wish for a snapshot. It can write anything here. */
+typedef struct ProgramRequest {
+    pid_t inner_tid;
+    uint64_t tsc;
+    uint32_t total; /* Since attach, with those that found another waiting. */
+    Error reason;
+} ProgramRequest;
+
+/*
+ * Every function may block, and runs in a job. All but `probe`, `create`, `write_thread`, `write`
+ * and `whole_from` are optional. Whatever fails with -EOPNOTSUPP means "not here, or not now", and
+ * lets `auto` try the next engine.
+ */
 typedef struct EngineType {
     const char *name;
     size_t buffer_offset; /* Of its own ring size, within AttachRequest. */
-    bool reads_sleepers;  /* It wants the stacks of threads that are found asleep. */
+    EngineOption options[4];
+    unsigned rings;        /* How many perf rings it opens for each thread. */
+    bool sees_all_threads; /* Also those that end before the daemon has heard of them. */
+    ManifestGap pause;     /* With a cause if a snapshot leaves a gap that its data do not show. */
 
     /* Whether this daemon can use it on this host. `detail` tells what it sees, or why not. */
     int (*probe)(Error *detail);
 
-    /* The engine is freed with free(). */
+    /* Its life. `start` comes once the rings are enabled, and free() after `stop`. */
     int (*create)(const EngineSetup *setup, Engine **ret, Error *error);
-
-    /* Opens the engine's rings for one thread, disabled. Optional, as are the next two. */
-    int (*open_thread)(const Engine *engine, const RingRequest *request, Ring rings[STREAM_COUNT],
-                       Error *error);
-
-    /* For an engine that records the process as a whole. Both block. */
-    void (*start)(const Engine *engine);
+    int (*start)(Engine *engine, Error *error);
     void (*stop)(Engine *engine);
 
-    /* Writes its settings into a manifest. */
-    void (*describe)(const Engine *engine, Manifest *manifest);
+    /* Opens its rings for one thread, disabled. */
+    int (*open_thread)(Engine *engine, const RingRequest *request, Ring *rings, Error *error);
+
+    /* Appends what can be seen of a thread whose rings hold nothing yet. */
+    int (*look_at_thread)(const Visit *visit, pid_t tid, Buffer *look, Error *error);
+
+    /* The process's code has changed. If this returns true, `tune_thread` follows for each. */
+    bool (*on_new_code)(Engine *engine, Visit *visit);
+    int (*tune_thread)(Engine *engine, const Ring *rings, Error *error);
+
+    bool (*take_request)(Engine *engine, ProgramRequest *ret);
+
+    /*
+     * Copying, in one job. `prepare` gets the memory, and comes after `freeze` only if the rings
+     * are overwriting what the snapshot is for. `copy` must resume even if `prepare` has failed.
+     */
+    int (*prepare)(Engine *engine, Capture *capture, Error *error);
+    void (*freeze)(Engine *engine, Capture *capture);
+    int (*copy)(Engine *engine, Capture *capture, Error *error);
+    int (*finish_copy)(Engine *engine, Capture *capture, Error *error);
+    void (*free_copy)(void *own);
+
+    /* Writing, in the next. `complete` may add threads, and `write` comes after the code map. */
+    int (*complete)(Engine *engine, Capture *capture, const Visit *visit, Error *error);
+    int (*write_thread)(const Engine *engine, const Capture *capture, const ThreadCopy *copy,
+                        ManifestThread *thread, Draft *draft, Error *error);
+    int (*write)(Engine *engine, const Capture *capture, const Visit *visit, Draft *draft,
+                 Error *error);
+
+    /* Since when nothing of this thread has been overwritten: 0 for ever, UINT64_MAX if unknown. */
+    uint64_t (*whole_from)(const Engine *engine, const Capture *capture, const ThreadCopy *copy);
 } EngineType;
 
-/* The head of each engine's own struct. Engines do not change once created. */
+/* The head of each engine's own struct. */
 struct Engine {
     const EngineType *type;
+    const Tracee *tracee;
+    unsigned number;     /* Among its session's. */
+    unsigned first_ring; /* Among each thread's. */
 };
 
-typedef ARRAY(Engine *) Engines;
-
-extern const EngineType pt_engine, trail_engine, sample_engine;
+/* Declares `engine` as each of the tracee's engines that has this function. */
+// NOLINTBEGIN(bugprone-macro-parentheses): they are a declarator and a member
+#define ENGINES_WITH(function, engine, tracee)                                        \
+    for (size_t index_ = 0; index_ < (tracee)->engines.count; index_++)               \
+        for (Engine *engine = (tracee)->engines.items[index_]; engine; engine = NULL) \
+            if (engine->type->function)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* In the order that `auto` tries them, and then NULL. */
 extern const EngineType *const engine_types[];
 
-const EngineType *engine_type_find(const char *name);
+/* -EINVAL, with the names that there are. */
+int engine_type_find(const char *name, const EngineType **ret, Error *error);
 
 /* The ring size that `request` asks of this engine, or 0. */
 uint64_t engine_requested_buffer(const EngineType *type, const AttachRequest *request);
 
-bool engines_include(const Engines *engines, const EngineType *type);
-bool engines_read_sleepers(const Engines *engines);
+/* Tells of options that belong to an engine that is not in use. */
+void engines_note_unused_options(const Tracee *tracee, Strings *notes);
+
 int engines_list_names(const Engines *engines, Strings *names);
 
-/* These two block. */
-void engines_start(const Engines *engines);
+/* These three block. The first gives the visit's tracee one more. */
+int engines_add(const EngineType *type, const EngineSetup *setup, Error *error);
 void engines_clear(Engines *engines);
+void capture_clear(Capture *capture, const Tracee *tracee);

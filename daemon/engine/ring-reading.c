@@ -104,7 +104,6 @@ void ring_freeze(const Ring *ring) {
 }
 
 void ring_copy(const Ring *ring, Buffer *copy) {
-
     if (!ring_is_open(ring))
         return;
 
@@ -148,7 +147,9 @@ static void reverse_words(uint8_t *bytes, size_t size) {
         words[low] = TAKE(words[high - 1], words[low]);
 }
 
-/* In place, by turning each round and then all. A wrapped ring's oldest is cut short, and left out.
+/*
+ * Reverses the order of the records in place: reversing each record's words and then all the words
+ * leaves each record as it was. The oldest in a wrapped ring is cut short, and is left out.
  */
 static void reverse_records(Buffer *copy) {
     Cursor cursor = cursor_over(buffer_bytes(copy));
@@ -161,7 +162,7 @@ static void reverse_records(Buffer *copy) {
     copy->count = size;
 }
 
-/* A retired thread's history can be kept for long. */
+/* The copy of a thread that has ended can be kept for long. */
 static void trim(Buffer *copy) {
     if (copy->count == 0) {
         array_clear(copy);

@@ -13,13 +13,6 @@
 /* Below this, a ring could not hold two samples with their stacks. */
 #define SHRUNK_MIN_BYTES (32 * KIB)
 
-int ring_check_size(uint64_t size, Error *error) {
-    if (size > RING_MAX_BYTES)
-        return error_set(error, -EINVAL, "%s is over the limit of %s for one ring",
-                         format_size(size).text, format_size(RING_MAX_BYTES).text);
-    return 0;
-}
-
 uint64_t ring_round_size(uint64_t size) {
     uint64_t rounded = RING_MIN_BYTES;
 

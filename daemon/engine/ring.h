@@ -9,7 +9,6 @@
 
 #define RING_PAGE_BYTES (4 * KIB)
 #define RING_MIN_BYTES RING_PAGE_BYTES
-#define RING_MAX_BYTES GIB
 
 typedef enum RingKind {
     RING_DRAINED,   /* Records, read as they come. A full ring drops new ones. */
@@ -34,8 +33,6 @@ typedef struct RingRequest {
     bool may_shrink; /* Take a smaller ring over none, if memory cannot be locked. */
     Account *account;
 } RingRequest;
-
-int ring_check_size(uint64_t size, Error *error);
 
 /* The next size that a ring can have. */
 uint64_t ring_round_size(uint64_t size);

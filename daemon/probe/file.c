@@ -6,6 +6,7 @@
  * writing wait, and sends us SIGIO, until we have removed the probes and closed the descriptor.
  */
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <utlist.h>
 
 #include "common/lock.h"
@@ -26,7 +27,7 @@ static const char *take_lease(ProbeFile *file) {
 int probe_set_open_file(ProbeSet *set, Worker *worker, const Mapping *mapping, ProbeFile **ret,
                         Error *error) {
     ProbeFile *file = malloc(sizeof(*file));
-    bool may_stall = false;
+    ImageReply opened = {0};
 
     if (!file)
         return error_oom(error);
@@ -34,8 +35,7 @@ int probe_set_open_file(ProbeSet *set, Worker *worker, const Mapping *mapping, P
 
     int r = file->path ? charge_add(&set->descriptors, 1, error) : error_oom(error);
     if (r >= 0) {
-        r = worker_open_for_probes(worker, mapping, &file->fd, &file->is_program, &may_stall,
-                                   error);
+        r = worker_open_for_probes(worker, mapping, &file->fd, &opened, error);
         charge_set(&set->descriptors, set->descriptors.amount - (r < 0));
     }
     if (r < 0) {
@@ -45,8 +45,9 @@ int probe_set_open_file(ProbeSet *set, Worker *worker, const Mapping *mapping, P
     }
 
     LOCK_SCOPE(&set->lock);
+    file->is_program = opened.is_program;
     file->refusal =
-        may_stall ? "its file is on FUSE, or on a user's own overlay" : take_lease(file);
+        opened.readable ? take_lease(file) : "its file is on FUSE, or on a user's own overlay";
     LL_PREPEND(set->files, file);
     *ret = file;
     return 0;
@@ -80,6 +81,17 @@ bool probe_file_is_program(const ProbeFile *file) {
     return file->is_program;
 }
 
+/* Without a lease, it may be on a file system that would keep us waiting. */
+bool probe_file_is_deleted(const ProbeFile *file) {
+    struct stat status;
+
+    return file->leased && fstat(file->fd, &status) == 0 && status.st_nlink == 0;
+}
+
+bool probe_file_refuses_uprobes(const ProbeFile *file) {
+    return file->refusal;
+}
+
 bool probe_file_is_still(const ProbeFile *file, const Mapping *mapping) {
     return file->leased && file->device == mapping->device && file->inode == mapping->inode;
 }
@@ -90,16 +102,18 @@ bool probe_file_is_still(const ProbeFile *file, const Mapping *mapping) {
  * that the user could have put in its way.
  */
 int probe_set_check_sites(ProbeSet *set, ProbeFile *file, const ProbeSites *sites, Error *error) {
-    _cleanup_(worker_freep) Worker *checker = NULL;
     SiteVerdict verdicts[MAX_PROBE_SITES];
+    Worker *checker;
 
     if (file->refusal)
         return 0;
 
-    int r = worker_start(set->spawner, set->owner.account,
-                         credentials_for_parsing(set->owner.credentials), &checker, error);
-    if (r >= 0)
-        r = worker_check_sites(checker, file->fd, sites, verdicts, error);
+    int r = worker_start(&set->owner.employer, WORKER_PARSER, &checker, error);
+    if (r < 0)
+        return r;
+
+    r = worker_check_sites(checker, file->fd, sites, verdicts, error);
+    worker_give_back(checker);
     for (size_t i = 0; r >= 0 && i < sites->count; i++)
         if (ARRAY_PUSH(&file->checked, (CheckedSite){sites->items[i], verdicts[i]}) < 0)
             return error_oom(error);

@@ -15,7 +15,7 @@
 #pragma once
 
 #include "daemon/access/target.h"
-#include "daemon/pool.h"
+#include "daemon/job/job.h"
 #include "daemon/worker/worker.h"
 #include "proto/manifest.h"
 
@@ -41,7 +41,7 @@ typedef struct Prober Prober;
 typedef struct ProbeSet ProbeSet;
 typedef struct ProbeFile ProbeFile;
 
-int prober_new(sd_event *event, Spawner *spawner, Prober **ret);
+int prober_new(sd_event *event, Jobs *jobs, Prober **ret);
 
 /* From now on, no removal waits for a debugger. */
 void prober_stop(Prober *prober);
@@ -55,8 +55,7 @@ int probes_check_host(Error *detail);
 
 typedef struct ProbeOwner {
     const Target *target;
-    const Credentials *credentials;
-    Account *account;
+    Employer employer;
 
     /* Someone is waiting to write to a probed file, so the set must be removed. */
     void (*on_file_wanted)(void *context);
@@ -97,6 +96,8 @@ void probe_set_close_file(ProbeSet *set, ProbeFile *file);
 
 int probe_file_fd(const ProbeFile *file);
 bool probe_file_is_program(const ProbeFile *file);
+bool probe_file_is_deleted(const ProbeFile *file);
+bool probe_file_refuses_uprobes(const ProbeFile *file);
 
 /* Whether this is the mapping's file, and cannot have changed since it was opened. */
 bool probe_file_is_still(const ProbeFile *file, const Mapping *mapping);
@@ -107,6 +108,7 @@ int probe_set_check_sites(ProbeSet *set, ProbeFile *file, const ProbeSites *site
 typedef enum Caution {
     CAUTION_NONE,
     CAUTION_STARTING,      /* The process may yet copy its code, and an int3 with it. */
+    CAUTION_WRITABLE,      /* The kernel puts no uprobe in such a mapping, or in a shared one. */
     CAUTION_HARDWARE_ONLY, /* The user has asked for that. */
 } Caution;
 

@@ -8,14 +8,13 @@
 #include <signal.h>
 #include <utlist.h>
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/probe/set.h"
 
-enum { THREADS = 2, LINGER_US = 500000 };
+enum { LINGER_US = 500000 };
 
 struct Prober {
-    Spawner *spawner;
-    Pool *pool; /* Removing a uprobe takes a tenth of a second, so nothing else waits here. */
+    Jobs *jobs;
     ProbeSet *sets;
     sd_event_source *lease_source;
     sd_event_source *timer;
@@ -31,10 +30,9 @@ int probe_set_new(Prober *prober, const ProbeOwner *owner, ProbeSet **ret) {
 
     *set = (ProbeSet){
         .prober = prober,
-        .spawner = prober->spawner,
         .owner = *owner,
-        .memory = charge_of(owner->account, RESOURCE_RING_MEMORY),
-        .descriptors = charge_of(owner->account, RESOURCE_OPEN_FILES),
+        .memory = charge_of(owner->employer.account, RESOURCE_RING_MEMORY),
+        .descriptors = charge_of(owner->employer.account, RESOURCE_OPEN_FILES),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     int r = target_copy(owner->target, &set->target);
@@ -47,8 +45,8 @@ int probe_set_new(Prober *prober, const ProbeOwner *owner, ProbeSet **ret) {
 }
 
 /* Last placed first, which is the entries, so that no call is seen to begin and not to end. */
-static void remove_run(Job *job) {
-    ProbeSet *set = CONTAINER_OF(job, ProbeSet, job);
+static int remove_run(void *state, _unused_ Error *error) {
+    ProbeSet *set = state;
 
     ARRAY_FOREACH(probe, &set->probes)
         descriptors_close(set, &probe->breakpoints);
@@ -56,7 +54,7 @@ static void remove_run(Job *job) {
         bool traced = target_is_traced(&set->target);
 
         if (traced && !set->forced && !probe_set_file_is_wanted(set))
-            return;
+            return 0;
         if (traced && set->uprobes.count == 1)
             log_about(NULL, LOG_WARNING,
                       "process %d lost its probes while it was being debugged; a breakpoint on a "
@@ -67,6 +65,7 @@ static void remove_run(Job *job) {
     while (set->files)
         probe_set_close_file(set, set->files);
     hit_ring_free(TAKE_PTR(set->ring));
+    return 0;
 }
 
 static void set_free(ProbeSet *set) {
@@ -87,11 +86,11 @@ static void retry_soon(Prober *prober) {
     sd_event_source_set_enabled(prober->timer, SD_EVENT_ONESHOT);
 }
 
-static void remove_finish(Job *job) {
-    ProbeSet *set = CONTAINER_OF(job, ProbeSet, job);
+static void remove_finish(void *state, int result, _unused_ const Error *error) {
+    ProbeSet *set = state;
     ProbesRemoved *removed = TAKE_PTR(set->removed);
     void *context = set->removed_context;
-    bool gone = set->uprobes.count == 0;
+    bool gone = result >= 0 && set->uprobes.count == 0;
 
     set->state = SET_LINGERING;
     if (gone)
@@ -107,7 +106,8 @@ static void submit_removal(ProbeSet *set) {
 
     set->state = SET_BEING_REMOVED;
     set->forced = set->prober->stopping;
-    pool_submit(set->prober->pool, account_uid(set->owner.account), &set->job, &type);
+    job_submit(set->prober->jobs, POOL_PROBES, account_uid(set->owner.employer.account), &type,
+               set);
 }
 
 void probe_set_remove(ProbeSet *set, ProbesRemoved *removed, void *context) {
@@ -135,15 +135,13 @@ static int on_lease_break(_unused_ sd_event_source *source,
     return 0;
 }
 
-int prober_new(sd_event *event, Spawner *spawner, Prober **ret) {
+int prober_new(sd_event *event, Jobs *jobs, Prober **ret) {
     _cleanup_(prober_freep) Prober *prober = calloc(1, sizeof(*prober));
     if (!prober)
         return -ENOMEM;
 
-    prober->spawner = spawner;
-    int r = pool_new(event, THREADS, 1, &prober->pool);
-    if (r >= 0)
-        r = sd_event_add_signal(event, &prober->lease_source, SIGIO, on_lease_break, prober);
+    prober->jobs = jobs;
+    int r = sd_event_add_signal(event, &prober->lease_source, SIGIO, on_lease_break, prober);
     if (r >= 0)
         r = sd_event_add_time(event, &prober->timer, CLOCK_MONOTONIC, UINT64_MAX, 1, on_timer,
                               prober);
@@ -168,6 +166,5 @@ void prober_free(Prober *prober) {
         return;
     sd_event_source_disable_unref(prober->lease_source);
     sd_event_source_disable_unref(prober->timer);
-    pool_free(prober->pool);
     free(prober);
 }

@@ -7,6 +7,7 @@
 enum { MAX_PROBES = 256, INT3 = 0xcc, PAGE_BYTES = 4096 };
 
 static const char starting[] = "the process is starting, and may yet copy its code";
+static const char writable[] = "the process has mapped the code as writable or shared";
 static const char hardware_only[] = "--hardware-probes is given";
 
 int probes_check_host(Error *detail) {
@@ -152,7 +153,7 @@ static int compare_code(Worker *worker, uint64_t address, uint64_t expected, Err
     uint8_t memory[sizeof(expected)], file[sizeof(expected)];
     uint64_t word;
 
-    int r = worker_read_word(worker, address, &word, error);
+    int r = call_read_word(worker, &address, NO_ATTACHMENT, &word, NULL, error);
     if (r < 0)
         return r == -EACCES ? 0 : r;
 
@@ -170,12 +171,18 @@ static int lacks_breakpoint(const char *why, Error *error) {
 }
 
 int probe_set_lacks_breakpoint(Caution caution, Error *error) {
-    return lacks_breakpoint(caution == CAUTION_STARTING ? starting : hardware_only, error);
+    return lacks_breakpoint(caution == CAUTION_STARTING   ? starting
+                            : caution == CAUTION_WRITABLE ? writable
+                            : caution == CAUTION_NONE     ? "the code can have no uprobe"
+                                                          : hardware_only,
+                            error);
 }
 
 static const char *why_no_uprobe(const ProbeRequest *request, const SiteVerdict *verdict) {
     if (request->caution == CAUTION_HARDWARE_ONLY)
         return hardware_only;
+    if (request->caution == CAUTION_WRITABLE)
+        return writable;
     if (!request->file)
         return "the code is in anonymous memory";
     if (request->file->refusal)

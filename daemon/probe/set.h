@@ -47,7 +47,6 @@ typedef struct Probe {
 
 struct ProbeSet {
     Prober *prober;
-    Spawner *spawner;
     Target target; /* Its own, as uprobes can outlast their session. */
     ProbeOwner owner;
     Charge memory;
@@ -63,7 +62,6 @@ struct ProbeSet {
 
     /* removal.c */
     ProbeSet *prev, *next;
-    Job job;
     enum { SET_IN_USE, SET_BEING_REMOVED, SET_LINGERING } state;
     bool forced;
     ProbesRemoved *removed;

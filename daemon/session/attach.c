@@ -4,28 +4,27 @@
 
 #include "common/quantity.h"
 #include "common/text.h"
-#include "daemon/session/filter.h"
 #include "daemon/session/follow.h"
 #include "daemon/session/inspect.h"
 #include "daemon/session/request.h"
 #include "daemon/session/sideband.h"
-#include "daemon/trigger/standing.h"
 
 #define SIDEBAND_BYTES (64 * KIB)
 #define SMALLEST_DEFAULT_BYTES (64 * KIB)
 
-typedef struct Attach {
-    Job job;
+/* Until its job has finished, nothing else looks at the session. */
+struct Attach {
     Session *session;
     EngineChoice choice;
-    Intake intake;
-    Inspection inspection;
+    ThreadScan scan;
+    Visit visit;
     const SavedSession *earlier;
     AttachDone *done;
     void *context;
+    unsigned holds;
     int result;
     Error error;
-} Attach;
+};
 
 /* A quarter of the room, since threads and sessions will follow. */
 static uint64_t default_buffer(const Session *session, uint64_t room, size_t threads) {
@@ -37,8 +36,8 @@ static uint64_t default_buffer(const Session *session, uint64_t room, size_t thr
 }
 
 static uint64_t ring_memory_left(const Session *session) {
-    uint64_t allowance = account_allowance(session->account, RESOURCE_RING_MEMORY);
-    uint64_t used = account_used(session->account, RESOURCE_RING_MEMORY);
+    uint64_t allowance = account_allowance(session->tracee.employer.account, RESOURCE_RING_MEMORY);
+    uint64_t used = account_used(session->tracee.employer.account, RESOURCE_RING_MEMORY);
 
     return allowance - MIN(allowance, used);
 }
@@ -46,8 +45,8 @@ static uint64_t ring_memory_left(const Session *session) {
 static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t threads,
                               Strings *notes) {
     const Session *session = attach->session;
-    uint64_t asked = engine_requested_buffer(type, &session->request);
-    uint64_t lock_limit = type->open_thread ? ring_lock_limit() : UINT64_MAX; /* Perf's alone. */
+    uint64_t asked = engine_requested_buffer(type, &session->tracee.request);
+    uint64_t lock_limit = type->rings ? ring_lock_limit() : UINT64_MAX; /* Perf's alone. */
     uint64_t left = ring_memory_left(session);
     uint64_t bytes =
         asked ? ring_round_size(asked) : default_buffer(session, MIN(lock_limit, left), threads);
@@ -60,7 +59,7 @@ static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t thr
                     format_size(bytes).text,
                     left < lock_limit ? "limit on rings (max-ring-memory)" : "memory-lock limit");
     if (asked)
-        attach->intake.may_shrink = false;
+        attach->scan.may_shrink = false;
     return bytes;
 }
 
@@ -72,23 +71,21 @@ static int open_engines(Attach *attach, const EngineType *const *types, size_t c
     _cleanup_(array_clear) Tids tids = {0};
     int r = 0;
 
-    if (target_list_threads(&session->target, &tids) < 0 ||
-        ARRAY_RESERVE(&session->engines, count) < 0)
+    if (target_list_threads(&session->tracee.target, &tids) < 0)
         return error_set(error, -ENOMEM, "cannot list the threads: out of memory or descriptors");
 
-    attach->intake = (Intake){session, .initial = true, .may_shrink = true};
+    attach->scan = (ThreadScan){&session->tracee, .initial = true, .may_shrink = true};
     for (size_t i = 0; r >= 0 && i < count; i++) {
-        EngineSetup setup = {&session->request, &session->target, attach->inspection.worker,
-                             choose_buffer(attach, types[i], tids.count, &notes), &notes};
+        EngineSetup setup = {&attach->visit, choose_buffer(attach, types[i], tids.count, &notes),
+                             &notes};
 
-        r = types[i]->create(&setup, &session->engines.items[i], error);
-        session->engines.count += r >= 0;
+        r = engines_add(types[i], &setup, error);
     }
     if (r >= 0)
-        r = intake_open(&attach->intake, error);
+        r = thread_scan_open(&attach->scan, error);
     if (r < 0) {
-        intake_clear(&attach->intake);
-        engines_clear(&session->engines);
+        thread_scan_clear(&attach->scan);
+        engines_clear(&session->tracee.engines);
         return r;
     }
     ARRAY_FOREACH(note, &notes)
@@ -115,43 +112,20 @@ static int open_first_engine(Attach *attach, Error *error) {
     return error_set(error, -EOPNOTSUPP, "no engine can run%s", passed_over.text);
 }
 
-/* The owner's right is checked again between opening the rings and enabling them. */
-static int authorise(Attach *attach, Error *error) {
-    Session *session = attach->session;
-    Inspection *inspection = &attach->inspection;
-
-    if (!filter_applies(session))
-        return inspection_authorise(inspection, error);
-
-    inspection->wants_filter = true;
-    int r = inspection_run(inspection, error);
-    inspection->wants_filter = false;
-    if (r < 0)
-        return r;
-
-    bool not_mapped = inspection->filter_result == -ENOENT;
-    if (session->request.at_exec && (inspection->filter_result >= 0 || not_mapped)) {
-        code_map_clear(&session->code);
-        return strings_add(&session->notes,
-                           "everything is traced until what --filter names has been mapped");
-    }
-    if (inspection->filter_result < 0)
-        return error_set(error, not_mapped ? -EINVAL : inspection->filter_result, "%s",
-                         inspection->filter_error.text);
-
-    attach->intake.filter = inspection->filter;
-    return 0;
-}
-
 /* Only after the rings are enabled, or a mapping or a wake-up could fall between the two. */
-static int take_stock(Attach *attach, Error *error) {
-    Inspection *inspection = &attach->inspection;
+static int take_first_look(Attach *attach, Error *error) {
+    Visit *visit = &attach->visit;
+    bool denied = false;
 
-    ARRAY_FOREACH(thread, &attach->intake.opened)
-        inspection_add_sleeper(inspection, (*thread)->tid, 0);
+    int r = visit_update_code(visit, &(CodeNews){0}, error);
+    for (size_t i = 0; r >= 0 && visit->alive && i < attach->scan.opened.count; i++) {
+        Thread *thread = attach->scan.opened.items[i];
 
-    int r = inspection_run(inspection, error);
-    if (r >= 0 && inspection->sleepers_denied)
+        r = inspect_thread(visit, thread->tid, &thread->first_look, error);
+        denied |= r == -EACCES;
+        r = worker_is_lost(visit->worker) ? r : 0;
+    }
+    if (denied)
         strings_add(&attach->session->notes,
                     "you may not read the stacks of threads that are asleep now (see "
                     "kernel.yama.ptrace_scope); they show once the threads have run");
@@ -160,37 +134,39 @@ static int take_stock(Attach *attach, Error *error) {
 
 /* Later steps prove that the process still lives, and so that the pid was its own here. */
 static int find_unit(Session *session, Error *error) {
-    const char *expected = session->request.unit;
+    const char *expected = session->tracee.request.unit;
 
-    sd_pid_get_unit(session->target.pid, &session->unit);
-    if (expected && !streq(expected, session->unit ?: ""))
-        return error_set(error, -ESRCH, "process %d is not in %s", session->target.pid, expected);
+    sd_pid_get_unit(session->tracee.target.pid, &session->tracee.unit);
+    if (expected && !streq(expected, session->tracee.unit ?: ""))
+        return error_set(error, -ESRCH, "process %d is not in %s", session->tracee.target.pid,
+                         expected);
     return 0;
 }
 
 static int find_earlier(Attach *attach, Error *error) {
     Session *session = attach->session;
 
-    session->process_start = target_start_time(&session->target);
-    attach->earlier = saved_sessions_claim(session->sessions->saved, session->owner.uid,
-                                           session->target.pid, session->process_start);
-    if (session->request.again && !attach->earlier)
-        return error_set(error, -ESRCH, "process %d has exited", session->target.pid);
+    session->tracee.process_start = target_start_time(&session->tracee.target);
+    attach->earlier =
+        saved_sessions_claim(session->sessions->saved, session->tracee.owner.uid,
+                             session->tracee.target.pid, session->tracee.process_start);
+    if (session->tracee.request.again && !attach->earlier)
+        return error_set(error, -ESRCH, "process %d has exited", session->tracee.target.pid);
     return 0;
 }
 
-static void enrol(const Attach *attach) {
+static void save_for_next_daemon(const Attach *attach) {
     Session *session = attach->session;
     SavedSession entry = {
-        .owner = session->owner,
-        .request = session->request,
+        .owner = session->tracee.owner,
+        .request = session->tracee.request,
         .grouped = session->group.name,
-        .process_start = session->process_start,
-        .since_ns = session->started.ns,
+        .process_start = session->tracee.process_start,
+        .since_ns = session->tracee.started.ns,
     };
     Error error;
 
-    entry.request.pid = session->target.pid;
+    entry.request.pid = session->tracee.target.pid;
     session->saved_name = saved_sessions_new_name();
     if (saved_sessions_add(session->sessions->saved, &session->saved_name, &entry, &error) < 0)
         strings_add(&session->notes, "%s", error.text);
@@ -200,9 +176,9 @@ static void note_restart(Session *session, const SavedSession *earlier) {
     Error cause;
 
     error_format(&cause, 0, "the daemon was restarted, so the history before %s is lost",
-                 format_utc(session->started.realtime_ns).text);
-    session_add_gap(
-        session, (ManifestGap){GAP_RESTART, 0, earlier->since_ns, session->started.ns, cause.text});
+                 format_utc(session->tracee.started.realtime_ns).text);
+    session_add_gap(session, (ManifestGap){GAP_RESTART, 0, earlier->since_ns,
+                                           session->tracee.started.ns, cause.text});
 }
 
 static int run_steps(Attach *attach, Error *error) {
@@ -213,7 +189,7 @@ static int run_steps(Attach *attach, Error *error) {
     if (r >= 0)
         r = find_earlier(attach, error);
     if (r >= 0)
-        r = inspection_authorise(&attach->inspection, error);
+        r = visit_authorise(&attach->visit, error);
     if (r >= 0)
         r = choice->count ? open_engines(attach, choice->types, choice->count, error)
                           : open_first_engine(attach, error);
@@ -223,72 +199,77 @@ static int run_steps(Attach *attach, Error *error) {
     if (r < 0)
         return r;
 
-    request_note_unused(&session->request, &session->engines, &session->notes);
-    r = authorise(attach, error);
+    engines_note_unused_options(&session->tracee, &session->notes);
+
+    /* The owner's right is checked again between opening the rings and enabling them. */
+    r = visit_authorise(&attach->visit, error);
     if (r >= 0)
-        r = intake_settle(&attach->intake, error);
-    if (r >= 0 && attach->intake.opened.count == 0)
-        return error_set(error, -ESRCH, "process %d has exited", session->target.pid);
+        r = thread_scan_settle(&attach->scan, error);
+    if (r >= 0 && attach->scan.opened.count == 0)
+        return error_set(error, -ESRCH, "process %d has exited", session->tracee.target.pid);
     if (r < 0)
         return r;
 
-    note_skipped_threads(&attach->intake.skipped, &session->notes);
-    engines_start(&session->engines);
-    if (session->request.on_exit)
-        trigger_prepare_exit(session);
-    return session->request.at_exec ? 0 : take_stock(attach, error);
+    note_skipped_threads(&attach->scan.skipped, &session->notes);
+    ENGINES_WITH(start, engine, &session->tracee)
+    r = r < 0 ? r : engine->type->start(engine, error);
+    NOTIFY(session->sessions, open, session);
+    return r < 0 || session->tracee.request.at_exec ? r : take_first_look(attach, error);
 }
 
-static void attach_run(Job *job) {
-    Attach *attach = CONTAINER_OF(job, Attach, job);
+static int attach_run(void *state, Error *error) {
+    Attach *attach = state;
 
-    attach->result = run_steps(attach, &attach->error);
-    inspection_dismiss_worker(&attach->inspection);
-    if (attach->result < 0)
-        intake_clear(&attach->intake);
+    int r = run_steps(attach, error);
+    if (r < 0)
+        thread_scan_clear(&attach->scan);
     else
-        enrol(attach);
+        save_for_next_daemon(attach);
+    return r;
 }
 
-static void conclude(void *context, Session *session, int result, const Strings *notes,
-                     const Error *error) {
-    _cleanup_free_ Attach *attach = context;
+void attach_hold(Attach *attach) {
+    attach->holds++;
+}
+
+void attach_release(Attach *attach, int result, const Strings *notes, const Error *error) {
+    Session *session = attach->session;
 
     ARRAY_FOREACH(note, notes)
         strings_add(&session->notes, "%s", *note);
-    if (result >= 0)
-        standing_on_session_begin(session);
-    attach->done(attach->context, result, result < 0 ? NULL : session, error);
-    if (result < 0)
-        session_end(session, error->text, NULL, NULL);
+    if (result < 0 && attach->result >= 0)
+        attach->result = error_set(&attach->error, result, "%s", error->text);
+    if (--attach->holds > 0)
+        return;
+
+    attach->done(attach->context, attach->result, attach->result < 0 ? NULL : session,
+                 &attach->error);
+    if (attach->result < 0)
+        session_end(session, attach->error.text, NULL, NULL);
+    free(attach);
 }
 
-static void attach_finish(Job *job) {
-    Attach *attach = CONTAINER_OF(job, Attach, job);
+static void attach_finish(void *state, int result, const Error *error) {
+    Attach *attach = state;
     Session *session = attach->session;
+    Error failure = *error;
 
-    if (attach->result >= 0) {
-        session->filter = attach->intake.filter;
+    if (result >= 0) {
         if (attach->earlier)
             note_restart(session, attach->earlier);
-        intake_hand_over(&attach->intake);
-        inspection_hand_over(&attach->inspection);
-        attach->result = session_begin(session);
-        error_format(&attach->error, attach->result, "cannot watch the process");
+        thread_scan_hand_over(&attach->scan, session);
+        result = session_begin(session);
+        error_format(&failure, result, "cannot watch the process");
     }
-    if (attach->result >= 0 && !session->request.at_exec)
+    if (result >= 0 && !session->tracee.request.at_exec)
         inspect_soon(session, 0); /* To copy the binaries. */
+    thread_scan_clear(&attach->scan);
+    visit_clear(&attach->visit);
 
-    intake_clear(&attach->intake);
-    inspection_clear(&attach->inspection);
-
-    const AttachRequest *request = &session->request;
-    ArmRequest arm = {&request->functions, !request->at_exec && !request->await_functions};
-    bool arms = attach->result >= 0 && function_specs_count(arm.specs) > 0;
-    if (arms)
-        attach->result = triggers_arm(session, &arm, conclude, attach, &attach->error);
-    if (!arms || attach->result < 0)
-        conclude(attach, session, attach->result, &(Strings){0}, &attach->error);
+    attach_hold(attach);
+    if (result >= 0)
+        NOTIFY(session->sessions, begin, session, attach);
+    attach_release(attach, result, &(Strings){0}, &failure);
 }
 
 static int check_right(const Target *target, const Credentials *caller, Error *error) {
@@ -326,11 +307,12 @@ int attach_start(Sessions *sessions, const Credentials *caller, AttachRequest *r
     if (r < 0)
         return r;
 
-    session->sideband_bytes =
-        ring_round_size(session->request.sideband_buffer_bytes ?: SIDEBAND_BYTES);
-    attach->session = attach->inspection.session = session;
+    session->tracee.sideband_bytes =
+        ring_round_size(session->tracee.request.sideband_buffer_bytes ?: SIDEBAND_BYTES);
+    attach->session = session;
+    attach->visit = session_visit(session);
     attach->done = done;
     attach->context = context;
-    lane_submit(&session->worker_lane, &TAKE_PTR(attach)->job, &type);
+    lane_submit(&session->inspector.lane, &type, TAKE_PTR(attach));
     return 0;
 }

@@ -14,3 +14,7 @@ typedef void AttachDone(void *context, int result, Session *session, const Error
  */
 int attach_start(Sessions *sessions, const Credentials *caller, AttachRequest *request,
                  const Group *group, AttachDone *done, void *context, Error *error);
+
+/* For an observer's `begin`: the caller waits for the release, which can still fail the attach. */
+void attach_hold(Attach *attach);
+void attach_release(Attach *attach, int result, const Strings *notes, const Error *error);

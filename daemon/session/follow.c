@@ -7,8 +7,8 @@
 enum {
     MAX_ROUNDS = 4, /* In one job. A process can start threads without pause. */
     /* Ended threads are kept up to what the process's live threads once held, and this much. */
-    SPARE_RETIRED_THREADS = 256,
-    SPARE_RETIRED_BYTES = 32 * 1024 * 1024,
+    SPARE_ENDED_THREADS = 256,
+    SPARE_ENDED_BYTES = 32 * 1024 * 1024,
 };
 
 static int compare_tids(const void *a, const void *b) {
@@ -19,86 +19,77 @@ static bool among(const Tids *sorted, size_t count, pid_t tid) {
     return count > 0 && bsearch(&tid, sorted->items, count, sizeof(tid), compare_tids);
 }
 
-static int skip_thread(Intake *intake, pid_t tid, Error *error) {
+static int skip_thread(ThreadScan *scan, pid_t tid, Error *error) {
     uint64_t now = clock_ns(RECORDING_CLOCK);
     _cleanup_free_ char *cause = text_format("thread %d is " NOT_RECORDED "%s", tid, error->text);
 
-    if (!cause || ARRAY_PUSH(&intake->skipped,
+    if (!cause || ARRAY_PUSH(&scan->skipped,
                              (ManifestGap){GAP_THREAD_MISSED, tid, now, now, TAKE_PTR(cause)}) < 0)
         return error_oom(error);
     return 0;
 }
 
-static int open_one(Intake *intake, pid_t tid, Error *error) {
-    RingRequest request = {tid, intake->initial && intake->session->request.at_exec,
-                           intake->may_shrink, intake->session->account};
+static int open_one(ThreadScan *scan, pid_t tid, Error *error) {
+    RingRequest request = {tid, scan->initial && scan->tracee->request.at_exec, scan->may_shrink,
+                           scan->tracee->employer.account};
     Thread *thread = NULL;
 
-    if (ARRAY_RESERVE(&intake->opened, 1) < 0 || ARRAY_RESERVE(&intake->known, 1) < 0)
+    if (ARRAY_RESERVE(&scan->opened, 1) < 0 || ARRAY_RESERVE(&scan->known, 1) < 0)
         return error_oom(error);
 
-    int r = thread_open(intake->session, &request, &thread, error);
+    int r = thread_open(scan->tracee, &request, &thread, error);
     if (r == -ESRCH)
         return 0;
 
     /* A process with more threads than the limits allow is recorded in part. */
-    bool in_part = r == -EDQUOT && intake->opened.count > 0;
-    if (r == -EACCES || (r < 0 && intake->initial && !in_part))
+    bool in_part = r == -EDQUOT && scan->opened.count > 0;
+    if (r == -EACCES || (r < 0 && scan->initial && !in_part))
         return r;
 
-    intake->known.items[intake->known.count++] = tid;
+    scan->known.items[scan->known.count++] = tid;
     if (r < 0)
-        return skip_thread(intake, tid, error);
+        return skip_thread(scan, tid, error);
 
-    intake->opened.items[intake->opened.count++] = thread;
+    scan->opened.items[scan->opened.count++] = thread;
     return 0;
 }
 
-int intake_open(Intake *intake, Error *error) {
+int thread_scan_open(ThreadScan *scan, Error *error) {
     _cleanup_(array_clear) Tids tids = {0};
-    size_t known = intake->known.count;
+    size_t known = scan->known.count;
 
-    int r = target_list_threads(&intake->session->target, &tids);
+    int r = target_list_threads(&scan->tracee->target, &tids);
     if (r < 0)
         return error_set_errno(error, r, "cannot list the threads");
 
     /* A listing can leave threads out while others exit. */
-    ARRAY_FOREACH(birth, &intake->births)
+    ARRAY_FOREACH(birth, &scan->births)
         (void)ARRAY_PUSH(&tids, birth->tid);
     ARRAY_SORT(&tids, compare_tids);
-    ARRAY_SORT(&intake->known, compare_tids);
+    ARRAY_SORT(&scan->known, compare_tids);
     for (size_t i = 0; r >= 0 && i < tids.count; i++)
-        if (!among(&intake->known, known, tids.items[i]) &&
+        if (!among(&scan->known, known, tids.items[i]) &&
             (i == 0 || tids.items[i] != tids.items[i - 1]))
-            r = open_one(intake, tids.items[i], error);
-    ARRAY_SORT(&intake->known, compare_tids);
+            r = open_one(scan, tids.items[i], error);
+    ARRAY_SORT(&scan->known, compare_tids);
     return r;
 }
 
-static int enable_opened(Intake *intake, Error *error) {
-    for (; intake->enabled < intake->opened.count; intake->enabled++) {
-        Thread *thread = intake->opened.items[intake->enabled];
-
-        if (intake->filter.count > 0) {
-            int r = pt_set_filter(&thread->rings[STREAM_PT], &intake->filter, error);
-            if (r < 0 && intake->initial)
-                return r;
-        }
-        if (!intake->initial || !intake->session->request.at_exec)
-            thread_enable(thread);
-    }
-    return 0;
+static void enable_opened(ThreadScan *scan) {
+    for (; scan->enabled < scan->opened.count; scan->enabled++)
+        if (!scan->initial || !scan->tracee->request.at_exec)
+            thread_enable(scan->opened.items[scan->enabled]);
 }
 
-int intake_settle(Intake *intake, Error *error) {
-    int r = enable_opened(intake, error);
+int thread_scan_settle(ThreadScan *scan, Error *error) {
+    int r = 0;
 
-    for (int round = 0; r >= 0 && round < MAX_ROUNDS; round++) {
-        r = intake_open(intake, error);
-        intake->settled = r < 0 || intake->enabled == intake->opened.count;
-        if (intake->settled)
-            break;
-        r = enable_opened(intake, error);
+    enable_opened(scan);
+    for (int round = 0; !scan->settled && round < MAX_ROUNDS; round++) {
+        r = thread_scan_open(scan, error);
+        scan->settled = r < 0 || scan->enabled == scan->opened.count;
+        if (r >= 0)
+            enable_opened(scan);
     }
     return r;
 }
@@ -118,14 +109,14 @@ void note_skipped_threads(const ManifestGaps *gaps, Strings *notes) {
         strings_add(notes, "%zu threads are %s", count, strstr(cause, NOT_RECORDED) ?: cause);
 }
 
-void intake_clear(Intake *intake) {
-    threads_clear(&intake->opened);
-    array_clear(&intake->known);
-    array_clear(&intake->births);
-    ARRAY_FOREACH(gap, &intake->skipped)
+void thread_scan_clear(ThreadScan *scan) {
+    threads_clear(&scan->opened);
+    array_clear(&scan->known);
+    array_clear(&scan->births);
+    ARRAY_FOREACH(gap, &scan->skipped)
         manifest_gap_clear(gap);
-    array_clear(&intake->skipped);
-    intake->enabled = 0;
+    array_clear(&scan->skipped);
+    scan->enabled = 0;
 }
 
 /* Removes the gap that says that a thread is not recorded, if there is one. */
@@ -139,112 +130,118 @@ static bool forget_skip(Session *session, pid_t tid) {
     return false;
 }
 
-void intake_hand_over(Intake *intake) {
-    Session *session = intake->session;
-
-    if (!intake->settled)
+void thread_scan_hand_over(ThreadScan *scan, Session *session) {
+    if (!scan->settled)
         follow_soon(session);
-    ARRAY_FOREACH(thread, &intake->opened)
+    ARRAY_FOREACH(thread, &scan->opened)
         forget_skip(session, (*thread)->tid);
-    ARRAY_FOREACH(gap, &intake->skipped) {
-        if (!forget_skip(session, gap->tid) && gap == intake->skipped.items)
-            log_about(&session->subject, LOG_WARNING, "%s", gap->cause);
+    ARRAY_FOREACH(gap, &scan->skipped) {
+        if (!forget_skip(session, gap->tid) && gap == scan->skipped.items)
+            log_about(&session->tracee.subject, LOG_WARNING, "%s", gap->cause);
         session_add_gap(session, *gap);
-        (void)ARRAY_PUSH(&session->skipped, gap->tid);
+        (void)ARRAY_PUSH(&session->threads.skipped, gap->tid);
     }
-    if (ARRAY_RESERVE(&session->threads, intake->opened.count) < 0)
+    if (ARRAY_RESERVE(&session->threads.open, scan->opened.count) < 0)
         return;
 
-    ARRAY_FOREACH(thread, &intake->opened)
-        session->threads.items[session->threads.count++] = *thread;
-    ARRAY_FOREACH(thread, &intake->opened) {
+    ARRAY_FOREACH(thread, &scan->opened) {
+        (*thread)->session = session;
+        session->threads.open.items[session->threads.open.count++] = *thread;
+    }
+    ARRAY_FOREACH(thread, &scan->opened) {
         if (sideband_watch(*thread) < 0)
-            log_about(&session->subject, LOG_WARNING,
+            log_about(&session->tracee.subject, LOG_WARNING,
                       "cannot watch thread %d; its sideband is read only at snapshots",
                       (*thread)->tid);
     }
-    intake->opened.count = 0;
-    session->most_threads = MAX(session->most_threads, session->threads.count);
+    scan->opened.count = 0;
+    session->threads.most_open = MAX(session->threads.most_open, session->threads.open.count);
 }
 
 typedef struct Follow {
-    Job job;
-    Intake intake;
-    bool apply_filter;
+    Session *session;
+    ThreadScan scan;
+    const Threads *to_tune; /* Or NULL. */
     Threads ended;
     size_t ended_count;
-    Histories histories;
-    int result;
-    Error error;
+    Capture capture; /* Of `ended`. */
+    bool prepared;
 } Follow;
 
-static void follow_prepare(Job *job) {
-    Follow *follow = CONTAINER_OF(job, Follow, job);
-    Session *session = follow->intake.session;
-    Tids *known = &follow->intake.known;
+static void follow_prepare(void *state) {
+    Follow *follow = state;
+    Session *session = follow->session;
+    Tids *known = &follow->scan.known;
     size_t kept = 0;
 
     sideband_drain_all(session);
-    session->follow_queued = false;
-    follow->apply_filter = TAKE(session->filter_changed, false);
-    follow->intake.filter = session->filter;
-    follow->intake.births = TAKE_STRUCT(session->births);
+    session->threads.scan_queued = false;
+    follow->to_tune = TAKE(session->threads.need_tuning, false) ? &session->threads.open : NULL;
+    follow->scan.births = TAKE_STRUCT(session->threads.births);
 
-    if (ARRAY_RESERVE(known, session->threads.count + session->skipped.count) < 0 ||
-        ARRAY_RESERVE(&follow->ended, session->threads.count) < 0) {
-        follow->result = error_oom(&follow->error);
+    follow->prepared =
+        ARRAY_RESERVE(known, session->threads.open.count + session->threads.skipped.count) >= 0 &&
+        ARRAY_RESERVE(&follow->ended, session->threads.open.count) >= 0;
+    if (!follow->prepared)
         return;
-    }
 
-    ARRAY_FOREACH(thread, &session->threads) {
+    ARRAY_FOREACH(thread, &session->threads.open) {
         if ((*thread)->end_ns) {
             sideband_unwatch(*thread);
             follow->ended.items[follow->ended.count++] = *thread;
         } else {
             known->items[known->count++] = (*thread)->tid;
-            session->threads.items[kept++] = *thread;
+            session->threads.open.items[kept++] = *thread;
         }
     }
-    session->threads.count = kept;
+    session->threads.open.count = kept;
 
     /* A thread that ends frees what another may have lacked. */
     follow->ended_count = follow->ended.count;
     if (follow->ended_count > 0)
-        session->skipped.count = 0;
-    ARRAY_FOREACH(tid, &session->skipped)
+        session->threads.skipped.count = 0;
+    ARRAY_FOREACH(tid, &session->threads.skipped)
         known->items[known->count++] = *tid;
 }
 
-/* An ended thread's history moves to ordinary memory, where it usually takes far less. */
-static void retire(Follow *follow) {
-    Freeze freeze;
+/* What an ended thread's rings hold moves to ordinary memory, where it usually takes far less. */
+static void copy_ended(Follow *follow) {
+    ThreadCopies *copies = &follow->capture.threads;
+    Error ignored;
 
-    if (threads_capture(&follow->ended, &(TrailCopy){0}, &follow->histories, false, &freeze) < 0)
-        histories_clear(&follow->histories);
-    for (size_t i = 0; i < follow->histories.count; i++)
-        history_complete(follow->histories.items[i], follow->ended.items[i]);
+    if (threads_capture(&follow->ended, follow->scan.tracee, &(Engines){0}, false, &follow->capture,
+                        &ignored) < 0)
+        thread_copies_clear(copies);
+    for (size_t i = 0; i < copies->count; i++)
+        thread_complete_copy(follow->ended.items[i], copies->items[i]);
     threads_clear(&follow->ended);
 }
 
-static void follow_run(Job *job) {
-    Follow *follow = CONTAINER_OF(job, Follow, job);
-    Session *session = follow->intake.session;
+static void tune(const Tracee *tracee, const Threads *threads) {
     Error error;
 
-    follow->intake.settled = true;
-    if (follow->result < 0)
-        return;
+    ENGINES_WITH(tune_thread, engine, tracee)
+    ARRAY_FOREACH(thread, threads)
+        if (engine->type->tune_thread(engine, (*thread)->rings + engine->first_ring, &error) < 0)
+            log_about(&tracee->subject, LOG_WARNING, "%s", error.text);
+}
 
-    /* First, as after some execs the same thread is taken up again, and PT takes only one event. */
-    retire(follow);
-    if (follow->apply_filter)
-        ARRAY_FOREACH(thread, &session->threads)
-            if (pt_set_filter(&(*thread)->rings[STREAM_PT], &follow->intake.filter, &error) < 0)
-                log_about(&session->subject, LOG_WARNING, "%s", error.text);
+static int follow_run(void *state, Error *error) {
+    Follow *follow = state;
 
-    follow->result = intake_settle(&follow->intake, &follow->error);
-    if (follow->result == -EACCES)
-        session->revoked = true;
+    follow->scan.settled = !follow->prepared;
+    if (!follow->prepared)
+        return error_oom(error);
+
+    /* First, as after some execs the same thread is taken up again, and may get only one event. */
+    copy_ended(follow);
+    if (follow->to_tune)
+        tune(follow->scan.tracee, follow->to_tune);
+
+    int r = thread_scan_settle(&follow->scan, error);
+    if (r == -EACCES)
+        follow->scan.tracee->revoked = true;
+    return r;
 }
 
 static void tally_add(Tally *tally, uint64_t from_ns, uint64_t to_ns) {
@@ -253,99 +250,89 @@ static void tally_add(Tally *tally, uint64_t from_ns, uint64_t to_ns) {
 }
 
 static bool was_recorded(const Follow *follow, pid_t tid) {
-    ARRAY_FOREACH(history, &follow->histories)
-        if ((*history)->tid == tid)
+    ARRAY_FOREACH(copy, &follow->capture.threads)
+        if ((*copy)->tid == tid)
             return true;
-    return among(&follow->intake.known, follow->intake.known.count, tid);
+    return among(&follow->scan.known, follow->scan.known.count, tid);
 }
 
-/* It stands in for the rings that the thread has just given up. */
-static bool keep_retired(Session *session, History *history) {
+/* The copy counts as ring memory, of which the thread has just given up more. */
+static bool keep_ended(Session *session, ThreadCopy *copy) {
     Error ignored;
 
-    history->charge = charge_of(session->account, RESOURCE_RING_MEMORY);
-    return charge_add(&history->charge, history_bytes(history), &ignored) >= 0 &&
-           ARRAY_PUSH(&session->retired, history) >= 0;
+    copy->charge = charge_of(session->tracee.employer.account, RESOURCE_RING_MEMORY);
+    return charge_add(&copy->charge, thread_copy_bytes(copy), &ignored) >= 0 &&
+           ARRAY_PUSH(&session->threads.ended, copy) >= 0;
 }
 
 /* When a process dies, all its threads end at once, and none of those may be dropped. */
-static void evict_retired(Session *session) {
-    size_t count = 0, bytes = 0, keep = session->retired.count;
+static void evict_ended(Session *session) {
+    size_t count = 0, bytes = 0, keep = session->threads.ended.count;
 
     for (; keep > 0; keep--, count++) {
-        if (count >= session->most_threads)
-            bytes += history_bytes(session->retired.items[keep - 1]);
-        if (count >= session->most_threads + SPARE_RETIRED_THREADS || bytes > SPARE_RETIRED_BYTES)
+        if (count >= session->threads.most_open)
+            bytes += thread_copy_bytes(session->threads.ended.items[keep - 1]);
+        if (count >= session->threads.most_open + SPARE_ENDED_THREADS || bytes > SPARE_ENDED_BYTES)
             break;
     }
     for (size_t i = 0; i < keep; i++) {
-        History *history = session->retired.items[i];
+        ThreadCopy *copy = session->threads.ended.items[i];
 
-        tally_add(&session->evicted, history->start_ns, history->end_ns);
-        history_unref(history);
+        tally_add(&session->threads.evicted, copy->start_ns, copy->end_ns);
+        thread_copy_unref(copy);
     }
-    ARRAY_REMOVE(&session->retired, 0, keep);
+    ARRAY_REMOVE(&session->threads.ended, 0, keep);
 }
 
 bool follow_has_lost_track(const Session *session) {
-    return session->threads.count == 0 && session->skipped.count == 0 &&
-           !target_has_exited(&session->target);
+    return session->threads.open.count == 0 && session->threads.skipped.count == 0 &&
+           !target_has_exited(&session->tracee.target);
 }
 
-static void follow_finish(Job *job) {
-    Follow *follow = CONTAINER_OF(job, Follow, job);
-    Session *session = follow->intake.session;
+static void follow_finish(void *state, int result, const Error *error) {
+    Follow *follow = state;
+    Session *session = follow->session;
     uint64_t unseen_from_ns = clock_ns(RECORDING_CLOCK);
-    bool took_threads = follow->intake.opened.count > 0;
+    bool took_threads = follow->scan.opened.count > 0;
 
-    ARRAY_FOREACH(birth, &follow->intake.births) {
+    ARRAY_FOREACH(birth, &follow->scan.births) {
         unseen_from_ns = MIN(unseen_from_ns, birth->time_ns);
         if (!was_recorded(follow, birth->tid))
-            tally_add(&session->too_brief, birth->time_ns, birth->time_ns);
+            tally_add(&session->threads.too_brief, birth->time_ns, birth->time_ns);
     }
-    ARRAY_FOREACH(history, &follow->histories)
-        if (keep_retired(session, *history))
-            *history = NULL;
+    ARRAY_FOREACH(copy, &follow->capture.threads)
+        if (keep_ended(session, *copy))
+            *copy = NULL;
         else
-            tally_add(&session->evicted, (*history)->start_ns, (*history)->end_ns);
-    for (size_t lost = follow->histories.count; lost < follow->ended_count; lost++)
-        tally_add(&session->evicted, unseen_from_ns, unseen_from_ns);
-    evict_retired(session);
+            tally_add(&session->threads.evicted, (*copy)->start_ns, (*copy)->end_ns);
+    for (size_t lost = follow->capture.threads.count; lost < follow->ended_count; lost++)
+        tally_add(&session->threads.evicted, unseen_from_ns, unseen_from_ns);
+    evict_ended(session);
 
-    ARRAY_FOREACH(thread, &follow->intake.opened)
-        (*thread)->wants_sleeper = true;
-    intake_hand_over(&follow->intake);
+    ARRAY_FOREACH(thread, &follow->scan.opened)
+        (*thread)->wants_look = true;
+    thread_scan_hand_over(&follow->scan, session);
 
     /* Before it was taken up, a new thread may have mapped code, gone to sleep, or asked for a
      * snapshot. */
-    if (took_threads || follow->intake.births.count > 0 || follow_has_lost_track(session)) {
+    if (took_threads || follow->scan.births.count > 0 || follow_has_lost_track(session)) {
         inspect_soon(session, unseen_from_ns);
-        trigger_check_request(session);
+        NOTIFY(session->sessions, thread, session);
     }
-    if (follow->result == -EACCES)
-        session_revoke(session, &follow->error);
-    else if (follow->result < 0)
-        log_about(&session->subject, LOG_WARNING, "%s", follow->error.text);
+    if (result < 0)
+        session_take_failure(session, "", error);
 
-    intake_clear(&follow->intake);
+    thread_scan_clear(&follow->scan);
     array_clear(&follow->ended);
-    histories_clear(&follow->histories);
-
-    free(follow);
+    thread_copies_clear(&follow->capture.threads);
     session_unref(session);
 }
 
 void follow_soon(Session *session) {
-    static const JobType type = {follow_prepare, follow_run, follow_finish};
+    static const JobType type = {sizeof(Follow), follow_prepare, follow_run, follow_finish};
 
-    if (session->follow_queued || session->phase == PHASE_ENDED)
-        return;
-
-    Follow *follow = calloc(1, sizeof(*follow));
-    if (!follow)
-        return;
-
-    follow->intake = (Intake){.session = session_ref(session), .may_shrink = true};
-    session->follow_queued = true;
-    lane_submit(&session->ring_lane, &follow->job, &type);
+    if (session->phase != PHASE_ENDED && !TAKE(session->threads.scan_queued, true))
+        lane_submit(&session->threads.lane, &type,
+                    &(Follow){session_ref(session),
+                              {&session->tracee, .may_shrink = true, .settled = true}});
 }

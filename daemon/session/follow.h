@@ -7,34 +7,33 @@
 #define NOT_RECORDED "not recorded: "
 
 /* A search for threads that are not yet recorded. The first three functions block. */
-typedef struct Intake {
-    Session *session;
+typedef struct ThreadScan {
+    Tracee *tracee;
     bool initial; /* At attach, where any failure counts. Later, a thread is skipped instead. */
     bool may_shrink;
-    PtFilter filter;
     Tids known;
     Births births;
     Threads opened;
     size_t enabled; /* So many of `opened` are. */
     ManifestGaps skipped;
     bool settled; /* Unless set, another search is due. */
-} Intake;
+} ThreadScan;
 
 /* Opens each thread that is not known, disabled. -EACCES if the owner may not record it. */
-int intake_open(Intake *intake, Error *error);
+int thread_scan_open(ThreadScan *scan, Error *error);
 
 /* Enables what is open, and goes on until no thread is left that an unrecorded one has started. */
-int intake_settle(Intake *intake, Error *error);
+int thread_scan_settle(ThreadScan *scan, Error *error);
 
 /* One note for all the threads that these gaps leave out. */
 void note_skipped_threads(const ManifestGaps *gaps, Strings *notes);
 
-void intake_clear(Intake *intake);
+void thread_scan_clear(ThreadScan *scan);
 
 /* On the loop: moves the threads into the session, and leaves nothing that is slow to clear. */
-void intake_hand_over(Intake *intake);
+void thread_scan_hand_over(ThreadScan *scan, Session *session);
 
-/* Has a job retire the threads that have ended, take up new ones, and apply a new filter. */
+/* Has a job copy the threads that have ended, take up new ones, and tune the rest if need be. */
 void follow_soon(Session *session);
 
 /*

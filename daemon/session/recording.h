@@ -1,20 +1,8 @@
 /* Lays a snapshot out as the files of a recording. */
 #pragma once
 
-#include "daemon/session/inspect.h"
+#include "daemon/engine/engine.h"
 
-/* A snapshot in memory. The manifest lacks its threads, mappings and files. */
-typedef struct Capture {
-    Manifest manifest;
-    Histories histories;
-    Buffer sideband;
-    TrailCopy trail;
-    Charge memory;
-    uint64_t exec_ns; /* Of the process's latest exec, or 0. */
-} Capture;
-
-void capture_clear(Capture *capture);
-
-/* Blocks, and belongs to the worker lane. `inspection` must have run since the rings froze. */
-int recording_write(Capture *capture, const Inspection *inspection, RecordingInfo *ret,
-                    Error *error);
+/* Blocks. `manifest` has what the loop knows, and gains the rest. The visit must be authorised. */
+int recording_write(const Store *store, Capture *capture, Manifest *manifest, const Visit *visit,
+                    RecordingInfo *ret, Error *error);

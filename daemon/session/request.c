@@ -5,7 +5,7 @@
 #include <utlist.h>
 
 #include "common/text.h"
-#include "daemon/trigger/arm.h"
+#include "proto/trigger-spec.h"
 
 enum { MAX_NAME_BYTES = 64, MAX_LABELS = 64 };
 
@@ -42,10 +42,10 @@ static int choose_engines(const Strings *names, EngineChoice *choice, Error *err
         return 0;
 
     ARRAY_FOREACH(name, names) {
-        const EngineType *type = engine_type_find(*name);
-        if (!type)
-            return error_set(error, -EINVAL,
-                             "unknown engine '%s'; use auto alone, or pt, trail or sample", *name);
+        const EngineType *type;
+
+        if (engine_type_find(*name, &type, error) < 0)
+            return -EINVAL;
 
         bool repeated = false;
         for (size_t i = 0; i < choice->count; i++)
@@ -74,7 +74,7 @@ static bool name_is_taken(const Sessions *sessions, uid_t owner, const char *nam
     const Session *session;
 
     DL_FOREACH(sessions->list, session)
-        if (session->owner.uid == owner && streq(session->request.name, name))
+        if (session->tracee.owner.uid == owner && streq(session->tracee.request.name, name))
             return true;
     return false;
 }
@@ -108,39 +108,20 @@ int request_claim_name(AttachRequest *request, const Sessions *sessions, uid_t o
     const Session *session;
 
     DL_FOREACH(sessions->list, session)
-        if (session->owner.uid == owner && session->target.pid == target->pid &&
-            !target_has_exited(&session->target))
+        if (session->tracee.owner.uid == owner && session->tracee.target.pid == target->pid &&
+            !target_has_exited(&session->tracee.target))
             return error_set(error, -EALREADY,
                              "process %d is already being recorded, as session %s; stop that first",
-                             target->pid, session->request.name);
+                             target->pid, session->tracee.request.name);
 
     DL_FOREACH(sessions->list, session)
-        if (request->name && session->owner.uid == owner &&
+        if (request->name && session->tracee.owner.uid == owner &&
             session_is_in_group(session, request->name))
             return error_set(error, -EEXIST, "the name %s already stands for %s", request->name,
-                             session->request.unit);
+                             session->tracee.request.unit);
     if (request->name)
         return request_check_name_is_free(sessions, owner, request->name, error);
 
     request->name = default_name(sessions, owner, target);
     return request->name ? 0 : error_oom(error);
-}
-
-void request_note_unused(const AttachRequest *request, const Engines *engines, Strings *notes) {
-    const struct {
-        const char *option;
-        bool given;
-        const EngineType *engine;
-    } options[] = {
-        {"--filter", request->filter, &pt_engine},
-        {"--timing", request->timing, &pt_engine},
-        {"--frequency", request->frequency, &sample_engine},
-        {"--stacks", request->stacks, &sample_engine},
-        {"--stack-size", request->stack_bytes, &sample_engine},
-    };
-
-    for (size_t i = 0; i < ELEMENTSOF(options); i++)
-        if (options[i].given && !engines_include(engines, options[i].engine))
-            strings_add(notes, "%s has no effect without the %s engine", options[i].option,
-                        options[i].engine->name);
 }

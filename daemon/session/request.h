@@ -3,8 +3,6 @@
 
 #include "daemon/session/session.h"
 
-enum { MAX_ENGINES = 4 };
-
 /* The engines asked for by name. None means `auto`. */
 typedef struct EngineChoice {
     const EngineType *types[MAX_ENGINES];
@@ -26,6 +24,3 @@ int request_check_name_is_free(const Sessions *sessions, uid_t owner, const char
 
 /* Puts "_" for each byte that cannot be in a name. */
 void request_mend_name(char *text);
-
-/* Tells of options that belong to an engine that is not in use. */
-void request_note_unused(const AttachRequest *request, const Engines *engines, Strings *notes);

@@ -20,11 +20,6 @@ bool session_is_in_group(const Session *session, const char *name) {
     return session->group.name && streq(session->group.name, name);
 }
 
-void session_tell_group(const Session *session) {
-    if (session->group.name)
-        session->sessions->on_group_change(session->sessions->units);
-}
-
 static Totals *totals_of(Sessions *sessions, uid_t uid) {
     Totals *totals;
 
@@ -45,72 +40,74 @@ int session_new(Sessions *sessions, const Credentials *owner, AttachRequest *req
     if (r < 0)
         return r;
 
-    _cleanup_free_ Session *session = calloc(1, sizeof(*session));
+    _cleanup_free_ Session *session = calloc(1, sizeof(*session) + sessions->observed_bytes);
     Totals *totals = totals_of(sessions, owner->uid);
-    if (!session || !totals || schema_copy(&credentials_schema, owner, &session->owner) < 0)
+    if (!session || !totals || schema_copy(&credentials_schema, owner, &session->tracee.owner) < 0)
         return error_oom(error);
     if (group && schema_copy(&group_schema, group, &session->group) < 0) {
-        credentials_clear(&session->owner);
+        credentials_clear(&session->tracee.owner);
         return error_oom(error);
     }
 
-    session->account = account;
-    session->charge = TAKE_STRUCT(charge);
+    Tracee *tracee = &session->tracee;
+    tracee->employer = (Employer){sessions->spawner, account, &tracee->owner};
+    tracee->subject = (LogSubject){request->name, target->pid, owner->uid};
+    tracee->request = TAKE_STRUCT(*request);
+    tracee->target = TAKE(*target, TARGET_NONE);
+    tracee->started = clock_read_all();
+    session->threads.lane = (Lane){sessions->jobs, POOL_RINGS, owner->uid};
+    session->inspector.lane = (Lane){sessions->jobs, POOL_FILES, owner->uid};
+    session->code = (Code){sessions->images, .perf_map_home.fd = -1, .root_fd = -1};
     session->sessions = sessions;
-    session->subject = (LogSubject){request->name, target->pid, owner->uid};
-    session->request = TAKE_STRUCT(*request);
-    session->target = TAKE(*target, TARGET_NONE);
-    session->started = clock_read_all();
+    session->charge = TAKE_STRUCT(charge);
     session->totals = totals;
     session->refs = 1;
-    session->ring_lane = (Lane){sessions->ring_pool, owner->uid};
-    session->worker_lane = (Lane){sessions->worker_pool, owner->uid};
-    session->jit_code = JIT_CODE_NONE;
-    session->perf_map_home.fd = -1;
-    session->root_fd = -1;
-    target_read_name(&session->target, session->target.pid, &session->process_name);
+    sessions->unfreed++;
+    target_read_name(&tracee->target, tracee->target.pid, &session->process_name);
     DL_APPEND(sessions->list, session);
     *ret = TAKE_PTR(session);
     return 0;
 }
 
-static void release_resources(Job *job) {
-    Session *session = CONTAINER_OF(job, Session, closing);
+/* Nothing else refers to the session by now. */
+static int release_resources(void *state, _unused_ Error *error) {
+    Session *session = state;
+    Tracee *tracee = &session->tracee;
 
     saved_sessions_remove(session->sessions->saved, &session->saved_name);
-    triggers_clear(&session->triggers);
-    engines_clear(&session->engines);
-    threads_clear(&session->threads);
-    histories_clear(&session->retired);
-    code_map_clear(&session->code);
-    jit_code_clear(&session->jit_code);
-    closep(&session->perf_map_home.fd);
-    closep(&session->root_fd);
-    target_close(&session->target);
+    NOTIFY(session->sessions, close, session);
+    thread_table_clear(&session->threads);
+    engines_clear(&tracee->engines);
+    code_clear(&session->code);
+    target_close(&tracee->target);
     charge_release(&session->charge);
-    if (account_used(session->account, RESOURCE_SESSIONS) == 0)
+    if (account_used(tracee->employer.account, RESOURCE_SESSIONS) == 0) {
+        spawner_end_kept(tracee->employer.spawner, credentials_for_parsing(&tracee->owner)->uid);
         malloc_trim(0);
+    }
+    return 0;
 }
 
-static void free_session(Job *job) {
-    Session *session = CONTAINER_OF(job, Session, closing);
+static void free_session(void *state, int result, _unused_ const Error *error) {
+    Session *session = state;
 
+    session->sessions->unfreed--;
     if (session->on_ended)
         session->on_ended(session->ended_context, session);
+    if (result < 0)
+        return; /* There was no memory for the job, so its rings are still open. */
 
     ARRAY_FOREACH(gap, &session->gaps)
         manifest_gap_clear(gap);
     array_clear(&session->gaps);
     recordings_reply_clear(&(RecordingsReply){session->recordings});
     array_clear(&session->sideband);
-    array_clear(&session->skipped);
-    array_clear(&session->births);
-    mappings_clear(&session->recorded);
+    mappings_clear(&session->inspector.news.mappings);
     strings_clear(&session->notes);
-    credentials_clear(&session->owner);
-    attach_request_clear(&session->request);
+    credentials_clear(&session->tracee.owner);
+    attach_request_clear(&session->tracee.request);
     schema_clear(&group_schema, &session->group);
-    free(session->unit);
+    free(session->tracee.unit);
     free(session);
 }
 
@@ -125,12 +122,12 @@ void session_unref(Session *session) {
     if (--session->refs > 0)
         return;
 
-    ARRAY_FOREACH(thread, &session->threads)
+    ARRAY_FOREACH(thread, &session->threads.open)
         sideband_unwatch(*thread);
     sd_event_source_disable_unref(session->exit_source);
     sd_event_source_disable_unref(session->grace_timer);
-    sd_event_source_disable_unref(session->inspection_timer);
-    pool_submit(session->sessions->ring_pool, session->owner.uid, &session->closing, &closing);
+    sd_event_source_disable_unref(session->inspector.timer);
+    job_submit(session->sessions->jobs, POOL_FILES, session->tracee.owner.uid, &closing, session);
 }
 
 static int on_grace_over(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
@@ -139,7 +136,7 @@ static int on_grace_over(_unused_ sd_event_source *source, _unused_ uint64_t now
 }
 
 void session_check_exit(Session *session) {
-    if (session->phase != PHASE_RECORDING || !target_has_exited(&session->target))
+    if (session->phase != PHASE_RECORDING || !target_has_exited(&session->tracee.target))
         return;
 
     uint64_t grace_ns = session->sessions->config->grace_period_ns;
@@ -148,15 +145,14 @@ void session_check_exit(Session *session) {
     session->phase = PHASE_EXITED;
     session->exit_ns = clock_ns(RECORDING_CLOCK);
     error_format(&message, 0, "process %d has exited; it can be snapshotted for another %s",
-                 session->target.pid, format_duration(grace_ns).text);
+                 session->tracee.target.pid, format_duration(grace_ns).text);
     session_announce(session, WATCH_EXITED, NULL, message.text);
-    triggers_on_exit(session);
-    session_tell_group(session);
+    NOTIFY(session->sessions, exit, session);
 
     if (sd_event_add_time_relative(session->sessions->event, &session->grace_timer, CLOCK_MONOTONIC,
                                    grace_ns / NS_PER_US, 10 * NS_PER_MS / NS_PER_US, on_grace_over,
                                    session) < 0)
-        log_about(&session->subject, LOG_WARNING,
+        log_about(&session->tracee.subject, LOG_WARNING,
                   "no timer: the session lasts until it is stopped");
 }
 
@@ -169,14 +165,14 @@ static int on_process_exit(sd_event_source *source, _unused_ int fd, _unused_ ui
 int session_begin(Session *session) {
     Error message;
 
-    int r = sd_event_add_io(session->sessions->event, &session->exit_source, session->target.pidfd,
-                            EPOLLIN, on_process_exit, session);
+    int r = sd_event_add_io(session->sessions->event, &session->exit_source,
+                            session->tracee.target.pidfd, EPOLLIN, on_process_exit, session);
     if (r < 0)
         return r;
 
     session->phase = PHASE_RECORDING;
-    error_format(&message, 0, "recording process %d for uid %u", session->target.pid,
-                 session->owner.uid);
+    error_format(&message, 0, "recording process %d for uid %u", session->tracee.target.pid,
+                 session->tracee.owner.uid);
     session_announce(session, WATCH_ATTACHED, NULL, message.text);
     return 0;
 }
@@ -191,60 +187,65 @@ void session_end(Session *session, const char *why, SessionEnded *on_ended, void
         session_announce(session, WATCH_STOPPED, NULL, why);
 
     session->phase = PHASE_ENDED;
-    triggers_on_end(session);
-    session->totals->suppressed += session->triggers.suppressed;
+    NOTIFY(session->sessions, end, session);
     session->on_ended = on_ended;
     session->ended_context = context;
     DL_DELETE(session->sessions->list, session);
     session_unref(session);
 }
 
-void session_revoke(Session *session, const Error *why) {
+void session_take_failure(Session *session, const char *prefix, const Error *error) {
     Error message;
 
-    session->revoked = true;
-    error_format(&message, 0, "stopped: %s", why->text);
-    session_end(session, message.text, NULL, NULL);
+    error_format(&message, 0, "stopped: %s", error->text);
+    if (session->tracee.revoked)
+        session_end(session, message.text, NULL, NULL);
+    else
+        log_about(&session->tracee.subject, LOG_WARNING, "%s%s", prefix, error->text);
 }
 
-int session_describe(const Session *session, SessionInfo *ret) {
+int session_describe(Session *session, SessionInfo *ret) {
     _cleanup_(strings_clear) Strings engines = {0};
 
-    if (engines_list_names(&session->engines, &engines) < 0)
+    if (engines_list_names(&session->tracee.engines, &engines) < 0)
         return -ENOMEM;
 
     SessionInfo borrowed = {
-        .name = session->request.name,
-        .pid = session->target.pid,
+        .name = session->tracee.request.name,
+        .pid = session->tracee.target.pid,
         .process = (char *)session->process_name.text,
-        .unit = session->unit,
+        .unit = session->tracee.unit,
         .group = session->group.name,
-        .owner = session->owner.uid,
+        .owner = session->tracee.owner.uid,
         .state = session->exit_ns ? SESSION_EXITED : SESSION_RECORDING,
         .engines = engines,
         .snapshots = session->snapshots,
-        .suppressed = session->triggers.suppressed,
-        .labels = session->request.labels,
+        .labels = session->tracee.request.labels,
     };
-    ARRAY_FOREACH(thread, &session->threads)
+    ARRAY_FOREACH(thread, &session->threads.open)
         borrowed.threads += !(*thread)->end_ns;
-    return schema_copy(&session_info_schema, &borrowed, ret) < 0 ? -ENOMEM
-                                                                 : triggers_describe(session, ret);
+
+    int r = schema_copy(&session_info_schema, &borrowed, ret);
+    NOTIFY(session->sessions, describe, session, ret, &r);
+    return r;
 }
 
-void session_announce(const Session *session, WatchKind kind, const RecordingInfo *recording,
+void session_announce(Session *session, WatchKind kind, const RecordingInfo *recording,
                       const char *message) {
-    const Sessions *sessions = session->sessions;
+    _cleanup_(session_info_clear) SessionInfo info = {0};
 
     if (recording)
-        log_about(&session->subject, LOG_INFO, "wrote %s (%s)", recording->path, recording->reason);
+        log_about(&session->tracee.subject, LOG_INFO, "wrote %s (%s)", recording->path,
+                  recording->reason);
     else
-        log_about(&session->subject, LOG_INFO, "%s", message);
-    if (sessions->listener)
-        sessions->listener(sessions->listener_context, session, kind, recording, message);
+        log_about(&session->tracee.subject, LOG_INFO, "%s", message);
+    if (session_describe(session, &info) >= 0)
+        NOTIFY(session->sessions, announce,
+               &(WatchReply){kind, info, recording ? *recording : (RecordingInfo){0},
+                             (char *)message});
 }
 
-void session_notice(const Session *session, const char *format, ...) {
+void session_notice(Session *session, const char *format, ...) {
     Error message;
     va_list arguments;
 
@@ -257,12 +258,8 @@ void session_notice(const Session *session, const char *format, ...) {
 void session_add_gap(Session *session, ManifestGap gap) {
     ManifestGap copy = {0};
 
-    session->totals->losses += gap.kind != GAP_PT_PAUSED;
-    if (session->gaps.count == MAX_GAPS) {
-        manifest_gap_clear(&session->gaps.items[0]);
-        ARRAY_REMOVE(&session->gaps, 0, 1);
-    }
-    if (ARRAY_RESERVE(&session->gaps, 1) >= 0 &&
+    session->totals->losses += gap_is_loss(gap.kind);
+    if (ARRAY_RESERVE_BOUNDED(&session->gaps, MAX_GAPS, manifest_gap_clear) >= 0 &&
         schema_copy(&manifest_gap_schema, &gap, &copy) >= 0)
         session->gaps.items[session->gaps.count++] = copy;
 }

@@ -4,17 +4,8 @@
 #include <utlist.h>
 
 #include "common/text.h"
-#include "daemon/command/runner.h"
+#include "daemon/base/unit-name.h"
 #include "daemon/session/session.h"
-#include "daemon/trigger/standing.h"
-#include "daemon/unit/name.h"
-
-enum {
-    RING_THREADS = 4,
-    RING_THREADS_PER_USER = 3,
-    WORKER_THREADS = 12,
-    WORKER_THREADS_PER_USER = 4,
-};
 
 static int describe_host(Host *host) {
     struct utsname names;
@@ -32,8 +23,7 @@ static int describe_host(Host *host) {
     return schema_copy(&host_schema, &(Host){names.nodename, names.release, cpu}, host);
 }
 
-int sessions_init(Sessions *sessions, sd_event *event, const Config *config, Quota *quota,
-                  Store *store) {
+int sessions_init(Sessions *sessions) {
     /* While no event exists, opening one makes the kernel patch itself, for 10 ms or so. */
     struct perf_event_attr warm = {
         .type = PERF_TYPE_SOFTWARE,
@@ -42,35 +32,16 @@ int sessions_init(Sessions *sessions, sd_event *event, const Config *config, Quo
     };
     Error ignored;
 
-    *sessions = (Sessions){event, config, store, quota};
     sessions->warm_fd = perf_event_open_disabled(warm, 0, &ignored);
 
     int r = describe_host(&sessions->host);
-    if (r >= 0)
-        r = spawner_new(config->worker_timeout_ns, &sessions->spawner);
-    if (r >= 0)
-        r = image_table_new(store, quota, &sessions->images);
-    if (r >= 0)
-        r = pool_new(event, RING_THREADS, RING_THREADS_PER_USER, &sessions->ring_pool);
-    if (r >= 0)
-        r = pool_new(event, WORKER_THREADS, WORKER_THREADS_PER_USER, &sessions->worker_pool);
-    if (r >= 0)
-        r = prober_new(event, sessions->spawner, &sessions->prober);
-    if (r >= 0)
-        r = runner_new(sessions, &sessions->runner);
-    return r;
+    return r < 0 ? r : image_table_new(sessions->store, sessions->quota, &sessions->images);
 }
 
 void sessions_clear(Sessions *sessions) {
     if (!sessions->event)
         return;
-    pool_free(sessions->ring_pool);
-    pool_free(sessions->worker_pool);
-    prober_free(sessions->prober);
-    standing_free(sessions->standing);
-    runner_free(sessions->runner);
     image_table_free(sessions->images);
-    spawner_free(sessions->spawner);
     saved_sessions_free(sessions->saved);
     while (sessions->totals)
         free(TAKE(sessions->totals, sessions->totals->next));
@@ -78,10 +49,12 @@ void sessions_clear(Sessions *sessions) {
     closep(&sessions->warm_fd);
 }
 
-bool sessions_are_idle(const Sessions *sessions) {
-    return pool_is_idle(sessions->ring_pool) && pool_is_idle(sessions->worker_pool) &&
-           prober_is_idle(sessions->prober) && runner_is_idle(sessions->runner) &&
-           sessions->warming_up == 0;
+void sessions_add_observer(Sessions *sessions, SessionObserver *observer) {
+    size_t units = (observer->state_bytes + sizeof(max_align_t) - 1) / sizeof(max_align_t);
+
+    observer->state_offset = sessions->observed_bytes;
+    sessions->observed_bytes += units * sizeof(max_align_t);
+    LL_APPEND(sessions->observers, observer);
 }
 
 void sessions_end_all(Sessions *sessions) {
@@ -95,11 +68,11 @@ void sessions_end_all(Sessions *sessions) {
 }
 
 static bool is_selected(const Session *session, const Selector *which) {
-    return (!which->session || streq(which->session, session->request.name) ||
+    return (!which->session || streq(which->session, session->tracee.request.name) ||
             session_is_in_group(session, which->session)) &&
-           (!which->pid || which->pid == session->target.pid) &&
-           (!which->unit || unit_name_means(which->unit, session->unit)) &&
-           labels_include(&session->request.labels, &which->labels);
+           (!which->pid || which->pid == session->tracee.target.pid) &&
+           (!which->unit || unit_name_means(which->unit, session->tracee.unit)) &&
+           labels_include(&session->tracee.request.labels, &which->labels);
 }
 
 int sessions_select(const Sessions *sessions, const Credentials *caller, const Selector *which,
@@ -107,8 +80,9 @@ int sessions_select(const Sessions *sessions, const Credentials *caller, const S
     Session *session;
 
     DL_FOREACH(sessions->list, session)
-        if (session->phase != PHASE_ATTACHING && credentials_cover(caller, session->owner.uid) &&
-            is_selected(session, which) && ARRAY_PUSH(ret, session) < 0)
+        if (session->phase != PHASE_ATTACHING &&
+            credentials_cover(caller, session->tracee.owner.uid) && is_selected(session, which) &&
+            ARRAY_PUSH(ret, session) < 0)
             return -ENOMEM;
     return 0;
 }
@@ -116,6 +90,5 @@ int sessions_select(const Sessions *sessions, const Credentials *caller, const S
 void sessions_warn(const Sessions *sessions, const SessionInfo *session, const char *message) {
     log_about(&(LogSubject){session->name, session->pid, session->owner}, LOG_WARNING, "%s",
               message);
-    if (sessions->warning_listener)
-        sessions->warning_listener(sessions->listener_context, session, message);
+    NOTIFY(sessions, announce, &(WatchReply){WATCH_NOTICE, *session, .message = (char *)message});
 }

@@ -44,24 +44,25 @@ static void on_mmap(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
         .shared = mmap.shared,
         .since_ns = time_ns,
     };
-    if (session->recorded.count == MAX_WAITING || ARRAY_RESERVE(&session->recorded, 1) < 0 ||
+    if (session->inspector.news.mappings.count == MAX_WAITING ||
+        ARRAY_RESERVE(&session->inspector.news.mappings, 1) < 0 ||
         text_assign(&mapping.path, mmap.path) < 0) {
         note_loss(thread, time_ns, "code was mapped faster than the daemon could follow");
         return;
     }
 
-    session->recorded.items[session->recorded.count++] = mapping;
+    session->inspector.news.mappings.items[session->inspector.news.mappings.count++] = mapping;
     if (mapping.inode != 0)
-        triggers_on_new_code(session);
-    if (mapping.inode != 0 || session->recorded.count >= MAPPINGS_WORTH_A_JOB)
+        NOTIFY(session->sessions, new_code, session);
+    if (mapping.inode != 0 || session->inspector.news.mappings.count >= MAPPINGS_WORTH_A_JOB)
         inspect_soon(session, 0);
 }
 
 static void end_thread(Thread *thread, uint64_t time_ns) {
     thread->end_ns = thread->end_ns ?: MAX(time_ns, thread->start_ns);
     follow_soon(thread->session);
-    if (thread->tid == thread->session->target.pid)
-        triggers_on_main_thread_end(thread->session);
+    if (thread->tid == thread->session->tracee.target.pid)
+        NOTIFY(thread->session->sessions, main_thread_end, thread->session, thread->end_ns);
 }
 
 static void on_comm(Thread *thread, const PerfRecord *record, uint64_t time_ns) {
@@ -73,9 +74,9 @@ static void on_comm(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
         return;
 
     snprintf(name.text, sizeof(name.text), "%s", comm.name);
-    if (comm.tid == session->target.pid)
+    if (comm.tid == session->tracee.target.pid)
         session->process_name = name;
-    ARRAY_FOREACH(named, &session->threads)
+    ARRAY_FOREACH(named, &session->threads.open)
         if ((*named)->tid == comm.tid && !(*named)->end_ns)
             (*named)->name = name;
 
@@ -84,17 +85,17 @@ static void on_comm(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
         end_thread(thread, time_ns);
     if (comm.exec) {
         session->exec_ns = time_ns;
-        triggers_on_exec(session);
+        NOTIFY(session->sessions, exec, session);
         inspect_soon(session, 0);
     } else {
-        trigger_check_request(session);
+        NOTIFY(session->sessions, thread, session);
     }
 }
 
 static void note_attached(const Thread *thread, uint64_t until_ns) {
     Session *session = thread->session;
 
-    if (thread->tid != session->target.pid)
+    if (thread->tid != session->tracee.target.pid)
         return;
     session->attached_from_ns = thread->start_ns;
     session->attached_to_ns = until_ns;
@@ -106,8 +107,8 @@ static void on_task(Thread *thread, const PerfRecord *record) {
 
     if (perf_record_task(record, &task) < 0)
         return;
-    if (task.pid != session->target.pid) {
-        session_tell_group(session);
+    if (task.pid != session->tracee.target.pid) {
+        NOTIFY(session->sessions, fork, session);
         return;
     }
     if (record->type == PERF_RECORD_EXIT) {
@@ -115,8 +116,8 @@ static void on_task(Thread *thread, const PerfRecord *record) {
         end_thread(thread, task.time);
         return;
     }
-    if (session->births.count < MAX_WAITING)
-        (void)ARRAY_PUSH(&session->births, (Birth){task.tid, task.time});
+    if (session->threads.births.count < MAX_WAITING)
+        (void)ARRAY_PUSH(&session->threads.births, (Birth){task.tid, task.time});
     follow_soon(session);
 }
 
@@ -125,9 +126,9 @@ static void trim_log(Session *session) {
     Cursor cursor = cursor_over(buffer_bytes(&session->sideband));
     PerfRecord record;
 
-    if (cursor.left <= 2 * session->sideband_bytes)
+    if (cursor.left <= 2 * session->tracee.sideband_bytes)
         return;
-    while (cursor.left > session->sideband_bytes && perf_record_next(&cursor, &record) > 0)
+    while (cursor.left > session->tracee.sideband_bytes && perf_record_next(&cursor, &record) > 0)
         continue;
     ARRAY_REMOVE(&session->sideband, 0, session->sideband.count - cursor.left);
 }
@@ -186,7 +187,7 @@ void sideband_unwatch(Thread *thread) {
 }
 
 void sideband_drain_all(Session *session) {
-    ARRAY_FOREACH(thread, &session->threads)
+    ARRAY_FOREACH(thread, &session->threads.open)
         drain(*thread);
 }
 
@@ -201,8 +202,8 @@ static void check_attached(Thread *thread) {
 
 bool sideband_was_attached(Session *session, uint64_t time_ns) {
     if (time_ns > session->attached_to_ns)
-        ARRAY_FOREACH(thread, &session->threads)
-            if ((*thread)->tid == session->target.pid)
+        ARRAY_FOREACH(thread, &session->threads.open)
+            if ((*thread)->tid == session->tracee.target.pid)
                 check_attached(*thread);
     return time_ns >= session->attached_from_ns && time_ns <= session->attached_to_ns;
 }

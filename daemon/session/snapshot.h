@@ -7,11 +7,11 @@
 typedef void SnapshotDone(void *context, Session *session, int result,
                           const RecordingInfo *recording, const Error *error);
 
-struct SnapshotCause {
+typedef struct SnapshotCause {
     char *reason;
     Labels labels; /* Besides the session's. */
     ManifestTrigger trigger;
-};
+} SnapshotCause;
 
 /* Copies `cause`. Calls `done` later, unless it fails at once. */
 int snapshot_start(Session *session, const SnapshotCause *cause, SnapshotDone *done, void *context);

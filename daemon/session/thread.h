@@ -1,91 +1,79 @@
-/* One recorded thread, and the copies that are taken of its rings. */
+/* A session's threads, and the copying of their rings. */
 #pragma once
 
-#include <stdatomic.h>
 #include <systemd/sd-event.h>
 
-#include "daemon/access/target.h"
-#include "daemon/engine/trail.h"
+#include "daemon/engine/engine.h"
+#include "daemon/job/job.h"
 
 typedef struct Session Session;
-typedef struct Thread Thread;
 
-struct Thread {
-    Session *session;
+typedef struct Thread {
     pid_t tid;
-    uint64_t start_ns;
     pid_t inner_tid;
+    uint64_t start_ns;
     Charge charge;
     Ring sideband; /* Its own event, as a disabled one gets no records. */
-    Ring rings[STREAM_COUNT];
+    Ring rings[MAX_RINGS];
 
     /* The loop's alone: jobs leave these be. */
+    Session *session;
     sd_event_source *source;
     TaskName name;
     uint64_t end_ns; /* 0 while it runs. */
-    bool wants_sleeper;
-    Buffer asleep; /* Where it slept when its recording began, as a RECORD_ASLEEP. */
-};
+    bool wants_look;
+    Buffer first_look;
+} Thread;
 
 typedef ARRAY(Thread *) Threads;
 
+/* Some threads that the recording lacks, for one cause. */
+typedef struct Tally {
+    uint64_t count;
+    uint64_t from_ns;
+    uint64_t to_ns;
+} Tally;
+
+typedef struct Birth {
+    pid_t tid;
+    uint64_t time_ns;
+} Birth;
+
+typedef ARRAY(Birth) Births;
+
+typedef struct ThreadTable {
+    Lane lane;
+    Threads open; /* The loop changes this only between the lane's jobs, so those may read it. */
+
+    /* The loop's alone. */
+    bool scan_queued;
+    bool need_tuning;
+    size_t most_open;
+    ThreadCopies ended; /* Oldest first. */
+    Tids skipped;       /* Could not be recorded. They are tried again when a thread ends. */
+    Births births;
+    Tally too_brief;
+    Tally evicted;
+} ThreadTable;
+
 /* Opens the thread's rings, disabled, and confirms that they are this thread's and permitted. */
-int thread_open(Session *session, const RingRequest *request, Thread **ret, Error *error);
-
-/* What a copy of its rings can take. */
-uint64_t thread_ring_bytes(const Thread *thread);
-
+int thread_open(const Tracee *tracee, const RingRequest *request, Thread **ret, Error *error);
 void thread_enable(Thread *thread);
 
-/* Blocks. The loop must have dropped `source`. */
+/* These block. The loop must have dropped each `source`. */
 void thread_free(Thread *thread);
 void threads_clear(Threads *threads);
-DEFINE_CLEANUP(Thread *, thread_free)
-
-/* What a thread's rings held at one moment. Once shared, it does not change. */
-typedef struct History {
-    atomic_uint refs;
-    pid_t tid;
-    pid_t inner_tid;
-    TaskName name;
-    uint64_t start_ns;
-    uint64_t end_ns;
-    uint64_t running_ns;
-    uint64_t switches; /* target_count_switches() just before the freeze, for sleepers. */
-    bool shrunk;
-    Buffer streams[STREAM_COUNT];
-    bool wrapped[STREAM_COUNT];
-    Buffer asleep;
-    Charge charge; /* Once it is retired. */
-} History;
-
-typedef ARRAY(History *) Histories;
-
-History *history_ref(History *history);
-void history_unref(History *history);
-void histories_clear(Histories *histories);
-
-size_t history_bytes(const History *history);
-
-/* The time of a stream's oldest record, or 0 if it has none. Not for STREAM_PT. */
-uint64_t history_first_time(const History *history, Stream stream);
-
-typedef struct Freeze {
-    ClockReading at; /* Read once every ring has stopped. */
-    uint64_t from_ns;
-    uint64_t to_ns;      /* When the kernel's rings had resumed, */
-    uint64_t resumed_ns; /* and the trail's too. */
-} Freeze;
+void thread_table_clear(ThreadTable *table);
 
 /*
- * Blocks. Freezes all the threads' rings so that they show one moment, copies them, and resumes.
- * Appends one History for each thread, in order. The trail's rings share the moment.
+ * Blocks. Freezes the threads' rings and these engines so that they show one moment, copies them,
+ * and resumes. The capture gets one ThreadCopy for each thread, in order.
  *
  * The pause is shortest if the memory for the copies is made ready first. An `urgent` capture
  * freezes first instead, as the rings are overwriting what it is for.
  */
-int threads_capture(const Threads *threads, TrailCopy *trail, Histories *histories, bool urgent,
-                    Freeze *ret_freeze);
+int threads_capture(const Threads *threads, const Tracee *tracee, const Engines *engines,
+                    bool urgent, Capture *capture, Error *error);
 
-/* On the loop: adds to a fresh History what only the loop knows of its thread. */
-void history_complete(History *history, const Thread *thread);
+/* Adds to a fresh copy what only the loop knows of its thread. */
+void thread_complete_copy(const Thread *thread, ThreadCopy *copy);

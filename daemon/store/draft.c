@@ -140,3 +140,10 @@ int draft_commit(Draft *draft, char **ret_path, Error *error) {
         r = rename_into_place(draft, ret_path);
     return r < 0 ? explain(draft, r, error) : 0;
 }
+
+int draft_add_thread_file(Draft *draft, const ManifestThread *thread, const char *name, Bytes bytes,
+                          Error *error) {
+    _cleanup_free_ char *path = text_format("%s/%s", thread->directory, name);
+
+    return path ? draft_add_file(draft, path, bytes, error) : error_oom(error);
+}

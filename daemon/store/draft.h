@@ -24,6 +24,8 @@ void draft_clear(Draft *draft);
 int draft_add_directory(Draft *draft, const char *path, Error *error);
 
 int draft_add_file(Draft *draft, const char *path, Bytes bytes, Error *error);
+int draft_add_thread_file(Draft *draft, const ManifestThread *thread, const char *name, Bytes bytes,
+                          Error *error);
 
 /* Adds the manifest, syncs everything, and gives the recording its name. */
 int draft_commit(Draft *draft, char **ret_path, Error *error);

@@ -5,7 +5,7 @@
 #include "common/io.h"
 #include "common/lock.h"
 #include "common/text.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/store/store.h"
 
 /* Setting the date must not expire recordings. */

@@ -5,7 +5,7 @@
 
 #include "common/io.h"
 #include "common/text.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 #define SAVED_DIRECTORY ".sessions"
 #define ENTRY_MAX_BYTES (16 * MIB)

@@ -9,7 +9,7 @@
 #include "common/io.h"
 #include "common/quantity.h"
 #include "common/text.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 DEFINE_CLEANUP(acl_t, acl_free)
 

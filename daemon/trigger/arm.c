@@ -10,6 +10,7 @@
 /* One call of triggers_arm(). */
 struct Arming {
     Session *session;
+    Triggers *owner;
     bool must_exist;
     ARRAY(FunctionTrigger *) triggers;
     sd_event_source *warm_up;
@@ -31,7 +32,7 @@ void function_unref(FunctionTrigger *trigger) {
 
     if (--trigger->refs > 0)
         return;
-    DL_DELETE(session->triggers.functions, trigger);
+    DL_DELETE(trigger->triggers->functions, trigger);
     labels_clear(&trigger->labels);
     array_clear(&trigger->return_sites);
     free(trigger->reason);
@@ -96,33 +97,12 @@ void arming_report(Arming *arming, const FunctionTrigger *trigger, int result, c
 static int on_warm(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
     Arming *arming = context;
 
-    arming->session->sessions->warming_up--;
     ARRAY_FOREACH(trigger, &arming->triggers) {
-        if (function_update(*trigger, arming) < 0)
-            arming->result = error_oom(&arming->error);
-        else
-            arming->pending++;
+        arming->pending++;
+        function_update(*trigger, arming);
     }
     arming_step(arming);
     return 0;
-}
-
-static int parse_nth(const FunctionSpecs *specs, size_t n, TriggerSpec *ret, Error *error) {
-    bool slow = n >= specs->on_call.count;
-
-    int r = trigger_spec_parse(slow ? specs->on_slow.items[n - specs->on_call.count]
-                                    : specs->on_call.items[n],
-                               slow, ret, error);
-    return r < 0 ? error_set(error, r, "--on-%s: %s", slow ? "slow" : "call", error->text) : 0;
-}
-
-int function_specs_check(const FunctionSpecs *specs, Error *error) {
-    TriggerSpec spec;
-    int r = 0;
-
-    for (size_t i = 0; r >= 0 && i < function_specs_count(specs); i++)
-        r = parse_nth(specs, i, &spec, error);
-    return r;
 }
 
 static int find_or_add(Arming *arming, const TriggerSpec *spec, FunctionTrigger **ret,
@@ -131,7 +111,7 @@ static int find_or_add(Arming *arming, const TriggerSpec *spec, FunctionTrigger 
     FunctionTrigger *trigger;
     size_t armed = 0;
 
-    DL_FOREACH(session->triggers.functions, trigger) {
+    DL_FOREACH(arming->owner->functions, trigger) {
         armed += !trigger->disarmed;
         if (!trigger->disarmed && memcmp(&trigger->spec, spec, sizeof(*spec)) == 0) {
             if (trigger->state != TRIGGER_ARMED && *trigger->why.text)
@@ -149,7 +129,12 @@ static int find_or_add(Arming *arming, const TriggerSpec *spec, FunctionTrigger 
         return error_oom(error);
 
     /* It is not to be updated before the rings are warm. */
-    *trigger = (FunctionTrigger){session, *spec, .refs = 1, .state = TRIGGER_WAITING,
+    *trigger = (FunctionTrigger){session,
+                                 arming->owner,
+                                 *spec,
+                                 .refs = 1,
+                                 .exec_ns = session->exec_ns,
+                                 .state = TRIGGER_WAITING,
                                  .update_queued = true};
     int r = function_init(trigger);
     if (r < 0) {
@@ -157,7 +142,7 @@ static int find_or_add(Arming *arming, const TriggerSpec *spec, FunctionTrigger 
         return error_set_errno(error, r, "cannot set a timer");
     }
     session_ref(session);
-    DL_APPEND(session->triggers.functions, trigger);
+    DL_APPEND(arming->owner->functions, trigger);
     *ret = arming->triggers.items[arming->triggers.count++] = function_ref(trigger);
     return 0;
 }
@@ -167,7 +152,7 @@ static int add_nth(Arming *arming, const ArmRequest *request, size_t n, Error *e
     FunctionTrigger *trigger;
     TriggerSpec spec;
 
-    int r = parse_nth(request->specs, n, &spec, error);
+    int r = function_specs_parse(request->specs, n, &spec, error);
     if (r >= 0)
         r = find_or_add(arming, &spec, &trigger, error);
     if (r < 0 || (trigger->expires_ns == UINT64_MAX && request->duration_ns))
@@ -182,23 +167,24 @@ static int add_nth(Arming *arming, const ArmRequest *request, size_t n, Error *e
     return 0;
 }
 
-int triggers_arm(Session *session, const ArmRequest *request, ArmDone *done, void *context,
+int triggers_arm(Triggers *triggers, const ArmRequest *request, ArmDone *done, void *context,
                  Error *error) {
-    uint64_t age_ns = clock_ns(RECORDING_CLOCK) - session->started.ns;
-    uint64_t wait_ns = session->request.at_exec ? 0 : WARM_UP_NS - MIN(age_ns, WARM_UP_NS);
+    Session *session = triggers->session;
+    uint64_t age_ns = clock_ns(RECORDING_CLOCK) - session->tracee.started.ns;
+    uint64_t wait_ns = session->tracee.request.at_exec ? 0 : WARM_UP_NS - MIN(age_ns, WARM_UP_NS);
     _cleanup_free_ Arming *arming = malloc(sizeof(*arming));
 
     if (!arming)
         return error_oom(error);
-    *arming =
-        (Arming){session, request->must_exist, .pending = 1, .done = done, .context = context};
+    *arming = (Arming){session,      triggers,     request->must_exist,
+                       .pending = 1, .done = done, .context = context};
 
     int r = sd_event_add_time_relative(session->sessions->event, &arming->warm_up, CLOCK_MONOTONIC,
                                        wait_ns / NS_PER_US, 1, on_warm, arming);
     if (r < 0)
         return error_set_errno(error, r, "cannot set a timer");
 
-    session_ref(session)->sessions->warming_up++;
+    session_ref(session);
     for (size_t i = 0; arming->result >= 0 && i < function_specs_count(request->specs); i++)
         arming->result = add_nth(arming, request, i, &arming->error);
     (void)TAKE_PTR(arming);

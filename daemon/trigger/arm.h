@@ -1,7 +1,8 @@
 /* Gives a session function triggers. */
 #pragma once
 
-#include "daemon/session/session.h"
+#include "daemon/trigger/trigger.h"
+#include "proto/trigger-spec.h"
 
 enum { MAX_FUNCTION_TRIGGERS = 16 }; /* In one session. */
 
@@ -13,8 +14,6 @@ typedef struct ArmRequest {
     const Labels *labels;
 } ArmRequest;
 
-int function_specs_check(const FunctionSpecs *specs, Error *error);
-
 /* The notes tell of triggers that cannot fire yet, or will miss some calls. */
 typedef void ArmDone(void *context, Session *session, int result, const Strings *notes,
                      const Error *error);
@@ -24,5 +23,5 @@ typedef void ArmDone(void *context, Session *session, int result, const Strings 
  * waits until the rings have some history. -EINVAL is an unknown function, and -EOPNOTSUPP one that
  * cannot be probed.
  */
-int triggers_arm(Session *session, const ArmRequest *request, ArmDone *done, void *context,
+int triggers_arm(Triggers *triggers, const ArmRequest *request, ArmDone *done, void *context,
                  Error *error);

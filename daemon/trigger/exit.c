@@ -8,7 +8,7 @@
 
 #include "common/io.h"
 #include "common/text.h"
-#include "daemon/session/snapshot.h"
+#include "daemon/trigger/trigger.h"
 #include "proto/perf-record.h"
 
 /* The kernel's struct pidfd_info, which Debian 12's headers lack. */
@@ -22,7 +22,7 @@ typedef struct PidfdInfo {
 enum { PIDFD_INFO_HAS_STATUS = 1 << 3 };
 
 /* When a process ends, each of its threads calls do_exit() with its status. */
-void trigger_prepare_exit(Session *session) {
+void trigger_prepare_exit(Triggers *triggers) {
     int64_t type;
     Error ignored;
 
@@ -36,16 +36,18 @@ void trigger_prepare_exit(Session *session) {
         .sample_type = PERF_SAMPLE_REGS_INTR,
         .sample_regs_intr = UINT64_C(1) << PERF_REG_X86_DI,
     };
-    ring_open(RING_DRAINED, attr, RING_MIN_BYTES, &(RingRequest){session->target.pid},
-              &session->triggers.exit_probe, &ignored);
-    ring_enable(&session->triggers.exit_probe);
+    ring_open(RING_DRAINED, attr, RING_MIN_BYTES,
+              &(RingRequest){triggers->session->tracee.target.pid}, &triggers->exit_probe,
+              &ignored);
+    ring_enable(&triggers->exit_probe);
 }
 
 /* It is the last field. */
 static int status_from_proc(const Session *session) {
     _cleanup_free_ char *stat = NULL;
 
-    if (read_text_at(session->target.proc_fd, "stat", 4 * KIB, &stat) < 0 || !strrchr(stat, ' '))
+    if (read_text_at(session->tracee.target.proc_fd, "stat", 4 * KIB, &stat) < 0 ||
+        !strrchr(stat, ' '))
         return -ENODATA;
 
     /* Whoever may not look is shown zeros, and only root may look at every zombie. */
@@ -56,19 +58,19 @@ static int status_from_proc(const Session *session) {
 static int status_from_pidfd(const Session *session) {
     PidfdInfo info = {PIDFD_INFO_HAS_STATUS};
 
-    if (ioctl(session->target.pidfd, PIDFD_GET_INFO_REQUEST, &info) < 0 ||
+    if (ioctl(session->tracee.target.pidfd, PIDFD_GET_INFO_REQUEST, &info) < 0 ||
         !(info.mask & PIDFD_INFO_HAS_STATUS))
         return -ENODATA;
     return info.status;
 }
 
 /* A main thread that left well ahead of the others tells nothing of the process. */
-static int status_from_probe(const Session *session) {
+static int status_from_probe(const Triggers *triggers) {
     _cleanup_(array_clear) Buffer records = {0};
     PerfRecord record;
     bool was_full;
 
-    ring_drain(&session->triggers.exit_probe, &records, &was_full);
+    ring_drain(&triggers->exit_probe, &records, &was_full);
     Cursor cursor = cursor_over(buffer_bytes(&records));
     if (perf_record_next(&cursor, &record) <= 0 || record.type != PERF_RECORD_SAMPLE)
         return -ENODATA;
@@ -78,13 +80,14 @@ static int status_from_probe(const Session *session) {
     } sample;
     cursor = cursor_over(record.body);
     cursor_read(&cursor, &sample, sizeof(sample));
-    if (cursor.failed || (sample.status == 0 && sample.time_ns + NS_PER_S < session->exit_ns))
+    if (cursor.failed ||
+        (sample.status == 0 && sample.time_ns + NS_PER_S < triggers->session->exit_ns))
         return -ENODATA;
     return (int)(sample.status & 0xffff);
 }
 
-static void fire(Session *session) {
-    const ManifestTrigger *hit = &session->triggers.exit;
+static void fire(Triggers *triggers) {
+    const ManifestTrigger *hit = &triggers->exit;
     Error reason;
 
     if (!hit->status_known)
@@ -94,7 +97,7 @@ static void fire(Session *session) {
                      sigdescr_np(hit->signal) ?: "real-time");
     else
         error_format(&reason, 0, "exit code %d", hit->exit_code);
-    trigger_fire(session, &(SnapshotCause){reason.text, .trigger = *hit});
+    trigger_fire(triggers, &(SnapshotCause){reason.text, .trigger = *hit});
 }
 
 static int on_interval_over(_unused_ sd_event_source *source, _unused_ uint64_t now,
@@ -104,13 +107,13 @@ static int on_interval_over(_unused_ sd_event_source *source, _unused_ uint64_t 
 }
 
 /* The rings keep still now, so this hit can wait for --min-interval instead of being lost to it. */
-void trigger_fire_exit(Session *session) {
-    Triggers *triggers = &session->triggers;
-    uint64_t allowed_ns = trigger_allowed_from(session);
+void trigger_fire_exit(Triggers *triggers) {
+    const Session *session = triggers->session;
+    uint64_t allowed_ns = trigger_allowed_from(triggers);
 
     int status = status_from_proc(session);
     status = status < 0 ? status_from_pidfd(session) : status;
-    status = status < 0 ? status_from_probe(session) : status;
+    status = status < 0 ? status_from_probe(triggers) : status;
     triggers->exit = (ManifestTrigger){
         .kind = TRIGGER_EXIT,
         .time_ns = session->exit_ns,
@@ -120,7 +123,7 @@ void trigger_fire_exit(Session *session) {
     };
 
     if (allowed_ns == UINT64_MAX) {
-        triggers->suppressed++;
+        trigger_suppress(triggers, 1);
         return;
     }
 
@@ -128,6 +131,6 @@ void trigger_fire_exit(Session *session) {
                            session->sessions->config->grace_period_ns / 2);
     if (wait_ns == 0 ||
         sd_event_add_time_relative(session->sessions->event, &triggers->exit_timer, CLOCK_MONOTONIC,
-                                   wait_ns / NS_PER_US, 1, on_interval_over, session) < 0)
-        fire(session);
+                                   wait_ns / NS_PER_US, 1, on_interval_over, triggers) < 0)
+        fire(triggers);
 }

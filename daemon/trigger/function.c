@@ -5,7 +5,6 @@
 #include "common/quantity.h"
 #include "common/text.h"
 #include "daemon/session/sideband.h"
-#include "daemon/session/snapshot.h"
 
 /* Hits may wait this long in the ring, which holds some 200 ms at the default limit on calls. */
 #define BATCH_NS (50 * NS_PER_MS)
@@ -34,7 +33,7 @@ static char *describe_hit(const FunctionTrigger *trigger, const ManifestTrigger 
 
 void function_fire(FunctionTrigger *trigger, const ProbeHit *entry, uint64_t end_ns,
                    bool unfinished) {
-    if (!trigger_admit(trigger->session))
+    if (!trigger_admit(trigger->triggers))
         return;
 
     ManifestTrigger hit = {
@@ -50,7 +49,7 @@ void function_fire(FunctionTrigger *trigger, const ProbeHit *entry, uint64_t end
         .unfinished = unfinished,
     };
     _cleanup_free_ char *reason = describe_hit(trigger, &hit);
-    trigger_fire(trigger->session, &(SnapshotCause){reason ?: hit.function, trigger->labels, hit});
+    trigger_fire(trigger->triggers, &(SnapshotCause){reason ?: hit.function, trigger->labels, hit});
 }
 
 static void on_slow_call(void *context, const ProbeHit *entry, uint64_t end_ns) {
@@ -126,7 +125,8 @@ static void on_hit(void *context, const ProbeHit *hit) {
     trigger->hits_this_second++;
 
     /* A setuid program can come and go before the owner's right is next checked. */
-    if (trigger->session->owner.uid != 0 && !sideband_was_attached(trigger->session, hit->time_ns))
+    if (trigger->session->tracee.owner.uid != 0 &&
+        !sideband_was_attached(trigger->session, hit->time_ns))
         return;
 
     if (is_slow(trigger))
@@ -161,7 +161,7 @@ static uint64_t overdue_at(const FunctionTrigger *trigger, const OpenCall *call)
 /* The first time at which a hit could fire the trigger. Before it, hits need only be counted. */
 static uint64_t urgent_from(const FunctionTrigger *trigger, uint64_t now) {
     const OpenCall *oldest = calls_oldest(&trigger->calls);
-    uint64_t allowed_ns = trigger_allowed_from(trigger->session);
+    uint64_t allowed_ns = trigger_allowed_from(trigger->triggers);
 
     if (!is_slow(trigger))
         return allowed_ns;
@@ -202,7 +202,7 @@ static uint64_t follow_hits(FunctionTrigger *trigger, uint64_t now) {
 }
 
 static void cool_if_hot(FunctionTrigger *trigger) {
-    uint64_t limit = trigger->session->request.max_probe_rate ?: DEFAULT_MAX_RATE;
+    uint64_t limit = trigger->session->tracee.request.max_probe_rate ?: DEFAULT_MAX_RATE;
     Error why;
 
     if (trigger->entries_this_second <= limit &&

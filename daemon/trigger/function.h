@@ -8,6 +8,7 @@
 
 #include "daemon/trigger/calls.h"
 #include "daemon/trigger/placement.h"
+#include "daemon/trigger/trigger.h"
 
 /* One generation of a trigger's probes. */
 typedef struct Probing {
@@ -24,6 +25,7 @@ typedef struct Arming Arming;
 /* The loop's. */
 struct FunctionTrigger {
     Session *session;
+    Triggers *triggers;
     TriggerSpec spec;
     FunctionTrigger *prev, *next;
     unsigned refs;
@@ -38,7 +40,9 @@ struct FunctionTrigger {
     uint64_t resume_ns; /* No probes are placed before this. */
     uint64_t update_ns; /* When the next update is due, or UINT64_MAX. */
     bool update_queued;
-    bool execed, file_wanted; /* Either means that the probes must go. */
+    uint64_t exec_ns;            /* Probes that are older than this must go, */
+    uint64_t main_thread_end_ns; /* and at the next update those that are older than this. */
+    bool file_wanted;            /* Someone waits to write to a probed file. */
     sd_event_source *timer;
 
     Probing *probing;
@@ -77,7 +81,7 @@ void arming_report(Arming *arming, const FunctionTrigger *trigger, int result, c
 /* update.c */
 
 /* Has a job bring the probes up to date. `arming` may be NULL. */
-int function_update(FunctionTrigger *trigger, Arming *arming);
+void function_update(FunctionTrigger *trigger, Arming *arming);
 
 /* It only sets the timer, so it may be called while hits are being handled. */
 void function_update_at(FunctionTrigger *trigger, uint64_t time_ns);

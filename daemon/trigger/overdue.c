@@ -7,26 +7,27 @@
 #include "proto/perf-record.h"
 
 typedef struct Check {
-    Job job;
     FunctionTrigger *trigger;
     ProbeHit entry;
-    Inspection inspection;
+    Visit visit;
     bool overdue;
     bool gone;
-    bool unknown; /* The check could not be made, which says nothing about the call. */
-    Error error;
 } Check;
+
+static int read_word(Worker *worker, uint64_t address, uint64_t *ret) {
+    Error ignored;
+
+    return call_read_word(worker, &address, NO_ATTACHMENT, ret, NULL, &ignored);
+}
 
 /* What cannot be read gets the benefit of the doubt. */
 static bool has_lost_return_address(Worker *worker, const ProbeHit *entry) {
     uint64_t base = 0, word;
-    Error ignored;
 
-    int r = entry->goroutine
-                ? worker_read_word(worker, entry->goroutine + GO_STACK_BASE_OFFSET, &base, &ignored)
-                : 0;
+    int r =
+        entry->goroutine ? read_word(worker, entry->goroutine + GO_STACK_BASE_OFFSET, &base) : 0;
     if (r >= 0)
-        r = worker_read_word(worker, entry->sp - entry->stack_base + base, &word, &ignored);
+        r = read_word(worker, entry->sp - entry->stack_base + base, &word);
     return r < 0 ? r == -EFAULT : word != entry->stack_top;
 }
 
@@ -47,30 +48,29 @@ static bool has_left_frame(Worker *worker, const Target *target, const ProbeHit 
            asleep.sp > entry->sp;
 }
 
-static void check_run(Job *job) {
-    Check *check = CONTAINER_OF(job, Check, job);
-    Inspection *inspection = &check->inspection;
+/* It fails if the check could not be made, which says nothing about the call. */
+static int check_run(void *state, Error *error) {
+    Check *check = state;
+    Visit *visit = &check->visit;
 
-    int r = inspection_authorise(inspection, &check->error);
-    check->unknown = r < 0 && r != -EACCES && r != -ESRCH;
-    check->gone = r < 0 || !inspection->alive ||
-                  has_lost_return_address(inspection->worker, &check->entry) ||
+    int r = visit_authorise(visit, error);
+    check->gone = r < 0 || !visit->alive || has_lost_return_address(visit->worker, &check->entry) ||
                   (!check->entry.goroutine &&
-                   has_left_frame(inspection->worker, &inspection->session->target, &check->entry));
-    inspection_dismiss_worker(inspection);
+                   has_left_frame(visit->worker, &visit->tracee->target, &check->entry));
+    return r == -EACCES || r == -ESRCH ? 0 : r;
 }
 
-static void conclude(FunctionTrigger *trigger, const Check *check) {
+static void conclude(FunctionTrigger *trigger, const Check *check, int result, const Error *error) {
     OpenCall *call = calls_find(&trigger->calls, &check->entry);
     uint64_t now = clock_ns(RECORDING_CLOCK);
 
     if (!call)
         return;
 
-    if (check->unknown) {
+    if (result < 0) {
         if (now > trigger->check_again_ns + 60 * NS_PER_S || !trigger->check_again_ns)
             session_notice(trigger->session, "cannot tell yet whether %.200s has hung: %s",
-                           trigger->spec.function, check->error.text);
+                           trigger->spec.function, error->text);
         trigger->check_again_ns = now + NS_PER_S;
     } else if (check->gone) {
         /* If it was not gone after all, a return of the function's own still counts. */
@@ -84,8 +84,8 @@ static void conclude(FunctionTrigger *trigger, const Check *check) {
     }
 }
 
-static void check_finish(Job *job) {
-    _cleanup_free_ Check *check = CONTAINER_OF(job, Check, job);
+static void check_finish(void *state, int result, const Error *error) {
+    Check *check = state;
     FunctionTrigger *trigger = check->trigger;
 
     /* The first poll tells whether it has ended meanwhile. The second turns to the next call. */
@@ -93,23 +93,17 @@ static void check_finish(Job *job) {
         function_poll(trigger);
     trigger->checking = false;
     if (!trigger->disarmed) {
-        conclude(trigger, check);
+        conclude(trigger, check, result, error);
         function_poll(trigger);
     }
-    inspection_clear(&check->inspection);
     function_unref(trigger);
 }
 
 void function_check_call(FunctionTrigger *trigger, const OpenCall *call, bool overdue) {
-    static const JobType type = {.run = check_run, .finish = check_finish};
-    Check *check = malloc(sizeof(*check));
+    static const JobType type = {sizeof(Check), .run = check_run, check_finish};
+    Session *session = trigger->session;
 
-    if (!check) {
-        function_poll_soon(trigger);
-        return;
-    }
-
-    *check = (Check){.trigger = function_ref(trigger), call->entry, {trigger->session}, overdue};
     trigger->checking = true;
-    lane_submit(&trigger->session->worker_lane, &check->job, &type);
+    lane_submit(&session->inspector.lane, &type,
+                &(Check){function_ref(trigger), call->entry, session_visit(session), overdue});
 }

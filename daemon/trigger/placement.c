@@ -7,19 +7,14 @@
 typedef struct Placer {
     Placement *placement;
     const TriggerSpec *spec;
-    const Inspection *inspection;
-    Worker *parser;
+    Visit *visit;
     bool keeps_breakpoints; /* Those that are left are for callers. */
 } Placer;
-
-static void placer_clear(Placer *placer) {
-    worker_free(placer->parser);
-}
 
 /* NULL for a file that the owner cannot read. */
 static const FileIdentity *identity_of(const Placer *placer, const Mapping *mapping) {
     const MappedFile *file =
-        mapping->inode ? code_map_newest_file(&placer->inspection->session->code, mapping) : NULL;
+        mapping->inode ? code_map_newest_file(&placer->visit->code->map, mapping) : NULL;
 
     return file && file->image ? image_identity(file->image) : NULL;
 }
@@ -46,36 +41,26 @@ static const char *version_in(const TriggerSpec *spec) {
     return isupper((unsigned char)*version) && !strstr(version, ".so") ? version : NULL;
 }
 
-static int start_parser(Placer *placer, Error *error) {
-    const Session *session = placer->inspection->session;
-
-    if (placer->parser)
-        return 0;
-
-    int r = worker_start(session->sessions->spawner, session->account,
-                         credentials_for_parsing(&session->owner), &placer->parser, error);
-    return r < 0 ? r : worker_use_root(placer->parser, session->root_fd, error);
-}
-
 static int find_sites(Placer *placer, const Mapping *mapping, SearchedFile *file, Error *error) {
     const TriggerSpec *spec = placer->spec;
     Placement *placement = placer->placement;
     bool candidate = is_candidate(spec, mapping);
 
     /* Without a name, that leaves the ways out of a call that the file offers. */
-    ProbeQuery query = {mapping->path, candidate || version_in(spec) ? spec->function : NULL,
-                        candidate ? NULL : version_in(spec), spec->threshold_ns > 0};
-    if (!query.name && !query.exits)
+    FunctionQuery query =
+        function_query(mapping->path, candidate || version_in(spec) ? spec->function : NULL,
+                       candidate ? NULL : version_in(spec), spec->threshold_ns > 0);
+    if (!*query.name && !query.exits)
         return 0;
 
-    int r = start_parser(placer, error);
+    int r = visit_start_parser(placer->visit, error);
     if (r >= 0)
-        r = probe_set_open_file(placement->probes, placer->inspection->worker, mapping, &file->file,
+        r = probe_set_open_file(placement->probes, placer->visit->worker, mapping, &file->file,
                                 error);
     if (r < 0)
         return r == -ENOENT ? 0 : r;
 
-    r = worker_find_probes(placer->parser, probe_file_fd(file->file), &query, &file->sites,
+    r = worker_find_probes(placer->visit->parser, probe_file_fd(file->file), &query, &file->sites,
                            &placement->caveat, error);
     if (r >= 0 && file->sites.count > 0)
         r = probe_set_check_sites(placement->probes, file->file, &file->sites, error);
@@ -92,24 +77,21 @@ static int search_file(Placer *placer, const Mapping *mapping, Error *error) {
 
     int r = ARRAY_RESERVE(&placement->files, 1) < 0 ? error_oom(error)
                                                     : find_sites(placer, mapping, &file, error);
-    if (r < 0)
-        return r;
-
-    ARRAY_FOREACH(site, &file.sites)
-        placement->found |= site->role == PROBE_ENTRY;
-    return ARRAY_PUSH(&placement->files, file);
+    return r < 0 ? r : ARRAY_PUSH(&placement->files, file);
 }
 
 static const Mapping *mapping_at(const Placer *placer, uint64_t address) {
-    ARRAY_FOREACH(mapping, &placer->inspection->scanned)
+    ARRAY_FOREACH(mapping, &placer->visit->mapped)
         if (address >= mapping->start && address < mapping->end)
             return mapping;
     return NULL;
 }
 
-static Caution caution_for(const Placer *placer) {
-    if (placer->inspection->session->request.hardware_probes)
+static Caution caution_for(const Placer *placer, const Mapping *mapping) {
+    if (placer->visit->tracee->request.hardware_probes)
         return CAUTION_HARDWARE_ONLY;
+    if (!mapping_is_generated(mapping) && (mapping->writable || mapping->shared))
+        return CAUTION_WRITABLE;
     return clock_ns(RECORDING_CLOCK) < placer->placement->starting_until_ns ? CAUTION_STARTING
                                                                             : CAUTION_NONE;
 }
@@ -128,8 +110,8 @@ static int place_site(const Placer *placer, const Mapping *mapping, const Search
         return 0;
 
     ProbeRequest request = {*site, holder == mapping ? file->file : NULL, address,
-                            caution_for(placer)};
-    return probe_set_place(placer->placement->probes, placer->inspection->worker, &request, error);
+                            caution_for(placer, holder)};
+    return probe_set_place(placer->placement->probes, placer->visit->worker, &request, error);
 }
 
 /* A call can be seen to end without these, if later and less surely, so a failure is no error. */
@@ -141,11 +123,14 @@ static void place_landings(const Placer *placer, const Mapping *mapping, const S
             place_site(placer, mapping, file, site, &ignored);
 }
 
-static bool takes_breakpoints(const Placer *placer, const SearchedFile *file) {
-    Caution caution = caution_for(placer);
+static bool takes_breakpoints(const Placer *placer, const Mapping *mapping,
+                              const SearchedFile *file, const ProbeSite *entry) {
+    Caution caution = caution_for(placer, mapping);
 
-    return caution == CAUTION_HARDWARE_ONLY ||
-           (caution == CAUTION_STARTING && probe_file_is_program(file->file));
+    return mapping_at(placer, address_of(mapping, entry)) != mapping ||
+           probe_file_refuses_uprobes(file->file) ||
+           (caution == CAUTION_STARTING ? probe_file_is_program(file->file)
+                                        : caution != CAUTION_NONE);
 }
 
 /*
@@ -157,20 +142,23 @@ static int place_function(Placer *placer, const Mapping *mapping, const Searched
                           const ProbeSite *entry, Error *error) {
     const ProbeSite *end = entry + 1;
     Placement *placement = placer->placement;
+    const Mapping *holder = mapping_at(placer, address_of(mapping, entry));
     bool by_callers = entry->may_leave;
 
+    if (holder != mapping && !(holder && mapping_is_generated(holder)))
+        return 0;
     while (end < file->sites.items + file->sites.count && end->role == PROBE_RET)
         end++;
-    if (takes_breakpoints(placer, file) &&
+    if (takes_breakpoints(placer, mapping, file, entry) &&
         !probe_set_has(placement->probes, address_of(mapping, entry), PROBE_ENTRY)) {
         size_t free = probe_set_count_free_breakpoints(placement->probes);
         size_t needed = (size_t)(end - entry) + by_callers;
 
         if (placer->keeps_breakpoints || free < MIN(needed, 2))
-            return probe_set_lacks_breakpoint(caution_for(placer), error);
+            return probe_set_lacks_breakpoint(caution_for(placer, mapping), error);
         by_callers |= needed > free;
         end = needed > free ? entry + 1 : end;
-    } else if (takes_breakpoints(placer, file)) {
+    } else if (takes_breakpoints(placer, mapping, file, entry)) {
         placer->keeps_breakpoints = placement->may_leave;
         return 0;
     }
@@ -189,7 +177,7 @@ static int place_function(Placer *placer, const Mapping *mapping, const Searched
 }
 
 static int place_all(Placer *placer, Error *error) {
-    const Mappings *mappings = &placer->inspection->scanned;
+    const Mappings *mappings = &placer->visit->mapped;
     int r = 0;
 
     ARRAY_FOREACH(mapping, mappings)
@@ -210,19 +198,18 @@ static int refuse_unknown(Placer *placer, Error *error) {
     const TriggerSpec *spec = placer->spec;
     NearNames near = {0};
 
-    ARRAY_FOREACH(mapping, &placer->inspection->scanned) {
+    ARRAY_FOREACH(mapping, &placer->visit->mapped) {
+        FunctionQuery query = function_query(mapping->path, spec->function, NULL, false);
         ProbeFile *file;
 
-        if (!searched(placer, mapping) || !is_candidate(spec, mapping) || !placer->parser ||
-            probe_set_open_file(probes, placer->inspection->worker, mapping, &file, error) < 0)
+        if (!searched(placer, mapping) || !is_candidate(spec, mapping) || !placer->visit->parser ||
+            probe_set_open_file(probes, placer->visit->worker, mapping, &file, error) < 0)
             continue;
-        worker_find_near_names(placer->parser, probe_file_fd(file),
-                               &(ProbeQuery){mapping->path, spec->function}, &near, error);
+        worker_find_near_names(placer->visit->parser, probe_file_fd(file), &query, &near, error);
         probe_set_close_file(probes, file);
     }
 
-    error_format(error, 0, "process %d has no such function",
-                 placer->inspection->session->target.pid);
+    error_format(error, 0, "process %d has no such function", placer->visit->tracee->target.pid);
     if (!*near.items[0].text)
         return error_set(
             error, -EINVAL,
@@ -236,13 +223,15 @@ static int refuse_unknown(Placer *placer, Error *error) {
 }
 
 /* For a process whose exec the session has not seen. One that waits for input has started. */
-static uint64_t guess_end_of_start_up(const Inspection *inspection) {
+static uint64_t guess_end_of_start_up(Visit *visit) {
     uint64_t tick_ns = NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK), now = clock_ns(RECORDING_CLOCK);
-    uint64_t age_ns = clock_ns(CLOCK_BOOTTIME) - inspection->session->process_start * tick_ns;
+    uint64_t age_ns = clock_ns(CLOCK_BOOTTIME) - visit->tracee->process_start * tick_ns;
+    uint64_t waits = false;
+    Error ignored;
 
-    if (age_ns >= START_UP_NS || worker_sees_wait_for_input(inspection->worker))
-        return now;
-    return now + (START_UP_NS - age_ns);
+    if (age_ns < START_UP_NS)
+        call_see_wait(visit->worker, NULL, NO_ATTACHMENT, &waits, NULL, &ignored);
+    return age_ns >= START_UP_NS || waits ? now : now + (START_UP_NS - age_ns);
 }
 
 /* An exec that the loop has yet to hear of gives the vDSO another place. */
@@ -255,27 +244,48 @@ static bool has_execed(Placement *placement, const Mappings *mappings) {
     return false;
 }
 
-int placement_update(Placement *placement, const TriggerSpec *spec, const Inspection *inspection,
-                     bool must_exist, Error *error) {
-    _cleanup_(placer_clear) Placer placer = {placement, spec, inspection};
+static bool is_mapped(const Placer *placer, const SearchedFile *file) {
+    ARRAY_FOREACH(mapping, &placer->visit->mapped)
+        if (searched(placer, mapping) == file)
+            return true;
+    return false;
+}
 
-    if (has_execed(placement, &inspection->scanned))
+/* A library that is unloaded keeps its uprobes, for when it is back, unless it has been deleted. */
+static int take_stock(const Placer *placer, Error *error) {
+    Placement *placement = placer->placement;
+
+    ARRAY_FOREACH(file, &placement->files) {
+        if (file->file && probe_file_is_deleted(file->file) && !is_mapped(placer, file))
+            return error_set(error, -EIDRM, "a probed file has been unloaded and deleted");
+        ARRAY_FOREACH(site, &file->sites)
+            placement->found |= site->role == PROBE_ENTRY;
+    }
+    return 0;
+}
+
+int placement_update(Placement *placement, const TriggerSpec *spec, Visit *visit, bool must_exist,
+                     Error *error) {
+    Placer placer = {placement, spec, visit};
+
+    if (has_execed(placement, &visit->mapped))
         return error_set(error, -EINTR, "the process has begun another program");
 
-    placement->starting_until_ns =
-        placement->starting_until_ns ?: guess_end_of_start_up(inspection);
+    placement->starting_until_ns = placement->starting_until_ns ?: guess_end_of_start_up(visit);
     int r = probe_set_open(placement->probes, error);
-    probe_set_prune(placement->probes, &inspection->scanned);
-    ARRAY_FOREACH(mapping, &inspection->scanned) {
+    probe_set_prune(placement->probes, &visit->mapped);
+    ARRAY_FOREACH(mapping, &visit->mapped) {
         placement->has_library |= is_candidate(spec, mapping);
         if (r >= 0 && identity_of(&placer, mapping) && !searched(&placer, mapping))
             r = search_file(&placer, mapping, error);
     }
+    if (r >= 0)
+        r = take_stock(&placer, error);
     if (r >= 0 && !placement->found)
         return must_exist && placement->has_library ? refuse_unknown(&placer, error) : 0;
 
     /* The kernel gives uprobes to whichever process the thread that they were opened on is in. */
-    if (r >= 0 && target_has_lost_main_thread(&inspection->session->target))
+    if (r >= 0 && target_has_lost_main_thread(&visit->tracee->target))
         return error_set(error, -EOPNOTSUPP,
                          "probes need the process's main thread, which has exited");
     return r < 0 ? r : place_all(&placer, error);
@@ -289,9 +299,9 @@ static int check_return_site(const Placer *placer, const Mapping *mapping, Searc
         if (*offset == site->offset)
             return 0;
 
-    int r = file->file ? 0
-                       : probe_set_open_file(probes, placer->inspection->worker, mapping,
-                                             &file->file, error);
+    int r = file->file
+                ? 0
+                : probe_set_open_file(probes, placer->visit->worker, mapping, &file->file, error);
     if (r >= 0)
         r = probe_set_check_sites(probes, file->file, &(ProbeSites){site, 1}, error);
     if (r >= 0 && ARRAY_PUSH(&file->checked_returns, site->offset) < 0)
@@ -309,19 +319,19 @@ static int place_return_site(const Placer *placer, const ReturnSite *site, Error
     ProbeRequest request = {
         .site = {mapping->offset + (site->address - mapping->start), PROBE_RETURN, site->go},
         .address = site->address,
-        .caution = caution_for(placer),
+        .caution = caution_for(placer, mapping),
     };
     int r = file ? check_return_site(placer, mapping, file, &request.site, error) : 0;
     if (r < 0)
         return r;
 
     request.file = file ? file->file : NULL;
-    return probe_set_place(placer->placement->probes, placer->inspection->worker, &request, error);
+    return probe_set_place(placer->placement->probes, placer->visit->worker, &request, error);
 }
 
-int placement_add_return_sites(Placement *placement, ReturnSites *sites,
-                               const Inspection *inspection, Error *error) {
-    const Placer placer = {placement, .inspection = inspection};
+int placement_add_return_sites(Placement *placement, ReturnSites *sites, Visit *visit,
+                               Error *error) {
+    const Placer placer = {placement, .visit = visit};
     int result = 0;
 
     ARRAY_FOREACH(site, sites) {

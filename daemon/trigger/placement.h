@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/probe/probe.h"
-#include "daemon/session/inspect.h"
+#include "daemon/process/visit.h"
 #include "proto/trigger-spec.h"
 
 /* A file that has been searched. */
@@ -39,14 +39,15 @@ typedef struct Placement {
 /*
  * Searches the files that are new since the last call, and places the probes that are missing. With
  * `must_exist`, -EINVAL with near matches unless the function is found, or its library is named and
- * still to be loaded. -EAGAIN if some must wait for the end of start-up.
+ * still to be loaded. -EAGAIN if some must wait for the end of start-up. All the probes must be
+ * placed anew after -EINTR, which is an exec, and -EIDRM, a probed file that is gone for good.
  */
-int placement_update(Placement *placement, const TriggerSpec *spec, const Inspection *inspection,
-                     bool must_exist, Error *error);
+int placement_update(Placement *placement, const TriggerSpec *spec, Visit *visit, bool must_exist,
+                     Error *error);
 
 /* Sets `probed_ns` of those that it can probe, and returns the error of any that it cannot. */
-int placement_add_return_sites(Placement *placement, ReturnSites *sites,
-                               const Inspection *inspection, Error *error);
+int placement_add_return_sites(Placement *placement, ReturnSites *sites, Visit *visit,
+                               Error *error);
 
 /* Leaves `probes` to the caller. */
 void placement_clear(Placement *placement);

@@ -1,70 +1,62 @@
 /* The trigger by which a program asks for its own recording: pttrail_snapshot(). */
-#include "daemon/session/snapshot.h"
+#include "daemon/trigger/trigger.h"
 
 typedef struct RequestCheck {
-    Job job;
-    Session *session;
-    bool found;
-    TrailRequest request;
+    Triggers *triggers;
+    Engine *engine;
+    ProgramRequest request;
 } RequestCheck;
 
-static void check_prepare(Job *job) {
-    CONTAINER_OF(job, RequestCheck, job)->session->triggers.request_check_queued = false;
+static void check_prepare(void *state) {
+    ((RequestCheck *)state)->triggers->request_check_queued = false;
 }
 
-static void check_run(Job *job) {
-    RequestCheck *check = CONTAINER_OF(job, RequestCheck, job);
+static int check_run(void *state, _unused_ Error *error) {
+    RequestCheck *check = state;
 
-    check->found =
-        trail_area_take_request(engines_trail_area(&check->session->engines), &check->request);
+    return check->engine->type->take_request(check->engine, &check->request);
 }
 
 static pid_t outer_tid(const Session *session, pid_t inner_tid) {
-    ARRAY_FOREACH(thread, &session->threads)
+    ARRAY_FOREACH(thread, &session->threads.open)
         if ((*thread)->inner_tid == inner_tid)
             return (*thread)->tid;
     return inner_tid;
 }
 
-static void fire(Session *session, const TrailRequest *request) {
-    Triggers *triggers = &session->triggers;
+static void fire(Triggers *triggers, ProgramRequest *request) {
+    const Session *session = triggers->session;
     ClockReading now = clock_read_all();
-    TscConversion conversion = tsc_conversion_between(&session->started, &now);
+    TscConversion conversion = tsc_conversion_between(&session->tracee.started, &now);
     ManifestTrigger hit = {
         .kind = TRIGGER_PROGRAM,
-        .tid = outer_tid(session, (pid_t)(request->tid & INT32_MAX)),
-        .time_ns = tsc_to_ns(&conversion, MIN(MAX(request->tsc, session->started.tsc), now.tsc)),
+        .tid = outer_tid(session, request->inner_tid),
+        .time_ns =
+            tsc_to_ns(&conversion, MIN(MAX(request->tsc, session->tracee.started.tsc), now.tsc)),
     };
 
     /* Those that came while one was waiting. */
     uint32_t more = request->total - TAKE(triggers->requests_seen, request->total);
-    triggers->suppressed += more > 0 ? more - 1 : 0;
-    if (trigger_admit(session))
-        trigger_fire(session, &(SnapshotCause){*request->reason ? (char *)request->reason
-                                                                : "asked for by the program",
-                                               .trigger = hit});
+    trigger_suppress(triggers, more > 0 ? more - 1 : 0);
+    if (trigger_admit(triggers))
+        trigger_fire(triggers, &(SnapshotCause){*request->reason.text ? request->reason.text
+                                                                      : "asked for by the program",
+                                                .trigger = hit});
 }
 
-static void check_finish(Job *job) {
-    _cleanup_free_ RequestCheck *check = CONTAINER_OF(job, RequestCheck, job);
+static void check_finish(void *state, int found, _unused_ const Error *error) {
+    RequestCheck *check = state;
 
-    if (check->found)
-        fire(check->session, &check->request);
-    session_unref(check->session);
+    if (found > 0)
+        fire(check->triggers, &check->request);
+    session_unref(check->triggers->session);
 }
 
-void trigger_check_request(Session *session) {
-    static const JobType type = {check_prepare, check_run, check_finish};
+void trigger_check_request(Triggers *triggers) {
+    static const JobType type = {sizeof(RequestCheck), check_prepare, check_run, check_finish};
+    Session *session = triggers->session;
 
-    if (session->triggers.request_check_queued || session->phase == PHASE_ENDED ||
-        !engines_trail_area(&session->engines))
-        return;
-
-    RequestCheck *check = calloc(1, sizeof(*check));
-    if (!check)
-        return;
-
-    check->session = session_ref(session);
-    session->triggers.request_check_queued = true;
-    lane_submit(&session->ring_lane, &check->job, &type);
+    ENGINES_WITH(take_request, engine, &session->tracee)
+    if (session->phase != PHASE_ENDED && !TAKE(triggers->request_check_queued, true))
+        lane_submit(&session_ref(session)->threads.lane, &type, &(RequestCheck){triggers, engine});
 }

@@ -45,6 +45,7 @@ static const Schema orders_schema = SCHEMA(Orders,
 // clang-format on
 
 struct Standing {
+    TriggerHub *hub;
     Sessions *sessions;
     Orders orders;
     Lane saves;
@@ -96,14 +97,14 @@ static int load(Standing *standing, Error *error) {
                : schema_read(&orders_schema, json, UNKNOWN_KEYS_IGNORED, &standing->orders, error);
 }
 
-int standing_new(Sessions *sessions, Standing **ret, Error *error) {
+int standing_new(TriggerHub *hub, Sessions *sessions, Standing **ret, Error *error) {
     _cleanup_(standing_freep) Standing *standing = malloc(sizeof(*standing));
     char boot[SD_ID128_STRING_MAX];
     sd_id128_t id = SD_ID128_NULL;
 
     if (!standing)
         return error_oom(error);
-    *standing = (Standing){sessions, .saves = {sessions->worker_pool, geteuid()}};
+    *standing = (Standing){hub, sessions, .saves = {sessions->jobs, POOL_FILES, geteuid()}};
     if (load(standing, error) < 0)
         log_about(NULL, LOG_WARNING, "ignoring " ORDERS_FILE ": %s", error->text);
 
@@ -129,22 +130,21 @@ void standing_free(Standing *standing) {
 }
 
 typedef struct Save {
-    Job job;
     Standing *standing;
     json_object *json;
     void (*saved)(void *context);
     void *context;
 } Save;
 
-static void save_prepare(Job *job) {
-    Save *save = CONTAINER_OF(job, Save, job);
+static void save_prepare(void *state) {
+    Save *save = state;
 
     drop(save->standing, has_expired, NULL);
     save->json = schema_write(&orders_schema, &save->standing->orders);
 }
 
-static void save_run(Job *job) {
-    Save *save = CONTAINER_OF(job, Save, job);
+static int save_run(void *state, _unused_ Error *error) {
+    Save *save = state;
     int dir_fd = save->standing->sessions->store->fd;
     const char *text = save->json ? json_to_line(save->json) : NULL;
     _cleanup_close_ int fd =
@@ -153,10 +153,11 @@ static void save_run(Job *job) {
     if (!text || fd < 0 || write_all(fd, text, strlen(text)) < 0 ||
         renameat(dir_fd, ORDERS_FILE ".new", dir_fd, ORDERS_FILE) < 0)
         log_about(NULL, LOG_WARNING, "armed triggers will not outlast the daemon: %m");
+    return 0;
 }
 
-static void save_finish(Job *job) {
-    _cleanup_free_ Save *save = CONTAINER_OF(job, Save, job);
+static void save_finish(void *state, _unused_ int result, _unused_ const Error *error) {
+    Save *save = state;
 
     json_object_put(save->json);
     if (save->saved)
@@ -164,18 +165,12 @@ static void save_finish(Job *job) {
 }
 
 void standing_save(Standing *standing, void (*saved)(void *context), void *context) {
-    static const JobType type = {save_prepare, save_run, save_finish};
-    Save *save = malloc(sizeof(*save));
+    static const JobType type = {sizeof(Save), save_prepare, save_run, save_finish};
 
-    if (save) {
-        *save = (Save){.standing = standing, .saved = saved, .context = context};
-        lane_submit(&standing->saves, &save->job, &type);
-    } else if (saved) {
-        saved(context);
-    }
+    lane_submit(&standing->saves, &type, &(Save){standing, NULL, saved, context});
 }
 
-static void carry_out(const Order *order, Session *session) {
+static void carry_out(const Order *order, Triggers *triggers) {
     uint64_t now = clock_ns(RECORDING_CLOCK);
     Strings one = {(char **)&order->spec, 1};
     FunctionSpecs specs = order->slow ? (FunctionSpecs){.on_slow = one} : (FunctionSpecs){one};
@@ -184,13 +179,13 @@ static void carry_out(const Order *order, Session *session) {
     Error error;
 
     if ((!order->expires_ns || order->expires_ns > now) &&
-        triggers_arm(session, &request, NULL, NULL, &error) < 0)
-        session_notice(session, "%s is not armed: %s", order->spec, error.text);
+        triggers_arm(triggers, &request, NULL, NULL, &error) < 0)
+        session_notice(triggers->session, "%s is not armed: %s", order->spec, error.text);
 }
 
 static Order subject_of(const Session *session, bool group) {
-    return (Order){session->owner.uid, group ? session->group.name : NULL, session->target.pid,
-                   session->process_start};
+    return (Order){session->tracee.owner.uid, group ? session->group.name : NULL,
+                   session->tracee.target.pid, session->tracee.process_start};
 }
 
 static bool reaches(const Order *order, const Session *session) {
@@ -246,13 +241,14 @@ static int add(Standing *standing, Order order, const ArmRequest *request) {
         /* For the processes that have joined since the request came. */
         DL_FOREACH(standing->sessions->list, session)
             if (r > 0 && order.group && reaches(&order, session))
-                carry_out(&order, session);
+                carry_out(&order, triggers_of(standing->hub, session));
     }
     return 0;
 }
 
-int standing_add_for_session(const Session *session, const ArmRequest *request) {
-    return add(session->sessions->standing, subject_of(session, false), request);
+int standing_add_for_session(Standing *standing, const Session *session,
+                             const ArmRequest *request) {
+    return add(standing, subject_of(session, false), request);
 }
 
 int standing_add_for_group(Standing *standing, uid_t owner, const char *group,
@@ -260,10 +256,10 @@ int standing_add_for_group(Standing *standing, uid_t owner, const char *group,
     return add(standing, (Order){owner, (char *)group}, request);
 }
 
-void standing_on_session_begin(Session *session) {
-    ARRAY_FOREACH(order, &session->sessions->standing->orders.all)
-        if (reaches(order, session))
-            carry_out(order, session);
+void standing_carry_out(Triggers *triggers) {
+    ARRAY_FOREACH(order, &triggers->hub->standing->orders.all)
+        if (reaches(order, triggers->session))
+            carry_out(order, triggers);
 }
 
 static void cancel(Standing *standing, const Order *subject) {
@@ -275,12 +271,12 @@ static void cancel(Standing *standing, const Order *subject) {
         standing_save(standing, NULL, NULL);
 }
 
-void standing_on_session_end(const Session *session) {
+void standing_cancel_for_session(Standing *standing, const Session *session) {
     Order subject = subject_of(session, false);
 
-    cancel(session->sessions->standing, &subject);
+    cancel(standing, &subject);
 }
 
-void standing_on_group_end(Standing *standing, uid_t owner, const char *group) {
+void standing_cancel_for_group(Standing *standing, uid_t owner, const char *group) {
     cancel(standing, &(Order){owner, (char *)group});
 }

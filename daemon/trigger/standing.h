@@ -6,20 +6,22 @@
 
 #include "daemon/trigger/arm.h"
 
-int standing_new(Sessions *sessions, Standing **ret, Error *error);
+int standing_new(TriggerHub *hub, Sessions *sessions, Standing **ret, Error *error);
 
 /* From now on, a session that ends leaves its orders to the next daemon. */
 void standing_stop(Standing *standing);
 void standing_free(Standing *standing);
 
 /* These two merge the request with any earlier order for the same function. */
-int standing_add_for_session(const Session *session, const ArmRequest *request);
+int standing_add_for_session(Standing *standing, const Session *session, const ArmRequest *request);
 int standing_add_for_group(Standing *standing, uid_t owner, const char *group,
                            const ArmRequest *request);
 
 /* Writes the orders to the store, and then calls `saved`, which may be NULL. */
 void standing_save(Standing *standing, void (*saved)(void *context), void *context);
 
-void standing_on_session_begin(Session *session);
-void standing_on_session_end(const Session *session);
-void standing_on_group_end(Standing *standing, uid_t owner, const char *group);
+/* Gives a session that has just begun what has been ordered for it. */
+void standing_carry_out(Triggers *triggers);
+
+void standing_cancel_for_session(Standing *standing, const Session *session);
+void standing_cancel_for_group(Standing *standing, uid_t owner, const char *group);

@@ -1,17 +1,35 @@
-/* Triggers take snapshots with nobody at a terminal. This is what they all share. */
+/*
+ * Triggers take snapshots with nobody at a terminal. They observe every session, and keep their
+ * state in it. Each kind has a file that turns what it sees into a SnapshotCause: function.c for
+ * --on-call and --on-slow, exit.c for --on-exit, and request.c for the program's own wish. All
+ * kinds share the session's limits, by way of trigger_admit() and trigger_fire().
+ */
 #pragma once
 
-#include <systemd/sd-event.h>
+#include "daemon/probe/probe.h"
+#include "daemon/session/snapshot.h"
 
-#include "daemon/engine/ring.h"
-#include "proto/control.h"
-
-typedef struct Session Session;
-typedef struct SnapshotCause SnapshotCause;
 typedef struct FunctionTrigger FunctionTrigger;
+typedef struct Standing Standing;
 
-/* The loop's. */
+/* What all sessions' triggers share. */
+typedef struct TriggerHub {
+    SessionObserver observer;
+    Prober *prober;
+    Standing *standing;
+} TriggerHub;
+
+int trigger_hub_init(TriggerHub *hub, Sessions *sessions, Error *error);
+
+/* From now on, nothing waits for a debugger, and orders are left to the next daemon. */
+void trigger_hub_stop(TriggerHub *hub);
+void trigger_hub_clear(TriggerHub *hub);
+
+/* One session's. */
 typedef struct Triggers {
+    TriggerHub *hub;
+    Session *session;
+    Attach *attach;     /* While it waits for its functions to be armed. */
     uint32_t under_way; /* Snapshots. */
     uint32_t fired;
     uint64_t fired_ns;
@@ -29,37 +47,24 @@ typedef struct Triggers {
     sd_event_source *exit_timer;
 } Triggers;
 
+Triggers *triggers_of(TriggerHub *hub, Session *session);
+
 /* When the session's limits next allow a snapshot. UINT64_MAX if never. */
-uint64_t trigger_allowed_from(const Session *session);
+uint64_t trigger_allowed_from(const Triggers *triggers);
 
 /* Whether they allow one now. If not, the hit is counted as suppressed. */
-bool trigger_admit(Session *session);
+bool trigger_admit(Triggers *triggers);
+void trigger_suppress(Triggers *triggers, uint64_t hits);
 
 /* For a hit that has been admitted. */
-void trigger_fire(Session *session, const SnapshotCause *cause);
-
-/* What happens to a session, as its triggers need to hear of it. */
-void triggers_on_new_code(Session *session);
-void triggers_on_exec(Session *session);
-void triggers_on_main_thread_end(Session *session);
-void triggers_on_exit(Session *session);
-void triggers_on_end(Session *session);
-
-/* Blocks. Only once the session has ended, and its last job is done. */
-void triggers_clear(Triggers *triggers);
+void trigger_fire(Triggers *triggers, const SnapshotCause *cause);
 
 /* Takes over probes that have just been removed, as the rings may still show them. */
-void triggers_retire_probes(Session *session, ManifestProbes *probes, uint64_t to_ns);
-
-/* Appends all the probes that the rings may show. Their paths are borrowed. */
-int triggers_list_probes(const Session *session, ManifestProbes *probes);
-
-/* Fills in `triggers` and `trigger_states`. */
-int triggers_describe(const Session *session, SessionInfo *info);
+void triggers_retire_probes(Triggers *triggers, ManifestProbes *probes, uint64_t to_ns);
 
 /* request.c: has a job look for a pttrail_snapshot() of the program's. */
-void trigger_check_request(Session *session);
+void trigger_check_request(Triggers *triggers);
 
 /* exit.c. The first blocks, and belongs to the attach. */
-void trigger_prepare_exit(Session *session);
-void trigger_fire_exit(Session *session);
+void trigger_prepare_exit(Triggers *triggers);
+void trigger_fire_exit(Triggers *triggers);

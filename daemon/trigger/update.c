@@ -3,18 +3,20 @@
 
 #include "common/quantity.h"
 #include "common/text.h"
+#include "daemon/session/inspect.h"
 #include "daemon/trigger/function.h"
 
 #define RETRY_NS NS_PER_S
 #define LONGEST_WAIT_NS (60 * NS_PER_S)
 
 typedef struct Update {
-    Job job;
     FunctionTrigger *trigger;
-    Arming *arming;   /* For the first. */
-    Probing *probing; /* NULL if there is nothing to do. */
+    Arming *arming; /* For the first. */
     uint64_t began_ns;
-    Inspection inspection;
+    Visit visit;
+    CodeNews news;
+    Probing *probing; /* NULL if there is nothing to do, or for want of this: */
+    int unprepared;
     ReturnSites return_sites;
     int result, returns_result;
     Error error, returns_error;
@@ -25,8 +27,13 @@ static void on_removed(void *context, bool gone) {
     _cleanup_free_ Probing *probing = context;
     FunctionTrigger *trigger = probing->trigger;
 
-    triggers_retire_probes(trigger->session, &probing->uprobes,
+    triggers_retire_probes(trigger->triggers, &probing->uprobes,
                            gone ? clock_ns(RECORDING_CLOCK) : 0);
+    if (!gone)
+        session_notice(
+            trigger->session,
+            "%s: its probes stay in the process, and cost it time, until its debugger has left",
+            trigger_spec_describe(&trigger->spec).text);
     placement_clear(&probing->placement);
     DL_DELETE(trigger->probings, probing);
 
@@ -46,9 +53,23 @@ void function_remove_probes(FunctionTrigger *trigger) {
     trigger->hits_source = sd_event_source_disable_unref(trigger->hits_source);
     trigger->entries_this_second = trigger->hits_this_second = 0;
     trigger->return_sites.count = 0;
-    trigger->may_leave = trigger->execed = trigger->file_wanted = false;
+    trigger->may_leave = trigger->file_wanted = false;
     calls_forget_all(&trigger->calls);
     probing_unref(TAKE_PTR(trigger->probing));
+}
+
+/* They are placed anew at once, and until then the trigger is not armed. */
+static void renew_probes(FunctionTrigger *trigger) {
+    function_remove_probes(trigger);
+    function_update_at(trigger, 0);
+    if (trigger->state == TRIGGER_ARMED) {
+        trigger->state = TRIGGER_WAITING;
+        trigger->why = (Error){""};
+    }
+}
+
+static bool has_probes_from_before(const FunctionTrigger *trigger, uint64_t time_ns) {
+    return trigger->probing && trigger->probing->began_ns < time_ns;
 }
 
 void function_update_at(FunctionTrigger *trigger, uint64_t time_ns) {
@@ -64,16 +85,16 @@ static void on_file_wanted(void *context) {
 }
 
 static int probing_begin(FunctionTrigger *trigger) {
-    const Session *session = trigger->session;
+    const Tracee *tracee = &trigger->session->tracee;
+    uint64_t exec_ns = MAX(trigger->exec_ns, trigger->main_thread_end_ns);
     _cleanup_free_ Probing *probing = malloc(sizeof(*probing));
     if (!probing)
         return -ENOMEM;
 
     *probing = (Probing){trigger, .refs = 1, clock_ns(RECORDING_CLOCK)};
-    probing->placement.starting_until_ns = session->exec_ns ? session->exec_ns + START_UP_NS : 0;
-    ProbeOwner owner = {&session->target, &session->owner, session->account, on_file_wanted,
-                        probing};
-    int r = probe_set_new(session->sessions->prober, &owner, &probing->placement.probes);
+    probing->placement.starting_until_ns = exec_ns ? exec_ns + START_UP_NS : 0;
+    ProbeOwner owner = {&tracee->target, tracee->employer, on_file_wanted, probing};
+    int r = probe_set_new(trigger->triggers->hub->prober, &owner, &probing->placement.probes);
     if (r < 0)
         return r;
 
@@ -116,8 +137,8 @@ void function_back_off(FunctionTrigger *trigger, TriggerState state, uint64_t fi
     function_update_at(trigger, trigger->resume_ns);
 }
 
-static void update_prepare(Job *job) {
-    Update *update = CONTAINER_OF(job, Update, job);
+static void update_prepare(void *state) {
+    Update *update = state;
     FunctionTrigger *trigger = update->trigger;
 
     trigger->update_queued = false;
@@ -126,40 +147,36 @@ static void update_prepare(Job *job) {
         return;
 
     /* First, so that any exec that has happened is known to be older than these probes. */
-    inspection_prepare(&update->inspection);
-    if (trigger->execed)
-        function_remove_probes(trigger);
-    update->result = trigger->probing ? 0 : probing_begin(trigger);
-    if (update->result < 0) {
-        error_format(&update->error, update->result, "cannot hold the process for its probes");
+    update->news = inspect_take_news(trigger->session);
+    if (has_probes_from_before(trigger, MAX(trigger->exec_ns, trigger->main_thread_end_ns)))
+        renew_probes(trigger);
+    update->unprepared = trigger->probing ? 0 : probing_begin(trigger);
+    if (update->unprepared < 0)
         return;
-    }
     update->probing = trigger->probing;
     update->probing->refs++;
     ARRAY_FOREACH(site, &trigger->return_sites)
         (void)ARRAY_PUSH(&update->return_sites, *site);
 }
 
-static void update_run(Job *job) {
-    Update *update = CONTAINER_OF(job, Update, job);
-    const FunctionTrigger *trigger = update->trigger;
-    Inspection *inspection = &update->inspection;
+static int update_run(void *state, Error *error) {
+    Update *update = state;
+    Visit *visit = &update->visit;
 
     if (!update->probing)
-        return;
+        return error_set_errno(error, update->unprepared, "cannot hold the process for its probes");
 
     Placement *placement = &update->probing->placement;
-    update->result = inspection_run(inspection, &update->error);
-    if (update->result >= 0 && !inspection->alive)
-        update->result = error_set(&update->error, -ESRCH, "process %d has exited",
-                                   trigger->session->target.pid);
-    if (update->result >= 0)
-        update->result = placement_update(placement, &trigger->spec, inspection,
-                                          arming_insists(update->arming), &update->error);
-    if (update->result >= 0 || update->result == -EAGAIN)
-        update->returns_result = placement_add_return_sites(placement, &update->return_sites,
-                                                            inspection, &update->returns_error);
-    inspection_dismiss_worker(inspection);
+    int r = visit_update_code(visit, &update->news, error);
+    if (r >= 0 && !visit->alive)
+        return error_set(error, -ESRCH, "process %d has exited", visit->tracee->target.pid);
+    if (r >= 0)
+        r = placement_update(placement, &update->trigger->spec, visit,
+                             arming_insists(update->arming), error);
+    if (r >= 0 || r == -EAGAIN)
+        update->returns_result = placement_add_return_sites(placement, &update->return_sites, visit,
+                                                            &update->returns_error);
+    return r;
 }
 
 static void take_over_return_sites(FunctionTrigger *trigger, const ReturnSites *sites) {
@@ -248,52 +265,52 @@ static void take_failure(FunctionTrigger *trigger, int code, const Error *error)
     function_update_at(trigger, clock_ns(RECORDING_CLOCK) + RETRY_NS);
 }
 
-static void update_finish(Job *job) {
-    _cleanup_free_ Update *update = CONTAINER_OF(job, Update, job);
+static void update_finish(void *state, int result, const Error *error) {
+    Update *update = state;
     FunctionTrigger *trigger = update->trigger;
     Probing *probing = update->probing;
     bool current = !trigger->disarmed && probing == trigger->probing;
-    int r = update->result;
+    int r = update->result = result;
 
+    update->error = *error;
     if (probing)
         probe_set_take_uprobes(probing->placement.probes, &probing->uprobes);
     if (probing && current && (r >= 0 || (r == -EAGAIN && probing->placement.found)))
         r = take_over(update);
 
-    if (r < 0 && trigger->session->revoked)
-        session_revoke(trigger->session, &update->error);
+    if (r == -EINTR)
+        trigger->exec_ns = clock_ns(RECORDING_CLOCK);
+    if (r < 0 && trigger->session->tracee.revoked)
+        session_take_failure(trigger->session, "", &update->error);
+    else if ((r == -EINTR || r == -EIDRM) && current)
+        renew_probes(trigger);
     else if (r < 0 && r != -ESRCH && current && !arming_insists(update->arming))
         take_failure(trigger, r, &update->error);
     if (update->arming)
         arming_report(update->arming, trigger, r, &update->error);
 
     probing_unref(probing);
-    inspection_clear(&update->inspection);
+    visit_clear(&update->visit);
     array_clear(&update->return_sites);
     function_unref(trigger);
 }
 
-int function_update(FunctionTrigger *trigger, Arming *arming) {
-    static const JobType type = {update_prepare, update_run, update_finish};
-    Update *update = malloc(sizeof(*update));
-    if (!update)
-        return -ENOMEM;
+void function_update(FunctionTrigger *trigger, Arming *arming) {
+    static const JobType type = {sizeof(Update), update_prepare, update_run, update_finish};
+    Session *session = trigger->session;
 
-    *update = (Update){.trigger = function_ref(trigger), arming, .inspection = {trigger->session}};
-    update->began_ns = clock_ns(RECORDING_CLOCK);
     trigger->update_queued = true;
     trigger->update_ns = UINT64_MAX;
-    lane_submit(&trigger->session->worker_lane, &update->job, &type);
-    return 0;
+    lane_submit(&session->inspector.lane, &type,
+                &(Update){function_ref(trigger), arming, clock_ns(RECORDING_CLOCK),
+                          session_visit(session)});
 }
 
 uint64_t function_update_if_due(FunctionTrigger *trigger, uint64_t now) {
     if (trigger->file_wanted)
         function_back_off(trigger, TRIGGER_PAUSED, RETRY_NS, "a probed file is being written to");
-    if (trigger->execed) {
-        function_remove_probes(trigger);
-        trigger->update_ns = 0;
-    }
+    if (has_probes_from_before(trigger, trigger->exec_ns))
+        renew_probes(trigger);
 
     uint64_t due_ns = MAX(trigger->update_ns, trigger->resume_ns);
     if (trigger->update_queued ||
@@ -301,5 +318,6 @@ uint64_t function_update_if_due(FunctionTrigger *trigger, uint64_t now) {
         return UINT64_MAX;
     if (now < due_ns)
         return due_ns;
-    return function_update(trigger, NULL) < 0 ? now + RETRY_NS : UINT64_MAX;
+    function_update(trigger, NULL);
+    return UINT64_MAX;
 }

@@ -1,36 +1,34 @@
 /*
- * Workers are forked from one small process. Forking the daemon itself would copy its descriptors,
- * of which it has several for each thread that it records, and then need an exec.
+ * Workers are forked from one small process, the spawner. Forking the daemon itself would copy its
+ * descriptors, of which it has several for each thread that it records, and then need an exec.
  */
 #pragma once
 
+#include "daemon/access/credentials.h"
 #include "daemon/access/quota.h"
-
-/* The daemon starts that process by running itself with this argument and a socket as descriptor 3.
- */
-#define SPAWNER_ARGUMENT "--worker"
-enum { WORKER_SOCKET_FD = 3 }; /* A worker has its own socket there too. */
 
 typedef struct Spawner Spawner;
 
-int spawner_new(uint64_t timeout_ns, Spawner **ret);
+/* Runs pttrace-worker, from beside this program. `timeout_ns` bounds the sending of a message. */
+int spawner_new(uint64_t timeout_ns, Spawner **ret, Error *error);
 void spawner_free(Spawner *spawner);
 
-uint64_t spawner_timeout_ns(const Spawner *spawner);
-
-/* A worker that is still root, and waits to be told whose rights to take. */
 typedef struct WorkerProcess {
     int socket_fd;
     int pidfd;
     Charge charge;
 } WorkerProcess;
 
-/* Blocks. Any thread may call these. */
-int spawner_start(Spawner *spawner, Account *account, WorkerProcess *ret, Error *error);
+/* These block. Any thread may call them. */
 
-/* One that `may_be_stuck` in the kernel, where a kill cannot reach it, stays charged until it dies.
- */
+/* A new worker, which is still root and waits to be told whose rights to take. */
+int spawner_start(Spawner *spawner, uint64_t deadline_ns, WorkerProcess *process);
+
+/* One that `may_be_stuck` in the kernel, where no kill reaches it, stays charged until it dies. */
 void spawner_end(Spawner *spawner, WorkerProcess *process, bool may_be_stuck);
+void spawner_release_dead(Spawner *spawner);
 
-/* That process's main(). */
-int spawner_serve(void);
+/* A few idle workers are kept, one of which the next job with the same rights can take. */
+void spawner_keep(Spawner *spawner, const Credentials *rights, WorkerProcess *process);
+bool spawner_take_kept(Spawner *spawner, const Credentials *rights, WorkerProcess *process);
+void spawner_end_kept(Spawner *spawner, uid_t uid);

@@ -1,23 +1,48 @@
 /*
- * The daemon's handle on a worker: a short-lived process with one user's rights, which does all
- * that touches that user's files and memory. The kernel thereby decides what the user may see, and
- * a file that is hostile or hangs takes only the worker with it. Replies are not trusted.
+ * The daemon's handle on a worker: a process with one user's rights, which does all that touches
+ * that user's files and memory. The kernel thereby decides what the user may see, and a file that
+ * is hostile or hangs takes only the worker with it. Replies are not trusted.
  *
- * Every call blocks, for at most the timeout, so they belong in jobs.
+ * Every call blocks, and belongs in a job. The job's deadline covers all of them together, with an
+ * allowance for each file and each MiB. A worker is given back when its job's `run` returns.
  */
 #pragma once
 
-#include "common/near-names.h"
-#include "daemon/worker/message.h"
-#include "daemon/worker/probe-site.h"
 #include "daemon/worker/spawner.h"
+#include "proto/worker.h"
 
 typedef struct Worker Worker;
 
-int worker_start(Spawner *spawner, Account *account, const Credentials *credentials, Worker **ret,
-                 Error *error);
-void worker_free(Worker *worker);
-DEFINE_CLEANUP(Worker *, worker_free)
+/* Who starts a worker, and pays for it. */
+typedef struct Employer {
+    Spawner *spawner;
+    Account *account;
+    const Credentials *credentials;
+} Employer;
+
+typedef enum WorkerKind {
+    WORKER_OWNER,  /* With the employer's rights. */
+    WORKER_PARSER, /* The same, but never root's. It is handed descriptors. */
+    WORKER_WARM,   /* A parser that is kept between jobs, to be quick, and is never refused. */
+} WorkerKind;
+
+int worker_start(const Employer *employer, WorkerKind kind, Worker **ret, Error *error);
+
+/* For a job that goes on without it. */
+void worker_give_back(Worker *worker);
+
+/* call_NAME() for each operation. `out` is for its bytes or its descriptor, and may be NULL. */
+int worker_call(Worker *worker, Operation operation, const void *request, Attachment in,
+                void *reply, Attachment *out, Error *error);
+
+// NOLINTBEGIN(bugprone-macro-parentheses): they are types
+#define DEFINE_CALL(name, Request, Reply, files)                                         \
+    static inline int call_##name(Worker *worker, const Request *request, Attachment in, \
+                                  Reply *reply, Attachment *out, Error *error) {         \
+        return worker_call(worker, OPERATION_##name, request, in, reply, out, error);    \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+WORKER_OPERATIONS(DEFINE_CALL)
 
 /* After a timeout or a crash. Other failures are the operation's own, and leave it usable. */
 bool worker_is_lost(const Worker *worker);
@@ -40,9 +65,12 @@ int worker_list_mappings(Worker *worker, Mappings *ret, Error *error);
 int worker_open_image(Worker *worker, const Mapping *mapping, int *ret_fd,
                       FileIdentity *ret_identity, Error *error);
 
-/* The same for a file that is to be probed. It is open for reading, unless it `may_stall`. */
-int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd,
-                           bool *ret_is_program, bool *ret_may_stall, Error *error);
+/* Whether `found` has the mapped file's inode number, but lies in another subvolume or layer. */
+bool worker_has_found_twin(const Worker *worker, const Mapping *mapping, const FileIdentity *found);
+
+/* As worker_open_image(), for a file that is to be parsed and probed. It is readable, unless that could stall. */
+int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd, ImageReply *ret,
+                           Error *error);
 
 /* The next piece of the file, from `offset`. -ESTALE if it no longer has this identity. */
 int worker_read_image(Worker *worker, int fd, const FileIdentity *identity, uint64_t offset,
@@ -51,20 +79,11 @@ int worker_read_image(Worker *worker, int fd, const FileIdentity *identity, uint
 /* Appends a RECORD_ASLEEP for a thread that is blocked now, without disturbing it. */
 int worker_read_sleeper(Worker *worker, pid_t pid, pid_t tid, Buffer *records, Error *error);
 
-/* A function to look for in a file that the process knows as `path`. */
-typedef struct ProbeQuery {
-    const char *path;
-    const char *name;    /* NULL for none. */
-    const char *version; /* NULL for any. */
-    bool exits;          /* Also find how calls can end. */
-} ProbeQuery;
-
-/* Where a function's code is in the file. -ENOENT if it has none. */
-int worker_find_function(Worker *worker, int fd, const ProbeQuery *query, uint64_t *ret_offset,
-                         uint64_t *ret_size, Error *error);
+/* `name` and `version` may be NULL. */
+FunctionQuery function_query(const char *path, const char *name, const char *version, bool exits);
 
 /* Unless `*caveat` is set already, sets it if the sites will miss some calls. */
-int worker_find_probes(Worker *worker, int fd, const ProbeQuery *query, ProbeSites *ret,
+int worker_find_probes(Worker *worker, int fd, const FunctionQuery *query, ProbeSites *ret,
                        char **caveat, Error *error);
 
 /* `ret` gets a verdict for each site. */
@@ -72,14 +91,8 @@ int worker_check_sites(Worker *worker, int fd, const ProbeSites *sites, SiteVerd
                        Error *error);
 
 /* Adds the file's functions to `near`, if their names are nearer. */
-int worker_find_near_names(Worker *worker, int fd, const ProbeQuery *query, NearNames *near,
+int worker_find_near_names(Worker *worker, int fd, const FunctionQuery *query, NearNames *near,
                            Error *error);
-
-/* Whether some thread of the process is asleep until input comes. */
-bool worker_sees_wait_for_input(Worker *worker);
-
-/* -EFAULT if the process has no memory there. */
-int worker_read_word(Worker *worker, uint64_t address, uint64_t *ret, Error *error);
 
 /* These two give O_PATH descriptors, and follow no symbolic link. The map must be `owner`'s. */
 int worker_open_tmp(Worker *worker, int *ret_fd, Error *error);

@@ -1,7 +1,7 @@
 /* Each input is read as pttraced.conf, as a file of sessions.d and as alerts.conf. */
-#include "daemon/config.h"
+#include "daemon/base/config.h"
 #include "client/alerts/config.h"
-#include "daemon/unit/drop-in.h"
+#include "daemon/group/drop-in.h"
 #include "tests/fuzz/support.h"
 
 static void check_daemon(const char *path) {

@@ -22,7 +22,7 @@ if not get_option('fuzz')
   foreach name : fuzz_runs.keys()
     fuzz_sources += name + '.c'
   endforeach
-  static_library('fuzz-targets', fuzz_sources, dependencies: [alerts, daemon, decoding])
+  static_library('fuzz-targets', fuzz_sources, dependencies: [alerts, daemon, helper, decoding])
   subdir_done()
 endif
 
@@ -34,7 +34,7 @@ foreach name, runs : fuzz_runs
     name + '.c',
     link_with: fuzz_support,
     link_args: '-fsanitize=fuzzer',
-    dependencies: [alerts, daemon, decoding],
+    dependencies: [alerts, daemon, helper, decoding],
   )
   fuzzers += fuzzer
   test(

@@ -4,7 +4,7 @@
 #include "daemon/control/methods.h"
 #include "daemon/session/request.h"
 #include "daemon/trigger/arm.h"
-#include "daemon/unit/name.h"
+#include "daemon/base/unit-name.h"
 #include "tests/fuzz/support.h"
 
 enum { MESSAGE_LIMIT = 2048 };

@@ -36,7 +36,7 @@ foreach version : ['6.1', '6.12']
     'guest-' + version,
     find_program('run.sh'),
     args: [meson.project_build_root(), version, ptgen, guest_tests, guest_files],
-    depends: [ptctl, pttrace_alerts, pttraced],
+    depends: [ptctl, pttrace_alerts, pttraced, pttrace_worker],
     suite: 'guest',
     timeout: 0,
     is_parallel: false,

@@ -287,7 +287,8 @@ Test(triggers, a_daemon_without_root_refuses_them_and_doctor_says_so) {
         cr_skip_test("needs root, and a kernel that gives perf events to another user");
 
 #define AS_USER "setpriv", "--reuid=61001", "--regid=61001", "--clear-groups", "--pdeathsig=KILL"
-    ok(run("cp", product("pttraced"), product("ptctl"), program("incidents"), scratch("")));
+    ok(run("cp", product("pttraced"), product("pttrace-worker"), product("ptctl"),
+           program("incidents"), scratch("")));
     ok(run("install", "-d", "-o", "61001", scratch("home")));
     setenv("PTTRACE_SOCKET", scratch("home/control.sock"), 1);
 

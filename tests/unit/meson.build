@@ -36,6 +36,6 @@ unit_tests = executable(
   'text.c',
   'trail-layout.c',
   'unwind.c',
-  dependencies: [daemon, decoding, support],
+  dependencies: [daemon, helper, decoding, support],
 )
 test('unit', unit_tests, suite: 'unit', timeout: 300)

@@ -124,12 +124,12 @@ static void assert_same_bytes(Bytes a, Bytes b) {
 
 /* Or a failure under damage could not be repeated. */
 Test(pt_agreement, a_program_gives_the_same_stream_in_each_run) {
-    Bytes perl = generate("--limit=128K", ODDITIES, PERL)->threads.items[0].pt;
-    Bytes jq = generate("--limit=128K", ODDITIES, JQ)->threads.items[0].pt;
+    Bytes perl = packets_of(generate("--limit=128K", ODDITIES, PERL)->threads.items);
+    Bytes jq = packets_of(generate("--limit=128K", ODDITIES, JQ)->threads.items);
 
     setenv("MALLOC_PERTURB_", "77", true); /* Meson picks a value at random. */
-    assert_same_bytes(generate("--limit=128K", ODDITIES, PERL)->threads.items[0].pt, perl);
-    assert_same_bytes(generate("--limit=128K", ODDITIES, JQ)->threads.items[0].pt, jq);
+    assert_same_bytes(packets_of(generate("--limit=128K", ODDITIES, PERL)->threads.items), perl);
+    assert_same_bytes(packets_of(generate("--limit=128K", ODDITIES, JQ)->threads.items), jq);
 }
 
 Test(pt_agreement, under_random_damage) {

@@ -1,5 +1,5 @@
 /* The PT configuration that follows from what sysfs says. */
-#include "daemon/engine/pt-pmu.h"
+#include "daemon/engine/pt/pmu.h"
 
 #include "tests/support/support.h"
 

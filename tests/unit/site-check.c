@@ -1,5 +1,5 @@
 /* Which places in a binary may have a uprobe. */
-#include "daemon/worker/site-check.h"
+#include "daemon/helper/site-check.h"
 #include "common/io.h"
 #include "tests/support/support.h"
 
