@@ -8,6 +8,7 @@
  *     STORE/UID/.held-*           a hard link to a binary that a session needs
  *     STORE/UID/.draft-*          unfinished work; it and .held-* are removed at the next start
  *     STORE/.sessions/            what to attach to again after a restart (saved-sessions.h)
+ *     STORE/.triggers             what Arm has asked for (trigger/standing.h)
  *
  * The daemon owns all of it, and an ACL lets each user read their own directory. So root never
  * writes where a user could swap a path. Everything here blocks, and any thread may call it.

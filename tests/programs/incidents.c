@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -125,6 +126,11 @@ static void in_child(void) {
         errx(EXIT_FAILURE, "the child has failed");
 }
 
+static void *exec_at_once(void *argv) {
+    execv("/proc/self/exe", argv);
+    return NULL;
+}
+
 static void obey(char **argv, const char *argument) {
     static void *library;
 
@@ -148,6 +154,13 @@ static void obey(char **argv, const char *argument) {
         ((void (*)(void))dlsym(library, argument))();
     } else if (strcmp(command, "exec") == 0) {
         execv(argument, argv);
+    } else if (strcmp(command, "exec-in-thread") == 0) {
+        pthread_create(&(pthread_t){0}, NULL, exec_at_once, argv);
+        pause();
+    } else if (strcmp(command, "dlclose") == 0) {
+        dlclose(library);
+    } else if (strcmp(command, "unprotect") == 0) {
+        mprotect((void *)((unsigned long)six & -4096UL), 4096, PROT_READ | PROT_WRITE | PROT_EXEC);
     } else if (strcmp(command, "exit") == 0) {
         exit((int)number);
     } else {

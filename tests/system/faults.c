@@ -93,6 +93,31 @@ Test(faults, a_worker_that_hangs) {
     assert_usable(&scene);
 }
 
+/* Each answer comes within the timeout, as the bytes of a file that trickles would. */
+Test(faults, a_worker_that_dawdles) {
+    Scene scene = scene_start("worker-timeout = 1s");
+    pid_t worker;
+
+    Child *client = trap_ptctl(scene.daemon, 2, &worker, "snapshot", "it");
+    do
+        usleep(700000);
+    while (trap_next_answer(worker));
+    assert_contains(child_finish(client).err, "no answer within 1 s (worker-timeout)");
+    assert_usable(&scene);
+}
+
+Test(faults, a_worker_outlives_its_spawner) {
+    Scene scene = scene_start(NULL);
+    pid_t worker, spawner = spawner_of(scene.daemon);
+
+    Child *client = trap_ptctl(scene.daemon, 2, &worker, "snapshot", "it");
+    kill(spawner, SIGKILL);
+    AWAIT(kill(spawner, 0) < 0);
+    trap_release(worker);
+    assert_whole(ok(child_finish(client)));
+    assert_usable(&scene);
+}
+
 static void assert_spawner_is_replaced(int signal_number) {
     Scene scene = scene_start("worker-timeout = 1s");
     pid_t spawner = spawner_of(scene.daemon);

@@ -78,3 +78,13 @@ Test(install, pkg_config_serves_from_any_prefix) {
         assert_outline(calls_of(scratch("trail")), "work(step(leaf))");
     }
 }
+
+Test(install, the_daemon_links_no_parser) {
+    const char *imports = ok(run("nm", product("pttraced")));
+
+    assert_contains(ok(run("nm", product("pttrace-worker"))), " elf_begin");
+    for (const char *const *name =
+             ARGV(" elf_", " gelf_", " dwarf_", " dwfl_", " Zydis", "demangle", " pt_blk_");
+         *name; name++)
+        cr_assert_null(strstr(imports, *name), "%s", *name);
+}

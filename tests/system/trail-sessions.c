@@ -1,7 +1,12 @@
 /* The trail engine on a program that is already running. */
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
 #include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "proto/trail.h"
 #include "tests/support/trail.h"
@@ -235,6 +240,53 @@ Test(trail_sessions, only_memory_that_cannot_be_truncated_is_taken) {
     cr_assert(truncate(area_of(target), 0) < 0 && errno == EPERM);
     assert_refused(attach_to_imitation(target, F_SEAL_GROW | F_SEAL_SEAL), 1, "not sealed");
     ok(attach_to_imitation(target, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL));
+}
+
+typedef struct LockHolder {
+    int area_fd, fault_fd;
+    void *page;
+    pthread_t thread;
+} LockHolder;
+
+static void *write_to_area(void *context) {
+    const LockHolder *holder = context;
+
+    return (void *)pwrite(holder->area_fd, holder->page, 1,
+                          TRAIL_NAMES_OFFSET + TRAIL_NAMES_BYTES - 1);
+}
+
+/* A write keeps its file locked while it waits for the page that it is to copy. */
+static void hold_lock(LockHolder *holder, const Child *target) {
+    struct uffd_msg fault;
+
+    holder->fault_fd = (int)syscall(SYS_userfaultfd, O_CLOEXEC);
+    if (holder->fault_fd < 0)
+        cr_skip_test("needs userfaultfd: %s", strerror(errno));
+    holder->area_fd = open(area_of(target), O_WRONLY | O_CLOEXEC);
+    holder->page = mmap(NULL, 4 * KIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    struct uffdio_register range = {{(uintptr_t)holder->page, 4 * KIB},
+                                    UFFDIO_REGISTER_MODE_MISSING};
+    cr_assert_eq(ioctl(holder->fault_fd, UFFDIO_API, &(struct uffdio_api){UFFD_API}), 0);
+    cr_assert_eq(ioctl(holder->fault_fd, UFFDIO_REGISTER, &range), 0);
+    cr_assert_eq(pthread_create(&holder->thread, NULL, write_to_area, holder), 0);
+    cr_assert_eq(read(holder->fault_fd, &fault, sizeof(fault)), sizeof(fault));
+}
+
+Test(trail_sessions, a_process_that_keeps_its_area_locked_stalls_nothing) {
+    daemon_start("worker-timeout = 2s");
+    Child *target = serving();
+    const char *session = attach(target, "--engine=trail");
+    LockHolder holder;
+
+    play(target, "work=1");
+    hold_lock(&holder, target);
+    assert_outline(calls_of(snapshot(session)), ONE_STEP);
+    ok(ptctl("stop", session));
+    close(holder.fault_fd);
+    pthread_join(holder.thread, NULL);
+    close(holder.area_fd);
+    play(target, "work=1");
 }
 
 Test(trail_sessions, a_program_that_closes_the_descriptor_is_told_of) {

@@ -63,3 +63,12 @@ void trap_release(pid_t worker) {
 void trap_await_death(pid_t worker) {
     cr_assert(WIFSIGNALED(await_change(worker)));
 }
+
+bool trap_next_answer(pid_t worker) {
+    do {
+        ptrace(PTRACE_SYSCALL, worker, 0, 0);
+        if (!WIFSTOPPED(await_change(worker)))
+            return false;
+    } while (!is_about_to_send(worker));
+    return true;
+}

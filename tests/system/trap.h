@@ -16,5 +16,8 @@ Child *trap_request(const Child *daemon, unsigned answer, const char *const *arg
 #define trap_ptctl(daemon, answer, ret_worker, ...) \
     trap_request(daemon, answer, ARGV(product("ptctl"), __VA_ARGS__), ret_worker)
 
+/* Lets it give one answer. False if it ends before the next. */
+bool trap_next_answer(pid_t worker);
+
 void trap_release(pid_t worker);
 void trap_await_death(pid_t worker);

@@ -142,6 +142,39 @@ Test(trigger_silence, one_that_must_wait_for_the_end_of_start_up_says_so) {
                     "--on-call exiting waits for up to 5 s, as the process is starting");
 }
 
+Test(trigger_silence, code_that_is_mapped_writable_gets_a_breakpoint) {
+    Stage stage = stage_start("incidents", NULL);
+
+    puppet_do(stage.target, "unprotect");
+    attach(stage.target, "--name=it", "--on-call=six");
+    await_state(0, "armed", "writable");
+    puppet_do(stage.target, "six 1");
+    cr_assert_str_eq(text_at(next_trigger(&stage), "/function"), "six");
+}
+
+Test(trigger_silence, one_comes_back_after_an_exec_by_a_thread_that_was_never_seen) {
+    Stage stage = stage_start("incidents", "--on-call=six", UNLIMITED);
+
+    kill(stage.daemon->pid, SIGSTOP);
+    child_write_line(stage.target, "exec-in-thread");
+    cr_assert_str_eq(child_read_line(stage.target), "ready");
+    kill(stage.daemon->pid, SIGCONT);
+    AWAIT((puppet_do(stage.target, "six 1"), int_at(session_named("it"), "/snapshots") > 0));
+}
+
+Test(trigger_silence, one_whose_plugin_is_gone_says_so_and_lets_go_of_it) {
+    Stage stage = stage_start("incidents", NULL);
+
+    ok(run("cp", program("libpuppet-first.so"), scratch("plugin.so")));
+    puppet_do(stage.target, format("dlopen %s", scratch("plugin.so")));
+    attach(stage.target, "--name=it", "--on-call=work_of_first");
+    puppet_do(stage.target, "dlclose");
+    ok(run("cp", "--remove-destination", program("libpuppet-other.so"), scratch("plugin.so")));
+    puppet_do(stage.target, format("dlopen %s", scratch("plugin.so")));
+    await_state(0, "waiting", "none has it yet");
+    AWAIT(!strstr(read_text("/proc/locks"), format("READ %d ", stage.daemon->pid)));
+}
+
 Test(trigger_silence, a_symbol_may_have_its_version) {
     Stage stage = stage_start("incidents", "--on-call=pthread_create@GLIBC_2.34", UNLIMITED);
 
