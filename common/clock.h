@@ -15,6 +15,10 @@ static inline uint64_t clock_ns(clockid_t clock) {
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
+static inline struct timespec timespec_of(uint64_t ns) {
+    return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+}
+
 /* ns = zero + (tsc * mult >> shift), as in perf's control page. A mult of 0 means unknown. */
 typedef struct TscConversion {
     uint64_t zero;

@@ -11,63 +11,66 @@
 /* With every byte escaped, this still fits in a call. */
 #define LABELS_MAX_BYTES (8 * KIB)
 
-/* One alert on its way to the daemon. */
-typedef struct Errand {
+/* One try at an alert. */
+typedef struct Action {
     const char *socket;
-    const char *name;
+    const Alert *alert;
     const Rule *rule;
+    Attempt *attempt;
     BatchRequest request; /* All borrowed. */
-} Errand;
+} Action;
 
-#define errand_log(errand, format, ...) \
-    print_note("alert %.100s: " format, (errand)->name, ##__VA_ARGS__)
+#define log_first_try(action, ...) \
+    ((action)->attempt->retries == 0 ? alert_log((action)->alert, __VA_ARGS__) : (void)0)
 
-static void log_reply(const Errand *errand, const BatchReply *reply) {
+static void log_reply(const Action *action, const BatchReply *reply) {
     ARRAY_FOREACH(session, &reply->sessions)
-        errand_log(errand, "armed session %s", *session);
+        alert_log(action->alert, "armed session %s", *session);
     ARRAY_FOREACH(recording, &reply->recordings)
-        errand_log(errand, "wrote %s", recording->path);
+        alert_log(action->alert, "wrote %s", recording->path);
     ARRAY_FOREACH(failure, &reply->failures)
-        errand_log(errand, "%s: %s", failure->session, failure->message);
+        alert_log(action->alert, "%s: %s", failure->session, failure->message);
 }
 
-static Outcome call(const Errand *errand, bool arm) {
+static Outcome call(const Action *action, bool arm) {
     _cleanup_(client_close) Client client = CLIENT_NONE;
     _cleanup_(stop_reply_clear) BatchReply reply = {0};
     Error error;
 
-    int r = client_connect_within(errand->socket, CALL_TIMEOUT_NS, &client, &error);
+    int r = client_connect_within(action->socket, CALL_TIMEOUT_NS, &client, &error);
     if (r >= 0 && arm)
-        r = client_call(&client, "Arm", &arm_request_schema, &errand->request, &arm_reply_schema,
+        r = client_call(&client, "Arm", &arm_request_schema, &action->request, &arm_reply_schema,
                         &reply, &error);
     else if (r >= 0)
-        r = client_call(&client, "Snapshot", &snapshot_request_schema, &errand->request,
+        r = client_call(&client, "Snapshot", &snapshot_request_schema, &action->request,
                         &snapshot_reply_schema, &reply, &error);
 
     if (r == -EREMOTEIO && streq(client.refusal, CONTROL_INTERFACE ".NoSuchSession"))
         return OUTCOME_UNMATCHED;
     if (r < 0) {
-        errand_log(errand, "%s", error.text);
+        log_first_try(action, "%s", error.text);
         return r == -EREMOTEIO ? OUTCOME_FAILED : OUTCOME_UNDELIVERED;
     }
 
-    log_reply(errand, &reply);
+    log_reply(action, &reply);
     if (reply.sessions.count + reply.recordings.count == 0)
         return OUTCOME_FAILED;
+    *(arm ? &action->attempt->armed : &action->attempt->snapshotted) = true;
     return arm ? OUTCOME_ARMED : OUTCOME_SNAPSHOT;
 }
 
-/* The snapshot comes first, as the rings move on while probes are placed. */
-static Outcome carry_out(const Errand *errand) {
-    bool arms = function_specs_count(&errand->rule->functions) > 0;
+/* The snapshot comes first, as the rings move on while probes are placed. Neither is done twice. */
+static Outcome carry_out(const Action *action) {
+    bool arms = function_specs_count(&action->rule->functions) > 0;
+    Outcome snapshot = OUTCOME_SNAPSHOT;
 
-    if (!arms || errand->rule->snapshot) {
-        Outcome outcome = call(errand, false);
+    if ((!arms || action->rule->snapshot) && !action->attempt->snapshotted)
+        snapshot = call(action, false);
+    if (!arms || snapshot == OUTCOME_UNMATCHED || snapshot == OUTCOME_UNDELIVERED)
+        return snapshot;
 
-        if (!arms || outcome == OUTCOME_UNMATCHED || outcome == OUTCOME_UNDELIVERED)
-            return outcome;
-    }
-    return call(errand, true);
+    Outcome arming = action->attempt->armed ? OUTCOME_ARMED : call(action, true);
+    return snapshot == OUTCOME_FAILED ? OUTCOME_FAILED : arming;
 }
 
 static uint64_t key_of(const Rule *rule, const Selector *which) {
@@ -77,32 +80,32 @@ static uint64_t key_of(const Rule *rule, const Selector *which) {
 }
 
 /* A leaky bucket for each selection, so that a storm about one service costs the others nothing. */
-static Outcome carry_out_within_limit(Actor *actor, const Errand *errand) {
-    uint64_t key = key_of(errand->rule, &errand->request.which), now = clock_ns(CLOCK_MONOTONIC);
+static Outcome carry_out_within_limit(Actor *actor, const Action *action) {
+    uint64_t key = key_of(action->rule, &action->request.which), now = clock_ns(CLOCK_MONOTONIC);
     uint64_t before = recent_get(&actor->rested_ns, key);
     uint64_t after = MAX(before, now) + MINUTE_NS / actor->config->rate_limit;
 
     if (after > now + MINUTE_NS) {
-        errand_log(errand, "dropped: over the rate-limit of %u a minute for its sessions",
-                   actor->config->rate_limit);
+        log_first_try(action, "dropped: over the rate-limit of %u a minute for its sessions",
+                      actor->config->rate_limit);
         return OUTCOME_RATE_LIMITED;
     }
 
-    Outcome outcome = carry_out(errand);
+    Outcome outcome = carry_out(action);
     if (outcome != OUTCOME_UNMATCHED && outcome != OUTCOME_UNDELIVERED)
         recent_set(&actor->rested_ns, key, after);
     return outcome;
 }
 
 /* `ret` borrows the strings. */
-static int labels_that_fit(const Errand *errand, const Labels *labels, Labels *ret) {
+static int labels_that_fit(const Action *action, const Labels *labels, Labels *ret) {
     size_t room = LABELS_MAX_BYTES;
 
     ARRAY_FOREACH(label, labels) {
         size_t size = strlen(label->key) + strlen(label->value);
 
         if (size > room)
-            errand_log(errand, "no room in the recording for its label %.100s", label->key);
+            log_first_try(action, "no room in the recording for its label %.100s", label->key);
         else if (ARRAY_PUSH(ret, *label) < 0)
             return -ENOMEM;
         else
@@ -111,21 +114,22 @@ static int labels_that_fit(const Errand *errand, const Labels *labels, Labels *r
     return 0;
 }
 
-Outcome actor_act(Actor *actor, const Alert *alert) {
+Outcome actor_act(Actor *actor, const Alert *alert, Attempt *attempt) {
     const Rule *rule = rules_find(&actor->config->rules, alert);
-    Errand errand = {actor->config->socket, alert_name(alert), rule};
+    Action action = {actor->config->socket, alert, rule, attempt};
     _cleanup_(selectors_clear) Selectors selectors = {0};
     _cleanup_(array_clear) Labels labels = {0};
-    _cleanup_free_ char *reason = text_format("alert %.100s", errand.name);
+    _cleanup_free_ char *reason = text_format("alert %.100s", alert_name(alert));
 
     if (!reason || rule_select(rule, alert, &selectors) < 0 ||
-        labels_that_fit(&errand, &alert->labels, &labels) < 0) {
-        errand_log(&errand, "out of memory");
+        labels_that_fit(&action, &alert->labels, &labels) < 0) {
+        log_first_try(&action, "out of memory");
         return OUTCOME_UNDELIVERED;
     }
 
+    attempt->hopeless = selectors.count == 0;
     ARRAY_FOREACH(which, &selectors) {
-        errand.request = (BatchRequest){
+        action.request = (BatchRequest){
             .which = *which,
             .reason = reason,
             .recording_labels = labels,
@@ -133,14 +137,15 @@ Outcome actor_act(Actor *actor, const Alert *alert) {
             .duration_ns = rule->duration_ns ?: DEFAULT_DURATION_NS,
         };
 
-        Outcome outcome = carry_out_within_limit(actor, &errand);
+        Outcome outcome = carry_out_within_limit(actor, &action);
         if (outcome != OUTCOME_UNMATCHED)
             return outcome;
     }
 
     if (rule->name)
-        errand_log(&errand, "no session matches it by the rule '%s'", rule->name);
+        log_first_try(&action, "no session matches it by the rule '%s'", rule->name);
     else
-        errand_log(&errand, "no session matches its session, pid or unit label, and no rule fits");
+        log_first_try(&action,
+                      "no session matches its session, pid or unit label, and no rule fits");
     return OUTCOME_UNMATCHED;
 }

@@ -14,6 +14,8 @@ typedef enum Outcome {
     OUTCOME_UNDELIVERED,
     OUTCOME_REPEATED,
     OUTCOME_RESOLVED,
+    OUTCOME_TRUNCATED,
+    OUTCOME_MALFORMED,
     OUTCOME_COUNT,
 } Outcome;
 
@@ -22,5 +24,14 @@ typedef struct Actor {
     Recent rested_ns; /* For each rule and selector: when it has its whole allowance back. */
 } Actor;
 
-/* Blocks until the daemon has done it, and logs how it went. */
-Outcome actor_act(Actor *actor, const Alert *alert);
+/* What one try at an alert passes on to the next. */
+typedef struct Attempt {
+    unsigned retries;
+    bool snapshotted;
+    bool armed;
+    bool hopeless; /* It lacks the labels that would select a session. */
+} Attempt;
+
+/* Blocks until the daemon has done it. Logs what was done, and at the first try also what was not.
+ */
+Outcome actor_act(Actor *actor, const Alert *alert, Attempt *attempt);

@@ -7,7 +7,10 @@
 #include "proto/trigger-spec.h"
 
 #define SYSTEM_CONFIG "/etc/pttrace/alerts.conf"
+#define BLANKS " \t"
 #define DEFAULT_LISTEN "127.0.0.1:9779"
+#define DEFAULT_RETRY_NS (120 * NS_PER_S)
+#define DEFAULT_REQUEST_TIMEOUT_NS (10 * NS_PER_S)
 
 enum { DEFAULT_RATE_LIMIT = 6 };
 
@@ -17,33 +20,77 @@ static int parse_template(const char *value, void *member, Error *error) {
     return r < 0 ? r : option_text(value, member, error);
 }
 
-/* Also as Prometheus writes it: team="payments" */
-static int parse_label(const char *text, void *member, Error *error) {
-    _cleanup_free_ char *copy = strdup(text);
-    if (!copy)
-        return error_oom(error);
+/* Whether a label's name and an operator, such as = or !~, come next. */
+static bool starts_matcher(const char *text) {
+    text += strspn(text, BLANKS);
 
-    char *value = copy, *key = text_trim(strsep(&value, "="));
+    size_t name = strcspn(text, BLANKS "=!,\"");
+    text += name + strspn(text + name, BLANKS);
+    return name > 0 && (*text == '=' || skip_prefix(text, "!=") || skip_prefix(text, "!~"));
+}
+
+/* Cuts the first KEY=VALUE off a list. A comma is part of a value if it starts no other pair. */
+static char *next_pair(char **list) {
+    char *pair = TAKE_PTR(*list);
+    bool quoted = false;
+
+    for (char *c = pair; *c && !*list; c++) {
+        quoted ^= *c == '"';
+        if (*c == ',' && !quoted && (starts_matcher(c + 1) || !c[1])) {
+            *c = '\0';
+            *list = c + 1;
+        }
+    }
+    return pair;
+}
+
+/* Bare values that were surely meant as something else: a=~b, a==b, a='b', a=b and c=d. */
+static bool is_expression(const char *value) {
+    for (const char *c = value; (c = strpbrk(c, BLANKS ";&|")); c++)
+        if (starts_matcher(c + 1))
+            return true;
+    return *value && strchr("~=\"'", *value);
+}
+
+static int add_pair(Labels *labels, char *pair, const char *line, Error *error) {
+    char *value = pair, *key = text_trim(strsep(&value, "="));
     if (!value || !*key)
-        return error_set(error, -EINVAL, "'%s' is not of the form KEY=VALUE", text);
+        return error_set(error, -EINVAL, "'%s' is not of the form KEY=VALUE", line);
 
     value = text_trim(value);
     size_t length = strlen(value);
     bool quoted = length >= 2 && *value == '"' && strchr(value + 1, '"') == value + length - 1;
-    if (*value == '~' || strpbrk(key, "!{") || (*value == '"' && !quoted))
-        return error_set(error, -EINVAL, "in '%s': give one exact KEY=VALUE on each line", text);
-    if (labels_get(member, key))
+    if (strpbrk(key, "!{,") || (!quoted && is_expression(value)))
+        return error_set(error, -EINVAL,
+                         "in '%s': give exact KEY=VALUE pairs with commas between them, and put an "
+                         "unusual VALUE in double quotes",
+                         line);
+    if (labels_get(labels, key))
         return error_set(error, -EINVAL, "'%s' is given twice; write a rule for each value", key);
 
     if (quoted)
         value++ [length - 1] = '\0';
-    return labels_set(member, key, value) < 0 ? error_oom(error) : 0;
+    return labels_set(labels, key, value) < 0 ? error_oom(error) : 0;
+}
+
+/* Also as Prometheus writes them: team="payments", severity="page" */
+static int parse_labels(const char *line, void *member, Error *error) {
+    _cleanup_free_ char *copy = strdup(line);
+    if (!copy)
+        return error_oom(error);
+
+    char *rest = copy;
+    int r;
+    do
+        r = add_pair(member, next_pair(&rest), line, error);
+    while (r >= 0 && rest && *rest);
+    return r;
 }
 
 static int parse_label_template(const char *value, void *member, Error *error) {
     int r = rule_check_template(strchrnul(value, '='), error);
 
-    return r < 0 ? r : parse_label(value, member, error);
+    return r < 0 ? r : parse_labels(value, member, error);
 }
 
 static int add_spec(const char *value, bool slow, Strings *specs, Error *error) {
@@ -70,11 +117,13 @@ static const Option general_keys[] = {
     {"tls-cert", .parse = option_text, offsetof(AlertsConfig, tls_cert)},
     {"tls-key", .parse = option_text, offsetof(AlertsConfig, tls_key)},
     {"rate-limit", .parse = option_count, offsetof(AlertsConfig, rate_limit)},
+    {"retry-for", .parse = option_duration, offsetof(AlertsConfig, retry_ns)},
+    {"request-timeout", .parse = setting_timeout, offsetof(AlertsConfig, request_timeout_ns)},
     {0},
 };
 
 static const Option rule_keys[] = {
-    {"match", .parse = parse_label, offsetof(Rule, match)},
+    {"match", .parse = parse_labels, offsetof(Rule, match)},
     {"session", .parse = parse_template, offsetof(Rule, session)},
     {"pid", .parse = parse_template, offsetof(Rule, pid)},
     {"unit", .parse = parse_template, offsetof(Rule, unit)},
@@ -100,8 +149,8 @@ static int add_rule(Rules *rules, const char *name, SettingsKeys *ret, Error *er
 
 static int enter_section(void *context, const char *heading, SettingsKeys *ret, Error *error) {
     AlertsConfig *config = context;
-    size_t length = strcspn(heading, " \t");
-    const char *name = heading + length + strspn(heading + length, " \t");
+    size_t length = strcspn(heading, BLANKS);
+    const char *name = heading + length + strspn(heading + length, BLANKS);
 
     if (*name && length == strlen("rule") && strncasecmp(heading, "rule", length) == 0)
         return add_rule(&config->rules, name, ret, error);
@@ -117,6 +166,8 @@ int alerts_config_load(const char *path, AlertsConfig *ret, Error *error) {
     _cleanup_(alerts_config_clear) AlertsConfig config = {
         .listen = strdup(DEFAULT_LISTEN),
         .rate_limit = DEFAULT_RATE_LIMIT,
+        .retry_ns = DEFAULT_RETRY_NS,
+        .request_timeout_ns = DEFAULT_REQUEST_TIMEOUT_NS,
     };
     if (!config.listen)
         return error_oom(error);

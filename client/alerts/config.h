@@ -10,6 +10,8 @@ typedef struct AlertsConfig {
     char *tls_cert;
     char *tls_key;
     uint32_t rate_limit; /* Alerts a minute, for the same sessions and rule. */
+    uint64_t retry_ns;
+    uint64_t request_timeout_ns;
     Rules rules;
 } AlertsConfig;
 

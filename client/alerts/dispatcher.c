@@ -2,17 +2,16 @@
 
 #include <stdatomic.h>
 
+#include "client/alerts/backlog.h"
 #include "client/control/client.h"
 #include "common/clock.h"
 #include "common/lock.h"
-#include "common/text.h"
+#include "common/quantity.h"
 #include "proto/varlink.h"
 
 #define PING_TIMEOUT_NS (2 * NS_PER_S)
 
-enum { QUEUE_CAPACITY = 1024, SENDER_WAIT_SECONDS = 1, FINISH_SECONDS = 3 };
-
-#define QUEUE_MAX_BYTES (16 * MIB)
+enum { SENDER_WAIT_SECONDS = 1, FINISH_SECONDS = 3 };
 
 struct Dispatcher {
     Actor actor; /* The thread's. */
@@ -21,61 +20,70 @@ struct Dispatcher {
 
     pthread_mutex_t lock; /* Over all that follows. */
     pthread_cond_t changed;
-    Recent seen;
-    Alert queue[QUEUE_CAPACITY]; /* A ring, from `finished` to `queued`. */
-    uint64_t finished;
-    uint64_t queued;
-    size_t queue_bytes;
+    Recent done;
+    Backlog backlog;
+    uint64_t queued; /* First tries. They run in order, so these two tell a sender when */
+    uint64_t tried;  /* all of its own are over. */
     bool stopping;
 };
 
-static struct timespec seconds_from_now(clockid_t clock, int seconds) {
-    struct timespec time;
-
-    clock_gettime(clock, &time);
-    time.tv_sec += seconds;
-    return time;
+static struct timespec seconds_from_now(clockid_t clock, unsigned seconds) {
+    return timespec_of(clock_ns(clock) + seconds * NS_PER_S);
 }
 
-static size_t size_of(const Alert *alert) {
-    size_t size = strlen(alert->fingerprint ?: "") + strlen(alert->starts_at ?: "");
-
-    ARRAY_FOREACH(label, &alert->labels)
-        size += sizeof(*label) + strlen(label->key) + strlen(label->value);
-    return size;
-}
-
-/* It stays in the queue until it is concluded. NULL when there will be no more. */
-static Alert *await_alert(Dispatcher *dispatcher) {
+/* NULL when there will be no more. */
+static Pending *await_alert(Dispatcher *dispatcher) {
     LOCK_SCOPE(&dispatcher->lock);
 
-    while (dispatcher->finished == dispatcher->queued) {
-        if (dispatcher->stopping)
+    for (;;) {
+        Pending *next = backlog_next(&dispatcher->backlog);
+
+        if (!next && dispatcher->stopping)
             return NULL;
-        pthread_cond_wait(&dispatcher->changed, &dispatcher->lock);
+        if (!next) {
+            pthread_cond_wait(&dispatcher->changed, &dispatcher->lock);
+        } else if (dispatcher->stopping && next->attempt.retries > 0) {
+            backlog_abandon(&dispatcher->backlog, next, "the receiver is stopping");
+        } else if (next->due_ns > clock_ns(CLOCK_MONOTONIC)) {
+            struct timespec due = timespec_of(next->due_ns);
+
+            pthread_cond_clockwait(&dispatcher->changed, &dispatcher->lock, CLOCK_MONOTONIC, &due);
+        } else {
+            backlog_begin(&dispatcher->backlog, next);
+            return next;
+        }
     }
-    return &dispatcher->queue[dispatcher->finished % QUEUE_CAPACITY];
 }
 
-static void conclude(Dispatcher *dispatcher, Alert *alert, Outcome outcome) {
+static void conclude(Dispatcher *dispatcher, Pending *pending, Outcome outcome) {
+    uint64_t window_ns = dispatcher->actor.config->retry_ns;
+    const Attempt *attempt = &pending->attempt;
+    bool first = attempt->retries == 0;
+    bool done = outcome == OUTCOME_SNAPSHOT || outcome == OUTCOME_ARMED;
+    bool dropped = first && (outcome == OUTCOME_RATE_LIMITED || attempt->hopeless || !window_ns);
     LOCK_SCOPE(&dispatcher->lock);
 
-    /* Nothing was done about it, so its next repeat gets another chance. */
-    if (outcome == OUTCOME_UNDELIVERED || outcome == OUTCOME_RATE_LIMITED)
-        recent_set(&dispatcher->seen, alert_identity(alert), false);
-
-    dispatcher->queue_bytes -= size_of(alert);
-    alert_clear(alert);
-    dispatcher->counts[outcome]++;
-    dispatcher->finished++;
+    dispatcher->counts[outcome] += first || done;
+    dispatcher->tried += first;
     pthread_cond_broadcast(&dispatcher->changed);
+
+    if (done)
+        recent_set(&dispatcher->done, pending->identity, true);
+    else if (attempt->retries == MAX_RETRIES)
+        alert_log(&pending->alert, "given up after %d retries", MAX_RETRIES);
+
+    if (done || dropped || attempt->retries == MAX_RETRIES)
+        backlog_remove(&dispatcher->backlog, pending);
+    else
+        backlog_retry(&dispatcher->backlog, pending, window_ns);
 }
 
 static void *work(void *context) {
     Dispatcher *dispatcher = context;
 
-    for (Alert *alert; (alert = await_alert(dispatcher));)
-        conclude(dispatcher, alert, actor_act(&dispatcher->actor, alert));
+    for (Pending *pending; (pending = await_alert(dispatcher));)
+        conclude(dispatcher, pending,
+                 actor_act(&dispatcher->actor, &pending->alert, &pending->attempt));
     return NULL;
 }
 
@@ -119,48 +127,57 @@ static int ping(const char *socket, Error *error) {
                                &empty_schema, &nothing, error);
 }
 
-static void enqueue(Dispatcher *dispatcher, Alert *alert) {
+/* False if there is no room for it. */
+static bool enqueue(Dispatcher *dispatcher, Alert *alert) {
     uint64_t identity = alert_identity(alert);
-    size_t size = size_of(alert);
+    Pending *pending = backlog_find(&dispatcher->backlog, identity);
 
     if (alert->status == ALERT_RESOLVED) {
         dispatcher->counts[OUTCOME_RESOLVED]++;
-    } else if (recent_get(&dispatcher->seen, identity)) {
+    } else if (pending && !pending->running && pending->attempt.retries > 0) {
+        backlog_restart(&dispatcher->backlog, pending);
+        dispatcher->queued++;
+    } else if (pending || recent_get(&dispatcher->done, identity)) {
         dispatcher->counts[OUTCOME_REPEATED]++;
-    } else if (dispatcher->queued - dispatcher->finished == QUEUE_CAPACITY ||
-               dispatcher->queue_bytes + size > QUEUE_MAX_BYTES) {
-        dispatcher->counts[OUTCOME_RATE_LIMITED]++;
+    } else if (backlog_add(&dispatcher->backlog, alert, identity) >= 0) {
+        dispatcher->queued++;
     } else {
-        recent_set(&dispatcher->seen, identity, true);
-        dispatcher->queue_bytes += size;
-        dispatcher->queue[dispatcher->queued++ % QUEUE_CAPACITY] = TAKE_STRUCT(*alert);
+        dispatcher->counts[OUTCOME_UNDELIVERED]++;
+        return false;
     }
+    return true;
 }
 
 static int enqueue_and_wait(Dispatcher *dispatcher, Webhook *webhook, Error *error) {
     struct timespec deadline = seconds_from_now(CLOCK_MONOTONIC, SENDER_WAIT_SECONDS);
     LOCK_SCOPE(&dispatcher->lock);
     uint64_t first = dispatcher->queued, undelivered = dispatcher->counts[OUTCOME_UNDELIVERED];
+    size_t refused = 0;
 
     ARRAY_FOREACH(alert, &webhook->alerts)
-        enqueue(dispatcher, alert);
+        refused += !enqueue(dispatcher, alert);
+    pthread_cond_broadcast(&dispatcher->changed);
+    if (refused > 0)
+        return error_set(error, -ENOBUFS, "no room for %zu of them: %s of alerts are waiting",
+                         refused, format_size(BACKLOG_MAX_BYTES).text);
     if (dispatcher->queued == first)
         return 1;
 
     uint64_t end = dispatcher->queued;
-    pthread_cond_broadcast(&dispatcher->changed);
-    for (int late = 0; !late && dispatcher->finished < end;)
+    for (int late = 0; !late && dispatcher->tried < end;)
         late = pthread_cond_clockwait(&dispatcher->changed, &dispatcher->lock, CLOCK_MONOTONIC,
                                       &deadline);
 
     if (dispatcher->counts[OUTCOME_UNDELIVERED] != undelivered)
         return error_set(error, -ECONNRESET, "the daemon has stopped answering");
-    return dispatcher->finished >= end;
+    return dispatcher->tried >= end;
 }
 
 int dispatcher_submit(Dispatcher *dispatcher, Webhook *webhook, Error *error) {
     size_t firing = 0;
 
+    dispatcher->counts[OUTCOME_TRUNCATED] += webhook->truncated;
+    dispatcher->counts[OUTCOME_MALFORMED] += webhook->malformed;
     ARRAY_FOREACH(alert, &webhook->alerts)
         firing += alert->status == ALERT_FIRING;
 

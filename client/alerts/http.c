@@ -1,5 +1,6 @@
 #include "client/alerts/http.h"
 
+#include <inttypes.h>
 #include <microhttpd.h>
 #include <poll.h>
 #include <stdatomic.h>
@@ -12,7 +13,8 @@
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 #define LINGER_NS NS_PER_S
 
-enum { MAX_CONNECTIONS = 128, IDLE_SECONDS = 10 };
+/* libmicrohttpd also counts those that have been dropped, until their threads have ended. */
+enum { MAX_SOCKETS = 4 * MAX_CONNECTIONS };
 
 /* One request. libmicrohttpd calls for its head, for each piece of its body, and at its end. */
 typedef struct Exchange {
@@ -25,6 +27,13 @@ typedef struct Exchange {
 
 static const char *header(const Exchange *exchange, const char *name) {
     return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
+}
+
+static void renew_deadline(const Exchange *exchange, bool showed_token) {
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT);
+
+    connections_renew(&exchange->http->connections, info->socket_context, showed_token);
 }
 
 /* Takes over `text`. `name` and `value` are one more header, if any. */
@@ -82,8 +91,10 @@ static enum MHD_Result refuse(const Exchange *exchange, Refusal refusal, const c
 static enum MHD_Result refuse_size(const Exchange *exchange) {
     Error why;
 
-    error_format(&why, 0, "the body is over the limit of %s; set max_alerts in the sender",
-                 format_size(WEBHOOK_MAX_BYTES).text);
+    error_format(
+        &why, 0,
+        "the body is over the limit of %s; make the sender's groups smaller with group_by, or set max_alerts",
+        format_size(WEBHOOK_MAX_BYTES).text);
     return refuse(exchange, REFUSAL_TOO_LARGE, why.text);
 }
 
@@ -105,6 +116,8 @@ static enum MHD_Result check_head(const Exchange *exchange, const char *path, co
         return refuse_method(exchange, "POST, PUT");
     if (!token_admits(&exchange->http->token, header(exchange, MHD_HTTP_HEADER_AUTHORIZATION)))
         return refuse(exchange, REFUSAL_UNAUTHORIZED, "the bearer token is missing or wrong");
+
+    renew_deadline(exchange, true);
     if (length && strtoull(length, NULL, 10) > WEBHOOK_MAX_BYTES)
         return refuse_size(exchange);
     return MHD_YES;
@@ -116,6 +129,16 @@ static enum MHD_Result take_piece(Exchange *exchange, const char *data, size_t s
     if (exchange->received > WEBHOOK_MAX_BYTES)
         return exchange->received <= 64 * WEBHOOK_MAX_BYTES ? MHD_YES : MHD_NO;
     return buffer_append(&exchange->body, data, size) >= 0 ? MHD_YES : MHD_NO;
+}
+
+static void log_omissions(const Webhook *webhook, const Error *malformed) {
+    if (webhook->truncated > 0)
+        print_note("the sender left %" PRIu64 " alerts out of a webhook; raise its max_alerts, or "
+                   "make its groups smaller with group_by",
+                   webhook->truncated);
+    if (webhook->malformed > 0)
+        print_note("skipped %zu malformed alerts of a webhook, such as %s", webhook->malformed,
+                   malformed->text);
 }
 
 static enum MHD_Result answer_alerts(const Exchange *exchange) {
@@ -130,10 +153,12 @@ static enum MHD_Result answer_alerts(const Exchange *exchange) {
         error_format(&error, 0, "the body is no Alertmanager or Grafana webhook: %s", error.text);
         return refuse(exchange, REFUSAL_MALFORMED, error.text);
     }
-    if (r >= 0)
+    if (r >= 0) {
+        log_omissions(&webhook, &error);
         r = dispatcher_submit(exchange->http->dispatcher, &webhook, &error);
+    }
     if (r < 0) {
-        log_sparingly(exchange->http, "cannot take alerts now", error.text);
+        print_note("cannot take alerts now: %s", error.text);
         return say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
     }
     return r ? say(exchange, MHD_HTTP_OK, "done") : say(exchange, MHD_HTTP_ACCEPTED, "under way");
@@ -163,12 +188,31 @@ static enum MHD_Result on_request(void *http, struct MHD_Connection *connection,
         return take_piece(exchange, data, TAKE(*size, 0));
 
     exchange->complete = true;
+    renew_deadline(exchange, false);
     return streq(path, "/metrics") ? answer_metrics(exchange) : answer_alerts(exchange);
+}
+
+static int socket_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode code) {
+    Http *http = context;
+    Connection *added;
+
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
+        connections_remove(&http->connections, TAKE_PTR(*state));
+        return;
+    }
+    if (!connections_add(&http->connections, socket_of(connection), &added))
+        log_sparingly(http, "too many connections", "dropped the oldest without the token");
+    *state = added;
 }
 
 /* To close on a sender that is still sending resets the connection, and it never reads why. */
 static void linger(struct MHD_Connection *connection) {
-    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    int fd = socket_of(connection);
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LINGER_NS;
     char unwanted[16 * KIB];
 
@@ -187,6 +231,7 @@ static void on_completed(_unused_ void *context, struct MHD_Connection *connecti
         return;
     if (!exchange->complete && code == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         linger(connection);
+    renew_deadline(exchange, false);
     array_clear(&exchange->body);
 }
 
@@ -220,8 +265,7 @@ static int serve(Http *http, Error *error) {
     };
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, http->listener.fd},
-        {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS},
-        {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS},
+        {MHD_OPTION_CONNECTION_LIMIT, MAX_SOCKETS},
         {http->key ? MHD_OPTION_ARRAY : MHD_OPTION_END, 0, tls},
         {MHD_OPTION_END},
     };
@@ -230,7 +274,8 @@ static int serve(Http *http, Error *error) {
 
     http->server = MHD_start_daemon(
         flags, 0, NULL, NULL, on_request, http, MHD_OPTION_EXTERNAL_LOGGER, on_complaint, http,
-        MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_NOTIFY_CONNECTION,
+        on_connection, http, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!http->server && http->key)
         return error_set(error, -EINVAL, "cannot serve TLS with %s and %s: %s",
                          http->config->tls_cert, http->config->tls_key, http->complaint.text);
@@ -244,6 +289,7 @@ static int serve(Http *http, Error *error) {
 int http_start(Http *http, const AlertsConfig *config, Dispatcher *dispatcher, Error *error) {
     http->config = config;
     http->dispatcher = dispatcher;
+    http->connections = (Connections){config->request_timeout_ns, PTHREAD_MUTEX_INITIALIZER};
 
     int r = token_load(config->token_file, &http->token, error);
     if (r >= 0 && config->tls_cert)

@@ -1,6 +1,7 @@
 /* Answers /alerts and /metrics, with a thread for each connection. */
 #pragma once
 
+#include "client/alerts/connections.h"
 #include "client/alerts/metrics.h"
 #include "client/alerts/token.h"
 #include "common/listener.h"
@@ -10,6 +11,7 @@ typedef struct Http {
     Dispatcher *dispatcher;
     Token token;
     Listener listener;
+    Connections connections;
     char *certificate;
     char *key;
     RefusalCounts refusals;

@@ -3,6 +3,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "client/alerts/http.h"
+#include "common/clock.h"
 #include "common/options.h"
 #include "common/text.h"
 
@@ -62,6 +63,15 @@ static void announce(const Http *http) {
     sd_notify(false, "READY=1");
 }
 
+/* The main thread's work, until one of these signals comes. */
+static void enforce_deadlines(Http *http, const sigset_t *stop) {
+    struct timespec wait;
+
+    do
+        wait = timespec_of(connections_expire(&http->connections));
+    while (sigtimedwait(stop, NULL, &wait) < 0);
+}
+
 static int serve(const AlertsConfig *config, Error *error) {
     Dispatcher *dispatcher;
     Http http = {0};
@@ -81,7 +91,7 @@ static int serve(const AlertsConfig *config, Error *error) {
     r = http_start(&http, config, dispatcher, error);
     if (r >= 0) {
         announce(&http);
-        (void)TEMP_FAILURE_RETRY(sigwaitinfo(&stop, NULL));
+        enforce_deadlines(&http, &stop);
     }
     http_stop(&http);
 

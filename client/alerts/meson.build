@@ -3,6 +3,7 @@ alerts = declare_dependency(
   link_with: static_library(
     'alerts',
     'action.c',
+    'backlog.c',
     'config.c',
     'dispatcher.c',
     'recent.c',
@@ -16,6 +17,7 @@ alerts = declare_dependency(
 
 pttrace_alerts = executable(
   'pttrace-alerts',
+  'connections.c',
   'http.c',
   'main.c',
   'metrics.c',

@@ -15,6 +15,8 @@ static const char *const outcome_names[OUTCOME_COUNT] = {
     [OUTCOME_UNDELIVERED] = "undelivered",
     [OUTCOME_REPEATED] = "repeated",
     [OUTCOME_RESOLVED] = "resolved",
+    [OUTCOME_TRUNCATED] = "truncated",
+    [OUTCOME_MALFORMED] = "malformed",
 };
 
 static const char *const refusal_names[REFUSAL_COUNT] = {

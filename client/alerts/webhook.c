@@ -13,39 +13,70 @@ const Schema alert_schema = SCHEMA(Alert,
     FIELD(Alert, starts_at, "startsAt", .optional = true));
 // clang-format on
 
-const Schema webhook_schema =
-    SCHEMA(Webhook, OBJECTS_FIELD(Webhook, alerts, "alerts", alert_schema));
+void webhook_clear(Webhook *webhook) {
+    ARRAY_FOREACH(alert, &webhook->alerts)
+        alert_clear(alert);
+    array_clear(&webhook->alerts);
+}
 
-/* Before they are read, which takes time by the square of their number. */
-static bool has_too_many_labels(json_object *alerts) {
-    size_t count =
-        json_object_is_type(alerts, json_type_array) ? json_object_array_length(alerts) : 0;
+/* A sender passes on whatever text it has scraped. No C string holds a NUL, so it becomes U+FFFD.
+ */
+static int parse_json(Bytes body, json_object **ret, Error *error) {
+    _cleanup_free_ char *text = malloc(body.size + 1);
+    if (!text)
+        return error_oom(error);
 
-    for (size_t i = 0; i < count; i++) {
-        json_object *labels =
-            json_object_object_get(json_object_array_get_idx(alerts, i), "labels");
+    *(char *)mempcpy(text, body.data ?: (const uint8_t *)"", body.size) = '\0';
+    for (char *escape = text; (escape = strchr(escape, '\\')) && escape[1]; escape += 2)
+        if (skip_prefix(escape, "\\u0000"))
+            memcpy(escape + 2, (char[]){'f', 'f', 'f', 'd'}, 4);
 
-        if (json_object_is_type(labels, json_type_object) &&
-            json_object_object_length(labels) > ALERT_MAX_LABELS)
-            return true;
-    }
-    return false;
+    const char *start = skip_prefix(text, "\ufeff") ?: text;
+    return json_parse_object((Bytes){(const uint8_t *)start, body.size - (size_t)(start - text)},
+                             ret, error);
+}
+
+static int read_alert(json_object *json, Alert *ret, Error *error) {
+    json_object *labels = json_object_object_get(json, "labels");
+
+    /* Before they are read, which takes time by the square of their number. */
+    if (json_object_is_type(labels, json_type_object) &&
+        json_object_object_length(labels) > ALERT_MAX_LABELS)
+        return error_set(error, -EINVAL, "it has more than %d labels", ALERT_MAX_LABELS);
+    return schema_read(&alert_schema, json, UNKNOWN_KEYS_IGNORED, ret, error);
 }
 
 int webhook_parse(Bytes body, Webhook *ret, Error *error) {
-    static const char byte_order_mark[] = "\ufeff";
-    const size_t mark_size = strlen(byte_order_mark);
+    _cleanup_(webhook_clear) Webhook webhook = {0};
     _cleanup_json_ json_object *root = NULL;
 
-    if (body.size >= mark_size && memcmp(body.data, byte_order_mark, mark_size) == 0)
-        body = (Bytes){body.data + mark_size, body.size - mark_size};
-
-    int r = json_parse_object(body, &root, error);
+    int r = parse_json(body, &root, error);
     if (r < 0)
         return r;
-    if (has_too_many_labels(json_object_object_get(root, "alerts")))
-        return error_set(error, -EINVAL, "an alert has more than %d labels", ALERT_MAX_LABELS);
-    return schema_read(&webhook_schema, root, UNKNOWN_KEYS_IGNORED, ret, error);
+
+    json_object *alerts = json_object_object_get(root, "alerts");
+    if (!json_object_is_type(alerts, json_type_array))
+        return error_set(error, -EINVAL, "alerts: expected an array");
+
+    for (size_t i = 0; i < json_object_array_length(alerts); i++) {
+        Alert alert = {0};
+        Error why;
+
+        if (ARRAY_RESERVE(&webhook.alerts, 1) < 0 ||
+            (r = read_alert(json_object_array_get_idx(alerts, i), &alert, &why)) == -ENOMEM)
+            return error_oom(error);
+        if (r >= 0)
+            webhook.alerts.items[webhook.alerts.count++] = alert;
+        else if (webhook.malformed++ == 0)
+            error_format(error, 0, "alert %zu: %s", i + 1, why.text);
+    }
+    if (webhook.malformed > 0 && webhook.alerts.count == 0)
+        return -EINVAL;
+
+    int64_t truncated = json_object_get_int64(json_object_object_get(root, "truncatedAlerts"));
+    webhook.truncated = (uint64_t)MAX(truncated, 0);
+    *ret = TAKE_STRUCT(webhook);
+    return 0;
 }
 
 uint64_t hash_text(uint64_t hash, const char *text) {

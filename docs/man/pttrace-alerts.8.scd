@@ -27,8 +27,9 @@ _/etc/pttrace/alerts.token_
 
 _/etc/pttrace/alerts.conf_
 	Optional, with the syntax of *pttraced.conf*(5). *[alerts]* takes the options
-	above as keys, and *rate-limit*. Each *[rule* _NAME_*]* takes *match*,
-	*session*, *pid*, *unit*, *label*, *on-slow*, *on-call*, *for* and *snapshot*.
+	above as keys, and *rate-limit*, *retry-for* and *request-timeout*. Each
+	*[rule* _NAME_*]* takes *match*, *session*, *pid*, *unit*, *label*, *on-slow*,
+	*on-call*, *for* and *snapshot*.
 
 _/usr/share/pttrace/_
 	Examples of that file, and of Prometheus's and Alertmanager's.

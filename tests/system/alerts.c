@@ -1,4 +1,6 @@
 /* pttrace-alerts between curl and a real daemon. */
+#include <netinet/in.h>
+#include <poll.h>
 #include <signal.h>
 
 #include "common/array.h"
@@ -120,26 +122,162 @@ Test(alerts, a_storm_is_limited_and_costs_other_sessions_nothing) {
     cr_assert_eq(snapshots_of("quiet"), 1);
 }
 
-Test(alerts, a_flood_overruns_no_table) {
+static bool logged(Receiver receiver, const char *text) {
+    return strstr(read_text(receiver.child->err_path), text);
+}
+
+Test(alerts, a_matching_one_behind_thousands_of_others_is_carried_out) {
     Receiver receiver = start_with_session(NULL);
-    int64_t sent = 0;
+    _cleanup_(array_clear) Buffer flood = {0};
 
-    for (int round = 0; round < 6; round++) {
-        _cleanup_(array_clear) Buffer flood = {0};
-
-        for (int i = 0; i < 1100; i++) {
-            const char *one = format("%s,", alert(format("%d", (int)sent++), "'a': 'b'"));
-            cr_assert_eq(buffer_append(&flood, one, strlen(one)), 0);
-        }
-        deliver(receiver, format("%.*s", (int)flood.count - 1, flood.items));
-        await_outcome(receiver, "unmatched", 1024L * (round + 1));
+    for (int i = 0; i < 6000; i++) {
+        const char *one = format("%s,", alert(format("%d", i), i % 6 ? "'a': 'b'" : "'unit': 'x'"));
+        cr_assert_eq(buffer_append(&flood, one, strlen(one)), 0);
     }
-    await_outcome(receiver, "rate_limited", sent - 6 * 1024L);
+    deliver(receiver,
+            format("%.*s%s", (int)flood.count, flood.items, alert("last", "'session': 'web'")));
+    await_outcome(receiver, "snapshot", 1);
+    await_outcome(receiver, "unmatched", 6000);
+    await_outcome(receiver, "rate_limited", 0);
+}
 
-    /* The oldest is forgotten, and a recent one is not. */
-    deliver(receiver, format("%s, %s", alert("0", "'a': 'b'"), alert("6000", "'a': 'b'")));
-    await_outcome(receiver, "unmatched", 6 * 1024L + 1);
+Test(alerts, one_that_arrives_while_its_service_restarts_is_retried) {
+    Receiver receiver = start_with_session(NULL);
+
+    deliver(receiver, alert("1", "'session': 'db'"));
+    await_outcome(receiver, "unmatched", 1);
+    attach(puppet_start(), "--name", "db");
+    await_outcome(receiver, "snapshot", 1);
+
+    deliver(receiver, alert("1", "'session': 'db'"));
     await_outcome(receiver, "repeated", 1);
+    await_outcome(receiver, "unmatched", 1);
+    cr_assert_eq(snapshots_of("db"), 1);
+}
+
+Test(alerts, one_whose_snapshot_failed_is_retried) {
+    Receiver receiver = start_with_session(NULL);
+    const char *user_dir = scratch(format("store/%u", geteuid()));
+
+    snapshot("web");
+    ok(run("rm", "-r", user_dir));
+    write_text(user_dir, "in the way");
+    deliver(receiver, alert("1", "'session': 'web'"));
+    await_outcome(receiver, "failed", 1);
+    cr_assert_eq(unlink(user_dir), 0);
+    await_outcome(receiver, "snapshot", 1);
+}
+
+Test(alerts, a_repeat_is_acted_on_during_the_retries_and_after_them) {
+    const char *db = alert("1", "'session': 'db'");
+    Receiver brief = start_with_session("retry-for = 100ms\n");
+    Receiver patient = receiver_start("retry-for = 1000h\n");
+
+    deliver(brief, db);
+    deliver(patient, db);
+    AWAIT(logged(brief, "alert Stuck: given up after 8 retries"));
+    await_outcome(patient, "unmatched", 1);
+
+    attach(puppet_start(), "--name", "db");
+    deliver(brief, db);
+    deliver(patient, db);
+    await_outcome(brief, "snapshot", 1);
+    await_outcome(patient, "snapshot", 1);
+    cr_assert_eq(snapshots_of("db"), 2);
+}
+
+Test(alerts, retries_of_the_arming_take_no_more_snapshots) {
+    Receiver receiver = start_with_session("retry-for = 100ms\nrate-limit = 100\n"
+                                           "[rule typo]\non-call = mian\nsnapshot = yes\n");
+
+    deliver(receiver, alert("1", "'session': 'web'"));
+    AWAIT(logged(receiver, "given up"));
+    await_outcome(receiver, "failed", 1);
+    cr_assert_eq(snapshots_of("web"), 1);
+}
+
+Test(alerts, a_nul_or_a_malformed_alert_costs_the_others_nothing) {
+    Receiver receiver = start_with_session(NULL);
+    Child *watch = watch_start();
+
+    deliver(receiver, format("%s, {\"status\": \"firing\", \"annotations\": {\"a\": \"\\u0000\"}, "
+                             "\"labels\": {\"session\": \"web\", \"b\": \"\\u0000 \\\\u0000\"}}",
+                             alert("1", "'pid': 1")));
+    cr_assert_str_eq(text_at(watch_await(watch, "recording"), "/recording/labels/b"),
+                     "\ufffd \\u0000");
+    await_outcome(receiver, "malformed", 1);
+    cr_assert(logged(receiver, "alert 1: labels: the value of 'pid' is not a string"));
+}
+
+Test(alerts, those_that_the_sender_truncated_are_logged_and_counted) {
+    Receiver receiver = start_with_session(NULL);
+
+    post(receiver,
+         format("{\"truncatedAlerts\": 7, \"alerts\": [%s]}", alert("1", "'session': 'web'")));
+    await_outcome(receiver, "snapshot", 1);
+    await_outcome(receiver, "truncated", 7);
+    cr_assert(logged(receiver, "left 7 alerts out of a webhook; raise its max_alerts"));
+}
+
+static void close_socket(void *fd) {
+    close((int)(intptr_t)fd);
+}
+
+static bool send_text(int fd, const char *text) {
+    return send(fd, text, strlen(text), MSG_NOSIGNAL) == (ssize_t)strlen(text);
+}
+
+static int begin_request(Receiver receiver, const char *start) {
+    uint16_t port = (uint16_t)strtoul(strrchr(receiver.url, ':') + 1, NULL, 10);
+    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    cr_assert_eq(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
+    at_teardown(close_socket, (void *)(intptr_t)fd);
+    cr_assert(send_text(fd, start));
+    return fd;
+}
+
+static char *receive_text(int fd) {
+    char text[KIB];
+    ssize_t size = read(fd, text, sizeof(text));
+
+    return format("%.*s", (int)MAX(size, 0), text);
+}
+
+static bool is_dropped(int fd) {
+    return poll(&(struct pollfd){fd, POLLRDHUP}, 1, 0) > 0;
+}
+
+#define HEAD_WITH_TOKEN "POST /alerts HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer " TOKEN "\r\n"
+
+Test(alerts, connections_without_the_token_make_way) {
+    Receiver receiver = start_with_session("request-timeout = 1h\n");
+    int slow[200];
+    int sender = begin_request(
+        receiver, format(HEAD_WITH_TOKEN "Expect: 100-continue\r\nContent-Length: %zu\r\n\r\n",
+                         strlen(NO_ALERTS)));
+
+    assert_contains(receive_text(sender), "100 Continue");
+    for (size_t i = 0; i < ELEMENTSOF(slow); i++)
+        slow[i] = begin_request(receiver, "POST /al");
+
+    deliver(receiver, alert("1", "'session': 'web'"));
+    await_outcome(receiver, "snapshot", 1);
+    cr_assert(is_dropped(slow[0]));
+    cr_assert_not(is_dropped(slow[ELEMENTSOF(slow) - 1]));
+    cr_assert(send_text(sender, NO_ALERTS));
+    assert_contains(receive_text(sender), "200 OK");
+}
+
+Test(alerts, a_request_that_trickles_in_meets_its_deadline) {
+    Receiver receiver = receiver_start("request-timeout = 300ms\n");
+    int head = begin_request(receiver, "GET /metrics HTTP/1.1\r\nX: ");
+    int body = begin_request(receiver, HEAD_WITH_TOKEN "Content-Length: 1000000\r\n\r\n");
+
+    AWAIT(!send_text(head, "x") + !send_text(body, " ") == 2);
+    cr_assert_str_empty(receive_text(head));
+    cr_assert_str_empty(receive_text(body));
 }
 
 Test(alerts, a_daemon_that_is_down_or_hung_gives_503_and_the_retry_counts) {
@@ -183,6 +321,16 @@ Test(alerts, the_first_rule_that_matches_selects_the_sessions) {
     await_outcome(receiver, "unmatched", 1);
     cr_assert_eq(snapshots_of("db-1"), 1);
     cr_assert_eq(snapshots_of("web"), 1);
+}
+
+Test(alerts, a_match_may_list_several_labels) {
+    Receiver receiver =
+        start_with_session("[rule list]\nmatch = a=b, c = \"d, e=f\",g=h,i,\nsession = web\n");
+
+    deliver(receiver, alert("1", "'a': 'b', 'c': 'd, e=f'"));
+    await_outcome(receiver, "unmatched", 1);
+    deliver(receiver, alert("2", "'a': 'b', 'c': 'd, e=f', 'g': 'h,i'"));
+    await_outcome(receiver, "snapshot", 1);
 }
 
 Test(alerts, a_rule_arms_for_a_time_and_may_snapshot_too) {
@@ -336,6 +484,11 @@ Test(alerts, bad_settings_are_named) {
         {"[rules]\nmatch = a=b\n", "[rule NAME]"},
         {"[rule a]\nmatch = a\n", "KEY=VALUE"},
         {"[rule a]\nmatch = a=~b.*\n", "exact"},
+        {"[rule a]\nmatch = a=b, c!=d\n", "alerts.conf:2: match: in 'a=b, c!=d'"},
+        {"[rule a]\nmatch = a=b and c=d\n", "with commas between them"},
+        {"[rule a]\nmatch = a==b\n", "exact"},
+        {"[rule a]\nmatch = a='b'\n", "double quotes"},
+        {"[rule a]\nmatch = a=b, a=c\n", "given twice"},
         {"[rule a]\nunit = {job\n", "braces"},
         {"[rule a]\non-slow = work\n", "alerts.conf:2: on-slow"},
         {"[rule a]\non-call = f\nfor = 0\n", "above 0"},

@@ -1,6 +1,7 @@
 unit_tests = executable(
   'unit-tests',
   'address-space.c',
+  'alert-backlog.c',
   'calls.c',
   'demangle.c',
   'export.c',
@@ -35,6 +36,6 @@ unit_tests = executable(
   'text.c',
   'trail-layout.c',
   'unwind.c',
-  dependencies: [daemon, decoding, support],
+  dependencies: [alerts, daemon, decoding, support],
 )
 test('unit', unit_tests, suite: 'unit', timeout: 300)
