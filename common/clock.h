@@ -19,6 +19,10 @@ static inline struct timespec timespec_of(uint64_t ns) {
     return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
 }
 
+static inline int64_t timespec_ns(struct timespec time) {
+    return time.tv_sec * (int64_t)NS_PER_S + time.tv_nsec;
+}
+
 /* ns = zero + (tsc * mult >> shift), as in perf's control page. A mult of 0 means unknown. */
 typedef struct TscConversion {
     uint64_t zero;

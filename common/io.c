@@ -168,6 +168,13 @@ int remove_tree_at(int dir_fd, const char *path) {
     return unlinkat(dir_fd, path, AT_REMOVEDIR) < 0 ? negative_errno() : 0;
 }
 
+bool path_leads_to(const char *path, int fd) {
+    struct stat named, opened;
+
+    return stat(path, &named) == 0 && fstat(fd, &opened) == 0 && named.st_dev == opened.st_dev &&
+           named.st_ino == opened.st_ino;
+}
+
 int sync_at(int dir_fd, const char *path) {
     _cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 

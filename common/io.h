@@ -34,6 +34,9 @@ DEFINE_CLEANUP(DIR *, closedir)
 /* The next name other than "." and "..", or NULL. */
 const char *dir_next(DIR *dir);
 
+/* Whether `path` is still the file that is open as `fd`. */
+bool path_leads_to(const char *path, int fd);
+
 /* fsync() by name. */
 int sync_at(int dir_fd, const char *path);
 

@@ -116,7 +116,7 @@ static int start_loop(Daemon *daemon) {
                           &daemon->store);
     return r < 0 ? r
                  : expiry_start(&daemon->expiry, daemon->event, daemon->sessions.worker_pool,
-                                daemon->store.ledger);
+                                &daemon->store);
 }
 
 static int open_store(Daemon *daemon, Error *error) {

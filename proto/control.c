@@ -135,6 +135,10 @@ const Schema list_reply_schema = SCHEMA(ListReply,
 const Schema recordings_reply_schema = SCHEMA(RecordingsReply,
     OBJECTS_FIELD(RecordingsReply, recordings, "recordings", recording_info_schema));
 
+const Schema recordings_request_schema = SCHEMA(RecordingsRequest,
+    FIELD(RecordingsRequest, name, "name", .optional = true),
+    FIELD(RecordingsRequest, latest, "latest", .optional = true));
+
 const Schema remove_request_schema = SCHEMA(RemoveRequest,
     FIELD(RemoveRequest, recording, "recording"));
 
@@ -163,6 +167,7 @@ const Schema diagnose_reply_schema = SCHEMA(DiagnoseReply,
     FIELD(DiagnoseReply, version, "version"),
     FIELD(DiagnoseReply, privileged, "privileged"),
     FIELD(DiagnoseReply, store, "store"),
+    FIELD(DiagnoseReply, store_unusable, "storeUnusable", .optional = true),
     OBJECTS_FIELD(DiagnoseReply, engines, "engines", engine_info_schema),
     OBJECT_FIELD(DiagnoseReply, triggers, "triggers", engine_info_schema, .optional = true),
     STRINGS_FIELD(DiagnoseReply, problems, "problems"));

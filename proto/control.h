@@ -149,6 +149,11 @@ typedef struct ListReply {
     SessionInfos sessions;
 } ListReply;
 
+typedef struct RecordingsRequest {
+    char *name;
+    bool latest;
+} RecordingsRequest;
+
 typedef struct RecordingsReply {
     RecordingInfos recordings;
 } RecordingsReply;
@@ -197,6 +202,7 @@ typedef struct DiagnoseReply {
     char *version;
     bool privileged;
     char *store;
+    bool store_unusable;
     ARRAY(EngineInfo) engines;
     EngineInfo triggers;
     Strings problems;
@@ -213,6 +219,7 @@ DECLARE_SCHEMA(BatchRequest, arm_request)
 DECLARE_SCHEMA(SessionInfo, session_info)
 DECLARE_SCHEMA(RecordingInfo, recording_info)
 DECLARE_SCHEMA(ListReply, list_reply)
+DECLARE_SCHEMA(RecordingsRequest, recordings_request)
 DECLARE_SCHEMA(RecordingsReply, recordings_reply)
 DECLARE_SCHEMA(RemoveRequest, remove_request)
 DECLARE_SCHEMA(RemoveReply, remove_reply)

@@ -90,9 +90,9 @@ static void check_daemon(const Remote *remote, Findings *findings) {
     add(findings, "daemon", true,
         text_format("pttraced %s on %s, %s root", reply.version, client.path,
                     reply.privileged ? "as" : "without"));
-    add(findings, "store", true, TAKE_PTR(reply.store));
+    add(findings, "store", !reply.store_unusable, TAKE_PTR(reply.store));
     ARRAY_FOREACH(engine, &reply.engines) {
-        findings->ready |= engine->usable;
+        findings->ready |= engine->usable && !reply.store_unusable;
         add(findings, engine->name, engine->usable, TAKE_PTR(engine->detail));
     }
     if (reply.triggers.name)

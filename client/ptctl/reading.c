@@ -65,7 +65,11 @@ int source_resolve(const char *socket, const char *word, char **ret, Error *erro
     if ((!latest && !looks_like_recording_name(word)) || lstat(word, &status) == 0)
         return text_assign(ret, word) < 0 ? error_oom(error) : 0;
 
-    int r = remote_call(&(Remote){socket}, "Recordings", &empty_schema, NULL,
+    RecordingsRequest which = {latest ? NULL : (char *)word, .latest = true};
+    int r = remote_call(&(Remote){socket}, "Recordings", &recordings_request_schema, &which,
+                        &recordings_reply_schema, &reply, error);
+    if (r == -EREMOTEIO) /* An older daemon can only list them all. */
+        r = remote_call(&(Remote){socket}, "Recordings", &empty_schema, NULL,
                         &recordings_reply_schema, &reply, error);
     if (r < 0)
         return error_set(error, r, "cannot look up '%s': %s", word, error->text);

@@ -121,6 +121,7 @@ static void run_finish(Job *job) {
     Error message;
 
     DL_DELETE(run->runner->runs, run);
+    store_unpin(run->runner->sessions->store, run->recording);
     if (run->result >= 0)
         return;
     error_format(&message, 0, "after-recording failed for %s: %s", run->recording, run->error.text);
@@ -181,5 +182,6 @@ void runner_submit(Runner *runner, const Session *session, const RecordingInfo *
     run->runner = runner;
     run->launch.timeout_ns = own->timeout_ns ?: usual->timeout_ns ?: DEFAULT_TIMEOUT_NS;
     DL_APPEND(runner->runs, run);
+    store_pin(runner->sessions->store, run->recording);
     pool_submit(runner->pool, session->owner.uid, &run->job, &type);
 }

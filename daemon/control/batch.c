@@ -21,10 +21,16 @@ struct Batch {
     int first_result;
     Error first_error;
     BatchRequest arm; /* Arm's request, for the orders that it leaves. */
+    Strings pinned;   /* Its new recordings, so that none is evicted for another. */
+    Job check;
 };
 
 static void batch_reply(void *context) {
     Batch *batch = context;
+
+    ARRAY_FOREACH(path, &batch->pinned)
+        store_unpin(batch->call->server->sessions->store, *path);
+    strings_clear(&batch->pinned);
 
     if (batch->succeeded == 0 && batch->reply.failures.count <= 1 && batch->first_result < 0)
         call_fail_errno(batch->call, batch->first_result, &batch->first_error);
@@ -35,13 +41,32 @@ static void batch_reply(void *context) {
     free(batch);
 }
 
+/* Stop also lists earlier recordings, which may have been evicted or moved since. */
+static void check_run(Job *job) {
+    store_drop_missing(&CONTAINER_OF(job, Batch, check)->reply.recordings);
+}
+
+static void check_finish(Job *job) {
+    batch_reply(CONTAINER_OF(job, Batch, check));
+}
+
 static void batch_step(Batch *batch) {
+    static const JobType check = {.run = check_run, .finish = check_finish};
+    const Sessions *sessions = batch->call->server->sessions;
+
     if (--batch->pending > 0)
         return;
     if (batch->succeeded > 0 && function_specs_count(&batch->arm.functions) > 0)
-        standing_save(batch->call->server->sessions->standing, batch_reply, batch);
+        standing_save(sessions->standing, batch_reply, batch);
+    else if (batch->reply_schema == &stop_reply_schema && batch->reply.recordings.count > 0)
+        pool_submit(sessions->ring_pool, batch->call->caller.uid, &batch->check, &check);
     else
         batch_reply(batch);
+}
+
+static void pin(Batch *batch, const RecordingInfo *recording) {
+    if (strings_add(&batch->pinned, "%s", recording->path) >= 0)
+        store_pin(batch->call->server->sessions->store, recording->path);
 }
 
 static void add_failure(Batch *batch, const Session *session, int result, const Error *error) {
@@ -83,16 +108,15 @@ static void on_ended(void *context, const Session *session) {
     batch->succeeded++;
     strings_add(&batch->reply.sessions, "%s", session->request.name);
     ARRAY_FOREACH(recording, &session->recordings)
-        if (ledger_holds(session->sessions->store->ledger, session->owner.uid,
-                         path_basename(recording->path)))
-            add_recording(batch, recording);
+        add_recording(batch, recording);
     batch_step(batch);
 }
 
 /* A session whose last snapshot failed goes on, so that its history is not lost. */
 static void on_last_snapshot(void *batch, Session *session, int result,
-                             _unused_ const RecordingInfo *recording, const Error *error) {
+                             const RecordingInfo *recording, const Error *error) {
     if (result >= 0) {
+        pin(batch, recording);
         session_end(session, "stopped", on_ended, batch);
         return;
     }
@@ -106,6 +130,7 @@ static void on_snapshot(void *context, Session *session, int result, const Recor
 
     if (result >= 0) {
         batch->succeeded++;
+        pin(batch, recording);
         add_recording(batch, recording);
     } else {
         add_failure(batch, session, result, error);

@@ -33,12 +33,16 @@ static void probe_triggers(DiagnoseReply *reply) {
     reply->triggers = (EngineInfo){strdup("triggers"), usable, strdup(detail.text)};
 }
 
-static void check_store(const Store *store, uid_t caller, Strings *problems) {
+static void check_store(const Store *store, uid_t caller, DiagnoseReply *reply) {
+    Strings *problems = &reply->problems;
     struct statvfs disk;
-    Error error;
+    Error error = {0};
 
     _cleanup_close_ int user_fd = store_open_user_dir(store, caller, &error);
-    if (user_fd < 0)
+    if (user_fd >= 0 && faccessat(user_fd, ".", W_OK, AT_EACCESS) < 0)
+        error_format(&error, negative_errno(), "cannot write to %s", store->path);
+    reply->store_unusable = *error.text;
+    if (reply->store_unusable)
         strings_add(problems, "%s", error.text);
     if (fstatvfs(store->fd, &disk) == 0 && disk.f_bavail * disk.f_frsize < LOW_DISK_BYTES)
         strings_add(problems, "only %s is free for %s; delete old recordings, or set store=",
@@ -77,7 +81,7 @@ static void diagnosis_run(Job *job) {
     reply->store = strdup(sessions->store->path);
     probe_engines(reply);
     probe_triggers(reply);
-    check_store(sessions->store, call->caller.uid, &reply->problems);
+    check_store(sessions->store, call->caller.uid, reply);
     check_rights(sessions, &call->caller, &reply->problems);
 }
 

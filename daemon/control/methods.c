@@ -208,7 +208,7 @@ static const struct Method {
     {CONTROL_INTERFACE ".Stop", RIGHT_RECORD, &stop_request_schema, method_stop},
     {CONTROL_INTERFACE ".Arm", RIGHT_TRIGGER, &arm_request_schema, method_arm},
     {CONTROL_INTERFACE ".List", RIGHT_RECORD, &empty_schema, method_list},
-    {CONTROL_INTERFACE ".Recordings", RIGHT_RECORD, &empty_schema, method_recordings},
+    {CONTROL_INTERFACE ".Recordings", RIGHT_RECORD, &recordings_request_schema, method_recordings},
     {CONTROL_INTERFACE ".Remove", RIGHT_RECORD, &remove_request_schema, method_remove},
     {CONTROL_INTERFACE ".Watch", RIGHT_RECORD, &empty_schema, method_watch},
     {CONTROL_INTERFACE ".Counters", RIGHT_COUNTERS, &empty_schema, method_counters},

@@ -1,60 +1,78 @@
 /* Recordings and Remove, which need the disk and so a job. */
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
+#include "daemon/store/listing.h"
 
-typedef struct Errand {
+typedef struct StoreCall {
     Job job;
     Call *call;
     RemoveRequest remove; /* Or else it is a listing. */
     RemoveReply removed;
-    RecordingsReply listing;
+    RecordingsRequest which;
+    Listing listing;
     int result;
     Error error;
-} Errand;
+} StoreCall;
 
-static void errand_run(Job *job) {
-    Errand *errand = CONTAINER_OF(job, Errand, job);
-    const Store *store = errand->call->server->sessions->store;
-    const Credentials *caller = &errand->call->caller;
+static void submit(StoreCall *work);
 
-    errand->result = errand->remove.recording
-                         ? store_remove(store, caller, errand->remove.recording,
-                                        &errand->removed.path, &errand->error)
-                         : store_list(store, caller, &errand->listing.recordings, &errand->error);
+static void work_run(Job *job) {
+    StoreCall *work = CONTAINER_OF(job, StoreCall, job);
+
+    work->result = work->remove.recording
+                       ? store_remove(work->listing.store, &work->call->caller,
+                                      work->remove.recording, &work->removed.path, &work->error)
+                       : listing_step(&work->listing, &work->error);
 }
 
-static void errand_finish(Job *job) {
-    _cleanup_free_ Errand *errand = CONTAINER_OF(job, Errand, job);
+/* A listing goes to the back of the queue after each step, and ends when its client has gone. */
+static void work_finish(Job *job) {
+    StoreCall *work = CONTAINER_OF(job, StoreCall, job);
 
-    if (errand->result == -ENOENT && errand->remove.recording)
-        call_fail(errand->call, CONTROL_INTERFACE ".NoSuchRecording", errand->error.text);
-    else if (errand->result < 0)
-        call_fail_errno(errand->call, errand->result, &errand->error);
-    else if (errand->remove.recording)
-        call_reply(errand->call, &remove_reply_schema, &errand->removed);
+    if (work->result > 0 && work->call->connection) {
+        submit(work);
+        return;
+    }
+    if (work->result == -ENOENT && work->remove.recording)
+        call_fail(work->call, CONTROL_INTERFACE ".NoSuchRecording", work->error.text);
+    else if (work->result < 0)
+        call_fail_errno(work->call, work->result, &work->error);
+    else if (work->remove.recording)
+        call_reply(work->call, &remove_reply_schema, &work->removed);
     else
-        call_reply(errand->call, &recordings_reply_schema, &errand->listing);
-    remove_request_clear(&errand->remove);
-    remove_reply_clear(&errand->removed);
-    recordings_reply_clear(&errand->listing);
+        call_reply(work->call, &recordings_reply_schema, &work->listing.reply);
+    remove_request_clear(&work->remove);
+    remove_reply_clear(&work->removed);
+    recordings_request_clear(&work->which);
+    listing_clear(&work->listing);
+    free(work);
 }
 
-static void errand_start(Call *call, RemoveRequest *remove) {
-    static const JobType type = {.run = errand_run, .finish = errand_finish};
-    Errand *errand = malloc(sizeof(*errand));
+static void submit(StoreCall *work) {
+    static const JobType type = {.run = work_run, .finish = work_finish};
+    const Call *call = work->call;
 
-    if (!errand) {
+    pool_submit(call->server->sessions->worker_pool, call->caller.uid, &work->job, &type);
+}
+
+static void work_start(Call *call, RemoveRequest *remove, RecordingsRequest *which) {
+    StoreCall *work = malloc(sizeof(*work));
+
+    if (!work) {
         call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
         return;
     }
-    *errand = (Errand){.call = call, TAKE_STRUCT(*remove)};
-    pool_submit(call->server->sessions->worker_pool, call->caller.uid, &errand->job, &type);
+    *work = (StoreCall){.call = call,
+                        TAKE_STRUCT(*remove),
+                        .which = TAKE_STRUCT(*which),
+                        {call->server->sessions->store, &call->caller, &work->which}};
+    submit(work);
 }
 
-void method_recordings(Call *call, _unused_ void *request) {
-    errand_start(call, &(RemoveRequest){0});
+void method_recordings(Call *call, void *request) {
+    work_start(call, &(RemoveRequest){0}, request);
 }
 
 void method_remove(Call *call, void *request) {
-    errand_start(call, request);
+    work_start(call, request, &(RecordingsRequest){0});
 }

@@ -55,6 +55,8 @@ static void conclude(Snapshot *snapshot) {
         log_about(&session->subject, LOG_WARNING, "no snapshot: %s", snapshot->error.text);
     }
     snapshot->done(snapshot->context, session, snapshot->result, recording, &snapshot->error);
+    if (recording)
+        store_unpin(session->sessions->store, recording->path);
 
     recording_info_clear(&snapshot->recording);
     inspection_clear(&snapshot->inspection);

@@ -4,6 +4,7 @@
 
 #include "common/io.h"
 #include "common/text.h"
+#include "daemon/store/flush.h"
 
 /* Reserved for each file: its partial last block, its directory entry and its manifest entry. */
 #define FILE_OVERHEAD_BYTES (8 * KIB)
@@ -62,81 +63,44 @@ int draft_add_file(Draft *draft, const char *path, Bytes bytes, Error *error) {
         return r;
 
     _cleanup_close_ int fd = openat(draft->fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
-    r = fd < 0 ? negative_errno() : write_eagerly(fd, bytes);
+    bool eager = draft->files < FLUSH_MANY_FILES || bytes.size >= MIB;
+    r = fd < 0  ? negative_errno()
+        : eager ? write_eagerly(fd, bytes)
+                : write_all(fd, bytes.data, bytes.size);
     if (r < 0)
         return explain(draft, r, error);
 
     Checksum checksum = checksum_of(bytes);
+    draft->files++;
     return manifest_add_file(draft->manifest, path, bytes.size, &checksum) < 0 ? error_oom(error)
                                                                                : 0;
 }
 
-/* A file with several links is a binary, which was synced when it first went into a draft. */
-static int sync_tree(int dir_fd, const char *path) {
-    struct stat status;
-
-    if (fstatat(dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return negative_errno();
-    if (!S_ISDIR(status.st_mode))
-        return status.st_nlink > 1 ? 0 : sync_at(dir_fd, path);
-
-    _cleanup_(closedirp) DIR *dir = opendir_at(dir_fd, path);
-    if (!dir)
-        return negative_errno();
-
-    for (const char *name; (name = dir_next(dir));) {
-        int r = sync_tree(dirfd(dir), name);
-        if (r < 0)
-            return r;
-    }
-    return fsync(dirfd(dir)) < 0 ? negative_errno() : 0;
-}
-
-/* "20261225T043257.317Z-SESSION", and a number after it if that is taken. */
-static char *final_name(const Manifest *manifest, unsigned attempt) {
-    TimeText time = format_utc(manifest->frozen_at.realtime_ns);
-    char *out = time.text;
-
-    for (const char *in = time.text; *in; in++)
-        if (*in != '-' && *in != ':')
-            *out++ = *in;
-    *out = '\0';
-    return attempt == 1 ? text_format("%s-%s", time.text, manifest->session)
-                        : text_format("%s-%s.%u", time.text, manifest->session, attempt);
-}
-
-static int rename_into_place(Draft *draft, char **ret_path) {
+static int rename_into_place(Draft *draft, const char *user_dir, char **ret_path) {
     for (unsigned attempt = 1;; attempt++) {
-        _cleanup_free_ char *name = final_name(draft->manifest, attempt);
-        _cleanup_free_ char *path =
-            name ? text_format("%s/%u/%s", draft->store->path, draft->owner, name) : NULL;
-        if (!path)
-            return -ENOMEM;
+        _cleanup_free_ char *name = store_name_recording(draft->manifest, attempt);
+        _cleanup_free_ char *path = name ? text_format("%s/%s", user_dir, name) : NULL;
 
-        /* A recording is never an empty directory, so this cannot replace one. */
-        if (renameat(draft->user_fd, draft->name.text, draft->user_fd, name) < 0) {
-            if (errno == EEXIST || errno == ENOTEMPTY)
-                continue;
-            return negative_errno();
-        }
-
-        int r = fsync(draft->user_fd) < 0 ? negative_errno() : 0;
-        ledger_add_recording(draft->store->ledger, draft->owner, name, &draft->reserved);
-        if (r < 0)
+        int r = path ? ledger_commit(draft->store->ledger, draft->owner, draft->user_fd,
+                                     draft->name.text, name, &draft->reserved)
+                     : -ENOMEM;
+        if (r >= 0)
+            *ret_path = TAKE_PTR(path);
+        if (r != -EEXIST)
             return r;
-
-        *ret_path = TAKE_PTR(path);
-        return 0;
     }
 }
 
 int draft_commit(Draft *draft, char **ret_path, Error *error) {
-    int r = manifest_save(draft->manifest, draft->fd, error);
-    if (r < 0)
-        return explain(draft, r, error);
+    _cleanup_free_ char *user_dir = text_format("%s/%u", draft->store->path, draft->owner);
 
-    r = sync_tree(draft->fd, ".");
+    int r = user_dir ? manifest_save(draft->manifest, draft->fd, error) : -ENOMEM;
     if (r >= 0)
-        r = rename_into_place(draft, ret_path);
+        r = flush_tree(draft->fd, draft->files);
+    if (r >= 0 && !path_leads_to(user_dir, draft->user_fd))
+        return error_set(error, -EAGAIN, "%s was moved while the recording was being written",
+                         user_dir);
+    if (r >= 0)
+        r = rename_into_place(draft, user_dir, ret_path);
     return r < 0 ? explain(draft, r, error) : 0;
 }

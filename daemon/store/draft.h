@@ -10,6 +10,7 @@ typedef struct Draft {
     int user_fd;
     int fd;
     DraftName name;
+    size_t files; /* Without its binaries. */
     Charge reserved;
 } Draft;
 
@@ -25,5 +26,5 @@ int draft_add_directory(Draft *draft, const char *path, Error *error);
 
 int draft_add_file(Draft *draft, const char *path, Bytes bytes, Error *error);
 
-/* Adds the manifest, syncs everything, and gives the recording its name. */
+/* Adds the manifest, syncs everything, and gives the recording its name. See store_unpin(). */
 int draft_commit(Draft *draft, char **ret_path, Error *error);

@@ -30,8 +30,9 @@ struct Image {
     pthread_mutex_t lock;
     Checksum checksum;
     bool synced;
-    DraftName copy;  /* Its .held-* link, or "" until it has been copied. */
-    char shared[64]; /* The same file's name in .images/. */
+    DraftName copy; /* Its .held-* link, or "" until it has been copied. */
+    uint64_t copy_inode;
+    int64_t copy_modified_ns;
 };
 
 struct ImageTable {
@@ -125,7 +126,7 @@ static void drop_copy(Image *image) {
     unlinkat(store->fd, path, 0);
     image->synced = false;
     image->copy = (DraftName){0};
-    ledger_release_image(store->ledger, owner, image->key.identity.size);
+    ledger_release_image(store->ledger, owner, image->copy_inode);
 }
 
 void image_unref(Image *image) {
@@ -181,32 +182,68 @@ static bool can_share(int user_fd, const char *path, Bytes bytes) {
 }
 
 /* Gives a fresh copy its lasting name, or finds an older copy with the same bytes. */
-static int file_copy(Image *image, int user_fd, const char *fresh, int fd) {
+static int link_copy(int user_fd, const char *fresh, Bytes bytes, const Checksum *checksum,
+                     const DraftName *held, ImageName *ret) {
+    for (unsigned variant = 0;; variant++) {
+        snprintf(ret->text, sizeof(ret->text), STORE_IMAGES "/%s.%u", checksum->text, variant);
+        if (linkat(user_fd, fresh, user_fd, ret->text, 0) == 0)
+            return renameat(user_fd, fresh, user_fd, held->text) < 0 ? negative_errno() : 0;
+        if (errno != EEXIST)
+            return negative_errno();
+
+        /* Linked before it is compared, as the other name can go at any moment. */
+        if (linkat(user_fd, ret->text, user_fd, held->text, 0) == 0 &&
+            can_share(user_fd, held->text, bytes))
+            return 0;
+        unlinkat(user_fd, held->text, 0);
+    }
+}
+
+static int file_copy(Image *image, int user_fd, const char *fresh, int fd, Charge *reserved) {
     _cleanup_(unmap_file) Bytes bytes = {0};
     DraftName held = store_name_held();
+    struct stat status = {0};
+    ImageName shared;
 
     int r = map_file(fd, &bytes);
     if (r < 0)
         return r;
 
     image->checksum = checksum_of(bytes);
-    for (unsigned variant = 0;; variant++) {
-        snprintf(image->shared, sizeof(image->shared), STORE_IMAGES "/%s.%u", image->checksum.text,
-                 variant);
-        if (linkat(user_fd, fresh, user_fd, image->shared, 0) == 0) {
-            r = renameat(user_fd, fresh, user_fd, held.text) < 0 ? negative_errno() : 0;
-            break;
-        }
-        if (errno != EEXIST)
-            return negative_errno();
-        if (can_share(user_fd, image->shared, bytes) &&
-            ledger_link_image(image->table->store->ledger, (uid_t)image->key.owner, user_fd,
-                              image->shared, held.text) >= 0)
-            break;
-    }
+    r = link_copy(user_fd, fresh, bytes, &image->checksum, &held, &shared);
+    if (r >= 0 && fstatat(user_fd, held.text, &status, 0) < 0)
+        r = negative_errno();
     if (r >= 0)
-        image->copy = held;
-    return r;
+        r = ledger_hold_image(image->table->store->ledger, (uid_t)image->key.owner,
+                              (FileSize){status.st_ino, (uint64_t)status.st_blocks * S_BLKSIZE},
+                              &shared, reserved);
+    if (r < 0) {
+        unlinkat(user_fd, held.text, 0);
+        return r;
+    }
+    image->copy = held;
+    image->copy_inode = status.st_ino;
+    image->copy_modified_ns = timespec_ns(status.st_mtim);
+    return 0;
+}
+
+/* Every recording links to the copy, so editing a binary in one of them edits this too. */
+static bool copy_is_intact(Image *image, int user_fd) {
+    struct stat status;
+
+    if (fstatat(user_fd, image->copy.text, &status, 0) < 0 ||
+        (uint64_t)status.st_size != image->key.identity.size)
+        return false;
+
+    int64_t modified_ns = timespec_ns(status.st_mtim);
+    if (TAKE(image->copy_modified_ns, modified_ns) == modified_ns)
+        return true;
+
+    _cleanup_close_ int fd = openat(user_fd, image->copy.text, O_RDONLY | O_CLOEXEC);
+    _cleanup_(unmap_file) Bytes bytes = {0};
+    image->synced = false;
+    return fd >= 0 && map_file(fd, &bytes) >= 0 &&
+           streq(checksum_of(bytes).text, image->checksum.text);
 }
 
 static int keep_locked(Image *image, Worker *worker, int user_fd, Error *error) {
@@ -214,7 +251,7 @@ static int keep_locked(Image *image, Worker *worker, int user_fd, Error *error) 
     Ledger *ledger = image->table->store->ledger;
     uid_t owner = (uid_t)image->key.owner;
 
-    if (*image->copy.text && faccessat(user_fd, image->copy.text, F_OK, 0) == 0)
+    if (*image->copy.text && copy_is_intact(image, user_fd))
         return 0;
     if (*image->copy.text)
         drop_copy(image);
@@ -230,11 +267,9 @@ static int keep_locked(Image *image, Worker *worker, int user_fd, Error *error) 
         return explain_write(image, negative_errno(), error);
 
     r = copy_bytes(image, worker, fd, error);
-    if (r >= 0 && (r = file_copy(image, user_fd, fresh.text, fd)) < 0)
+    if (r >= 0 && (r = file_copy(image, user_fd, fresh.text, fd, &reserved)) < 0)
         explain_write(image, r, error);
     unlinkat(user_fd, fresh.text, 0);
-    if (r >= 0)
-        ledger_hold_image(ledger, owner, &reserved);
     return r;
 }
 

@@ -11,7 +11,7 @@
 #define ENTRY_MAX_BYTES (16 * MIB)
 
 struct SavedSessions {
-    int store_fd;
+    const Store *store;
     char *boot;
     EarlierSessions earlier;
 };
@@ -70,7 +70,7 @@ int saved_sessions_open(const Store *store, SavedSessions **ret, Error *error) {
     if (!saved)
         return error_oom(error);
 
-    saved->store_fd = store->fd;
+    saved->store = store;
     int r = read_text_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &saved->boot);
     for (const char *name; r >= 0 && dir && (name = dir_next(dir));)
         r = load_entry(saved, dirfd(dir), name);
@@ -112,9 +112,10 @@ int saved_sessions_add(SavedSessions *saved, const SavedName *name, const SavedS
     if (!text)
         return error_oom(error);
 
-    mkdirat(saved->store_fd, SAVED_DIRECTORY, 0700);
+    (void)store_check(saved->store, error); /* If it fails, so will every snapshot, and say why. */
+    mkdirat(saved->store->fd, SAVED_DIRECTORY, 0700);
     _cleanup_close_ int fd =
-        openat(saved->store_fd, name->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        openat(saved->store->fd, name->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     int r = fd < 0 ? negative_errno() : write_all(fd, text, strlen(text));
     if (r >= 0)
         return 0;
@@ -126,7 +127,7 @@ int saved_sessions_add(SavedSessions *saved, const SavedName *name, const SavedS
 
 void saved_sessions_remove(SavedSessions *saved, const SavedName *name) {
     if (*name->text)
-        unlinkat(saved->store_fd, name->text, 0);
+        unlinkat(saved->store->fd, name->text, 0);
 }
 
 const EarlierSessions *saved_sessions_earlier(const SavedSessions *saved) {

@@ -36,11 +36,11 @@ static bool is_on_disk(uid_t owner, const char *name) {
 
 static void write_recording(uid_t owner, const char *name, size_t size) {
     cr_assert_eq(make_directories(path_of(owner, name), 0700), 0);
-    ok(run("dd", "if=/dev/urandom", format("of=%s/data", path_of(owner, name)), "count=1",
+    ok(run("dd", "if=/dev/urandom", format("of=%s/manifest.json", path_of(owner, name)), "count=1",
            format("bs=%zu", size), "iflag=fullblock"));
 }
 
-static int add_recording(uid_t owner, const char *name, size_t size) {
+static int add_pinned(uid_t owner, const char *name, size_t size) {
     Charge reserved = {0};
     Error error;
 
@@ -48,9 +48,16 @@ static int add_recording(uid_t owner, const char *name, size_t size) {
     if (r < 0)
         return r;
 
-    write_recording(owner, name, size);
-    ledger_add_recording(store.ledger, owner, name, &reserved);
-    return 0;
+    write_recording(owner, STORE_DRAFT_PREFIX "test", size);
+    _cleanup_close_ int fd = open(path_of(owner, ""), O_RDONLY | O_CLOEXEC);
+    return ledger_commit(store.ledger, owner, fd, STORE_DRAFT_PREFIX "test", name, &reserved);
+}
+
+static int add_recording(uid_t owner, const char *name, size_t size) {
+    int r = add_pinned(owner, name, size);
+
+    ledger_unpin(store.ledger, owner, name);
+    return r;
 }
 
 /* Rounded down, which leaves out the directories. */
@@ -64,10 +71,8 @@ Test(ledger, evicts_the_oldest_and_only_of_the_user_who_adds) {
     for (int i = 0; i < 5; i++)
         cr_assert_eq(add_recording(ALICE, format("%d", i), MIB), 0);
 
-    for (int i = 0; i < 5; i++) {
+    for (int i = 0; i < 5; i++)
         cr_assert_eq(is_on_disk(ALICE, format("%d", i)), i >= 2);
-        cr_assert_eq(ledger_holds(store.ledger, ALICE, format("%d", i)), i >= 2);
-    }
     cr_assert(is_on_disk(BOB, "oldest"));
     cr_assert_eq(used_mib(ALICE), 3);
     cr_assert_eq(used_mib(BOB), 1);
@@ -98,7 +103,7 @@ Test(ledger, loading_counts_recordings_and_removes_drafts) {
     write_recording(ALICE, STORE_DRAFT_PREFIX "7", MIB);
     open_store(GIB, UINT64_MAX);
 
-    cr_assert(ledger_holds(store.ledger, ALICE, "kept"));
+    cr_assert(is_on_disk(ALICE, "kept"));
     cr_assert_not(is_on_disk(ALICE, STORE_DRAFT_PREFIX "7"));
     cr_assert_eq(used_mib(ALICE), 1);
 }
@@ -111,6 +116,59 @@ Test(ledger, removes_only_from_the_user_named) {
     cr_assert_eq(ledger_remove(store.ledger, ALICE, "one"), -ENOENT);
     cr_assert_not(is_on_disk(ALICE, "one"));
     cr_assert_eq(used_mib(ALICE), 0);
+}
+
+Test(ledger, a_pinned_recording_is_not_evicted_and_leaves_less_room) {
+    open_store(5 * MIB / 2, UINT64_MAX);
+    cr_assert_eq(add_pinned(ALICE, "oldest", MIB), 0);
+    cr_assert_eq(add_recording(ALICE, "unpinned", MIB), 0);
+    cr_assert_eq(add_pinned(ALICE, "newest", MIB), 0);
+    cr_assert(is_on_disk(ALICE, "oldest") && !is_on_disk(ALICE, "unpinned"));
+    cr_assert_eq(add_recording(ALICE, "last", MIB), -EDQUOT);
+
+    ledger_unpin(store.ledger, ALICE, "oldest");
+    cr_assert_eq(add_recording(ALICE, "last", MIB), 0);
+    cr_assert(!is_on_disk(ALICE, "oldest") && is_on_disk(ALICE, "newest"));
+}
+
+Test(ledger, a_pinned_recording_does_not_expire) {
+    open_store(GIB, 1);
+    cr_assert_eq(add_pinned(ALICE, "one", KIB), 0);
+    ledger_expire(store.ledger);
+    cr_assert(is_on_disk(ALICE, "one"));
+    ledger_unpin(store.ledger, ALICE, "one");
+    ledger_expire(store.ledger);
+    cr_assert_not(is_on_disk(ALICE, "one"));
+}
+
+Test(ledger, what_was_deleted_by_hand_causes_no_eviction_and_no_refusal) {
+    open_store(7 * MIB / 2, UINT64_MAX);
+    cr_assert_eq(add_recording(ALICE, "oldest", MIB), 0);
+    cr_assert_eq(add_recording(ALICE, "moved", 2 * MIB), 0);
+    ok(run("mv", path_of(ALICE, "moved"), scratch("")));
+    cr_assert_eq(add_pinned(ALICE, "deleted", 2 * MIB), 0);
+    ok(run("rm", "-r", path_of(ALICE, "deleted")));
+    cr_assert_eq(add_recording(ALICE, "newest", 2 * MIB), 0);
+
+    cr_assert(is_on_disk(ALICE, "oldest"));
+    cr_assert_eq(used_mib(ALICE), 3);
+}
+
+Test(ledger, a_scan_counts_linked_files_once_and_ignores_other_directories) {
+    open_store(GIB, UINT64_MAX);
+    cr_assert_eq(add_recording(ALICE, "one", 2 * MIB), 0);
+    ok(run("cp", "-al", path_of(ALICE, "one"), path_of(ALICE, "linked")));
+    ok(run("cp", "-a", path_of(ALICE, "one"), path_of(ALICE, "copied")));
+    ok(run("mkdir", path_of(ALICE, "notes")));
+    ok(run("cp", path_of(ALICE, "one/manifest.json"), path_of(ALICE, "notes/text")));
+    cr_assert_eq(ledger_scan(store.ledger, ALICE), 0);
+    cr_assert_eq(used_mib(ALICE), 4);
+
+    cr_assert_eq(ledger_remove(store.ledger, ALICE, "notes"), -ENOENT);
+    cr_assert_eq(ledger_remove(store.ledger, ALICE, "one"), 0);
+    cr_assert_eq(used_mib(ALICE), 4);
+    cr_assert_eq(ledger_remove(store.ledger, ALICE, "linked"), 0);
+    cr_assert_eq(used_mib(ALICE), 2);
 }
 
 Test(ledger, expires_by_age_and_says_when_the_next_is_due) {
