@@ -16,3 +16,11 @@ executable('bench-triggers', 'triggers.c', dependencies: measure)
 foreach name : ['scale', 'session']
   executable('bench-' + name, name + '.c', 'subject.c', dependencies: [control, measure, threads])
 endforeach
+
+executable(
+  'bench-store',
+  'store.c',
+  'subject.c',
+  link_with: pttrail.get_shared_lib(),
+  dependencies: [control, measure, threads],
+)

@@ -5,7 +5,7 @@
 set -euo pipefail
 build=$1
 here=$(dirname "$0")
-known=(decode trail triggers session scale soak)
+known=(decode trail triggers session scale store soak)
 
 # shellcheck source=tests/demo/daemon.sh
 source "$here/../demo/daemon.sh"
@@ -41,6 +41,10 @@ bench_session() {
 
 bench_scale() {
     "$build/tests/bench/bench-scale"
+}
+
+bench_store() {
+    "$build/tests/bench/bench-store"
 }
 
 names=("${@:2}")

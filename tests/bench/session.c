@@ -97,22 +97,6 @@ static double copy_ms(size_t bytes) {
     return now_ms() - start_ms;
 }
 
-/* As one new file, which is the least that a recording could take. */
-static double write_ms(const Subject *subject, size_t bytes, int round) {
-    _cleanup_free_ char *data = malloc(bytes),
-                        *path = format("%s/peer.%d", subject->directory, round);
-
-    if (!data)
-        die("out of memory");
-    memset(data, 1, bytes);
-
-    double start_ms = now_ms();
-    _cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (write_all(fd, data, bytes) < 0 || fsync(fd) < 0)
-        die("cannot write %s", path);
-    return now_ms() - start_ms;
-}
-
 typedef struct Written {
     double ms;
     double paused_ms;
@@ -163,7 +147,7 @@ static void measure_snapshots(Subject *subject, unsigned threads) {
         figures_add(&pauses, written.paused_ms);
         figures_add(&snapshots, written.ms);
         figures_add(&copies, copy_ms(written.bytes));
-        figures_add(&writes, write_ms(subject, written.bytes, round + (int)threads * ROUNDS));
+        figures_add(&writes, subject_write_ms(subject, written.bytes));
     }
 
     double copy = figures_quantile(&copies, 0.5), snapshot = figures_quantile(&snapshots, 0.5);

@@ -2,7 +2,8 @@
  * Usage: bench-soak SOCKET ROUNDS
  *
  * Several players attach, snapshot and stop, while targets die or exec and clients hang up at
- * seeded random moments. The daemon, which must be idle, has to end with what it began with.
+ * seeded random moments. They also move, rename and delete recordings behind its back.
+ * The daemon, which must be idle, has to end with what it began with.
  */
 #include <limits.h>
 #include <pthread.h>
@@ -41,6 +42,7 @@ typedef struct Soak {
     const char *socket;
     const char *puppet;
     pid_t daemon;
+    atomic_uint meddlings;
     atomic_long rounds_begun;
     long last_round;
     atomic_uint mishaps[NO_MISHAP + 1];
@@ -170,11 +172,34 @@ static void stop_exited_sessions(const Soak *soak) {
     }
 }
 
+/* As an operator might. Returns true if it is no longer at that path. */
+static bool meddle_with(Soak *soak, const char *path) {
+    enum { DELETE, MOVE_OUT, RENAME, WAYS };
+    unsigned number = soak->meddlings++;
+    int user_dir = (int)(path_basename(path) - path);
+    _cleanup_free_ char *outside = text_format("%.*s../../moved-%u", user_dir, path, number);
+    _cleanup_free_ char *renamed = text_format("%.*srenamed-%u", user_dir, path, number);
+
+    switch (number % (2 * WAYS)) {
+    case DELETE:
+        return remove_tree_at(AT_FDCWD, path) == 0;
+    case MOVE_OUT:
+        return rename(path, outside) == 0 && remove_tree_at(AT_FDCWD, outside) == 0;
+    case RENAME:
+        return rename(path, renamed) == 0;
+    default:
+        return false;
+    }
+}
+
 static void tidy_up(Soak *soak) {
     stop_exited_sessions(soak);
 
     _cleanup_json_ json_object *list = call(soak, "Recordings", "");
     for (size_t i = 0; i < length_of(list, "recordings"); i++) {
+        if (meddle_with(soak, json_object_get_string(field(list, "recordings", i, "path"))))
+            continue;
+
         _cleanup_free_ char *which =
             text_format("\"recording\":%s", json_to_line(field(list, "recordings", i, "path")));
         _cleanup_json_ json_object *reply = call(soak, "Remove", which);
@@ -323,9 +348,10 @@ int main(int argc, char **argv) {
     Holdings warm = play_and_settle(&soak, rounds / WARM_UP_SHARE, &first);
     Holdings last = play_and_settle(&soak, rounds, &first);
 
-    printf("%ld rounds made %u recordings; %u kills, %u execs and %u clients that vanished\n",
-           rounds, soak.recordings, soak.mishaps[TARGET_DIES], soak.mishaps[TARGET_EXECS],
-           soak.mishaps[CLIENT_VANISHES]);
+    printf(
+        "%ld rounds; %u recordings removed through the daemon, and the rest by hand; %u kills, %u execs and %u clients that vanished\n",
+        rounds, soak.recordings, soak.mishaps[TARGET_DIES], soak.mishaps[TARGET_EXECS],
+        soak.mishaps[CLIENT_VANISHES]);
     expect_at_most(first.descriptors, last.descriptors, "descriptors");
     expect_at_most(first.mappings, last.mappings, "mappings of files and rings");
     expect_at_most(0, last.workers, "workers");

@@ -55,7 +55,7 @@ pid_t fork_target(void *(*body)(void *), void *argument, unsigned threads) {
     if (pid == 0) {
         for (pthread_t thread; --threads > 0;)
             pthread_create(&thread, NULL, body, argument);
-        closefrom(STDERR_FILENO + 1);
+        close(begun[1]);
         body(argument);
         _exit(EXIT_SUCCESS);
     }
@@ -77,7 +77,11 @@ void *sleep_for_ever(void *unused) {
 }
 
 void subject_attach(Subject *subject, pid_t pid, uint64_t buffer_bytes) {
-    AttachRequest request = {pid, .engines = {(char *[]){"sample"}, 1},
+    subject_attach_with(subject, pid, "sample", buffer_bytes);
+}
+
+void subject_attach_with(Subject *subject, pid_t pid, const char *engine, uint64_t buffer_bytes) {
+    AttachRequest request = {pid, .engines = {(char *[]){(char *)engine}, 1},
                              .buffer_bytes = buffer_bytes};
     _cleanup_(attach_reply_clear) AttachReply reply = {0};
     Error error;
@@ -109,6 +113,22 @@ void subject_detach(Subject *subject, pid_t pid) {
         call_batch(&subject->client, "Stop", pid, &stop_request_schema, &stop_reply_schema);
 
     stop_reply_clear(&reply);
+}
+
+double subject_write_ms(const Subject *subject, size_t bytes) {
+    static int written;
+    _cleanup_free_ char *data = malloc(bytes),
+                        *path = format("%s/peer.%d", subject->directory, written++);
+
+    if (!data)
+        die("out of memory");
+    memset(data, 1, bytes);
+
+    double start_ms = now_ms();
+    _cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (write_all(fd, data, bytes) < 0 || fsync(fd) < 0)
+        die("cannot write %s", path);
+    return now_ms() - start_ms;
 }
 
 static uint64_t read_field(int dir_fd, const char *task, const char *field) {

@@ -22,10 +22,14 @@ void *sleep_for_ever(void *unused);
 
 /* With the sample engine. 0 takes the default size. */
 void subject_attach(Subject *subject, pid_t pid, uint64_t buffer_bytes);
+void subject_attach_with(Subject *subject, pid_t pid, const char *engine, uint64_t buffer_bytes);
 
 /* With pid 0, these act on every session. */
 BatchReply subject_snapshot(Client *client, pid_t pid);
 void subject_detach(Subject *subject, pid_t pid);
+
+/* The time to write and sync one new file beside the store: the least that a recording can take. */
+double subject_write_ms(const Subject *subject, size_t bytes);
 
 /* A field of /proc/PID/status, added up over the daemon's threads or not. */
 uint64_t subject_status(const Subject *subject, const char *field, bool each_thread);

@@ -28,7 +28,7 @@ typedef struct Trial {
     Child *targets[TARGETS];
     Promise sessions[TARGETS];
     ARRAY(const char *) recordings; /* Acknowledged, and not asked to be removed. */
-    unsigned answered, cut_off;
+    unsigned answered, cut_off, meddlings;
 } Trial;
 
 typedef enum Verb { VERB_SNAPSHOT, VERB_ATTACH, VERB_STOP, VERB_REMOVE } Verb;
@@ -120,6 +120,25 @@ static void check_store(Trial *trial) {
             assert_whole(stored_path(name));
 }
 
+/* As an operator might, beside the daemon's work. A renamed recording must last like any other. */
+static void meddle(Trial *trial) {
+    enum { DELETE, MOVE_OUT, RENAME, WAYS };
+    unsigned way = below(trial, 4 * WAYS);
+
+    if (way >= WAYS || trial->recordings.count == 0)
+        return;
+
+    size_t index = below(trial, trial->recordings.count);
+    const char *path = trial->recordings.items[index], *name = format("%u", trial->meddlings++);
+    const char *target = way == RENAME ? stored_path(name) : scratch(format("moved-%s", name));
+
+    assert_whole(path);
+    cr_assert_eq(way == DELETE ? remove_tree_at(AT_FDCWD, path) : rename(path, target), 0);
+    trial->recordings.items[index] = target;
+    if (way != RENAME)
+        ARRAY_REMOVE(&trial->recordings, index, 1);
+}
+
 static void kill_after(Trial *trial, Child *daemon, unsigned longest_us) {
     usleep(below(trial, longest_us));
     kill(daemon->pid, SIGKILL);
@@ -135,6 +154,7 @@ static void kill_at_work(Trial *trial) {
     check_sessions(trial);
     for (size_t i = 0; i < TARGETS; i++)
         requests[i] = send_request(trial, i);
+    meddle(trial);
     for (; n < awaited; n++)
         take_answer(trial, (first + n) % TARGETS, &requests[(first + n) % TARGETS]);
     kill_after(trial, daemon, LONGEST_PAUSE_US);
@@ -162,7 +182,8 @@ Test(endurance, two_hundred_kills_lose_nothing_that_was_acknowledged) {
     }
     cr_log_info("%u answered, %u cut off, %zu recordings", trial.answered, trial.cut_off,
                 stored_count("*"));
-    cr_assert(trial.answered > 0 && trial.cut_off > 0 && trial.recordings.count > 0);
+    cr_assert(trial.answered > 0 && trial.cut_off > 0 && trial.meddlings > 0 &&
+              trial.recordings.count > 0);
 
     daemon_start(NULL);
     check_sessions(&trial);
@@ -170,6 +191,10 @@ Test(endurance, two_hundred_kills_lose_nothing_that_was_acknowledged) {
     check_store(&trial);
     cr_assert_eq(
         stored_count(".draft-*") + stored_count(".held-*") + stored_count("../.sessions/*"), 0);
+    json_object *left = json_at(parse_json(ok(ptctl("recordings", "--json"))), "/recordings");
+    for (size_t i = 0; i < json_object_array_length(left); i++)
+        ok(ptctl("rm", text_at(left, format("/%zu/path", i))));
+    cr_assert_eq(stored_count("*") + stored_count(".images/*"), 0);
     for (size_t i = 0; i < TARGETS; i++) {
         puppet_do(trial.targets[i], "plain 0");
         ok(child_finish(trial.targets[i]));
