@@ -99,6 +99,7 @@ const Schema attach_reply_schema = SCHEMA(AttachReply,
 
 const Schema snapshot_request_schema = SCHEMA(BatchRequest,
     SELECTOR_FIELDS,
+    FIELD(BatchRequest, skip_saved, "skipSaved", .optional = true),
     FIELD(BatchRequest, reason, "reason", .optional = true),
     FIELD(BatchRequest, recording_labels, "recordingLabels", .optional = true));
 

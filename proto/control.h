@@ -63,7 +63,8 @@ typedef struct Selector {
 /* For Snapshot, Stop and Arm. */
 typedef struct BatchRequest {
     Selector which;
-    bool snapshot; /* Stop */
+    bool snapshot;   /* Stop */
+    bool skip_saved; /* Snapshot */
     char *reason;
     Labels recording_labels;
     FunctionSpecs functions; /* Arm */

@@ -1,10 +1,16 @@
 #include "client/control/client.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
+#include "common/clock.h"
+#include "common/quantity.h"
 #include "common/text.h"
 
 #define REPLY_MAX_BYTES (256 * MIB)
+#define DEFAULT_PATIENCE_NS (30 * NS_PER_S)
+
+enum { PINGS_PER_PATIENCE = 10 };
 
 static int explain_silence(const char *path, Error *error) {
     return error_set(error, -ETIMEDOUT, "the daemon on %s does not answer", path);
@@ -63,7 +69,16 @@ int client_connect_within(const char *path, uint64_t timeout_ns, Client *ret, Er
 }
 
 int client_connect(const char *path, Client *ret, Error *error) {
-    return client_connect_within(path, 0, ret, error);
+    const char *setting = getenv("PTTRACE_TIMEOUT");
+    uint64_t patience_ns = DEFAULT_PATIENCE_NS;
+
+    if (setting && *setting && parse_duration(setting, &patience_ns, error) < 0)
+        return error_set(error, -EINVAL, "PTTRACE_TIMEOUT: %s", error->text);
+
+    int r = client_connect_within(path, patience_ns, ret, error);
+    if (r >= 0)
+        ret->patience_ns = patience_ns;
+    return r;
 }
 
 void client_close(Client *client) {
@@ -95,6 +110,9 @@ int client_send(Client *client, const char *method, const Schema *schema, const 
         ssize_t n = TEMP_FAILURE_RETRY(
             send(client->fd, bytes.items + sent, bytes.count - sent, MSG_NOSIGNAL));
 
+        if (n < 0 && errno == EAGAIN)
+            return explain_silence(client->path, error);
+
         /* A daemon that hangs up on a call says why first, and client_receive() will tell. */
         if (n < 0)
             return errno == EPIPE || errno == ECONNRESET
@@ -106,6 +124,48 @@ int client_send(Client *client, const char *method, const Schema *schema, const 
     return 0;
 }
 
+/* On a connection of its own, as the daemon takes one call at a time from each. */
+static int send_ping(const Client *client, uint64_t timeout_ns, Client *ping) {
+    Error ignored;
+
+    int r = connect_to(client->path, timeout_ns, ping, &ignored);
+    return r < 0 ? r
+                 : client_send(ping, SERVICE_INTERFACE ".GetInfo", &empty_schema, "", false,
+                               &ignored);
+}
+
+/* Counts intervals and reads no clock, so that a stop of this process is not held against it. */
+static int await_input(const Client *client, Error *error) {
+    _cleanup_(client_close) Client ping = CLIENT_NONE;
+    uint64_t interval_ns = MAX(client->patience_ns / PINGS_PER_PATIENCE, NS_PER_MS);
+    struct timespec interval = timespec_of(interval_ns);
+    unsigned silent = 0;
+
+    for (unsigned waited = 1;; waited++) {
+        if (TEMP_FAILURE_RETRY(ppoll(&(struct pollfd){client->fd, POLLIN}, 1, &interval, NULL)))
+            return 0;
+
+        if (poll(&(struct pollfd){ping.fd, POLLIN}, 1, 0) > 0) {
+            client_close(&ping);
+            silent = 0;
+        }
+        /* A daemon that is stopping takes no connections, but still finishes its snapshots. */
+        if (ping.fd < 0 && send_ping(client, NS_PER_MS, &ping) == -ENOENT)
+            silent = 0;
+
+        if (++silent == PINGS_PER_PATIENCE)
+            return error_set(error, -ETIMEDOUT,
+                             "the daemon on %s has been silent for %s, and may yet carry out the "
+                             "request; see its log, or raise PTTRACE_TIMEOUT",
+                             client->path, format_duration(client->patience_ns).text);
+        if (silent == PINGS_PER_PATIENCE / 3)
+            print_note("the daemon on %s does not answer; still waiting", client->path);
+        if (silent == 1 && waited % PINGS_PER_PATIENCE == 0)
+            print_note("the daemon is still at work after %s",
+                       format_duration(waited * interval_ns).text);
+    }
+}
+
 static const char *member_text(json_object *object, const char *key) {
     return json_object_get_string(json_object_object_get(object, key));
 }
@@ -115,14 +175,20 @@ int client_receive(Client *client, const Schema *schema, void *ret, Error *error
     int r;
 
     while ((r = varlink_inbox_take(&client->inbox, REPLY_MAX_BYTES, &reply, error)) == 0) {
-        ssize_t n = varlink_inbox_fill(&client->inbox, client->fd);
+        if (client->patience_ns > 0 && (r = await_input(client, error)) < 0)
+            return r;
 
+        ssize_t n = varlink_inbox_fill(&client->inbox, client->fd);
         if (n <= 0)
             return n == -EAGAIN ? explain_silence(client->path, error)
                                 : explain_hang_up(client, error);
     }
     if (r < 0)
         return error_set(error, r, "%s is not pttraced: %s", client->path, error->text);
+
+    /* A stream's later replies come whenever something happens. */
+    if (json_object_object_get(reply, "continues") && TAKE(client->patience_ns, 0))
+        set_timeouts(client->fd, 0);
 
     json_object *parameters = json_object_object_get(reply, "parameters");
     const char *error_name = member_text(reply, "error");

@@ -8,12 +8,18 @@ typedef struct Client {
     int fd;
     char *path;
     VarlinkInbox inbox;
-    char refusal[96]; /* The name of the daemon's latest error. */
+    uint64_t patience_ns; /* See client_connect(). 0 leaves it to the socket's timeout, if any. */
+    char refusal[96];     /* The name of the daemon's latest error. */
 } Client;
 
 #define CLIENT_NONE ((Client){.fd = -1})
 
-/* With a NULL path: $PTTRACE_SOCKET, else the user's own daemon if it runs, else the system's. */
+/*
+ * With a NULL path: $PTTRACE_SOCKET, else the user's own daemon if it runs, else the system's.
+ *
+ * A call may take any time for as long as the daemon answers pings. It gives -ETIMEDOUT once the
+ * daemon has been silent for $PTTRACE_TIMEOUT. Long waits of either kind are told on stderr.
+ */
 int client_connect(const char *path, Client *ret, Error *error);
 
 /* The same, but no wait for the daemon is longer than this. One that would be gives -ETIMEDOUT. */

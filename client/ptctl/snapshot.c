@@ -21,6 +21,12 @@ static const Option selecting_options[] = {
     {0},
 };
 
+static const Option snapshot_options[] = {
+    {"skip-saved", NULL, "Pass over processes that have been snapshotted since they exited",
+     option_flag, offsetof(Settings, request.skip_saved)},
+    {0},
+};
+
 static const Option stop_options[] = {
     {"snapshot", NULL, "Take a last snapshot first", option_flag,
      offsetof(Settings, request.snapshot)},
@@ -40,7 +46,7 @@ static const Usage snapshot_usage = {
     .summary = "Write what a session's rings hold to a recording, and print its directory.\n"
                "The session goes on.",
     .example = "ptctl snapshot web --reason 'requests time out'",
-    .options = {selecting_options, remote_options},
+    .options = {selecting_options, snapshot_options, remote_options},
 };
 
 static const Usage stop_usage = {
@@ -87,11 +93,11 @@ static bool is_new(const BatchReply *reply, const RecordingInfo *recording) {
            next->pid != recording->pid || !streq(next->session, recording->session);
 }
 
-static int finish_batch(const Remote *remote, const Schema *schema, const BatchReply *reply) {
-    if (remote->json)
+static int finish_batch(const Settings *settings, const Schema *schema, const BatchReply *reply) {
+    if (settings->remote.json)
         print_json(schema, reply);
     if (reply->recordings.count + reply->sessions.count + reply->failures.count == 0)
-        print_note("there are no sessions");
+        print_note("there are no sessions%s", settings->request.skip_saved ? " left to save" : "");
     ARRAY_FOREACH(failure, &reply->failures)
         print_note("%s: %s", failure->session, failure->message);
     return reply->failures.count > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -119,7 +125,7 @@ static int run_batch(const Usage *usage, bool stops, int argc, char **argv) {
         if (!settings.remote.json)
             puts(recording->path);
     }
-    return finish_batch(&settings.remote, reply_schema, &reply);
+    return finish_batch(&settings, reply_schema, &reply);
 }
 
 int command_snapshot(int argc, char **argv) {
@@ -151,5 +157,5 @@ int command_arm(int argc, char **argv) {
     ARRAY_FOREACH(name, &reply.sessions)
         if (!settings.remote.json)
             puts(*name);
-    return finish_batch(&settings.remote, &arm_reply_schema, &reply);
+    return finish_batch(&settings, &arm_reply_schema, &reply);
 }

@@ -235,7 +235,10 @@ static void take_snapshot(Batch *batch, Session *session, const BatchRequest *re
 }
 
 static void snapshot_one(Batch *batch, Session *session, const BatchRequest *request) {
-    take_snapshot(batch, session, request, "manual", on_snapshot);
+    if (request->skip_saved && session->snapshots_since_exit > 0)
+        batch_step(batch);
+    else
+        take_snapshot(batch, session, request, "manual", on_snapshot);
 }
 
 static void stop_one(Batch *batch, Session *session, const BatchRequest *request) {

@@ -113,6 +113,7 @@ struct Session {
 
     /* The loop's. */
     uint32_t snapshots;
+    uint32_t snapshots_since_exit; /* Those that are under way count too. */
     Session *prev, *next;
     Totals *totals;
     unsigned refs;

@@ -18,6 +18,7 @@ typedef struct Snapshot {
     Capture capture;
     Inspection inspection;
     RecordingInfo recording;
+    bool after_exit;
     SnapshotDone *done;
     void *context;
     int result;
@@ -38,6 +39,7 @@ static void conclude(Snapshot *snapshot) {
 
     session->totals->snapshots += recording != NULL;
     session->totals->failures += recording == NULL;
+    session->snapshots_since_exit -= snapshot->after_exit && !recording;
     if (recording) {
         if (session->recordings.count == MAX_REMEMBERED) {
             recording_info_clear(&session->recordings.items[0]);
@@ -225,6 +227,8 @@ int snapshot_start(Session *session, const SnapshotCause *cause, SnapshotDone *d
         return -ENOMEM;
 
     snapshot->session = snapshot->inspection.session = session_ref(session);
+    snapshot->after_exit = session->exit_ns > 0;
+    session->snapshots_since_exit += snapshot->after_exit;
     snapshot->done = done;
     snapshot->context = context;
     lane_submit(&session->ring_lane, &TAKE_PTR(snapshot)->job, &freeze);

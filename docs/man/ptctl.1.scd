@@ -34,6 +34,10 @@ command did.
 *PTTRACE_SOCKET*
 	The daemon's socket, unless *--socket* is given.
 
+*PTTRACE_TIMEOUT*
+	How long the daemon may be silent before a command gives up: *30s* by
+	default, and *0* for ever.
+
 *DEBUGINFOD_URLS*
 	Servers to ask for debug files.
 

@@ -212,6 +212,38 @@ Test(units, a_configured_session_survives_a_restart_and_a_crash_leaves_a_recordi
     assert_contains(ok(ptctl_as(ALICE, "report", text_at(recording, "/path"))), "sigwait");
 }
 
+/* systemd 254 runs OnFailure= at each restart, as failing twice does here. */
+Test(units, a_second_failure_saves_only_the_new_process) {
+    pid_t first = start_service("flaky", "");
+
+    ok(ptctl("attach", "--unit", "flaky", "--engine", "sample"));
+    cr_assert_eq(kill(first, SIGSEGV), 0);
+    AWAIT(recording_of(first));
+    AWAIT(
+        streq(unit_property("pttrace-snapshot@flaky.service.service", "ActiveState"), "inactive"));
+
+    pid_t second = restart("flaky");
+    AWAIT(session_of(second));
+    cr_assert_eq(kill(second, SIGSEGV), 0);
+    AWAIT(recording_of(second));
+    systemctl("start", "pttrace-snapshot@flaky.service.service");
+    cr_assert_eq(int_at(session_of(first), "/snapshots"), 1);
+    cr_assert_eq(int_at(session_of(second), "/snapshots"), 1);
+}
+
+Test(units, a_store_that_is_removed_under_the_service_fails_the_doctor_until_a_restart) {
+    start_service("stored", "");
+    ok(ptctl("attach", "--unit", "stored", "--engine", "sample"));
+    snapshot("stored");
+    ok(run("rm", "-r", "/var/lib/pttrace"));
+
+    Result refused = ptctl("snapshot", "stored"), doctor = ptctl("doctor");
+    systemctl("restart", "pttraced");
+    assert_refused(refused, 1, "restart pttraced");
+    cr_assert_eq(doctor.status, 1);
+    ok(ptctl("doctor"));
+}
+
 Test(units, reload_changes_only_what_has_changed) {
     pid_t same = start_service("same", ""), broken = start_service("broken", "");
     pid_t changed = start_service("changed", ""), removed = start_service("removed", "");

@@ -36,6 +36,7 @@ system_tests = executable(
   'sampling.c',
   'selection.c',
   'sessions.c',
+  'silence.c',
   'slow-calls.c',
   'start-up.c',
   'stored.c',

@@ -266,3 +266,20 @@ Test(sessions, do_not_harm_their_process_when_the_daemon_is_killed) {
     daemon_start(NULL);
     assert_contains(ok(ptctl("recordings")), recording);
 }
+
+Test(sessions, skip_saved_takes_each_dead_process_once) {
+    daemon_start(NULL);
+    Child *watch = watch_start(), *puppets[] = {puppet_start(), puppet_start()};
+    const char *first = attach(puppets[0]), *second = attach(puppets[1]);
+
+    snapshot(first);
+    for (size_t i = 0; i < ELEMENTSOF(puppets); i++) {
+        ok(child_finish(puppets[i]));
+        watch_await(watch, "exited");
+        snapshot("--all", "--skip-saved");
+    }
+    cr_assert_str_empty(snapshot("--all", "--skip-saved"));
+    cr_assert_eq(int_at(session_named(first), "/snapshots"), 2);
+    cr_assert_eq(int_at(session_named(second), "/snapshots"), 2);
+    cr_assert_str_not_empty(snapshot(first));
+}
