@@ -89,7 +89,7 @@ void backlog_retry(Backlog *backlog, Pending *pending, uint64_t window_ns) {
 }
 
 void backlog_remove(Backlog *backlog, Pending *pending) {
-    HASH_DEL(backlog->by_identity, pending);
+    HASH_DEL(backlog->by_identity, pending); // NOLINT(clang-analyzer-*): it cannot follow uthash
     backlog->bytes -= pending->bytes;
     alert_clear(&pending->alert);
     free(pending);

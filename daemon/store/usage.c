@@ -96,7 +96,7 @@ static void unref_file(DiskUsage *usage, uint64_t inode) {
     if (*file->name.text) /* Without memory, it stays on disk until the next start. */
         (void)ARRAY_PUSH(&usage->unused, (UnusedImage){inode, file->name});
     usage->bytes -= file->size.bytes;
-    HASH_DEL(usage->shared, file);
+    HASH_DEL(usage->shared, file); // NOLINT(clang-analyzer-*): it cannot follow uthash
     free(file);
 }
 
