@@ -21,11 +21,11 @@ static int option_decoder(const char *value, void *member, Error *error) {
 }
 
 static int option_engine(const char *value, void *member, Error *error) {
-    static const char *const names[] = {"pt", "trail", "sample", NULL};
+    static const char *const names[] = {"pt", "trail", "camtrail", "sample", NULL};
     int index = text_lookup(names, value);
 
     if (index < 0)
-        return error_set(error, -EINVAL, "'%s' is not one of pt, trail, sample", value);
+        return error_set(error, -EINVAL, "'%s' is not one of pt, trail, camtrail, sample", value);
     *(const char **)member = names[index];
     return 0;
 }

@@ -41,6 +41,14 @@ static Result decode(const char *path) {
     return ptctl("decode", path, "--format", "events");
 }
 
+Test(camtrail, its_tracks_are_selected_by_the_name_that_they_have) {
+    const char *path = write_compiler();
+
+    cr_assert_str_eq(outline(ptctl("decode", path, "--format", "events", "--engine", "camtrail")),
+                     outline(decode(path)));
+    assert_refused(ptctl("report", path, "--engine", "trail"), 1, "nothing from an engine");
+}
+
 Test(camtrail, calls_nest_by_stack_pointer_and_no_return_is_claimed) {
     const char *path = write_compiler();
     Result decoded = decode(path);
