@@ -63,12 +63,12 @@ typedef struct Selector {
 /* For Snapshot, Stop and Arm. */
 typedef struct BatchRequest {
     Selector which;
-    bool snapshot;   /* Stop */
-    bool skip_saved; /* Snapshot */
+    bool snapshot; /* Stop */
     char *reason;
     Labels recording_labels;
     FunctionSpecs functions; /* Arm */
     uint64_t duration_ns;    /* Arm */
+    bool skip_saved;         /* Snapshot */
 } BatchRequest;
 
 typedef enum SessionState { SESSION_RECORDING, SESSION_EXITED } SessionState;

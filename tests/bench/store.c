@@ -90,14 +90,16 @@ static double median(Figures *figures) {
     return figure;
 }
 
-/* Each at an address of its own, and slowly enough that the daemon hears of them all. */
+/* A page of a file, each time at a new address, and slowly enough that the daemon hears of them
+ * all. */
 static void map_briefly(unsigned count) {
+    _cleanup_close_ int fd = open(built("client/runtime/libpttrail.so"), O_RDONLY | O_CLOEXEC);
     char *space = mmap(NULL, 2 * count * PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     make_calls(1);
     for (unsigned i = 0; i < count; i++) {
         munmap(mmap(space + 2 * i * PAGE_BYTES, PAGE_BYTES, PROT_READ | PROT_EXEC,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+                    MAP_PRIVATE | MAP_FIXED, fd, 0),
                PAGE_BYTES);
         usleep(50);
     }
