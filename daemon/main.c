@@ -125,9 +125,7 @@ static int start_loop(Daemon *daemon) {
         r = sessions_init(sessions);
     if (r >= 0)
         r = runner_init(&daemon->runner, sessions);
-    return r < 0
-               ? r
-               : expiry_start(&daemon->expiry, daemon->event, sessions->jobs, daemon->store.ledger);
+    return r < 0 ? r : expiry_start(&daemon->expiry, daemon->event, sessions->jobs, &daemon->store);
 }
 
 static int open_store(Daemon *daemon, Error *error) {

@@ -77,6 +77,7 @@ static void run_finish(void *state, int result, const Error *error) {
     Error message;
 
     DL_DELETE(run->runner->runs, run);
+    store_unpin(run->runner->sessions->store, run->recording);
     if (result >= 0)
         return;
     error_format(&message, 0, "after-recording failed for %s: %s", run->recording, error->text);
@@ -137,6 +138,7 @@ static void on_recording(SessionObserver *self, Session *session, const Recordin
     run->runner = runner;
     run->launch.timeout_ns = own->timeout_ns ?: usual->timeout_ns ?: DEFAULT_TIMEOUT_NS;
     DL_APPEND(runner->runs, run);
+    store_pin(runner->sessions->store, run->recording);
     job_submit(runner->sessions->jobs, POOL_COMMANDS, session->tracee.owner.uid, &type, run);
 }
 

@@ -21,10 +21,15 @@ struct Batch {
     int first_result;
     Error first_error;
     BatchRequest arm; /* Arm's request, for the orders that it leaves. */
+    Strings pinned;   /* Its new recordings, so that none is evicted for another. */
 };
 
 static void batch_reply(void *context) {
     Batch *batch = context;
+
+    ARRAY_FOREACH(path, &batch->pinned)
+        store_unpin(batch->call->server->sessions->store, *path);
+    strings_clear(&batch->pinned);
 
     if (batch->succeeded == 0 && batch->reply.failures.count <= 1 && batch->first_result < 0)
         call_fail_errno(batch->call, batch->first_result, &batch->first_error);
@@ -35,13 +40,33 @@ static void batch_reply(void *context) {
     free(batch);
 }
 
+/* Stop also lists earlier recordings, which may have been evicted or moved since. */
+static int check_run(void *batch, _unused_ Error *error) {
+    store_drop_missing(&((Batch *)batch)->reply.recordings);
+    return 0;
+}
+
+static void check_finish(void *batch, _unused_ int result, _unused_ const Error *error) {
+    batch_reply(batch);
+}
+
 static void batch_step(Batch *batch) {
+    static const JobType check = {.run = check_run, .finish = check_finish};
+    const Server *server = batch->call->server;
+
     if (--batch->pending > 0)
         return;
     if (batch->succeeded > 0 && function_specs_count(&batch->arm.functions) > 0)
-        standing_save(batch->call->server->triggers->standing, batch_reply, batch);
+        standing_save(server->triggers->standing, batch_reply, batch);
+    else if (batch->reply_schema == &stop_reply_schema && batch->reply.recordings.count > 0)
+        job_submit(server->sessions->jobs, POOL_RINGS, batch->call->caller.uid, &check, batch);
     else
         batch_reply(batch);
+}
+
+static void pin(Batch *batch, const RecordingInfo *recording) {
+    if (strings_add(&batch->pinned, "%s", recording->path) >= 0)
+        store_pin(batch->call->server->sessions->store, recording->path);
 }
 
 static void add_failure(Batch *batch, Session *session, int result, const Error *error) {
@@ -83,16 +108,15 @@ static void on_ended(void *context, const Session *session) {
     batch->succeeded++;
     strings_add(&batch->reply.sessions, "%s", session->tracee.request.name);
     ARRAY_FOREACH(recording, &session->recordings)
-        if (ledger_holds(session->sessions->store->ledger, session->tracee.owner.uid,
-                         path_basename(recording->path)))
-            add_recording(batch, recording);
+        add_recording(batch, recording);
     batch_step(batch);
 }
 
 /* A session whose last snapshot failed goes on, so that its history is not lost. */
 static void on_last_snapshot(void *batch, Session *session, int result,
-                             _unused_ const RecordingInfo *recording, const Error *error) {
+                             const RecordingInfo *recording, const Error *error) {
     if (result >= 0) {
+        pin(batch, recording);
         session_end(session, "stopped", on_ended, batch);
         return;
     }
@@ -106,6 +130,7 @@ static void on_snapshot(void *context, Session *session, int result, const Recor
 
     if (result >= 0) {
         batch->succeeded++;
+        pin(batch, recording);
         add_recording(batch, recording);
     } else {
         add_failure(batch, session, result, error);
@@ -210,7 +235,10 @@ static void take_snapshot(Batch *batch, Session *session, const BatchRequest *re
 }
 
 static void snapshot_one(Batch *batch, Session *session, const BatchRequest *request) {
-    take_snapshot(batch, session, request, "manual", on_snapshot);
+    if (request->skip_saved && session->snapshots_since_exit > 0)
+        batch_step(batch);
+    else
+        take_snapshot(batch, session, request, "manual", on_snapshot);
 }
 
 static void stop_one(Batch *batch, Session *session, const BatchRequest *request) {

@@ -1,34 +1,49 @@
 /* Recordings and Remove, which need the disk and so a job. */
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
+#include "daemon/store/listing.h"
 
-typedef struct Listing {
+typedef struct ListingCall {
     Call *call;
-    RecordingsReply reply;
-} Listing;
+    RecordingsRequest request;
+    Listing listing;
+} ListingCall;
 
 static int listing_run(void *state, Error *error) {
-    Listing *listing = state;
-    const Call *call = listing->call;
+    ListingCall *self = state;
 
-    return store_list(call->server->sessions->store, &call->caller, &listing->reply.recordings,
-                      error);
+    self->listing.request = &self->request;
+    return listing_step(&self->listing, error);
 }
 
+static void submit_listing(ListingCall *self);
+
+/* A listing goes to the back of the queue after each step, and ends when its client has gone. */
 static void listing_finish(void *state, int result, const Error *error) {
-    Listing *listing = state;
+    ListingCall *self = state;
 
+    if (result > 0 && self->call->connection) {
+        submit_listing(self);
+        return;
+    }
     if (result < 0)
-        call_fail_errno(listing->call, result, error);
+        call_fail_errno(self->call, result, error);
     else
-        call_reply(listing->call, &recordings_reply_schema, &listing->reply);
-    recordings_reply_clear(&listing->reply);
+        call_reply(self->call, &recordings_reply_schema, &self->listing.reply);
+    recordings_request_clear(&self->request);
+    listing_clear(&self->listing);
 }
 
-void method_recordings(Call *call, _unused_ void *request) {
-    static const JobType type = {sizeof(Listing), .run = listing_run, listing_finish};
+static void submit_listing(ListingCall *self) {
+    static const JobType type = {sizeof(ListingCall), .run = listing_run, listing_finish};
 
-    job_submit(call->server->sessions->jobs, POOL_FILES, call->caller.uid, &type, &(Listing){call});
+    job_submit(self->call->server->sessions->jobs, POOL_FILES, self->call->caller.uid, &type, self);
+}
+
+void method_recordings(Call *call, void *request) {
+    submit_listing(&(ListingCall){call,
+                                  TAKE_STRUCT(*(RecordingsRequest *)request),
+                                  {call->server->sessions->store, &call->caller}});
 }
 
 typedef struct Removal {

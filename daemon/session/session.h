@@ -90,7 +90,8 @@ struct Session {
 
     Totals *totals;
     uint32_t snapshots;
-    RecordingInfos recordings; /* The latest. */
+    uint32_t snapshots_since_exit; /* Those that are under way count too. */
+    RecordingInfos recordings;     /* The latest. */
 
     sd_event_source *exit_source;
     sd_event_source *grace_timer;

@@ -13,6 +13,7 @@ enum { MAX_REMEMBERED = 1000 };
 typedef struct Snapshot {
     Session *session;
     SnapshotCause cause;
+    bool after_exit;
     SnapshotDone *done;
     void *context;
 
@@ -41,6 +42,7 @@ static void conclude(void *state, int result, const Error *error) {
 
     session->totals->snapshots += recording != NULL;
     session->totals->failures += recording == NULL;
+    session->snapshots_since_exit -= snapshot->after_exit && !recording;
     if (recording) {
         session->snapshots++;
         if (ARRAY_RESERVE_BOUNDED(&session->recordings, MAX_REMEMBERED, recording_info_clear) >=
@@ -53,6 +55,8 @@ static void conclude(void *state, int result, const Error *error) {
         session_take_failure(session, "no snapshot: ", error);
     }
     snapshot->done(snapshot->context, session, result, recording, error);
+    if (recording)
+        store_unpin(session->sessions->store, recording->path);
 
     recording_info_clear(&snapshot->recording);
     visit_clear(&snapshot->visit);
@@ -213,7 +217,8 @@ int snapshot_start(Session *session, const SnapshotCause *cause, SnapshotDone *d
     if (schema_copy(&cause_schema, cause, &snapshot->cause) < 0)
         return -ENOMEM;
 
-    session_ref(session);
+    snapshot->after_exit = session->exit_ns > 0;
+    session_ref(session)->snapshots_since_exit += snapshot->after_exit;
     lane_submit(&session->threads.lane, &copy, TAKE_PTR(snapshot));
     return 0;
 }

@@ -1,17 +1,21 @@
-/* Removes recordings as they pass max-recording-age. It wakes only when one is due. */
+/*
+ * Removes recordings as they pass max-recording-age, and the binaries of those that have been moved
+ * or deleted by hand. It wakes only when one is due, or has gone.
+ */
 #pragma once
 
 #include "daemon/job/job.h"
-#include "daemon/store/ledger.h"
+#include "daemon/store/store.h"
 
 typedef struct Expiry {
-    Ledger *ledger;
+    const Store *store;
     Jobs *jobs;
     sd_event_source *timer;
+    sd_event_source *watch;
     uint64_t wait_ns;
 } Expiry;
 
-int expiry_start(Expiry *expiry, sd_event *event, Jobs *jobs, Ledger *ledger);
+int expiry_start(Expiry *expiry, sd_event *event, Jobs *jobs, const Store *store);
 
 /* Only once its job is done. */
 void expiry_clear(Expiry *expiry);

@@ -1,6 +1,7 @@
 unit_tests = executable(
   'unit-tests',
   'address-space.c',
+  'alert-backlog.c',
   'array.c',
   'calls.c',
   'demangle.c',
@@ -38,6 +39,6 @@ unit_tests = executable(
   'text.c',
   'trail-layout.c',
   'unwind.c',
-  dependencies: [daemon, helper, decoding, support],
+  dependencies: [alerts, daemon, helper, decoding, support],
 )
 test('unit', unit_tests, suite: 'unit', timeout: 300)
