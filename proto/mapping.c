@@ -23,3 +23,7 @@ bool mapping_is_named(const Mapping *mapping, const char *name) {
 
     return mapping->inode && rest && (!*rest || strchr(".- ", *rest));
 }
+
+bool mapping_is_vdso(const Mapping *mapping) {
+    return mapping->inode == 0 && streq(mapping->path, "[vdso]");
+}

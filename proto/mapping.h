@@ -15,8 +15,10 @@ typedef struct Mapping {
     bool shared;
     bool writable; /* Known only from /proc. */
     uint64_t since_ns;
-    bool scanned;  /* Found in /proc, so since_ns is a guess. */
-    uint32_t file; /* Its number among a code map's files, from 1; 0 until it has one. */
+    uint64_t gone_ns; /* When it was found to be no longer there, or 0. */
+    bool confirmed;   /* /proc has shown it. */
+    bool scanned;     /* Found in /proc, so since_ns is a guess. */
+    uint32_t file;    /* Its number among a code map's files, from 1; 0 until it has one. */
 } Mapping;
 
 typedef ARRAY(Mapping) Mappings;
@@ -25,6 +27,8 @@ void mappings_clear(Mappings *mappings);
 
 /* Whether its bytes are the process's own work: anonymous memory, or a shared view of a memfd. */
 bool mapping_is_generated(const Mapping *mapping);
+
+bool mapping_is_vdso(const Mapping *mapping);
 
 /* libssl.so.3 answers to its path, and to "libssl.so.3", "libssl.so" and "libssl". */
 bool mapping_is_named(const Mapping *mapping, const char *name);

@@ -10,9 +10,9 @@ const DecoderType *const decoders[] = {
     &sample_decoder, &camtrail_decoder, &trail_decoder, &pt_decoder, NULL,
 };
 
-const char *recorded_engine(size_t index) {
+const char *track_engine(size_t index) {
     for (size_t i = ELEMENTSOF(decoders) - 1; i-- > 0;)
-        if (decoders[i]->files[0].name && index-- == 0)
+        if (index-- == 0)
             return decoders[i]->engine;
     return NULL;
 }

@@ -10,5 +10,5 @@
 /* In the order of a thread's tracks. Ends with NULL. */
 extern const DecoderType *const decoders[];
 
-/* The engines that recordings can hold, most detailed first. NULL after the last. */
-const char *recorded_engine(size_t index);
+/* The engines that tracks can have, most detailed first. NULL after the last. */
+const char *track_engine(size_t index);

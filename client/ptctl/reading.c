@@ -22,9 +22,9 @@ static int option_decoder(const char *value, void *member, Error *error) {
 }
 
 static int option_engine(const char *value, void *member, Error *error) {
-    int index = option_choose(recorded_engine, value, error);
+    int index = option_choose(track_engine, value, error);
 
-    *(const char **)member = recorded_engine(MAX(index, 0));
+    *(const char **)member = track_engine(MAX(index, 0));
     return index;
 }
 
@@ -32,7 +32,7 @@ const Option decode_options[] = {
     {"thread", "TID,...", "Keep only these threads; may be repeated", option_threads,
      offsetof(DecodeOptions, threads)},
     {"engine", "NAME", "Keep only what this engine recorded", option_engine,
-     offsetof(DecodeOptions, engine), .choices = recorded_engine},
+     offsetof(DecodeOptions, engine), .choices = track_engine},
     {"from", "TIME", "Begin at 1.5ms after the start, -2ms before the end, or @TS", option_moment,
      offsetof(DecodeOptions, from)},
     {"to", "TIME", "End there, likewise", option_moment, offsetof(DecodeOptions, to)},

@@ -2,10 +2,11 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-enum { NOBODY = 65534 };
+enum { NOBODY = 65534, SOCKET_PEER_PIDFD = 77 }; /* Debian 12's headers lack SO_PEERPIDFD. */
 
 // clang-format off
 const Schema credentials_schema = SCHEMA(Credentials,
@@ -40,7 +41,18 @@ static bool shares_namespace(pid_t pid, const char *kind) {
     return stat(path, &theirs) == 0 && theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
 }
 
-int credentials_of_peer(int socket_fd, Credentials *ret, pid_t *ret_pid, Error *error) {
+/* Before Linux 6.5 the pid must do, which has had only since the connect to be reused. */
+static int open_peer(int socket_fd, pid_t pid) {
+    socklen_t size = sizeof(int);
+    int pidfd = -1;
+
+    if (getsockopt(socket_fd, SOL_SOCKET, SOCKET_PEER_PIDFD, &pidfd, &size) < 0 &&
+        errno == ENOPROTOOPT)
+        pidfd = pidfd_open(pid, 0);
+    return pidfd < 0 ? negative_errno() : pidfd;
+}
+
+int credentials_of_peer(int socket_fd, Credentials *ret, Peer *ret_peer, Error *error) {
     struct ucred peer;
     socklen_t size = sizeof(peer);
 
@@ -57,7 +69,7 @@ int credentials_of_peer(int socket_fd, Credentials *ret, pid_t *ret_pid, Error *
                          geteuid());
 
     *ret = TAKE_STRUCT(credentials);
-    *ret_pid = peer.pid;
+    *ret_peer = (Peer){peer.pid, open_peer(socket_fd, peer.pid)};
     return 0;
 }
 
@@ -85,8 +97,15 @@ int credentials_of_user(const char *user, Credentials *ret, Error *error) {
     return 0;
 }
 
-int credentials_check_namespaces(pid_t pid, Error *error) {
-    if (!shares_namespace(pid, "user") || !shares_namespace(pid, "pid"))
+int credentials_check_namespaces(const Peer *peer, Error *error) {
+    bool shares = shares_namespace(peer->pid, "user") && shares_namespace(peer->pid, "pid");
+
+    if (peer->pidfd == -EMFILE || peer->pidfd == -ENFILE)
+        return error_set(error, -EDQUOT,
+                         "the daemon has run out of descriptors; raise its LimitNOFILE=");
+
+    /* If the caller is still there now, the pid was its own just before. */
+    if (!shares || (pidfd_send_signal(peer->pidfd, 0, NULL, 0) < 0 && errno != EPERM))
         return error_set(error, -EACCES,
                          "calls from another user or PID namespace are refused; run ptctl outside "
                          "the container, with the process's pid as seen there");
@@ -112,4 +131,3 @@ const Credentials *credentials_for_parsing(const Credentials *owner) {
 
     return owner->uid == 0 ? &nobody : owner;
 }
-

@@ -278,8 +278,13 @@ int target_check_host(const Credentials *caller, Error *error) {
     int64_t suid_dumpable = 0;
 
     /* Under this setting, the kernel keeps events attached across a setuid exec. */
-    read_number_at(AT_FDCWD, "/proc/sys/fs/suid_dumpable", 10, &suid_dumpable);
-    if (caller->uid != 0 && suid_dumpable == SUID_DUMP_USER)
+    int r = caller->uid == 0
+                ? 0
+                : read_number_at(AT_FDCWD, "/proc/sys/fs/suid_dumpable", 10, &suid_dumpable);
+    if (r < 0)
+        return error_set_errno(error, r == -EACCES ? -EPERM : r,
+                               "cannot read fs.suid_dumpable, so only root may record");
+    if (suid_dumpable == SUID_DUMP_USER)
         return error_set(error, -EACCES,
                          "only root may record while fs.suid_dumpable is 1; set it to 0 or 2");
     return 0;

@@ -1,5 +1,7 @@
 #include "daemon/base/limits.h"
 
+#include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 
 #include "common/json.h"
@@ -49,4 +51,16 @@ int ring_check_size(uint64_t size, Error *error) {
         return error_set(error, -EINVAL, "%s is over the limit of %s for one ring",
                          format_size(size).text, format_size(RING_MAX_BYTES).text);
     return 0;
+}
+
+/* The kernel hands out the lowest number that is free. */
+int descriptors_check_reserve(DescriptorReserve divisor, int any_fd, Error *error) {
+    _cleanup_close_ int next_fd = fcntl(any_fd, F_DUPFD_CLOEXEC, 0);
+    struct rlimit limit;
+
+    if (next_fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+        (rlim_t)next_fd < limit.rlim_cur - limit.rlim_cur / divisor)
+        return 0;
+    return error_set(error, -EDQUOT,
+                     "the daemon keeps its last descriptors for snapshots; raise its LimitNOFILE=");
 }

@@ -48,3 +48,12 @@ typedef struct Limits {
 void limits_complete(Limits *limits, int store_fd);
 
 int ring_check_size(uint64_t size, Error *error);
+
+/*
+ * What sessions hold for long must leave descriptors for snapshots and clients: a quarter of
+ * RLIMIT_NOFILE. The further threads of one process must leave half, so that others can attach.
+ */
+typedef enum DescriptorReserve { RESERVE_LARGE = 2, RESERVE_SMALL = 4 } DescriptorReserve;
+
+/* -EDQUOT if the next descriptor would come out of the reserve. `any_fd` must be open. */
+int descriptors_check_reserve(DescriptorReserve divisor, int any_fd, Error *error);

@@ -17,7 +17,7 @@ struct Connection {
     Connection *prev, *next;
     int fd;
     sd_event_source *source;
-    pid_t caller_pid;
+    Peer peer; /* Until it is admitted. */
     Credentials caller;
     bool refused;
     Error refusal; /* If so, the answer to every call. */
@@ -71,6 +71,7 @@ void connection_free(Connection *connection) {
     sd_event_source_disable_unref(connection->source);
     sd_event_source_disable_unref(connection->deadline);
     closep(&connection->fd);
+    closep(&connection->peer.pidfd);
     charge_release(&connection->charge);
     charge_release(&connection->queued);
     credentials_clear(&connection->caller);
@@ -288,12 +289,18 @@ static int on_ready(sd_event_source *source, _unused_ int fd, uint32_t events, v
 static int admission_run(void *state, Error *error) {
     Connection *connection = state;
 
-    return connection->refused ? 0 : credentials_check_namespaces(connection->caller_pid, error);
+    return connection->refused ? 0 : credentials_check_namespaces(&connection->peer, error);
 }
 
 static void admission_finish(void *state, int result, const Error *error) {
     Connection *connection = state;
 
+    closep(&connection->peer.pidfd);
+    if (result == -EDQUOT) {
+        connection_turn_away(TAKE_FD(connection->fd), error->text);
+        connection_free(connection);
+        return;
+    }
     if (result < 0) {
         connection->refused = true;
         connection->refusal = *error;
@@ -322,8 +329,9 @@ int connection_new(Server *server, int fd) {
     }
     connection->server = server;
     connection->fd = fd;
-    connection->refused = credentials_of_peer(fd, &connection->caller, &connection->caller_pid,
-                                              &connection->refusal) < 0;
+    connection->peer.pidfd = -1;
+    connection->refused =
+        credentials_of_peer(fd, &connection->caller, &connection->peer, &connection->refusal) < 0;
     connection->inbox.max_depth = server->sessions->config->limits.message_depth;
     DL_APPEND(server->connections, connection);
 

@@ -48,6 +48,12 @@ uint64_t ring_lock_limit(void) {
     return limit.rlim_cur + (uint64_t)(kib_per_cpu * sysconf(_SC_NPROCESSORS_ONLN)) * KIB;
 }
 
+uint64_t ring_room_left(Account *account) {
+    uint64_t room = MIN(account_allowance(account, RESOURCE_RING_MEMORY), ring_lock_limit());
+
+    return room - MIN(room, account_used(account, RESOURCE_RING_MEMORY));
+}
+
 static int explain_open(int code, pid_t tid, Error *error) {
     switch (code) {
     case -ESRCH:
@@ -155,8 +161,12 @@ int ring_open(RingKind kind, struct perf_event_attr attr, size_t size, const Rin
         attr.wakeup_watermark = 1;
     }
 
+    size_t shared = size;
+    while (request->share_bytes && shared > MAX(request->share_bytes, SHRUNK_MIN_BYTES))
+        shared /= 2;
+
     Ring ring = {
-        .kind = kind, .size = size, .charge = charge_of(request->account, RESOURCE_RING_MEMORY)};
+        .kind = kind, .size = shared, .charge = charge_of(request->account, RESOURCE_RING_MEMORY)};
     ring.fd = perf_event_open_disabled(attr, request->tid, error);
     if (ring.fd < 0)
         return ring.fd;

@@ -32,6 +32,7 @@ typedef struct RingRequest {
     bool at_exec;    /* The thread's next exec enables the event. */
     bool may_shrink; /* Take a smaller ring over none, if memory cannot be locked. */
     Account *account;
+    uint64_t share_bytes; /* Unless 0, a larger ring shrinks towards this. */
 } RingRequest;
 
 /* The next size that a ring can have. */
@@ -39,6 +40,9 @@ uint64_t ring_round_size(uint64_t size);
 
 /* How much memory this process may lock in rings, or UINT64_MAX. */
 uint64_t ring_lock_limit(void);
+
+/* How much of that, and of the account's limit, the account has not used. */
+uint64_t ring_room_left(Account *account);
 
 /* Opens the event disabled, for a thread or with 0 for the calling one. Maps nothing. */
 int perf_event_open_disabled(struct perf_event_attr attr, pid_t tid, Error *error);

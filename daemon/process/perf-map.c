@@ -14,7 +14,7 @@ int perf_map_pin_home(PerfMapHome *home, Worker *worker, Error *error) {
 }
 
 static int read_map(const PerfMapHome *home, const Target *target, Worker *worker, Buffer *text,
-                    Error *error) {
+                    Charge *memory, Error *error) {
     _cleanup_close_ int fd = -1;
     uint64_t size;
 
@@ -30,7 +30,7 @@ static int read_map(const PerfMapHome *home, const Target *target, Worker *worke
                          format_size(MAX_MAP_BYTES).text);
 
     /* The file grows meanwhile, and the last piece brings the rest of its last line. */
-    for (r = 1; r > 0 && text->count < size;)
+    for (r = charge_add(memory, size, error) ?: 1; r > 0 && text->count < size;)
         r = worker_read_perf_map(worker, fd, text, error);
     return r;
 }
@@ -38,8 +38,9 @@ static int read_map(const PerfMapHome *home, const Target *target, Worker *worke
 int perf_map_add_to_draft(const PerfMapHome *home, const Target *target, Worker *worker,
                           Draft *draft, Error *error) {
     _cleanup_(array_clear) Buffer text = {0};
+    _cleanup_(charge_release) Charge memory = worker_memory_charge(worker);
 
-    int r = read_map(home, target, worker, &text, error);
+    int r = read_map(home, target, worker, &text, &memory, error);
     if (r >= 0)
         return draft_add_file(draft, PERF_MAP_FILE, buffer_bytes(&text), error);
     if (r != -ENOENT && strings_add(&draft->manifest->notes,

@@ -93,11 +93,20 @@ static int list_mappings(Visit *visit, Error *error) {
     return 0;
 }
 
+/* The rest of the user's share is for recordings, and for code that is still loaded. */
+void visit_release_code(const Visit *visit, uint64_t kept_from_ns) {
+    if (kept_from_ns)
+        code_map_forget_before(&visit->code->map, kept_from_ns);
+    code_map_release_files(&visit->code->map,
+                           account_limit(visit->tracee->employer.account, RESOURCE_STORE) / 4);
+}
+
 int visit_update_code(Visit *visit, CodeNews *news, Error *error) {
     Code *code = visit->code;
 
     int r = code_map_add_recorded(&code->map, &news->mappings) < 0 ? error_oom(error) : 0;
     mappings_clear(&news->mappings);
+    charge_release(&news->memory);
     if (r >= 0)
         r = visit_authorise(visit, error);
     if (r >= 0)
@@ -110,6 +119,8 @@ int visit_update_code(Visit *visit, CodeNews *news, Error *error) {
     uint64_t guess_ns = news->unseen_from_ns ?: clock_ns(RECORDING_CLOCK);
     if (code_map_add_scanned(&code->map, &visit->mapped, guess_ns) < 0)
         return error_oom(error);
-    return code_map_pin_files(&code->map, code->images, visit->tracee->owner.uid, visit->worker,
-                              error);
+    r = code_map_pin_files(&code->map, code->images, visit->tracee->owner.uid, visit->worker,
+                           error);
+    visit_release_code(visit, 0);
+    return r;
 }

@@ -18,6 +18,8 @@ void code_clear(Code *code);
 /* What the sideband has told since the code map was last brought up to date. */
 typedef struct CodeNews {
     Mappings mappings;
+    uint64_t bytes;
+    Charge memory;
     uint64_t unseen_from_ns; /* Since when mappings may have gone unreported, or 0. */
 } CodeNews;
 
@@ -43,3 +45,6 @@ int visit_start_parser(Visit *visit, Error *error);
 
 /* Brings the code map up to date, and empties `news`. It authorises first. */
 int visit_update_code(Visit *visit, CodeNews *news, Error *error);
+
+/* Lets go of code that was unloaded before the oldest history, or that takes too much room. */
+void visit_release_code(const Visit *visit, uint64_t kept_from_ns);

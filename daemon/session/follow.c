@@ -29,15 +29,31 @@ static int skip_thread(ThreadScan *scan, pid_t tid, Error *error) {
     return 0;
 }
 
+/*
+ * Threads that come after attach get what they would have got at attach: together a quarter of the
+ * room that is left. Their rings get smaller as they get more, and room is left for other sessions.
+ */
+static uint64_t fair_share(const ThreadScan *scan) {
+    const Tracee *tracee = scan->tracee;
+
+    ARRAY_FOREACH(engine, &tracee->engines)
+        if (scan->initial || engine_requested_buffer((*engine)->type, &tracee->request))
+            return 0;
+    return ring_room_left(tracee->employer.account) / (4 * (scan->known.count + 1)) + 1;
+}
+
 static int open_one(ThreadScan *scan, pid_t tid, Error *error) {
     RingRequest request = {tid, scan->initial && scan->tracee->request.at_exec, scan->may_shrink,
-                           scan->tracee->employer.account};
+                           scan->tracee->employer.account, fair_share(scan)};
     Thread *thread = NULL;
 
     if (ARRAY_RESERVE(&scan->opened, 1) < 0 || ARRAY_RESERVE(&scan->known, 1) < 0)
         return error_oom(error);
 
-    int r = thread_open(scan->tracee, &request, &thread, error);
+    int r = descriptors_check_reserve(scan->known.count > 0 ? RESERVE_LARGE : RESERVE_SMALL,
+                                      scan->tracee->target.pidfd, error);
+    if (r >= 0)
+        r = thread_open(scan->tracee, &request, &thread, error);
     if (r == -ESRCH)
         return 0;
 

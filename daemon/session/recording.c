@@ -57,6 +57,17 @@ static uint64_t covered_ns(const Capture *capture, const Tracee *tracee) {
     return end - MIN(end, whole_from);
 }
 
+static uint64_t kept_from_ns(const Capture *capture, const Tracee *tracee) {
+    uint64_t from_ns = capture->freezing_ns;
+
+    ARRAY_FOREACH(engine, &tracee->engines)
+        ARRAY_FOREACH(copy, &capture->threads)
+            from_ns = MIN(from_ns, (*engine)->type->kept_from
+                                       ? (*engine)->type->kept_from(*engine, capture, *copy)
+                                       : 0);
+    return from_ns;
+}
+
 static void add_notes(const Capture *capture, Manifest *manifest) {
     size_t shrunk = 0;
 
@@ -114,8 +125,11 @@ int recording_write(const Store *store, Capture *capture, Manifest *manifest, co
 
     ENGINES_WITH(complete, engine, visit->tracee)
     r = r < 0 ? r : engine->type->complete(engine, capture, visit, error);
-    if (r >= 0)
-        r = draft_begin(store, visit->tracee->owner.uid, manifest, &draft, error);
+    if (r < 0)
+        return r;
+
+    visit_release_code(visit, kept_from_ns(capture, visit->tracee));
+    r = draft_begin(store, visit->tracee->owner.uid, manifest, &draft, error);
     if (r >= 0)
         r = add_files(&draft, capture, visit, error);
     if (r < 0)

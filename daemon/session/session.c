@@ -57,7 +57,9 @@ int session_new(Sessions *sessions, const Credentials *owner, AttachRequest *req
     tracee->started = clock_read_all();
     session->threads.lane = (Lane){sessions->jobs, POOL_RINGS, owner->uid};
     session->inspector.lane = (Lane){sessions->jobs, POOL_FILES, owner->uid};
-    session->code = (Code){sessions->images, .perf_map_home.fd = -1, .root_fd = -1};
+    session->code =
+        (Code){sessions->images, .map.memory = charge_of(account, RESOURCE_SNAPSHOT_MEMORY),
+               .perf_map_home.fd = -1, .root_fd = -1};
     session->sessions = sessions;
     session->charge = TAKE_STRUCT(charge);
     session->totals = totals;
@@ -103,6 +105,7 @@ static void free_session(void *state, int result, _unused_ const Error *error) {
     recordings_reply_clear(&(RecordingsReply){session->recordings});
     array_clear(&session->sideband);
     mappings_clear(&session->inspector.news.mappings);
+    charge_release(&session->inspector.news.memory);
     strings_clear(&session->notes);
     credentials_clear(&session->tracee.owner);
     attach_request_clear(&session->tracee.request);

@@ -44,17 +44,21 @@ static void on_mmap(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
         .shared = mmap.shared,
         .since_ns = time_ns,
     };
-    if (session->inspector.news.mappings.count == MAX_WAITING ||
-        ARRAY_RESERVE(&session->inspector.news.mappings, 1) < 0 ||
+    CodeNews *news = &session->inspector.news;
+    news->memory.account = session->tracee.employer.account;
+    news->memory.resource = RESOURCE_SNAPSHOT_MEMORY;
+    if (news->mappings.count == MAX_WAITING || ARRAY_RESERVE(&news->mappings, 1) < 0 ||
+        !mappings_charge(&news->memory, news->bytes + sizeof(mapping) + strlen(mmap.path)) ||
         text_assign(&mapping.path, mmap.path) < 0) {
         note_loss(thread, time_ns, "code was mapped faster than the daemon could follow");
         return;
     }
 
-    session->inspector.news.mappings.items[session->inspector.news.mappings.count++] = mapping;
+    news->mappings.items[news->mappings.count++] = mapping;
+    news->bytes += sizeof(mapping) + strlen(mmap.path);
     if (mapping.inode != 0)
         NOTIFY(session->sessions, new_code, session);
-    if (mapping.inode != 0 || session->inspector.news.mappings.count >= MAPPINGS_WORTH_A_JOB)
+    if (mapping.inode != 0 || news->mappings.count >= MAPPINGS_WORTH_A_JOB)
         inspect_soon(session, 0);
 }
 

@@ -64,7 +64,8 @@ static int add_image(ImageTable *table, const ImageKey *key, int *path_fd, Image
     if (!account || !image)
         return error_oom(error);
 
-    int r = charge_add(&charge, 1, error);
+    int r =
+        descriptors_check_reserve(RESERVE_SMALL, *path_fd, error) ?: charge_add(&charge, 1, error);
     if (r < 0)
         return r;
 

@@ -2,7 +2,7 @@
 
 #include "common/io.h"
 #include "common/text.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 #define STEP_NS NS_PER_MS
 

@@ -14,6 +14,7 @@
 
 struct Worker {
     Spawner *spawner;
+    Account *account;
     const Credentials *rights;
     bool warm;
     WorkerProcess process;
@@ -26,6 +27,10 @@ static const struct {
     size_t request_bytes, reply_bytes;
     unsigned files;
 } operations[] = {WORKER_OPERATIONS(DESCRIBE)};
+
+Charge worker_memory_charge(const Worker *worker) {
+    return charge_of(worker->account, RESOURCE_SNAPSHOT_MEMORY);
+}
 
 bool worker_is_lost(const Worker *worker) {
     return worker->process.socket_fd < 0;
@@ -102,13 +107,16 @@ int worker_call(Worker *worker, Operation operation, const void *request, Attach
 }
 
 /* Only root may follow map_files. That takes no path of the user's, and asks no file system. */
-bool worker_has_found_twin(const Worker *worker, const Mapping *mapping, const FileIdentity *found) {
+bool worker_has_found_twin(const Worker *worker, const Mapping *mapping,
+                           const FileIdentity *found) {
     struct statx mapped;
     char path[64];
 
-    snprintf(path, sizeof(path), "../../map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+    snprintf(path, sizeof(path), "../../map_files/%" PRIx64 "-%" PRIx64, mapping->start,
+             mapping->end);
     return statx(worker->thread_fd, path, AT_STATX_DONT_SYNC, STATX_INO, &mapped) == 0 &&
-           mapped.stx_ino == found->inode && makedev(mapped.stx_dev_major, mapped.stx_dev_minor) != found->device;
+           mapped.stx_ino == found->inode &&
+           makedev(mapped.stx_dev_major, mapped.stx_dev_minor) != found->device;
 }
 
 static int begin(Worker *worker, Error *error) {
@@ -132,6 +140,7 @@ int worker_start(const Employer *employer, WorkerKind kind, Worker **ret, Error 
     }
     *worker = (Worker){
         .spawner = employer->spawner,
+        .account = employer->account,
         .rights = kind == WORKER_OWNER ? employer->credentials
                                        : credentials_for_parsing(employer->credentials),
         .warm = kind == WORKER_WARM,

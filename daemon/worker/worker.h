@@ -44,6 +44,9 @@ int worker_call(Worker *worker, Operation operation, const void *request, Attach
 // NOLINTEND(bugprone-macro-parentheses)
 WORKER_OPERATIONS(DEFINE_CALL)
 
+/* For what a job gathers from it, on the account of whoever pays for it. */
+Charge worker_memory_charge(const Worker *worker);
+
 /* After a timeout or a crash. Other failures are the operation's own, and leave it usable. */
 bool worker_is_lost(const Worker *worker);
 
@@ -68,7 +71,8 @@ int worker_open_image(Worker *worker, const Mapping *mapping, int *ret_fd,
 /* Whether `found` has the mapped file's inode number, but lies in another subvolume or layer. */
 bool worker_has_found_twin(const Worker *worker, const Mapping *mapping, const FileIdentity *found);
 
-/* As worker_open_image(), for a file that is to be parsed and probed. It is readable, unless that could stall. */
+/* As worker_open_image(), for a file that is to be parsed and probed. It is readable, unless that
+ * could stall. */
 int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd, ImageReply *ret,
                            Error *error);
 

@@ -1,6 +1,7 @@
 /* Each limit refuses by name, and gives back what is no longer held. */
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "common/io.h"
 #include "tests/support/puppet.h"
@@ -83,6 +84,52 @@ Test(limits, many_threads_get_smaller_rings_unless_a_size_was_given) {
     json_object *manifest = manifest_of(snapshot(ok(attached)));
     cr_assert_lt(length_at(manifest, "/threads"), 8);
     assert_contains(notes_of(manifest), "max-ring-memory-per-user");
+}
+
+Test(limits, threads_that_come_after_attach_share_the_rings_and_leave_room) {
+    enum { THREADS = 300 };
+    daemon_start("max-ring-memory-per-user = 256M");
+    Child *puppet = puppet_start();
+    const char *session = attach(puppet, "--engine=sample");
+
+    for (int i = 1; i < THREADS; i++)
+        puppet_do(puppet, "start-helper");
+    await_threads(session, THREADS);
+    assert_lacks(notes_of(manifest_of(snapshot(session))), "not recorded");
+
+    Result next = try_attach(puppet_start(), "--engine=sample");
+    assert_lacks(next.err, "to stay within");
+    assert_whole(snapshot(ok(next)));
+}
+
+Test(limits, a_process_with_many_threads_leaves_descriptors_for_others) {
+    Child *daemon = daemon_start(NULL), *many = puppet_start();
+    const char *before = attach(puppet_start(), "--engine=sample", "--buffer=64K");
+    const char *session = attach(many, "--engine=sample", "--buffer=64K");
+
+    cr_assert_eq(prlimit(daemon->pid, RLIMIT_NOFILE, &(struct rlimit){256, 256}, NULL), 0);
+    for (int i = 0; i < 100; i++)
+        puppet_do(many, "start-helper");
+    AWAIT(strstr(notes_of(manifest_of(snapshot(session))), "keeps its last descriptors"));
+    assert_whole(snapshot(before));
+
+    const char *after = snapshot(attach(puppet_start(), "--engine=sample", "--buffer=64K"));
+    cr_assert_str_eq(notes_of(manifest_of(after)), "[]");
+}
+
+static void remove_file(void *path) {
+    unlink(path);
+}
+
+Test(limits, a_perf_map_counts_as_snapshot_memory) {
+    daemon_start("max-snapshot-memory-per-user = 2M");
+    Child *puppet = puppet_start();
+    const char *session = attach(puppet, "--engine=sample", "--buffer=256K");
+
+    ok(run("truncate", "--size=4M",
+           at_teardown(remove_file, format("/tmp/perf-%d.map", puppet->pid))));
+    assert_contains(notes_of(manifest_of(snapshot(session))),
+                    ".map is not in the recording: your limit is reached (max-snapshot-memory");
 }
 
 static void assert_room_for_one_snapshot(const char *setting) {

@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "tests/support/puppet.h"
+#include "tests/support/trail.h"
 #include "tests/system/peer.h"
 #include "tests/system/stored.h"
 
@@ -334,4 +335,43 @@ Test(retention, a_recording_of_many_files_is_whole) {
     const char *recording = record_once(puppet);
     cr_assert_gt(length_at(manifest_of(recording), "/files"), 80);
     assert_whole(recording);
+}
+
+static void load_version(Child *puppet, const char *library, uint64_t padding) {
+    const char *plugin = scratch(format("plugin-%zu.so", padding));
+
+    ok(run("cp", program(library), plugin));
+    ok(run("truncate", "-s", format("+%zu", padding), plugin));
+    puppet_do(puppet, format("dlopen %s", plugin));
+}
+
+Test(retention, a_service_that_keeps_reloading_a_plugin_can_still_be_snapshotted) {
+    daemon_start("max-store-size-per-user = 60M");
+    Child *puppet = puppet_start();
+    const char *session = attach(puppet, "--engine=sample");
+
+    for (unsigned version = 0; version < 40; version++)
+        load_version(puppet, version < 39 ? "libpuppet-first.so" : "libpuppet-other.so",
+                     2 * MIB + version);
+
+    const char *recording = snapshot(session);
+    assert_whole(recording);
+    assert_sampled(report_of(recording), "work_of_other");
+    assert_contains(json_to_line(json_at(manifest_of(recording), "/notes")), "it was unloaded");
+}
+
+Test(retention, code_that_was_unloaded_before_the_oldest_history_is_let_go) {
+    daemon_start(NULL);
+    Child *target = target_start(ARGV(SCENES, "serve"));
+    const char *session = attach(target, "--engine=trail", "--buffer=4K");
+
+    child_write_line(
+        target,
+        format("plugin=%s", build_with_pttrail("plugin.so", "cc", "-shared", "-fPIC", "-DWORK=one",
+                                               source_path("tests/programs/trail-plugin.c"))));
+    child_read_line(target); /* Its address. */
+    child_read_line(target);
+    assert_contains(json_to_line(manifest_of(snapshot(session))), "plugin.so");
+    play(target, "work=1000");
+    assert_lacks(json_to_line(manifest_of(snapshot(session))), "plugin.so");
 }

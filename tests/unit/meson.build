@@ -1,9 +1,11 @@
 unit_tests = executable(
   'unit-tests',
+  'access.c',
   'address-space.c',
   'alert-backlog.c',
   'array.c',
   'calls.c',
+  'code-map.c',
   'demangle.c',
   'export.c',
   'filters.c',

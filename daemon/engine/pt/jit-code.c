@@ -16,6 +16,7 @@ enum { MAX_READS = 8192 };
 
 typedef struct Copier {
     Worker *worker;
+    Charge memory;
     ManifestMappings parts;
     Buffer bytes;
     uint64_t searched;
@@ -37,6 +38,7 @@ static void parts_clear(ManifestMappings *parts) {
 static void copier_clear(Copier *copier) {
     parts_clear(&copier->parts);
     array_clear(&copier->bytes);
+    charge_release(&copier->memory);
 }
 
 void jit_code_clear(JitCode *code) {
@@ -92,6 +94,8 @@ static int copy_next(Copier *copier, const Mapping *mapping, uint64_t *at, Error
         r = worker_read_pages(copier->worker, *at, MIN(mapping->end - *at, SEARCH_STEP_BYTES),
                               &start, &pages, error);
     copier->reads++;
+    if (r >= 0)
+        r = charge_add(&copier->memory, pages.count, error);
     if (r < 0)
         return r;
 
@@ -143,7 +147,7 @@ static uint64_t date_of(const ManifestMapping *part, const CodeMap *map, uint64_
 /* -ESRCH if the process has exited, which leaves `code` as it was. */
 static int take_copy(JitCode *code, const CodeMap *map, const Mappings *current, Worker *worker,
                      Draft *draft, Error *error) {
-    _cleanup_(copier_clear) Copier copier = {worker};
+    _cleanup_(copier_clear) Copier copier = {worker, worker_memory_charge(worker)};
     int r = current->count > 0 ? 0 : -ESRCH;
 
     for (size_t i = 0; r >= 0 && i < current->count; i++)

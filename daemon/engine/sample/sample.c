@@ -157,6 +157,14 @@ static uint64_t sample_whole_from(const Engine *engine, _unused_ const Capture *
     return copy->rings[ring].wrapped ? thread_copy_whole_from(copy, ring) : 0;
 }
 
+static uint64_t sample_kept_from(const Engine *engine, _unused_ const Capture *capture,
+                                 const ThreadCopy *copy) {
+    uint64_t samples_ns = records_first_time(&copy->rings[engine->first_ring + SAMPLES_RING].bytes);
+
+    return MIN(samples_ns ?: UINT64_MAX,
+               thread_copy_whole_from(copy, engine->first_ring + WAITS_RING));
+}
+
 const EngineType sample_engine = {
     .name = "sample",
     .buffer_offset = offsetof(AttachRequest, sample_buffer_bytes),
@@ -172,4 +180,5 @@ const EngineType sample_engine = {
     .write_thread = sample_write_thread,
     .write = sample_write,
     .whole_from = sample_whole_from,
+    .kept_from = sample_kept_from,
 };

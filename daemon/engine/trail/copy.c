@@ -238,3 +238,9 @@ uint64_t trail_whole_from(const Engine *engine, const Capture *capture, const Th
             from_ns = part->told.first_ns;
     return from_ns;
 }
+
+uint64_t trail_kept_from(const Engine *engine, const Capture *capture, const ThreadCopy *thread) {
+    Parts parts = parts_of(copy_of(engine, capture), thread);
+
+    return parts.count > 0 ? parts.items[0].told.first_ns : UINT64_MAX;
+}

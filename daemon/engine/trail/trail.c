@@ -75,4 +75,5 @@ const EngineType trail_engine = {
     .write_thread = trail_write_thread,
     .write = trail_write,
     .whole_from = trail_whole_from,
+    .kept_from = trail_kept_from,
 };
