@@ -1,6 +1,5 @@
 #include "daemon/base/limits.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 
@@ -53,13 +52,12 @@ int ring_check_size(uint64_t size, Error *error) {
     return 0;
 }
 
-/* The kernel hands out the lowest number that is free. */
-int descriptors_check_reserve(DescriptorReserve divisor, int any_fd, Error *error) {
-    _cleanup_close_ int next_fd = fcntl(any_fd, F_DUPFD_CLOEXEC, 0);
+/* The kernel hands out the lowest number that is free, so a high one means that few are left. */
+int descriptors_check_reserve(DescriptorReserve divisor, int fd, Error *error) {
     struct rlimit limit;
 
-    if (next_fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
-        (rlim_t)next_fd < limit.rlim_cur - limit.rlim_cur / divisor)
+    if (fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+        (rlim_t)fd < limit.rlim_cur - limit.rlim_cur / divisor)
         return 0;
     return error_set(error, -EDQUOT,
                      "the daemon keeps its last descriptors for snapshots; raise its LimitNOFILE=");

@@ -55,5 +55,5 @@ int ring_check_size(uint64_t size, Error *error);
  */
 typedef enum DescriptorReserve { RESERVE_LARGE = 2, RESERVE_SMALL = 4 } DescriptorReserve;
 
-/* -EDQUOT if the next descriptor would come out of the reserve. `any_fd` must be open. */
-int descriptors_check_reserve(DescriptorReserve divisor, int any_fd, Error *error);
+/* -EDQUOT if this new descriptor has come out of the reserve. */
+int descriptors_check_reserve(DescriptorReserve divisor, int fd, Error *error);

@@ -50,10 +50,11 @@ static int open_one(ThreadScan *scan, pid_t tid, Error *error) {
     if (ARRAY_RESERVE(&scan->opened, 1) < 0 || ARRAY_RESERVE(&scan->known, 1) < 0)
         return error_oom(error);
 
-    int r = descriptors_check_reserve(scan->known.count > 0 ? RESERVE_LARGE : RESERVE_SMALL,
-                                      scan->tracee->target.pidfd, error);
-    if (r >= 0)
-        r = thread_open(scan->tracee, &request, &thread, error);
+    int r = thread_open(scan->tracee, &request, &thread, error);
+    for (unsigned ring = 0; r >= 0 && ring < MAX_RINGS; ring++)
+        if ((r = descriptors_check_reserve(scan->known.count > 0 ? RESERVE_LARGE : RESERVE_SMALL,
+                                           thread->rings[ring].fd, error)) < 0)
+            thread_free(thread);
     if (r == -ESRCH)
         return 0;
 
