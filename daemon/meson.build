@@ -62,6 +62,7 @@ daemon = declare_dependency(
     'engine/sample/sample.c',
     'engine/sample/waits.c',
     'engine/trail/area.c',
+    'engine/trail/buffer.c',
     'engine/trail/copy.c',
     'engine/trail/trail.c',
     'group/cgroup-scan.c',

@@ -5,11 +5,10 @@
 #include "daemon/engine/trail/copy.h"
 
 #include <inttypes.h>
-#include <sys/mman.h>
 
 #include "common/cursor.h"
-#include "common/io.h"
 #include "common/text.h"
+#include "daemon/engine/trail/buffer.h"
 
 typedef struct Part {
     TrailPart told;
@@ -20,7 +19,7 @@ typedef ARRAY(Part) Parts;
 
 typedef struct TrailCopy {
     Worker *worker; /* In the first job. */
-    Bytes memory;
+    TrailBuffer buffer;
     TrailSplitReply split;
     Parts parts; /* By thread and time, once complete. */
 } TrailCopy;
@@ -47,17 +46,16 @@ void trail_free_copy(void *own) {
 
     if (!copy)
         return;
-    unmap_file(&copy->memory);
+    trail_buffer_put(&copy->buffer);
     array_clear(&copy->parts);
 }
 
-static int share_memory(TrailCopy *copy, uint64_t event_bytes, Error *error) {
-    _cleanup_close_ int fd = memfd_create("snapshot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-
-    if (fd < 0 || ftruncate(fd, (off_t)(event_bytes + TRAIL_NAMES_BYTES)) < 0 ||
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0 || map_file(fd, &copy->memory) < 0)
-        return error_set_errno(error, negative_errno(), "cannot get memory for a snapshot");
-    return call_prepare_trail_copy(copy->worker, &event_bytes, (Attachment){fd}, NULL, NULL, error);
+static int share_memory(const Engine *engine, TrailCopy *copy, uint64_t event_bytes, Error *error) {
+    int r = trail_buffer_get(engine, event_bytes + TRAIL_NAMES_BYTES, &copy->buffer);
+    if (r < 0)
+        return error_set_errno(error, r, "cannot get memory for a snapshot");
+    return call_prepare_trail_copy(copy->worker, &event_bytes, (Attachment){copy->buffer.fd}, NULL,
+                                   NULL, error);
 }
 
 int trail_prepare(Engine *engine, Capture *capture, Error *error) {
@@ -70,7 +68,7 @@ int trail_prepare(Engine *engine, Capture *capture, Error *error) {
     bytes = MIN(bytes, TRAIL_COPY_MAX_BYTES);
     if (r >= 0)
         r = charge_add(&capture->memory, bytes, error);
-    return r < 0 ? r : share_memory(copy_of(engine, capture), bytes, error);
+    return r < 0 ? r : share_memory(engine, copy_of(engine, capture), bytes, error);
 }
 
 /* If this fails, so does whatever comes next. */
@@ -86,7 +84,7 @@ int trail_copy(Engine *engine, Capture *capture, Error *error) {
     TrailCopy *copy = copy_of(engine, capture);
     Error ignored;
 
-    int r = copy && copy->memory.data
+    int r = copy && copy->buffer.memory.data
                 ? call_take_trail_copy(copy->worker, NULL, NO_ATTACHMENT, NULL, NULL, error)
                 : error_oom(error);
     if (r < 0)
@@ -99,7 +97,7 @@ static bool lies_within(Span span, Bytes memory) {
 }
 
 static Bytes bytes_at(const TrailCopy *copy, Span span) {
-    return (Bytes){copy->memory.data + span.start, span.size};
+    return (Bytes){copy->buffer.memory.data + span.start, span.size};
 }
 
 int trail_finish_copy(Engine *engine, Capture *capture, Error *error) {
@@ -110,14 +108,14 @@ int trail_finish_copy(Engine *engine, Capture *capture, Error *error) {
         capture->frozen_at.ns, capture->exec_ns};
 
     int r = call_split_trail_copy(copy->worker, &request, NO_ATTACHMENT, &copy->split, &out, error);
-    bool sound = lies_within(copy->split.names, copy->memory) &&
+    bool sound = lies_within(copy->split.names, copy->buffer.memory) &&
                  out.bytes.count <= TRAIL_MAX_PARTS * sizeof(TrailPart);
     for (Cursor cursor = cursor_over(buffer_bytes(&out.bytes)); sound && cursor.left > 0;) {
         Part part = {0};
 
         cursor_read(&cursor, &part.told, sizeof(part.told));
         part.told.name[sizeof(part.told.name) - 1] = '\0';
-        sound = !cursor.failed && lies_within(part.told.events, copy->memory);
+        sound = !cursor.failed && lies_within(part.told.events, copy->buffer.memory);
         if (ARRAY_PUSH(&copy->parts, part) < 0)
             return error_oom(error);
     }

@@ -1,5 +1,6 @@
 /* The trail engine switches on the rings that libpttrail keeps in a process, and copies them. */
 #include "common/quantity.h"
+#include "daemon/engine/trail/buffer.h"
 #include "daemon/engine/trail/copy.h"
 
 /* Mappings and threads are followed through perf events, whatever the engine. */
@@ -41,6 +42,7 @@ static void trail_stop(Engine *engine) {
         log_about(&engine->tracee->subject, LOG_WARNING, "libpttrail goes on recording: %s",
                   error.text);
     trail_area_close(self);
+    trail_buffer_forget(engine);
 }
 
 static bool trail_take_request(Engine *engine, ProgramRequest *ret) {
