@@ -125,6 +125,7 @@ Test(pt_decoder, names_a_call_out_of_the_filter) {
 }
 
 Test(pt_decoder, finds_the_filter_exit_despite_erratum_skl014) {
+    trace->manifest.host.cpu.model = 0x5e; /* Skylake */
     filter_outer();
     psb(100, OUTER);
     disable(0);
@@ -154,6 +155,17 @@ Test(pt_decoder, cycles_time_each_packet) {
     assert_flow(TO_SYSCALL);
     ASSERT_TIMES(100, 100, 110, 130, 160, 200, END_NS);
     cr_assert_eq(pt_time_quality(trace), TIME_MEASURED);
+}
+
+Test(pt_decoder, a_branch_does_not_take_the_time_of_the_tnt_after_it) {
+    trace->manifest.pt.cyc = true;
+    psb(100, INNER + 3);
+    tip(OUTER + 9);
+    put((struct pt_packet){ppt_cyc, .payload.cyc.value = 900});
+    tnt("N");
+    interrupt(TAIL);
+    assert_flow("resume inner, return outer, jump tail, leave [interrupt]");
+    ASSERT_TIMES(100, 100, 1000, 1000, END_NS);
 }
 
 Test(pt_decoder, mtc_packets_advance_time) {

@@ -163,9 +163,10 @@ step bool on_tnt(Walk *walk, TntBits outcomes) {
         return false;
 
     walk->tnt = outcomes;
-    if (likely(!is_indirect(walk->block)))
-        take_time(walk);
-    return follow_outcomes(walk);
+    take_time(walk);
+
+    /* A CPU defers a TIP only behind outcomes that are already waiting. */
+    return likely(!is_indirect(walk->block)) && follow_outcomes(walk);
 }
 
 step bool take_branch_to(Walk *walk, Block *target) {
@@ -197,6 +198,10 @@ step bool on_tip(Walk *walk, Packet packet) {
             return false;
         *target = graph_block_at(walk->context->graph, address);
     }
+
+    /* The versions of libipt differ on whether a deferred TIP has a time of its own. */
+    if (unlikely(walk->tnt != TNT_EMPTY) && clock_ns_of(walk->context) > walk->now_ns)
+        return false;
 
     take_time(walk);
     return likely(*target && take_branch_to(walk, *target)) &&

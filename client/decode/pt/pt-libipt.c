@@ -2,6 +2,9 @@
  * libipt hands out blocks of instructions, here ending at every branch, and events between them.
  * A block does not say where its last instruction went. That shows in whatever comes next: another
  * block, or an event that has an address. Until then the branch is pending.
+ *
+ * Versions 2.0 and 2.1 share a soname, so the one that runs may not be the one whose header was
+ * read. No difference between them can be settled at compile time.
  */
 #include "client/decode/pt/pt-libipt.h"
 
@@ -10,6 +13,9 @@
 
 /* So many blocks without a packet are a loop of direct jumps, which only damage leads into. */
 enum { MAX_BLOCKS_PER_PACKET = 1 << 14 };
+
+/* The block cache forgets the class of an indirect jump. This is what each version says instead. */
+enum { CACHED_INDIRECT_2_0 = ptic_error, CACHED_INDIRECT_2_1 = ptic_ptwrite + 1 };
 
 typedef enum Pending {
     PENDING_NOTHING,
@@ -28,6 +34,11 @@ typedef struct Decoder {
     Pending pending;
     uint64_t site;  /* of the pending branch */
     bool recovered; /* Decoding began after an error, so libipt has missed some calls. */
+
+    /* For hold_tnt_time(): */
+    bool reads_ahead;
+    const uint8_t *position; /* How far libipt had read when it was last asked. */
+    uint64_t tnt_tsc;        /* Of a TNT packet that no branch has used yet, or 0. */
 } Decoder;
 
 static size_t read_offset(const Decoder *decoder) {
@@ -37,8 +48,12 @@ static size_t read_offset(const Decoder *decoder) {
     return offset;
 }
 
+static const uint8_t *read_position(const Decoder *decoder) {
+    return pt_blk_get_config(decoder->blocks)->begin + read_offset(decoder);
+}
+
 static Pending pending_after(enum pt_insn_class last) {
-    switch (last) {
+    switch ((int)last) {
     case ptic_call:
         return PENDING_CALL;
     case ptic_return:
@@ -46,7 +61,8 @@ static Pending pending_after(enum pt_insn_class last) {
     case ptic_cond_jump:
         return PENDING_CONDITIONAL;
     case ptic_jump:
-    case ptic_error: /* Not an error: the block cache forgets the class of an indirect jump. */
+    case CACHED_INDIRECT_2_0:
+    case CACHED_INDIRECT_2_1:
         return PENDING_JUMP;
     case ptic_far_call:
     case ptic_far_return:
@@ -112,6 +128,12 @@ static void on_overflow(Decoder *decoder, const struct pt_event *event) {
 static void on_event(Decoder *decoder, const struct pt_event *event) {
     PtFlow *flow = decoder->flow;
 
+    /* From 2.1, a PSB repeats whether tracing is enabled as an event. Nothing has changed then. */
+    if (event->status_update) {
+        take_time(decoder, event);
+        return;
+    }
+
     switch (event->type) {
     case ptev_enabled:
         take_time(decoder, event);
@@ -143,6 +165,51 @@ static void on_event(Decoder *decoder, const struct pt_event *event) {
     }
 }
 
+static bool ends_with_tnt(const uint8_t *at, const uint8_t *end) {
+    bool tnt = false;
+
+    while (at < end) {
+        Packet packet = packet_read(at);
+
+        if (packet.kind == PACKET_UNKNOWN)
+            return false;
+        if (packet.kind != PACKET_PAD)
+            tnt = packet.kind == PACKET_TNT;
+        at += packet.size;
+    }
+    return tnt;
+}
+
+/*
+ * Version 2.1 reads a TNT packet as soon as the packet before is used up, and often gives its time
+ * right then, which would charge a slow instruction to the wrong function. So always ask for that
+ * time at once, and hold it for the first branch that uses the packet. Takes and yields libipt's
+ * status.
+ */
+static int hold_tnt_time(Decoder *decoder, int status) {
+    struct pt_event tick;
+
+    if (!decoder->reads_ahead || status < 0)
+        return status;
+
+    const uint8_t *before = TAKE(decoder->position, read_position(decoder));
+    if (!ends_with_tnt(before, decoder->position))
+        return status;
+
+    int after = pt_blk_event(decoder->blocks, &tick, sizeof(tick));
+    if (after < 0) /* The time has not changed. */
+        return status;
+    decoder->tnt_tsc = tick.tsc;
+    return after;
+}
+
+static void release_tnt_time(Decoder *decoder) {
+    bool used = decoder->pending == PENDING_CONDITIONAL || decoder->pending == PENDING_RETURN;
+
+    if (used && decoder->tnt_tsc != 0)
+        pt_flow_set_tsc(decoder->flow, TAKE(decoder->tnt_tsc, 0));
+}
+
 static int next_event(Decoder *decoder) {
     struct pt_event event = {.type = ptev_tick}; /* without a time, so it says nothing */
 
@@ -153,7 +220,7 @@ static int next_event(Decoder *decoder) {
     /* libipt caches blocks by address alone, so one damaged mode would spoil them for good. */
     if (event.type == ptev_exec_mode && event.variant.exec_mode.mode != ptem_64bit)
         return -pte_not_supported;
-    return status;
+    return hold_tnt_time(decoder, status);
 }
 
 static int next_block(Decoder *decoder) {
@@ -170,7 +237,9 @@ static int next_block(Decoder *decoder) {
         if (decoder->flow->trace->options.inline_frames)
             pt_flow_run(decoder->flow, block.ip, block.end_ip);
     }
-    return status;
+    if (status >= 0)
+        release_tnt_time(decoder);
+    return hold_tnt_time(decoder, status);
 }
 
 /* Decodes until something stops it, and yields that as a libipt error. */
@@ -180,14 +249,20 @@ static int decode_from(Decoder *decoder, size_t psb) {
 
     decoder->pending =
         status >= 0 && !(status & pts_ip_suppressed) ? PENDING_START : PENDING_NOTHING;
+    decoder->position = read_position(decoder);
+    decoder->tnt_tsc = 0;
 
     for (size_t count = 1; decoder->flow->result >= 0; count++) {
         while (status >= 0 && (status & pts_event_pending))
             status = next_event(decoder);
-        if (status >= 0)
-            status = next_block(decoder);
         if (status < 0)
             return status;
+
+        /* Where a branch finds no packet left, 2.1 blames the code. */
+        bool exhausted = status & pts_eos;
+        status = next_block(decoder);
+        if (status < 0)
+            return exhausted && status == -pte_bad_query ? -pte_eos : status;
 
         if (unlikely(count % MAX_BLOCKS_PER_PACKET == 0)) {
             if (read_offset(decoder) == last_offset)
@@ -243,7 +318,8 @@ void pt_libipt_decode(PtFlow *flow, CodeImage *image, Bytes packets) {
     const uint8_t *base = packets.data - PIECE_HEADROOM;
     Recovery recovery = recovery_begin(packets, &flow->trace->manifest.pt);
     Decoder decoder = {flow, image,
-                       new_block_decoder(flow, (Bytes){base, PIECE_HEADROOM + packets.size})};
+                       new_block_decoder(flow, (Bytes){base, PIECE_HEADROOM + packets.size}),
+                       .reads_ahead = flow->timed && pt_library_version().minor >= 1};
 
     if (!decoder.blocks) {
         flow->result = -ENOMEM;
@@ -257,7 +333,7 @@ void pt_libipt_decode(PtFlow *flow, CodeImage *image, Bytes packets) {
         if (status == -pte_eos)
             break;
 
-        recovery_skip_to(&recovery, base + read_offset(&decoder));
+        recovery_skip_to(&recovery, read_position(&decoder));
         report(&decoder, &recovery, pt_errcode(status));
         entry = recovery_make_entry(&recovery, &flow->code);
     }
