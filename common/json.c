@@ -1,5 +1,6 @@
 #include "common/json.h"
 
+#include <ctype.h>
 #include <limits.h>
 
 #include "common/text.h"
@@ -53,14 +54,35 @@ int json_parse_object(Bytes text, json_object **ret, Error *error) {
     return r == -ELOOP ? -EBADMSG : r;
 }
 
-int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret, Error *error) {
-    if (text.size == 0 || text.size > INT_MAX)
-        return error_set(error, -EBADMSG, "the text is %s", text.size ? "too long" : "empty");
+/*
+ * Strict mode in json-c 0.18 refuses two things that are valid: any byte beyond ASCII in a string,
+ * and an integer beyond 64 bits. This overwrites both with text that is just as valid or invalid,
+ * and returns whether there were any.
+ */
+static bool mask_for_strict_mode(uint8_t *text, size_t size) {
+    enum { SAFE_DIGITS = 18 };
+    bool masked = false;
 
+    for (size_t i = 0, digits = 0; i < size; i++) {
+        if (digits > SAFE_DIGITS && !strchr("0123456789.eE", text[i])) {
+            memset(text + i - (digits - SAFE_DIGITS), ' ', digits - SAFE_DIGITS);
+            masked = true;
+        }
+        digits = isdigit(text[i]) ? digits + 1 : 0;
+
+        if (!isascii(text[i])) {
+            text[i] = '?';
+            masked = true;
+        }
+    }
+    return masked;
+}
+
+static int tokenize(Bytes text, unsigned max_depth, int flags, json_object **ret, Error *error) {
     _cleanup_(json_tokener_freep) json_tokener *tokener = json_tokener_new_ex((int)max_depth);
     if (!tokener)
         return error_oom(error);
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+    json_tokener_set_flags(tokener, flags);
 
     _cleanup_json_ json_object *object =
         json_tokener_parse_ex(tokener, (const char *)text.data, (int)text.size);
@@ -76,8 +98,32 @@ int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret, Error *
     if (end != text.size || !json_object_is_type(object, json_type_object))
         return error_set(error, -EBADMSG, "the text is not one JSON object");
 
+    *ret = TAKE_PTR(object);
+    return 0;
+}
+
+int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret, Error *error) {
+    _cleanup_json_ json_object *object = NULL;
+
+    if (text.size == 0 || text.size > INT_MAX)
+        return error_set(error, -EBADMSG, "the text is %s", text.size ? "too long" : "empty");
+
+    _cleanup_free_ uint8_t *copy = malloc(text.size);
+    if (!copy)
+        return error_oom(error);
+
+    /* The copy is checked for its syntax. If it differs, the values come from the original. */
+    bool masked = mask_for_strict_mode(memcpy(copy, text.data, text.size), text.size);
+    int r = tokenize((Bytes){copy, text.size}, max_depth, JSON_TOKENER_STRICT, &object, error);
+    if (r >= 0 && masked) {
+        json_object_put(TAKE_PTR(object));
+        r = tokenize(text, max_depth, 0, &object, error);
+    }
+    if (r < 0)
+        return r;
+
     size_t written;
-    int r = count_written_members(text, &written, error);
+    r = count_written_members(text, &written, error);
     if (r < 0)
         return r;
     if (written != count_members(object))

@@ -34,6 +34,23 @@ Test(json, what_json_c_lets_through_is_refused) {
     cr_assert_str_eq(text_at(parse_json("{\"a\":\"\\\\u0000 'N:\"}\n"), "/a"), "\\u0000 'N:");
 }
 
+Test(json, what_some_versions_of_json_c_refuse_is_taken_with_the_rest_still_checked) {
+    json_object *parsed = parse_json("{\"é\":\"Zürich 12345678901234567890123\",\"ü\":"
+                                     "[100000000000000000000,100000000000000000000.5,"
+                                     "1234567890123456789]}");
+
+    cr_assert_str_eq(text_at(parsed, "/é"), "Zürich 12345678901234567890123");
+    cr_assert_eq(int_at(parsed, "/ü/0"), INT64_MAX);
+    cr_assert_eq(int_at(parsed, "/ü/2"), 1234567890123456789);
+
+    for (const char *const *text = ARGV("{\"é\":1,}", "{\"a\":é}", "{\"é\":1,\"é\":2}",
+                                        "{\"a\":100000000000000000000 1}");
+         *text; text++)
+        cr_assert_eq(
+            json_parse_object((Bytes){(const uint8_t *)*text, strlen(*text)}, &parsed, &(Error){0}),
+            -EBADMSG, "took %s", *text);
+}
+
 Test(json, a_struct_survives_reading_copying_and_writing) {
     const char *text = "{\"count\":7,\"address\":\"0xffffffffff600000\",\"names\":[\"a\",\"b\"],"
                        "\"labels\":{\"k\":\"v\"}}";
