@@ -53,9 +53,10 @@ static PackedSection *take_over(OpenDwarf *open, Elf_Scn *section) {
         ARRAY_PUSH(&open->sections, (PackedSection){packed, content, (uint32_t)header.ch_size}) < 0)
         return NULL;
 
-    data->d_buf = TAKE_PTR(content);
-    data->d_size = header.ch_size;
-    data->d_type = ELF_T_BYTE;
+    /* libdw 0.188 reads a section through elf_getdata(), and 0.192 through elf_rawdata(). */
+    raw->d_buf = data->d_buf = TAKE_PTR(content);
+    raw->d_size = data->d_size = header.ch_size;
+    raw->d_type = data->d_type = ELF_T_BYTE;
     return &open->sections.items[open->sections.count - 1];
 }
 
