@@ -1,7 +1,7 @@
 #include "common/symbols/demangle.h"
 
 #include <ctype.h>
-#include <libiberty/demangle.h>
+#include <demangle.h>
 #include <setjmp.h>
 
 #include "common/text.h"

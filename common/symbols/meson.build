@@ -1,9 +1,12 @@
+# Red Hat has libiberty's demangle.h in /usr/include, and Debian in a directory below it.
+libiberty_headers = ['-idirafter', '/usr/include/libiberty']
+
 symbols_dependencies = [
   common,
   libelf,
   threads,
   zydis,
-  cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+  cc.find_library('iberty', has_headers: 'demangle.h', header_args: libiberty_headers),
   dependency('libdebuginfod').partial_dependency(compile_args: true),  # Loaded on demand.
   dependency('libdw'),
   dependency('libisal'),
@@ -36,6 +39,8 @@ symbols = declare_dependency(
     'symbol.c',
     'unit-index.c',
     'unwind.c',
+    c_args: libiberty_headers,
+    implicit_include_directories: false,  # Our own demangle.h would hide libiberty's.
     dependencies: symbols_dependencies,
   ),
   dependencies: symbols_dependencies,
