@@ -14,6 +14,8 @@ pttrail = both_libraries(
   'file.c',
   'hooks.S',
   'names.c',
+  'ocaml5-calls.S',
+  'ocaml5.c',
   'process.c',
   'writer.c',
   '../../common/clock.c',

@@ -86,6 +86,14 @@ Ring *writer_ring(void);
 _exported_ void pttrail_record(uint64_t subject, TrailKind kind, uint64_t sp, uint64_t bp,
                                uint64_t pc);
 
+/* ocaml5.c */
+
+typedef struct OcamlStack OcamlStack;
+typedef struct OcamlDomain OcamlDomain;
+
+void ocaml5_record(uint32_t name, TrailKind kind, uint64_t sp, const OcamlDomain *domain,
+                   uint64_t pc);
+
 /* area.c */
 
 int area_open(void);

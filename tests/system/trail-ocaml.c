@@ -4,13 +4,18 @@
 
 SUITE(trail_ocaml);
 
-static const char *build_example(void) {
+static const char *build_with_binding(const char *source) {
     ok(run("cp", "-r", source_path("client/runtime/ocaml"), scratch("ocaml")));
+    ok(run("cp", source_path(source), scratch("ocaml/main.ml")));
     cr_assert_eq(setenv("PKG_CONFIG_PATH", build_path("client/runtime"), true), 0);
     ok(run("env", "-C", scratch("ocaml"), "ocamlopt", "-g", "-warn-error", "+a", "pttrail.mli",
-           "pttrail.ml", "example.ml", "-cclib", ok(run("pkg-config", "--libs", "pttrail")), "-o",
-           "example"));
-    return scratch("ocaml/example");
+           "pttrail.ml", "main.ml", "-cclib", ok(run("pkg-config", "--libs", "pttrail")), "-o",
+           "main"));
+    return scratch("ocaml/main");
+}
+
+static const char *build_example(void) {
+    return build_with_binding("client/runtime/ocaml/example.ml");
 }
 
 static void expect_fib(FILE *calls, int n, int depth) {
@@ -66,4 +71,23 @@ Test(trail_ocaml, the_daemon_records_every_call_and_the_programs_request) {
 
     assert_contains(ok(ptctl("recordings")), "a negative number");
     assert_every_call(strrchr(output, '\n') + 1);
+}
+
+/* OCaml 5 moves a stack each time that it outgrows its memory. */
+Test(trail_ocaml, a_deep_recursion_nests_all_the_way) {
+    enum { LEVELS = 10000 };
+    const char *file = scratch("deep.trail");
+    int64_t calls = 0;
+
+    ok(run("env", format("PTTRAIL_FILE=%s", file), build_with_binding("tests/programs/deep.ml"),
+           format("%d", LEVELS)));
+
+    json_object *events = events_of(file);
+    for (size_t i = 0; i < json_object_array_length(events); i++) {
+        json_object *event = json_object_array_get_idx(events, i);
+
+        if (streq(text_at(event, "/kind"), "call") && int_at(event, "/depth") != calls++)
+            cr_assert_fail("call %jd is %s", calls, json_to_line(event));
+    }
+    cr_assert_eq(calls, LEVELS + 1);
 }

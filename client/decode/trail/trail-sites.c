@@ -49,7 +49,8 @@ static int find_rule(const TrailSites *sites, uint64_t call, uint64_t time_ns, T
 
     /* A function that realigns its stack keeps the address in memory, but has rbp close to it. */
     site->has_rule = true;
-    site->from_bp = !frame_rule_is_based_on(rule, REGISTER_SP);
+    site->from_bp = !frame_rule_is_based_on(rule, REGISTER_SP) &&
+                    !frame_rule_is_based_on(rule, REGISTER_BX); /* OCaml 5's sp during a C call */
     site->offset = site->from_bp ? 2 * sizeof(uint64_t) : rule->cfa.offset;
     return 0;
 }

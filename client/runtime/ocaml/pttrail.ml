@@ -16,17 +16,34 @@ external c_enter : (name[@untagged]) -> (int[@untagged]) = "native_only" "pttrai
 
 external c_snapshot : string -> (int[@untagged]) = "native_only" "pttrail_snapshot" [@@noalloc]
 
+(* OCaml 5 runs C on another stack than its own, and these look back at the latter. *)
+
+external c5_begin : (name[@untagged]) -> (int[@untagged]) = "native_only" "pttrail_ocaml5_begin"
+[@@noalloc]
+
+external c5_end : (name[@untagged]) -> (int[@untagged]) = "native_only" "pttrail_ocaml5_end"
+[@@noalloc]
+
+external c5_enter : (name[@untagged]) -> (int[@untagged]) = "native_only" "pttrail_ocaml5_enter"
+[@@noalloc]
+
+let ocaml5 : bool = Sys.ocaml_version.[0] <> '4'
 let name (text : string) : name = c_name text land 0xffff_ffff
 
+let[@inline always] finish (name : name) : unit =
+  ignore (if ocaml5 then c5_end name else c_end name)
+
 let span (name : name) (f : unit -> 'a) : 'a =
-  ignore (c_begin name);
+  ignore (if ocaml5 then c5_begin name else c_begin name);
   match f () with
   | result ->
-      ignore (c_end name);
+      finish name;
       result
   | exception failure ->
-      ignore (c_end name);
+      finish name;
       raise failure
 
-let[@inline always] enter (name : name) : unit = ignore (c_enter name)
+let[@inline always] enter (name : name) : unit =
+  ignore (if ocaml5 then c5_enter name else c_enter name)
+
 let snapshot (reason : string) : unit = ignore (c_snapshot reason)

@@ -12,7 +12,7 @@ val span : name -> (unit -> 'a) -> 'a
     the slice lasts until the thread's next event that is not deeper in the stack.
 
     It goes by its caller's frame. So mark the caller [[@inline never]], and do not compile this
-    module with [-opaque]. It needs OCaml 4, which runs C on OCaml's own stack. *)
+    module with [-opaque]. *)
 val enter : name -> unit
 
 (** Asks the daemon for a recording with this reason, and does not wait for it. *)
