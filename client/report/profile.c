@@ -53,6 +53,26 @@ static bool is_in_c_library(const Symbol *symbol) {
            skip_prefix(file, "libpthread");
 }
 
+/*
+ * From glibc 2.41, read() and its like enter the kernel through three helpers that they all share,
+ * and that have no names where the library is stripped. Such frames do not say what was waited for.
+ */
+static bool is_c_library_helper(const Symbol *symbol) {
+    return is_in_c_library(symbol) &&
+           (symbol->kind == SYMBOL_UNNAMED || strstr(symbol->name, "syscall_cancel"));
+}
+
+/* How many frames a wait's place has: up to the function that called those helpers, if any did. */
+static size_t depth_of_wait(const Profile *profile) {
+    for (size_t depth = profile->stack.count; depth > 0; depth--) {
+        const Symbol *symbol = profile->stack.items[depth - 1].symbol;
+
+        if (symbol->kind != SYMBOL_STATE && !symbol->inlined && !is_c_library_helper(symbol))
+            return is_in_c_library(symbol) ? depth : profile->stack.count;
+    }
+    return profile->stack.count;
+}
+
 static void blame_wait(Profile *profile, uint64_t duration_ns) {
     for (size_t depth = profile->stack.count; depth-- > 0;) {
         const Symbol *symbol = profile->stack.items[depth].symbol;
@@ -75,7 +95,7 @@ static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns)
     WaitPlace place = {state, {idling}};
 
     /* Preemption and idling have many places, which would crowd out those that were chosen. */
-    size_t depth = blocked && !idling ? profile->stack.count : 0;
+    size_t depth = blocked && !idling ? depth_of_wait(profile) : 0;
     for (size_t n = 0; depth-- > 0 && n < WAIT_FRAMES;) {
         const Symbol *symbol = profile->stack.items[depth].symbol;
 

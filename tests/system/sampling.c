@@ -5,6 +5,26 @@ int64_t perform(Child *target, const char *command) {
     return strtoll(child_read_line(target), NULL, 10);
 }
 
+static const char *frame_at(json_object *stack, size_t depth) {
+    return json_object_get_string(json_object_array_get_idx(stack, depth));
+}
+
+static bool is_cancellation_frame(const char *name) {
+    return skip_prefix(name, "libc.so.6+0x") || strstr(name, "syscall_cancel");
+}
+
+/* From glibc 2.41, up to three helpers lie between read() or its like and the kernel. */
+static void drop_cancellation_frames(json_object *stack) {
+    for (int dropped = 0; dropped < 3; dropped++) {
+        size_t n = json_object_array_length(stack);
+
+        if (n < 2 || !streq(frame_at(stack, n - 1), "[blocked]") ||
+            !is_cancellation_frame(frame_at(stack, n - 2)))
+            return;
+        json_object_array_del_idx(stack, n - 2, 1);
+    }
+}
+
 char *stacks_of(const char *recording) {
     json_object *events = events_of(recording), *stack;
     FILE *file = fopen(scratch("stacks"), "we");
@@ -14,9 +34,9 @@ char *stacks_of(const char *recording) {
         if (!json_object_object_get_ex(json_object_array_get_idx(events, i), "stack", &stack))
             continue;
 
+        drop_cancellation_frames(stack);
         for (size_t depth = 0, n = json_object_array_length(stack); depth < n; depth++)
-            fprintf(file, "%s%c", json_object_get_string(json_object_array_get_idx(stack, depth)),
-                    depth + 1 < n ? ';' : '\n');
+            fprintf(file, "%s%c", frame_at(stack, depth), depth + 1 < n ? ';' : '\n');
     }
     fclose(file);
     return read_text(scratch("stacks"));

@@ -6,7 +6,10 @@
 /* Gives tests/programs/stacks.c a command, and returns the CPU time that its main thread spent. */
 int64_t perform(Child *target, const char *command);
 
-/* The stack of each sample and wait, outermost first: one a line, as "a;b;c". */
+/*
+ * The stack of each sample and wait, outermost first: one a line, as "a;b;c". A wait leaves out the
+ * helpers through which glibc enters the kernel, as those differ between its releases.
+ */
 char *stacks_of(const char *recording);
 
 /* How many lines contain `part`. */
