@@ -44,7 +44,7 @@ static int spawn(char **arguments, char **environment, int output_fd, pid_t *ret
 
 /* False at the end of the output. */
 static bool tail_read(Tail *tail, int fd) {
-    char text[16 * KIB];
+    char text[sizeof(tail->text) + 64 * KIB]; /* A full pipe, as no read follows the exit. */
 
     memcpy(text, tail->text, tail->length);
     ssize_t n = read(fd, text + tail->length, sizeof(text) - tail->length);
