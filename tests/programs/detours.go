@@ -50,8 +50,9 @@ func pong(in, out, done chan int) {
 func main() {
 	there, back, done := make(chan int), make(chan int), make(chan int)
 
-	go ping(there, back, done)
-	go pong(there, back, done)
+	// Go's own wrapper for a call with arguments has a different name in each release.
+	go func() { ping(there, back, done) }()
+	go func() { pong(there, back, done) }()
 	<-done
 	<-done
 }
