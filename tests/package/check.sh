@@ -42,7 +42,7 @@ try_the_prefix() (
 try_the_packages() {
     local root=$work/root packages
 
-    as_root "$work/tests/root.sh" "$root" systemd gcc libc6-dev pkgconf
+    as_root tools/debian-root.sh bookworm "$root" systemd gcc libc6-dev pkgconf
     as_root cp -r "$work/tests" "$root/opt/tests"
     as_root cp "$work/tests/guest-tests.service" "$root/etc/systemd/system"
     as_root cp "$output"/*_*.deb "$root/opt/tests"

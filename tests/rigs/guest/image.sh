@@ -18,6 +18,8 @@ host_programs=(
     /usr/bin/{journalctl,systemctl,systemd-sysusers,systemd-tmpfiles}
     /usr/bin/{btrfs,busybox,install,prlimit,setpriv,unshare} /usr/sbin/mkfs.btrfs
 )
+# From systemd 255, this starts each unit's programs.
+[[ ! -e /usr/lib/systemd/systemd-executor ]] || host_programs+=(/usr/lib/systemd/systemd-executor)
 host_units=(
     {basic,local-fs,paths,shutdown,slices,sockets,sysinit,timers}.target
     systemd-journald.{service,socket} systemd-sysusers.service systemd-tmpfiles-setup.service

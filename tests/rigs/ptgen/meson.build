@@ -22,7 +22,10 @@ ptgen = executable(
   'recording.c',
   'run.c',
   'spool.c',
-  c_args: '-DPTGEN_PLUGIN="@0@"'.format(ptgen_plugin.full_path()),
+  c_args: [
+    '-DPTGEN_PLUGIN="@0@"'.format(ptgen_plugin.full_path()),
+    '-DPTGEN_QEMU="@0@"'.format(meson.project_source_root() / 'build/qemu-user/qemu-x86_64'),
+  ],
   link_depends: ptgen_plugin,
   dependencies: [decoding, libipt],
 )

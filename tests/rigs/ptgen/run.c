@@ -1,9 +1,16 @@
 #include "tests/rigs/ptgen/run.h"
 
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #define QEMU "qemu-x86_64"
+
+static bool is_program(const char *path) {
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
 
 /* QEMU searches no PATH. */
 static int find_program(const char *name, char ret[static PATH_MAX]) {
@@ -16,7 +23,7 @@ static int find_program(const char *name, char ret[static PATH_MAX]) {
         int length = (int)strcspn(directory, ":");
 
         snprintf(ret, PATH_MAX, "%.*s/%s", length, directory, name);
-        if (access(ret, X_OK) == 0)
+        if (is_program(ret))
             return 0;
         directory += length + (directory[length] == ':');
     }
@@ -36,7 +43,9 @@ static int run_qemu(Run *run, const char *directory, char **argv, Error *error) 
     if (asprintf(&plugin, "%s,directory=%s", PTGEN_PLUGIN, directory) < 0)
         return error_oom(error);
 
-    char *head[] = {QEMU, "-seed", "1", "-plugin", plugin, "-0", argv[0], program};
+    /* set-up.sh makes the first where the host's own takes no plugin. */
+    char *qemu = is_program(PTGEN_QEMU) ? PTGEN_QEMU : QEMU;
+    char *head[] = {qemu, "-seed", "1", "-plugin", plugin, "-0", argv[0], program};
     for (size_t i = 0; r >= 0 && i < ELEMENTSOF(head); i++)
         r = ARRAY_PUSH(&command, head[i]);
     for (size_t i = 1; r >= 0 && argv[i - 1]; i++)
@@ -44,7 +53,7 @@ static int run_qemu(Run *run, const char *directory, char **argv, Error *error) 
     if (r < 0)
         return error_oom(error);
 
-    r = -posix_spawnp(&run->pid, QEMU, NULL, NULL, command.items, environ);
+    r = -posix_spawnp(&run->pid, qemu, NULL, NULL, command.items, environ);
     if (r < 0)
         return error_set_errno(error, r, "cannot run " QEMU ", of the package qemu-user");
     if (waitpid(run->pid, &run->status, 0) < 0)
@@ -111,7 +120,9 @@ static int collect(Run *run, const char *directory, Error *error) {
     if (r < 0)
         return error_set_errno(error, r, "cannot read what the plugin wrote");
     if (run->threads.count == 0)
-        return error_set(error, -ENOEXEC, QEMU " did not start the program");
+        return error_set(error, -ENOEXEC,
+                         QEMU " did not start the program. If it knows no -plugin, `./dev test` "
+                              "fetches one that does");
     return 0;
 }
 
