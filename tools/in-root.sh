@@ -26,6 +26,14 @@ if [[ -d $checkout/build/perfetto ]]; then
     mount --bind --read-only "$checkout/build/perfetto" src/build/perfetto
 fi
 
+# Some tests read the history, which a worktree keeps elsewhere, and which root may not own.
+if [[ -f $checkout/.git ]]; then
+    history=$(git -c safe.directory="$checkout" -C "$checkout" rev-parse --git-common-dir)
+    mkdir -p ".$history"
+    mount --bind --read-only "$history" ".$history"
+fi
+printf '[safe]\n\tdirectory = /src\n' >root/.gitconfig
+
 # After a mere chroot, the kernel refuses to make user namespaces, which some tests use.
 pivot_root . mnt
 cd /src

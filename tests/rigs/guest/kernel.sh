@@ -8,6 +8,8 @@
 set -euo pipefail
 
 rig=$(dirname "$(realpath "$0")")
+# shellcheck source=tools/mirror.sh
+source "$rig/../../../tools/mirror.sh"
 
 case ${1##*/} in
 6.1) flavour=cloud-amd64 ;;
@@ -22,7 +24,8 @@ cd "$1"
 
 # dependencies PACKAGE KINDS prints the packages linux-KIND* that PACKAGE needs.
 dependencies() {
-    apt-cache depends "$1" | awk -v kinds="^linux-($2)" '$1 == "Depends:" && $2 ~ kinds { print $2 }'
+    apt-cache -c packages/apt.conf depends "$1" |
+        awk -v kinds="^linux-($2)" '$1 == "Depends:" && $2 ~ kinds { print $2 }'
 }
 
 # keep_module NAME unpacks a module into modules/, after those that it needs, and lists each in
@@ -42,14 +45,15 @@ keep_module() {
 fetch() {
     local image headers support package name
 
+    rm -rf packages tree module modules headers
+    mkdir modules
+    set_up_private_apt bookworm packages # The host may be another release.
+
     image=$(dependencies "linux-image-$flavour" image)
     headers=$(dependencies "linux-headers-$flavour" headers)
     mapfile -t support < <(dependencies "$headers" 'headers|kbuild')
 
-    rm -rf packages tree module modules headers
-    mkdir packages modules
-    (cd packages && apt-get -qq -o APT::Sandbox::User="$(id -un)" \
-        download "$image" "$headers" "${support[@]}")
+    (cd packages && apt-get -qq -c apt.conf download "$image" "$headers" "${support[@]}")
     for package in packages/*.deb; do
         dpkg-deb --extract "$package" tree
     done
