@@ -7,7 +7,9 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include "common/lock.h"
 #include "tests/rigs/ptgen/qemu-plugin.h"
@@ -219,6 +221,20 @@ static void on_translate(_unused_ QemuPlugin plugin, QemuBlock *block) {
     save_if_anonymous(instructions[count - 1].address + instructions[count - 1].size - 1);
 }
 
+static bool is_urandom(int fd) {
+    struct stat status;
+
+    return fstat(fd, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 9);
+}
+
+/* A program that seeds its hash tables at random would take other branches in each run. */
+static void replace_random_bytes(uint64_t address, uint64_t size) {
+    static __thread unsigned short state[3];
+
+    for (uint64_t i = 0; i < size; i++)
+        ((uint8_t *)address)[i] = (uint8_t)nrand48(state);
+}
+
 static void on_syscall(_unused_ QemuPlugin plugin, _unused_ unsigned cpu, _unused_ int64_t number,
                        uint64_t a0, uint64_t a1, uint64_t a2, uint64_t a3, uint64_t a4, uint64_t a5,
                        _unused_ uint64_t a6, _unused_ uint64_t a7) {
@@ -242,6 +258,10 @@ static void on_syscall_return(_unused_ QemuPlugin plugin, _unused_ unsigned cpu,
         note_handler((int)arguments[0], *(const uint64_t *)arguments[1]);
     else if (number == SYS_rt_sigreturn && result != QEMU_RESTART)
         tracer_sigreturn(tracer);
+    else if (number == SYS_getrandom && result > 0)
+        replace_random_bytes(arguments[0], result);
+    else if (number == SYS_read && result > 0 && is_urandom((int)arguments[0]))
+        replace_random_bytes(arguments[1], result);
 }
 
 /* QEMU has stopped calling on_execute() by now. */
