@@ -26,7 +26,7 @@ void thread_copy_unref(ThreadCopy *copy) {
     if (!copy || --copy->refs > 0)
         return;
     for (unsigned ring = 0; ring < MAX_RINGS; ring++)
-        array_clear(&copy->rings[ring].bytes);
+        ring_copy_free(&copy->rings[ring].bytes);
     array_clear(&copy->first_look);
     array_clear(&copy->last_look);
     charge_release(&copy->charge);

@@ -2,10 +2,12 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "common/lock.h"
 #include "daemon/engine/ring.h"
 #include "proto/perf-record.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)
+#define MAX_SPARE_BYTES (16 * MIB)
 
 /* Covers a context switch that is being written while a ring is copied. */
 #define UNPUBLISHED_BYTES 64
@@ -68,11 +70,36 @@ static size_t filled_bytes(const Ring *ring, uint64_t head) {
     return ring->kind == RING_AUX ? ring->size : MIN(-head, ring->size);
 }
 
+/* Fresh pages cost more than the copy itself, so the daemon keeps one large buffer for the next. */
+static pthread_mutex_t spare_lock = PTHREAD_MUTEX_INITIALIZER;
+static Buffer spare;
+
+static Buffer exchange_spare(Buffer other) {
+    LOCK_SCOPE(&spare_lock);
+
+    return TAKE(spare, other);
+}
+
+void ring_copy_free(Buffer *copy) {
+    if (copy->capacity >= HUGE_PAGE_BYTES && copy->capacity <= MAX_SPARE_BYTES)
+        *copy = exchange_spare((Buffer){copy->items, 0, copy->capacity});
+    array_clear(copy);
+}
+
+void ring_free_spare_copy(void) {
+    free(exchange_spare((Buffer){0}).items);
+}
+
 /* Faulting in small pages takes ten times as long as the copy itself. */
 static int reserve_copy(Buffer *copy, size_t size, size_t filled) {
     if (filled < HUGE_PAGE_BYTES / 2 || size < HUGE_PAGE_BYTES)
         return ARRAY_RESERVE(copy, size);
 
+    *copy = exchange_spare((Buffer){0});
+    if (copy->capacity == size)
+        return 0;
+
+    free(copy->items);
     *copy = (Buffer){aligned_alloc(HUGE_PAGE_BYTES, size), 0, size};
     if (!copy->items)
         return -ENOMEM;

@@ -76,3 +76,7 @@ void ring_resume(const Ring *ring);
 
 /* Leaves what the ring held, oldest first, and tells whether older data has been overwritten. */
 bool ring_copy_finish(const Ring *ring, Buffer *copy);
+
+/* The memory of one copy is kept for the next, until the second of these. */
+void ring_copy_free(Buffer *copy);
+void ring_free_spare_copy(void);

@@ -85,6 +85,7 @@ static int release_resources(void *state, _unused_ Error *error) {
     charge_release(&session->charge);
     if (account_used(tracee->employer.account, RESOURCE_SESSIONS) == 0) {
         spawner_end_kept(tracee->employer.spawner, credentials_for_parsing(&tracee->owner)->uid);
+        ring_free_spare_copy();
         malloc_trim(0);
     }
     return 0;
