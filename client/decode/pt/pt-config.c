@@ -3,7 +3,7 @@
 #include "client/decode/pt/pt-clock.h"
 #include "common/text.h"
 
-enum { FILTER_TRACES_RANGE = 1 };
+enum { FILTER_TRACES_RANGE = 1, MAX_FILTER_RANGES = 4 };
 
 /* What libipt 2.2 knows of the family 6 models that are newer than 2.0.5. */
 static struct pt_errata newer_errata(uint8_t model) {
@@ -47,11 +47,20 @@ static void set_filters(struct pt_conf_addr_filter *filter, const AddressRanges 
     uint64_t *first[] = {&filter->addr0_a, &filter->addr1_a, &filter->addr2_a, &filter->addr3_a};
     uint64_t *last[] = {&filter->addr0_b, &filter->addr1_b, &filter->addr2_b, &filter->addr3_b};
 
-    for (size_t i = 0; i < MIN(ranges->count, ELEMENTSOF(first)); i++) {
+    for (size_t i = 0; i < MIN(ranges->count, MAX_FILTER_RANGES); i++) {
         *first[i] = ranges->items[i].start;
         *last[i] = ranges->items[i].end - 1;
         filter->config.addr_cfg |= (uint64_t)FILTER_TRACES_RANGE << i * BITS_PER_RANGE;
     }
+}
+
+bool pt_filter_passes(const PtSettings *settings, uint64_t address) {
+    const AddressRanges *ranges = &settings->filters;
+
+    for (size_t i = 0; i < MIN(ranges->count, MAX_FILTER_RANGES); i++)
+        if (address >= ranges->items[i].start && address <= ranges->items[i].end - 1)
+            return true;
+    return false;
 }
 
 struct pt_config pt_config_for(const Manifest *manifest, Bytes stream) {

@@ -17,8 +17,7 @@ TimeQuality pt_time_quality(const Trace *trace) {
 }
 
 bool pt_has_fast_path(const Trace *trace) {
-    return trace->options.decoder == DECODER_AUTO && !trace->options.inline_frames &&
-           trace->manifest.pt.filters.count == 0;
+    return trace->options.decoder == DECODER_AUTO && !trace->options.inline_frames;
 }
 
 int pt_first_time(const Trace *trace, const TraceThread *thread, uint64_t *ret_ns) {

@@ -8,6 +8,8 @@
  */
 #include "client/decode/pt/pt-fast.h"
 
+#include "client/decode/pt/pt-config.h"
+
 #define step static inline _always_inline_
 
 enum {
@@ -85,13 +87,17 @@ step bool leave(Walk *walk, Absence absence, uint64_t comeback) {
 }
 
 /* A direct call of the next instruction only fetches its address, and is not expected to return. */
-step bool call(Walk *walk, Block *target, Block *after, bool returns) {
+step void push_return(Walk *walk, Block *after, bool returns) {
     Context *context = walk->context;
 
     context->returns[walk->next_return % RETURN_RING] = after;
     walk->next_return += returns;
     if (unlikely(walk->next_return - context->oldest_return > RETURN_STACK_DEPTH))
         context->oldest_return++;
+}
+
+step bool call(Walk *walk, Block *target, Block *after, bool returns) {
+    push_return(walk, after, returns);
     return land(walk, FLOW_CALL, after->start, target);
 }
 
@@ -224,10 +230,85 @@ step bool on_enable(Walk *walk, Packet packet) {
            start_at(walk, take_address(walk, packet));
 }
 
+/* By erratum SKL014, a direct branch out of the filter may leave its target out of the TIP.PGD. */
+static bool hides_exit(const PtFlow *flow, uint64_t target) {
+    return flow->hides_filter_exits && !pt_filter_passes(&flow->trace->manifest.pt, target);
+}
+
+/*
+ * Whether tracing ends before the block's last instruction, as where a filter covers part of a
+ * function. `exit` is the address in the TIP.PGD, or 0.
+ */
+static bool exits_midway(PtFlow *flow, const Block *block, uint64_t exit) {
+    if (exit == 0 ? block->straight || !flow->hides_filter_exits
+                  : block->straight && (exit < block->start || exit > block->end))
+        return false;
+
+    for (uint64_t address = block->start; address != exit;) {
+        if (address == block->end)
+            return false;
+
+        Instruction instruction = code_view_instruction(&flow->code, address);
+        bool jumps = instruction.kind == INSTRUCTION_JUMP;
+
+        address = jumps ? instruction.target : instruction.next;
+        if (jumps && exit == 0 && hides_exit(flow, address))
+            break;
+    }
+    return true;
+}
+
+/* The block's last instruction has left the filter for `exit`, which is 0 if nobody says where. */
+step bool take_exit(Walk *walk, uint64_t exit) {
+    Context *context = walk->context;
+    Block *block = walk->block;
+    Block *target = exit ? graph_block_at(context->graph, exit) : NULL;
+
+    if (exit && !target)
+        return false;
+
+    take_time(walk);
+    if (block->kind == BLOCK_CALL || block->kind == BLOCK_INDIRECT_CALL) {
+        push_return(walk, block->next[0], block->kind != BLOCK_CALL || target != block->next[0]);
+        return (!target || land(walk, FLOW_CALL, block->next[0]->start, target)) &&
+               leave(walk, ABSENCE_FILTERED, block->next[0]->start);
+    }
+
+    bool returns = block->kind == BLOCK_RETURN;
+    bool shows =
+        target && (returns || (target->symbol != block->end_symbol && target != block->next[0]));
+    return (!shows || land(walk, returns ? FLOW_RETURN : FLOW_JUMP, block->end, target)) &&
+           leave(walk, ABSENCE_FILTERED, 0);
+}
+
+/* Tracing ends at the packet's address, or else at the first branch that would need a packet. */
 step bool on_disable(Walk *walk, Packet packet) {
-    return walk->block && packet.address_format == ADDRESS_SUPPRESSED &&
-           pass_direct_branches(walk) && walk->block->kind == BLOCK_SYSCALL &&
-           leave(walk, ABSENCE_SYSCALL, walk->block->next[0]->start);
+    PtFlow *flow = walk->context->flow;
+    bool suppressed = packet.address_format == ADDRESS_SUPPRESSED;
+    uint64_t exit = suppressed ? 0 : take_address(walk, packet);
+
+    if (!walk->block || (!suppressed && exit == 0))
+        return false;
+
+    do {
+        Block *block = walk->block;
+
+        if (block->kind == BLOCK_UNREAD)
+            graph_read(walk->context->graph, block);
+        if (block->kind == BLOCK_STRANGE)
+            return false;
+        if (exits_midway(flow, block, exit))
+            return leave(walk, ABSENCE_FILTERED, 0);
+        if (block->kind == BLOCK_SYSCALL)
+            return leave(walk, ABSENCE_SYSCALL, block->next[0]->start);
+        if (!needs_no_packet(block))
+            return take_exit(walk, exit);
+
+        uint64_t target = block->next[1]->start;
+        if (suppressed ? hides_exit(flow, target) : target == exit)
+            return take_exit(walk, target);
+    } while (pass_block(walk));
+    return false;
 }
 
 /* An interrupt can strike inside a block, so this goes an instruction at a time. */
@@ -298,12 +379,23 @@ step bool on_rare_packet(Walk *walk, Packet packet, const uint8_t *end) {
         context->mode_ns = clock_ns_of(context);
         return !walk->block && packet.value && !TAKE(context->mode_pending, true);
     case PACKET_MODE_TSX:
+        take_time(walk);
+        return !walk->block;
     case PACKET_CBR:
         take_time(walk);
-        return !walk->block && pt_clock_take(&context->clock, packet, false);
+        return pt_clock_take(&context->clock, packet, false);
     default:
         return false;
     }
+}
+
+/* By erratum BDM70, a header just before a TIP.PGE can hold a FUP, as if tracing were on. */
+static bool enabling_follows(const uint8_t *at, const uint8_t *end) {
+    Packet packet = {PACKET_PAD};
+
+    for (; at < end && !packet_tells_flow(packet); at += packet.size)
+        packet = packet_read(at);
+    return packet.kind == PACKET_TIP_PGE && at <= end;
 }
 
 step bool read_header(Walk *walk, const uint8_t *end) {
@@ -319,7 +411,8 @@ step bool read_header(Walk *walk, const uint8_t *end) {
                    (context->last_address == 0 || start_at(walk, context->last_address));
         }
 
-        if (packet.kind == PACKET_FUP && context->last_address == 0 && take_address(walk, packet))
+        if (packet.kind == PACKET_FUP && context->last_address == 0 &&
+            (enabling_follows(walk->at, end) || take_address(walk, packet)))
             continue;
 
         bool status = packet.kind == PACKET_CBR || packet.kind == PACKET_CONTEXT ||

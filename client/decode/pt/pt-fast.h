@@ -5,7 +5,7 @@
 #include "client/decode/pt/pt-graph.h"
 
 /*
- * Decodes a prepared piece of an unfiltered trace to exactly the events that pt_libipt_decode()
+ * Decodes a prepared piece to exactly the events that pt_libipt_decode()
  * gives. At anything unusual it returns false, and leaves the flow as it was.
  */
 bool pt_fast_decode(PtFlow *flow, Graph *graph, Bytes packets);

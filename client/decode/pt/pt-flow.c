@@ -2,6 +2,8 @@
 
 #include <stdarg.h>
 
+#include "client/decode/pt/pt-config.h"
+
 int pt_flow_init(PtFlow *flow, Trace *trace, bool timed) {
     static const char *const states[N_ABSENCES] = {
         [ABSENCE_SYSCALL] = STATE_SYSCALL,
@@ -22,7 +24,11 @@ int pt_flow_init(PtFlow *flow, Trace *trace, bool timed) {
 
 void pt_flow_begin(PtFlow *flow, AddressSpace *space, const Piece *piece, PieceEvents *events,
                    PieceSpill *spill) {
+    const Manifest *manifest = &flow->trace->manifest;
+
     flow->now_ns = piece->header.has_tsc ? pt_timescale_ns(&flow->scale, piece->header.tsc) : 0;
+    flow->hides_filter_exits =
+        manifest->pt.filters.count > 0 && pt_config_for(manifest, piece->bytes).errata.skl014;
     flow->events = events;
     flow->spill = spill;
     flow->result = 0;
@@ -32,9 +38,7 @@ void pt_flow_begin(PtFlow *flow, AddressSpace *space, const Piece *piece, PieceE
     code_view_seek(&flow->code, space, flow->timed ? flow->now_ns : UINT64_MAX - 1);
 }
 
-void pt_flow_set_tsc(PtFlow *flow, uint64_t tsc) {
-    uint64_t time_ns = pt_timescale_ns(&flow->scale, tsc);
-
+void pt_flow_advance(PtFlow *flow, uint64_t time_ns) {
     /* Cycle counts can overshoot the next timestamp. */
     flow->now_ns = MAX(flow->now_ns, time_ns);
     if (unlikely(flow->now_ns >= flow->code.next_change_ns))

@@ -31,6 +31,7 @@ typedef struct PtFlow {
     bool timed; /* If not, all times are 0. */
     PtTimescale scale;
     const Symbol *absences[N_ABSENCES];
+    bool hides_filter_exits; /* There is a filter, and the CPU has erratum SKL014. */
     CodeView code;
 
     uint64_t now_ns;
@@ -46,8 +47,8 @@ int pt_flow_init(PtFlow *flow, Trace *trace, bool timed);
 void pt_flow_begin(PtFlow *flow, AddressSpace *space, const Piece *piece, PieceEvents *events,
                    PieceSpill *spill);
 
-/* Takes a time as the packets give it. */
-void pt_flow_set_tsc(PtFlow *flow, uint64_t tsc);
+/* Does nothing if it is later than that already. */
+void pt_flow_advance(PtFlow *flow, uint64_t time_ns);
 
 /* `site` is the address of the branch instruction. */
 void pt_flow_call(PtFlow *flow, uint64_t site, uint64_t target);

@@ -133,6 +133,7 @@ void graph_read(Graph *graph, Block *block) {
         }
 
         block->end = address;
+        block->straight = jumps == 0;
         block->end_symbol = span.symbol;
         block->kind = link_block(graph, block, instruction, span);
         return;

@@ -31,6 +31,7 @@ struct Block {
     uint32_t before; /* How far, at least, `symbol` reaches on either side of `start`. */
     uint32_t after;
     BlockKind kind;
+    bool straight; /* It holds no jump before its last instruction. */
 };
 
 typedef struct Graph {

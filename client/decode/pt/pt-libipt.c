@@ -33,6 +33,7 @@ typedef struct Decoder {
     struct pt_block_decoder *blocks;
     Pending pending;
     uint64_t site;  /* of the pending branch */
+    uint64_t cbr_ns; /* The time of a CBR packet that came after it. */
     bool recovered; /* Decoding began after an error, so libipt has missed some calls. */
 
     /* For hold_tnt_time(): */
@@ -94,11 +95,29 @@ static void arrive(Decoder *decoder, uint64_t address) {
         pt_flow_jump(decoder->flow, decoder->site, address);
         break;
     }
+    pt_flow_advance(decoder->flow, TAKE(decoder->cbr_ns, 0));
 }
 
 static void take_time(Decoder *decoder, const struct pt_event *event) {
     if (event->has_tsc)
-        pt_flow_set_tsc(decoder->flow, event->tsc);
+        pt_flow_advance(decoder->flow, pt_timescale_ns(&decoder->flow->scale, event->tsc));
+}
+
+/* The branch before a change of frequency keeps its own time. */
+static void on_cbr(Decoder *decoder, const struct pt_event *event) {
+    if (event->status_update || !event->has_tsc || decoder->pending == PENDING_NOTHING)
+        take_time(decoder, event);
+    else
+        decoder->cbr_ns = MAX(decoder->cbr_ns, pt_timescale_ns(&decoder->flow->scale, event->tsc));
+}
+
+/* Where the pending branch went if it is a direct call or jump, or else 0. */
+static uint64_t direct_target(Decoder *decoder) {
+    if (decoder->pending != PENDING_CALL && decoder->pending != PENDING_JUMP)
+        return 0;
+
+    Instruction branch = code_view_instruction(&decoder->flow->code, decoder->site);
+    return branch.kind == INSTRUCTION_CALL || branch.kind == INSTRUCTION_JUMP ? branch.target : 0;
 }
 
 /* An instruction took the thread into the kernel, or out of the address filter. */
@@ -106,10 +125,11 @@ static void on_disabled(Decoder *decoder, const struct pt_event *event) {
     PtFlow *flow = decoder->flow;
     bool far = decoder->pending == PENDING_FAR;
     bool comes_back = far || decoder->pending == PENDING_CALL;
+    uint64_t target = event->ip_suppressed ? direct_target(decoder) : event->variant.disabled.ip;
 
     take_time(decoder, event);
-    if (!far && !event->ip_suppressed)
-        arrive(decoder, event->variant.disabled.ip);
+    if (!far && target != 0)
+        arrive(decoder, target);
     decoder->pending = PENDING_NOTHING;
 
     pt_flow_leave(flow, far ? ABSENCE_SYSCALL : ABSENCE_FILTERED,
@@ -155,6 +175,9 @@ static void on_event(Decoder *decoder, const struct pt_event *event) {
         break;
     case ptev_overflow:
         on_overflow(decoder, event);
+        break;
+    case ptev_cbr:
+        on_cbr(decoder, event);
         break;
     case ptev_stop:
         take_time(decoder, event);

@@ -95,6 +95,12 @@ static inline _always_inline_ Packet packet_read(const uint8_t *at) {
     return packet_read_rare(at);
 }
 
+/* False for those that only pad, keep time or restate a mode. */
+static inline bool packet_tells_flow(Packet packet) {
+    return packet.kind == PACKET_UNKNOWN || packet.kind == PACKET_OVF ||
+           (packet.kind >= PACKET_TNT && packet.kind <= PACKET_FUP);
+}
+
 /* A packet holds only the low bytes in which its address differs from the last one sent. */
 static inline uint64_t packet_address(Packet packet, uint64_t last) {
     static const uint64_t sent[8] = {

@@ -51,37 +51,76 @@ int pt_probes_patch(const ManifestProbes *probes, Regions *mappings) {
     return 0;
 }
 
-static const Region *probe_before(const ProbeFilter *filter, const FlowEvent *leave) {
-    const Region *region =
-        leave->from ? address_space_find(filter->space, leave->from - 1, leave->time_ns) : NULL;
+/* Apollo Lake gives the address after the int3, which the decoders take for a system call's. */
+static const Region *probe_at(const ProbeFilter *filter, const FlowEvent *leave) {
+    bool after = streq(leave->symbol->name, STATE_SYSCALL);
 
-    return region && region->probed && streq(leave->symbol->name, STATE_SYSCALL) ? region : NULL;
+    if (leave->from == 0 || !(after || streq(leave->symbol->name, STATE_INTERRUPT)))
+        return NULL;
+
+    const Region *region = address_space_find(filter->space, leave->from - after, leave->time_ns);
+    return region && region->probed ? region : NULL;
 }
 
-static Instruction replaced_instruction(const Region *probe) {
-    Bytes file = probe->image ? image_bytes(probe->image) : (Bytes){0};
+/* As the file has it, without any int3. */
+static Bytes code_at(const ProbeFilter *filter, uint64_t address, uint64_t time_ns) {
+    const Region *region = address_space_find(filter->space, address, time_ns);
+    Bytes file = region && region->image ? image_bytes(region->image) : (Bytes){0};
+    uint64_t offset = region ? region->offset + (address - region->start) : 0;
 
-    if (probe->offset >= file.size)
-        return (Instruction){INSTRUCTION_STRANGE};
-    return instruction_decode((Bytes){file.data + probe->offset, file.size - probe->offset},
-                              probe->start);
+    return offset < file.size ? (Bytes){file.data + offset, file.size - offset} : (Bytes){0};
 }
 
-/* `arrival` is where the thread is once the instruction is done. */
-static void replay(ProbeFilter *filter, FlowEvent arrival) {
-    const Region *probe = TAKE_PTR(filter->probe);
-    const Symbol *here = address_space_symbol(filter->space, probe->start, arrival.time_ns).symbol;
-    Instruction instruction = replaced_instruction(probe);
+static bool is_entry(const ProbeFilter *filter, const FlowEvent *event) {
+    SymbolSpan span = address_space_symbol(filter->space, event->address, event->time_ns);
 
-    flow_emit(&filter->out, (FlowEvent){arrival.time_ns, probe->start,
-                                        .symbol = here ?: arrival.symbol, .kind = FLOW_RESUME});
-    arrival.from = probe->start;
-    if (instruction.kind == INSTRUCTION_CALL || instruction.kind == INSTRUCTION_INDIRECT_CALL) {
+    /* A probe cuts its function's span in two. */
+    return span.start == event->address &&
+           address_space_symbol(filter->space, span.start - 1, event->time_ns).symbol != span.symbol;
+}
+
+/* If not, a signal handler came first, or the thread has been outside the address filter. */
+static bool leads_to(const ProbeFilter *filter, Instruction instruction, const FlowEvent *arrival) {
+    switch (instruction.kind) {
+    case INSTRUCTION_PLAIN:
+        return arrival->address == instruction.next;
+    case INSTRUCTION_CONDITIONAL:
+        return arrival->address == instruction.next || arrival->address == instruction.target;
+    case INSTRUCTION_CALL:
+    case INSTRUCTION_JUMP:
+        return arrival->address == instruction.target;
+    case INSTRUCTION_INDIRECT_CALL:
+        return arrival->address != instruction.next;
+    case INSTRUCTION_RETURN:
+        return !is_entry(filter, arrival);
+    default:
+        return true;
+    }
+}
+
+static FlowEvent landing_at(const ProbeFilter *filter, uint64_t address, uint64_t time_ns) {
+    const Symbol *symbol = address_space_symbol(filter->space, address, time_ns).symbol;
+
+    return (FlowEvent){time_ns, address, .symbol = symbol ?: filter->unknown_caller,
+                       .kind = FLOW_RESUME};
+}
+
+static bool is_call(Instruction instruction) {
+    return instruction.kind == INSTRUCTION_CALL || instruction.kind == INSTRUCTION_INDIRECT_CALL;
+}
+
+/* Ends the stop at the probe, and shows the instruction going to `arrival`. */
+static void replay(ProbeFilter *filter, Instruction instruction, FlowEvent arrival) {
+    FlowEvent resume = landing_at(filter, filter->probe->start, arrival.time_ns);
+
+    flow_emit(&filter->out, resume);
+    arrival.from = resume.address;
+    if (is_call(instruction)) {
         arrival.kind = FLOW_CALL;
         arrival.from = instruction.next;
     } else if (instruction.kind == INSTRUCTION_RETURN) {
         arrival.kind = FLOW_RETURN;
-    } else if (arrival.symbol != here) {
+    } else if (arrival.symbol != resume.symbol) {
         arrival.kind = FLOW_JUMP;
     } else {
         return;
@@ -89,24 +128,69 @@ static void replay(ProbeFilter *filter, FlowEvent arrival) {
     flow_emit(&filter->out, arrival);
 }
 
-static bool has_code(const ProbeFilter *filter, const FlowEvent *event) {
-    const Region *region = address_space_find(filter->space, event->address, event->time_ns);
+/* The instruction has left the address filter. No packet says when, nor where a return went. */
+static void replay_exit(ProbeFilter *filter, Instruction instruction) {
+    uint64_t time_ns = filter->stop.time_ns;
 
-    return region && region->code.size > 0;
+    if (instruction.kind == INSTRUCTION_RETURN)
+        replay(filter, instruction, (FlowEvent){time_ns, .symbol = filter->unknown_caller});
+    else if (instruction.kind == INSTRUCTION_CALL || instruction.kind == INSTRUCTION_JUMP)
+        replay(filter, instruction, landing_at(filter, instruction.target, time_ns));
+    else
+        flow_emit(&filter->out, landing_at(filter, filter->probe->start, time_ns));
+
+    flow_emit(&filter->out,
+              (FlowEvent){time_ns, .from = is_call(instruction) ? instruction.next : 0,
+                          .symbol = filter->filtered, .kind = FLOW_LEAVE});
+}
+
+/* `next` is the first event after the stop that is not about the page where the kernel steps. */
+static void end_stop(ProbeFilter *filter, const FlowEvent *next) {
+    Instruction instruction = instruction_decode(
+        code_at(filter, filter->probe->start, filter->stop.time_ns), filter->probe->start);
+    bool resumes = next->kind == FLOW_RESUME;
+
+    if (resumes && next->address == filter->probe->start && !filter->out_of_line) {
+        flow_emit(&filter->out, filter->stop);
+        flow_emit(&filter->out, *next);
+        return;
+    }
+
+    filter->stop.symbol = filter->state;
+    filter->stop.from = filter->probe->start;
+    flow_emit(&filter->out, filter->stop);
+    if (resumes && leads_to(filter, instruction, next)) {
+        replay(filter, instruction, *next);
+        if (filter->out_of_line && instruction.kind != INSTRUCTION_PLAIN)
+            filter->step_end = next->address;
+        return;
+    }
+
+    if (filter->has_ranges && instruction.kind != INSTRUCTION_PLAIN && next->kind != FLOW_GAP)
+        replay_exit(filter, instruction);
+    flow_emit(&filter->out, *next);
 }
 
 static void take(ProbeFilter *filter, FlowEvent event) {
-    if (filter->probe && event.kind == FLOW_RESUME && has_code(filter, &event)) {
-        replay(filter, event);
+    uint64_t step_end = TAKE(filter->step_end, 0);
+
+    if (filter->probe) {
+        if (event.kind == FLOW_GAP || event.kind == FLOW_END ||
+            (event.kind == FLOW_RESUME && code_at(filter, event.address, event.time_ns).size > 0)) {
+            end_stop(filter, &event);
+            filter->probe = NULL;
+        } else {
+            filter->out_of_line = true;
+        }
         return;
     }
-    if (filter->probe && event.kind != FLOW_GAP && event.kind != FLOW_END)
-        return;
 
-    filter->probe = event.kind == FLOW_LEAVE ? probe_before(filter, &event) : NULL;
-    if (filter->probe) {
+    if (event.kind == FLOW_LEAVE && step_end != 0 && event.from == step_end) {
         event.symbol = filter->state;
-        event.from = filter->probe->start;
+    } else if (event.kind == FLOW_LEAVE && (filter->probe = probe_at(filter, &event))) {
+        filter->stop = event;
+        filter->out_of_line = false;
+        return;
     }
     flow_emit(&filter->out, event);
 }
@@ -121,9 +205,14 @@ static int on_batch(FlowSink *sink, const FlowEvent *events, size_t count, _unus
 
 int probe_filter_init(ProbeFilter *filter, Trace *trace, const TraceThread *thread, FlowSink *next,
                       Error *error) {
-    *filter = (ProbeFilter){{on_batch},
-                            thread->space,
-                            symbol_pool_state(trace->symbols, STATE_PROBE),
-                            .out = {next, error}};
-    return filter->state ? 0 : error_oom(error);
+    *filter = (ProbeFilter){
+        .sink.write = on_batch,
+        .space = thread->space,
+        .has_ranges = trace->manifest.pt.filters.count > 0,
+        .state = symbol_pool_state(trace->symbols, STATE_PROBE),
+        .filtered = symbol_pool_state(trace->symbols, STATE_FILTERED),
+        .unknown_caller = symbol_pool_state(trace->symbols, STATE_TRUNCATED),
+        .out = {next, error},
+    };
+    return filter->state && filter->filtered && filter->unknown_caller ? 0 : error_oom(error);
 }

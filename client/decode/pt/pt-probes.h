@@ -2,6 +2,9 @@
  * A function trigger puts an int3 in place of an instruction. PT sees the thread trap there, and
  * the kernel then emulates the instruction or has it run in a page that no recording holds. The
  * decoders are shown the int3, and a filter puts back what the instruction would have shown.
+ *
+ * An int3 is a software interrupt: a FUP with its own address, and a TIP.PGD. An interrupt that
+ * comes just before it looks the same, but the thread then resumes at the int3.
  */
 #pragma once
 
@@ -14,8 +17,15 @@ int pt_probes_patch(const ManifestProbes *probes, Regions *mappings);
 typedef struct ProbeFilter {
     FlowSink sink; /* Give this to the decoder. */
     AddressSpace *space;
+    bool has_ranges; /* Of an address filter. */
     const Symbol *state;
-    const Region *probe; /* The one that the thread has trapped at, if any. */
+    const Symbol *filtered;
+    const Symbol *unknown_caller;
+
+    const Region *probe; /* The one that the thread has stopped at, if any... */
+    FlowEvent stop;      /* ...and that FLOW_LEAVE, held back until its cause shows. */
+    bool out_of_line;    /* The instruction is running in the kernel's page for that. */
+    uint64_t step_end;   /* Where the trap after such a branch is due as the next event, or 0. */
     FlowWriter out;
 } ProbeFilter;
 

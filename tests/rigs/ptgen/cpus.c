@@ -92,6 +92,8 @@ static int copy_stay(CpuStream *cpu, const Stay *stay, struct pt_packet_decoder 
 
         if (packet.type == ppt_psb || packet.type == ppt_ovf)
             *thread_ip = cpu->last_ip = 0;
+        if (packet.type == ppt_tip_pge && packet.payload.ip.ipc == pt_ipc_sext_48)
+            cpu->last_ip = ~packet.payload.ip.ip; /* Stays whole, as it may follow a stray FUP. */
         if (packet.type == ppt_tip || packet.type == ppt_tip_pge || packet.type == ppt_tip_pgd ||
             packet.type == ppt_fup)
             recompress(&packet.payload.ip, thread_ip, &cpu->last_ip);

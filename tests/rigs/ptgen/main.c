@@ -7,7 +7,7 @@
 #include "tests/rigs/ptgen/perf-data.h"
 #include "tests/rigs/ptgen/recording.h"
 
-enum { EXIT_USAGE = 2, MAX_PERIOD = 15 };
+enum { EXIT_USAGE = 2, MAX_PERIOD = 15, AWKWARD_INTERRUPTS = 20000 };
 
 static const char usage[] =
     "Usage: ptgen [OPTION...] -o DIRECTORY [--] PROGRAM [ARGUMENT...]\n"
@@ -27,6 +27,9 @@ static const char usage[] =
     "  --noretcomp                do not compress returns\n"
     "  --long-tnt                 up to 47 branches in a TNT packet\n"
     "  --deferred-tips            let a TNT packet span indirect branches\n"
+    "  --awkward                  as on hardware: a stray FUP in half the PSBs (erratum BDM70),\n"
+    "                             changes of frequency, padding, long stays in the kernel, and\n"
+    "                             unless told otherwise an interrupt every 20000 instructions\n"
     "  --interrupts N             an interrupt about every N instructions\n"
     "  --overflows N              lose packets about every N instructions\n"
     "  --seed N                   for interrupts, overflows and PSBs\n"
@@ -123,6 +126,9 @@ static bool parse_option(Options *options, int option, const char *value) {
         return (settings->long_tnt = true);
     case 'd':
         return (settings->deferred_tips = true);
+    case 'a':
+        settings->interrupt_every = settings->interrupt_every ?: AWKWARD_INTERRUPTS;
+        return (settings->awkward = true);
     case 'i':
         return parse_number(value, UINT32_MAX, &settings->interrupt_every);
     case 'O':
@@ -158,6 +164,7 @@ static bool parse_options(Options *options, int argc, char **argv) {
         {"noretcomp", no_argument, NULL, 'n'},
         {"long-tnt", no_argument, NULL, 'L'},
         {"deferred-tips", no_argument, NULL, 'd'},
+        {"awkward", no_argument, NULL, 'a'},
         {"interrupts", required_argument, NULL, 'i'},
         {"overflows", required_argument, NULL, 'O'},
         {"seed", required_argument, NULL, 's'},

@@ -1,6 +1,6 @@
 #include "tests/rigs/ptgen/packets.h"
 
-enum { SHORT_TNT_BITS = 6, LONG_TNT_BITS = 47 };
+enum { SHORT_TNT_BITS = 6, LONG_TNT_BITS = 47, LINE_BYTES = 64, LONGEST_IP_PACKET = 7 };
 
 #define TSC_PACKET_MASK ((UINT64_C(1) << 56) - 1)
 
@@ -14,6 +14,7 @@ int packets_init(Packets *packets, const Settings *settings, uint8_t *buffer, si
         .settings = settings,
         .encoder = pt_alloc_encoder(&config),
         .next_mtc = UINT64_MAX,
+        .bus_ratio = CPU_BUS_RATIO,
     };
     return packets->encoder ? 0 : -ENOMEM;
 }
@@ -33,10 +34,21 @@ static void put(Packets *packets, struct pt_packet packet) {
     packets->size += size;
 }
 
+static void pad_to(Packets *packets, unsigned multiple) {
+    while (packets->size % multiple != 0)
+        put(packets, (struct pt_packet){ppt_pad});
+}
+
+static uint64_t cycles_at(const Packets *packets, uint64_t tsc) {
+    return (uint64_t)((unsigned __int128)tsc * packets->bus_ratio / CPU_BUS_RATIO);
+}
+
 static void put_cyc(Packets *packets, uint64_t tsc) {
     if (packets->settings->timing < TIMING_CYC || tsc <= packets->last_cyc)
         return;
-    put(packets, (struct pt_packet){ppt_cyc, .payload.cyc.value = tsc - packets->last_cyc});
+
+    uint64_t cycles = cycles_at(packets, tsc) - cycles_at(packets, packets->last_cyc);
+    put(packets, (struct pt_packet){ppt_cyc, .payload.cyc.value = cycles});
     packets->last_cyc = tsc;
 }
 
@@ -61,6 +73,8 @@ static void put_ip(Packets *packets, enum pt_packet_type type, uint64_t ip) {
     else if (packets->last_ip != 0 && changed <= UINT32_MAX)
         compression = changed <= UINT16_MAX ? pt_ipc_update_16 : pt_ipc_update_32;
 
+    if (packets->settings->awkward && packets->size % LINE_BYTES > LINE_BYTES - LONGEST_IP_PACKET)
+        pad_to(packets, LINE_BYTES);
     put(packets, (struct pt_packet){type, .payload.ip = {compression, ip}});
     if (ip != 0)
         packets->last_ip = ip;
@@ -78,7 +92,7 @@ void packets_flush(Packets *packets) {
     packets->n_deferred = 0;
 }
 
-static void put_due_mtcs(Packets *packets) {
+void packets_keep_time(Packets *packets) {
     while (unlikely(packets->tsc >= packets->next_mtc)) {
         uint8_t count = packets->next_mtc / mtc_interval(packets);
 
@@ -92,7 +106,7 @@ static void put_due_mtcs(Packets *packets) {
 /* Brings the stream up to the present, ready for a packet that is not a TNT. */
 static void catch_up(Packets *packets) {
     packets_flush(packets);
-    put_due_mtcs(packets);
+    packets_keep_time(packets);
     put_cyc(packets, packets->tsc);
 }
 
@@ -104,15 +118,16 @@ static void put_time(Packets *packets) {
         put(packets, (struct pt_packet){ppt_tsc, .payload.tsc.tsc = tsc & TSC_PACKET_MASK});
     if (packets->settings->timing >= TIMING_MTC)
         put(packets, (struct pt_packet){ppt_tma, .payload.tma = tma});
-    put(packets, (struct pt_packet){ppt_cbr, .payload.cbr.ratio = CPU_BUS_RATIO});
+    put(packets, (struct pt_packet){ppt_cbr, .payload.cbr.ratio = packets->bus_ratio});
 }
 
 static void put_mode(Packets *packets) {
     put(packets, (struct pt_packet){ppt_mode, .payload.mode = {pt_mol_exec, .bits.exec.csl = 1}});
+    packets->mode_known = true;
 }
 
 void packets_tnt(Packets *packets, bool taken) {
-    put_due_mtcs(packets);
+    packets_keep_time(packets);
     if (packets->tnt.bit_size == 0)
         packets->tnt_tsc = packets->tsc;
     packets->tnt.payload = packets->tnt.payload << 1 | taken;
@@ -121,7 +136,7 @@ void packets_tnt(Packets *packets, bool taken) {
 }
 
 void packets_tip(Packets *packets, uint64_t ip, bool may_defer) {
-    put_due_mtcs(packets);
+    packets_keep_time(packets);
     if (may_defer && packets->settings->deferred_tips && packets->tnt.bit_size > 0 &&
         packets->n_deferred < MAX_DEFERRED_TIPS) {
         packets->deferred[packets->n_deferred++] = ip;
@@ -133,7 +148,8 @@ void packets_tip(Packets *packets, uint64_t ip, bool may_defer) {
 
 void packets_enable(Packets *packets, uint64_t ip) {
     catch_up(packets);
-    put_mode(packets);
+    if (!packets->settings->awkward || !packets->mode_known)
+        put_mode(packets);
     put_ip(packets, ppt_tip_pge, ip);
 }
 
@@ -156,19 +172,29 @@ void packets_overflow(Packets *packets, uint64_t resume_ip) {
         put_ip(packets, ppt_fup, resume_ip);
 }
 
-uint64_t packets_psb(Packets *packets, uint64_t ip) {
+uint64_t packets_psb(Packets *packets, uint64_t ip, bool stray) {
     catch_up(packets);
 
     uint64_t offset = packets->size;
     put(packets, (struct pt_packet){ppt_psb});
     packets->last_ip = 0;
-    put_time(packets);
     if (ip != 0) {
+        if (packets->settings->awkward)
+            put(packets, (struct pt_packet){ppt_mode, .payload.mode.leaf = pt_mol_tsx});
         put_mode(packets);
         put_ip(packets, ppt_fup, ip);
     }
+    put_time(packets);
     put(packets, (struct pt_packet){ppt_psbend});
+    if (stray)
+        packets->last_ip = 0;
     return offset;
+}
+
+void packets_change_frequency(Packets *packets, uint8_t bus_ratio) {
+    catch_up(packets);
+    packets->bus_ratio = bus_ratio;
+    put(packets, (struct pt_packet){ppt_cbr, .payload.cbr.ratio = bus_ratio});
 }
 
 void packets_restart(Packets *packets, uint64_t tsc) {
@@ -176,8 +202,8 @@ void packets_restart(Packets *packets, uint64_t tsc) {
     resume_timing(packets);
 
     /* Stopping the unit flushes it, which pads the output. */
-    while (packets->size % 8 != 0)
-        put(packets, (struct pt_packet){ppt_pad});
+    pad_to(packets, 8);
+    packets->mode_known = false;
     if (packets->size > 0)
         put_time(packets);
 }

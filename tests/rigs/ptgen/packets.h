@@ -18,6 +18,8 @@ typedef struct Packets {
     uint64_t tsc; /* now; the tracer advances it */
     uint64_t last_cyc;
     uint64_t next_mtc;
+    uint8_t bus_ratio; /* CPU_BUS_RATIO makes a cycle as long as a tick. */
+    bool mode_known;
 
     uint64_t last_ip;
     struct pt_packet_tnt tnt;
@@ -41,8 +43,13 @@ void packets_disable(Packets *packets, uint64_t target);
 void packets_interrupt(Packets *packets, uint64_t ip);
 void packets_overflow(Packets *packets, uint64_t resume_ip);
 
-/* Yields the offset of the PSB. */
-uint64_t packets_psb(Packets *packets, uint64_t ip);
+/* Yields the offset of the PSB. A `stray` address is one that erratum BDM70 gives too early. */
+uint64_t packets_psb(Packets *packets, uint64_t ip, bool stray);
+
+void packets_change_frequency(Packets *packets, uint8_t bus_ratio);
+
+/* Writes the MTC packets that are due. They flow whether or not anything is being traced. */
+void packets_keep_time(Packets *packets);
 
 /* Skips to `tsc` in silence and restates the time, as when a thread is switched back in. */
 void packets_restart(Packets *packets, uint64_t tsc);

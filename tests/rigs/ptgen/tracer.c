@@ -8,6 +8,7 @@ enum {
     PUBLISH_EVERY = 4096,
     MAX_LOST_INSTRUCTIONS = 500,
     MAX_PSB_DELAY = 8,
+    FREQUENCY_CHANGE_EVERY = 30000, /* instructions, if awkward */
 };
 
 #define NEVER UINT64_MAX
@@ -41,7 +42,7 @@ struct Tracer {
 
     uint64_t psb_due_size;
     /* Counted in instructions: */
-    uint64_t steps, next_check, next_psb, next_interrupt, next_overflow, overflow_end;
+    uint64_t steps, next_check, next_psb, next_interrupt, next_overflow, overflow_end, next_cbr;
 };
 
 static uint64_t random_below(Tracer *t, uint64_t bound) {
@@ -70,6 +71,7 @@ int tracer_new(Machine *machine, pid_t tid, uint64_t seed, Tracer **ret) {
     *t = (Tracer){.machine = machine, .settings = &machine->settings, .random = seed};
     t->next_interrupt = schedule(t, t->settings->interrupt_every);
     t->next_overflow = schedule(t, t->settings->overflow_every);
+    t->next_cbr = schedule(t, t->settings->awkward ? FREQUENCY_CHANGE_EVERY : 0);
 
     int r = open_spool(machine, tid, "pt", &t->stream);
     if (r >= 0)
@@ -109,10 +111,13 @@ static bool passes_filter(const Tracer *t, uint64_t ip) {
     return ip >= t->settings->filter_start && ip < t->settings->filter_end;
 }
 
+/* `ip` is the instruction that runs next, whether traced or not. */
 static void write_psb(Tracer *t, uint64_t ip) {
-    uint64_t offset = packets_psb(&t->packets, ip);
+    bool tracing = t->state == STATE_TRACING;
+    bool stray = t->state == STATE_KERNEL && t->settings->awkward && passes_filter(t, ip);
+    uint64_t offset = packets_psb(&t->packets, tracing || stray ? ip : 0, stray);
 
-    note(t, TRUTH_PSB, ip, 0)->offset = offset;
+    note(t, TRUTH_PSB, tracing ? ip : 0, 0)->offset = offset;
     t->psb_due_size = offset + (2 * KIB << t->settings->psb_period);
     t->next_psb = NEVER;
     t->n_returns = 0;
@@ -129,6 +134,8 @@ static void enable(Tracer *t, uint64_t ip) {
 static void enter_kernel(Tracer *t) {
     if (t->state == STATE_OVERFLOW)
         packets_overflow(&t->packets, 0);
+    if (t->state == STATE_FILTERED)
+        packets_keep_time(&t->packets);
     t->state = STATE_KERNEL;
     t->stream->committed = t->packets.size;
     t->truth->committed = t->n_truths * sizeof(Truth);
@@ -139,7 +146,8 @@ static void enter_kernel(Tracer *t) {
 }
 
 static void leave_kernel(Tracer *t, uint64_t ip) {
-    uint64_t now = MAX(t->packets.tsc, t->machine->clock) + KERNEL_TICKS;
+    uint64_t stay = KERNEL_TICKS + (t->settings->awkward ? random_below(t, SWITCH_TICKS) : 0);
+    uint64_t now = MAX(t->packets.tsc, t->machine->clock) + stay;
     bool switched = t->packets.settings->always_switch || now - t->packets.tsc > SWITCH_TICKS ||
                     t->packets.tsc < t->machine->last_mapping;
 
@@ -149,7 +157,7 @@ static void leave_kernel(Tracer *t, uint64_t ip) {
     else
         t->packets.tsc = now;
     if (t->packets.size >= t->psb_due_size)
-        write_psb(t, 0);
+        write_psb(t, ip);
     enable(t, ip);
 }
 
@@ -300,8 +308,19 @@ static void run_scheduled(Tracer *t, uint64_t ip) {
     }
     if (t->steps >= t->next_psb) {
         t->next_psb = NEVER;
-        if (t->state == STATE_TRACING)
+        if (t->settings->awkward && random_below(t, 2))
+            t->next_interrupt = t->steps; /* The PSB then comes just before a TIP.PGE. */
+        else if (t->state == STATE_TRACING)
             write_psb(t, ip);
+    }
+    if (t->state == STATE_FILTERED) {
+        packets_keep_time(&t->packets);
+        if (t->packets.size >= t->psb_due_size)
+            write_psb(t, ip);
+    }
+    if (t->steps >= t->next_cbr && t->state != STATE_OVERFLOW) {
+        t->next_cbr = schedule(t, FREQUENCY_CHANGE_EVERY);
+        packets_change_frequency(&t->packets, CPU_BUS_RATIO + random_below(t, CPU_BUS_RATIO));
     }
     if (t->steps >= t->next_interrupt) {
         t->next_interrupt = schedule(t, t->settings->interrupt_every);
