@@ -196,6 +196,12 @@ static int add_end(Profile *profile, uint64_t time_ns) {
     return 0;
 }
 
+static void cover(EngineTotals *engine, uint64_t from_ns, uint64_t to_ns) {
+    if (engine->to_ns == 0 || from_ns < engine->from_ns)
+        engine->from_ns = from_ns;
+    engine->to_ns = MAX(engine->to_ns, to_ns);
+}
+
 static int add_gap(Profile *profile, const SliceEvent *slice) {
     uint64_t duration_ns = slice->until_ns - slice->time_ns;
     bool full = profile->gaps.count >= MAX_GAP_CAUSES;
@@ -204,6 +210,7 @@ static int add_gap(Profile *profile, const SliceEvent *slice) {
     if (profile->stack.count > 0)
         profile->stack.items[profile->stack.count - 1].children_ns += duration_ns;
 
+    cover(profile->engine, slice->time_ns, slice->until_ns);
     profile->gap_count++;
     ARRAY_FOREACH(gap, &profile->gaps)
         if (streq(gap->cause, slice->cause) || gap - profile->gaps.items == MAX_GAP_CAUSES) {
@@ -257,9 +264,7 @@ static void finish_engine(const Profile *profile, EngineTotals *engine) {
     ARRAY_FOREACH(track, &profile->tracks) {
         if (track->slices == 0 || !streq(track->track.engine, engine->name))
             continue;
-        if (engine->to_ns == 0 || track->from_ns < engine->from_ns)
-            engine->from_ns = track->from_ns;
-        engine->to_ns = MAX(engine->to_ns, track->to_ns);
+        cover(engine, track->from_ns, track->to_ns);
         engine->cpu_ns += track->total_ns - track->off_cpu_ns;
     }
 }

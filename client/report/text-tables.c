@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "client/report/text.h"
+#include "client/timeline/decoder.h"
 #include "common/text.h"
 
 enum { TOP_WAITS = 8, ROOM_FOR_NAMES = 24 };
@@ -110,6 +111,15 @@ static bool is_worth_a_row(const FunctionTotals *function) {
     return function->total_ns > function->off_cpu_ns;
 }
 
+static const char *explain_silence(const Trace *trace, const EngineTotals *engine) {
+    const char *cause = NULL;
+
+    for (const DecoderType *const *decoder = trace->decoders; *decoder; decoder++)
+        if ((*decoder)->explain_silence && streq((*decoder)->engine, engine->name))
+            cause = (*decoder)->explain_silence(trace);
+    return cause ?: "If child processes do the work, attach to them.";
+}
+
 void print_functions(Screen *screen, const Trace *trace, const EngineTotals *engine, size_t top) {
     bool shown[COLUMNS];
     size_t rows = 0;
@@ -132,8 +142,8 @@ void print_functions(Screen *screen, const Trace *trace, const EngineTotals *eng
     }
     if (rows == 0) {
         screen_end_line(screen);
-        screen_say(screen, STYLE_PLAIN,
-                   "No thread was seen running. If child processes do the work, attach to them.");
+        screen_say(screen, STYLE_PLAIN, "No thread was seen running. %s",
+                   explain_silence(trace, engine));
     }
     if (rows > top)
         screen_say(screen, STYLE_FAINT, "and %zu more; --top or --json shows them", rows - top);

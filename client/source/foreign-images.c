@@ -11,7 +11,6 @@
 #include "common/text.h"
 
 #define VDSO "[vdso]"
-#define KERNEL "[kernel]"
 
 typedef struct Known {
     const char *path;
@@ -162,20 +161,10 @@ int foreign_images_resolve(ForeignImages *images, Region *region, Bytes build_id
     region->path = known->path;
     region->image = known->image;
     region->missing = known->missing;
+    region->unverified = build_id.size == 0;
     return 0;
 }
 
 void foreign_images_clear(ForeignImages *images) {
     tdestroy(TAKE_PTR(images->known), free);
-}
-
-int foreign_kernel_region(Trace *trace, Region *ret) {
-    *ret = (Region){
-        .start = UINT64_C(1) << 63,
-        .end = UINT64_MAX,
-        .path = KERNEL,
-        .missing = "only user code is decoded",
-        .symbol = symbol_pool_add(trace->symbols, SYMBOL_FUNCTION, KERNEL, KERNEL),
-    };
-    return ret->symbol ? 0 : -ENOMEM;
 }

@@ -20,6 +20,3 @@ void foreign_images_clear(ForeignImages *images);
  * must have `build_id`, unless that is empty. Each missing file is one warning. 0 or -ENOMEM.
  */
 int foreign_images_resolve(ForeignImages *images, Region *region, Bytes build_id);
-
-/* The upper half of the addresses, as one function without code: "[kernel]". */
-int foreign_kernel_region(Trace *trace, Region *ret);

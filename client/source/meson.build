@@ -11,6 +11,7 @@ decoding_sources += files(
   'perf-events.c',
   'perf-features.c',
   'perf-file.c',
+  'perf-kcore.c',
   'perf-tasks.c',
   'pt-split.c',
   'recording.c',

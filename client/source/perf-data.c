@@ -4,11 +4,16 @@
 #include <sys/utsname.h>
 
 #include "client/source/foreign-images.h"
+#include "client/source/mapped-file.h"
 #include "client/source/perf-aux.h"
+#include "client/source/perf-kcore.h"
 #include "client/source/perf-tasks.h"
 #include "client/source/splice.h"
 #include "common/io.h"
 #include "common/text.h"
+
+/* Where the records are if perf has written a directory. */
+#define RECORDS_FILE "data"
 
 enum { MAGIC_BYTES = sizeof(PERF_MAGIC) - 1 };
 
@@ -20,15 +25,17 @@ typedef struct Traced {
 
 typedef struct Import {
     Trace *trace;
+    int dir_fd; /* Negative if there is only the file. */
     PerfFile file;
     PerfTasks tasks;
     ForeignImages images;
-    Region kernel;
+    Regions kernel;
     ARRAY(Traced) traced;
 } Import;
 
 static void import_clear(Import *import) {
     array_clear(&import->traced);
+    array_clear(&import->kernel);
     foreign_images_clear(&import->images);
     perf_tasks_clear(&import->tasks);
     perf_file_clear(&import->file);
@@ -108,7 +115,10 @@ static int build_space(Import *import, Process *process) {
     _cleanup_(array_clear) Regions regions = {0};
     Trace *trace = import->trace;
 
-    if (ARRAY_PUSH(&regions, import->kernel) < 0 || add_regions(import, process, &regions) < 0)
+    ARRAY_FOREACH(region, &import->kernel)
+        if (ARRAY_PUSH(&regions, *region) < 0)
+            return -ENOMEM;
+    if (add_regions(import, process, &regions) < 0)
         return -ENOMEM;
 
     process->space = trace_add_space(trace, &regions);
@@ -174,7 +184,7 @@ static int build_trace(Import *import) {
 
     import->images = (ForeignImages){trace, runs_same_kernel(&trace->manifest.host)};
     if (describe(import) < 0 || warn_of_doubts(import) < 0 ||
-        foreign_kernel_region(trace, &import->kernel) < 0 || trace_add_threads(trace, NULL) < 0)
+        (import->file.has_kernel && perf_kcore_read(trace, import->dir_fd, &import->kernel) < 0) || trace_add_threads(trace, NULL) < 0)
         return -ENOMEM;
 
     ARRAY_FOREACH(thread, &trace->threads)
@@ -192,8 +202,8 @@ static int refuse(size_t size, Error *error) {
                      size == 0 ? "it is empty" : "it is not perf.data");
 }
 
-int perf_data_parse(Trace *trace, Bytes input, Error *error) {
-    _cleanup_(import_clear) Import import = {trace};
+int perf_data_parse(Trace *trace, Bytes input, int dir_fd, Error *error) {
+    _cleanup_(import_clear) Import import = {trace, dir_fd};
 
     if (!has_magic(input.data, input.size))
         return refuse(input.size, error);
@@ -239,20 +249,41 @@ int perf_data_read_stream(Trace *trace, int fd, Error *error) {
 
     bool mapped = lseek(fd, 0, SEEK_CUR) == 0 && map_for_trace(trace, fd, &input) >= 0;
     int r = mapped ? 0 : spool(trace, fd, &input, error);
-    return r < 0 ? r : perf_data_parse(trace, input, error);
+    return r < 0 ? r : perf_data_parse(trace, input, -1, error);
+}
+
+static bool is_perf_file(int path_fd) {
+    _cleanup_close_ int fd = reopen_regular(path_fd);
+    char magic[MAGIC_BYTES];
+
+    return fd >= 0 && read_all(fd, magic, sizeof(magic)) == sizeof(magic) &&
+           has_magic(magic, sizeof(magic));
+}
+
+static bool is_perf_directory(int path_fd) {
+    _cleanup_close_ int records_fd = openat(path_fd, RECORDS_FILE, O_PATH | O_CLOEXEC);
+
+    return records_fd >= 0 && is_perf_file(records_fd);
 }
 
 bool perf_data_recognize(int path_fd) {
-    _cleanup_close_ int fd = reopen_regular(path_fd);
-    char magic[MAGIC_BYTES];
     struct stat status;
 
-    if (fd < 0)
-        return fstat(path_fd, &status) == 0 && S_ISFIFO(status.st_mode);
-    return read_all(fd, magic, sizeof(magic)) == sizeof(magic) && has_magic(magic, sizeof(magic));
+    return is_perf_file(path_fd) || is_perf_directory(path_fd) ||
+           (fstat(path_fd, &status) == 0 && S_ISFIFO(status.st_mode));
+}
+
+static int read_directory(Trace *trace, int dir_fd, Error *error) {
+    Bytes input;
+
+    int r = mapped_file_open(trace, dir_fd, RECORDS_FILE, &input, error);
+    return r < 0 ? r : perf_data_parse(trace, input, dir_fd, error);
 }
 
 int perf_data_read(Trace *trace, int path_fd, Error *error) {
+    if (is_perf_directory(path_fd))
+        return read_directory(trace, path_fd, error);
+
     _cleanup_free_ char *path = text_format("/proc/self/fd/%d", path_fd);
     if (!path)
         return error_oom(error);

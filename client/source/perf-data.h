@@ -10,5 +10,5 @@ bool perf_data_recognize(int path_fd);
 int perf_data_read(Trace *trace, int path_fd, Error *error);
 int perf_data_read_stream(Trace *trace, int fd, Error *error);
 
-/* `input` must outlive the Trace. */
-int perf_data_parse(Trace *trace, Bytes input, Error *error);
+/* `input` must outlive the Trace. `dir_fd` is the directory that perf wrote it in, or -1. */
+int perf_data_parse(Trace *trace, Bytes input, int dir_fd, Error *error);

@@ -105,6 +105,7 @@ static void describe_pt(const PtInfo *info, const struct perf_event_attr *attr, 
     file->per_cpu = info->per_cpu;
     file->snapshots = info->snapshots;
     file->starts_at_exec = attr->enable_on_exec;
+    file->has_kernel = !attr->exclude_kernel;
     file->timed =
         manifest->pt.tsc && manifest->tsc.mult != 0 && (trailer_of(attr) & PERF_SAMPLE_TIME);
 }

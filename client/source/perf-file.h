@@ -40,6 +40,7 @@ typedef struct PerfFile {
     bool per_cpu;
     bool snapshots;      /* Chunks may overlap. */
     bool starts_at_exec; /* Nothing was traced before the first exec. */
+    bool has_kernel;     /* The kernel was traced too. */
     bool timed;          /* Packets and records have times on one clock. */
     uint64_t end_ns;
     ARRAY(Sideband) sideband;      /* In time order. */

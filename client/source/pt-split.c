@@ -36,10 +36,6 @@ static uint64_t now_ns(const PtReader *reader) {
     return pt_time_ns(reader->manifest, reader->clock.tsc);
 }
 
-static bool is_kernel(uint64_t ip) {
-    return (int64_t)ip < 0;
-}
-
 static int give(Share *share, Excerpt excerpt) {
     if (!share)
         return 0;
@@ -112,7 +108,7 @@ static int split_until(Splitter *splitter, size_t limit) {
     struct pt_packet packet;
 
     while (reader->offset < limit) {
-        bool in_kernel = is_kernel(reader->ip);
+        bool in_kernel = address_is_kernel(reader->ip);
 
         int status = pt_reader_next(reader, &packet);
         if (status < 0)

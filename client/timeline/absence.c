@@ -23,6 +23,10 @@ static void on_resume_from_outside(StackBuilder *builder, const FlowEvent *event
         return;
     }
 
+    /* From one place in missing code to another: that says nothing about the stack. */
+    if (lost && keep == 0 && event[1].kind == FLOW_UNSEEN)
+        return;
+
     if (!innermost && keep > 0) {
         unwind(builder, event, SEEN_INFERRED, keep);
     } else if (!innermost) {

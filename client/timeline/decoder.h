@@ -30,4 +30,7 @@ typedef struct DecoderType {
     /* These may be NULL. The second alters a recording's mappings, which are oldest first. */
     Activity (*activity)(const Trace *trace, const TraceThread *thread);
     int (*patch_code)(const Manifest *manifest, Regions *mappings);
+
+    /* May be NULL. A sentence on why no thread was seen to run, or NULL if it knows no cause. */
+    const char *(*explain_silence)(const Trace *trace);
 } DecoderType;

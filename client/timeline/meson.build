@@ -4,6 +4,7 @@ decoding_sources += files(
   'contexts.c',
   'duration-filter.c',
   'inline-frames.c',
+  'kernel-frames.c',
   'landing.c',
   'nesting.c',
   'selection.c',

@@ -137,7 +137,8 @@ static size_t take_events(StackBuilder *builder, const FlowEvent *events, size_t
         if (unlikely(!on_plain_branch(builder, event))) {
             if (!complete && count - i <= LOOKAHEAD_EVENTS && may_look_ahead(event))
                 return i;
-            on_other_event(builder, event);
+            if (!may_look_ahead(event) || !on_kernel_transfer(builder, event))
+                on_other_event(builder, event);
         }
         if (unlikely(builder->stack.count + builder->out->outer.count >= STACK_MAX_FRAMES))
             begin_absence(builder, &(FlowEvent){.time_ns = event->time_ns,

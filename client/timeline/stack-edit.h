@@ -97,3 +97,6 @@ LandingSearch search_stack(StackBuilder *builder, const FlowEvent *event, Role r
  * open for ever, so when there are too many, the outermost of them is taken to be the one.
  */
 void mark_guess(StackBuilder *builder, const FlowEvent *event);
+
+/* kernel-frames.c: takes a return, jump or resume that is not plain, if the kernel has a part. */
+bool on_kernel_transfer(StackBuilder *builder, const FlowEvent *event);

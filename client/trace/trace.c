@@ -48,6 +48,7 @@ void trace_free(Trace *trace) {
         perf_map_free(*map);
     ARRAY_FOREACH(buffer, &trace->buffers)
         array_clear(buffer);
+    kallsyms_free(trace->kallsyms);
     array_clear(&trace->perf_maps);
     array_clear(&trace->buffers);
     array_clear(&trace->threads);

@@ -62,6 +62,7 @@ typedef struct Trace {
     Progress progress;
     Manifest manifest;    /* Sources other than recordings fill in what they know. */
     bool off_cpu_unknown; /* Its format has no context switches, so waits look like work. */
+    bool kernel_lacks_code; /* The kernel was traced too, but its code is not here. */
     SymbolPool *symbols;
     ARRAY(TraceThread) threads; /* By tid, and then by time. */
     Strings warnings;           /* Damage that was stepped over, for the user to hear of. */
@@ -71,6 +72,7 @@ typedef struct Trace {
     ARRAY(Bytes) mapped_files;
     Bytes saved_perf_map; /* The source's own, if it has one. */
     ARRAY(PerfMap *) perf_maps;
+    Kallsyms *kallsyms;
     ARRAY(Buffer) buffers;                     /* Whatever a source had to copy. */
     const struct DecoderType *const *decoders; /* Those that may read it. Ends with NULL. */
     DecoderCache decoder_cache;                /* There is room for one decoder's. */

@@ -71,6 +71,8 @@ static int add_part(AddressSpace *space, void **live, const Region *whole, uint6
         .missing = whole->missing,
         .image = whole->image,
         .probed = whole->probed,
+        .unverified = whole->unverified,
+        .kallsyms = whole->kallsyms,
         .symbol = whole->symbol,
     };
 
@@ -274,6 +276,9 @@ SymbolSpan address_space_symbol(AddressSpace *space, uint64_t address, uint64_t 
     SymbolSpan span = {NULL, region ? region->start : 0, region ? region->end : UINT64_MAX};
     SymbolSpan listed = {NULL, 0, UINT64_MAX};
 
+    if (region && region->kallsyms &&
+        kallsyms_find(region->kallsyms, address, space->pool, &listed) != -ENOENT)
+        return narrowed(listed, region->start, region->end);
     if (region && region->symbol)
         return (SymbolSpan){region->symbol, region->start, region->end};
     if (find_in_image(space, region, address, &span) == -ENOMEM ||

@@ -7,7 +7,13 @@
 #pragma once
 
 #include "common/symbols/image.h"
+#include "common/symbols/kallsyms.h"
 #include "common/symbols/perf-map.h"
+
+/* The upper half of memory, but for the vsyscall page, to which programs may branch. */
+static inline bool address_is_kernel(uint64_t address) {
+    return (int64_t)address < 0 && address >> 12 != UINT64_C(0xffffffffff600);
+}
 
 /* A range of addresses that showed the same image for a span of time. */
 typedef struct Region {
@@ -22,7 +28,9 @@ typedef struct Region {
     Bytes code;          /* The bytes from `start` on; fewer than the range, or none, if missing. */
     Image *image;
     bool probed;          /* One byte, whose `code` is the int3 of a probe. */
-    const Symbol *symbol; /* If not NULL, the one name for all of it. */
+    bool unverified;      /* Nothing proves that the image is the one that was mapped. */
+    Kallsyms *kallsyms;   /* If not NULL, its names. */
+    const Symbol *symbol; /* If not NULL, the one name for all that has no other. */
 } Region;
 
 typedef ARRAY(Region) Regions;

@@ -30,6 +30,7 @@ symbols = declare_dependency(
     'function-table.c',
     'image.c',
     'inline-table.c',
+    'kallsyms.c',
     'line-index.c',
     'lookup.c',
     'machine.c',

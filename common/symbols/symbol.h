@@ -64,6 +64,9 @@ static inline const Symbol *symbol_pool_state(SymbolPool *pool, const char *name
     return symbol_pool_intern(pool, SYMBOL_STATE, name);
 }
 
+/* The `image` of the kernel's functions, and the name of any that has no other. */
+#define KERNEL_IMAGE "[kernel]"
+
 #define STATE_BLOCKED "[blocked]"
 #define STATE_PREEMPTED "[preempted]"
 #define STATE_SYSCALL "[syscall]"

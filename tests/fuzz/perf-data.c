@@ -8,7 +8,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
     REQUIRE(trace_new(&trace) >= 0);
     trace->options.jobs = 1;
-    if (perf_data_parse(trace, (Bytes){data, size}, &error) < 0)
+    if (perf_data_parse(trace, (Bytes){data, size}, -1, &error) < 0)
         return 0;
 
     ARRAY_FOREACH(thread, &trace->threads)

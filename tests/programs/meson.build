@@ -20,6 +20,13 @@ executable(
   pie: false,
   override_options: program_options + ['b_pie=false'],
 )
+executable(
+  'kernel',
+  'kernel.S',
+  link_args: ['-nostdlib', '-static', '-Wl,--entry=0,-Ttext=0xffffffff81000000,--build-id=none'],
+  pie: false,
+  override_options: program_options + ['b_pie=false'],
+)
 executable('shop', 'shop.c', include_directories: top, override_options: program_options)
 executable('nesting', 'nesting.c', override_options: program_options)
 foreach name, arguments : {

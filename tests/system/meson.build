@@ -22,6 +22,7 @@ system_tests = executable(
   'names.c',
   'peer.c',
   'perf-data.c',
+  'perf-kernel.c',
   'protocol.c',
   'pt-streams.c',
   'pt-truth.c',

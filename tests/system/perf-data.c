@@ -8,7 +8,7 @@
 SUITE(perf_data);
 
 #define THREADS program("branches"), "threads"
-#define BUSY "--switches", "--interrupts=3000", "--psb-period=0"
+#define BUSY "--awkward", "--switches", "--interrupts=3000", "--psb-period=0"
 #define EVENTS(...) ptctl("decode", "--format", "events", __VA_ARGS__)
 #define SHELL(script, ...) run("sh", "-c", script, product("ptctl"), __VA_ARGS__)
 
@@ -253,4 +253,28 @@ Test(perf_data, binaries_are_found_and_checked) {
     const char *home = format("HOME=%s", scratch(""));
     ok(run("env", home, "perf", "buildid-cache", "--add", program("branches")));
     assert_clean(truth, run("env", home, product("ptctl"), "decode", "--format", "events", file));
+}
+
+Test(perf_data, a_replaced_binary_without_a_build_id_is_named_once) {
+    static const char note[] = "\3\0\0\0GNU";
+    Bytes perl = read_file("/usr/bin/perl");
+    const uint8_t *found = memmem(perl.data, perl.size, note, sizeof(note));
+    const char *path = scratch("interpreter");
+
+    cr_assert(found);
+    place(altered(perl, (size_t)(found - perl.data), "\x7f", 1), path);
+    const char *file = file_of(generate("--perf-data", "--limit=128K", path, "-e", "$h{$_}++ for 1..9999"));
+    cr_assert_str_empty(ptctl("report", file).err);
+
+    place("/bin/bash", path);
+    Result result = ptctl("report", "--json", file);
+    cr_assert_eq(count_of(result.err, "\n"), 1, "%s", result.err);
+    assert_contains(result.err, format("%s probably differs", path));
+
+    json_object *report = parse_json(ok(result));
+    int64_t gaps_ns = 0;
+    for (size_t i = 0; i < length_at(report, "/gaps"); i++)
+        gaps_ns += int_at(report, format("/gaps/%zu/totalNs", i));
+    cr_assert_gt(gaps_ns, 0);
+    cr_assert_leq(gaps_ns, int_at(report, "/engines/0/toNs") - int_at(report, "/engines/0/fromNs"));
 }

@@ -12,7 +12,7 @@ SUITE(pt_streams);
 #define JQ "jq", "-n", "[range(1000)] | map(tostring) | length"
 #define PERL "perl", "-e", "my %h = map { $_ => 1 } 1..300; print scalar sort { $a <=> $b } keys %h"
 #define THREADS program("branches"), "threads"
-#define ODDITIES "--long-tnt", "--deferred-tips", "--interrupts=3000", "--psb-period=0"
+#define ODDITIES "--long-tnt", "--deferred-tips", "--awkward", "--interrupts=3000", "--psb-period=0"
 
 static Decoded assert_true_calls(Truth *truth) {
     const char *recording = format("%s/recording", truth->directory);
@@ -163,4 +163,18 @@ Test(pt_streams, a_filter_on_the_program_leaves_out_its_libraries) {
 
     cr_assert_lt(part->n_calls, whole->n_calls);
     assert_exact(part);
+    assert_exact(generate(format("--filter=%s-%s", text_at(own, "/start"), text_at(own, "/end")),
+                          ODDITIES, THREADS));
+}
+
+Test(pt_streams, a_filter_that_was_never_entered_is_explained) {
+    const char *directory = new_stream_directory();
+
+    ok(run(build_path("tests/rigs/ptgen/ptgen"), "-o", directory, "--filter=0x1000-0x2000",
+           "--timing=mtc", "--awkward", THREADS));
+    cr_assert_gt(read_file(format("%s/0.pt", directory)).size, 500);
+
+    const char *report = ok(ptctl("report", format("%s/recording", directory)));
+    assert_contains(report, "--filter names was never entered");
+    assert_lacks(report, "child processes");
 }

@@ -67,6 +67,30 @@ Test(pt_agreement, with_each_mtc_period) {
             0.9);
 }
 
+/* The program's own code, and then ranges that begin and end anywhere in it. */
+Test(pt_agreement, awkward_streams_take_the_fast_path_with_a_filter_or_without) {
+    enum { SKYLAKE = 0x5e };
+    Trace *whole = generate("--limit=256K", "--awkward", "--timing=mtc", "--noretcomp", PERL);
+    const ManifestMapping *own = NULL;
+    unsigned short seed[3] = {1, 2, 3};
+
+    cr_assert_geq(assert_agreement(whole), 0.99);
+    ARRAY_FOREACH(mapping, &whole->manifest.mappings)
+        own = strstr(mapping->path, "bin/perl") ? mapping : own;
+    cr_assert(own);
+
+    for (uint64_t cut = 0, round = 0; round < 4; round++) {
+        const char *filter = format("--filter=%#lx-%#lx", own->start + cut, own->end - cut);
+        Trace *part = generate("--limit=256K", "--awkward", "--psb-period=0", filter, "--timing",
+                               round % 2 ? "cyc" : "mtc", "--noretcomp", PERL);
+
+        if (round >= 2)
+            part->manifest.host.cpu.model = SKYLAKE;
+        cr_assert_geq(assert_agreement(part), 0.99, "%s", filter);
+        cut = (uint64_t)nrand48(seed) % ((own->end - own->start) / 3);
+    }
+}
+
 Test(pt_agreement, with_threads_signals_overflows_and_changing_code) {
     const char *branches = program("branches");
 

@@ -129,8 +129,36 @@ Test(pt_decoder, finds_the_filter_exit_despite_erratum_skl014) {
     filter_outer();
     psb(100, OUTER);
     disable(0);
-    assert_flow("resume outer, leave [not traced]");
+    assert_flow("resume outer, call inner, leave [not traced]");
     cr_assert_eq(first(FLOW_LEAVE)->from, OUTER + 5);
+    cr_assert_eq(trace->slow_path_bytes, 0);
+}
+
+Test(pt_decoder, leaves_the_filter_by_every_kind_of_branch) {
+    static const struct {
+        uint64_t from, to;
+        const char *flow;
+    } exits[] = {
+        {OUTER + 5, TAIL, "resume outer, call tail, leave [not traced]"},
+        {OUTER + 11, TAIL, "resume outer, jump tail, leave [not traced]"},
+        {OUTER + 18, SPIN, "resume outer, return spin, leave [not traced]"},
+        {OUTER + 9, OUTER + 13, "resume outer, leave [not traced]"},
+        {TAIL, INNER, "resume tail, jump inner, leave [not traced]"},
+        {TAIL + 2, SPIN, "resume tail, jump spin, leave [not traced]"},
+        {INNER + 2, INNER + 3, "resume inner, leave [not traced]"},
+    };
+
+    filter_outer();
+    for (size_t i = 0; i < ELEMENTSOF(exits); i++) {
+        size_t before = stream_so_far().size;
+
+        psb(100, exits[i].from);
+        disable(exits[i].to);
+        cr_assert_str_eq(
+            decode((Bytes){stream_so_far().data + before, stream_so_far().size - before}),
+            exits[i].flow);
+        cr_assert_eq(trace->slow_path_bytes, 0, "exit %zu", i);
+    }
 }
 
 Test(pt_decoder, knows_the_errata_of_cpus_newer_than_libipt) {
@@ -361,12 +389,27 @@ Test(pt_decoder, goes_on_where_missing_code_returns_and_keeps_the_time) {
     ASSERT_TIMES(100, 100, 100, 157, 160, END_NS);
 }
 
-Test(pt_decoder, missing_code_that_never_returns_lasts_until_the_end) {
+Test(pt_decoder, missing_code_that_never_returns_lasts_as_long_as_its_packets) {
     psb(100, OUTER + 5);
     tip(ANONYMOUS);
+    tsc(300);
     tnt("TNT");
     assert_contains(decode(stream_so_far()), "unseen");
-    ASSERT_TIMES(100, 100, 100, END_NS);
+    ASSERT_TIMES(100, 100, 100, 300);
+
+    tsc(400);
+    disable(0);
+    assert_contains(decode(stream_so_far()), "unseen, leave [syscall]");
+    ASSERT_TIMES(100, 100, 100, 400, END_NS);
+}
+
+Test(pt_decoder, a_last_mismatch_does_not_last_until_the_end_of_the_recording) {
+    psb(100, INNER + 3);
+    tnt("N");
+    tsc(300);
+    tnt("TT");
+    assert_flow("resume inner, gap");
+    ASSERT_TIMES(100, 100, 300);
 }
 
 Test(pt_decoder, does_not_go_on_at_a_tip_that_may_have_been_deferred) {
@@ -417,6 +460,26 @@ Test(pt_decoder, leaves_nothing_ordinary_to_libipt) {
     tnt("N");
     interrupt(TAIL);
     decode(stream_so_far());
+    cr_assert_eq(trace->slow_path_bytes, 0);
+}
+
+Test(pt_decoder, a_stray_fup_before_tracing_begins_is_ignored) {
+    psb(100, INNER);
+    tsc(150);
+    enable(OUTER);
+    run_to_syscall();
+    assert_flow(TO_SYSCALL);
+    cr_assert_eq(trace->slow_path_bytes, 0);
+}
+
+Test(pt_decoder, a_change_of_frequency_does_not_delay_the_branch_before_it) {
+    psb(100, INNER + 3);
+    tip(OUTER + 13);
+    tsc(200);
+    put((struct pt_packet){ppt_cbr, .payload.cbr.ratio = 2});
+    interrupt(INNER);
+    assert_flow("resume inner, return outer, call inner, leave [interrupt]");
+    ASSERT_TIMES(100, 100, 200, 200, END_NS);
     cr_assert_eq(trace->slow_path_bytes, 0);
 }
 

@@ -5,7 +5,7 @@
 
 #define JQ "jq", "-n", "[range(1000)] | map(tostring) | length"
 #define PERL "perl", "-e", "my %h = map { $_ => 1 } 1..300; print scalar sort { $a <=> $b } keys %h"
-#define ODDITIES "--long-tnt", "--deferred-tips", "--interrupts=3000", "--psb-period=0"
+#define ODDITIES "--long-tnt", "--deferred-tips", "--awkward", "--interrupts=3000", "--psb-period=0"
 
 typedef struct Collector {
     FlowSink sink;

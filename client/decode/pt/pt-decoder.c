@@ -2,6 +2,7 @@
 
 #include "client/decode/pt/pt-pool.h"
 #include "client/decode/pt/pt-probes.h"
+#include "client/decode/pt/pt-reader.h"
 
 TimeQuality pt_time_quality(const Trace *trace) {
     const PtSettings *settings = &trace->manifest.pt;
@@ -41,6 +42,43 @@ int pt_first_time(const Trace *trace, const TraceThread *thread, uint64_t *ret_n
     return -ENODATA;
 }
 
+/* Where tracing is first on. -ENODATA if it never is, and -EBADMSG if the packets cannot tell. */
+static int first_address(const Trace *trace, Bytes stream, uint64_t *ret) {
+    _cleanup_(pt_reader_clear) PtReader reader;
+    struct pt_packet packet;
+
+    if (pt_reader_init(&reader, &trace->manifest, stream) < 0)
+        return -ENOMEM;
+
+    int status = pt_reader_enter(&reader, pt_find_psb(stream, 0));
+    if (status < 0)
+        return -EBADMSG;
+    while (!reader.tracing && (status = pt_reader_next(&reader, &packet)) >= 0)
+        if (packet.type == ppt_ovf)
+            return -EBADMSG;
+    if (status < 0)
+        return status == -pte_eos ? -ENODATA : -EBADMSG;
+
+    *ret = reader.ip;
+    return 0;
+}
+
+/* Timing packets flow outside the filter too, so such a stream is far from empty. */
+static const char *explain_silence(const Trace *trace) {
+    uint64_t address;
+
+    if (trace->manifest.pt.filters.count == 0)
+        return NULL;
+
+    ARRAY_FOREACH(thread, &trace->threads) {
+        Bytes stream = thread_stream(thread, PT_FILE);
+
+        if (stream.size > 0 && first_address(trace, stream, &address) != -ENODATA)
+            return NULL;
+    }
+    return "The code that --filter names was never entered in the time that the recording holds.";
+}
+
 /* A ring starts out zeroed, and zero is PAD. */
 static bool is_padding(Bytes stream) {
     for (size_t i = 0; i < stream.size; i++)
@@ -66,6 +104,7 @@ int pt_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Er
     PtPool *pool = pool_of(trace);
     uint64_t start_ns = thread->info->start_ns;
     Bytes stream = thread_stream(thread, PT_FILE);
+    uint64_t address;
     ProbeFilter probes;
     Join join;
 
@@ -81,6 +120,13 @@ int pt_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink, Er
     join_init(&join, thread, pt_pool_flow(pool), start_ns, sink, error);
     if (pt_find_psb(stream, 0) == stream.size && !is_padding(stream))
         join_add_gap(&join, "the trace holds no PSB packet to start from; try a larger --buffer");
+    if (trace->kernel_lacks_code && first_address(trace, stream, &address) >= 0 &&
+        address_is_kernel(address)) {
+        const Symbol *state = symbol_pool_state(trace->symbols, KERNEL_IMAGE);
+        if (!state)
+            return error_oom(error);
+        join_begin_away(&join, state);
+    }
 
     if (pt_pool_decode(pool, thread, &join) < 0 && join.result >= 0)
         return error_oom(error);
@@ -117,4 +163,4 @@ static int patch_code(const Manifest *manifest, Regions *mappings) {
 }
 
 const DecoderType pt_decoder = {
-    "pt", {{PT_FILE, .whole_from = whole_from}}, describe, activity, patch_code};
+    "pt", {{PT_FILE, .whole_from = whole_from}}, describe, activity, patch_code, explain_silence};

@@ -4,7 +4,7 @@
 
 #include "client/decode/pt/pt-config.h"
 
-int pt_flow_init(PtFlow *flow, Trace *trace, bool timed) {
+int pt_flow_init(PtFlow *flow, Trace *trace, bool timed, Mismatches *mismatches) {
     static const char *const states[N_ABSENCES] = {
         [ABSENCE_SYSCALL] = STATE_SYSCALL,
         [ABSENCE_INTERRUPT] = STATE_INTERRUPT,
@@ -13,6 +13,7 @@ int pt_flow_init(PtFlow *flow, Trace *trace, bool timed) {
 
     flow->trace = trace;
     flow->timed = timed;
+    flow->mismatches = mismatches;
     flow->scale = timed ? pt_timescale_of(&trace->manifest) : (PtTimescale){0};
     for (size_t i = 0; i < N_ABSENCES; i++) {
         flow->absences[i] = symbol_pool_state(trace->symbols, states[i]);
@@ -29,10 +30,12 @@ void pt_flow_begin(PtFlow *flow, AddressSpace *space, const Piece *piece, PieceE
     flow->now_ns = piece->header.has_tsc ? pt_timescale_ns(&flow->scale, piece->header.tsc) : 0;
     flow->hides_filter_exits =
         manifest->pt.filters.count > 0 && pt_config_for(manifest, piece->bytes).errata.skl014;
+    flow->piece = piece;
     flow->events = events;
     flow->spill = spill;
     flow->result = 0;
     events->count = 0;
+    events->gap_end_ns = 0;
 
     /* A ring holds the recent past, so without time the newest mappings are the best guess. */
     code_view_seek(&flow->code, space, flow->timed ? flow->now_ns : UINT64_MAX - 1);
@@ -93,6 +96,10 @@ void pt_flow_jump(PtFlow *flow, uint64_t site, uint64_t target) {
 void pt_flow_conditional(PtFlow *flow, uint64_t site, uint64_t target) {
     if (leaves_function(flow, site, target) && target != code_view_next(&flow->code, site))
         land(flow, FLOW_JUMP, site, target);
+}
+
+void pt_flow_interrupt(PtFlow *flow, uint64_t comeback, uint64_t handler) {
+    land(flow, FLOW_CALL, comeback, handler);
 }
 
 void pt_flow_run(PtFlow *flow, uint64_t first, uint64_t last) {

@@ -3,6 +3,7 @@
 
 #include "client/decode/pt/pt-clock.h"
 #include "client/decode/pt/pt-code.h"
+#include "client/decode/pt/pt-mismatches.h"
 #include "client/decode/pt/pt-piece.h"
 #include "client/timeline/flow.h"
 #include "client/trace/trace.h"
@@ -17,6 +18,7 @@ typedef enum Absence { ABSENCE_SYSCALL, ABSENCE_INTERRUPT, ABSENCE_FILTERED, N_A
 typedef struct PieceEvents {
     FlowEvent *items; /* Room for PIECE_MAX_EVENTS. */
     size_t count;
+    uint64_t gap_end_ns; /* If it ends in a gap with tracing on, the time of its last packet. */
 } PieceEvents;
 
 typedef struct PieceSpill PieceSpill;
@@ -32,8 +34,10 @@ typedef struct PtFlow {
     PtTimescale scale;
     const Symbol *absences[N_ABSENCES];
     bool hides_filter_exits; /* There is a filter, and the CPU has erratum SKL014. */
+    Mismatches *mismatches;
     CodeView code;
 
+    const Piece *piece;
     uint64_t now_ns;
     PieceEvents *events;
     PieceSpill *spill;
@@ -41,7 +45,7 @@ typedef struct PtFlow {
 } PtFlow;
 
 /* `flow` must be zeroed. */
-int pt_flow_init(PtFlow *flow, Trace *trace, bool timed);
+int pt_flow_init(PtFlow *flow, Trace *trace, bool timed, Mismatches *mismatches);
 
 /* Empties `events`. `spill` may be NULL. */
 void pt_flow_begin(PtFlow *flow, AddressSpace *space, const Piece *piece, PieceEvents *events,
@@ -55,6 +59,9 @@ void pt_flow_call(PtFlow *flow, uint64_t site, uint64_t target);
 void pt_flow_return(PtFlow *flow, uint64_t site, uint64_t target);
 void pt_flow_jump(PtFlow *flow, uint64_t site, uint64_t target);
 void pt_flow_conditional(PtFlow *flow, uint64_t site, uint64_t target);
+
+/* Into kernel code that is traced too. `comeback` is as for pt_flow_leave(). */
+void pt_flow_interrupt(PtFlow *flow, uint64_t comeback, uint64_t handler);
 
 void pt_flow_run(PtFlow *flow, uint64_t first, uint64_t last);
 

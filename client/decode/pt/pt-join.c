@@ -18,6 +18,11 @@ void join_add_gap(Join *join, const char *cause) {
     join->away = true;
 }
 
+void join_begin_away(Join *join, const Symbol *state) {
+    deliver(join, &(FlowEvent){stamp(join), .symbol = state, .kind = FLOW_LEAVE}, 1);
+    join->away = true;
+}
+
 static bool slept_through(const TraceThread *thread, const ManifestGap *pause) {
     size_t n = ARRAY_COUNT_UP_TO(&thread->off_cpu, from_ns, pause->from_ns);
 
@@ -134,6 +139,7 @@ int join_end_piece(Join *join, const Piece *piece, PieceEvents *events) {
     bool smooth = events->count > 0 && is_seam(&events->items[events->count - 1], piece);
 
     write_events(&join->spill, events->items, events->count - smooth);
+    join->gap_end_ns = events->gap_end_ns;
     if (smooth)
         join->seam = SEAM_SMOOTH;
     else if (join->running && !piece->last)
@@ -145,8 +151,9 @@ int join_finish(Join *join) {
     FlowEvent end = {stamp(join), .kind = FLOW_END};
 
     /* An absence or a gap that nothing has ended lasts as long as the thread. */
+    uint64_t end_ns = MIN(join->gap_end_ns ?: UINT64_MAX, join->thread->info->end_ns);
     if (join->flow->timed && join->away)
-        end.time_ns = MAX(end.time_ns, join->thread->info->end_ns);
+        end.time_ns = MAX(end.time_ns, end_ns);
     deliver_with_pauses(join, &end, 1);
     return join->result;
 }

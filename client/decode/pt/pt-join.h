@@ -20,6 +20,8 @@ typedef struct Join {
     bool away;         /* ...or outside it, or in a gap. */
     enum { SEAM_NONE, SEAM_SMOOTH, SEAM_BROKEN } seam; /* Before the next event. */
 
+    uint64_t gap_end_ns; /* The last piece's. */
+
     FlowEvent leave; /* The last event, if it was a FLOW_LEAVE. */
     size_t next_gap; /* The thread's gaps before this one are in the past. */
 } Join;
@@ -35,5 +37,8 @@ int join_end_piece(Join *join, const Piece *piece, PieceEvents *events);
 
 /* `cause` must outlive the trace. */
 void join_add_gap(Join *join, const char *cause);
+
+/* Before the first piece: the stream begins with the thread in this state. */
+void join_begin_away(Join *join, const Symbol *state);
 
 int join_finish(Join *join);

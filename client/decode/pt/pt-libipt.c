@@ -33,6 +33,7 @@ typedef struct Decoder {
     struct pt_block_decoder *blocks;
     Pending pending;
     uint64_t site;  /* of the pending branch */
+    uint64_t block; /* Where the last block began. */
     uint64_t cbr_ns; /* The time of a CBR packet that came after it. */
     bool recovered; /* Decoding began after an error, so libipt has missed some calls. */
 
@@ -74,6 +75,20 @@ static Pending pending_after(enum pt_insn_class last) {
     }
 }
 
+/* libipt's cache forgets which indirect branches are far ones, so this asks the code. */
+static void on_jump(PtFlow *flow, uint64_t site, uint64_t target) {
+    InstructionKind kind = address_is_kernel(site) || address_is_kernel(target)
+                               ? code_view_instruction(&flow->code, site).kind
+                               : INSTRUCTION_JUMP;
+
+    if (kind == INSTRUCTION_SYSCALL)
+        pt_flow_call(flow, site, target);
+    else if (kind == INSTRUCTION_STRANGE) /* sysret or iret */
+        pt_flow_return(flow, site, target);
+    else
+        pt_flow_jump(flow, site, target);
+}
+
 static void arrive(Decoder *decoder, uint64_t address) {
     switch (TAKE(decoder->pending, PENDING_NOTHING)) {
     case PENDING_NOTHING:
@@ -92,20 +107,24 @@ static void arrive(Decoder *decoder, uint64_t address) {
         break;
     case PENDING_JUMP:
     case PENDING_FAR:
-        pt_flow_jump(decoder->flow, decoder->site, address);
+        on_jump(decoder->flow, decoder->site, address);
         break;
     }
     pt_flow_advance(decoder->flow, TAKE(decoder->cbr_ns, 0));
 }
 
+static void advance_to(PtFlow *flow, uint64_t tsc) {
+    pt_flow_advance(flow, pt_timescale_ns(&flow->scale, tsc));
+}
+
 static void take_time(Decoder *decoder, const struct pt_event *event) {
     if (event->has_tsc)
-        pt_flow_advance(decoder->flow, pt_timescale_ns(&decoder->flow->scale, event->tsc));
+        advance_to(decoder->flow, event->tsc);
 }
 
 /* The branch before a change of frequency keeps its own time. */
 static void on_cbr(Decoder *decoder, const struct pt_event *event) {
-    if (event->status_update || !event->has_tsc || decoder->pending == PENDING_NOTHING)
+    if (!event->has_tsc || decoder->pending == PENDING_NOTHING)
         take_time(decoder, event);
     else
         decoder->cbr_ns = MAX(decoder->cbr_ns, pt_timescale_ns(&decoder->flow->scale, event->tsc));
@@ -145,6 +164,21 @@ static void on_overflow(Decoder *decoder, const struct pt_event *event) {
         pt_flow_resume(decoder->flow, event->variant.overflow.ip);
 }
 
+/* An interrupt if the kernel is traced too, and else an aborted transaction. */
+static void on_async_branch(Decoder *decoder, const struct pt_event *event) {
+    uint64_t from = event->variant.async_branch.from, to = event->variant.async_branch.to;
+
+    arrive(decoder, from);
+    take_time(decoder, event);
+    if (event->ip_suppressed)
+        return;
+
+    if (address_is_kernel(to))
+        pt_flow_interrupt(decoder->flow, from, to);
+    else
+        pt_flow_jump(decoder->flow, from, to);
+}
+
 static void on_event(Decoder *decoder, const struct pt_event *event) {
     PtFlow *flow = decoder->flow;
 
@@ -167,11 +201,8 @@ static void on_event(Decoder *decoder, const struct pt_event *event) {
         take_time(decoder, event);
         pt_flow_leave(flow, ABSENCE_INTERRUPT, event->variant.async_disabled.at);
         break;
-    case ptev_async_branch: /* In user mode, an aborted transaction. */
-        arrive(decoder, event->variant.async_branch.from);
-        take_time(decoder, event);
-        if (!event->ip_suppressed)
-            pt_flow_jump(flow, event->variant.async_branch.from, event->variant.async_branch.to);
+    case ptev_async_branch:
+        on_async_branch(decoder, event);
         break;
     case ptev_overflow:
         on_overflow(decoder, event);
@@ -230,7 +261,7 @@ static void release_tnt_time(Decoder *decoder) {
     bool used = decoder->pending == PENDING_CONDITIONAL || decoder->pending == PENDING_RETURN;
 
     if (used && decoder->tnt_tsc != 0)
-        pt_flow_set_tsc(decoder->flow, TAKE(decoder->tnt_tsc, 0));
+        advance_to(decoder->flow, TAKE(decoder->tnt_tsc, 0));
 }
 
 static int next_event(Decoder *decoder) {
@@ -254,6 +285,7 @@ static int next_block(Decoder *decoder) {
 
     /* Even with an error, the block tells where the last branch went. */
     arrive(decoder, block.ip);
+    decoder->block = block.ip;
     if (block.ninsn > 0) {
         decoder->pending = pending_after(block.iclass);
         decoder->site = block.end_ip;
@@ -308,9 +340,52 @@ static void report_missing_code(PtFlow *flow, uint64_t address) {
 
 /* A wrong outcome shows only some branches later, so none since the last address can be trusted. */
 static void report_mismatch(Decoder *decoder, const Recovery *recovery, const char *reason) {
-    pt_flow_retract(decoder->flow, recovery->address, recovery->address_tsc);
-    pt_flow_gap(decoder->flow, FLOW_GAP, decoder->site, "the trace does not fit the code: %s",
-                reason);
+    PtFlow *flow = decoder->flow;
+    const Region *region = code_view_region(&flow->code, decoder->block);
+
+    pt_flow_retract(flow, recovery->address, recovery->address_tsc);
+    if (!region || !region->unverified) {
+        pt_flow_gap(flow, FLOW_GAP, decoder->site, "the trace does not fit the code: %s", reason);
+        return;
+    }
+
+    pt_flow_gap(flow, FLOW_GAP, decoder->site, "the trace does not fit the code of %s",
+                region->path);
+    if (mismatches_count(flow->mismatches, region->path) < 0)
+        flow->result = -ENOMEM;
+}
+
+static bool ends_in_interrupt(const Recovery *recovery) {
+    return recovery->before_last.kind == PACKET_FUP && recovery->last.kind == PACKET_TIP_PGD;
+}
+
+/* On Apollo Lake, a software interrupt's FUP has the address after it, which libipt refuses. */
+static bool is_late_fup(Decoder *decoder, const Recovery *recovery) {
+    return decoder->pending == PENDING_FAR && ends_in_interrupt(recovery) &&
+           recovery->address == code_view_next(&decoder->flow->code, decoder->site);
+}
+
+static void leave_at(PtFlow *flow, uint64_t tsc, Absence absence, uint64_t comeback) {
+    advance_to(flow, tsc);
+    pt_flow_leave(flow, absence, comeback);
+}
+
+/*
+ * No packet after a gap has let decoding go on. They still tell when the thread stopped running,
+ * and that can be long before the next PSB or the end of the recording.
+ */
+static void end_last_gap(PtFlow *flow, const Recovery *recovery) {
+    bool to_kernel = recovery->last.address_format == ADDRESS_SUPPRESSED;
+
+    if (recovery->last.kind == PACKET_UNKNOWN || flow->piece->next.address != 0)
+        return;
+
+    if (recovery->last.kind != PACKET_TIP_PGD)
+        flow->events->gap_end_ns = pt_timescale_ns(&flow->scale, recovery->clock.tsc);
+    else if (ends_in_interrupt(recovery))
+        leave_at(flow, recovery->last_tsc, ABSENCE_INTERRUPT, 0);
+    else
+        leave_at(flow, recovery->last_tsc, to_kernel ? ABSENCE_SYSCALL : ABSENCE_FILTERED, 0);
 }
 
 static void report(Decoder *decoder, const Recovery *recovery, enum pt_error_code code) {
@@ -357,8 +432,15 @@ void pt_libipt_decode(PtFlow *flow, CodeImage *image, Bytes packets) {
             break;
 
         recovery_skip_to(&recovery, read_position(&decoder));
-        report(&decoder, &recovery, pt_errcode(status));
+        bool lost = !is_late_fup(&decoder, &recovery);
+        if (lost)
+            report(&decoder, &recovery, pt_errcode(status));
+        else
+            leave_at(flow, recovery.address_tsc, ABSENCE_SYSCALL, recovery.address);
+
         entry = recovery_make_entry(&recovery, &flow->code);
+        if (!entry && lost)
+            end_last_gap(flow, &recovery);
     }
     pt_blk_free_decoder(decoder.blocks);
 }

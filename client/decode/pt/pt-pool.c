@@ -2,6 +2,7 @@
 
 #include "client/decode/pt/pt-decoder.h"
 #include "client/decode/pt/pt-fast.h"
+#include "client/decode/pt/pt-kernel.h"
 #include "client/decode/pt/pt-libipt.h"
 #include "common/lock.h"
 
@@ -31,6 +32,7 @@ struct PtPool {
     Trace *trace;
     ARRAY(Worker *) workers; /* The first is the caller's. */
     Slot slots[MAX_WORKERS * SLOTS_PER_WORKER];
+    Mismatches mismatches;
     AddressSpace *space;
     Bytes stream;
     size_t n_slots;
@@ -56,7 +58,7 @@ DEFINE_CLEANUP(PtPool *, pt_pool_free)
 static int add_worker(PtPool *pool, bool timed) {
     _cleanup_(worker_freep) Worker *worker = calloc(1, sizeof(*worker));
 
-    if (!worker || pt_flow_init(&worker->flow, pool->trace, timed) < 0 ||
+    if (!worker || pt_flow_init(&worker->flow, pool->trace, timed, &pool->mismatches) < 0 ||
         code_image_init(&worker->image, &worker->flow.code) < 0 ||
         ARRAY_RESERVE(&pool->workers, 1) < 0)
         return -ENOMEM;
@@ -74,6 +76,7 @@ int pt_pool_new(Trace *trace, bool timed, PtPool **ret) {
 
     *pool = (PtPool){
         .trace = trace,
+        .mismatches = MISMATCHES_INIT,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .slot_freed = PTHREAD_COND_INITIALIZER,
         .slot_decoded = PTHREAD_COND_INITIALIZER,
@@ -96,6 +99,7 @@ void pt_pool_free(PtPool *pool) {
     ARRAY_FOREACH(worker, &pool->workers)
         worker_free(*worker);
     array_clear(&pool->workers);
+    mismatches_clear(&pool->mismatches);
     for (size_t i = 0; i < ELEMENTSOF(pool->slots); i++)
         free(pool->slots[i].events.items);
     free(pool);
@@ -110,7 +114,8 @@ static int decode_piece(Worker *worker, Slot *slot, PieceSpill *spill) {
     AddressSpace *space = worker->pool->space;
     Bytes packets;
 
-    if (pt_piece_prepare(&slot->piece, &worker->scratch, &packets) < 0)
+    if (pt_piece_prepare(&slot->piece, &worker->scratch, &packets) < 0 ||
+        (trace->kernel_lacks_code && pt_remove_kernel(&trace->manifest, &packets) < 0))
         return -ENOMEM;
 
     pt_flow_begin(&worker->flow, space, &slot->piece, &slot->events, spill);
@@ -220,5 +225,5 @@ int pt_pool_decode(PtPool *pool, const TraceThread *thread, Join *join) {
     stop_workers(pool);
     while (--started > 0)
         pthread_join(workers[started]->thread, NULL);
-    return r;
+    return r < 0 ? r : mismatches_warn(&pool->mismatches, &pool->trace->warnings);
 }

@@ -17,6 +17,11 @@ static void take(Recovery *recovery, Packet packet) {
     if (packet.kind != PACKET_TIP && packet.kind != PACKET_PAD)
         recovery->tnt_before = packet.kind == PACKET_TNT ? packet.value : 0;
 
+    if (packet_tells_flow(packet)) {
+        recovery->before_last = TAKE(recovery->last, packet);
+        recovery->last_tsc = recovery->clock.tsc;
+    }
+
     if (packet.address_format != ADDRESS_SUPPRESSED) {
         recovery->address = packet_address(packet, recovery->address);
         recovery->address_tsc = recovery->clock.tsc;
@@ -38,6 +43,7 @@ static Packet next_packet(Recovery *recovery) {
 
     if (packet.kind == PACKET_UNKNOWN || packet.size > recovery->end - recovery->at) {
         recovery->end = recovery->at;
+        recovery->last = (Packet){PACKET_UNKNOWN};
         return (Packet){PACKET_UNKNOWN};
     }
     recovery->at += packet.size;

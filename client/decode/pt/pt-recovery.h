@@ -18,6 +18,11 @@ typedef struct Recovery {
     uint64_t address; /* The last that a packet gave, and the time then. */
     uint64_t address_tsc;
     TntBits tnt_before; /* Of the TNT packet right before the last TIPs, or 0. */
+
+    /* The last two packets that told of the flow, and the time of the last. */
+    Packet last;
+    Packet before_last;
+    uint64_t last_tsc;
 } Recovery;
 
 Recovery recovery_begin(Bytes packets, const PtSettings *settings);

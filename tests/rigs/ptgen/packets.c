@@ -1,5 +1,7 @@
 #include "tests/rigs/ptgen/packets.h"
 
+#include "tests/programs/kernel.h"
+
 enum { SHORT_TNT_BITS = 6, LONG_TNT_BITS = 47, LINE_BYTES = 64, LONGEST_IP_PACKET = 7 };
 
 #define TSC_PACKET_MASK ((UINT64_C(1) << 56) - 1)
@@ -146,7 +148,26 @@ void packets_tip(Packets *packets, uint64_t ip, bool may_defer) {
     put_ip(packets, ppt_tip, ip);
 }
 
+static void enter_kernel(Packets *packets, uint64_t entry) {
+    packets->kernel_entry = packets->settings->kernel ? entry : 0;
+    put_ip(packets, packets->kernel_entry ? ppt_tip : ppt_tip_pgd, packets->kernel_entry);
+}
+
+static void run_kernel(Packets *packets, uint64_t comeback) {
+    if (TAKE(packets->kernel_entry, 0) == KERNEL_SYSCALL) {
+        packets_tip(packets, KERNEL_WORK, false);
+        packets_tnt(packets, comeback % 2);
+        packets_tip(packets, KERNEL_DISPATCH + KERNEL_CALL_BYTES, false);
+        packets_tip(packets, KERNEL_SYSCALL + KERNEL_CALL_BYTES, false);
+    }
+    packets_tip(packets, comeback, false);
+}
+
 void packets_enable(Packets *packets, uint64_t ip) {
+    if (packets->kernel_entry) {
+        run_kernel(packets, ip);
+        return;
+    }
     catch_up(packets);
     if (!packets->settings->awkward || !packets->mode_known)
         put_mode(packets);
@@ -155,13 +176,16 @@ void packets_enable(Packets *packets, uint64_t ip) {
 
 void packets_disable(Packets *packets, uint64_t target) {
     catch_up(packets);
-    put_ip(packets, ppt_tip_pgd, target);
+    if (target == 0)
+        enter_kernel(packets, KERNEL_SYSCALL);
+    else
+        put_ip(packets, ppt_tip_pgd, target);
 }
 
 void packets_interrupt(Packets *packets, uint64_t ip) {
     catch_up(packets);
     put_ip(packets, ppt_fup, ip);
-    put_ip(packets, ppt_tip_pgd, 0);
+    enter_kernel(packets, KERNEL_INTERRUPT);
 }
 
 void packets_overflow(Packets *packets, uint64_t resume_ip) {
@@ -178,6 +202,7 @@ uint64_t packets_psb(Packets *packets, uint64_t ip, bool stray) {
     uint64_t offset = packets->size;
     put(packets, (struct pt_packet){ppt_psb});
     packets->last_ip = 0;
+    ip = packets->kernel_entry ?: ip;
     if (ip != 0) {
         if (packets->settings->awkward)
             put(packets, (struct pt_packet){ppt_mode, .payload.mode.leaf = pt_mol_tsx});
@@ -198,6 +223,10 @@ void packets_change_frequency(Packets *packets, uint8_t bus_ratio) {
 }
 
 void packets_restart(Packets *packets, uint64_t tsc) {
+    if (packets->kernel_entry) {
+        put_ip(packets, ppt_fup, packets->kernel_entry);
+        put_ip(packets, ppt_tip_pgd, 0);
+    }
     packets->tsc = tsc;
     resume_timing(packets);
 
@@ -206,4 +235,8 @@ void packets_restart(Packets *packets, uint64_t tsc) {
     packets->mode_known = false;
     if (packets->size > 0)
         put_time(packets);
+    if (packets->kernel_entry) {
+        put_mode(packets);
+        put_ip(packets, ppt_tip_pge, packets->kernel_entry);
+    }
 }

@@ -21,6 +21,7 @@ typedef struct Packets {
     uint8_t bus_ratio; /* CPU_BUS_RATIO makes a cycle as long as a tick. */
     bool mode_known;
 
+    uint64_t kernel_entry; /* Where the thread stands if it is in a kernel that is traced. */
     uint64_t last_ip;
     struct pt_packet_tnt tnt;
     uint64_t tnt_tsc; /* A TNT packet bears the time of its first branch. */

@@ -151,6 +151,7 @@ int perf_data_write(const Run *run, const PerfForm *form, FILE *file) {
         return r;
 
     perf_writer_begin(&out, file, form->pipe, run_config(run), form->per_cpu);
+    out.attr.exclude_kernel = !run->settings.kernel;
     ARRAY_FOREACH(mapping, &run->mappings)
         put_build_id(&out, (*mapping)->path);
     put_data(&writer);

@@ -127,7 +127,8 @@ static void enable(Tracer *t, uint64_t ip) {
     t->state = passes_filter(t, ip) ? STATE_TRACING : STATE_FILTERED;
     if (t->state == STATE_TRACING)
         packets_enable(&t->packets, ip);
-    t->n_returns = 0;
+    if (!t->settings->kernel)
+        t->n_returns = 0;
 }
 
 /* Only here do the stream and the truth agree to the instruction, so only here are they kept. */
@@ -152,10 +153,12 @@ static void leave_kernel(Tracer *t, uint64_t ip) {
                     t->packets.tsc < t->machine->last_mapping;
 
     t->machine->n_running++;
-    if (switched)
+    if (switched) {
         packets_restart(&t->packets, now);
-    else
+        t->n_returns = 0;
+    } else {
         t->packets.tsc = now;
+    }
     if (t->packets.size >= t->psb_due_size)
         write_psb(t, ip);
     enable(t, ip);
