@@ -273,8 +273,8 @@ Test(perf_data, a_replaced_binary_without_a_build_id_is_named_once) {
 
     json_object *report = parse_json(ok(result));
     int64_t gaps_ns = 0;
-    for (size_t i = 0; i < length_at(report, "/gaps"); i++)
-        gaps_ns += int_at(report, format("/gaps/%zu/totalNs", i));
+    for (size_t i = 0; i < length_at(report, "/gapCauses"); i++)
+        gaps_ns += int_at(report, format("/gapCauses/%zu/totalNs", i));
     cr_assert_gt(gaps_ns, 0);
     cr_assert_leq(gaps_ns, int_at(report, "/engines/0/toNs") - int_at(report, "/engines/0/fromNs"));
 }

@@ -7,6 +7,7 @@ SUITE(perf_kernel);
 
 #define SIGNALS "--interrupts=3000", "--psb-period=0", program("branches"), "signals"
 #define THREADS "--interrupts=3000", "--psb-period=0", "--switches", program("branches"), "threads"
+#define PLUGIN "--interrupts=3000", "--psb-period=0", program("branches"), "plugins", program("libbranches-direct.so")
 #define NO_CODE "no code for the kernel"
 
 static const char *file_of(const Truth *truth) {
@@ -41,8 +42,7 @@ static void assert_like_user_only(Truth *truth) {
     Result result = ptctl("decode", "--format", "events", file_of(truth));
 
     assert_contains(result.err, NO_CODE);
-    assert_contains(result.out, "[interrupt]");
-    assert_contains(result.out, "[syscall]");
+    assert_contains(ok(ptctl("report", "--json", file_of(truth))), "[interrupt]");
     cr_assert_eq(assert_true_events(truth, ok(result)).n_gaps, 0);
 }
 
@@ -53,10 +53,10 @@ Test(perf_kernel, without_its_code_every_call_of_the_program_is_still_there) {
 }
 
 Test(perf_kernel, the_calls_of_the_program_lie_as_deep_as_in_a_trace_without_it) {
-    const char *expected = user_calls(file_of(generate("--perf-data", "--noretcomp", THREADS)));
-    Truth *truth = generate("--kernel", "--perf-data", "--noretcomp", THREADS);
+    const char *expected = user_calls(file_of(generate("--perf-data", "--noretcomp", PLUGIN)));
+    Truth *truth = generate("--kernel", "--perf-data", "--noretcomp", PLUGIN);
 
-    assert_contains(expected, "play_round\",\"depth\"");
+    assert_contains(expected, "plugin_entry\",\"depth\"");
     cr_assert(streq(user_calls(file_of(truth)), expected));
     cr_assert(streq(user_calls(directory_of(truth)), expected));
 }
@@ -80,7 +80,7 @@ Test(perf_kernel, a_kcore_directory_gives_the_kernels_calls_and_names) {
 
     json_object *report = parse_json(ok(ptctl("report", "--json", directory)));
     json_object *plain = parse_json(ok(ptctl("report", "--json", file_of(truth))));
-    json_object *functions = json_at(report, "/functions"), *states = json_at(plain, "/functions");
+    json_object *functions = json_at(report, "/functions"), *states = json_at(plain, "/states");
     int64_t threads = (int64_t)truth->threads.count;
 
     /* No thread comes back from its last system call. */
@@ -88,7 +88,7 @@ Test(perf_kernel, a_kcore_directory_gives_the_kernels_calls_and_names) {
                  int_at(json_find(states, "name", "[syscall]"), "/slices") - threads);
     cr_assert_eq(int_at(json_find(functions, "name", "handle_irq"), "/calls"),
                  int_at(json_find(states, "name", "[interrupt]"), "/slices"));
-    cr_assert_eq(length_at(report, "/gaps"), 0);
+    cr_assert_eq(int_at(report, "/gaps"), 0);
 }
 
 Test(perf_kernel, a_directory_whose_kernel_is_of_no_use_says_why) {

@@ -351,7 +351,7 @@ step bool on_interrupt(Walk *walk, Packet packet, const uint8_t *end) {
         return false;
 
     uint64_t address = take_address(walk, packet);
-    if (!run_to(walk, address) || !leave(walk, ABSENCE_INTERRUPT, address))
+    if (!run_to(walk, address) || !leave(walk, absence_at(address), address))
         return false;
 
     while (walk->at < end && is_timing(packet = next_packet(walk)))

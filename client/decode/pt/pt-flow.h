@@ -15,6 +15,11 @@ enum {
 
 typedef enum Absence { ABSENCE_SYSCALL, ABSENCE_INTERRUPT, ABSENCE_FILTERED, N_ABSENCES } Absence;
 
+/* For a FUP and a TIP.PGD. In the kernel they mean that it has stopped tracing, as for a switch. */
+static inline Absence absence_at(uint64_t address) {
+    return address_is_kernel(address) ? ABSENCE_FILTERED : ABSENCE_INTERRUPT;
+}
+
 typedef struct PieceEvents {
     FlowEvent *items; /* Room for PIECE_MAX_EVENTS. */
     size_t count;

@@ -199,7 +199,7 @@ static void on_event(Decoder *decoder, const struct pt_event *event) {
     case ptev_async_disabled:
         arrive(decoder, event->variant.async_disabled.at);
         take_time(decoder, event);
-        pt_flow_leave(flow, ABSENCE_INTERRUPT, event->variant.async_disabled.at);
+        pt_flow_leave(flow, absence_at(event->variant.async_disabled.at), event->variant.async_disabled.at);
         break;
     case ptev_async_branch:
         on_async_branch(decoder, event);
