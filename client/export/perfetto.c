@@ -477,7 +477,7 @@ int perfetto_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
     if (!perfetto)
         return -ENOMEM;
 
-    *perfetto = (Perfetto){{begin_track, write_slices, finish, perfetto_free}, trace, output};
+    *perfetto = (Perfetto){{begin_track, write_slices, finish, perfetto_free, .ignores_addresses = true}, trace, output};
     *ret = &perfetto->sink;
     return 0;
 }

@@ -8,6 +8,7 @@ decoding_sources += files(
   'landing.c',
   'nesting.c',
   'selection.c',
+  'slice-store.c',
   'stack-builder.c',
   'stretch.c',
   'timeline.c',

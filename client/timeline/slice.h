@@ -64,6 +64,7 @@ struct SliceSink {
     int (*write)(SliceSink *sink, const SliceEvent *events, size_t count, Error *error);
     int (*finish)(SliceSink *sink, Error *error);
     void (*free)(SliceSink *sink);
+    bool ignores_addresses; /* Those of begins and ends, which then need not be kept for it. */
 };
 
 static inline void slice_sink_free(SliceSink *sink) {

@@ -1,35 +1,11 @@
 #include "client/timeline/stretch.h"
 
-#include <sys/mman.h>
-
-/* Few enough to stay in the cache between being written and being read. */
-enum { BATCH_SLICES = 512 };
-
-#define HUGE_PAGE_BYTES (2 * MIB)
-
-/* Makes the reserved memory writable. Until then, it does not count against RLIMIT_DATA. */
-static bool make_writable(StretchWriter *writer, size_t count) {
-    return mprotect(writer->slices, count * sizeof(SliceEvent), PROT_READ | PROT_WRITE) == 0;
-}
-
 int stretch_writer_init(StretchWriter *writer, SliceSink *sink, size_t hold_limit, Error *error) {
-    size_t size = hold_limit * sizeof(SliceEvent);
-    char *memory = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED)
-        return error_oom(error);
-
-    /* For a long stretch, faulting in small pages would cost more than decoding it. */
-    if (size > HUGE_PAGE_BYTES)
-        madvise(memory + HUGE_PAGE_BYTES, size - HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-
-    *writer = (StretchWriter){
-        .slices = (SliceEvent *)memory,
-        .room = MIN(BATCH_SLICES, hold_limit),
-        .hold_limit = hold_limit,
-        .sink = sink,
-        .error = error,
-    };
-    return make_writable(writer, writer->room) ? 0 : error_oom(error);
+    *writer = (StretchWriter){.room = MIN(BATCH_SLICES, hold_limit), .sink = sink, .error = error};
+    return slice_store_init(&writer->held, hold_limit * sizeof(SliceEvent),
+                            !sink->ignores_addresses) < 0
+               ? error_oom(error)
+               : 0;
 }
 
 void stretch_writer_clear(StretchWriter *writer) {
@@ -37,8 +13,7 @@ void stretch_writer_clear(StretchWriter *writer) {
         array_clear(outer);
     array_clear(&writer->surveys);
     array_clear(&writer->outer);
-    if (writer->slices)
-        munmap(writer->slices, writer->hold_limit * sizeof(SliceEvent));
+    slice_store_clear(&writer->held);
 }
 
 /* Passes slices on, less those that the sink had before the survey began. */
@@ -74,16 +49,19 @@ static void deliver_outer(StretchWriter *writer, const OuterFrames *outer) {
 }
 
 static void flush(StretchWriter *writer) {
-    for (size_t done = 0; done < writer->count && !writer->surveying; done += BATCH_SLICES) {
-        SliceEvent *batch = writer->slices + done;
-        size_t count = MIN(BATCH_SLICES, writer->count - done);
+    uint32_t outer = (uint32_t)writer->outer_delivered;
 
-        for (size_t i = 0; i < count; i++)
-            batch[i].depth += (uint32_t)writer->outer_delivered;
-        deliver(writer, batch, count);
+    if (!writer->surveying) {
+        SliceEvent batch[BATCH_SLICES];
+
+        for (size_t count; (count = slice_store_read(&writer->held, outer, batch, BATCH_SLICES));)
+            deliver(writer, batch, count);
+        for (size_t i = 0; i < writer->count; i++)
+            writer->slices[i].depth += outer;
+        deliver(writer, writer->slices, writer->count);
     }
+    slice_store_empty(&writer->held);
     writer->count = 0;
-    writer->room = MIN(BATCH_SLICES, writer->hold_limit);
 }
 
 static void stop_holding(StretchWriter *writer) {
@@ -96,6 +74,10 @@ static void stop_holding(StretchWriter *writer) {
 }
 
 void stretch_make_room(StretchWriter *writer) {
+    if (writer->holding && slice_store_add(&writer->held, writer->slices, writer->count)) {
+        writer->count = 0;
+        return;
+    }
     if (writer->holding)
         stop_holding(writer);
     flush(writer);
@@ -105,12 +87,6 @@ void stretch_begin(StretchWriter *writer, uint64_t time_ns) {
     flush(writer);
     writer->start_ns = time_ns;
     writer->holding = true;
-
-    /* A lack of memory costs only a second pass. Both passes must hold the same. */
-    if (writer->capacity == 0)
-        writer->capacity =
-            make_writable(writer, writer->hold_limit) ? writer->hold_limit : writer->room;
-    writer->room = writer->capacity;
 }
 
 void stretch_add_outer(StretchWriter *writer, const Symbol *symbol, uint64_t address) {

@@ -10,7 +10,10 @@
  */
 #pragma once
 
-#include "client/timeline/slice.h"
+#include "client/timeline/slice-store.h"
+
+/* Few enough to stay in the cache between being written and being read. */
+enum { BATCH_SLICES = 512 };
 
 typedef struct OuterFrame {
     const Symbol *symbol;
@@ -20,7 +23,7 @@ typedef struct OuterFrame {
 typedef ARRAY(OuterFrame) OuterFrames; /* Innermost first, as they are found. */
 
 typedef struct StretchWriter {
-    SliceEvent *slices; /* Their depths lack the outer frames that were found later. */
+    SliceEvent slices[BATCH_SLICES]; /* Their depths lack the outer frames that were found later. */
     size_t count;
     size_t room; /* How many there may be before stretch_make_room() is due. */
     OuterFrames outer;
@@ -35,13 +38,13 @@ typedef struct StretchWriter {
     uint64_t produced;  /* Slices of this pass... */
     uint64_t delivered; /* ...and how many of them the sink has had, in either pass. */
 
-    size_t hold_limit;
-    size_t capacity; /* As much of that as could be had, or 0 before the first stretch. */
+    SliceStore held; /* The stretch's slices before those in `slices`. */
     SliceSink *sink;
     Error *error;
     int result; /* After a failure, slices are dropped. */
 } StretchWriter;
 
+/* It holds slices in as much memory as `hold_limit` SliceEvents would take. */
 int stretch_writer_init(StretchWriter *writer, SliceSink *sink, size_t hold_limit, Error *error);
 void stretch_writer_clear(StretchWriter *writer);
 

@@ -26,6 +26,7 @@ unit_tests = executable(
   'pt-decoder.c',
   'pt-fixture.c',
   'pt-generated.c',
+  'pt-instruction.c',
   'pt-losses.c',
   'pt-pmu.c',
   'pt-probes.c',

@@ -11,6 +11,7 @@ decoding_sources += files(
   'pt-flow.c',
   'pt-graph.c',
   'pt-image.c',
+  'pt-instruction.c',
   'pt-join.c',
   'pt-kernel.c',
   'pt-libipt.c',

@@ -1,7 +1,5 @@
 #include "client/decode/pt/pt-code.h"
 
-#include <Zydis/Zydis.h>
-
 void code_view_seek(CodeView *view, AddressSpace *space, uint64_t time_ns) {
     uint64_t next_change_ns = address_space_next_change(space, time_ns);
 
@@ -52,62 +50,6 @@ const SymbolSpan *code_view_symbol(CodeView *view, uint64_t address) {
     if (unlikely(name->address != address || !name->span.symbol))
         *name = (CodeName){address, address_space_symbol(view->space, address, view->time_ns)};
     return &name->span;
-}
-
-static InstructionKind kind_of(const ZydisDecodedInstruction *instruction) {
-    enum { MOV_TO_CONTROL_REGISTER = 0x22, NEAR_CALL = 2, NEAR_JUMP = 4, FAR_RETURN = 0xca };
-    bool direct = instruction->raw.imm[0].is_relative;
-
-    switch (instruction->mnemonic) {
-    case ZYDIS_MNEMONIC_CALL:
-        if (direct)
-            return INSTRUCTION_CALL;
-        return instruction->raw.modrm.reg == NEAR_CALL ? INSTRUCTION_INDIRECT_CALL
-                                                       : INSTRUCTION_STRANGE;
-    case ZYDIS_MNEMONIC_JMP:
-        if (direct)
-            return INSTRUCTION_JUMP;
-        return instruction->raw.modrm.reg == NEAR_JUMP ? INSTRUCTION_INDIRECT_JUMP
-                                                       : INSTRUCTION_STRANGE;
-    case ZYDIS_MNEMONIC_RET:
-        return instruction->opcode < FAR_RETURN ? INSTRUCTION_RETURN : INSTRUCTION_STRANGE;
-    case ZYDIS_MNEMONIC_SYSCALL:
-    case ZYDIS_MNEMONIC_INT:
-    case ZYDIS_MNEMONIC_INT3:
-        return INSTRUCTION_SYSCALL;
-    case ZYDIS_MNEMONIC_MOV:
-        return instruction->opcode == MOV_TO_CONTROL_REGISTER ? INSTRUCTION_STRANGE
-                                                              : INSTRUCTION_PLAIN;
-    case ZYDIS_MNEMONIC_XBEGIN:
-        return INSTRUCTION_PLAIN;
-    case ZYDIS_MNEMONIC_INT1:
-    case ZYDIS_MNEMONIC_IRET:
-    case ZYDIS_MNEMONIC_IRETD:
-    case ZYDIS_MNEMONIC_IRETQ:
-    case ZYDIS_MNEMONIC_SYSENTER:
-    case ZYDIS_MNEMONIC_SYSEXIT:
-    case ZYDIS_MNEMONIC_SYSRET:
-    case ZYDIS_MNEMONIC_VMCALL:
-    case ZYDIS_MNEMONIC_VMLAUNCH:
-    case ZYDIS_MNEMONIC_VMRESUME:
-        return INSTRUCTION_STRANGE;
-    default:
-        return direct ? INSTRUCTION_CONDITIONAL : INSTRUCTION_PLAIN;
-    }
-}
-
-Instruction instruction_decode(Bytes code, uint64_t address) {
-    ZydisDecodedInstruction instruction;
-    ZydisDecoder disassembler;
-
-    ZydisDecoderInit(&disassembler, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    ZydisDecoderEnableMode(&disassembler, ZYDIS_DECODER_MODE_MINIMAL, true);
-    if (ZYAN_FAILED(
-            ZydisDecoderDecodeInstruction(&disassembler, NULL, code.data, code.size, &instruction)))
-        return (Instruction){INSTRUCTION_STRANGE};
-
-    uint64_t next = address + instruction.length;
-    return (Instruction){kind_of(&instruction), next, next + instruction.raw.imm[0].value.u};
 }
 
 Instruction code_view_instruction(CodeView *view, uint64_t address) {

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include <Zydis/Decoder.h>
-
+#include "client/decode/pt/pt-instruction.h"
 #include "common/symbols/address-space.h"
 
 enum { CODE_CACHE_BITS = 13 };
@@ -40,27 +39,6 @@ Bytes code_view_bytes(CodeView *view, uint64_t address);
 
 /* Valid until the next call. The span's symbol is NULL only without memory. */
 const SymbolSpan *code_view_symbol(CodeView *view, uint64_t address);
-
-typedef enum InstructionKind {
-    INSTRUCTION_PLAIN,
-    INSTRUCTION_CONDITIONAL,
-    INSTRUCTION_CALL,
-    INSTRUCTION_JUMP,
-    INSTRUCTION_INDIRECT_CALL,
-    INSTRUCTION_INDIRECT_JUMP,
-    INSTRUCTION_RETURN,
-    INSTRUCTION_SYSCALL, /* Or a software interrupt. */
-    INSTRUCTION_STRANGE, /* A far branch, a change of address space, or no instruction at all. */
-} InstructionKind;
-
-typedef struct Instruction {
-    InstructionKind kind;
-    uint64_t next; /* 0 if it cannot be read. */
-    uint64_t target;
-} Instruction;
-
-/* `code` starts at `address`. */
-Instruction instruction_decode(Bytes code, uint64_t address);
 
 Instruction code_view_instruction(CodeView *view, uint64_t address);
 
