@@ -11,7 +11,15 @@
 #include "common/io.h"
 #include "common/lock.h"
 
+#define MAX_HELD_BYTES (128 * MIB)
+
 enum { QUEUE_LENGTH = 4 };
+
+/* What a gzip file says at its end about the plain bytes. */
+typedef struct Digest {
+    uint32_t crc;
+    uint64_t size;
+} Digest;
 
 typedef struct Deflater {
     struct isal_zstream stream;
@@ -29,10 +37,11 @@ typedef struct Chunk {
 struct Gzip {
     int fd;
     uint64_t *bytes_written;
-    struct {
-        uint32_t crc;
-        uint32_t size;
-    } trailer;
+    Digest digest;
+    bool holding;
+    bool held_too_much;
+    Buffer held;
+    Digest held_digest;
     size_t written; /* Chunks so far. Number i is in queue[i % QUEUE_LENGTH]. */
     bool threaded;
     pthread_t thread;
@@ -124,19 +133,26 @@ void gzip_free(Gzip *gzip) {
         array_clear(&gzip->queue[i].plain);
         array_clear(&gzip->queue[i].packed);
     }
+    array_clear(&gzip->held);
     free(gzip);
 }
 
 static int put(Gzip *gzip, const void *data, size_t size) {
+    if (gzip->holding) {
+        gzip->held_too_much = gzip->held_too_much || gzip->held.count + size > MAX_HELD_BYTES ||
+                              buffer_append(&gzip->held, data, size) < 0;
+        return 0;
+    }
     *gzip->bytes_written += size;
     return write_all(gzip->fd, data, size);
 }
 
 static void enqueue(Gzip *gzip, Buffer *buffer, bool last) {
     Chunk *chunk = &gzip->queue[gzip->queued % QUEUE_LENGTH];
+    Digest *digest = gzip->holding ? &gzip->held_digest : &gzip->digest;
 
-    gzip->trailer.crc = crc32_gzip_refl(gzip->trailer.crc, buffer->items, buffer->count);
-    gzip->trailer.size += (uint32_t)buffer->count;
+    digest->crc = crc32_gzip_refl(digest->crc, buffer->items, buffer->count);
+    digest->size += buffer->count;
     *buffer = TAKE(chunk->plain, *buffer);
     chunk->last = last;
 
@@ -157,9 +173,9 @@ static Chunk *await_oldest(Gzip *gzip) {
     return chunk;
 }
 
-int gzip_write(Gzip *gzip, Buffer *buffer, bool last) {
+/* Returns when at most `most_waiting` chunks are still to be written. */
+static int pass_on(Gzip *gzip, Buffer *buffer, bool last, size_t most_waiting) {
     static const uint8_t header[] = {0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff};
-    size_t most_waiting = gzip->threaded && !last ? QUEUE_LENGTH - 1 : 0;
     int r = gzip->queued == 0 ? put(gzip, header, sizeof(header)) : 0;
 
     enqueue(gzip, buffer, last);
@@ -169,5 +185,66 @@ int gzip_write(Gzip *gzip, Buffer *buffer, bool last) {
 
         r = r ?: chunk->result ?: put(gzip, chunk->packed.items, size);
     }
-    return r >= 0 && last ? put(gzip, &gzip->trailer, sizeof(gzip->trailer)) : r;
+    return r;
+}
+
+int gzip_write(Gzip *gzip, Buffer *buffer, bool last) {
+    int r = pass_on(gzip, buffer, last, gzip->threaded && !last ? QUEUE_LENGTH - 1 : 0);
+    uint32_t trailer[] = {gzip->digest.crc, (uint32_t)gzip->digest.size};
+
+    return r >= 0 && last ? put(gzip, trailer, sizeof(trailer)) : r;
+}
+
+int gzip_hold(Gzip *gzip, Buffer *buffer) {
+    int r = pass_on(gzip, buffer, false, 0);
+
+    gzip->holding = true;
+    return r;
+}
+
+void gzip_discard(Gzip *gzip) {
+    while (gzip->written < gzip->queued)
+        await_oldest(gzip)->packed.count = 0;
+    gzip->holding = gzip->held_too_much = false;
+    gzip->held_digest = (Digest){0};
+    array_clear(&gzip->held);
+}
+
+int gzip_set_aside(Gzip *gzip, Buffer *buffer) {
+    int r = pass_on(gzip, buffer, false, 0);
+
+    gzip->holding = false;
+    if (r < 0 || !gzip->held_too_much)
+        return r;
+
+    gzip_discard(gzip);
+    return -ENOBUFS;
+}
+
+/* Multiplies polynomials modulo that of CRC-32. The top bit stands for x^0. */
+static uint32_t multiply(uint32_t a, uint32_t b) {
+    const uint32_t polynomial = 0xedb88320;
+    uint32_t product = 0;
+
+    for (; a != 0; a <<= 1, b = b >> 1 ^ (b & 1 ? polynomial : 0))
+        product ^= a >> 31 ? b : 0;
+    return product;
+}
+
+/* Each byte that follows multiplies the first part's CRC by x^8. */
+static Digest concatenate(Digest first, Digest second) {
+    uint32_t factor = UINT32_C(1) << (31 - 8);
+
+    for (uint64_t size = second.size; size > 0; size /= 2, factor = multiply(factor, factor))
+        if (size % 2 == 1)
+            first.crc = multiply(first.crc, factor);
+    return (Digest){first.crc ^ second.crc, first.size + second.size};
+}
+
+int gzip_release(Gzip *gzip, Buffer *buffer) {
+    int r = pass_on(gzip, buffer, false, 0) ?: put(gzip, gzip->held.items, gzip->held.count);
+
+    gzip->digest = concatenate(gzip->digest, gzip->held_digest);
+    gzip_discard(gzip);
+    return r;
 }

@@ -14,3 +14,19 @@ void gzip_free(Gzip *gzip);
  * except that the `last` call waits until all is written.
  */
 int gzip_write(Gzip *gzip, Buffer *buffer, bool last);
+
+/*
+ * Keeps what is written from now on in memory, compressed, so that more can be put in front of it.
+ * Takes the buffer, which comes before all that.
+ */
+int gzip_hold(Gzip *gzip, Buffer *buffer);
+
+/*
+ * Ends the holding with this buffer. What is written next comes before what was held, until
+ * gzip_release(). -ENOBUFS if it was too much to hold: then it is lost, and nothing is held.
+ */
+int gzip_set_aside(Gzip *gzip, Buffer *buffer);
+int gzip_release(Gzip *gzip, Buffer *buffer);
+
+/* Ends the holding, and forgets what was held. */
+void gzip_discard(Gzip *gzip);

@@ -98,6 +98,23 @@ int output_drain(Output *output, Error *error) {
     return output->buffer.count < DRAIN_BYTES ? 0 : explain(output, flush(output, false), error);
 }
 
+int output_hold(Output *output, Error *error) {
+    return explain(output, gzip_hold(output->gzip, &output->buffer), error);
+}
+
+int output_set_aside(Output *output, Error *error) {
+    return explain(output, gzip_set_aside(output->gzip, &output->buffer), error);
+}
+
+int output_release(Output *output, Error *error) {
+    return explain(output, gzip_release(output->gzip, &output->buffer), error);
+}
+
+void output_discard(Output *output) {
+    output->buffer.count = 0;
+    gzip_discard(output->gzip);
+}
+
 /* A link cannot replace a file, so the nameless one is first given a name of its own. */
 static int link_aside(Output *output) {
     _cleanup_free_ char *self = text_format("/proc/self/fd/%d", output->fd);

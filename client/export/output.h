@@ -27,6 +27,15 @@ int output_open_fd(Output *output, int fd, const char *name, Packing packing, Er
 /* Writes the buffer out, if enough has gathered to be worth it. */
 int output_drain(Output *output, Error *error);
 
+/*
+ * Only with gzip: these let something be put in front of what has been written. Between hold and
+ * set_aside comes the later part, and between that and release the earlier. See gzip.h.
+ */
+int output_hold(Output *output, Error *error);
+int output_set_aside(Output *output, Error *error);
+int output_release(Output *output, Error *error);
+void output_discard(Output *output);
+
 /* Writes the rest and puts the file in place. Without this, output_clear() leaves no trace. */
 int output_commit(Output *output, Error *error);
 

@@ -23,7 +23,10 @@ typedef enum Category {
     CATEGORY_TRIGGER
 } Category;
 
-/* A plain begin or end, ready to be copied: all of its packet after the timestamp. */
+/*
+ * A plain begin or end, ready to be copied: all of its packet but the timestamp's value. That comes
+ * last, because the compressor finds longer repeats if the name and the time lie side by side.
+ */
 typedef struct Template {
     uint8_t bytes[27];
     uint8_t size;
@@ -49,6 +52,11 @@ typedef struct Perfetto {
     const TraceThread *thread;
     uint64_t too_deep;
     bool cut_inside; /* The slice at the last level has lost children. */
+
+    /* As they were before the draft, and when its stretch starts. */
+    uint64_t earlier_time_ns;
+    uint64_t earlier_too_deep;
+    uint64_t draft_start_ns;
 } Perfetto;
 
 /* Where to write next, or NULL without memory. written() takes the end. */
@@ -369,14 +377,16 @@ static const SliceEvent *write_plain(Perfetto *perfetto, const SliceEvent *slice
         if (unlikely(template->sequence != sequence))
             break;
 
-        size_t more = delta >= PB_MORE, template_size = template->size;
-        at[0] = PB_KEY(TRACE_PACKET, PB_WIRE_BYTES);
-        at[1] = (uint8_t)(2 + more + template_size);
-        at[2] = PB_KEY(PACKET_TIMESTAMP, PB_WIRE_VARINT);
-        at[3] = (uint8_t)(delta | more * PB_MORE);
-        at[4] = (uint8_t)(delta >> 7);
-        memcpy(at + 4 + more, template, sizeof(*template));
-        at += 4 + more + template_size;
+        size_t size = stencil->size;
+        memcpy(at, stencil, sizeof(*stencil));
+        if (unlikely(delta >= PB_MORE)) {
+            at[1]++; /* The packet's length. */
+            at[size++] = (uint8_t)(delta | PB_MORE);
+            at[size] = (uint8_t)(delta >> 7);
+        } else {
+            at[size] = (uint8_t)delta;
+        }
+        at += size + 1;
         time_ns += delta;
     }
     perfetto->time_ns = time_ns;
@@ -392,6 +402,58 @@ static int write_slices(SliceSink *sink, const SliceEvent *slices, size_t count,
         if (write_slice(perfetto, slices++) < 0)
             return error_oom(error);
     return output_drain(perfetto->output, error);
+}
+
+static int begin_draft(SliceSink *sink, uint64_t start_ns, Error *error) {
+    Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
+
+    perfetto->earlier_time_ns = TAKE(perfetto->time_ns, start_ns);
+    perfetto->earlier_too_deep = perfetto->too_deep;
+    perfetto->draft_start_ns = start_ns;
+    return output_hold(perfetto->output, error);
+}
+
+/* Makes this the place before the draft again, where the names that it spells out are unknown. */
+static void rewind_draft(Perfetto *perfetto) {
+    ARRAY_FOREACH(name, &perfetto->names)
+        name->begin.sequence = 0;
+    perfetto->time_ns = perfetto->earlier_time_ns;
+    perfetto->too_deep = perfetto->earlier_too_deep;
+    perfetto->cut_inside = false;
+}
+
+static void discard_draft(SliceSink *sink) {
+    Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
+
+    output_discard(perfetto->output);
+    rewind_draft(perfetto);
+}
+
+/* A packet that only moves the sequence's clock. */
+static int write_time(Perfetto *perfetto, uint64_t time_ns) {
+    uint8_t *at = reserve(perfetto, 0);
+    if (!at)
+        return -ENOMEM;
+
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    return written(perfetto, pb_end(put_header(packet, perfetto, time_ns), packet));
+}
+
+static int accept_draft(SliceSink *sink, const SliceEvent *outer, size_t count, Error *error) {
+    Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
+    uint64_t end_ns = perfetto->time_ns;
+
+    int r = output_set_aside(perfetto->output, error);
+    rewind_draft(perfetto);
+    if (r < 0)
+        return r;
+
+    if (write_time(perfetto, perfetto->draft_start_ns) < 0)
+        return error_oom(error);
+
+    r = write_slices(sink, outer, count, error);
+    perfetto->time_ns = end_ns;
+    return r < 0 ? r : output_release(perfetto->output, error);
 }
 
 static int write_trigger_track(Perfetto *perfetto) {
@@ -473,11 +535,13 @@ static void perfetto_free(SliceSink *sink) {
 }
 
 int perfetto_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
+    static const Drafting drafting = {MAX_LEVELS - 1, begin_draft, accept_draft, discard_draft};
     Perfetto *perfetto = malloc(sizeof(*perfetto));
     if (!perfetto)
         return -ENOMEM;
 
     *perfetto = (Perfetto){{begin_track, write_slices, finish, perfetto_free, .ignores_addresses = true}, trace, output};
+    perfetto->sink.drafting = output->gzip ? &drafting : NULL;
     *ret = &perfetto->sink;
     return 0;
 }

@@ -1,4 +1,7 @@
 /* ptctl decode: a source's timeline, in a format that other tools read. */
+#include <malloc.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "client/ptctl/reading.h"
@@ -125,11 +128,35 @@ static int export(Trace *trace, const Format *format, Output *output, Error *err
                                 : perf_export(trace, output, error);
 }
 
+/*
+ * Reading symbols and code fills the heap once, and faulting that in by small pages takes a fifth
+ * of the time. This costs memory, so it is not for a process that is short of it.
+ */
+static void put_heap_on_huge_pages(void) {
+    enum { HEAP_BYTES = 64 * MIB, LARGEST_BLOCK = 8 * MIB, PAGE_MASK = 4 * KIB - 1 };
+    struct rlimit data, all;
+
+    if (getrlimit(RLIMIT_DATA, &data) < 0 || data.rlim_cur != RLIM_INFINITY ||
+        getrlimit(RLIMIT_AS, &all) < 0 || all.rlim_cur != RLIM_INFINITY)
+        return;
+
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, LARGEST_BLOCK);
+    mallopt(M_TOP_PAD, HEAP_BYTES);
+
+    char *start = sbrk(0);
+    void *volatile grower = malloc(LARGEST_BLOCK / 2);
+    free(grower);
+    start -= (uintptr_t)start & PAGE_MASK;
+    madvise(start, (size_t)((char *)sbrk(0) - start), MADV_HUGEPAGE);
+}
+
 static int decode(const char *source, const Settings *settings, Error *error) {
     _cleanup_(trace_freep) Trace *trace = NULL;
     _cleanup_free_ char *path = NULL;
     _cleanup_(output_clear) Output output = OUTPUT_INIT;
 
+    put_heap_on_huge_pages();
     int r = source_open(source, &settings->decode, &trace, error);
     if (r < 0)
         return r;

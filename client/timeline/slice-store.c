@@ -92,7 +92,7 @@ bool slice_store_add(SliceStore *store, const SliceEvent *slices, size_t count) 
     return true;
 }
 
-size_t slice_store_read(SliceStore *store, uint32_t deeper, SliceEvent *ret, size_t most) {
+size_t slice_store_read(SliceStore *store, SliceEvent *ret, size_t most) {
     StoreCursor cursor = store->reading;
     const uint64_t *end = store->writing.at;
     bool with_addresses = store->with_addresses;
@@ -107,7 +107,7 @@ size_t slice_store_read(SliceStore *store, uint32_t deeper, SliceEvent *ret, siz
             slice->time_ns = cursor.time_ns += word >> DELAY_SHIFT & DELAY_MASK;
             slice->address = with_addresses ? *cursor.at++ : 0;
             slice->symbol = symbol_in(word);
-            slice->depth = cursor.open - kind + deeper;
+            slice->depth = cursor.open - kind;
             slice->kind = kind;
             slice->evidence = word >> EVIDENCE_SHIFT & EVIDENCE_MASK;
             cursor.open += 1 - 2 * kind;
@@ -115,7 +115,6 @@ size_t slice_store_read(SliceStore *store, uint32_t deeper, SliceEvent *ret, siz
             memcpy(slice, cursor.at, sizeof(*slice));
             cursor.at += WORDS_IN_SLICE;
             pass(&cursor, slice);
-            slice->depth += deeper;
         }
     }
     store->reading = cursor;

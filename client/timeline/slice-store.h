@@ -29,7 +29,7 @@ void slice_store_clear(SliceStore *store);
 /* Adds all or, if they might not fit, none. The same slices always get the same answer. */
 bool slice_store_add(SliceStore *store, const SliceEvent *slices, size_t count);
 
-/* Gives the next slices, each `deeper` than it was, and returns how many. */
-size_t slice_store_read(SliceStore *store, uint32_t deeper, SliceEvent *ret, size_t most);
+/* Gives the next slices, and returns how many. */
+size_t slice_store_read(SliceStore *store, SliceEvent *ret, size_t most);
 
 void slice_store_empty(SliceStore *store);

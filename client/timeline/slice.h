@@ -58,12 +58,27 @@ typedef struct Track {
 
 typedef struct SliceSink SliceSink;
 
+/*
+ * For a sink that can take a stretch's slices before the frames around them are known, and put
+ * those in front afterwards. See stretch.h. Until then, depths count only the frames known so far.
+ */
+typedef struct Drafting {
+    uint32_t max_depth; /* A draft that turns out to go deeper is of no use to it. */
+
+    int (*begin)(SliceSink *sink, uint64_t start_ns, Error *error);
+
+    /* Either ends the draft. After -ENOBUFS from the first, it is as after the second. */
+    int (*accept)(SliceSink *sink, const SliceEvent *outer, size_t count, Error *error);
+    void (*discard)(SliceSink *sink);
+} Drafting;
+
 /* An exporter or a report. Tracks come one after another, and each closes all that it opens. */
 struct SliceSink {
     int (*begin_track)(SliceSink *sink, const Track *track, Error *error);
     int (*write)(SliceSink *sink, const SliceEvent *events, size_t count, Error *error);
     int (*finish)(SliceSink *sink, Error *error);
     void (*free)(SliceSink *sink);
+    const Drafting *drafting; /* Or NULL. */
     bool ignores_addresses; /* Those of begins and ends, which then need not be kept for it. */
 };
 

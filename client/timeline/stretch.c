@@ -31,44 +31,97 @@ static void deliver(StretchWriter *writer, const SliceEvent *slices, size_t coun
         writer->sink->write(writer->sink, slices + count - fresh, fresh, writer->error);
 }
 
+static SliceEvent outer_begin(const StretchWriter *writer, const OuterFrames *outer,
+                              uint32_t depth) {
+    const OuterFrame *frame = &outer->items[outer->count - 1 - depth];
+
+    return (SliceEvent){
+        .time_ns = writer->start_ns,
+        .address = frame->address,
+        .symbol = frame->symbol,
+        .depth = depth,
+        .kind = SLICE_BEGIN,
+        .evidence = SEEN_INFERRED,
+    };
+}
+
 static void deliver_outer(StretchWriter *writer, const OuterFrames *outer) {
     for (uint32_t depth = 0; depth < outer->count; depth++) {
-        const OuterFrame *frame = &outer->items[outer->count - 1 - depth];
-        SliceEvent begin = {
-            .time_ns = writer->start_ns,
-            .address = frame->address,
-            .symbol = frame->symbol,
-            .depth = depth,
-            .kind = SLICE_BEGIN,
-            .evidence = SEEN_INFERRED,
-        };
+        SliceEvent begin = outer_begin(writer, outer, depth);
 
         deliver(writer, &begin, 1);
     }
     writer->outer_delivered = outer->count;
 }
 
-static void flush(StretchWriter *writer) {
-    uint32_t outer = (uint32_t)writer->outer_delivered;
+static void deliver_inner(StretchWriter *writer, SliceEvent *slices, size_t count) {
+    uint32_t outer = (uint32_t)(writer->drafting ? writer->outer.count : writer->outer_delivered);
+    int32_t deepest = writer->deepest;
 
+    for (size_t i = 0; i < count; i++) {
+        deepest = MAX(deepest, (int32_t)slices[i].depth);
+        slices[i].depth += outer;
+    }
+    writer->deepest = deepest;
+    deliver(writer, slices, count);
+}
+
+/* The sink has had nothing of this stretch after all, and gets the rest in the second pass. */
+static void forget_draft(StretchWriter *writer) {
+    writer->drafting = false;
+    writer->surveying = true;
+    writer->delivered = writer->before_draft;
+}
+
+static void flush(StretchWriter *writer) {
     if (!writer->surveying) {
         SliceEvent batch[BATCH_SLICES];
 
-        for (size_t count; (count = slice_store_read(&writer->held, outer, batch, BATCH_SLICES));)
-            deliver(writer, batch, count);
-        for (size_t i = 0; i < writer->count; i++)
-            writer->slices[i].depth += outer;
-        deliver(writer, writer->slices, writer->count);
+        for (size_t count; (count = slice_store_read(&writer->held, batch, BATCH_SLICES));)
+            deliver_inner(writer, batch, count);
+        deliver_inner(writer, writer->slices, writer->count);
     }
     slice_store_empty(&writer->held);
     writer->count = 0;
+
+    if (writer->drafting &&
+        writer->deepest + (int64_t)writer->outer.count > writer->sink->drafting->max_depth) {
+        writer->sink->drafting->discard(writer->sink);
+        forget_draft(writer);
+    }
+}
+
+static void begin_draft(StretchWriter *writer) {
+    writer->drafting = true;
+    writer->before_draft = writer->delivered;
+    writer->deepest = 0;
+    writer->result = writer->sink->drafting->begin(writer->sink, writer->start_ns, writer->error);
+}
+
+static void accept_draft(StretchWriter *writer) {
+    size_t count = writer->outer.count;
+    _cleanup_free_ SliceEvent *begins = calloc(count + 1, sizeof(SliceEvent));
+
+    for (uint32_t depth = 0; begins && depth < count; depth++)
+        begins[depth] = outer_begin(writer, &writer->outer, depth);
+
+    int r = begins ? writer->sink->drafting->accept(writer->sink, begins, count, writer->error)
+                   : error_oom(writer->error);
+    if (r == -ENOBUFS) {
+        forget_draft(writer);
+        return;
+    }
+    writer->result = r;
+    writer->delivered = writer->produced += count;
 }
 
 static void stop_holding(StretchWriter *writer) {
     writer->holding = false;
     writer->too_long = true;
-    if (!writer->surveying && writer->surveys_used < writer->surveys.count)
+    if (writer->second_pass && writer->surveys_used < writer->surveys.count)
         deliver_outer(writer, &writer->surveys.items[writer->surveys_used++]);
+    else if (writer->sink->drafting && !writer->surveying && writer->result >= 0)
+        begin_draft(writer);
     else
         writer->surveying = true;
 }
@@ -99,19 +152,21 @@ void stretch_end(StretchWriter *writer) {
         deliver_outer(writer, &writer->outer);
     flush(writer);
 
-    if (writer->too_long && writer->surveying) {
+    if (writer->drafting && writer->result >= 0)
+        accept_draft(writer);
+    if (writer->too_long && !writer->second_pass) {
         if (ARRAY_RESERVE(&writer->surveys, 1) < 0)
             writer->result = error_oom(writer->error);
         else
             writer->surveys.items[writer->surveys.count++] = TAKE_STRUCT(writer->outer);
     }
     writer->outer.count = writer->outer_delivered = 0;
-    writer->holding = writer->too_long = false;
+    writer->holding = writer->too_long = writer->drafting = false;
 }
 
 bool stretch_writer_finish_pass(StretchWriter *writer) {
     flush(writer);
     writer->produced = 0;
-    writer->surveys_used = 0;
+    writer->second_pass = true;
     return TAKE(writer->surveying, false) && writer->result >= 0;
 }

@@ -7,6 +7,9 @@
  * followed by the slices. If one is too long to hold, it only surveys the rest of the stream,
  * noting the outer frames of long stretches. The stream is then decoded again, and those flow
  * straight through.
+ *
+ * A sink that is `drafting` spares both: it gets a long stretch at once, as a draft, and the outer
+ * frames afterwards. Only if the draft has to be discarded is there a second pass.
  */
 #pragma once
 
@@ -32,6 +35,11 @@ typedef struct StretchWriter {
     bool holding;
     bool too_long;
 
+    bool drafting;
+    uint64_t before_draft; /* What `delivered` was. */
+    int32_t deepest;       /* In the draft, as in `slices`. */
+
+    bool second_pass;
     bool surveying;
     ARRAY(OuterFrames) surveys; /* One for each stretch that was too long. */
     size_t surveys_used;

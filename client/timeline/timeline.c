@@ -36,9 +36,12 @@ uint64_t tracks_bytes(const Tracks *tracks) {
     return bytes;
 }
 
-/* Enough for 4 MiB of branch trace: the densest if a second pass would hurt, else the usual. */
-static size_t hold_limit_of(const Track *track) {
-    return (track->slow ? 160 * MIB : 64 * MIB) / sizeof(SliceEvent);
+/*
+ * Enough for some 4 MiB of branch trace, and for more if a second pass would hurt. A sink that takes
+ * drafts need only be spared the short stretches.
+ */
+static size_t hold_limit_of(const Track *track, const SliceSink *sink) {
+    return (track->slow ? 160 * MIB : sink->drafting ? 128 * KIB : 64 * MIB) / sizeof(SliceEvent);
 }
 
 static int run_pass(Trace *trace, const Track *track, StretchWriter *writer, Error *error) {
@@ -85,7 +88,7 @@ static int write_tracks(Trace *trace, SliceSink *sink, Error *error) {
     ARRAY_FOREACH(track, &tracks) {
         progress_next_stream(&trace->progress, track->bytes, "decoding");
 
-        int r = timeline_write_track(trace, track, hold_limit_of(track), sink, error);
+        int r = timeline_write_track(trace, track, hold_limit_of(track, sink), sink, error);
         if (r < 0)
             return r;
     }
@@ -105,6 +108,6 @@ int timeline_write(Trace *trace, SliceSink *sink, Error *error) {
 int timeline_write_again(Trace *trace, const Track *track, SliceSink *sink, Error *error) {
     progress_start(&trace->progress, NULL, 0);
 
-    int r = timeline_write_track(trace, track, hold_limit_of(track), sink, error);
+    int r = timeline_write_track(trace, track, hold_limit_of(track, sink), sink, error);
     return r < 0 ? r : sink->finish(sink, error);
 }

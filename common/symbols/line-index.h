@@ -19,5 +19,8 @@ static inline int code_ranges_add(CodeRanges *ranges, CodeRange range) {
     return range.start > 0 && range.start < range.end ? ARRAY_PUSH(ranges, range) : 0;
 }
 
-/* Fails on damage, and on tables before DWARF 5, whose file names depend on .debug_info. */
+/*
+ * Gives only where ranges start: each is taken to reach the next. Fails on damage, and on tables
+ * before DWARF 5, whose file names depend on .debug_info.
+ */
 int line_index_read(Bytes section, CodeRanges *ranges);
