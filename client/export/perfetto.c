@@ -28,7 +28,7 @@ typedef enum Category {
  * last, because the compressor finds longer repeats if the name and the time lie side by side.
  */
 typedef struct Template {
-    uint8_t bytes[27];
+    uint8_t bytes[32];
     uint8_t size;
     uint32_t sequence; /* The one that it is valid for. */
 } Template;
@@ -216,10 +216,11 @@ static uint8_t *put_event_fields(uint8_t *at, const Perfetto *perfetto, const Na
 
 static Template make_template(const Perfetto *perfetto, const Name *name) {
     Template template = {.sequence = perfetto->sequence};
-    uint8_t *event = pb_begin(put_sequence(template.bytes, perfetto), PACKET_TRACK_EVENT);
+    uint8_t *packet = pb_begin(template.bytes, TRACE_PACKET);
+    uint8_t *event = pb_begin(put_sequence(packet, perfetto), PACKET_TRACK_EVENT);
+    uint8_t *at = pb_end(put_event_fields(event, perfetto, name), event);
 
-    template.size =
-        (uint8_t)(pb_end(put_event_fields(event, perfetto, name), event) - template.bytes);
+    template.size = (uint8_t)(pb_varint(at, PB_KEY(PACKET_TIMESTAMP, PB_WIRE_VARINT)) - template.bytes);
     return template;
 }
 
@@ -352,7 +353,7 @@ static bool needs_remark(const SliceEvent *slice) {
  */
 static const SliceEvent *write_plain(Perfetto *perfetto, const SliceEvent *slice,
                                      const SliceEvent *end) {
-    enum { TWO_BYTE_LIMIT = 1 << 14, PACKET_ROOM = 5 + sizeof(Template) };
+    enum { TWO_BYTE_LIMIT = 1 << 14, PACKET_ROOM = sizeof(Template) };
     uint8_t *at = reserve(perfetto, (size_t)(end - slice) * PACKET_ROOM);
     const Name *names = perfetto->names.items;
     size_t n_names = perfetto->names.count;
@@ -377,16 +378,12 @@ static const SliceEvent *write_plain(Perfetto *perfetto, const SliceEvent *slice
         if (unlikely(template->sequence != sequence))
             break;
 
-        size_t size = stencil->size;
-        memcpy(at, stencil, sizeof(*stencil));
-        if (unlikely(delta >= PB_MORE)) {
-            at[1]++; /* The packet's length. */
-            at[size++] = (uint8_t)(delta | PB_MORE);
-            at[size] = (uint8_t)(delta >> 7);
-        } else {
-            at[size] = (uint8_t)delta;
-        }
-        at += size + 1;
+        size_t more = delta >= PB_MORE, size = template->size;
+        memcpy(at, template->bytes, sizeof(template->bytes));
+        at[1] = (uint8_t)(size - 1 + more); /* The packet's length. */
+        at[size] = (uint8_t)(delta | more * PB_MORE);
+        at[size + 1] = (uint8_t)(delta >> 7);
+        at += size + 1 + more;
         time_ns += delta;
     }
     perfetto->time_ns = time_ns;

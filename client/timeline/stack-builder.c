@@ -127,11 +127,13 @@ static bool may_look_ahead(const FlowEvent *event) {
  * the outcome does not depend on where batches end.
  */
 static size_t take_events(StackBuilder *builder, const FlowEvent *events, size_t count) {
+    enum { PREFETCH_EVENTS = 32 }; /* Another core has probably written them. */
     bool complete = events[count - 1].kind == FLOW_END;
 
     for (size_t i = 0; i < count; i++) {
         const FlowEvent *event = &events[i];
 
+        __builtin_prefetch(event + PREFETCH_EVENTS);
         if (unlikely(builder->absent))
             end_absence(builder, event);
         if (unlikely(!on_plain_branch(builder, event))) {

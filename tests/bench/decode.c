@@ -106,13 +106,22 @@ static void compare_flow(const char *name, const char *directory, double target)
                     their_ms, our_ms, calls);
 }
 
+static void measure_share(const char *name) {
+    _cleanup_(trace_freep) Trace *trace = open_stream(name);
+    size_t calls = calls_by_fast_path(trace);
+    double bytes = (double)thread_stream(&trace->threads.items[0], PT_FILE).size;
+
+    expect_at_least(99, calls > 0 ? 100 * (1 - (double)trace->slow_path_bytes / bytes) : 0,
+                    "%s: percent of the bytes that the fast path takes (%zu calls)", name, calls);
+}
+
 static Cost decode_to_file(const char *directory) {
     return run_command(ARGV(built("client/ptctl/ptctl"), "decode",
                             format("%s/recording", directory), "-o",
                             format("%s/timeline.pftrace.gz", directory)));
 }
 
-static void compare_whole(const char *name, const char *directory) {
+static void compare_whole(const char *name, const char *directory, double target) {
     _cleanup_(array_clear) Figures ours = {0}, theirs = {0};
 
     for (int round = 0; round < ROUNDS; round++) {
@@ -124,7 +133,7 @@ static void compare_whole(const char *name, const char *directory) {
     }
 
     double our_ms = figures_quantile(&ours, 0.5), their_ms = figures_quantile(&theirs, 0.5);
-    expect_at_least(10, their_ms / our_ms, "%s, whole: perf script %.0f ms / ptctl decode %.0f ms",
+    expect_at_least(target, their_ms / our_ms, "%s, whole: perf script %.0f ms / ptctl decode %.0f ms",
                     name, their_ms, our_ms);
 }
 
@@ -148,8 +157,9 @@ static void compare_sizes(const char *small, const char *large) {
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
+        double whole_target;
         double flow_target;
-    } programs[] = {{"jq", 10}, {"perl", 10}, {"cc1", 5}};
+    } programs[] = {{"jq", 40, 10}, {"perl", 40, 10}, {"cc1", 25, 5}, {"jq-awkward", 40, 10}};
 
     if (argc < 2 || chdir(argv[1]) < 0)
         die("usage: bench-decode STREAMS [flow]");
@@ -157,10 +167,12 @@ int main(int argc, char **argv) {
     /* First, as a child's peak memory starts out as its parent's. */
     bool flow_only = argc > 2;
     for (size_t i = 0; !flow_only && i < ELEMENTSOF(programs); i++)
-        compare_whole(programs[i].name, programs[i].name);
+        compare_whole(programs[i].name, programs[i].name, programs[i].whole_target);
     if (!flow_only)
         compare_sizes("jq", "jq-large");
     for (size_t i = 0; i < ELEMENTSOF(programs); i++)
         compare_flow(programs[i].name, programs[i].name, programs[i].flow_target);
+    measure_share("jq-awkward");
+    measure_share("jq-filtered");
     return verdict();
 }

@@ -122,6 +122,10 @@ bool pt_clock_take(PtClock *clock, Packet packet, bool in_header) {
 }
 
 PtTimescale pt_timescale_of(const Manifest *manifest) {
+    const TscConversion *conversion = &manifest->tsc;
+    unsigned __int128 tick = (unsigned __int128)conversion->mult << 64 >> (conversion->shift & 127);
+
     /* The middle of what a packet can hold leaves all of it as it is. */
-    return (PtTimescale){manifest->frozen_at.tsc ?: UINT64_C(1) << 55, manifest->tsc};
+    return (PtTimescale){manifest->frozen_at.tsc ?: UINT64_C(1) << 55, conversion->zero,
+                         (uint64_t)(tick >> 64), (uint64_t)tick};
 }

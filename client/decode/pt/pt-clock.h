@@ -48,15 +48,18 @@ static inline void pt_clock_count_cycles(PtClock *clock, uint64_t cycles) {
 /* From the time in packets, which lacks the top byte of the TSC, to nanoseconds. */
 typedef struct PtTimescale {
     uint64_t reference; /* A whole TSC from about the same time. */
-    TscConversion conversion;
+    uint64_t zero_ns;
+    uint64_t whole_ns;    /* For each tick... */
+    uint64_t fraction_ns; /* ...and so many 2^-64ths more. That spares tsc_to_ns()'s wide shift. */
 } PtTimescale;
 
 PtTimescale pt_timescale_of(const Manifest *manifest);
 
 static inline uint64_t pt_timescale_ns(const PtTimescale *scale, uint64_t tsc) {
-    uint64_t distance = (uint64_t)((int64_t)((tsc - scale->reference) << 8) >> 8);
+    uint64_t ticks = scale->reference + (uint64_t)((int64_t)((tsc - scale->reference) << 8) >> 8);
 
-    return tsc_to_ns(&scale->conversion, scale->reference + distance);
+    return scale->zero_ns + ticks * scale->whole_ns +
+           (uint64_t)((unsigned __int128)ticks * scale->fraction_ns >> 64);
 }
 
 static inline uint64_t pt_time_ns(const Manifest *manifest, uint64_t tsc) {

@@ -1,5 +1,12 @@
 #include "client/decode/pt/pt-packet.h"
 
+#define BITS_1(n) (uint8_t)(((n) << 1 | 1) << (__builtin_clz((n) << 1 | 1) - 23))
+#define BITS_4(n) BITS_1(n), BITS_1((n) + 1), BITS_1((n) + 2), BITS_1((n) + 3)
+#define BITS_16(n) BITS_4(n), BITS_4((n) + 4), BITS_4((n) + 8), BITS_4((n) + 12)
+#define BITS_64(n) BITS_16(n), BITS_16((n) + 16), BITS_16((n) + 32), BITS_16((n) + 48)
+
+const uint8_t short_tnt_bits[128] = {BITS_64(0), BITS_64(64)};
+
 static Packet read_long_cyc(const uint8_t *at) {
     enum { MAX_BYTES = 9 };
     uint64_t value = at[0] >> 3;

@@ -59,6 +59,9 @@ static inline TntBits tnt_bits(uint64_t payload) {
     return ended << (__builtin_clzll(ended) + 1);
 }
 
+/* The top byte of tnt_bits() for each payload of a one-byte packet. */
+extern const uint8_t short_tnt_bits[128];
+
 Packet packet_read_rare(const uint8_t *at);
 
 static inline _always_inline_ Packet packet_read_cyc(const uint8_t *at) {
@@ -83,7 +86,7 @@ static inline _always_inline_ Packet packet_read(const uint8_t *at) {
     uint8_t opcode = at[0];
 
     if (!(opcode & 1) && opcode > 2)
-        return (Packet){PACKET_TNT, 1, .value = tnt_bits(opcode >> 1)};
+        return (Packet){PACKET_TNT, 1, .value = (TntBits)short_tnt_bits[opcode / 2] << 56};
     if ((opcode & 3) == 3)
         return packet_read_cyc(at);
     if ((opcode & 0x1f) == 0x0d)
