@@ -133,7 +133,7 @@ static int export(Trace *trace, const Format *format, Output *output, Error *err
  * of the time. This costs memory, so it is not for a process that is short of it.
  */
 static void put_heap_on_huge_pages(void) {
-    enum { HEAP_BYTES = 64 * MIB, LARGEST_BLOCK = 8 * MIB, PAGE_MASK = 4 * KIB - 1 };
+    enum { HEAP_BYTES = 256 * MIB, LARGEST_BLOCK = 16 * MIB, PAGE_MASK = 4 * KIB - 1 };
     struct rlimit data, all;
 
     if (getrlimit(RLIMIT_DATA, &data) < 0 || data.rlim_cur != RLIM_INFINITY ||
@@ -142,11 +142,15 @@ static void put_heap_on_huge_pages(void) {
 
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, LARGEST_BLOCK);
-    mallopt(M_TOP_PAD, HEAP_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * HEAP_BYTES);
 
+    /* Grows the heap in one step, so that the advice covers it. */
     char *start = sbrk(0);
+    mallopt(M_TOP_PAD, HEAP_BYTES);
     void *volatile grower = malloc(LARGEST_BLOCK / 2);
     free(grower);
+    mallopt(M_TOP_PAD, MIB);
+
     start -= (uintptr_t)start & PAGE_MASK;
     madvise(start, (size_t)((char *)sbrk(0) - start), MADV_HUGEPAGE);
 }

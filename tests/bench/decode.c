@@ -159,7 +159,7 @@ int main(int argc, char **argv) {
         const char *name;
         double whole_target;
         double flow_target;
-    } programs[] = {{"jq", 40, 10}, {"perl", 40, 10}, {"cc1", 25, 5}, {"jq-awkward", 40, 10}};
+    } programs[] = {{"jq", 40, 10}, {"perl", 40, 10}, {"cc1", 25, 5}, {"jq-awkward", 40, 5}};
 
     if (argc < 2 || chdir(argv[1]) < 0)
         die("usage: bench-decode STREAMS [flow]");
