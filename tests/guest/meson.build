@@ -17,6 +17,7 @@ guest_tests = executable(
   'support/guest.c',
   'support/probes.c',
   'support/puppet.c',
+  'support/scene-stream.c',
   'support/stall.c',
   'support/stream.c',
   'support/unit.c',
@@ -24,7 +25,8 @@ guest_tests = executable(
   'triggers.c',
   'units.c',
   'workers.c',
-  dependencies: [support, cc.find_library('ipt')],
+  meson.project_source_root() / 'client/decode/pt/pt-instruction.c',
+  dependencies: [support, zydis, cc.find_library('ipt')],
   c_args: '-DBIN_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
 )
 

@@ -3,6 +3,7 @@
 
 #include "tests/guest/puppet/rehearsal.h"
 #include "tests/guest/support/puppet.h"
+#include "tests/guest/support/scene-stream.h"
 #include "tests/guest/support/stream.h"
 
 GUEST_SUITE(pt_capture);
@@ -62,11 +63,11 @@ Test(pt_capture, gives_the_true_calls_before_and_after_the_ring_wraps_and_after_
 Test(pt_capture, holds_the_latest_bytes_of_a_thread_that_stays_on_its_cpu) {
     Puppet puppet = puppet_start(ALICE, STATIC_PUPPET);
     const char *session = attach_pt(ALICE, &puppet);
-    Scene scene = puppet_do(&puppet, VERB_DESCRIBE).scene;
+    Answer answer = puppet_do(&puppet, VERB_DESCRIBE);
 
     puppet_do(&puppet, VERB_STAY_AWAKE);
     cr_assert_eq(sched_setscheduler(puppet.pid, SCHED_FIFO, &(struct sched_param){1}), 0);
-    Bytes fed = stream_of_scene(&scene);
+    Bytes fed = stream_of_scene(puppet.pid, &answer);
     puppet_feed(&puppet, 0, fed);
 
     const char *recording = snapshot_as(ALICE, session);

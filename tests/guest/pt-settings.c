@@ -91,6 +91,21 @@ Test(pt_settings, filter_takes_a_function) {
     cr_assert_not(filter_passes(&answer.device, answer.scene.act));
 }
 
+Test(pt_settings, a_filter_leaves_out_what_lies_beyond_it) {
+    Puppet puppet = puppet_start(ALICE, STATIC_PUPPET);
+    const char *session = attach_pt(ALICE, &puppet, "--filter", "scene");
+
+    puppet_play(&puppet, 0);
+    const char *recording = snapshot_as(ALICE, session);
+    assert_calls(events_as(ALICE, recording), puppet.pid, STATIC_SCENE);
+    assert_contains(ok(ptctl_as(ALICE, "report", recording)), "[not traced]");
+    ok(ptctl_as(ALICE, "stop", session));
+
+    session = attach_pt(ALICE, &puppet, "--filter", "spin");
+    puppet_play(&puppet, 0);
+    assert_contains(ok(ptctl_as(ALICE, "report", snapshot_as(ALICE, session))), "never entered");
+}
+
 Test(pt_settings, filter_takes_a_library) {
     Puppet puppet = puppet_start(ALICE, DYNAMIC_PUPPET);
     Scene own = puppet_do(&puppet, VERB_DESCRIBE).scene;

@@ -15,7 +15,7 @@ selection=()
 
 mkdir -p "$work"
 rm -rf "$work/streams"
-"$ptgen" --timing mtc --noretcomp --psb-period 0 --interrupts 5000 -o "$work/streams" \
+"$ptgen" --timing mtc --noretcomp --psb-period 0 --awkward --interrupts 5000 -o "$work/streams" \
     -- "$puppet" rehearse
 rm -r "$work/streams/recording"
 

@@ -1,11 +1,12 @@
 /* Triggers on the pt engine, for a user without privilege, under the installed unit. */
 #include <signal.h>
 
+#include "tests/guest/support/probes.h"
 #include "tests/guest/support/puppet.h"
+#include "tests/guest/support/scene-stream.h"
 
 GUEST_SUITE(triggers);
 
-/* Each answer of the puppet's runs the scene, so the probes go in spin(), which is outside it. */
 enum { SPIN_NS = 300 * NS_PER_MS };
 
 static const char *await_recording(const char *session) {
@@ -50,6 +51,53 @@ Test(triggers, on_slow) {
     cr_assert_str_eq(text_at(manifest, "/trigger/arguments/0"), format("%#x", SPIN_NS));
     cr_assert_geq(int_at(manifest, "/trigger/durationNs"), SPIN_NS * 9LL / 10);
     puppet_exit(&puppet);
+}
+
+/* Each act of the scene has stopped at probes so many times, and nothing has been lost for it. */
+static void assert_probes_hit(const char *recording, int64_t stops) {
+    json_object *report = parse_json(ok(ptctl_as(ALICE, "report", "--json", recording)));
+    json_object *state = json_find(json_at(report, "/states"), "name", "[probe]");
+
+    cr_assert_eq(int_at(report, "/gaps"), 0, "%s", json_to_line(report));
+    cr_assert_eq(state ? int_at(state, "/slices") : 0, 2 * stops, "%s", json_to_line(report));
+    cr_assert_eq(int_at(function_in(report, "static_act"), "/slices"), 2);
+    cr_assert_leq(int_at(report, "/threads/0/maxDepth"), 2, "%s", json_to_line(report));
+}
+
+/* The puppet plays its scene with every answer. So the one to being fed is the first hit. */
+static void assert_call_in_scene_recorded(const char *option, int64_t stops) {
+    Puppet puppet = puppet_start(ALICE, STATIC_PUPPET);
+    Answer before = puppet_do(&puppet, VERB_DESCRIBE);
+
+    await_idle(puppet.pid);
+    const char *session = attach_pt(ALICE, &puppet, "--on-call=static_act", option);
+    puppet_feed(&puppet, 0, stream_of_scene(puppet.pid, &before));
+
+    assert_scene_recorded(&puppet, session);
+    assert_probes_hit(await_recording(session), stops);
+    puppet_exit(&puppet);
+}
+
+Test(triggers, a_uprobe_inside_the_traced_code_leaves_no_gap) {
+    assert_call_in_scene_recorded(NULL, 1);
+}
+
+Test(triggers, a_hardware_breakpoint_inside_the_traced_code_leaves_no_gap) {
+    assert_call_in_scene_recorded("--hardware-probes", 0);
+}
+
+/* Where the filter does not hide it, the trap that ends the step over a return is a third stop. */
+Test(triggers, probes_on_entry_and_return_leave_no_gap_with_a_filter_or_without) {
+    for (int filtered = 0; filtered < 2; filtered++) {
+        Puppet puppet = puppet_start(ALICE, STATIC_PUPPET);
+
+        await_idle(puppet.pid);
+        const char *session = attach_pt(ALICE, &puppet, "--on-slow=static_act:60s",
+                                        filtered ? "--filter=static_act" : NULL);
+        puppet_play(&puppet, 0);
+        assert_probes_hit(snapshot_as(ALICE, session), filtered ? 2 : 3);
+        puppet_exit(&puppet);
+    }
 }
 
 /* With the zombie gone before the daemon looks, this kernel leaves only the kprobe to tell. */

@@ -194,3 +194,57 @@ Test(export, perfetto_loads_a_trace_in_which_nothing_ran) {
 
     cr_assert_str_eq(text_at(found, "/0/0/name"), "scripted");
 }
+
+/* Each stretch begins deep inside a stack, and calls `depth` levels further in. */
+static const char *long_stretches(const int *depths, size_t count) {
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+
+    for (size_t i = 0; i < count; i++) {
+        fprintf(out, "resume:inner%zu ", i);
+        for (int round = 0; round < 20; round++)
+            fprintf(out, "call:f%d@2 return:inner%zu@2 ", round, i);
+        for (int level = 0; level < depths[i]; level++)
+            fprintf(out, "call:deep@%d ", 3 + (level > 0));
+        for (int level = depths[i]; level-- > 0;)
+            fprintf(out, level > 0 ? "return:deep@4 " : "return:inner%zu@3 ", i);
+        fprintf(out, "return:f3@7 return:main%zu@8 gap:lost ", i);
+    }
+    fprintf(out, "resume:main0");
+    fclose(out);
+    return at_teardown(free, text);
+}
+
+static const char *slices_in_perfetto(const char *script, size_t hold_limit, unsigned passes) {
+    _cleanup_(output_clear) Output output = OUTPUT_INIT;
+    _cleanup_(slice_sink_freep) SliceSink *sink = NULL;
+    const char *path = scratch("exported");
+    Error error;
+
+    cr_assert_eq(output_open(&output, path, PACKING_GZIP_THREADED, &error), 0);
+    cr_assert_eq(perfetto_exporter_new(script_trace(), &output, &sink), 0);
+    cr_assert_eq(script_play(script, script_track(TIME_MEASURED), hold_limit, sink), passes);
+    cr_assert_eq(sink->finish(sink, &error), 0);
+    cr_assert_eq(output_commit(&output, &error), 0);
+    ok(run("gzip", "--test", path, "--suffix", "d"));
+
+    json_object *rows = perfetto_query(path, "select ts, dur, depth, name from slice order by id");
+    cr_assert_gt(length_at(rows, "/0"), 60);
+    return json_to_line(rows);
+}
+
+Test(export, perfetto_takes_long_stretches_in_one_pass) {
+    const char *script = long_stretches((int[]){1, 251, 5}, 3);
+
+    cr_assert(streq(slices_in_perfetto(script, 8, 1), slices_in_perfetto(script, HOLD_ALL, 1)));
+}
+
+/* At 252 levels only the outer frames make it too deep, and those show last. */
+Test(export, a_stretch_that_is_too_deep_for_perfetto_is_decoded_again) {
+    for (int depth = 252; depth <= 300; depth += 48) {
+        const char *script = long_stretches((int[]){1, depth, 5}, 3);
+
+        cr_assert(streq(slices_in_perfetto(script, 8, 2), slices_in_perfetto(script, HOLD_ALL, 1)));
+    }
+}

@@ -34,6 +34,13 @@ static int insert_in_order(Regions *mappings, const Region *region) {
 int pt_probes_patch(const ManifestProbes *probes, Regions *mappings) {
     _cleanup_(array_clear) Regions patches = {0};
 
+    /* The kernel rewrites that page for each step, so a copy of it could only mislead. */
+    ARRAY_FOREACH(mapping, mappings)
+        if (streq(mapping->path, "[uprobes]")) {
+            mapping->image = NULL;
+            mapping->missing = "the kernel steps over probed instructions there";
+        }
+
     ARRAY_FOREACH(probe, probes)
         ARRAY_FOREACH(mapping, mappings) {
             if (!streq(mapping->path, probe->path) ||

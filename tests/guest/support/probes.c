@@ -7,11 +7,15 @@
 
 enum { OPCODE_INT3 = 0xcc };
 
+void await_idle(pid_t pid) {
+    AWAIT(skip_prefix(read_text(format("/proc/%d/syscall", pid)),
+                      format("%d 0x%x ", SYS_read, STDIN_FILENO)));
+}
+
 Child *start_idle(const char *path) {
     Child *process = target_start(ARGV(AS(ALICE), path));
 
-    AWAIT(skip_prefix(read_text(format("/proc/%d/syscall", process->pid)),
-                      format("%d 0x%x ", SYS_read, STDIN_FILENO)));
+    await_idle(process->pid);
     return process;
 }
 

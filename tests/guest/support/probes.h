@@ -9,6 +9,9 @@
  */
 Child *start_idle(const char *path);
 
+/* The waiting alone, for a process that reads standard input. */
+void await_idle(pid_t pid);
+
 typedef ARRAY(uint64_t) Offsets;
 
 /*

@@ -1,6 +1,6 @@
 #include "tests/guest/support/puppet.h"
 
-#include "tests/guest/support/stream.h"
+#include "tests/guest/support/scene-stream.h"
 
 Answer puppet_answer(Puppet *puppet) {
     Answer answer;
@@ -61,9 +61,9 @@ Answer puppet_feed(Puppet *puppet, unsigned thread, Bytes bytes) {
 }
 
 Answer puppet_play(Puppet *puppet, unsigned thread) {
-    Scene scene = puppet_do(puppet, VERB_DESCRIBE, thread).scene;
+    Answer answer = puppet_do(puppet, VERB_DESCRIBE, thread);
 
-    return puppet_feed(puppet, thread, stream_of_scene(&scene));
+    return puppet_feed(puppet, thread, stream_of_scene(puppet->pid, &answer));
 }
 
 void puppet_exit(Puppet *puppet) {

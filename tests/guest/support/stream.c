@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <x86intrin.h>
 
-enum { TSC_PACKET_BYTES = 7, SCENE_STREAM_BYTES = 128 };
+enum { TSC_PACKET_BYTES = 7 };
 
 typedef struct Call {
     uint64_t target;
@@ -19,33 +19,6 @@ struct Stream {
     ARRAY(Call) calls;
     ARRAY(size_t) psb_offsets;
 };
-
-static struct pt_packet ip_packet(enum pt_packet_type type, uint64_t ip) {
-    return (struct pt_packet){type, .payload.ip = {ip ? pt_ipc_full : pt_ipc_suppressed, ip}};
-}
-
-Bytes stream_of_scene(const Scene *scene) {
-    const struct pt_packet packets[] = {
-        {ppt_psb},
-        {ppt_tsc, .payload.tsc = {__rdtsc()}},
-        {ppt_psbend},
-        {ppt_mode, .payload.mode = {pt_mol_exec, .bits.exec.csl = 1}},
-        ip_packet(ppt_tip_pge, scene->entry),
-        ip_packet(ppt_tip, scene->return_addresses[0]),
-        ip_packet(ppt_tip, scene->return_addresses[1]),
-        ip_packet(ppt_tip_pgd, 0),
-    };
-    uint8_t *data = at_teardown(free, malloc(SCENE_STREAM_BYTES));
-    struct pt_config config = {sizeof(config), data, data + SCENE_STREAM_BYTES};
-    struct pt_encoder *encoder = pt_alloc_encoder(&config);
-    uint64_t size = 0;
-
-    for (size_t i = 0; i < ELEMENTSOF(packets); i++)
-        cr_assert_gt(pt_enc_next(encoder, &packets[i]), 0);
-    pt_enc_get_offset(encoder, &size);
-    pt_free_encoder(encoder);
-    return (Bytes){data, size};
-}
 
 static void stream_free(void *object) {
     Stream *stream = object;

@@ -4,9 +4,6 @@
 #include "tests/guest/puppet/protocol.h"
 #include "tests/support/support.h"
 
-/* The packets that a CPU would write if the scene were played now. */
-Bytes stream_of_scene(const Scene *scene);
-
 /* What ptgen saw one of the puppet's threads do in its rehearsal. */
 typedef struct Stream Stream;
 
