@@ -2,6 +2,7 @@
 fuzz_runs = {
   'config': 4000,
   'demangle': 20000,
+  'kallsyms': 20000,
   'line-index': 10000,
   'camtrail': 8000,
   'magic-trace': 1500,
