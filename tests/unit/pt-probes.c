@@ -21,13 +21,21 @@ static void return_to_outer(void) {
 
 #define BACK_IN_OUTER "return outer, leave [interrupt]"
 
-Test(pt_probes, an_emulated_call_is_still_a_call) {
+static void emulate_the_call(uint64_t fup) {
     begin_with_probe(OUTER, 0);
-    interrupt(OUTER);
+    interrupt(fup);
     enable(INNER);
     tnt("T");
     return_to_outer();
     assert_flow("resume outer, leave [probe], resume outer, call inner, " BACK_IN_OUTER);
+}
+
+Test(pt_probes, an_emulated_call_is_still_a_call) {
+    emulate_the_call(OUTER);
+}
+
+Test(pt_probes, so_it_is_on_apollo_lake) {
+    emulate_the_call(OUTER + 1);
 }
 
 static void step_over_the_nop(uint64_t fup) {

@@ -355,14 +355,11 @@ static void report_mismatch(Decoder *decoder, const Recovery *recovery, const ch
         flow->result = -ENOMEM;
 }
 
-static bool ends_in_interrupt(const Recovery *recovery) {
-    return recovery->before_last.kind == PACKET_FUP && recovery->last.kind == PACKET_TIP_PGD;
-}
-
 /* On Apollo Lake, a software interrupt's FUP has the address after it, which libipt refuses. */
-static bool is_late_fup(Decoder *decoder, const Recovery *recovery) {
-    return decoder->pending == PENDING_FAR && ends_in_interrupt(recovery) &&
-           recovery->address == code_view_next(&decoder->flow->code, decoder->site);
+static bool skip_to_late_fup(Decoder *decoder, Recovery *recovery) {
+    return decoder->pending == PENDING_FAR &&
+           recovery_skip_to_interrupt(recovery, read_position(decoder),
+                                      code_view_next(&decoder->flow->code, decoder->site));
 }
 
 static void leave_at(PtFlow *flow, uint64_t tsc, Absence absence, uint64_t comeback) {
@@ -382,7 +379,7 @@ static void end_last_gap(PtFlow *flow, const Recovery *recovery) {
 
     if (recovery->last.kind != PACKET_TIP_PGD)
         flow->events->gap_end_ns = pt_timescale_ns(&flow->scale, recovery->clock.tsc);
-    else if (ends_in_interrupt(recovery))
+    else if (recovery->before_last.kind == PACKET_FUP)
         leave_at(flow, recovery->last_tsc, ABSENCE_INTERRUPT, 0);
     else
         leave_at(flow, recovery->last_tsc, to_kernel ? ABSENCE_SYSCALL : ABSENCE_FILTERED, 0);
@@ -431,12 +428,13 @@ void pt_libipt_decode(PtFlow *flow, CodeImage *image, Bytes packets) {
         if (status == -pte_eos)
             break;
 
-        recovery_skip_to(&recovery, read_position(&decoder));
-        bool lost = !is_late_fup(&decoder, &recovery);
-        if (lost)
+        bool lost = !skip_to_late_fup(&decoder, &recovery);
+        if (lost) {
+            recovery_skip_to(&recovery, read_position(&decoder));
             report(&decoder, &recovery, pt_errcode(status));
-        else
+        } else {
             leave_at(flow, recovery.address_tsc, ABSENCE_SYSCALL, recovery.address);
+        }
 
         entry = recovery_make_entry(&recovery, &flow->code);
         if (!entry && lost)

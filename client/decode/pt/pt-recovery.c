@@ -56,6 +56,27 @@ void recovery_skip_to(Recovery *recovery, const uint8_t *place) {
         next_packet(recovery);
 }
 
+bool recovery_skip_to_interrupt(Recovery *recovery, const uint8_t *place, uint64_t address) {
+    Recovery scan = *recovery, found = {0};
+    unsigned later_packets = 0;
+
+    while (scan.at <= place && scan.at < scan.end) {
+        Packet packet = next_packet(&scan);
+
+        later_packets += packet_tells_flow(packet);
+        if (packet.kind == PACKET_TIP_PGD && scan.before_last.kind == PACKET_FUP &&
+            scan.address == address) {
+            found = scan;
+            later_packets = 0;
+        }
+    }
+    if (!found.at || later_packets > 1)
+        return false;
+
+    *recovery = found;
+    return true;
+}
+
 void recovery_mark_aimless_tip(Recovery scan) {
     enum { NO_PACKET = 0x05 };
 

@@ -30,6 +30,12 @@ Recovery recovery_begin(Bytes packets, const PtSettings *settings);
 /* Reads the packets that begin before `place`. */
 void recovery_skip_to(Recovery *recovery, const uint8_t *place);
 
+/*
+ * Reads as far as an interrupt at `address`, if that is where libipt stopped: `place` is its
+ * TIP.PGD in version 2.1, and the packet after that in 2.0. If not, it reads nothing.
+ */
+bool recovery_skip_to_interrupt(Recovery *recovery, const uint8_t *place, uint64_t address);
+
 /* Overwrites packets that have been read with a header, and returns it. NULL if there is no way. */
 const uint8_t *recovery_make_entry(Recovery *recovery, CodeView *code);
 
