@@ -98,7 +98,7 @@ Test(pt_settings, a_filter_leaves_out_what_lies_beyond_it) {
     puppet_play(&puppet, 0);
     const char *recording = snapshot_as(ALICE, session);
     assert_calls(events_as(ALICE, recording), puppet.pid, STATIC_SCENE);
-    assert_contains(ok(ptctl_as(ALICE, "report", recording)), "[not traced]");
+    assert_contains(ok(ptctl_as(ALICE, "report", "--json", recording)), "[not traced]");
     ok(ptctl_as(ALICE, "stop", session));
 
     session = attach_pt(ALICE, &puppet, "--filter", "spin");

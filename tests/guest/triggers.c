@@ -61,7 +61,10 @@ static void assert_probes_hit(const char *recording, int64_t stops) {
     cr_assert_eq(int_at(report, "/gaps"), 0, "%s", json_to_line(report));
     cr_assert_eq(state ? int_at(state, "/slices") : 0, 2 * stops, "%s", json_to_line(report));
     cr_assert_eq(int_at(function_in(report, "static_act"), "/slices"), 2);
-    cr_assert_leq(int_at(report, "/threads/0/maxDepth"), 2, "%s", json_to_line(report));
+
+    const char *stacks = ok(ptctl_as(ALICE, "decode", "--format=folded", "-o", "-", recording));
+    assert_contains(stacks, "static_act");
+    assert_lacks(stacks, "static_act;static_act");
 }
 
 /* The puppet plays its scene with every answer. So the one to being fed is the first hit. */
