@@ -72,6 +72,7 @@ static void assert_call_in_scene_recorded(const char *option, int64_t stops) {
     Puppet puppet = puppet_start(ALICE, STATIC_PUPPET);
     Answer before = puppet_do(&puppet, VERB_DESCRIBE);
 
+    before.device.config = FAKEPT_MTC | 3 << __builtin_ctz(FAKEPT_MTC_PERIOD); /* As it will be. */
     await_idle(puppet.pid);
     const char *session = attach_pt(ALICE, &puppet, "--on-call=static_act", option);
     puppet_feed(&puppet, 0, stream_of_scene(puppet.pid, &before));

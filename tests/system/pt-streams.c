@@ -178,3 +178,15 @@ Test(pt_streams, a_filter_that_was_never_entered_is_explained) {
     assert_contains(report, "--filter names was never entered");
     assert_lacks(report, "child processes");
 }
+
+Test(pt_streams, a_call_out_of_the_filter_is_named_despite_erratum_skl014) {
+    const char *branches = program("branches");
+    json_object *manifest = parse_json(
+        read_text(format("%s/recording/manifest.json", generate(THREADS)->directory)));
+    json_object *own = json_find(json_at(manifest, "/mappings"), "path", branches);
+    uint64_t start = strtoull(text_at(own, "/start"), NULL, 0);
+
+    /* The PLT lies in the first bytes, so each call of a library leaves the filter directly. */
+    assert_exact(generate(format("--filter=%#" PRIx64 "-%s", start + 0x400, text_at(own, "/end")),
+                          "--skylake", "--noretcomp", ODDITIES, THREADS));
+}

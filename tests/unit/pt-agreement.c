@@ -67,30 +67,6 @@ Test(pt_agreement, with_each_mtc_period) {
             0.9);
 }
 
-/* The program's own code, and then ranges that begin and end anywhere in it. */
-Test(pt_agreement, awkward_streams_take_the_fast_path_with_a_filter_or_without) {
-    enum { SKYLAKE = 0x5e };
-    Trace *whole = generate("--limit=256K", "--awkward", "--timing=mtc", "--noretcomp", PERL);
-    const ManifestMapping *own = NULL;
-    unsigned short seed[3] = {1, 2, 3};
-
-    cr_assert_geq(assert_agreement(whole), 0.99);
-    ARRAY_FOREACH(mapping, &whole->manifest.mappings)
-        own = strstr(mapping->path, "bin/perl") ? mapping : own;
-    cr_assert(own);
-
-    for (uint64_t cut = 0, round = 0; round < 4; round++) {
-        const char *filter = format("--filter=%#lx-%#lx", own->start + cut, own->end - cut);
-        Trace *part = generate("--limit=256K", "--awkward", "--psb-period=0", filter, "--timing",
-                               round % 2 ? "cyc" : "mtc", "--noretcomp", PERL);
-
-        if (round >= 2)
-            part->manifest.host.cpu.model = SKYLAKE;
-        cr_assert_geq(assert_agreement(part), 0.99, "%s", filter);
-        cut = (uint64_t)nrand48(seed) % ((own->end - own->start) / 3);
-    }
-}
-
 Test(pt_agreement, with_threads_signals_overflows_and_changing_code) {
     const char *branches = program("branches");
 
@@ -162,6 +138,29 @@ Test(pt_agreement, under_random_damage) {
     assert_agreement_under_damage(generate("--limit=128K", "--timing=mtc", ODDITIES, PERL));
     assert_agreement_under_damage(
         generate("--limit=256K", "--noretcomp", "--mtc-period=9", ODDITIES, PERL));
+}
+
+/* The program's own code, and then ranges that begin and end anywhere in it. */
+Test(pt_agreement, awkward_streams_take_the_fast_path_with_a_filter_or_without) {
+    Trace *whole = generate("--limit=256K", "--awkward", "--timing=mtc", "--noretcomp", PERL);
+    const ManifestMapping *own = NULL;
+    unsigned short seed[3] = {1, 2, 3};
+
+    cr_assert_geq(assert_agreement(whole), 0.99);
+    ARRAY_FOREACH(mapping, &whole->manifest.mappings)
+        own = strstr(mapping->path, "bin/perl") ? mapping : own;
+    cr_assert(own);
+
+    for (uint64_t cut = 0, round = 0; round < 4; round++) {
+        const char *filter = format("--filter=%#lx-%#lx", own->start + cut, own->end - cut);
+        Trace *part = generate("--limit=256K", "--awkward", "--psb-period=0", filter, "--timing",
+                               round % 2 ? "cyc" : "mtc", round >= 2 ? "--skylake" : "--seed=1", "--noretcomp", PERL);
+
+        cr_assert_geq(assert_agreement(part), 0.99, "%s", filter);
+        if (round >= 2)
+            assert_agreement_under_damage(part);
+        cut = (uint64_t)nrand48(seed) % ((own->end - own->start) / 3);
+    }
 }
 
 /* Each decoding leaves libipt's cache of blocks in another state. */

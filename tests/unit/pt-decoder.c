@@ -134,6 +134,14 @@ Test(pt_decoder, finds_the_filter_exit_despite_erratum_skl014) {
     cr_assert_eq(trace->slow_path_bytes, 0);
 }
 
+Test(pt_decoder, with_that_erratum_a_branch_inside_the_filter_is_no_exit) {
+    trace->manifest.host.cpu.model = 0x5e;
+    cr_assert_eq(ARRAY_PUSH(&trace->manifest.pt.filters, (AddressRange){OUTER, SPIN}), 0);
+    psb(100, OUTER + 11);
+    disable(0);
+    assert_flow("resume outer, jump tail, leave [not traced]");
+}
+
 Test(pt_decoder, leaves_the_filter_by_every_kind_of_branch) {
     static const struct {
         uint64_t from, to;

@@ -372,7 +372,13 @@ step bool on_rare_packet(Walk *walk, Packet packet, const uint8_t *end) {
     case PACKET_TIP_PGE:
         return on_enable(walk, packet);
     case PACKET_TIP_PGD:
-        return on_disable(walk, packet);
+        if (!on_disable(walk, packet))
+            return false;
+
+        /* libipt may have missed calls on the way, so only it knows where an older return goes. */
+        if (context->flow->hides_filter_exits)
+            context->oldest_return = walk->next_return;
+        return true;
     case PACKET_FUP:
         return on_interrupt(walk, packet, end);
     case PACKET_MODE_EXEC:

@@ -139,12 +139,49 @@ static uint64_t direct_target(Decoder *decoder) {
     return branch.kind == INSTRUCTION_CALL || branch.kind == INSTRUCTION_JUMP ? branch.target : 0;
 }
 
+static void run_to_branch(Decoder *decoder, uint64_t start) {
+    static const Pending pending[] = {
+        [INSTRUCTION_CONDITIONAL] = PENDING_CONDITIONAL, [INSTRUCTION_CALL] = PENDING_CALL,
+        [INSTRUCTION_JUMP] = PENDING_JUMP,               [INSTRUCTION_INDIRECT_CALL] = PENDING_CALL,
+        [INSTRUCTION_INDIRECT_JUMP] = PENDING_JUMP,      [INSTRUCTION_RETURN] = PENDING_RETURN,
+        [INSTRUCTION_SYSCALL] = PENDING_FAR,             [INSTRUCTION_STRANGE] = PENDING_NOTHING,
+    };
+    PtFlow *flow = decoder->flow;
+    Instruction instruction = {INSTRUCTION_PLAIN, start};
+
+    while (instruction.kind == INSTRUCTION_PLAIN) {
+        decoder->site = instruction.next;
+        instruction = code_view_instruction(&flow->code, decoder->site);
+    }
+    decoder->pending = pending[instruction.kind];
+    if (flow->trace->options.inline_frames)
+        pt_flow_run(flow, start, decoder->site);
+}
+
+/*
+ * Where a TIP.PGD has no address, returns the target of the direct branch that left the filter, or
+ * 0. In looking for it, libipt wrongly stops at any branch that ends a block, so this goes on.
+ */
+static uint64_t find_hidden_exit(Decoder *decoder) {
+    const PtSettings *settings = &decoder->flow->trace->manifest.pt;
+
+    for (unsigned count = 0; count < MAX_BLOCKS_PER_PACKET; count++) {
+        uint64_t target = direct_target(decoder);
+        if (target == 0 || !pt_filter_passes(settings, target))
+            return target;
+
+        arrive(decoder, target);
+        run_to_branch(decoder, target);
+    }
+    return 0;
+}
+
 /* An instruction took the thread into the kernel, or out of the address filter. */
 static void on_disabled(Decoder *decoder, const struct pt_event *event) {
     PtFlow *flow = decoder->flow;
+    uint64_t target = event->ip_suppressed ? find_hidden_exit(decoder) : event->variant.disabled.ip;
     bool far = decoder->pending == PENDING_FAR;
     bool comes_back = far || decoder->pending == PENDING_CALL;
-    uint64_t target = event->ip_suppressed ? direct_target(decoder) : event->variant.disabled.ip;
 
     take_time(decoder, event);
     if (!far && target != 0)

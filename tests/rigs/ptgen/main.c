@@ -30,6 +30,7 @@ static const char usage[] =
     "  --awkward                  as on hardware: a stray FUP in half the PSBs (erratum BDM70),\n"
     "                             changes of frequency, padding, long stays in the kernel, and\n"
     "                             unless told otherwise an interrupt every 20000 instructions\n"
+    "  --skylake                  a direct branch out of the filter hides its target (SKL014)\n"
     "  --kernel                   trace a kernel too, that of tests/programs/kernel.S\n"
     "  --interrupts N             an interrupt about every N instructions\n"
     "  --overflows N              lose packets about every N instructions\n"
@@ -130,6 +131,8 @@ static bool parse_option(Options *options, int option, const char *value) {
     case 'a':
         settings->interrupt_every = settings->interrupt_every ?: AWKWARD_INTERRUPTS;
         return (settings->awkward = true);
+    case 'S':
+        return (settings->skylake = true);
     case 'k':
         return (settings->kernel = true);
     case 'i':
@@ -168,6 +171,7 @@ static bool parse_options(Options *options, int argc, char **argv) {
         {"long-tnt", no_argument, NULL, 'L'},
         {"deferred-tips", no_argument, NULL, 'd'},
         {"awkward", no_argument, NULL, 'a'},
+        {"skylake", no_argument, NULL, 'S'},
         {"kernel", no_argument, NULL, 'k'},
         {"interrupts", required_argument, NULL, 'i'},
         {"overflows", required_argument, NULL, 'O'},

@@ -35,6 +35,7 @@ typedef struct Settings {
     bool deferred_tips;
     bool always_switch;
     bool awkward;
+    bool skylake;
     bool kernel;
     uint64_t mtc_period;      /* an MTC every 2^n crystal ticks */
     uint64_t psb_period;      /* a PSB about every 2^(n + 11) bytes */

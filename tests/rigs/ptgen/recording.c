@@ -8,8 +8,7 @@
 
 #define CODE_IMAGE IMAGES_DIRECTORY "/jit"
 
-/* A Sapphire Rapids. */
-enum { CPU_FAMILY = 6, CPU_MODEL = 0x8f };
+enum { CPU_FAMILY = 6, SAPPHIRE_RAPIDS = 0x8f, SKYLAKE = 0x5e };
 
 static int store(Manifest *manifest, int dir_fd, const char *path, Bytes bytes) {
     _cleanup_close_ int fd = openat(dir_fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
@@ -84,7 +83,7 @@ static int describe(const Run *run, Manifest *manifest) {
         .reason = strdup("made by ptgen, not by a CPU"),
         .host.name = strdup("ptgen"),
         .host.kernel = strdup("qemu-user"),
-        .host.cpu = {strdup("GenuineIntel"), CPU_FAMILY, CPU_MODEL},
+        .host.cpu = {strdup("GenuineIntel"), CPU_FAMILY, settings->skylake ? SKYLAKE : SAPPHIRE_RAPIDS},
         .frozen_at = {end_ns, run->last_tsc, end_ns, end_ns},
         .tsc = {.mult = TIME_MULT, .shift = TIME_SHIFT},
         .pt.config = run_config(run),

@@ -221,7 +221,9 @@ static void retire_branch(Tracer *t, const Instruction *branch, uint64_t to) {
     }
 
     if (!passes_filter(t, to)) {
-        packets_disable(&t->packets, to);
+        bool direct = branch->target != 0 && branch->kind != INSTRUCTION_CONDITIONAL;
+
+        packets_disable(&t->packets, direct && t->settings->skylake ? 0 : to);
         t->state = STATE_FILTERED;
         return;
     }
