@@ -220,7 +220,8 @@ static Template make_template(const Perfetto *perfetto, const Name *name) {
     uint8_t *event = pb_begin(put_sequence(packet, perfetto), PACKET_TRACK_EVENT);
     uint8_t *at = pb_end(put_event_fields(event, perfetto, name), event);
 
-    template.size = (uint8_t)(pb_varint(at, PB_KEY(PACKET_TIMESTAMP, PB_WIRE_VARINT)) - template.bytes);
+    template.size =
+        (uint8_t)(pb_varint(at, PB_KEY(PACKET_TIMESTAMP, PB_WIRE_VARINT)) - template.bytes);
     return template;
 }
 
@@ -537,7 +538,10 @@ int perfetto_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
     if (!perfetto)
         return -ENOMEM;
 
-    *perfetto = (Perfetto){{begin_track, write_slices, finish, perfetto_free, .ignores_addresses = true}, trace, output};
+    *perfetto =
+        (Perfetto){{begin_track, write_slices, finish, perfetto_free, .ignores_addresses = true},
+                   trace,
+                   output};
     perfetto->sink.drafting = output->gzip ? &drafting : NULL;
     *ret = &perfetto->sink;
     return 0;

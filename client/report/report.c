@@ -31,7 +31,9 @@ static int finish(SliceSink *sink, Error *error) {
 }
 
 void report_init(Report *report, Trace *trace, bool with_tree) {
-    *report = (Report){{begin_track, write_slices, finish, .ignores_addresses = true}, trace, .with_tree = with_tree};
+    *report = (Report){{begin_track, write_slices, finish, .ignores_addresses = true},
+                       trace,
+                       .with_tree = with_tree};
     profile_init(&report->profile);
     call_tree_init(&report->tree);
     report->tree.by_cpu = true;

@@ -184,7 +184,8 @@ static int build_trace(Import *import) {
 
     import->images = (ForeignImages){trace, runs_same_kernel(&trace->manifest.host)};
     if (describe(import) < 0 || warn_of_doubts(import) < 0 ||
-        (import->file.has_kernel && perf_kcore_read(trace, import->dir_fd, &import->kernel) < 0) || trace_add_threads(trace, NULL) < 0)
+        (import->file.has_kernel && perf_kcore_read(trace, import->dir_fd, &import->kernel) < 0) ||
+        trace_add_threads(trace, NULL) < 0)
         return -ENOMEM;
 
     ARRAY_FOREACH(thread, &trace->threads)

@@ -93,7 +93,7 @@ int perf_kcore_read(Trace *trace, int dir_fd, Regions *regions) {
         return r;
 
     trace->kernel_lacks_code = true;
-    return strings_add(&trace->warnings,
-                       "no code for the kernel, which shows only as system calls and interrupts: %s",
-                       why.text);
+    return strings_add(
+        &trace->warnings,
+        "no code for the kernel, which shows only as system calls and interrupts: %s", why.text);
 }

@@ -20,7 +20,8 @@ enum {
     WORDS_IN_SLICE = sizeof(SliceEvent) / sizeof(uint64_t),
 };
 
-_Static_assert(SLICE_BEGIN == 0 && SLICE_END == 1 && (int)SEEN_CLIPPED <= EVIDENCE_MASK, "they fit");
+_Static_assert(SLICE_BEGIN == 0 && SLICE_END == 1 && (int)SEEN_CLIPPED <= EVIDENCE_MASK,
+               "they fit");
 
 int slice_store_init(SliceStore *store, size_t bytes, bool with_addresses) {
     char *memory = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

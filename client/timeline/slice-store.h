@@ -1,6 +1,7 @@
 /*
- * Keeps millions of slices until they can be delivered. Touching fresh memory costs more than making
- * a slice does, so an ordinary begin or end is packed into one word, or two with its address.
+ * Keeps millions of slices until they can be delivered. Touching fresh memory costs more than
+ * making a slice does, so an ordinary begin or end is packed into one word, or two with its
+ * address.
  */
 #pragma once
 

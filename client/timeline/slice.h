@@ -79,7 +79,7 @@ struct SliceSink {
     int (*finish)(SliceSink *sink, Error *error);
     void (*free)(SliceSink *sink);
     const Drafting *drafting; /* Or NULL. */
-    bool ignores_addresses; /* Those of begins and ends, which then need not be kept for it. */
+    bool ignores_addresses;   /* Those of begins and ends, which then need not be kept for it. */
 };
 
 static inline void slice_sink_free(SliceSink *sink) {

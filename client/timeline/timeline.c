@@ -37,8 +37,8 @@ uint64_t tracks_bytes(const Tracks *tracks) {
 }
 
 /*
- * Enough for some 4 MiB of branch trace, and for more if a second pass would hurt. A sink that takes
- * drafts need only be spared the short stretches.
+ * Enough for some 4 MiB of branch trace, and for more if a second pass would hurt. A sink that
+ * takes drafts need only be spared the short stretches.
  */
 static size_t hold_limit_of(const Track *track, const SliceSink *sink) {
     return (track->slow ? 160 * MIB : sink->drafting ? 128 * KIB : 64 * MIB) / sizeof(SliceEvent);

@@ -60,8 +60,8 @@ static inline void decoder_cache_clear(DecoderCache *cache) {
 typedef struct Trace {
     DecodeOptions options;
     Progress progress;
-    Manifest manifest;    /* Sources other than recordings fill in what they know. */
-    bool off_cpu_unknown; /* Its format has no context switches, so waits look like work. */
+    Manifest manifest;      /* Sources other than recordings fill in what they know. */
+    bool off_cpu_unknown;   /* Its format has no context switches, so waits look like work. */
     bool kernel_lacks_code; /* The kernel was traced too, but its code is not here. */
     SymbolPool *symbols;
     ARRAY(TraceThread) threads; /* By tid, and then by time. */

@@ -133,8 +133,9 @@ static void compare_whole(const char *name, const char *directory, double target
     }
 
     double our_ms = figures_quantile(&ours, 0.5), their_ms = figures_quantile(&theirs, 0.5);
-    expect_at_least(target, their_ms / our_ms, "%s, whole: perf script %.0f ms / ptctl decode %.0f ms",
-                    name, their_ms, our_ms);
+    expect_at_least(target, their_ms / our_ms,
+                    "%s, whole: perf script %.0f ms / ptctl decode %.0f ms", name, their_ms,
+                    our_ms);
 }
 
 static void compare_sizes(const char *small, const char *large) {

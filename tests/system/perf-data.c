@@ -263,7 +263,8 @@ Test(perf_data, a_replaced_binary_without_a_build_id_is_named_once) {
 
     cr_assert(found);
     place(altered(perl, (size_t)(found - perl.data), "\x7f", 1), path);
-    const char *file = file_of(generate("--perf-data", "--limit=128K", path, "-e", "$h{$_}++ for 1..9999"));
+    const char *file =
+        file_of(generate("--perf-data", "--limit=128K", path, "-e", "$h{$_}++ for 1..9999"));
     cr_assert_str_empty(ptctl("report", file).err);
 
     place("/bin/bash", path);

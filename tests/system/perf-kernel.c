@@ -7,7 +7,9 @@ SUITE(perf_kernel);
 
 #define SIGNALS "--interrupts=3000", "--psb-period=0", program("branches"), "signals"
 #define THREADS "--interrupts=3000", "--psb-period=0", "--switches", program("branches"), "threads"
-#define PLUGIN "--interrupts=3000", "--psb-period=0", program("branches"), "plugins", program("libbranches-direct.so")
+#define PLUGIN                                                             \
+    "--interrupts=3000", "--psb-period=0", program("branches"), "plugins", \
+        program("libbranches-direct.so")
 #define NO_CODE "no code for the kernel"
 
 static const char *file_of(const Truth *truth) {

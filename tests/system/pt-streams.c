@@ -181,8 +181,8 @@ Test(pt_streams, a_filter_that_was_never_entered_is_explained) {
 
 Test(pt_streams, a_call_out_of_the_filter_is_named_despite_erratum_skl014) {
     const char *branches = program("branches");
-    json_object *manifest = parse_json(
-        read_text(format("%s/recording/manifest.json", generate(THREADS)->directory)));
+    json_object *manifest =
+        parse_json(read_text(format("%s/recording/manifest.json", generate(THREADS)->directory)));
     json_object *own = json_find(json_at(manifest, "/mappings"), "path", branches);
     uint64_t start = strtoull(text_at(own, "/start"), NULL, 0);
 

@@ -154,7 +154,8 @@ Test(pt_agreement, awkward_streams_take_the_fast_path_with_a_filter_or_without) 
     for (uint64_t cut = 0, round = 0; round < 4; round++) {
         const char *filter = format("--filter=%#lx-%#lx", own->start + cut, own->end - cut);
         Trace *part = generate("--limit=256K", "--awkward", "--psb-period=0", filter, "--timing",
-                               round % 2 ? "cyc" : "mtc", round >= 2 ? "--skylake" : "--seed=1", "--noretcomp", PERL);
+                               round % 2 ? "cyc" : "mtc", round >= 2 ? "--skylake" : "--seed=1",
+                               "--noretcomp", PERL);
 
         cr_assert_geq(assert_agreement(part), 0.99, "%s", filter);
         if (round >= 2)

@@ -11,8 +11,8 @@ static bool check(Bytes code) {
     Instruction expected = instruction_disassemble(code, ADDRESS);
     Instruction found = instruction_decode(code, ADDRESS);
 
-    if (expected.next != 0 &&
-        (found.kind != expected.kind || found.next != expected.next || found.target != expected.target))
+    if (expected.next != 0 && (found.kind != expected.kind || found.next != expected.next ||
+                               found.target != expected.target))
         cr_assert_fail("%02x %02x %02x %02x %02x %02x is kind %d of %d bytes, not kind %d of %d",
                        code.data[0], code.data[1], code.data[2], code.data[3], code.data[4],
                        code.data[5], expected.kind, (int)(expected.next - ADDRESS), found.kind,
@@ -21,7 +21,7 @@ static bool check(Bytes code) {
 }
 
 Test(pt_instruction, every_opcode_and_modrm_after_each_kind_of_prefix) {
-    static const char *const prefixes[] = {"",     "\x66", "\x48",     "\x66\x48", "\xf3",
+    static const char *const prefixes[] = {"",     "\x66", "\x48",     "\x66\x48",    "\xf3",
                                            "\xf2", "\x41", "\x64\x66", "\x66\x66\x2e"};
     unsigned short seed[3] = {1, 2, 3};
     size_t valid = 0;
@@ -29,7 +29,8 @@ Test(pt_instruction, every_opcode_and_modrm_after_each_kind_of_prefix) {
     for (size_t i = 0; i < 2 * ELEMENTSOF(prefixes); i++)
         for (unsigned pair = 0; pair <= UINT16_MAX; pair++) {
             uint8_t code[CODE_BYTES] = {0};
-            uint8_t *at = (uint8_t *)stpcpy(stpcpy((char *)code, prefixes[i / 2]), i % 2 ? "\x0f" : "");
+            uint8_t *at =
+                (uint8_t *)stpcpy(stpcpy((char *)code, prefixes[i / 2]), i % 2 ? "\x0f" : "");
             uint64_t rest = (uint64_t)jrand48(seed) << 16 | pair;
 
             memcpy(at, &rest, sizeof(rest));

@@ -112,8 +112,9 @@ Test(pt_probes, a_return_out_of_the_filter_ends_the_call) {
     interrupt(INNER + 3);
     enable(INNER);
     interrupt(INNER);
-    assert_flow("resume outer, call inner, leave [probe], resume inner, "
-                "return [outer frames unknown], leave [not traced], resume inner, leave [interrupt]");
+    assert_flow(
+        "resume outer, call inner, leave [probe], resume inner, "
+        "return [outer frames unknown], leave [not traced], resume inner, leave [interrupt]");
 }
 
 Test(pt_probes, a_stream_may_end_at_a_probe) {

@@ -32,10 +32,10 @@ typedef struct Decoder {
     CodeImage *image;
     struct pt_block_decoder *blocks;
     Pending pending;
-    uint64_t site;  /* of the pending branch */
-    uint64_t block; /* Where the last block began. */
+    uint64_t site;   /* of the pending branch */
+    uint64_t block;  /* Where the last block began. */
     uint64_t cbr_ns; /* The time of a CBR packet that came after it. */
-    bool recovered; /* Decoding began after an error, so libipt has missed some calls. */
+    bool recovered;  /* Decoding began after an error, so libipt has missed some calls. */
 
     /* For hold_tnt_time(): */
     bool reads_ahead;
@@ -141,10 +141,14 @@ static uint64_t direct_target(Decoder *decoder) {
 
 static void run_to_branch(Decoder *decoder, uint64_t start) {
     static const Pending pending[] = {
-        [INSTRUCTION_CONDITIONAL] = PENDING_CONDITIONAL, [INSTRUCTION_CALL] = PENDING_CALL,
-        [INSTRUCTION_JUMP] = PENDING_JUMP,               [INSTRUCTION_INDIRECT_CALL] = PENDING_CALL,
-        [INSTRUCTION_INDIRECT_JUMP] = PENDING_JUMP,      [INSTRUCTION_RETURN] = PENDING_RETURN,
-        [INSTRUCTION_SYSCALL] = PENDING_FAR,             [INSTRUCTION_STRANGE] = PENDING_NOTHING,
+        [INSTRUCTION_CONDITIONAL] = PENDING_CONDITIONAL,
+        [INSTRUCTION_CALL] = PENDING_CALL,
+        [INSTRUCTION_JUMP] = PENDING_JUMP,
+        [INSTRUCTION_INDIRECT_CALL] = PENDING_CALL,
+        [INSTRUCTION_INDIRECT_JUMP] = PENDING_JUMP,
+        [INSTRUCTION_RETURN] = PENDING_RETURN,
+        [INSTRUCTION_SYSCALL] = PENDING_FAR,
+        [INSTRUCTION_STRANGE] = PENDING_NOTHING,
     };
     PtFlow *flow = decoder->flow;
     Instruction instruction = {INSTRUCTION_PLAIN, start};
@@ -236,7 +240,8 @@ static void on_event(Decoder *decoder, const struct pt_event *event) {
     case ptev_async_disabled:
         arrive(decoder, event->variant.async_disabled.at);
         take_time(decoder, event);
-        pt_flow_leave(flow, absence_at(event->variant.async_disabled.at), event->variant.async_disabled.at);
+        pt_flow_leave(flow, absence_at(event->variant.async_disabled.at),
+                      event->variant.async_disabled.at);
         break;
     case ptev_async_branch:
         on_async_branch(decoder, event);

@@ -5,7 +5,8 @@
 
 enum {
     FEWEST_TO_TELL = 8,
-    SMALLEST_SHARE = 20, /* One in so many. A wrong file also causes a few in those that it calls. */
+    SMALLEST_SHARE =
+        20, /* One in so many. A wrong file also causes a few in those that it calls. */
 };
 
 void mismatches_clear(Mismatches *mismatches) {

@@ -83,7 +83,8 @@ static bool is_entry(const ProbeFilter *filter, const FlowEvent *event) {
 
     /* A probe cuts its function's span in two. */
     return span.start == event->address &&
-           address_space_symbol(filter->space, span.start - 1, event->time_ns).symbol != span.symbol;
+           address_space_symbol(filter->space, span.start - 1, event->time_ns).symbol !=
+               span.symbol;
 }
 
 /* If not, a signal handler came first, or the thread has been outside the address filter. */

@@ -59,8 +59,8 @@ static void put_psb(Cpu *cpu, uint64_t next_ip) {
         put_ip(cpu, ppt_fup, next_ip); /* Erratum BDM70 */
     put(cpu, (struct pt_packet){ppt_tsc, .payload.tsc = {tsc}});
     if (cpu->device->config & FAKEPT_MTC)
-        put(cpu, (struct pt_packet){ppt_tma, .payload.tma = {(uint16_t)cpu->crystal,
-                                                             tsc % TICKS_PER_CRYSTAL}});
+        put(cpu, (struct pt_packet){
+                     ppt_tma, .payload.tma = {(uint16_t)cpu->crystal, tsc % TICKS_PER_CRYSTAL}});
     put(cpu, (struct pt_packet){ppt_cbr, .payload.cbr = {BUS_RATIO}});
     put(cpu, (struct pt_packet){ppt_psbend});
 }
@@ -93,7 +93,8 @@ static Bytes read_code(const Cpu *cpu, const char *file, uint64_t offset, uint8_
     return (Bytes){code, (size_t)size};
 }
 
-/* The kernel emulates a probed call, and has any other instruction run alone in a page of its own. */
+/* The kernel emulates a probed call, and has any other instruction run alone in a page of its own.
+ */
 static void hit_probe(Cpu *cpu, uint64_t ip, Instruction instruction, uint64_t next_ip) {
     enter_kernel(cpu, ip);
     if (instruction.kind != INSTRUCTION_CALL) {
@@ -107,7 +108,8 @@ static void hit_probe(Cpu *cpu, uint64_t ip, Instruction instruction, uint64_t n
     go_to(cpu, next_ip, false);
 }
 
-/* Returns where the thread goes on, or 0 if this is the scene's own return, which is left undone. */
+/* Returns where the thread goes on, or 0 if this is the scene's own return, which is left undone.
+ */
 static uint64_t step(Cpu *cpu, uint64_t ip, uint64_t *return_address) {
     uint8_t bytes[LONGEST_INSTRUCTION];
     Bytes code = read_code(cpu, "mem", ip, bytes);
@@ -135,9 +137,9 @@ static uint64_t step(Cpu *cpu, uint64_t ip, uint64_t *return_address) {
 Bytes stream_of_scene(pid_t pid, const Answer *answer) {
     const Scene *scene = &answer->scene;
     uint8_t *data = at_teardown(free, malloc(STREAM_BYTES));
-    Cpu cpu = {pid, &answer->device,
-               pt_alloc_encoder(
-                   &(struct pt_config){sizeof(struct pt_config), data, data + STREAM_BYTES})};
+    Cpu cpu = {
+        pid, &answer->device,
+        pt_alloc_encoder(&(struct pt_config){sizeof(struct pt_config), data, data + STREAM_BYTES})};
     uint64_t return_address = 0, size = 0;
 
     put_psb(&cpu, scene->entry);

@@ -1,6 +1,7 @@
 /*
  * Plays the CPU's part for the puppet's scene. The packets are as awkward as real ones: a stray FUP
- * in the PSB, a change of frequency, an interrupt, and MTC packets whether or not anything is traced.
+ * in the PSB, a change of frequency, an interrupt, and MTC packets whether or not anything is
+ * traced.
  */
 #pragma once
 
