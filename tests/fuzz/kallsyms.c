@@ -1,5 +1,4 @@
-/* A copy of /proc/kallsyms. Each name must be a word of the input, and its span hold the address.
- */
+/* A copy of /proc/kallsyms. Each name must be a word of the input, and each span in its place. */
 #include "tests/fuzz/support.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -269,9 +269,11 @@ step bool take_exit(Walk *walk, uint64_t exit) {
 
     take_time(walk);
     if (block->kind == BLOCK_CALL || block->kind == BLOCK_INDIRECT_CALL) {
-        push_return(walk, block->next[0], block->kind != BLOCK_CALL || target != block->next[0]);
-        return (!target || land(walk, FLOW_CALL, block->next[0]->start, target)) &&
-               leave(walk, ABSENCE_FILTERED, block->next[0]->start);
+        uint64_t comeback = block->next[0]->start;
+
+        push_return(walk, block->next[0], block->kind != BLOCK_CALL || exit != comeback);
+        return (!target || land(walk, FLOW_CALL, comeback, target)) &&
+               leave(walk, ABSENCE_FILTERED, comeback);
     }
 
     bool returns = block->kind == BLOCK_RETURN;

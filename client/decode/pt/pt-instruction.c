@@ -172,7 +172,9 @@ Instruction instruction_decode(Bytes code, uint64_t address) {
     at += has_rex;
 
     uint8_t opcode = *at++;
-    char form = opcode == ESCAPE ? two_byte_opcodes[*at++] : one_byte_opcodes[opcode];
+    char form = one_byte_opcodes[opcode];
+    if (opcode == ESCAPE)
+        form = two_byte_opcodes[*at++];
     if (form == 'g')
         form = form_in_group(opcode, *at >> 3 & 7, &kind);
 

@@ -93,8 +93,7 @@ static Bytes read_code(const Cpu *cpu, const char *file, uint64_t offset, uint8_
     return (Bytes){code, (size_t)size};
 }
 
-/* The kernel emulates a probed call, and has any other instruction run alone in a page of its own.
- */
+/* The kernel emulates a probed call, and steps over any other instruction in a page of its own. */
 static void hit_probe(Cpu *cpu, uint64_t ip, Instruction instruction, uint64_t next_ip) {
     enter_kernel(cpu, ip);
     if (instruction.kind != INSTRUCTION_CALL) {
@@ -108,8 +107,7 @@ static void hit_probe(Cpu *cpu, uint64_t ip, Instruction instruction, uint64_t n
     go_to(cpu, next_ip, false);
 }
 
-/* Returns where the thread goes on, or 0 if this is the scene's own return, which is left undone.
- */
+/* Returns where the thread goes on, or 0 at the scene's own return, which is left undone. */
 static uint64_t step(Cpu *cpu, uint64_t ip, uint64_t *return_address) {
     uint8_t bytes[LONGEST_INSTRUCTION];
     Bytes code = read_code(cpu, "mem", ip, bytes);
