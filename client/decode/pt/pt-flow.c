@@ -29,7 +29,7 @@ void pt_flow_begin(PtFlow *flow, AddressSpace *space, const Piece *piece, PieceE
 
     flow->now_ns = piece->header.has_tsc ? pt_timescale_ns(&flow->scale, piece->header.tsc) : 0;
     flow->hides_filter_exits =
-        manifest->pt.filters.count > 0 && pt_config_for(manifest, piece->bytes).errata.skl014 != 0;
+        manifest->pt.filters.count > 0 && (bool)pt_config_for(manifest, piece->bytes).errata.skl014;
     flow->piece = piece;
     flow->events = events;
     flow->spill = spill;
