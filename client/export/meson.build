@@ -8,5 +8,6 @@ decoding_sources += files(
   'perf.c',
   'perfetto.c',
   'svg.c',
+  'warm-up.c',
 )
 decoding_dependencies += dependency('libisal')

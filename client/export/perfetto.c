@@ -8,6 +8,7 @@
 #include "client/export/export.h"
 #include "client/export/perfetto-fields.h"
 #include "client/export/protobuf.h"
+#include "client/export/warm-up.h"
 #include "client/report/by-symbol.h"
 #include "common/text.h"
 
@@ -43,6 +44,7 @@ typedef struct Perfetto {
     SliceSink sink;
     Trace *trace;
     Output *output;
+    WarmUp warm_up;
     uint32_t sequence;
     uint64_t time_ns;
     bool measured;
@@ -528,6 +530,7 @@ static int finish(SliceSink *sink, Error *error) {
 static void perfetto_free(SliceSink *sink) {
     Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
 
+    warm_up_finish(&perfetto->warm_up);
     array_clear(&perfetto->names);
     free(perfetto);
 }
@@ -543,6 +546,7 @@ int perfetto_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
                    trace,
                    output};
     perfetto->sink.drafting = output->gzip ? &drafting : NULL;
+    warm_up_start(&perfetto->warm_up, trace);
     *ret = &perfetto->sink;
     return 0;
 }
