@@ -45,7 +45,6 @@ static const struct {
     {"cap_kill", kills_a_stalled_worker},
     {"cap_setgid", records_for_a_user},
     {"cap_setuid", records_for_a_user},
-    {"cap_ipc_lock", locks_a_large_ring},
     {"cap_sys_ptrace", records_for_a_user},
     {"cap_sys_admin", records_for_a_user},
     {"cap_lease", keeps_a_users_file_for_uprobes},
@@ -80,6 +79,9 @@ Test(capabilities, each_is_needed) {
             cr_assert(try_need(i, &puppet), "it fails even with %s", needs[i].name);
     }
     cr_assert_str_eq(unit_property(SERVICE, "CapabilityBoundingSet"), all);
+    cr_assert_str_eq(unit_property(SERVICE, "LimitMEMLOCK"), "infinity");
+    cr_assert(locks_a_large_ring(&puppet));
+    ok(run(PTCTL, "stop", "--all"));
 
     ok(run("mkdir", "-p", DROP_INS));
     at_teardown(restore_unit, DROP_INS);
