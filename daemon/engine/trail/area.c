@@ -5,6 +5,8 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "daemon/job/job.h"
+
 enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL };
 
 /* By its device, which asks no file system that could hang, and which huge pages do not share. */
@@ -49,8 +51,11 @@ int trail_area_enter(const TrailEngine *self, Worker **ret, Error *error) {
 }
 
 int trail_area_switch(const TrailEngine *self, TrailAction action, Error *error) {
+    Deadline *deadline = job_deadline();
     Worker *worker = NULL;
 
+    /* The rings must resume or stop even if a stalled worker has used up the job's time. */
+    deadline->left_ns = MAX(deadline->left_ns, deadline->timeout_ns);
     int r = trail_area_enter(self, &worker, error);
     if (r >= 0)
         r = call_switch_trail(worker, &action, NO_ATTACHMENT, NULL, NULL, error);

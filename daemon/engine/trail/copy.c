@@ -19,6 +19,8 @@ typedef ARRAY(Part) Parts;
 
 typedef struct TrailCopy {
     Worker *worker; /* In the first job. */
+    int pause_result;
+    Error pause_error;
     TrailBuffer buffer;
     TrailSplitReply split;
     Parts parts; /* By thread and time, once complete. */
@@ -28,7 +30,7 @@ static TrailCopy *copy_of(const Engine *engine, const Capture *capture) {
     return capture->own[engine->number];
 }
 
-/* Does nothing the second time. */
+/* The second time, it only reports a pause that has failed. */
 static int begin_copy(Engine *engine, Capture *capture, Error *error) {
     void **own = &capture->own[engine->number];
 
@@ -36,6 +38,8 @@ static int begin_copy(Engine *engine, Capture *capture, Error *error) {
         return error_oom(error);
 
     TrailCopy *copy = *own;
+    if (copy->pause_result < 0)
+        return error_set(error, copy->pause_result, "%s", copy->pause_error.text);
     return copy->worker
                ? 0
                : trail_area_enter(CONTAINER_OF(engine, TrailEngine, engine), &copy->worker, error);
@@ -71,20 +75,25 @@ int trail_prepare(Engine *engine, Capture *capture, Error *error) {
     return r < 0 ? r : share_memory(engine, copy_of(engine, capture), bytes, error);
 }
 
-/* If this fails, so does whatever comes next. */
 void trail_freeze(Engine *engine, Capture *capture) {
-    Error ignored;
+    Error error;
 
-    if (begin_copy(engine, capture, &ignored) >= 0)
-        call_switch_trail(copy_of(engine, capture)->worker, &(TrailAction){TRAIL_PAUSE},
-                          NO_ATTACHMENT, NULL, NULL, &ignored);
+    int r = begin_copy(engine, capture, &error);
+    TrailCopy *copy = copy_of(engine, capture);
+    if (r >= 0)
+        r = call_switch_trail(copy->worker, &(TrailAction){TRAIL_PAUSE}, NO_ATTACHMENT, NULL, NULL,
+                              &error);
+    if (r < 0 && copy)
+        copy->pause_result = error_set(&copy->pause_error, r, "%s", error.text);
 }
 
 int trail_copy(Engine *engine, Capture *capture, Error *error) {
-    TrailCopy *copy = copy_of(engine, capture);
     Error ignored;
 
-    int r = copy && copy->buffer.memory.data
+    int r = begin_copy(engine, capture, error);
+    TrailCopy *copy = copy_of(engine, capture);
+    if (r >= 0)
+        r = copy->buffer.memory.data
                 ? call_take_trail_copy(copy->worker, NULL, NO_ATTACHMENT, NULL, NULL, error)
                 : error_oom(error);
     if (r < 0)
@@ -106,6 +115,7 @@ int trail_finish_copy(Engine *engine, Capture *capture, Error *error) {
     TrailSplitRequest request = {
         tsc_conversion_between(&engine->tracee->started, &capture->frozen_at),
         capture->frozen_at.ns, capture->exec_ns};
+    uint64_t total = 0; /* Parts that overlap could have the daemon copy and write without bound. */
 
     int r = call_split_trail_copy(copy->worker, &request, NO_ATTACHMENT, &copy->split, &out, error);
     bool sound = lies_within(copy->split.names, copy->buffer.memory) &&
@@ -115,7 +125,9 @@ int trail_finish_copy(Engine *engine, Capture *capture, Error *error) {
 
         cursor_read(&cursor, &part.told, sizeof(part.told));
         part.told.name[sizeof(part.told.name) - 1] = '\0';
-        sound = !cursor.failed && lies_within(part.told.events, copy->buffer.memory);
+        total += part.told.events.size;
+        sound = !cursor.failed && lies_within(part.told.events, copy->buffer.memory) &&
+                total <= copy->buffer.memory.size;
         if (ARRAY_PUSH(&copy->parts, part) < 0)
             return error_oom(error);
     }
