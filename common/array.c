@@ -56,14 +56,9 @@ int strings_add(Strings *strings, const char *format, ...) {
 }
 
 bool strings_contain(const Strings *strings, const char *string) {
-    ARRAY_FOREACH(item, strings)
-        if (strcmp(*item, string) == 0)
-            return true;
-    return false;
+    return ARRAY_FIND(item, strings, strcmp(*item, string) == 0);
 }
 
 void strings_clear(Strings *strings) {
-    ARRAY_FOREACH(item, strings)
-        free(*item);
-    array_clear(strings);
+    ARRAY_CLEAR_WITH(strings, freep);
 }

@@ -77,6 +77,18 @@ void array_remove(AnyArray *array, size_t item_size, size_t index, size_t n);
 #define ARRAY_FOREACH(item, array)                           \
     for (__typeof__(&*(array)->items) item = (array)->items; \
          item && item < (array)->items + (array)->count; item++)
+
+/* The first `item` that meets the condition, or NULL. */
+#define ARRAY_FIND(item, array, ...)                \
+    ({                                              \
+        __typeof__(&*(array)->items) found_ = NULL; \
+        ARRAY_FOREACH(item, array)                  \
+            if (__VA_ARGS__) {                      \
+                found_ = item;                      \
+                break;                              \
+            }                                       \
+        found_;                                     \
+    })
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* Frees the storage, not what the items point to. Suits _cleanup_(). */
@@ -84,6 +96,14 @@ static inline void array_clear(void *array) {
     free(((AnyArray *)array)->items);
     *(AnyArray *)array = (AnyArray){0};
 }
+
+/* The same, after giving each item's address to `clear`. */
+#define ARRAY_CLEAR_WITH(array, clear) \
+    ({                                 \
+        ARRAY_FOREACH(each_, array)    \
+            (clear)(each_);            \
+        array_clear(array);            \
+    })
 
 /* Bytes that belong to someone else. */
 typedef struct Bytes {

@@ -1,15 +1,11 @@
 #include "common/error.h"
 
-#include <stdarg.h>
-#include <string.h>
+#include "common/text.h"
 
 void error_format(Error *error, int code, const char *format, ...) {
     Error made;
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(made.text, sizeof(made.text), format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(made.text, format);
 
     if (code != 0) {
         size_t length = strlen(made.text);

@@ -3,10 +3,7 @@
 #include "common/text.h"
 
 static Label *find(const Labels *labels, const char *key) {
-    ARRAY_FOREACH(label, labels)
-        if (streq(label->key, key))
-            return label;
-    return NULL;
+    return ARRAY_FIND(label, labels, streq(label->key, key));
 }
 
 const char *labels_get(const Labels *labels, const char *key) {

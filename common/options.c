@@ -1,7 +1,6 @@
 #include "common/options.h"
 
 #include <getopt.h>
-#include <stdarg.h>
 
 #include "common/completion.h"
 #include "common/labels.h"
@@ -66,12 +65,9 @@ int option_choose(Choices *choices, const char *value, Error *error) {
 }
 
 int usage_error(const Usage *usage, const char *format, ...) {
-    va_list arguments;
     Error problem;
 
-    va_start(arguments, format);
-    vsnprintf(problem.text, sizeof(problem.text), format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(problem.text, format);
     print_note("%s; see '%s --help'", problem.text, usage->command);
     return EXIT_USAGE;
 }

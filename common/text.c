@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <locale.h>
-#include <stdarg.h>
 #include <strings.h>
 #include <wchar.h>
 
@@ -131,12 +130,9 @@ size_t text_width(const char *text) {
 }
 
 void print_note(const char *format, ...) {
-    va_list arguments;
     char message[2048];
 
-    va_start(arguments, format);
-    vsnprintf(message, sizeof(message), format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(message, format);
 
     _cleanup_free_ char *printable = text_to_printable(message);
     fprintf(stderr, "%s: %s\n", program_invocation_short_name, printable ?: "out of memory");

@@ -1,6 +1,7 @@
 /* Strings, and making other people's text safe to show. */
 #pragma once
 
+#include <stdarg.h>
 #include <string.h>
 
 #include "common/macro.h"
@@ -21,6 +22,15 @@ static inline const char *path_basename(const char *path) {
 
     return slash ? slash + 1 : path;
 }
+
+/* In a function whose last named parameter is `format`: formats into an array of char. */
+#define FORMAT_ARGUMENTS(text, format)                     \
+    ({                                                     \
+        va_list arguments_;                                \
+        va_start(arguments_, format);                      \
+        vsnprintf(text, sizeof(text), format, arguments_); \
+        va_end(arguments_);                                \
+    })
 
 /* A new string, or NULL without memory. */
 char *text_format(const char *format, ...) _printf_(1, 2);

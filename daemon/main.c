@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "daemon/command/runner.h"
 #include "daemon/control/server.h"
-#include "daemon/group/reload.h"
+#include "daemon/group/units.h"
 #include "daemon/restore.h"
 #include "daemon/store/expiry.h"
 

@@ -2,7 +2,6 @@
 
 #include <strings.h>
 
-#include "common/quantity.h"
 #include "common/text.h"
 #include "proto/trigger-spec.h"
 

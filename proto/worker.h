@@ -119,6 +119,7 @@ enum { TRAIL_MAX_PARTS = 8192 };
 // clang-format off
 #define WORKER_OPERATIONS(X)                                          \
     X(assume,             Identity,          Nothing,         0)      \
+    X(let_go,             Nothing,           Nothing,         0)      \
     X(enter,              Nothing,           Nothing,         0)      \
     X(use_root,           Nothing,           Nothing,         0)      \
     X(list_mappings,      Nothing,           Nothing,         1)      \

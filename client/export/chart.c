@@ -187,7 +187,5 @@ void chart_finish(Chart *chart) {
 }
 
 void chart_clear(Chart *chart) {
-    ARRAY_FOREACH(lane, &chart->lanes)
-        lane_clear(lane);
-    array_clear(&chart->lanes);
+    ARRAY_CLEAR_WITH(&chart->lanes, lane_clear);
 }

@@ -208,9 +208,7 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
 static void events_free(SliceSink *sink) {
     Events *events = CONTAINER_OF(sink, Events, sink);
 
-    ARRAY_FOREACH(name, &events->quoted_names)
-        free(*name);
-    array_clear(&events->quoted_names);
+    ARRAY_CLEAR_WITH(&events->quoted_names, freep);
     array_clear(&events->stack);
     array_clear(&events->held_text);
     array_clear(&events->held);

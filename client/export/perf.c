@@ -26,10 +26,7 @@ static void binaries_clear(Binaries *binaries) {
 }
 
 static const Binary *find_binary(const Binaries *binaries, const ManifestMapping *mapping) {
-    ARRAY_FOREACH(binary, binaries)
-        if (mapping->image && streq(binary->name, mapping->image))
-            return binary;
-    return NULL;
+    return ARRAY_FIND(binary, binaries, mapping->image && streq(binary->name, mapping->image));
 }
 
 /* It must stay inside the directory of binaries, and not be one that perf takes for no file. */
@@ -41,9 +38,8 @@ static bool is_usable(const Binaries *binaries, const char *path) {
     for (size_t i = 0; i < ELEMENTSOF(spoilers); i++)
         if (strstr(path, spoilers[i]))
             return false;
-    ARRAY_FOREACH(binary, binaries)
-        if (streq(binary->path, path))
-            return false;
+    if (ARRAY_FIND(binary, binaries, streq(binary->path, path)))
+        return false;
     return *path == '/' && !skip_prefix(path, SPARE_DIRECTORY "/") && name[strspn(name, ".")] &&
            strlen(name) <= NAME_MAX && strlen(path) < PATH_MAX / 2;
 }

@@ -1,6 +1,5 @@
 /* A flame chart over time. It has no script and refers to nothing, so it works as an <img>. */
 #include <inttypes.h>
-#include <stdarg.h>
 
 #include "client/export/chart.h"
 #include "client/export/export.h"
@@ -58,11 +57,8 @@ typedef struct Svg {
 
 _printf_(2, 3) static void put(Svg *svg, const char *format, ...) {
     char text[sizeof(style)];
-    va_list arguments;
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, format);
     svg->out_of_memory |= buffer_append(&svg->output->buffer, text, strlen(text)) < 0;
 }
 

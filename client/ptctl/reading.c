@@ -143,7 +143,7 @@ void print_trace_warnings(const Trace *trace) {
             strings_add(&losses, "the recording has no copy of %s: %s", mapping->path,
                         mapping->missing);
     ARRAY_FOREACH(gap, &trace->manifest.gaps)
-        if (gap->kind != GAP_PT_PAUSED && !strings_contain(&trace->manifest.notes, gap->cause))
+        if (gap_is_loss(gap->kind) && !strings_contain(&trace->manifest.notes, gap->cause))
             strings_add(&losses, "the recording is incomplete: %s", gap->cause);
 
     warn_of_useless_symfs(trace->options.symfs);

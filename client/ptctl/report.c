@@ -3,7 +3,6 @@
 #include "client/ptctl/reading.h"
 #include "client/report/diff.h"
 #include "client/source/source.h"
-#include "client/timeline/timeline.h"
 
 enum { DEFAULT_TOP = 30 };
 

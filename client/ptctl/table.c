@@ -1,7 +1,5 @@
 #include "client/ptctl/table.h"
 
-#include <stdarg.h>
-
 #include "common/text.h"
 
 Table table_with(const char *const *headings) {
@@ -13,12 +11,9 @@ Table table_with(const char *const *headings) {
 }
 
 void table_add(Table *table, const char *format, ...) {
-    va_list arguments;
     char text[4096];
 
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(text, format);
 
     _cleanup_free_ char *printable = text_to_printable(*text ? text : "-");
     strings_add(&table->cells, "%s", printable ?: "?");

@@ -3,7 +3,6 @@
 #include <pwd.h>
 #include <spawn.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 
 #include "client/ptctl/reading.h"
 #include "client/ptctl/view-server.h"

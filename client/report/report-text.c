@@ -82,7 +82,7 @@ static void print_losses(Screen *screen, const Trace *trace, const Profile *prof
                     "%" PRIu64 ", lasting %s: %s", gap->count,
                     format_time(profile->engine->time_quality, gap->total_ns).text, gap->cause);
     ARRAY_FOREACH(loss, losses)
-        if (loss->kind != GAP_PT_PAUSED && shown++ < SHOWN_LOSSES)
+        if (gap_is_loss(loss->kind) && shown++ < SHOWN_LOSSES)
             print_field(screen, shown == 1 ? "Lost" : "", STYLE_PLAIN, "%s", loss->cause);
     if (shown > SHOWN_LOSSES)
         print_field(screen, "", STYLE_PLAIN, "and %zu more, which " MANIFEST_FILE " lists",

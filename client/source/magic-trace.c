@@ -1,5 +1,3 @@
-#include <fcntl.h>
-
 #include "client/decode/pt/pt-piece.h"
 #include "client/source/foreign-images.h"
 #include "client/source/magic-trace-setup.h"

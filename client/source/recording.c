@@ -4,7 +4,6 @@
 #include "client/source/mapped-file.h"
 #include "client/source/off-cpu.h"
 #include "client/source/readers.h"
-#include "common/io.h"
 #include "common/text.h"
 
 /* One of the manifest's files, checked. */

@@ -19,7 +19,5 @@ void contexts_remove(Contexts *contexts, const Stack *context) {
 }
 
 void contexts_clear(Contexts *contexts) {
-    ARRAY_FOREACH(stack, contexts)
-        array_clear(stack);
-    array_clear(contexts);
+    ARRAY_CLEAR_WITH(contexts, array_clear);
 }

@@ -49,11 +49,10 @@ static int check_clock(const DecodeOptions *options, const Tracks *tracks, Error
     if (!is_relative(options->from) && !is_relative(options->to) && options->min_duration_ns == 0)
         return 0;
 
-    ARRAY_FOREACH(track, tracks)
-        if (track->time_quality == TIME_NONE)
-            return error_set(error, -ENODATA,
-                             "the trace has no clock to measure durations by; --from @N and "
-                             "--to @N cut it by the number of an event");
+    if (ARRAY_FIND(track, tracks, track->time_quality == TIME_NONE))
+        return error_set(error, -ENODATA,
+                         "the trace has no clock to measure durations by; --from @N and "
+                         "--to @N cut it by the number of an event");
     return 0;
 }
 

@@ -93,9 +93,7 @@ void inline_table_init(InlineTable *table, Dwarf_Die *unit) {
 }
 
 void inline_table_clear(InlineTable *table) {
-    ARRAY_FOREACH(node, &table->nodes)
-        free(*node);
-    array_clear(&table->nodes);
+    ARRAY_CLEAR_WITH(&table->nodes, freep);
     array_clear(&table->ranges);
 }
 

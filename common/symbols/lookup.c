@@ -43,7 +43,7 @@ const Function *binary_function_at(Binary *binary, uint64_t address) {
 
 /* The number by which the file's symbols refer to a version, or 0 if it defines none so named. */
 static unsigned version_number(Elf *elf, const char *version) {
-    GElf_Shdr header;
+    GElf_Shdr header = {0};
     GElf_Verdef entry;
     GElf_Verdaux name;
     Elf_Data *entries = elf_getdata(section_named(elf, ".gnu.version_d", &header), NULL);
@@ -87,9 +87,8 @@ static int consider(const ElfFunction *function, void *context) {
     if (match == MATCH_NONE ||
         (search->version && !has_version(search->binary->elf, function->address, search->version)))
         return 0;
-    ARRAY_FOREACH(known, search->found)
-        if (known->code.address == function->address)
-            return 0;
+    if (ARRAY_FIND(known, search->found, known->code.address == function->address))
+        return 0;
     return ARRAY_PUSH(search->found, (FoundFunction){*function, match});
 }
 

@@ -5,7 +5,6 @@
 #include "common/array.h"
 #include "common/lock.h"
 #include "common/symbols/debug-info.h"
-#include "common/text.h"
 
 struct SymbolPool {
     pthread_mutex_t lock;
@@ -34,9 +33,7 @@ void symbol_pool_free(SymbolPool *pool) {
     if (!pool)
         return;
 
-    ARRAY_FOREACH(symbol, &pool->symbols)
-        free(*symbol);
-    array_clear(&pool->symbols);
+    ARRAY_CLEAR_WITH(&pool->symbols, freep);
     tdestroy(pool->interned, free_nothing);
     free(pool);
 }

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 #define SD_JOURNAL_SUPPRESS_LOCATION
@@ -112,16 +111,13 @@ void log_close(void) {
 
 void log_about(const LogSubject *subject, int priority, const char *format, ...) {
     Entry entry = {.priority = priority};
-    va_list arguments;
 
     if (subject) {
         entry.pid = subject->pid;
         entry.owner = subject->owner;
         snprintf(entry.session, sizeof(entry.session), "%s", subject->session);
     }
-    va_start(arguments, format);
-    vsnprintf(entry.message, sizeof(entry.message), format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(entry.message, format);
 
     if (write(queue[1], &entry, sizeof(entry)) < 0)
         atomic_fetch_add(&dropped, 1);

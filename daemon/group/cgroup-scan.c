@@ -13,10 +13,7 @@
 enum { MAX_CGROUPS_PER_UNIT = 256 };
 
 static UnitProcesses *find_unit(const CgroupScan *scan, const char *name) {
-    ARRAY_FOREACH(unit, &scan->units)
-        if (streq(unit->unit, name))
-            return unit;
-    return NULL;
+    return ARRAY_FIND(unit, &scan->units, streq(unit->unit, name));
 }
 
 const Tids *cgroup_scan_find(const CgroupScan *scan, const char *unit) {
@@ -128,13 +125,6 @@ static const char *find_root(void) {
                                                                     : "/sys/fs/cgroup/systemd";
 }
 
-static bool has_mark(const CgroupScan *scan, int number) {
-    ARRAY_FOREACH(mark, &scan->marks)
-        if (*mark == number)
-            return true;
-    return false;
-}
-
 int cgroup_scan_run(CgroupScan *scan, Error *error) {
     if (sd_booted() <= 0)
         return error_set(error, -ESRCH, "this host does not run systemd, so it has no units");
@@ -143,7 +133,7 @@ int cgroup_scan_run(CgroupScan *scan, Error *error) {
     int r = scan->units.count > 0 ? walk_slice(scan, find_root()) : 0;
 
     ARRAY_FOREACH(number, &old)
-        if (!has_mark(scan, *number))
+        if (!ARRAY_FIND(kept, &scan->marks, *kept == *number))
             inotify_rm_watch(scan->inotify_fd, *number);
     if (r == -ENOSPC)
         return error_set(error, r, "cannot watch the cgroups; raise fs.inotify.max_user_watches");

@@ -1,5 +1,4 @@
-#include "daemon/group/reload.h"
-
+/* Brings the unit watches into line with sessions.d. */
 #include <fnmatch.h>
 #include <sys/stat.h>
 #include <utlist.h>
@@ -7,6 +6,7 @@
 #include "common/io.h"
 #include "common/text.h"
 #include "daemon/group/drop-in.h"
+#include "daemon/group/units.h"
 
 typedef struct Reload {
     Units *units;
@@ -132,9 +132,7 @@ static void reload_finish(void *state, int result, const Error *error) {
         log_about(NULL, LOG_ERR, "%s", error->text);
     else if (!reload->units->stopping)
         apply(reload);
-    ARRAY_FOREACH(plan, &reload->plans)
-        watch_plan_clear(plan);
-    array_clear(&reload->plans);
+    ARRAY_CLEAR_WITH(&reload->plans, watch_plan_clear);
     strings_clear(&reload->bad_files);
 }
 

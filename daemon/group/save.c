@@ -1,4 +1,5 @@
-#include "daemon/group/save.h"
+/* Saves the watches that callers have asked for, for the next daemon. Drop-ins need no saving. */
+#include "daemon/group/units.h"
 
 typedef struct Change {
     SavedSessions *saved;

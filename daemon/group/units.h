@@ -39,6 +39,13 @@ typedef ARRAY(UnitWatch *) WatchList;
 int units_select(const Units *units, const Credentials *caller, const Selector *which,
                  WatchList *ret);
 
+/* reload.c: reads sessions.d in a job, and logs the outcome. Reloads take effect in order. */
+void units_reload(Units *units);
+
+/* save.c: both leave the writing to a job. */
+void watch_save(UnitWatch *watch);
+void watch_forget(UnitWatch *watch);
+
 void units_stop(Units *units);
 
 /* Only once it has stopped and its jobs are done. */

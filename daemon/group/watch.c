@@ -5,7 +5,6 @@
 #include "common/io.h"
 #include "common/text.h"
 #include "daemon/base/unit-name.h"
-#include "daemon/group/save.h"
 #include "daemon/group/units.h"
 #include "daemon/session/attach.h"
 #include "daemon/session/request.h"
@@ -240,16 +239,11 @@ static void try_member(Member *member) {
 static void drop_departed(UnitWatch *watch, const Tids *pids) {
     Member *member, *next;
 
-    DL_FOREACH_SAFE(watch->members, member, next) {
-        bool stays = member->attaching;
-
-        for (size_t i = 0; !stays && i < pids->count; i++)
-            stays = pids->items[i] == member->pid;
-        if (!stays) {
+    DL_FOREACH_SAFE(watch->members, member, next)
+        if (!member->attaching && !ARRAY_FIND(pid, pids, *pid == member->pid)) {
             DL_DELETE(watch->members, member);
             free(member);
         }
-    }
 }
 
 static void add_newcomers(UnitWatch *watch, const Tids *pids, uint64_t due_ns) {
@@ -287,8 +281,7 @@ static void limit_exited(UnitWatch *watch) {
     _cleanup_(array_clear) SessionList sessions = {0};
 
     unit_watch_list_sessions(watch, &sessions);
-    if (sessions.count > 1)
-        qsort(sessions.items, sessions.count, sizeof(Session *), latest_exit_first);
+    ARRAY_SORT(&sessions, latest_exit_first);
     for (size_t i = watch->most_members + SPARE_EXITED; i < sessions.count; i++)
         if (sessions.items[i]->exit_ns)
             session_end(sessions.items[i], "it made room for processes that exited later", NULL,

@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 
 #include "common/cursor.h"
-#include "common/io.h"
 #include "common/quantity.h"
 #include "common/text.h"
 #include "daemon/helper/operations.h"
@@ -100,12 +99,13 @@ static int supervise(pid_t pid, int output_fd, uint64_t timeout_ns, Error *error
                      line);
 }
 
-int serve_run_command(Context *context, const CommandRequest *request, _unused_ Nothing *reply, Error *error) {
+SERVE(run_command, CommandRequest, Nothing) {
     _cleanup_(array_clear) Strings arguments = {0}, environment = {0};
     int output[2], r = 0;
     pid_t pid = 0;
 
-    for (Cursor cursor = cursor_over(buffer_bytes(&context->in.bytes)); r >= 0 && cursor.left > 0;) {
+    for (Cursor cursor = cursor_over(buffer_bytes(&context->in.bytes));
+         r >= 0 && cursor.left > 0;) {
         Strings *list = arguments.count < request->arguments ? &arguments : &environment;
 
         r = ARRAY_PUSH(list, (char *)cursor_string(&cursor));

@@ -181,7 +181,7 @@ static bool is_program(const Context *context, const struct stat *file) {
            (program.st_dev == file->st_dev && program.st_ino == file->st_ino);
 }
 
-int serve_open_image(Context *context, const ImageRequest *request, ImageReply *reply, Error *error) {
+SERVE(open_image, ImageRequest, ImageReply) {
     static Route *const routes[] = {by_map_files, by_executable, by_path, by_path_in_chroot};
     const Mapping wanted = mapping_from_range(&request->range), *mapping = &wanted;
     bool denied = false;
@@ -218,7 +218,7 @@ int serve_open_image(Context *context, const ImageRequest *request, ImageReply *
     return error_set(error, -ENOENT, "it was deleted or replaced before it could be opened");
 }
 
-int serve_read_image(Context *context, const PieceRequest *request, _unused_ Nothing *reply, Error *error) {
+SERVE(read_image, PieceRequest, Nothing) {
     struct stat status;
 
     _cleanup_close_ int fd = reopen_regular(context->in.fd);

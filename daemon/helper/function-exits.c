@@ -7,9 +7,8 @@ int sites_add(ProbeSites *sites, Elf *elf, uint64_t address, ProbeRole role) {
 
     if (elf_address_to_offset(elf, address, &site.offset) < 0)
         return -ENOENT;
-    ARRAY_FOREACH(known, sites)
-        if (known->offset == site.offset && known->role == role)
-            return 0;
+    if (ARRAY_FIND(known, sites, known->offset == site.offset && known->role == role))
+        return 0;
     return sites->count < MAX_PROBE_SITES ? ARRAY_PUSH(sites, site) : -E2BIG;
 }
 

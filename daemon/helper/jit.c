@@ -27,11 +27,11 @@ static int open_without_links(int dir_fd, const char *path, Context *context, Er
     return error_set_errno(error, negative_errno(), "cannot open %s", path);
 }
 
-int serve_open_tmp(Context *context, _unused_ const Nothing *request, _unused_ Nothing *reply, Error *error) {
+SERVE(open_tmp, Nothing, Nothing) {
     return open_without_links(context->root_fd, "/tmp", context, error);
 }
 
-int serve_open_perf_map(Context *context, const PerfMapRequest *request, uint64_t *reply, Error *error) {
+SERVE(open_perf_map, PerfMapRequest, uint64_t) {
     char name[sizeof("perf--2147483648.map")];
     struct stat status;
 
@@ -63,7 +63,7 @@ static int read_piece(int fd, uint64_t offset, size_t size, Buffer *piece) {
     return 0;
 }
 
-int serve_read_perf_map(Context *context, const uint64_t *request, _unused_ Nothing *reply, Error *error) {
+SERVE(read_perf_map, uint64_t, Nothing) {
     _cleanup_close_ int fd = reopen_regular(context->in.fd);
 
     int r = fd < 0 ? fd : read_piece(fd, *request, PIECE_BYTES, &context->out.bytes);
@@ -105,7 +105,7 @@ static int read_first_run(Context *context, uint64_t start, uint64_t limit, uint
     return r >= 0 && context->out.bytes.count == 0 ? -ESRCH : r;
 }
 
-int serve_read_pages(Context *context, const Span *request, uint64_t *reply, Error *error) {
+SERVE(read_pages, Span, uint64_t) {
     int r = read_first_run(context, request->start, request->start + request->size, reply);
 
     if (r == -EACCES || r == -EPERM)

@@ -22,7 +22,7 @@ static int become(const Identity *user, const Buffer *groups) {
 }
 
 /* A daemon without root has only its own identity, and its workers keep that. */
-int serve_assume(Context *context, const Identity *request, _unused_ Nothing *reply, Error *error) {
+SERVE(assume, Identity, Nothing) {
     int r = geteuid() == 0 && request->uid != 0 ? become(request, &context->in.bytes) : 0;
 
     if (r >= 0 && (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0))
@@ -40,10 +40,11 @@ static int answer(const Context *context, int code, Bytes reply, const Error *er
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): they are types
-#define DISPATCH(name, Request, Reply, files)                                               \
-    if (message->code == OPERATION_##name && message->body.count == sizeof(Request)) {      \
-        Reply reply; memset(&reply, 0, sizeof(reply));                                                                   \
-        *ret_code = serve_##name(context, (Request *)message->body.items, &reply, &error);  \
+#define DISPATCH(name, Request, Reply, files)                                                 \
+    if (message->code == OPERATION_##name && message->body.count == sizeof(Request)) {        \
+        Reply reply;                                                                          \
+        memset(&reply, 0, sizeof(reply));                                                     \
+        *ret_code = serve_##name(context, (Request *)message->body.items, &reply, &error);    \
         return answer(context, *ret_code, (Bytes){(uint8_t *)&reply, sizeof(reply)}, &error); \
     }
 // NOLINTEND(bugprone-macro-parentheses)
@@ -78,8 +79,8 @@ static int serve(int socket_fd) {
         if (message_receive(WORKER_SOCKET_FD, UINT64_MAX, &request) < 0)
             return EXIT_SUCCESS;
         context.in = TAKE(request.with, NO_ATTACHMENT);
-        if (first != (request.code == OPERATION_assume) || dispatch(&context, &request, &code) < 0 ||
-            (first && code < 0))
+        if (first != (request.code == OPERATION_assume) ||
+            dispatch(&context, &request, &code) < 0 || (first && code < 0))
             return EXIT_FAILURE;
         attachment_clear(&context.in);
         attachment_clear(&context.out);

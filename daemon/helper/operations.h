@@ -3,7 +3,7 @@
  *
  * pttraced starts it once, as the spawner, which forks a worker for each socket that it is sent. A
  * worker first takes one user's rights for good, and then serves the operations of proto/worker.h
- * until the daemon hangs up. Each operation is a function serve_NAME() in this folder.
+ * until the daemon hangs up. Each operation is defined by a SERVE() in this folder.
  */
 #pragma once
 
@@ -20,10 +20,13 @@ typedef struct Context {
     Attachment in, out;
 } Context;
 
+/* Declares the parameters `context`, `request`, `reply` and `error`. */
 // NOLINTBEGIN(bugprone-macro-parentheses): they are types
-#define DECLARE_OPERATION(name, Request, Reply, files) \
-    int serve_##name(Context *context, const Request *request, Reply *reply, Error *error);
+#define SERVE(name, Request, Reply)                                                            \
+    int serve_##name(Context *context, _unused_ const Request *request, _unused_ Reply *reply, \
+                     _unused_ Error *error)
 // NOLINTEND(bugprone-macro-parentheses)
+#define DECLARE_OPERATION(name, Request, Reply, files) SERVE(name, Request, Reply);
 WORKER_OPERATIONS(DECLARE_OPERATION)
 
 /* The executable ones in a maps file of /proc. */

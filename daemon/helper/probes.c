@@ -15,8 +15,7 @@ static int open_binary(Context *context, const char *path, Binary *ret, Error *e
         context->in.fd = reopen_regular(path_fd);
     }
     snprintf(root, sizeof(root), "/proc/self/fd/%d", context->root_fd);
-    return binary_open(context->in.fd, path, context->root_fd < 0 ? NULL : root,
-                       ret, error);
+    return binary_open(context->in.fd, path, context->root_fd < 0 ? NULL : root, ret, error);
 }
 
 /* The functions of a file that have a part in how calls end. */
@@ -75,10 +74,7 @@ static int add_function(Elf *elf, const Helpers *helpers, const FoundFunction *f
 }
 
 static bool has_match(const FoundFunctions *found, FunctionMatch match) {
-    ARRAY_FOREACH(function, found)
-        if (function->match == match && !function->code.indirect)
-            return true;
-    return false;
+    return ARRAY_FIND(function, found, function->match == match && !function->code.indirect);
 }
 
 /* A call of a coroutine is its creation, so its body stands for that only if nothing else does. */
@@ -140,14 +136,15 @@ static int largest_first(const void *a, const void *b) {
     return COMPARE(((const FoundFunction *)b)->code.size, ((const FoundFunction *)a)->code.size);
 }
 
-int serve_find_probes(Context *context, const FunctionQuery *request, Error *reply, Error *error) {
+SERVE(find_probes, FunctionQuery, Error) {
     _cleanup_(binary_close) Binary binary = {0};
     _cleanup_(array_clear) FoundFunctions found = {0};
     _cleanup_(array_clear) ProbeSites sites = {0};
+    const char *version = *request->version ? request->version : NULL;
 
     if (open_binary(context, request->path, &binary, error) < 0)
         return 0;
-    if (binary_find(&binary, request->name, *request->version ? request->version : NULL, &found) < 0)
+    if (binary_find(&binary, request->name, version, &found) < 0)
         return error_oom(error);
     if (refuse_ifunc(&found, "name one of its callers", error) < 0)
         return -EINVAL;
@@ -159,12 +156,13 @@ int serve_find_probes(Context *context, const FunctionQuery *request, Error *rep
         return error_set(error, -EINVAL,
                          "it would take over %d probes; give its parameters too, or name a caller",
                          MAX_PROBE_SITES);
-    if (r < 0 || buffer_append(&context->out.bytes, sites.items, sites.count * sizeof(ProbeSite)) < 0)
+    if (r < 0 ||
+        buffer_append(&context->out.bytes, sites.items, sites.count * sizeof(ProbeSite)) < 0)
         return error_set_errno(error, r < 0 ? r : -ENOMEM, "cannot read its code");
     return error_set(reply, 0, "%s", find_caveat(&found, request->exits) ?: "");
 }
 
-int serve_check_sites(Context *context, _unused_ const Nothing *request, _unused_ Nothing *reply, Error *error) {
+SERVE(check_sites, Nothing, Nothing) {
     _cleanup_(binary_close) Binary binary = {0};
     const ProbeSite *sites = (const ProbeSite *)context->in.bytes.items;
 
@@ -179,7 +177,7 @@ int serve_check_sites(Context *context, _unused_ const Nothing *request, _unused
 }
 
 /* One range must do, so of several pieces it is the largest. */
-int serve_find_function(Context *context, const FunctionQuery *request, Span *reply, Error *error) {
+SERVE(find_function, FunctionQuery, Span) {
     _cleanup_(binary_close) Binary binary = {0};
     _cleanup_(array_clear) FoundFunctions found = {0};
     const ElfFunction *largest = NULL;
@@ -215,7 +213,7 @@ static int offer(const ElfFunction *function, void *context) {
     return 0;
 }
 
-int serve_find_near_names(Context *context, const FunctionQuery *request, NearNames *reply, Error *error) {
+SERVE(find_near_names, FunctionQuery, NearNames) {
     _cleanup_(binary_close) Binary binary = {0};
     NearSearch search = {request->name, reply};
 

@@ -1,5 +1,4 @@
 /* A worker's view of the traced process, through /proc. */
-#include <inttypes.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
@@ -19,16 +18,14 @@ static int explain(int code, Error *error) {
     return error_set_errno(error, code, "cannot inspect the process");
 }
 
-int serve_use_root(Context *context, _unused_ const Nothing *request, _unused_ Nothing *reply,
-                   _unused_ Error *error) {
+SERVE(use_root, Nothing, Nothing) {
     closep(&context->thread_fd);
     closep(&context->root_fd);
     context->root_fd = TAKE_FD(context->in.fd);
     return 0;
 }
 
-int serve_enter(Context *context, _unused_ const Nothing *request, _unused_ Nothing *reply,
-                Error *error) {
+SERVE(enter, Nothing, Nothing) {
     /* Opening maps takes the same right as the user's own perf_event_open() would. */
     _cleanup_close_ int maps_fd = openat(context->in.fd, "maps", O_RDONLY | O_CLOEXEC);
     int root_fd = maps_fd < 0 ? -1 : openat(context->in.fd, "root", O_PATH | O_CLOEXEC);
@@ -93,8 +90,7 @@ int list_mappings(int dir_fd, const char *path, Mappings *ret, Error *error) {
     return 0;
 }
 
-int serve_list_mappings(Context *context, _unused_ const Nothing *request, _unused_ Nothing *reply,
-                        Error *error) {
+SERVE(list_mappings, Nothing, Nothing) {
     _cleanup_(mappings_clear) Mappings mappings = {0};
     MappedRange range;
 
@@ -117,7 +113,7 @@ static int read_syscall(const Context *context, pid_t tid, char **ret) {
 }
 
 /* Stopping the thread with ptrace would give every register, but would make some calls fail. */
-int serve_read_sleeper(Context *context, const pid_t *request, Registers *reply, Error *error) {
+SERVE(read_sleeper, pid_t, Registers) {
     _cleanup_free_ char *before = NULL, *after = NULL;
 
     int r = read_syscall(context, *request, &before);
@@ -145,7 +141,7 @@ int serve_read_sleeper(Context *context, const pid_t *request, Registers *reply,
     return 0;
 }
 
-int serve_read_word(Context *context, const uint64_t *request, uint64_t *reply, Error *error) {
+SERVE(read_word, uint64_t, uint64_t) {
     _cleanup_close_ int memory_fd = openat(context->thread_fd, "mem", O_RDONLY | O_CLOEXEC);
 
     if (memory_fd < 0)
@@ -155,8 +151,7 @@ int serve_read_word(Context *context, const uint64_t *request, uint64_t *reply, 
     return 0;
 }
 
-int serve_see_wait(Context *context, _unused_ const Nothing *request, uint64_t *reply,
-                   _unused_ Error *error) {
+SERVE(see_wait, Nothing, uint64_t) {
     static const long waits_for_input[] = {
         SYS_read,       SYS_readv,       SYS_recvfrom,     SYS_recvmsg, SYS_accept,
         SYS_accept4,    SYS_poll,        SYS_ppoll,        SYS_select,  SYS_pselect6,

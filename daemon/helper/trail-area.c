@@ -12,9 +12,8 @@ static void load(int fd, uint64_t offset, void *data, size_t size) {
         memset(data, 0, size);
 }
 
-/* Without a descriptor, the worker only lets go of the last area. */
-int serve_use_trail(Context *context, const TrailArea *request, _unused_ Nothing *reply,
-                    Error *error) {
+/* A worker that is kept for a later job must hold nothing of this one's. */
+SERVE(let_go, Nothing, Nothing) {
     TrailAccess *trail = &context->trail;
 
     if (trail->live)
@@ -23,10 +22,15 @@ int serve_use_trail(Context *context, const TrailArea *request, _unused_ Nothing
         munmap(trail->memory, trail->memory_bytes);
     array_clear(&trail->rings);
     closep(&trail->fd);
-    *trail = (TrailAccess){*request, TAKE_FD(context->in.fd)};
-    if (trail->fd < 0)
-        return 0;
+    *trail = TRAIL_ACCESS_NONE;
+    return 0;
+}
 
+/* A worker takes one area at most, until it lets go. */
+SERVE(use_trail, TrailArea, Nothing) {
+    TrailAccess *trail = &context->trail;
+
+    *trail = (TrailAccess){*request, TAKE_FD(context->in.fd)};
     void *live = mmap(NULL, sizeof(*trail->live), PROT_READ | PROT_WRITE, MAP_SHARED, trail->fd, 0);
     if (live == MAP_FAILED)
         return error_set(error, -EOPNOTSUPP, "libpttrail's memory is sealed against writing");
@@ -54,8 +58,7 @@ static int begin(const TrailAccess *trail, Error *error) {
     return 0;
 }
 
-int serve_switch_trail(Context *context, const TrailAction *request, _unused_ Nothing *reply,
-                       Error *error) {
+SERVE(switch_trail, TrailAction, Nothing) {
     TrailAccess *trail = &context->trail;
 
     if (*request == TRAIL_BEGIN)
@@ -69,8 +72,7 @@ int serve_switch_trail(Context *context, const TrailAction *request, _unused_ No
     return 0;
 }
 
-int serve_take_trail_request(Context *context, _unused_ const Nothing *request, TrailRequest *reply,
-                             _unused_ Error *error) {
+SERVE(take_trail_request, Nothing, TrailRequest) {
     load(context->trail.fd, offsetof(TrailHeader, request), reply, sizeof(*reply));
     if (reply->state == TRAIL_REQUEST_MADE)
         context->trail.live->request.state = TRAIL_REQUEST_NONE;
@@ -103,8 +105,7 @@ static uint64_t count_bytes(const Slots *slots, uint64_t share) {
 }
 
 /* With room for a ring or so to fill before the pause. */
-int serve_plan_trail_copy(Context *context, _unused_ const Nothing *request, uint64_t *reply,
-                          Error *error) {
+SERVE(plan_trail_copy, Nothing, uint64_t) {
     const TrailAccess *trail = &context->trail;
     _cleanup_(array_clear) Slots slots = {0};
 
@@ -118,8 +119,7 @@ int serve_plan_trail_copy(Context *context, _unused_ const Nothing *request, uin
 }
 
 /* The page faults are paid for here, ahead of the pause. */
-int serve_prepare_trail_copy(Context *context, const uint64_t *request, _unused_ Nothing *reply,
-                             Error *error) {
+SERVE(prepare_trail_copy, uint64_t, Nothing) {
     TrailAccess *trail = &context->trail;
     _cleanup_(array_clear) Slots slots = {0};
     size_t size = *request + TRAIL_NAMES_BYTES;
@@ -150,8 +150,7 @@ static void copy_ring(const TrailAccess *trail, uint32_t number, const TrailRing
 }
 
 /* Copies the rings, and resumes. If they have outgrown the plan, each gives a fair share. */
-int serve_take_trail_copy(Context *context, _unused_ const Nothing *request,
-                          _unused_ Nothing *reply, Error *error) {
+SERVE(take_trail_copy, Nothing, Nothing) {
     TrailAccess *trail = &context->trail;
     _cleanup_(array_clear) Slots slots = {0};
     uint64_t share = trail->area.ring_bytes / sizeof(TrailEvent);
@@ -177,8 +176,7 @@ int serve_take_trail_copy(Context *context, _unused_ const Nothing *request,
     return r < 0 ? error_oom(error) : 0;
 }
 
-int serve_split_trail_copy(Context *context, const TrailSplitRequest *request,
-                           TrailSplitReply *reply, Error *error) {
+SERVE(split_trail_copy, TrailSplitRequest, TrailSplitReply) {
     _cleanup_(array_clear) TrailParts parts = {0};
 
     if (trail_split(&context->trail, request, &parts, reply) < 0 ||

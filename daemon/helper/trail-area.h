@@ -17,7 +17,7 @@ typedef struct TrailRingCopy {
 typedef struct TrailAccess {
     TrailArea area;
     int fd;
-    TrailHeader *live; /* Mapped, since a write() would need the file's lock, which the process can hold. */
+    TrailHeader *live; /* Mapped, as write() takes a lock that the process can hold. */
 
     /* A snapshot's. `memory` is shared with the daemon, and has the names after the events. */
     uint8_t *memory;

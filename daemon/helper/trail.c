@@ -1,5 +1,4 @@
 /* A worker's search for the process's trail area. */
-#include "proto/trail.h"
 #include "common/io.h"
 #include "common/text.h"
 #include "daemon/helper/operations.h"
@@ -27,7 +26,8 @@ static bool is_mapped(const Context *context) {
            strstr(maps, " " AREA_PATH "\n");
 }
 
-int serve_open_trail(Context *context, _unused_ const Nothing *request, _unused_ Nothing *reply, Error *error) {
+/* Gives an O_PATH descriptor of what the process offers as its area. -EOPNOTSUPP if it has none. */
+SERVE(open_trail, Nothing, Nothing) {
     _cleanup_(closedirp) DIR *descriptors = opendir_at(context->thread_fd, "fd");
     char usual[16];
 

@@ -10,7 +10,6 @@
 #include <utlist.h>
 
 #include "common/lock.h"
-#include "common/text.h"
 #include "daemon/probe/set.h"
 
 /* Returns why the file cannot be kept as it is, or NULL. */

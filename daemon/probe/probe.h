@@ -15,6 +15,7 @@
 #pragma once
 
 #include "daemon/access/target.h"
+#include "daemon/bpf/hit-ring.h"
 #include "daemon/job/job.h"
 #include "daemon/worker/worker.h"
 #include "proto/manifest.h"
@@ -68,19 +69,13 @@ int probe_set_new(Prober *prober, const ProbeOwner *owner, ProbeSet **ret);
 typedef void ProbesRemoved(void *context, bool gone);
 void probe_set_remove(ProbeSet *set, ProbesRemoved *removed, void *context);
 
-/* The next four are for a set that has been opened. The descriptor gets input at each wake-up. */
-int probe_set_fd(const ProbeSet *set);
-
-/* Only hits from this time on wake the daemon. Earlier ones wait in the ring. */
-void probe_set_wake_from(ProbeSet *set, uint64_t time_ns);
+/* The next two are for a set that has been opened. */
+HitRing *probe_set_ring(const ProbeSet *set);
 
 typedef void HitHandler(void *context, const ProbeHit *hit);
 
 /* Hands over at most a ringful, and returns how many. */
 size_t probe_set_drain(ProbeSet *set, HitHandler *handle, void *context);
-
-/* How many hits have found the ring full since the last call. */
-uint64_t probe_set_take_losses(ProbeSet *set);
 
 /* In a job. `worker` has the owner's rights, and is turned to the process. */
 
@@ -136,6 +131,10 @@ int probe_set_lacks_breakpoint(Caution caution, Error *error);
 
 /* Why some of the probes are hardware breakpoints, or NULL. */
 const char *probe_set_why_hardware(const ProbeSet *set);
+
+static inline void manifest_probe_clear(ManifestProbe *probe) {
+    free(probe->path);
+}
 
 /* Moves the uprobes that are new since the last call to `probes`. */
 void probe_set_take_uprobes(ProbeSet *set, ManifestProbes *probes);

@@ -70,9 +70,7 @@ static int remove_run(void *state, _unused_ Error *error) {
 
 static void set_free(ProbeSet *set) {
     DL_DELETE(set->prober->sets, set);
-    ARRAY_FOREACH(probe, &set->new_uprobes)
-        free(probe->path);
-    array_clear(&set->new_uprobes);
+    ARRAY_CLEAR_WITH(&set->new_uprobes, manifest_probe_clear);
     array_clear(&set->uprobes);
     array_clear(&set->probes);
     charge_release(&set->memory);

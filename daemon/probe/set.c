@@ -2,7 +2,6 @@
 #include "daemon/probe/set.h"
 
 #include "common/lock.h"
-#include "common/text.h"
 
 enum { MAX_PROBES = 256, INT3 = 0xcc, PAGE_BYTES = 4096 };
 
@@ -38,11 +37,9 @@ int probe_set_open(ProbeSet *set, Error *error) {
 }
 
 static Probe *find_probe(const ProbeSet *set, uint64_t address, ProbeRole role) {
-    ARRAY_FOREACH(probe, &set->probes)
-        if (probe->site_address == address && probe->site.role == role &&
-            probe->until_ns == UINT64_MAX)
-            return probe;
-    return NULL;
+    return ARRAY_FIND(probe, &set->probes,
+                      probe->site_address == address && probe->site.role == role &&
+                          probe->until_ns == UINT64_MAX);
 }
 
 bool probe_set_has(const ProbeSet *set, uint64_t address, ProbeRole role) {
@@ -89,10 +86,7 @@ static int place_breakpoint(ProbeSet *set, const ProbeRequest *request, const ch
 }
 
 static bool has_uprobe(const ProbeSet *set, const ProbeFile *file, uint64_t offset) {
-    ARRAY_FOREACH(uprobe, &set->uprobes)
-        if (uprobe->file == file && uprobe->offset == offset)
-            return true;
-    return false;
+    return ARRAY_FIND(uprobe, &set->uprobes, uprobe->file == file && uprobe->offset == offset);
 }
 
 static int add_uprobe(ProbeSet *set, const ProbeFile *file, uint64_t offset, Error *error) {
@@ -262,16 +256,8 @@ void probe_set_take_uprobes(ProbeSet *set, ManifestProbes *probes) {
     set->new_uprobes.count = 0;
 }
 
-int probe_set_fd(const ProbeSet *set) {
-    return hit_ring_fd(set->ring);
-}
-
-void probe_set_wake_from(ProbeSet *set, uint64_t time_ns) {
-    hit_ring_wake_from(set->ring, time_ns);
-}
-
-uint64_t probe_set_take_losses(ProbeSet *set) {
-    return hit_ring_take_losses(set->ring);
+HitRing *probe_set_ring(const ProbeSet *set) {
+    return set->ring;
 }
 
 static ProbeHit interpret(const RawHit *raw, const Probe *probe) {

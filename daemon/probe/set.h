@@ -3,7 +3,6 @@
 
 #include <pthread.h>
 
-#include "daemon/bpf/hit-ring.h"
 #include "daemon/probe/probe.h"
 
 typedef ARRAY(int) Descriptors;

@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 
 #include "common/io.h"
-#include "common/text.h"
 #include "daemon/trigger/trigger.h"
 #include "proto/perf-record.h"
 

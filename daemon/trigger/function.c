@@ -65,10 +65,7 @@ static void on_late_end(void *context, const ProbeHit *entry, uint64_t end_ns) {
 }
 
 ReturnSite *function_find_return_site(const FunctionTrigger *trigger, uint64_t address) {
-    ARRAY_FOREACH(site, &trigger->return_sites)
-        if (site->address == address)
-            return site;
-    return NULL;
+    return ARRAY_FIND(site, &trigger->return_sites, site->address == address);
 }
 
 static uint64_t return_probed_from(const FunctionTrigger *trigger, const ProbeHit *entry) {
@@ -142,7 +139,7 @@ static void on_hit(void *context, const ProbeHit *hit) {
 static size_t drain(FunctionTrigger *trigger) {
     ProbeSet *probes = trigger->probing->placement.probes;
     size_t count = probe_set_drain(probes, on_hit, trigger);
-    uint64_t lost = probe_set_take_losses(probes);
+    uint64_t lost = hit_ring_take_losses(probe_set_ring(probes));
 
     /* Any open call may have ended among those. */
     if (lost > 0)
@@ -184,8 +181,8 @@ static void set_timer(FunctionTrigger *trigger, uint64_t now, uint64_t time_ns) 
 static uint64_t follow_hits(FunctionTrigger *trigger, uint64_t now) {
     bool busy = drain(trigger) > 0;
 
-    probe_set_wake_from(trigger->probing->placement.probes,
-                        busy ? MIN(urgent_from(trigger, now), now + BATCH_NS) : 0);
+    hit_ring_wake_from(probe_set_ring(trigger->probing->placement.probes),
+                       busy ? MIN(urgent_from(trigger, now), now + BATCH_NS) : 0);
     busy |= drain(trigger) > 0;
 
     const OpenCall *oldest = trigger->checking ? NULL : calls_oldest(&trigger->calls);
@@ -252,6 +249,6 @@ int function_init(FunctionTrigger *trigger) {
 
 int function_watch_hits(FunctionTrigger *trigger) {
     return sd_event_add_io(trigger->session->sessions->event, &trigger->hits_source,
-                           probe_set_fd(trigger->probing->placement.probes), EPOLLIN | EPOLLET,
-                           on_hits, trigger);
+                           hit_ring_fd(probe_set_ring(trigger->probing->placement.probes)),
+                           EPOLLIN | EPOLLET, on_hits, trigger);
 }

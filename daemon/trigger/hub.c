@@ -19,9 +19,7 @@ static void on_close(SessionObserver *self, Session *session) {
     Triggers *triggers = session_observed(session, self);
 
     ring_close(&triggers->exit_probe);
-    ARRAY_FOREACH(probe, &triggers->retired_probes)
-        free(probe->path);
-    array_clear(&triggers->retired_probes);
+    ARRAY_CLEAR_WITH(&triggers->retired_probes, manifest_probe_clear);
 }
 
 static void on_armed(void *context, _unused_ Session *session, int result, const Strings *notes,

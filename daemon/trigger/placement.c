@@ -22,11 +22,9 @@ static const FileIdentity *identity_of(const Placer *placer, const Mapping *mapp
 static SearchedFile *searched(const Placer *placer, const Mapping *mapping) {
     const FileIdentity *identity = identity_of(placer, mapping);
 
-    ARRAY_FOREACH(known, &placer->placement->files)
-        if ((known->file && probe_file_is_still(known->file, mapping)) ||
-            (identity && memcmp(&known->identity, identity, sizeof(*identity)) == 0))
-            return known;
-    return NULL;
+    return ARRAY_FIND(known, &placer->placement->files,
+                      (known->file && probe_file_is_still(known->file, mapping)) ||
+                          (identity && memcmp(&known->identity, identity, sizeof(*identity)) == 0));
 }
 
 static bool is_candidate(const TriggerSpec *spec, const Mapping *mapping) {
@@ -81,10 +79,8 @@ static int search_file(Placer *placer, const Mapping *mapping, Error *error) {
 }
 
 static const Mapping *mapping_at(const Placer *placer, uint64_t address) {
-    ARRAY_FOREACH(mapping, &placer->visit->mapped)
-        if (address >= mapping->start && address < mapping->end)
-            return mapping;
-    return NULL;
+    return ARRAY_FIND(mapping, &placer->visit->mapped,
+                      address >= mapping->start && address < mapping->end);
 }
 
 static Caution caution_for(const Placer *placer, const Mapping *mapping) {
@@ -245,10 +241,7 @@ static bool has_execed(Placement *placement, const Mappings *mappings) {
 }
 
 static bool is_mapped(const Placer *placer, const SearchedFile *file) {
-    ARRAY_FOREACH(mapping, &placer->visit->mapped)
-        if (searched(placer, mapping) == file)
-            return true;
-    return false;
+    return ARRAY_FIND(mapping, &placer->visit->mapped, searched(placer, mapping) == file);
 }
 
 /* A library that is unloaded keeps its uprobes, for when it is back, unless it has been deleted. */
@@ -295,9 +288,8 @@ static int check_return_site(const Placer *placer, const Mapping *mapping, Searc
                              ProbeSite *site, Error *error) {
     ProbeSet *probes = placer->placement->probes;
 
-    ARRAY_FOREACH(offset, &file->checked_returns)
-        if (*offset == site->offset)
-            return 0;
+    if (ARRAY_FIND(offset, &file->checked_returns, *offset == site->offset))
+        return 0;
 
     int r = file->file
                 ? 0

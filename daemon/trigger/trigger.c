@@ -55,10 +55,6 @@ void trigger_fire(Triggers *triggers, const SnapshotCause *cause) {
     triggers->suppressed_before = triggers->suppressed;
 }
 
-static void manifest_probe_clear(ManifestProbe *probe) {
-    free(probe->path);
-}
-
 void triggers_retire_probes(Triggers *triggers, ManifestProbes *probes, uint64_t to_ns) {
     ManifestProbes *retired = &triggers->retired_probes;
 

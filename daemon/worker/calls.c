@@ -1,5 +1,4 @@
 /* The operations whose replies need checking or unpacking. */
-#include "common/text.h"
 #include "daemon/job/job.h"
 #include "daemon/worker/worker.h"
 #include "proto/perf-record.h"
@@ -7,20 +6,21 @@
 #define _cleanup_attachment_ _cleanup_(attachment_clear)
 
 /* The kernel drops a descriptor that the daemon has no room for. */
-static int take_fd(int result, Attachment *out, int *ret_fd, Error *error) {
-    if (result >= 0 && out->fd < 0)
+int call_for_fd(Worker *worker, Operation operation, const void *request, int fd, void *reply,
+                int *ret_fd, Error *error) {
+    _cleanup_attachment_ Attachment out = NO_ATTACHMENT;
+
+    int r = worker_call(worker, operation, request, (Attachment){fd}, reply, &out, error);
+    if (r < 0)
+        return r;
+    if (out.fd < 0)
         return error_set_errno(error, -EMFILE, "cannot take a descriptor from a worker");
-    if (result >= 0)
-        *ret_fd = TAKE_FD(out->fd);
-    attachment_clear(out);
-    return result;
+    *ret_fd = TAKE_FD(out.fd);
+    return 0;
 }
 
 int worker_enter(Worker *worker, int thread_fd, int *ret_root_fd, Error *error) {
-    Attachment out = NO_ATTACHMENT;
-
-    return take_fd(call_enter(worker, NULL, (Attachment){thread_fd}, NULL, &out, error), &out,
-                   ret_root_fd, error);
+    return call_for_fd(worker, OPERATION_enter, NULL, thread_fd, NULL, ret_root_fd, error);
 }
 
 int worker_use_root(Worker *worker, int root_fd, Error *error) {
@@ -32,7 +32,8 @@ int worker_list_mappings(Worker *worker, Mappings *ret, Error *error) {
     MappedRange range;
 
     int r = call_list_mappings(worker, NULL, NO_ATTACHMENT, NULL, &out, error);
-    for (Cursor cursor = cursor_over(buffer_bytes(&out.bytes)); cursor.left > 0 && !cursor.failed;) {
+    Cursor cursor = cursor_over(buffer_bytes(&out.bytes));
+    while (cursor.left > 0 && !cursor.failed) {
         cursor_read(&cursor, &range, offsetof(MappedRange, path));
 
         Mapping mapping = mapping_from_range(&range);
@@ -46,13 +47,15 @@ int worker_list_mappings(Worker *worker, Mappings *ret, Error *error) {
 static int open_image(Worker *worker, const Mapping *mapping, bool for_probes, int *ret_fd,
                       ImageReply *reply, Error *error) {
     ImageRequest request = {for_probes};
-    Attachment out = NO_ATTACHMENT;
+    _cleanup_close_ int fd = -1;
 
     mapped_range_from(mapping, &request.range);
-    int r = call_open_image(worker, &request, NO_ATTACHMENT, reply, &out, error);
+    int r = call_for_fd(worker, OPERATION_open_image, &request, -1, reply, &fd, error);
     if (r >= 0 && reply->may_be_twin && worker_has_found_twin(worker, mapping, &reply->identity))
-        r = error_set(error, -ENOENT, "another file has been mounted in its place");
-    return take_fd(r, &out, ret_fd, error);
+        return error_set(error, -ENOENT, "another file has been mounted in its place");
+    if (r >= 0)
+        *ret_fd = TAKE_FD(fd);
+    return r;
 }
 
 int worker_open_image(Worker *worker, const Mapping *mapping, int *ret_fd,
@@ -73,8 +76,8 @@ int worker_read_image(Worker *worker, int fd, const FileIdentity *identity, uint
                       Buffer *ret, Error *error) {
     _cleanup_attachment_ Attachment out = NO_ATTACHMENT;
 
-    int r = call_read_image(worker, &(PieceRequest){*identity, offset}, (Attachment){fd}, NULL, &out,
-                            error);
+    int r = call_read_image(worker, &(PieceRequest){*identity, offset}, (Attachment){fd}, NULL,
+                            &out, error);
     if (r >= 0 && (out.bytes.count == 0 || out.bytes.count > identity->size - offset))
         return error_set(error, -ESTALE, "the file is not as long as it claims");
     *ret = TAKE_STRUCT(out.bytes);
@@ -95,25 +98,20 @@ int worker_read_sleeper(Worker *worker, pid_t pid, pid_t tid, Buffer *records, E
 }
 
 int worker_open_tmp(Worker *worker, int *ret_fd, Error *error) {
-    Attachment out = NO_ATTACHMENT;
-
-    return take_fd(call_open_tmp(worker, NULL, NO_ATTACHMENT, NULL, &out, error), &out, ret_fd,
-                   error);
+    return call_for_fd(worker, OPERATION_open_tmp, NULL, -1, NULL, ret_fd, error);
 }
 
 int worker_open_perf_map(Worker *worker, int tmp_fd, pid_t pid, uid_t owner, int *ret_fd,
                          uint64_t *ret_size, Error *error) {
-    Attachment out = NO_ATTACHMENT;
-
-    int r = call_open_perf_map(worker, &(PerfMapRequest){pid, owner}, (Attachment){tmp_fd}, ret_size,
-                               &out, error);
-    return take_fd(r, &out, ret_fd, error);
+    return call_for_fd(worker, OPERATION_open_perf_map, &(PerfMapRequest){pid, owner}, tmp_fd,
+                       ret_size, ret_fd, error);
 }
 
 int worker_read_perf_map(Worker *worker, int fd, Buffer *text, Error *error) {
     _cleanup_attachment_ Attachment out = NO_ATTACHMENT;
 
-    int r = call_read_perf_map(worker, &(uint64_t){text->count}, (Attachment){fd}, NULL, &out, error);
+    int r =
+        call_read_perf_map(worker, &(uint64_t){text->count}, (Attachment){fd}, NULL, &out, error);
     if (r >= 0 && buffer_append(text, out.bytes.items, out.bytes.count) < 0)
         return error_oom(error);
     return r < 0 ? r : out.bytes.count > 0;
@@ -128,13 +126,6 @@ int worker_read_pages(Worker *worker, uint64_t start, uint64_t size, uint64_t *r
         return error_set(error, -EBADMSG, "a worker process read other pages than it was asked to");
     *ret = TAKE_STRUCT(out.bytes);
     return r;
-}
-
-int worker_open_trail(Worker *worker, int *ret_fd, Error *error) {
-    Attachment out = NO_ATTACHMENT;
-
-    return take_fd(call_open_trail(worker, NULL, NO_ATTACHMENT, NULL, &out, error), &out, ret_fd,
-                   error);
 }
 
 FunctionQuery function_query(const char *path, const char *name, const char *version, bool exits) {

@@ -102,7 +102,7 @@ int spawner_new(uint64_t timeout_ns, Spawner **ret, Error *error) {
 
     _cleanup_close_ int fd = open(path, O_PATH | O_CLOEXEC);
     **ret = (Spawner){timeout_ns, fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, WORKER_SOCKET_FD + 1),
-                      PTHREAD_MUTEX_INITIALIZER, {-1, -1}};
+                      PTHREAD_MUTEX_INITIALIZER, .parent = {-1, -1}};
     int r = (*ret)->program_fd < 0 ? negative_errno() : start_parent(*ret);
     return r < 0 ? error_set_errno(error, r, "cannot run %s", path) : 0;
 }
@@ -147,11 +147,13 @@ static int ask_parent(Spawner *spawner, int socket_fd, unsigned *generation) {
 
     int r = *generation == spawner->generation ? start_parent(spawner) : 0;
     *generation = spawner->generation;
-    return r < 0 ? r : message_send(spawner->parent.socket_fd, 0, (Bytes){0}, &(Attachment){socket_fd});
+    return r < 0 ? r
+                 : message_send(spawner->parent.socket_fd, 0, (Bytes){0}, &(Attachment){socket_fd});
 }
 
 /* A new worker's first message is its own pidfd. */
-static int fork_worker(Spawner *spawner, uint64_t deadline_ns, WorkerProcess *process, unsigned *generation) {
+static int fork_worker(Spawner *spawner, uint64_t deadline_ns, WorkerProcess *process,
+                       unsigned *generation) {
     _cleanup_(message_clear) Message greeting = {.with = NO_ATTACHMENT};
     int theirs = -1;
 

@@ -40,7 +40,7 @@ void worker_give_back(Worker *worker) {
     Error ignored;
 
     if (worker->warm && !worker_is_lost(worker) &&
-        call_use_trail(worker, &(TrailArea){0}, NO_ATTACHMENT, NULL, NULL, &ignored) >= 0)
+        call_let_go(worker, NULL, NO_ATTACHMENT, NULL, NULL, &ignored) >= 0)
         spawner_keep(worker->spawner, worker->rights, &worker->process);
     spawner_end(worker->spawner, &worker->process, false);
 }

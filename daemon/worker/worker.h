@@ -44,6 +44,10 @@ int worker_call(Worker *worker, Operation operation, const void *request, Attach
 // NOLINTEND(bugprone-macro-parentheses)
 WORKER_OPERATIONS(DEFINE_CALL)
 
+/* For an operation that gives a descriptor. `fd` goes with the request, and may be -1. */
+int call_for_fd(Worker *worker, Operation operation, const void *request, int fd, void *reply,
+                int *ret_fd, Error *error);
+
 /* For what a job gathers from it, on the account of whoever pays for it. */
 Charge worker_memory_charge(const Worker *worker);
 
@@ -71,8 +75,7 @@ int worker_open_image(Worker *worker, const Mapping *mapping, int *ret_fd,
 /* Whether `found` has the mapped file's inode number, but lies in another subvolume or layer. */
 bool worker_has_found_twin(const Worker *worker, const Mapping *mapping, const FileIdentity *found);
 
-/* As worker_open_image(), for a file that is to be parsed and probed. It is readable, unless that
- * could stall. */
+/* As worker_open_image(), for a file to probe. It is readable, unless that could stall. */
 int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd, ImageReply *ret,
                            Error *error);
 
@@ -112,9 +115,6 @@ int worker_read_perf_map(Worker *worker, int fd, Buffer *text, Error *error);
  */
 int worker_read_pages(Worker *worker, uint64_t start, uint64_t size, uint64_t *ret_start,
                       Buffer *ret, Error *error);
-
-/* An O_PATH descriptor of what the process offers as its trail area. -EOPNOTSUPP if it has none. */
-int worker_open_trail(Worker *worker, int *ret_fd, Error *error);
 
 /* Fails unless the command exits with 0 in time. */
 int worker_run_command(Worker *worker, const Strings *arguments, const Strings *environment,

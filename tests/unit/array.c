@@ -20,3 +20,14 @@ Test(array, a_bounded_list_gives_up_its_oldest_items) {
     cr_assert_eq(list.count, 3);
     cr_assert_arr_eq(list.items, ((int[]){3, 4, 5}), 3 * sizeof(int));
 }
+
+Test(array, find_gives_the_first_match_or_null) {
+    struct {
+        int *items;
+        size_t count;
+    } numbers = {(int[]){1, 4, 6}, 3}, none = {0};
+
+    cr_assert_eq(ARRAY_FIND(number, &numbers, *number % 2 == 0), &numbers.items[1]);
+    cr_assert_null(ARRAY_FIND(number, &numbers, *number > 6));
+    cr_assert_null(ARRAY_FIND(number, &none, *number > 0));
+}

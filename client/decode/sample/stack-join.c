@@ -46,10 +46,8 @@ static int survey(StackJoiner *joiner, SampleStream *stream) {
 }
 
 static const BacktraceFrame *find_frame(const Backtrace *stack, const BacktraceFrame *wanted) {
-    ARRAY_FOREACH(frame, &stack->frames)
-        if (frame->sp == wanted->sp && frame->symbol == wanted->symbol)
-            return frame;
-    return NULL;
+    return ARRAY_FIND(frame, &stack->frames,
+                      frame->sp == wanted->sp && frame->symbol == wanted->symbol);
 }
 
 static int extend(StackJoiner *joiner, Backtrace *stack) {
