@@ -10,6 +10,7 @@
 
 #include "proto/trail.h"
 #include "tests/support/trail.h"
+#include "tests/system/trap.h"
 
 SUITE(trail_sessions);
 
@@ -287,6 +288,33 @@ Test(trail_sessions, a_process_that_keeps_its_area_locked_stalls_nothing) {
     pthread_join(holder.thread, NULL);
     close(holder.area_fd);
     play(target, "work=1");
+}
+
+/* So that the next job has to start one. */
+static void kill_kept_workers(const Child *daemon) {
+    pid_t spawner = spawner_of(daemon), worker;
+    const char *children = format("/proc/%d/task/%d/children", spawner, spawner);
+
+    while ((worker = (pid_t)strtol(read_text(children), NULL, 10)) > 0) {
+        kill(worker, SIGKILL);
+        AWAIT(kill(worker, 0) < 0);
+    }
+}
+
+Test(trail_sessions, recording_resumes_after_a_worker_hangs_in_the_pause) {
+    enum { ANSWER_TO_PAUSE = 5 };
+    Child *daemon = daemon_start("worker-timeout = 1s"), *target = serving();
+    const char *session = attach(target, "--engine=trail");
+    pid_t worker;
+
+    snapshot(session);
+    kill_kept_workers(daemon);
+    Child *client = trap_ptctl(daemon, ANSWER_TO_PAUSE, &worker, "snapshot", session);
+    trap_await_death(worker);
+    assert_contains(child_finish(client).err, "no answer within 1 s (worker-timeout)");
+
+    play(target, "work=1");
+    assert_outline(calls_of(snapshot(session)), ONE_STEP);
 }
 
 Test(trail_sessions, a_program_that_closes_the_descriptor_is_told_of) {
