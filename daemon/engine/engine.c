@@ -75,7 +75,7 @@ void engines_clear(Engines *engines) {
 
 void capture_clear(Capture *capture, const Tracee *tracee) {
     ENGINES_WITH(free_copy, engine, tracee)
-    engine->type->free_copy(TAKE_PTR(capture->own[engine->number]));
+        engine->type->free_copy(TAKE_PTR(capture->own[engine->number]));
     thread_copies_clear(&capture->threads);
     array_clear(&capture->sideband);
     charge_release(&capture->memory);

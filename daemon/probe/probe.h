@@ -24,7 +24,6 @@ typedef struct ProbeHit {
     uint64_t time_ns;
     pid_t tid;
     ProbeRole role;
-    bool piece; /* As in ProbeSite. */
     uint64_t ip;
     uint64_t sp;
     uint64_t stack_top; /* The word at `sp`. */
@@ -33,6 +32,7 @@ typedef struct ProbeHit {
     uint64_t goroutine; /* 0 outside Go. */
     uint64_t stack_base;
 
+    bool piece; /* As in ProbeSite. */
     uint32_t argument_count;
     uint64_t arguments[PROBE_ARGUMENTS];
 } ProbeHit;

@@ -212,7 +212,7 @@ static int run_steps(Attach *attach, Error *error) {
 
     note_skipped_threads(&attach->scan.skipped, &session->notes);
     ENGINES_WITH(start, engine, &session->tracee)
-    r = r < 0 ? r : engine->type->start(engine, error);
+        r = r < 0 ? r : engine->type->start(engine, error);
     NOTIFY(session->sessions, open, session);
     return r < 0 || session->tracee.request.at_exec ? r : take_first_look(attach, error);
 }

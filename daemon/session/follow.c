@@ -238,9 +238,10 @@ static void tune(const Tracee *tracee, const Threads *threads) {
     Error error;
 
     ENGINES_WITH(tune_thread, engine, tracee)
-    ARRAY_FOREACH(thread, threads)
-        if (engine->type->tune_thread(engine, (*thread)->rings + engine->first_ring, &error) < 0)
-            log_about(&tracee->subject, LOG_WARNING, "%s", error.text);
+        ARRAY_FOREACH(thread, threads)
+            if (engine->type->tune_thread(engine, (*thread)->rings + engine->first_ring, &error) <
+                0)
+                log_about(&tracee->subject, LOG_WARNING, "%s", error.text);
 }
 
 static int follow_run(void *state, Error *error) {

@@ -28,7 +28,7 @@ int inspect_thread(const Visit *visit, pid_t tid, Buffer *look, Error *error) {
     int r = 0;
 
     ENGINES_WITH(look_at_thread, engine, visit->tracee)
-    r = engine->type->look_at_thread(visit, tid, look, error);
+        r = engine->type->look_at_thread(visit, tid, look, error);
     return r;
 }
 
@@ -57,7 +57,7 @@ static int inspection_run(void *state, Error *error) {
             worker_is_lost(visit->worker))
             return r;
     ENGINES_WITH(on_new_code, engine, visit->tracee)
-    inspection->need_tuning |= visit->alive && engine->type->on_new_code(engine, visit);
+        inspection->need_tuning |= visit->alive && engine->type->on_new_code(engine, visit);
     code_map_keep_files(&visit->code->map, visit->worker);
     return 0;
 }

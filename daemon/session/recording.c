@@ -35,7 +35,7 @@ static int add_thread(Draft *draft, Capture *capture, const ThreadCopy *copy, co
 
     int r = add_thread_directory(draft, copy->tid, &thread->directory, error);
     ENGINES_WITH(write_thread, engine, tracee)
-    r = r < 0 ? r : engine->type->write_thread(engine, capture, copy, thread, draft, error);
+        r = r < 0 ? r : engine->type->write_thread(engine, capture, copy, thread, draft, error);
     return r;
 }
 
@@ -111,7 +111,7 @@ static int add_files(Draft *draft, Capture *capture, const Visit *visit, Error *
     if (r >= 0)
         r = code_map_add_to_draft(&visit->code->map, visit->worker, draft, error);
     ENGINES_WITH(write, engine, tracee)
-    r = r < 0 ? r : engine->type->write(engine, capture, visit, draft, error);
+        r = r < 0 ? r : engine->type->write(engine, capture, visit, draft, error);
     return r < 0 ? r
                  : perf_map_add_to_draft(&visit->code->perf_map_home, &tracee->target,
                                          visit->worker, draft, error);
@@ -124,7 +124,7 @@ int recording_write(const Store *store, Capture *capture, Manifest *manifest, co
     int r = 0;
 
     ENGINES_WITH(complete, engine, visit->tracee)
-    r = r < 0 ? r : engine->type->complete(engine, capture, visit, error);
+        r = r < 0 ? r : engine->type->complete(engine, capture, visit, error);
     if (r < 0)
         return r;
 

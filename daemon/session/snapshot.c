@@ -153,7 +153,7 @@ static int describe_session(Session *session, const SnapshotCause *cause, const 
         return -ENOMEM;
 
     ENGINES_WITH(sees_all_threads, engine, &session->tracee)
-    return 0;
+        return 0;
     if (add_tally(ret, &session->threads.too_brief, "ended before recording could begin") < 0)
         return -ENOMEM;
     return add_tally(ret, &session->threads.evicted,

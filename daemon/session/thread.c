@@ -37,9 +37,9 @@ static int open_rings(Thread *thread, const Tracee *tracee, const RingRequest *r
         r = ring_open(RING_OVERWRITE, switches_attr, tracee->sideband_bytes, request,
                       &thread->rings[SWITCHES_RING], error);
     ENGINES_WITH(open_thread, engine, tracee)
-    r = r < 0
-            ? r
-            : engine->type->open_thread(engine, request, thread->rings + engine->first_ring, error);
+        r = r < 0 ? r
+                  : engine->type->open_thread(engine, request, thread->rings + engine->first_ring,
+                                              error);
     return r;
 }
 

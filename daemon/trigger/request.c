@@ -57,6 +57,7 @@ void trigger_check_request(Triggers *triggers) {
     Session *session = triggers->session;
 
     ENGINES_WITH(take_request, engine, &session->tracee)
-    if (session->phase != PHASE_ENDED && !TAKE(triggers->request_check_queued, true))
-        lane_submit(&session_ref(session)->threads.lane, &type, &(RequestCheck){triggers, engine});
+        if (session->phase != PHASE_ENDED && !TAKE(triggers->request_check_queued, true))
+            lane_submit(&session_ref(session)->threads.lane, &type,
+                        &(RequestCheck){triggers, engine});
 }

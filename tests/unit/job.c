@@ -102,9 +102,9 @@ Test(job, a_user_at_their_share_holds_up_nobody_else) {
 Test(job, root_has_a_thread_when_users_hold_all_theirs) {
     start();
     for (unsigned i = 0; i < 4; i++)
-        hang(POOL_RINGS, i % 2 ? ALICE : BOB);
-    job_submit(jobs, POOL_RINGS, CAROL, &task_type, &(Task){"carol"});
-    run_one(POOL_RINGS, 0, "root");
+        hang(POOL_COMMANDS, i % 2 ? ALICE : BOB);
+    job_submit(jobs, POOL_COMMANDS, CAROL, &task_type, &(Task){"carol"});
+    run_one(POOL_COMMANDS, 0, "root");
     cr_assert_str_eq(steps, "root)");
     let_go(4);
     assert_contains(steps, "carol");
