@@ -40,11 +40,11 @@ static bool is_called_in_a_round(const char *function) {
 static bool takes_no_time(const Survey *survey, const Child *process) {
     Offsets breakpoints = breakpoints_in(process, survey->program);
     Bytes file = read_file(survey->program);
+    size_t returns = 0, for_panics = strstr(survey->program, "-go") != NULL;
 
     ARRAY_FOREACH(offset, &breakpoints)
-        if (file.data[*offset] != OPCODE_RET)
-            return false;
-    return breakpoints.count > 0;
+        returns += file.data[*offset] == OPCODE_RET;
+    return returns > 0 && breakpoints.count == returns + for_panics;
 }
 
 static void try_function(Survey *survey, const char *function) {
