@@ -106,8 +106,12 @@ static const OpenCall *find_doubtful(const FunctionTrigger *trigger) {
 static bool continues_call(const FunctionTrigger *trigger, const ProbeHit *entry) {
     const ProbeHit *last = &trigger->last_entry;
 
-    return entry->piece && !last->piece && entry->tid == last->tid && entry->sp <= last->sp &&
-           entry->time_ns < last->time_ns + NS_PER_MS;
+    if (!entry->piece || last->piece || entry->tid != last->tid)
+        return false;
+
+    /* After a jump, the frame is the same. After a call, only the time can tell. */
+    return (entry->sp == last->sp && entry->stack_top == last->stack_top) ||
+           (entry->sp < last->sp && entry->time_ns < last->time_ns + NS_PER_MS);
 }
 
 static void on_hit(void *context, const ProbeHit *hit) {

@@ -1,6 +1,8 @@
 #include "daemon/trigger/placement.h"
 
 #include <ctype.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 
 #include "common/text.h"
 
@@ -230,14 +232,22 @@ static uint64_t guess_end_of_start_up(Visit *visit) {
     return age_ns >= START_UP_NS || waits ? now : now + (START_UP_NS - age_ns);
 }
 
-/* An exec that the loop has yet to hear of gives the vDSO another place. */
-static bool has_execed(Placement *placement, const Mappings *mappings) {
-    ARRAY_FOREACH(mapping, mappings)
-        if (streq(mapping->path, "[vdso]")) {
-            placement->vdso_address = placement->vdso_address ?: mapping->start;
-            return placement->vdso_address != mapping->start;
-        }
-    return false;
+static ProgramMark mark_of(const Visit *visit) {
+    const Mapping *vdso = ARRAY_FIND(mapping, &visit->mapped, mapping_is_vdso(mapping));
+    struct statx program = {0};
+
+    statx(visit->tracee->target.proc_fd, "exe", AT_STATX_DONT_SYNC, STATX_INO, &program);
+    return (ProgramMark){program.stx_ino, vdso ? vdso->start : 0};
+}
+
+/* For an exec that the loop has yet to hear of. A process without a main thread shows no mark. */
+static bool has_execed(Placement *placement, const Visit *visit) {
+    ProgramMark mark = mark_of(visit);
+
+    if (!placement->mark.inode)
+        placement->mark = mark;
+    return mark.inode && (mark.inode != placement->mark.inode ||
+                          mark.vdso_address != placement->mark.vdso_address);
 }
 
 static bool is_mapped(const Placer *placer, const SearchedFile *file) {
@@ -261,7 +271,7 @@ int placement_update(Placement *placement, const TriggerSpec *spec, Visit *visit
                      Error *error) {
     Placer placer = {placement, spec, visit};
 
-    if (has_execed(placement, &visit->mapped))
+    if (has_execed(placement, visit))
         return error_set(error, -EINTR, "the process has begun another program");
 
     placement->starting_until_ns = placement->starting_until_ns ?: guess_end_of_start_up(visit);

@@ -22,11 +22,17 @@ typedef struct ReturnSite {
 
 typedef ARRAY(ReturnSite) ReturnSites;
 
+/* What an exec changes: the file, and unless addresses are not randomised, the vDSO's place. */
+typedef struct ProgramMark {
+    uint64_t inode;
+    uint64_t vdso_address;
+} ProgramMark;
+
 typedef struct Placement {
     ProbeSet *probes;
     ARRAY(SearchedFile) files;
     uint64_t starting_until_ns; /* When the process's start-up is over; 0 until that is known. */
-    uint64_t vdso_address;
+    ProgramMark mark;
     bool found;
     bool has_library; /* The library that the trigger names is loaded. */
     bool may_leave;   /* The function may end in a way that its own probes do not see. */
