@@ -1,10 +1,31 @@
 #include "common/clock.h"
 
+#include <stdatomic.h>
+
 enum { READING_ATTEMPTS = 5, CONVERSION_SHIFT = 48 };
+
+#define CALIBRATION_NS (2 * NS_PER_MS)
+#define SHORTEST_SUSPEND_NS NS_PER_MS
+
+/* Events can come a little after the reading that ends a recording. */
+#define LATE_EVENTS_NS (10 * NS_PER_MS)
 
 static uint64_t read_tsc(void) {
     __builtin_ia32_lfence();
     return __builtin_ia32_rdtsc();
+}
+
+/* A delay between the two reads can only add to the result, so the least is the best. */
+static uint64_t time_suspended(void) {
+    int64_t least = INT64_MAX;
+
+    for (int i = 0; i < READING_ATTEMPTS; i++) {
+        uint64_t awake_ns = clock_ns(CLOCK_MONOTONIC);
+        int64_t difference = (int64_t)(clock_ns(CLOCK_BOOTTIME) - awake_ns);
+
+        least = MIN(least, difference);
+    }
+    return (uint64_t)least;
 }
 
 ClockReading clock_read_all(void) {
@@ -27,19 +48,57 @@ ClockReading clock_read_all(void) {
             };
         }
     }
+    best.suspended_ns = time_suspended();
     return best;
 }
 
-TscConversion tsc_conversion_between(const ClockReading *earlier, const ClockReading *later) {
+bool clock_was_suspended(const ClockReading *earlier, const ClockReading *later) {
+    return (int64_t)(later->suspended_ns - earlier->suspended_ns) > (int64_t)SHORTEST_SUSPEND_NS;
+}
+
+static uint64_t mult_between(const ClockReading *earlier, const ClockReading *later) {
     if (later->tsc <= earlier->tsc || later->ns <= earlier->ns)
-        return (TscConversion){0};
+        return 0;
 
     unsigned __int128 scaled = (unsigned __int128)(later->ns - earlier->ns) << CONVERSION_SHIFT;
-    TscConversion conversion = {
-        .mult = (uint64_t)(scaled / (later->tsc - earlier->tsc)),
-        .shift = CONVERSION_SHIFT,
-    };
-    conversion.zero = later->ns - tsc_to_ns(&conversion, later->tsc);
+    return (uint64_t)(scaled / (later->tsc - earlier->tsc));
+}
+
+static uint64_t measured_mult(void) {
+    static _Atomic uint64_t mult;
+
+    if (mult == 0) {
+        ClockReading first = clock_read_all(), last = first;
+
+        while (last.ns - first.ns < CALIBRATION_NS)
+            last = clock_read_all();
+        mult = clock_was_suspended(&first, &last) ? 0 : mult_between(&first, &last);
+    }
+    return mult;
+}
+
+static uint64_t zero_through(const ClockReading *reading, uint64_t mult) {
+    return reading->ns - tsc_to_ns(&(TscConversion){0, mult, CONVERSION_SHIFT}, reading->tsc);
+}
+
+static uint64_t ticks_in(uint64_t ns, uint64_t mult) {
+    return (uint64_t)(((unsigned __int128)ns << CONVERSION_SHIFT) / mult);
+}
+
+TscConversion tsc_conversion_between(const ClockReading *earlier, const ClockReading *later) {
+    bool suspended = clock_was_suspended(earlier, later);
+    uint64_t mult = suspended ? measured_mult() : mult_between(earlier, later);
+    if (mult == 0)
+        return (TscConversion){0};
+
+    TscConversion conversion = {zero_through(later, mult), mult, CONVERSION_SHIFT};
+    if (suspended) {
+        uint64_t awake_ticks = ticks_in(later->ns - earlier->ns, mult);
+
+        conversion.resumed_tsc = later->tsc - awake_ticks;
+        conversion.resumed_ticks = awake_ticks + ticks_in(LATE_EVENTS_NS, mult);
+        conversion.zero_before = zero_through(earlier, mult);
+    }
     return conversion;
 }
 

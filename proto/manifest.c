@@ -29,7 +29,10 @@ static const Schema clock_reading_schema = SCHEMA(ClockReading,
 static const Schema tsc_conversion_schema = SCHEMA(TscConversion,
     HEX_FIELD(TscConversion, zero, "zero"),
     FIELD(TscConversion, mult, "mult"),
-    FIELD(TscConversion, shift, "shift"));
+    FIELD(TscConversion, shift, "shift"),
+    HEX_FIELD(TscConversion, resumed_tsc, "resumedTsc", .optional = true),
+    HEX_FIELD(TscConversion, resumed_ticks, "resumedTicks", .optional = true),
+    HEX_FIELD(TscConversion, zero_before, "zeroBefore", .optional = true));
 
 static const Schema address_range_schema = SCHEMA(AddressRange,
     HEX_FIELD(AddressRange, start, "start"),

@@ -78,6 +78,9 @@ static void add_notes(const Capture *capture, Manifest *manifest) {
             &manifest->notes,
             "%zu of the threads have smaller rings, as the limits on locked memory (max-ring-memory, RLIMIT_MEMLOCK) allow no more",
             shrunk);
+    if (manifest->tsc.resumed_ticks)
+        strings_add(&manifest->notes, "the host has been suspended since attach; calls from before "
+                                      "that have their true durations, but may be shown too early");
     note_skipped_threads(&manifest->gaps, &manifest->notes);
     ARRAY_FOREACH(gap, &manifest->gaps)
         if (gap_is_loss(gap->kind) && !(gap->kind == GAP_THREAD_MISSED && gap->tid) &&
