@@ -45,7 +45,8 @@ typedef struct ImageReply {
     FileIdentity identity;
     uint32_t may_be_twin; /* Another file could have had its path and its inode number. */
     uint32_t is_program;
-    uint32_t readable; /* The descriptor is open for reading, and not O_PATH. */
+    uint32_t is_layered; /* On overlayfs or FUSE, where a mapping can be of another inode. */
+    uint32_t readable;   /* The descriptor is open for reading, and not O_PATH. */
 } ImageReply;
 
 typedef struct PieceRequest {

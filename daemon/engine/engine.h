@@ -48,6 +48,9 @@ typedef struct EngineType {
     /* Whether this daemon can use it on this host. `detail` tells what it sees, or why not. */
     int (*probe)(Error *detail);
 
+    /* Whether `auto` should choose it for this process, where it would start but serve badly. */
+    int (*suits)(const Tracee *tracee, Error *error);
+
     /* Its life. `start` comes once the rings are enabled, and free() after `stop`. */
     int (*create)(const EngineSetup *setup, Engine **ret, Error *error);
     int (*start)(Engine *engine, Error *error);

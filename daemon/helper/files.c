@@ -208,6 +208,8 @@ int serve_open_image(Context *context, const ImageRequest *request, ImageReply *
 
         reply->identity = identity_of(&status);
         reply->may_be_twin = routes[i] != by_map_files && repeats_inode_numbers(fd);
+        reply->is_layered =
+            file_system_of(fd) == OVERLAYFS_SUPER_MAGIC || file_system_of(fd) == FUSE_SUPER_MAGIC;
         reply->readable = request->for_probes && is_safe_to_probe(context, fd);
         reply->is_program = request->for_probes && is_program(context, &status);
         context->out.fd = reply->readable ? TAKE_FD(fd) : TAKE_FD(path_fd);

@@ -98,7 +98,9 @@ static int open_first_engine(Attach *attach, Error *error) {
     Error passed_over = {""};
 
     for (const EngineType *const *type = engine_types; *type; type++) {
-        int r = open_engines(attach, type, 1, error);
+        int r = (*type)->suits ? (*type)->suits(&attach->session->tracee, error) : 0;
+        if (r >= 0)
+            r = open_engines(attach, type, 1, error);
         if (r >= 0) {
             strings_add(notes, "using the %s engine%s", (*type)->name,
                         *passed_over.text ? passed_over.text : ", the best that this host has");

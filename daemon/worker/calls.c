@@ -64,6 +64,19 @@ int worker_open_image(Worker *worker, const Mapping *mapping, int *ret_fd,
     return r;
 }
 
+int worker_open_mapped_inode(Worker *worker, const Mapping *mapping, int *ret_fd, Error *error) {
+    _cleanup_close_ int fd = -1;
+    ImageReply reply = {0};
+
+    int r = open_image(worker, mapping, false, &fd, &reply, error);
+    if (r < 0)
+        return r;
+    if (reply.is_layered)
+        return error_set(error, -EXDEV, "its file is on overlayfs or FUSE");
+    *ret_fd = TAKE_FD(fd);
+    return 0;
+}
+
 int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd, ImageReply *ret,
                            Error *error) {
     return open_image(worker, mapping, true, ret_fd, ret, error);

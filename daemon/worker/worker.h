@@ -68,6 +68,9 @@ int worker_list_mappings(Worker *worker, Mappings *ret, Error *error);
 int worker_open_image(Worker *worker, const Mapping *mapping, int *ret_fd,
                       FileIdentity *ret_identity, Error *error);
 
+/* The same, for the kernel to match mappings against. -EXDEV on overlayfs and FUSE. */
+int worker_open_mapped_inode(Worker *worker, const Mapping *mapping, int *ret_fd, Error *error);
+
 /* Whether `found` has the mapped file's inode number, but lies in another subvolume or layer. */
 bool worker_has_found_twin(const Worker *worker, const Mapping *mapping, const FileIdentity *found);
 

@@ -1,8 +1,6 @@
 #include "daemon/engine/pt/filter.h"
 
-#include <inttypes.h>
 #include <strings.h>
-#include <sys/ioctl.h>
 
 #include "common/text.h"
 
@@ -66,13 +64,10 @@ static int find_function_in(Visit *visit, const Mapping *mapping, const char *na
     return 0;
 }
 
-static int resolve_one(Visit *visit, const char *name, AddressRange *ret, Error *error) {
+static int find_name(Visit *visit, const char *name, AddressRange *ret, Error *error) {
     bool may_be_function =
         *name && !strchr(name, '/') && (!strstr(name, ".so") || strstr(name, "+0x"));
     int r = -ENOENT;
-
-    if (strncasecmp(name, "0x", 2) == 0)
-        return parse_range(name, ret, error);
 
     /* In the order of addresses, which puts the executable ahead of its libraries. */
     for (size_t i = 0; may_be_function && r == -ENOENT && i < visit->mapped.count; i++)
@@ -85,34 +80,63 @@ static int resolve_one(Visit *visit, const char *name, AddressRange *ret, Error 
     return r;
 }
 
-int filter_resolve(Visit *visit, PtFilter *ret, Error *error) {
+static FilterRange locate(AddressRange addresses, const Mappings *mapped) {
+    ARRAY_FOREACH(mapping, mapped)
+        if (mapping->start < addresses.end && addresses.start < mapping->end)
+            return (FilterRange){addresses,
+                                 {mapping->start, mapping->end},
+                                 mapping->device,
+                                 mapping->inode,
+                                 mapping->offset + (addresses.start - mapping->start)};
+    return (FilterRange){addresses};
+}
+
+int filter_range_follow(const FilterRange *range, const Mappings *mapped, AddressRange *ret) {
+    FilterRange now = locate(range->addresses, mapped);
+
+    *ret = range->addresses;
+    if (now.mapping.end && now.device == range->device && now.inode == range->inode &&
+        (now.offset == range->offset || now.inode == 0))
+        return 0;
+
+    ARRAY_FOREACH(mapping, mapped)
+        if (range->inode != 0 && mapping->device == range->device &&
+            mapping->inode == range->inode) {
+            ret->start = mapping->start + (range->offset - mapping->offset);
+            ret->end = ret->start + (range->addresses.end - range->addresses.start);
+            return 0;
+        }
+    return -ENOENT;
+}
+
+static int find_addresses(const Visit *visit, const char *text, FilterRange *first_seen,
+                          AddressRange *ret, Error *error) {
+    if (first_seen->mapping.end)
+        return filter_range_follow(first_seen, &visit->mapped, ret) < 0
+                   ? error_set(error, -ENOENT, "the code that was at %s is no longer mapped", text)
+                   : 0;
+
+    int r = parse_range(text, ret, error);
+    if (r >= 0)
+        *first_seen = locate(*ret, &visit->mapped);
+    return r;
+}
+
+int filter_resolve(Visit *visit, PtFilter *first_seen, PtFilter *ret, Error *error) {
     _cleanup_free_ char *names = strdup(visit->tracee->request.filter);
     PtFilter filter = {0};
     int r = names ? 0 : error_oom(error);
 
-    for (char *rest = names; r >= 0 && rest && filter.count < PT_MAX_FILTERS;)
-        r = resolve_one(visit, text_trim(strsep(&rest, ",")), &filter.ranges[filter.count++],
-                        error);
+    for (char *rest = names; r >= 0 && rest && filter.count < PT_MAX_FILTERS; filter.count++) {
+        const char *name = text_trim(strsep(&rest, ","));
+        AddressRange found = {0};
+
+        r = strncasecmp(name, "0x", 2) == 0
+                ? find_addresses(visit, name, &first_seen->ranges[filter.count], &found, error)
+                : find_name(visit, name, &found, error);
+        filter.ranges[filter.count] = locate(found, &visit->mapped);
+    }
 
     *ret = r < 0 ? (PtFilter){0} : filter;
     return r < 0 ? error_set(error, r, "--filter: %s", error->text) : 0;
-}
-
-/*
- * The ranges are absolute. The kernel's other form, a file and offsets, would have root follow a
- * user's path, and binds to the wrong segment when a range starts where the text does.
- */
-int filter_apply(const PtFilter *filter, const Ring *ring, Error *error) {
-    char text[PT_MAX_FILTERS * sizeof("filter 0x0123456789abcdef/0x0123456789abcdef,")] = "";
-    size_t length = 0;
-
-    for (const AddressRange *range = filter->ranges; range < filter->ranges + filter->count;
-         range++)
-        length += (size_t)snprintf(text + length, sizeof(text) - length,
-                                   "%sfilter 0x%" PRIx64 "/0x%" PRIx64, length ? "," : "",
-                                   range->start, range->end - range->start);
-
-    if (ioctl(ring->fd, PERF_EVENT_IOC_SET_FILTER, text) < 0)
-        return error_set_errno(error, negative_errno(), "the kernel refuses the filter '%s'", text);
-    return 0;
 }

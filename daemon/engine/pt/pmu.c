@@ -1,9 +1,14 @@
 #include "daemon/engine/pt/pmu.h"
 
 #include <cpuid.h>
+#include <inttypes.h>
 
 #include "common/io.h"
+#include "common/quantity.h"
 #include "common/text.h"
+
+/* The largest block that the kernel's page allocator has. */
+#define CONTIGUOUS_MAX_BYTES (4 * MIB)
 
 enum {
     MTC_PERIOD = 3,    /* A packet every 2^3 crystal ticks, or about 300 ns. */
@@ -11,6 +16,9 @@ enum {
     PSB_PERIOD = 3,    /* A place where decoding can start every 2^(3+11) bytes. */
     PSB_PERIOD_BIAS = 11,
     MIN_PSBS_IN_RING_LOG2 = 4,
+
+    /* MTC packets flow outside a filter too, and at the usual period fill 6 MB in a second. */
+    FILTERED_MTC_PERIOD = 6,
 };
 
 /* A file that is absent reads as 0, which is what the kernel means by leaving it out. */
@@ -41,16 +49,29 @@ static uint64_t read_format(int dir_fd, const char *path) {
     return UINT64_MAX >> (63 - bits[1]) & UINT64_MAX << bits[0];
 }
 
-static int explain_absence(Error *error) {
+/* The kernel calls every core from Skylake to Comet Lake "skylake". */
+static bool excludes_lbr(int dir_fd) {
+    _cleanup_free_ char *core = NULL;
+
+    return read_text_at(dir_fd, "../cpu/caps/pmu_name", 64, &core) >= 0 &&
+           (skip_prefix(core, "broadwell") || skip_prefix(core, "skylake"));
+}
+
+bool cpu_is_virtual(void) {
     enum { HYPERVISOR_BIT = 1U << 31 };
+    unsigned eax, ebx, ecx = 0, edx;
+
+    __get_cpuid(1, &eax, &ebx, &ecx, &edx);
+    return ecx & HYPERVISOR_BIT;
+}
+
+static int explain_absence(Error *error) {
     unsigned eax, ebx = 0, ecx = 0, edx;
 
     __get_cpuid(0, &eax, &ebx, &ecx, &edx);
     if (ebx != signature_INTEL_ebx)
         return error_set(error, -EOPNOTSUPP, "Intel PT needs an Intel CPU, and this is none");
-
-    __get_cpuid(1, &eax, &ebx, &ecx, &edx);
-    if (ecx & HYPERVISOR_BIT)
+    if (cpu_is_virtual())
         return error_set(error, -EOPNOTSUPP,
                          "this virtual machine does not expose Intel PT (bare-metal hosts do)");
     return error_set(error, -EOPNOTSUPP,
@@ -74,6 +95,8 @@ int pt_pmu_read(const char *directory, PtPmu *ret, Error *error) {
         .type = (uint32_t)type,
         .has_psb_cyc = read_number(fd, "caps/psb_cyc", 16),
         .has_mtc = read_number(fd, "caps/mtc", 16),
+        .needs_contiguous_ring = !read_number(fd, "caps/topa_multiple_entries", 16),
+        .excludes_lbr = excludes_lbr(fd),
         .psb_periods = read_number(fd, "caps/psb_periods", 16),
         .mtc_periods = read_number(fd, "caps/mtc_periods", 16),
         .cycle_thresholds = read_number(fd, "caps/cycle_thresholds", 16),
@@ -120,7 +143,18 @@ static uint64_t place(uint64_t mask, uint32_t value) {
     return mask ? (uint64_t)value << __builtin_ctzll(mask) & mask : 0;
 }
 
-PtSettings pt_pmu_settings(const PtPmu *pmu, Timing timing, uint64_t buffer_bytes) {
+uint64_t pt_pmu_fit_ring(const PtPmu *pmu, uint64_t wanted, Strings *notes) {
+    if (!pmu->needs_contiguous_ring || wanted <= CONTIGUOUS_MAX_BYTES)
+        return wanted;
+
+    strings_add(notes,
+                "the PT buffer is %s, the most that this CPU can use: Broadwell needs each ring in "
+                "one piece of physical memory",
+                format_size(CONTIGUOUS_MAX_BYTES).text);
+    return CONTIGUOUS_MAX_BYTES;
+}
+
+PtSettings pt_pmu_settings(const PtPmu *pmu, Timing timing, uint64_t buffer_bytes, bool filtered) {
     /* Return compression stays off. It saves bytes, but decoders disagree on it once a program
      * switches stacks, and a return without a packet of its own has no time of its own. */
     PtSettings settings = {
@@ -139,7 +173,8 @@ PtSettings pt_pmu_settings(const PtPmu *pmu, Timing timing, uint64_t buffer_byte
     if (pmu->format.pt && pmu->format.branch)
         settings.config |= pmu->format.pt | pmu->format.branch;
     if (settings.mtc) {
-        settings.mtc_period = nearest_legal(pmu->mtc_periods, MTC_PERIOD);
+        settings.mtc_period =
+            nearest_legal(pmu->mtc_periods, filtered ? FILTERED_MTC_PERIOD : MTC_PERIOD);
         settings.config |= pmu->format.mtc | place(pmu->format.mtc_period, settings.mtc_period);
     }
     if (settings.cyc)
@@ -153,4 +188,25 @@ PtSettings pt_pmu_settings(const PtPmu *pmu, Timing timing, uint64_t buffer_byte
                                  nearest_legal(pmu->psb_periods, MIN(fitting, PSB_PERIOD)));
     }
     return settings;
+}
+
+struct perf_event_attr pt_pmu_event(const PtPmu *pmu, const PtSettings *settings) {
+    return (struct perf_event_attr){
+        .type = pmu->type,
+        .config = settings->config,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+    };
+}
+
+void pt_pmu_describe(const PtPmu *pmu, Error *ret) {
+    error_format(ret, 0, "every call; --timing up to %s; %" PRIu32 " --filter ranges",
+                 timing_names[pt_pmu_best_timing(pmu, TIMING_HIGH)], pmu->filters);
+    if (pmu->needs_contiguous_ring)
+        error_format(ret, 0, "%s; --buffer up to %s", ret->text,
+                     format_size(CONTIGUOUS_MAX_BYTES).text);
+    if (pmu->excludes_lbr)
+        error_format(ret, 0,
+                     "%s; while it records, nothing on this host can use LBR (perf record -b)",
+                     ret->text);
 }

@@ -1,51 +1,52 @@
 /* The PT engine gives each thread an AUX ring, which the CPU fills with its branches. */
 #include <inttypes.h>
 
-#include "common/lock.h"
 #include "common/quantity.h"
 #include "daemon/engine/engine.h"
-#include "daemon/engine/pt/filter.h"
+#include "daemon/engine/pt/contents.h"
+#include "daemon/engine/pt/fitness.h"
 #include "daemon/engine/pt/jit-code.h"
+#include "daemon/engine/pt/live-filter.h"
 
 typedef struct PtEngine {
     Engine engine;
-    uint32_t pmu_type;
-    PtSettings settings;
+    PtPmu pmu;
+    Timing timing;
+    uint64_t buffer_bytes;
     JitCode jit_code;
-
-    pthread_mutex_t lock; /* One lane of jobs finds the filter, and another applies it. */
-    PtFilter filter;
+    LiveFilter filter;
+    bool started;
 } PtEngine;
 
 static const char *const timing_packets[] = {
     [TIMING_LOW] = "TSC packets alone, so many calls share a time",
-    [TIMING_NORMAL] = "MTC packets, good to a few hundred nanoseconds",
+    [TIMING_NORMAL] =
+        "MTC packets, good to a few hundred nanoseconds, or microseconds with --filter",
     [TIMING_HIGH] = "CYC packets, good to a few cycles",
 };
-
-static struct perf_event_attr pt_attr(uint32_t pmu_type, const PtSettings *settings) {
-    return (struct perf_event_attr){
-        .type = pmu_type,
-        .config = settings->config,
-        .exclude_kernel = true,
-        .exclude_hv = true,
-    };
-}
 
 static int pt_probe(Error *detail) {
     PtPmu pmu;
 
     int r = pt_pmu_read(PT_SYSFS_DIRECTORY, &pmu, detail);
+    if (r >= 0)
+        r = pt_try(&pmu, detail);
+    if (r >= 0)
+        pt_pmu_describe(&pmu, detail);
+    return r;
+}
+
+static int pt_suits(const Tracee *tracee, Error *error) {
+    PtPmu pmu;
+
+    int r = pt_pmu_read(PT_SYSFS_DIRECTORY, &pmu, error);
     if (r < 0)
         return r;
-
-    Timing timing = pt_pmu_best_timing(&pmu, TIMING_HIGH);
-    PtSettings settings = pt_pmu_settings(&pmu, timing, RING_MIN_BYTES);
-    _cleanup_close_ int fd = perf_event_open_disabled(pt_attr(pmu.type, &settings), 0, detail);
-    if (fd < 0)
-        return fd;
-    return error_set(detail, 0, "every call; --timing up to %s; %" PRIu32 " --filter ranges",
-                     timing_names[timing], pmu.filters);
+    if (process_runs_kvm_guests(tracee->target.proc_fd))
+        return error_set(error, -EOPNOTSUPP,
+                         "the process runs KVM guests, whose code would fill the trace and cannot "
+                         "be decoded");
+    return pt_try_unless_proven(&pmu, error);
 }
 
 static int check_filter(const PtPmu *pmu, const char *filter, Error *error) {
@@ -62,93 +63,97 @@ static int check_filter(const PtPmu *pmu, const char *filter, Error *error) {
     return 0;
 }
 
-static int resolve_first_filter(const EngineSetup *setup, PtFilter *ret, Error *error) {
-    Visit *visit = setup->visit;
+static int start_filter(PtEngine *self, const EngineSetup *setup, Error *error) {
+    PtSettings plain = pt_pmu_settings(&self->pmu, TIMING_LOW, RING_MIN_BYTES, true);
 
-    int r = visit_update_code(visit, &(CodeNews){0}, error);
+    int r = check_filter(&self->pmu, setup->visit->tracee->request.filter, error);
     if (r < 0)
         return r;
 
-    r = filter_resolve(visit, ret, error);
-    if (!visit->tracee->request.at_exec || (r < 0 && r != -ENOENT))
-        return r == -ENOENT ? -EINVAL : r;
-
-    /* What is mapped now is the program that is about to exec. */
-    *ret = (PtFilter){0};
-    code_map_clear(&visit->code->map);
-    return strings_add(setup->notes,
-                       "everything is traced until what --filter names has been mapped");
+    _cleanup_close_ int fd = perf_event_open_disabled(pt_pmu_event(&self->pmu, &plain), 0, error);
+    if (fd < 0)
+        return fd;
+    return live_filter_start(&self->filter, setup, kernel_takes_absolute_filters(fd), error);
 }
 
 static int pt_create(const EngineSetup *setup, Engine **ret, Error *error) {
     const AttachRequest *request = &setup->visit->tracee->request;
-    PtFilter filter = {0};
-    PtPmu pmu;
+    _cleanup_free_ PtEngine *self = malloc(sizeof(*self));
+    if (!self)
+        return error_oom(error);
+    *self = (PtEngine){.jit_code = JIT_CODE_NONE, .filter = LIVE_FILTER_NONE};
 
-    int r = pt_pmu_read(PT_SYSFS_DIRECTORY, &pmu, error);
+    int r = pt_pmu_read(PT_SYSFS_DIRECTORY, &self->pmu, error);
     if (r >= 0 && request->filter)
-        r = check_filter(&pmu, request->filter, error);
-    if (r >= 0 && request->filter)
-        r = resolve_first_filter(setup, &filter, error);
+        r = start_filter(self, setup, error);
     if (r < 0)
         return r;
 
-    Timing wanted = request->timing ?: TIMING_NORMAL, timing = pt_pmu_best_timing(&pmu, wanted);
-    if (timing != wanted)
+    Timing wanted = request->timing ?: TIMING_NORMAL;
+    self->timing = pt_pmu_best_timing(&self->pmu, wanted);
+    if (self->timing != wanted)
         strings_add(setup->notes, "this CPU does not offer --timing %s; stepping down to %s: %s",
-                    timing_names[wanted], timing_names[timing], timing_packets[timing]);
+                    timing_names[wanted], timing_names[self->timing], timing_packets[self->timing]);
+    self->buffer_bytes = pt_pmu_fit_ring(&self->pmu, setup->buffer_bytes, setup->notes);
+    *ret = &TAKE_PTR(self)->engine;
+    return 0;
+}
 
-    PtEngine *self = malloc(sizeof(*self));
-    if (!self)
-        return error_oom(error);
-    *self = (PtEngine){{0},
-                       pmu.type,
-                       pt_pmu_settings(&pmu, timing, setup->buffer_bytes),
-                       JIT_CODE_NONE,
-                       PTHREAD_MUTEX_INITIALIZER,
-                       filter};
-    *ret = &self->engine;
+static int pt_start(Engine *engine, _unused_ Error *error) {
+    CONTAINER_OF(engine, PtEngine, engine)->started = true;
     return 0;
 }
 
 static void pt_stop(Engine *engine) {
-    jit_code_clear(&CONTAINER_OF(engine, PtEngine, engine)->jit_code);
+    PtEngine *self = CONTAINER_OF(engine, PtEngine, engine);
+
+    jit_code_clear(&self->jit_code);
+    live_filter_clear(&self->filter);
 }
 
-static PtFilter current_filter(PtEngine *self) {
-    LOCK_SCOPE(&self->lock);
+static PtSettings settings_for(const PtEngine *self, uint64_t ring_bytes) {
+    return pt_pmu_settings(&self->pmu, self->timing, ring_bytes,
+                           self->engine.tracee->request.filter);
+}
 
-    return self->filter;
+/* An event's PSB period is fixed when it opens, so a ring that comes out smaller may need another.
+ */
+static int open_ring(const PtEngine *self, const RingRequest *request, Ring *ring, Error *error) {
+    for (uint64_t size = self->buffer_bytes;;) {
+        PtSettings settings = settings_for(self, size);
+
+        int r =
+            ring_open(RING_AUX, pt_pmu_event(&self->pmu, &settings), size, request, ring, error);
+        if (r < 0)
+            return r;
+
+        size = ring->size;
+        ring->shrunk = size < self->buffer_bytes;
+        if (settings_for(self, size).config == settings.config)
+            return 0;
+        ring_close(ring);
+    }
 }
 
 static int pt_open_thread(Engine *engine, const RingRequest *request, Ring *ring, Error *error) {
     PtEngine *self = CONTAINER_OF(engine, PtEngine, engine);
-    PtFilter filter = current_filter(self);
 
-    int r = ring_open(RING_AUX, pt_attr(self->pmu_type, &self->settings),
-                      self->settings.buffer_bytes, request, ring, error);
-    return r < 0 || filter.count == 0 ? r : filter_apply(&filter, ring, error);
+    int r = open_ring(self, request, ring, error);
+    if (r < 0)
+        return r;
+
+    /* A refused filter fails the attach. Later, too much trace is better than none. */
+    r = live_filter_apply(&self->filter, ring, error);
+    return self->started ? 0 : r;
 }
 
 static bool pt_on_new_code(Engine *engine, Visit *visit) {
-    PtEngine *self = CONTAINER_OF(engine, PtEngine, engine);
-    PtFilter filter;
-    Error ignored;
-
-    if (!engine->tracee->request.filter)
-        return false;
-    filter_resolve(visit, &filter, &ignored);
-
-    LOCK_SCOPE(&self->lock);
-    bool changed = memcmp(&filter, &self->filter, sizeof(filter)) != 0;
-    self->filter = filter;
-    return changed;
+    return engine->tracee->request.filter &&
+           live_filter_update(&CONTAINER_OF(engine, PtEngine, engine)->filter, visit);
 }
 
 static int pt_tune_thread(Engine *engine, const Ring *ring, Error *error) {
-    PtFilter filter = current_filter(CONTAINER_OF(engine, PtEngine, engine));
-
-    return filter_apply(&filter, ring, error);
+    return live_filter_reapply(&CONTAINER_OF(engine, PtEngine, engine)->filter, ring, error);
 }
 
 static int pt_write_thread(const Engine *engine, _unused_ const Capture *capture,
@@ -158,15 +163,10 @@ static int pt_write_thread(const Engine *engine, _unused_ const Capture *capture
                                  buffer_bytes(&copy->rings[engine->first_ring].bytes), error);
 }
 
-static int explain_empty_rings(uint64_t running_ns, bool filtered, Strings *notes) {
+static int explain_empty_rings(uint64_t running_ns, Strings *notes) {
     if (running_ns == 0)
         return strings_add(notes, "the PT ring is empty: the process has not run since attach "
                                   "(--engine sample shows where it sleeps)");
-    if (filtered)
-        return strings_add(notes,
-                           "the PT ring is empty: the process ran for %s but never entered the "
-                           "code that --filter names",
-                           format_duration(running_ns).text);
     return strings_add(notes,
                        "the PT ring is empty although the process ran for %s: either it stayed in "
                        "the kernel, or the CPU writes no trace, as under a hypervisor that only "
@@ -174,28 +174,43 @@ static int explain_empty_rings(uint64_t running_ns, bool filtered, Strings *note
                        format_duration(running_ns).text);
 }
 
+static void explain_lack_of_calls(const Engine *engine, const Capture *capture,
+                                  Manifest *manifest) {
+    PtContents most = PT_HOLDS_NOTHING;
+    uint64_t running_ns = 0;
+    bool wrapped = false;
+
+    ARRAY_FOREACH(copy, &capture->threads) {
+        const RingCopy *ring = &(*copy)->rings[engine->first_ring];
+        PtContents contents =
+            most == PT_HOLDS_MORE ? most : pt_contents(buffer_bytes(&ring->bytes));
+
+        most = MAX(most, contents);
+        running_ns += (*copy)->running_ns;
+        wrapped |= ring->wrapped;
+    }
+    if (most == PT_HOLDS_NOTHING)
+        explain_empty_rings(running_ns, &manifest->notes);
+    else if (most == PT_HOLDS_TIMING && manifest->pt.filters.count > 0)
+        strings_add(&manifest->notes,
+                    "the process ran for %s but never entered the code that --filter names%s",
+                    format_duration(running_ns).text,
+                    wrapped ? ", as far back as the rings reach; timing packets have filled them, "
+                              "which --timing low avoids"
+                            : "");
+}
+
 static int pt_write(Engine *engine, const Capture *capture, const Visit *visit, Draft *draft,
                     Error *error) {
     PtEngine *self = CONTAINER_OF(engine, PtEngine, engine);
-    const char *names = engine->tracee->request.filter;
-    PtFilter filter = current_filter(self);
     Manifest *manifest = draft->manifest;
-    uint64_t running_ns = 0, bytes = 0;
 
-    manifest->pt = self->settings;
-    for (size_t i = 0; i < filter.count; i++)
-        if (ARRAY_PUSH(&manifest->pt.filters, filter.ranges[i]) < 0)
-            return error_oom(error);
+    manifest->pt = settings_for(self, self->buffer_bytes);
+    if (engine->tracee->request.filter &&
+        live_filter_describe(&self->filter, capture, manifest) < 0)
+        return error_oom(error);
 
-    ARRAY_FOREACH(copy, &capture->threads) {
-        running_ns += (*copy)->running_ns;
-        bytes += (*copy)->rings[engine->first_ring].bytes.count;
-    }
-    if (bytes == 0)
-        explain_empty_rings(running_ns, filter.count > 0, &manifest->notes);
-    if (names && filter.count == 0)
-        strings_add(&manifest->notes, "--filter %s was not mapped, so everything was traced",
-                    names);
+    explain_lack_of_calls(engine, capture, manifest);
     return jit_code_add_to_draft(&self->jit_code, &visit->code->map, &visit->mapped, visit->worker,
                                  draft, error);
 }
@@ -213,7 +228,9 @@ const EngineType pt_engine = {
     .rings = 1,
     .pause = {GAP_PT_PAUSED, .cause = "tracing was paused for an earlier snapshot"},
     .probe = pt_probe,
+    .suits = pt_suits,
     .create = pt_create,
+    .start = pt_start,
     .stop = pt_stop,
     .open_thread = pt_open_thread,
     .on_new_code = pt_on_new_code,

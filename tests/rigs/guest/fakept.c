@@ -7,6 +7,7 @@
  * it there. As with the hardware, the ring's head is published only when the event stops.
  * Only overwrite mode exists, and address filters are reported but drop no bytes.
  */
+#include <linux/anon_inodes.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 #include <linux/perf_event.h>
@@ -20,10 +21,17 @@ static bool guest_only;
 module_param(guest_only, bool, 0);
 MODULE_PARM_DESC(guest_only, "Must be set, as a guard against a stray insmod");
 
-/* Clearing these poses as an older CPU: Broadwell has neither. */
-static uint psb_cyc = 1, mtc = 1;
+/* Clearing these poses as an older CPU: Broadwell has none of them. */
+static uint psb_cyc = 1, mtc = 1, topa_multiple_entries = 1;
 module_param(psb_cyc, uint, 0644);
 module_param(mtc, uint, 0644);
+module_param(topa_multiple_entries, uint, 0644);
+
+/* Clearing these poses as a CPU under VMXON, as Linux 5.10, and as a kernel that takes no range. */
+static uint writes_trace = 1, absolute_filters = 1, file_filters = 1;
+module_param(writes_trace, uint, 0644);
+module_param(absolute_filters, uint, 0644);
+module_param(file_filters, uint, 0644);
 
 /* Bit n says that the value n is legal. These are Skylake's. */
 #define MTC_PERIODS 0x249
@@ -39,6 +47,28 @@ typedef struct Ring {
 /* Its event is set while a traced thread runs on that CPU. */
 static DEFINE_PER_CPU(struct perf_output_handle, output);
 
+static void ring_append(Ring *ring, const u8 *data, size_t size) {
+    while (size > 0) {
+        size_t in_page = offset_in_page(ring->offset);
+        size_t n = size < PAGE_SIZE - in_page ? size : PAGE_SIZE - in_page;
+
+        memcpy(ring->pages[ring->offset >> PAGE_SHIFT] + in_page, data, n);
+        ring->offset = (ring->offset + n) & (ring->size - 1);
+        data += n;
+        size -= n;
+    }
+}
+
+/* A CPU starts each ring like this. We do so only for a thread that opened its own event, as the
+ * other rings are to hold just what the tests feed them. */
+static void write_first_psb(const struct perf_event *event, Ring *ring) {
+    static const u8 psb[] = {2,    0x82, 2,    0x82, 2,    0x82, 2,    0x82, 2,
+                             0x82, 2,    0x82, 2,    0x82, 2,    0x82, 2,    0x23};
+
+    if (writes_trace && event->owner == event->hw.target && ring->offset == 0)
+        ring_append(ring, psb, sizeof(psb));
+}
+
 static void event_start(struct perf_event *event, int mode) {
     struct perf_output_handle *handle = this_cpu_ptr(&output);
     Ring *ring = perf_aux_output_begin(handle, event);
@@ -47,6 +77,7 @@ static void event_start(struct perf_event *event, int mode) {
     if (!ring)
         return;
     ring->offset = handle->head & (ring->size - 1);
+    write_first_psb(event, ring);
     perf_event_addr_filters_sync(event);
 }
 
@@ -106,7 +137,8 @@ static int event_init(struct perf_event *event) {
 }
 
 static void *ring_new(struct perf_event *event, void **pages, int page_count, bool overwrite) {
-    Ring *ring = page_count > 0 && overwrite ? kzalloc(sizeof(*ring), GFP_KERNEL) : NULL;
+    bool fits = topa_multiple_entries || page_count <= SZ_4M / PAGE_SIZE;
+    Ring *ring = page_count > 0 && fits && overwrite ? kzalloc(sizeof(*ring), GFP_KERNEL) : NULL;
 
     if (ring) {
         ring->pages = pages;
@@ -119,18 +151,6 @@ static void ring_free(void *ring) {
     kfree(ring);
 }
 
-static void ring_append(Ring *ring, const u8 *data, size_t size) {
-    while (size > 0) {
-        size_t in_page = offset_in_page(ring->offset);
-        size_t n = size < PAGE_SIZE - in_page ? size : PAGE_SIZE - in_page;
-
-        memcpy(ring->pages[ring->offset >> PAGE_SHIFT] + in_page, data, n);
-        ring->offset = (ring->offset + n) & (ring->size - 1);
-        data += n;
-        size -= n;
-    }
-}
-
 static int filters_validate(struct list_head *filters) {
     struct list_head *link;
     int count = 0;
@@ -141,6 +161,8 @@ static int filters_validate(struct list_head *filters) {
         if (filter->size == 0 || filter->action == PERF_ADDR_FILTER_ACTION_START ||
             ++count > FAKEPT_MAX_RANGES)
             return -EOPNOTSUPP;
+        if (!(filter->path.dentry ? file_filters : absolute_filters))
+            return -EINVAL;
     }
     return 0;
 }
@@ -193,6 +215,7 @@ static struct attribute *caps_attributes[] = {
     CAPABILITY(cycle_thresholds, psb_cyc, CYCLE_THRESHOLDS),
     CAPABILITY(mtc, mtc, 1),
     CAPABILITY(mtc_periods, mtc, MTC_PERIODS),
+    CAPABILITY(topa_multiple_entries, topa_multiple_entries, 1),
     TEXT(cr3_filtering, "1"),
     TEXT(event_trace, "0"),
     TEXT(ip_filtering, "1"),
@@ -204,7 +227,6 @@ static struct attribute *caps_attributes[] = {
     TEXT(ptwrite, "0"),
     TEXT(single_range_output, "1"),
     TEXT(tnt_disable, "0"),
-    TEXT(topa_multiple_entries, "1"),
     TEXT(topa_output, "1"),
     NULL,
 };
@@ -270,6 +292,7 @@ static void describe(struct perf_output_handle *handle, FakeptState *state) {
     state->tracing = 1;
     state->config = handle->event->attr.config;
     state->ring_size = ring->size;
+    state->ranges_in_files = handle->event->addr_filters.nr_file_filters;
     for (int i = 0; i < FAKEPT_MAX_RANGES; i++) {
         state->ranges[i].start = handle->event->addr_filter_ranges[i].start;
         state->ranges[i].size = handle->event->addr_filter_ranges[i].size;
@@ -288,6 +311,12 @@ static ssize_t device_read(struct file *file, char __user *to, size_t size, loff
     return copy_to_user(to, &state, size) ? -EFAULT : (ssize_t)size;
 }
 
+static long device_ioctl(struct file *file, unsigned int request, unsigned long argument) {
+    static const struct file_operations none;
+
+    return request == FAKEPT_POSE_AS_VM ? anon_inode_getfd("kvm-vm", &none, NULL, O_RDWR) : -ENOTTY;
+}
+
 static struct miscdevice device = {
     .name = "fakept",
     .minor = MISC_DYNAMIC_MINOR,
@@ -297,6 +326,7 @@ static struct miscdevice device = {
             .owner = THIS_MODULE,
             .read = device_read,
             .write = device_write,
+            .unlocked_ioctl = device_ioctl,
         },
 };
 

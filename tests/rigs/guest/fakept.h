@@ -6,6 +6,9 @@
 #define FAKEPT_DEVICE "/dev/fakept"
 #define FAKEPT_MAX_RANGES 2
 
+/* An ioctl that returns a descriptor which looks like one of KVM's virtual machines. */
+#define FAKEPT_POSE_AS_VM 0xfa01
+
 /* The fields of perf_event_attr.config, placed as on every Intel CPU. */
 enum {
     FAKEPT_PASSTHROUGH = 1 << 0,
@@ -24,6 +27,7 @@ typedef struct FakeptState {
     __u64 tracing; /* if 0, so is the rest */
     __u64 config;  /* perf_event_attr.config */
     __u64 ring_size;
+    __u64 ranges_in_files; /* how many were given as offsets in a file */
     struct {
         __u64 start;
         __u64 size;
