@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <sys/utsname.h>
 
-#include "client/ptctl/remote.h"
+#include "client/ptctl/self-test.h"
 #include "client/ptctl/table.h"
 #include "common/io.h"
 #include "common/text.h"
@@ -101,27 +101,40 @@ static void check_daemon(const Remote *remote, Findings *findings) {
         add(findings, "limit", false, TAKE_PTR(*problem));
 }
 
-int command_doctor(int argc, char **argv) {
-    static const Usage usage = {
-        .command = "ptctl doctor",
-        .summary = "Tell what this host can do, and how to fix what it cannot.\n"
-                   "The exit code is 0 if you can record with some engine.",
-        .example = "ptctl doctor",
-        .options = {remote_options},
-    };
-    Remote remote = remote_parse(&usage, argc, argv);
+typedef struct Settings {
+    Remote remote;
+    bool self_test;
+} Settings;
+
+static const Option doctor_options[] = {
+    {"self-test", NULL, "Record a known program with each engine, and check what is decoded",
+     option_flag, offsetof(Settings, self_test)},
+    {0},
+};
+
+static const Usage usage = {
+    .command = "ptctl doctor",
+    .summary =
+        "Tell what this host can do, and how to fix what it cannot.\n"
+        "The exit code is 0 if you can record with some engine, or with --self-test, if some\n"
+        "check has passed and none has failed.",
+    .example = "ptctl doctor",
+    .options = {doctor_options, remote_options},
+};
+
+static int examine(const Remote *remote) {
     _cleanup_(table_clear) Table table =
         table_with((const char *[]){"CHECK", "OK", "DETAIL", NULL});
     Findings findings = {0};
 
     check_kernel(&findings);
-    check_daemon(&remote, &findings);
+    check_daemon(remote, &findings);
     ARRAY_FOREACH(check, &findings.checks) {
         table_add(&table, "%s", check->name ?: "");
         table_add(&table, "%s", check->ok ? "yes" : "no");
         table_add(&table, "%s", check->detail ?: "");
     }
-    if (remote.json)
+    if (remote->json)
         print_json(&findings_schema, &findings);
     else
         table_print(&table);
@@ -129,4 +142,13 @@ int command_doctor(int argc, char **argv) {
     int status = findings.ready ? EXIT_SUCCESS : EXIT_FAILURE;
     schema_clear(&findings_schema, &findings);
     return status;
+}
+
+int command_doctor(int argc, char **argv) {
+    Settings settings = {0};
+    Operands operands = options_parse(&usage, argc, argv, &settings);
+
+    if (operands.count > 0)
+        return usage_error(&usage, "unexpected argument '%s'", operands.items[0]);
+    return settings.self_test ? self_test(&settings.remote) : examine(&settings.remote);
 }

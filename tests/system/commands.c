@@ -196,6 +196,32 @@ Test(commands, doctor_tells_what_works_and_what_to_do) {
     assert_contains(ok(ptctl("doctor")), scratch("store"));
 }
 
+Test(commands, the_self_test_passes_in_a_stripped_ptctl_and_leaves_nothing) {
+    daemon_start(NULL);
+    ok(run("strip", "-o", scratch("ptctl"), product("ptctl")));
+    setenv("LD_LIBRARY_PATH", build_path("client/runtime"), 1);
+
+    Result result = run(scratch("ptctl"), "doctor", "--self-test", "--json");
+    cr_assert_eq(result.status, 0, "%s%s", result.out, result.err);
+    json_object *checks = json_at(parse_json(result.out), "/checks");
+    cr_assert_str_eq(text_at(json_find(checks, "name", "trail calls"), "/result"), "passed");
+    cr_assert_str_eq(text_at(json_find(checks, "name", "sample calls"), "/result"), "passed");
+    cr_assert_str_eq(text_at(json_find(checks, "name", "pt calls"), "/result"),
+                     access("/sys/bus/event_source/devices/intel_pt", F_OK) == 0 ? "passed"
+                                                                                 : "unchecked");
+    cr_assert_eq(length_at(parse_json(ok(ptctl("recordings", "--json"))), "/recordings"), 0);
+    cr_assert_eq(length_at(parse_json(ok(ptctl("list", "--json"))), "/sessions"), 0);
+}
+
+Test(commands, the_self_test_fails_if_an_engine_cannot_record) {
+    daemon_start("max-ring-memory = 4K");
+
+    Result result = ptctl("doctor", "--self-test");
+    cr_assert_eq(result.status, 1, "%s", result.out);
+    assert_contains(result.out, "max-ring-memory");
+    assert_contains(result.out, "Verdict: FAILED");
+}
+
 Test(commands, a_hostile_process_name_stays_text) {
     daemon_start(NULL);
     Child *puppet = puppet_start();
