@@ -1,8 +1,6 @@
 /* What the pt engine asks of the device, and what it says when the device will not have it. */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <linux/perf_event.h>
-#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "common/text.h"
@@ -171,7 +169,7 @@ Test(pt_settings, filter_follows_an_exec_and_is_claimed_only_if_the_kernel_took_
     AWAIT(device_of(&puppet).ranges[0].start == answer.scene.entry);
     json_object *manifest = manifest_now(session);
     cr_assert_eq(strtoull(text_at(manifest, "/pt/filters/0/start"), NULL, 16), answer.scene.entry);
-    assert_contains(json_to_line(json_at(manifest, "/notes")), "has had these addresses");
+    assert_contains(json_to_line(json_at(manifest, "/notes")), "--filter last changed");
 
     set_for_test(PARAMETERS "file_filters", "0");
     puppet_do(&puppet, VERB_EXEC, .path = STATIC_PUPPET);
@@ -222,11 +220,9 @@ Test(pt_settings, doctor_and_auto_notice_a_cpu_that_writes_no_trace) {
 }
 
 Test(pt_settings, auto_passes_over_a_process_with_kvm_guests) {
-    _cleanup_close_ int device = open(FAKEPT_DEVICE, O_RDONLY | O_CLOEXEC);
-    _cleanup_close_ int machine = ioctl(device, FAKEPT_POSE_AS_VM);
+    Puppet puppet = puppet_start(ALICE, STATIC_PUPPET);
 
-    cr_assert_geq(machine, 0);
-    Puppet puppet = puppet_start(ALICE, STATIC_PUPPET); /* It inherits the descriptor. */
+    puppet_do(&puppet, VERB_POSE_AS_VMM);
     assert_auto_passes_over_pt(&puppet, "KVM guests");
     attach_pt(ALICE, &puppet);
 }

@@ -1,6 +1,6 @@
 #include "daemon/engine/pt/contents.h"
 
-const uint8_t *pt_find_psb(Bytes ring) {
+const uint8_t *pt_first_psb(Bytes ring) {
     static const uint8_t psb[] = {2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82,
                                   2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82};
 
@@ -37,7 +37,7 @@ static size_t idle_packet_size(const uint8_t *at, size_t left) {
 }
 
 PtContents pt_contents(Bytes ring) {
-    const uint8_t *psb = pt_find_psb(ring);
+    const uint8_t *psb = pt_first_psb(ring);
     if (!psb)
         return ring.size > 0 ? PT_HOLDS_MORE : PT_HOLDS_NOTHING;
 

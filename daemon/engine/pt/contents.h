@@ -11,6 +11,6 @@ typedef enum PtContents {
 } PtContents;
 
 /* The first packet at which decoding could start, or NULL. */
-const uint8_t *pt_find_psb(Bytes ring);
+const uint8_t *pt_first_psb(Bytes ring);
 
 PtContents pt_contents(Bytes ring);

@@ -45,7 +45,7 @@ int pt_try(const PtPmu *pmu, Error *error) {
     _cleanup_(array_clear) Buffer trace = {0};
 
     int r = trace_a_moment(pmu, &trace, error);
-    if (r >= 0 && !pt_find_psb(buffer_bytes(&trace)))
+    if (r >= 0 && !pt_first_psb(buffer_bytes(&trace)))
         r = error_set(error, -EOPNOTSUPP, "the PT event opens, but the CPU writes no trace: %s",
                       likely_cause());
     proven = r >= 0;

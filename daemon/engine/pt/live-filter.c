@@ -75,35 +75,23 @@ bool live_filter_update(LiveFilter *filter, Visit *visit) {
         filter->trouble = trouble;
     if (changed) {
         filter->wanted = TAKE(wanted, filter->wanted);
+        filter->is_new = true;
         filter->refused = false;
     }
     return changed;
 }
 
-static int apply_locked(LiveFilter *filter, const Ring *ring, Error *error) {
-    int r = kernel_filter_apply(&filter->wanted, ring->fd, error);
-    if (r >= 0)
-        return 0;
-
-    /* The thread would otherwise keep its old ranges. */
-    kernel_filter_apply(&(KernelFilter){0}, ring->fd, &(Error){0});
-    filter->trouble = *error;
-    filter->refused = true;
-    filter->applied_count = 0;
-    return r;
-}
-
 int live_filter_apply(LiveFilter *filter, const Ring *ring, Error *error) {
     LOCK_SCOPE(&filter->lock);
 
-    return filter->wanted.count > 0 ? apply_locked(filter, ring, error) : 0;
-}
-
-int live_filter_reapply(LiveFilter *filter, const Ring *ring, Error *error) {
-    LOCK_SCOPE(&filter->lock);
-
-    int r = apply_locked(filter, ring, error);
-    if (filter->wanted.count > 0 || filter->applied_count > 0)
+    int r = kernel_filter_apply(&filter->wanted, ring->fd, error);
+    if (r < 0) {
+        /* The thread would otherwise keep its old ranges. */
+        kernel_filter_apply(&(KernelFilter){0}, ring->fd, &(Error){0});
+        filter->trouble = *error;
+        filter->refused = true;
+    }
+    if (TAKE(filter->is_new, false) && (filter->wanted.count > 0 || filter->applied_count > 0))
         filter->applied_ns = clock_ns(RECORDING_CLOCK);
     take_as_applied(filter);
     return r;
@@ -128,18 +116,18 @@ int live_filter_describe(LiveFilter *filter, const Capture *capture, Manifest *m
                            "the recording ends before --filter had caught up with the "
                            "process's new code, so it may hold more than that names, or less");
     if (filter->applied_count == 0)
-        return strings_add(notes, "%s; %s traced without a filter",
-                           *filter->trouble.text ? filter->trouble.text
-                                                 : "--filter was not mapped in time",
-                           filter->refused ? "some or all threads are" : "everything is");
+        strings_add(notes, "%s; %s traced without a filter",
+                    *filter->trouble.text ? filter->trouble.text
+                                          : "--filter was not mapped in time",
+                    filter->refused ? "some or all threads are" : "everything is");
 
     for (size_t i = 0; i < filter->applied_count; i++)
         if (ARRAY_PUSH(&manifest->pt.filters, filter->applied[i]) < 0)
             return -ENOMEM;
     if (filter->applied_ns)
         strings_add(notes,
-                    "--filter has had these addresses for the last %s; before that, the trace may "
-                    "hold more than it names, or less",
+                    "--filter last changed %s before the end; until then, the trace may hold more "
+                    "than it names, or less",
                     format_duration(end_ns - filter->applied_ns).text);
     note_trimming(&filter->wanted, notes);
     return 0;

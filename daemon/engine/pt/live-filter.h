@@ -16,7 +16,8 @@ typedef struct LiveFilter {
 
     pthread_mutex_t lock; /* For the rest: one lane finds the filter, and another applies it. */
     KernelFilter wanted;
-    uint64_t checked_ns; /* When that was last held against the process's code. */
+    bool is_new;         /* No thread has it yet. */
+    uint64_t checked_ns; /* When it was last checked against the process's code. */
     Error trouble;       /* Why it is empty or a thread lacks it, if either is so. */
     bool refused;        /* By the kernel, for some thread. */
     AddressRange applied[PT_MAX_FILTERS];
@@ -30,12 +31,11 @@ int live_filter_start(LiveFilter *filter, const EngineSetup *setup, bool absolut
                       Error *error);
 void live_filter_clear(LiveFilter *filter);
 
-/* Whether the threads need live_filter_reapply(). */
+/* Whether the threads need live_filter_apply() again. */
 bool live_filter_update(LiveFilter *filter, Visit *visit);
 
-/* For a new ring, and for one that runs. If the kernel refuses, the thread is traced whole. */
+/* If the kernel refuses, the thread is traced whole. */
 int live_filter_apply(LiveFilter *filter, const Ring *ring, Error *error);
-int live_filter_reapply(LiveFilter *filter, const Ring *ring, Error *error);
 
 /* Gives the manifest the ranges that every thread has, and notes for whatever else was traced. */
 int live_filter_describe(LiveFilter *filter, const Capture *capture, Manifest *manifest);

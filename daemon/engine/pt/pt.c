@@ -139,7 +139,7 @@ static int pt_open_thread(Engine *engine, const RingRequest *request, Ring *ring
     PtEngine *self = CONTAINER_OF(engine, PtEngine, engine);
 
     int r = open_ring(self, request, ring, error);
-    if (r < 0)
+    if (r < 0 || !engine->tracee->request.filter)
         return r;
 
     /* A refused filter fails the attach. Later, too much trace is better than none. */
@@ -153,7 +153,7 @@ static bool pt_on_new_code(Engine *engine, Visit *visit) {
 }
 
 static int pt_tune_thread(Engine *engine, const Ring *ring, Error *error) {
-    return live_filter_reapply(&CONTAINER_OF(engine, PtEngine, engine)->filter, ring, error);
+    return live_filter_apply(&CONTAINER_OF(engine, PtEngine, engine)->filter, ring, error);
 }
 
 static int pt_write_thread(const Engine *engine, _unused_ const Capture *capture,

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <time.h>
 
@@ -108,6 +109,10 @@ static void obey(void) {
         err(EXIT_FAILURE, "cannot execute %s", order.path);
     case VERB_HIDE:
         prctl(PR_SET_DUMPABLE, 0);
+        break;
+    case VERB_POSE_AS_VMM:
+        if (ioctl(device, FAKEPT_POSE_AS_VM) < 0)
+            err(EXIT_FAILURE, "cannot make a virtual machine");
         break;
     case VERB_EXIT:
         exit(EXIT_SUCCESS);

@@ -38,6 +38,7 @@ typedef enum Verb {
     VERB_GENERATE,     /* likewise replace the scene, by one made in the CodeMemory `size` */
     VERB_EXEC,         /* become `path` */
     VERB_HIDE,         /* stop being dumpable */
+    VERB_POSE_AS_VMM,  /* seem to run a KVM guest */
     VERB_EXIT,         /* not answered */
 } Verb;
 

@@ -286,6 +286,8 @@ static ssize_t device_write(struct file *file, const char __user *from, size_t s
 
 static void describe(struct perf_output_handle *handle, FakeptState *state) {
     const Ring *ring = perf_get_aux(handle);
+    struct list_head *link;
+    int i = 0;
 
     if (!ring)
         return;
@@ -293,10 +295,15 @@ static void describe(struct perf_output_handle *handle, FakeptState *state) {
     state->config = handle->event->attr.config;
     state->ring_size = ring->size;
     state->ranges_in_files = handle->event->addr_filters.nr_file_filters;
-    for (int i = 0; i < FAKEPT_MAX_RANGES; i++) {
+
+    /* The array keeps the ranges of earlier filters. As in the real driver, the list decides. */
+    raw_spin_lock(&handle->event->addr_filters.lock);
+    for (link = handle->event->addr_filters.list.next; link != &handle->event->addr_filters.list;
+         link = link->next, i++) {
         state->ranges[i].start = handle->event->addr_filter_ranges[i].start;
         state->ranges[i].size = handle->event->addr_filter_ranges[i].size;
     }
+    raw_spin_unlock(&handle->event->addr_filters.lock);
 }
 
 static ssize_t device_read(struct file *file, char __user *to, size_t size, loff_t *position) {
