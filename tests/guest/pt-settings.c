@@ -139,6 +139,14 @@ Test(pt_settings, filter_works_on_a_kernel_without_absolute_ranges) {
     assert_refused(try_attach_pt(ALICE, &puppet, "--filter", "0x10000+0x1000"), 1, "Linux 5.18");
 }
 
+Test(pt_settings, filter_that_run_could_not_have_is_not_claimed) {
+    set_for_test(PARAMETERS "absolute_filters", "0");
+
+    const char *recording =
+        ok(ptctl_as(ALICE, "run", "--engine=pt", "--filter=0x10000+0x1000", "sleep", "0.3"));
+    assert_unfiltered(manifest_of(recording), "everything is traced without a filter");
+}
+
 static void unmount(void *path) {
     run("umount", "-l", path);
 }
