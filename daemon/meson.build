@@ -31,7 +31,7 @@ daemon_dependencies = [
 daemon = declare_dependency(
   link_with: static_library(
     'daemon',
-    probe_skeleton,
+    skeletons,
     'access/credentials.c',
     'access/quota.c',
     'access/role.c',

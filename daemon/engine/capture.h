@@ -1,7 +1,7 @@
 /* A snapshot in memory: copies of what the rings held at one moment. */
 #pragma once
 
-#include "daemon/engine/ring.h"
+#include "daemon/ring/ring.h"
 #include "daemon/process/tracee.h"
 
 /* Each thread has a ring for its context switches, and then those of its session's engines. */

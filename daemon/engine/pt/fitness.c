@@ -5,7 +5,7 @@
 #include "common/io.h"
 #include "common/text.h"
 #include "daemon/engine/pt/contents.h"
-#include "daemon/engine/ring.h"
+#include "daemon/ring/ring.h"
 
 /* Enough that the PSB with which an event starts is still there at the end. */
 #define TRIAL_RING_BYTES (32 * KIB)

@@ -5,7 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "common/io.h"
-#include "daemon/engine/ring.h"
+#include "daemon/ring/ring.h"
 
 #define MAPS_MAX_BYTES (64 * MIB)
 

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "common/lock.h"
-#include "daemon/engine/ring.h"
+#include "daemon/ring/ring.h"
 #include "proto/perf-record.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)

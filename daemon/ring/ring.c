@@ -1,4 +1,4 @@
-#include "daemon/engine/ring.h"
+#include "daemon/ring/ring.h"
 
 #include <inttypes.h>
 #include <linux/capability.h>

@@ -1,0 +1,71 @@
+/* What history.bpf.c shares with the daemon alone. */
+#pragma once
+
+#include "proto/history-events.h"
+
+enum {
+    /* A process can have two sessions: root's, and its own user's. */
+    SEAT_USER = 0,
+    SEAT_ROOT = 1,
+    SEATS,
+
+    FILTER_BUCKETS = 1 << 16,
+    MAX_OWNERS = 4096,
+    NEWS_TEXT_BYTES = 4096,
+};
+
+/* The key of a process, or of a thread. */
+static inline __u32 hook_key(__s32 id, __u32 seat) {
+    return (__u32)id * SEATS + seat;
+}
+
+/* One session. The daemon maps the array of them. */
+typedef struct HookProcess {
+    __u32 session; /* 0 while it is not recorded. Set last. */
+    __s32 pid;
+    __u32 uid, gid; /* The owner's. */
+    __u32 owner;    /* Which count its threads go to. */
+    __u32 domain;
+    __u32 flags; /* HistoryFlags */
+    __u32 awaits_exec;
+    __u32 stack_bytes;       /* How much of a stack to copy, */
+    __u32 whole_stack_bytes; /* and the most, if it is known where the stack ends. */
+    __u32 sample_period_ns;
+    __u32 threads;
+    __u64 started_ns; /* A task that started later is another process with the same pid. */
+
+    /* The hooks write the rest, and `threads`. */
+    __u64 spent_ns; /* For judge_wait(). */
+    __u64 lost_events;
+    __u64 lost_news;
+    __u64 missed_threads;
+
+    /* From its first exec that the owner may not see, to the end of the last. 0 for none. */
+    __u64 hidden_from_ns, hidden_to_ns;
+} HookProcess;
+
+/* The sessions that share a pair of rings: one for their worker, and one of news for the daemon. */
+typedef struct HookDomain {
+    __u64 woken_ns; /* When its worker last was. */
+    __u64 lost_news;
+} HookDomain;
+
+enum { EVENT_RING, NEWS_RING, DOMAIN_RINGS };
+
+typedef enum NewsKind {
+    NEWS_CODE, /* Its text is the path. */
+    NEWS_EXEC, /* The text of these two is the thread's name. */
+    NEWS_NAME,
+    NEWS_FORK, /* Of another process. */
+    NEWS_MAIN_THREAD_END,
+} NewsKind;
+
+/* A text follows, with its NUL. */
+typedef struct HookNews {
+    HookHead head;
+    __u64 time_ns;
+    __u64 start, end, offset, inode;
+    __u32 device; /* In the kernel's own encoding. */
+    __u32 generation;
+    __u64 shared;
+} HookNews;

@@ -1,0 +1,224 @@
+/* Tells the history hooks what to record, through their maps. */
+#include <bpf/bpf.h>
+
+#include "common/lock.h"
+#include "daemon/bpf/hooks-internal.h"
+
+enum { MAX_SESSIONS = 1 << 17 };
+
+int hooks_new(const Limits *limits, Hooks **ret) {
+    const Limit *sessions = &limits->resources[RESOURCE_SESSIONS];
+
+    *ret = malloc(sizeof(**ret));
+    if (!*ret)
+        return -ENOMEM;
+
+    **ret = (Hooks){limits->resources[RESOURCE_THREADS],
+                    (uint32_t)MIN(sessions->total, MAX_SESSIONS) + 1024, PTHREAD_MUTEX_INITIALIZER};
+    return 0;
+}
+
+void hooks_free(Hooks *hooks) {
+    if (!hooks)
+        return;
+    hooks_unload(hooks);
+    array_clear(&hooks->owners);
+    array_clear(&hooks->periods);
+    free(hooks);
+}
+
+int hooks_check(Hooks *hooks, Error *error) {
+    LOCK_SCOPE(&hooks->lock);
+
+    int r = hooks_load(hooks, error);
+    if (r >= 0 && hooks->domain_count == 0 && (r = hooks_attach(hooks, error)) >= 0)
+        hooks_detach(hooks);
+    return r;
+}
+
+static int take_place(const Hooks *hooks, SharedArray *array, uint32_t *ret, Error *error) {
+    for (uint32_t tried = 0; tried < hooks->places; tried++) {
+        *ret = TAKE(array->next, (array->next + 1) % hooks->places);
+        if (!TAKE(array->taken[*ret], true))
+            return 0;
+    }
+    return error_set(error, -EOPNOTSUPP, "they have room for no more sessions");
+}
+
+static void remove_rings(Hooks *hooks, HookRings *rings) {
+    for (uint32_t which = 0; which < DOMAIN_RINGS; which++)
+        if (rings->fds[which] >= 0) {
+            bpf_map_delete_elem(bpf_map__fd(hooks->bpf->maps.rings),
+                                &(uint32_t){rings->index * DOMAIN_RINGS + which});
+            close(rings->fds[which]);
+        }
+    hooks->domains.taken[rings->index] = false;
+    *rings = (HookRings){0};
+}
+
+static int add_rings(Hooks *hooks, const uint32_t *sizes, HookRings *rings, Error *error) {
+    for (uint32_t which = 0; which < DOMAIN_RINGS; which++) {
+        int *fd = &rings->fds[which];
+
+        *fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "pttrace_ring", 0, 0, sizes[which], NULL);
+        if (*fd < 0 || bpf_map_update_elem(bpf_map__fd(hooks->bpf->maps.rings),
+                                           &(uint32_t){rings->index * DOMAIN_RINGS + which}, fd,
+                                           BPF_ANY) < 0)
+            return error_set_errno(error, negative_errno(), "cannot make a ring for history");
+    }
+    return 0;
+}
+
+int hooks_add_domain(Hooks *hooks, const uint32_t sizes[DOMAIN_RINGS], HookRings *ret,
+                     Error *error) {
+    HookRings rings = {.fds = {-1, -1}};
+    LOCK_SCOPE(&hooks->lock);
+
+    int r = hooks_load(hooks, error) ?: take_place(hooks, &hooks->domains, &rings.index, error);
+    if (r < 0)
+        return r;
+
+    HookDomain *shared = (HookDomain *)hooks->domains.items + rings.index;
+    *shared = (HookDomain){0};
+    rings.shared = shared;
+    r = add_rings(hooks, sizes, &rings, error);
+    if (r >= 0 && hooks->domain_count == 0)
+        r = hooks_attach(hooks, error);
+    if (r < 0) {
+        remove_rings(hooks, &rings);
+        return r;
+    }
+    hooks->domain_count++;
+    *ret = rings;
+    return 0;
+}
+
+void hooks_remove_domain(Hooks *hooks, HookRings *rings) {
+    LOCK_SCOPE(&hooks->lock);
+
+    if (!rings->shared)
+        return;
+    if (--hooks->domain_count == 0)
+        hooks_detach(hooks);
+    remove_rings(hooks, rings);
+}
+
+static uint32_t seat_of(const HookProcess *process) {
+    return process->uid == 0 ? SEAT_ROOT : SEAT_USER;
+}
+
+static int number_owner(Hooks *hooks, uid_t uid, __u32 *ret, Error *error) {
+    const uid_t *known = ARRAY_FIND(owner, &hooks->owners, *owner == uid);
+
+    if (uid != 0 && !known &&
+        (hooks->owners.count + 1 == MAX_OWNERS || ARRAY_PUSH(&hooks->owners, uid) < 0))
+        return error_set(error, -EOPNOTSUPP, "they have room for no more users");
+    *ret = uid == 0 ? 0 : known ? (__u32)(known - hooks->owners.items) + 1 : (__u32)hooks->owners.count;
+    return 0;
+}
+
+static void remove_period(Hooks *hooks, const HookProcess *process) {
+    uint32_t *period = ARRAY_FIND(each, &hooks->periods, *each == process->sample_period_ns);
+    Error ignored;
+
+    if (!period)
+        return;
+    *period = hooks->periods.items[--hooks->periods.count];
+    hooks_set_timers(hooks, &ignored);
+}
+
+static int add_period(Hooks *hooks, const HookProcess *process, Error *error) {
+    if (!process->sample_period_ns)
+        return 0;
+    if (ARRAY_PUSH(&hooks->periods, process->sample_period_ns) < 0)
+        return error_oom(error);
+
+    int r = hooks_set_timers(hooks, error);
+    hooks->periods.count -= r < 0;
+    return r;
+}
+
+static __u16 *filter_count(const Hooks *hooks, const HookProcess *process) {
+    return &hooks->bpf->bss->filter[process->pid % FILTER_BUCKETS].of_seat[seat_of(process)];
+}
+
+/* An earlier session with this key has lost its process, or its owner has lost the right to it. */
+int hooks_add_process(Hooks *hooks, const HookProcess *model, HookProcess **ret, Error *error) {
+    uint32_t key = hook_key(model->pid, seat_of(model)), slot = 0;
+    HookProcess process = *model;
+    LOCK_SCOPE(&hooks->lock);
+
+    int r = number_owner(hooks, model->uid, &process.owner, error)
+                ?: take_place(hooks, &hooks->processes, &slot, error);
+    if (r < 0)
+        return r;
+
+    HookProcess *shared = (HookProcess *)hooks->processes.items + slot;
+    *shared = process;
+    r = add_period(hooks, shared, error);
+    if (r >= 0 &&
+        bpf_map_update_elem(bpf_map__fd(hooks->bpf->maps.slots), &key, &slot, BPF_ANY) < 0) {
+        r = error_set_errno(error, negative_errno(), "cannot tell the hooks of the process");
+        remove_period(hooks, shared);
+    }
+    if (r < 0) {
+        hooks->processes.taken[slot] = false;
+        return r;
+    }
+    ++*filter_count(hooks, shared);
+    *ret = shared;
+    return 0;
+}
+
+void hooks_begin_process(HookProcess *process, uint32_t session, uint64_t started_ns) {
+    process->started_ns = started_ns;
+    __atomic_store_n(&process->session, session, __ATOMIC_RELEASE);
+}
+
+static HookThread look_up_thread(const Hooks *hooks, uint32_t key) {
+    HookThread thread = {0};
+
+    bpf_map_lookup_elem(bpf_map__fd(hooks->bpf->maps.threads), &key, &thread);
+    return thread;
+}
+
+/* The hooks forget a thread when it exits. Whoever deletes an entry takes it off the counts. */
+static void forget_threads(const Hooks *hooks, const HookProcess *process, uint32_t session,
+                           const Target *target) {
+    _cleanup_(array_clear) Tids tids = {0};
+
+    target_list_threads(target, &tids);
+    ARRAY_FOREACH(tid, &tids) {
+        uint32_t key = hook_key(*tid, seat_of(process));
+
+        if (look_up_thread(hooks, key).session != session ||
+            bpf_map_delete_elem(bpf_map__fd(hooks->bpf->maps.threads), &key) < 0)
+            continue;
+        __atomic_sub_fetch(&hooks->bpf->bss->owner_threads[process->owner], 1, __ATOMIC_RELAXED);
+        __atomic_sub_fetch(&hooks->bpf->bss->user_threads, process->owner != 0, __ATOMIC_RELAXED);
+    }
+}
+
+void hooks_remove_process(Hooks *hooks, HookProcess *process, const Target *target) {
+    uint32_t key = hook_key(process->pid, seat_of(process)), current = 0;
+    uint32_t session = __atomic_exchange_n(&process->session, 0, __ATOMIC_SEQ_CST);
+
+    if (session)
+        forget_threads(hooks, process, session, target);
+
+    LOCK_SCOPE(&hooks->lock);
+    uint32_t slot = (uint32_t)(process - (HookProcess *)hooks->processes.items);
+    int slots_fd = bpf_map__fd(hooks->bpf->maps.slots);
+    if (bpf_map_lookup_elem(slots_fd, &key, &current) == 0 && current == slot)
+        bpf_map_delete_elem(slots_fd, &key);
+    --*filter_count(hooks, process);
+    remove_period(hooks, process);
+    hooks->processes.taken[slot] = false;
+}
+
+HookThread hooks_read_thread(const Hooks *hooks, const HookProcess *process, pid_t tid) {
+    HookThread thread = look_up_thread(hooks, hook_key(tid, seat_of(process)));
+
+    thread.file = 0;
+    return thread.session == process->session ? thread : (HookThread){0};
+}

@@ -1,0 +1,184 @@
+/*
+ * The members of the kernel's structures that the hooks read. libbpf finds their offsets in the
+ * running kernel's BTF. A name that ends in ___something is another version of the same structure.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pt_regs {
+    unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, sp;
+};
+
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+typedef struct {
+    __u32 val;
+} kgid_t;
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct cred {
+    kuid_t uid, euid, suid, fsuid;
+    kgid_t gid, egid, sgid, fsgid;
+};
+
+/* Whether a task is dumpable has been kept in three places. */
+struct mm_struct {
+    unsigned long start_stack;
+};
+
+struct mm_struct___word {
+    unsigned long flags;
+};
+
+typedef struct {
+    unsigned long __mm_flags[1]; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+} mm_flags_t;
+
+struct mm_struct___bitmap {
+    mm_flags_t flags;
+};
+
+enum task_dumpable { TASK_DUMPABLE_OWNER = 1 };
+
+struct task_exec_state {
+    enum task_dumpable dumpable;
+};
+
+struct qstr {
+    __u32 len;
+    const unsigned char *name;
+};
+
+struct hlist_bl_node {
+    struct hlist_bl_node **pprev;
+};
+
+struct dentry {
+    struct hlist_bl_node d_hash;
+    struct dentry *d_parent;
+    struct qstr d_name;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct super_block {
+    __u32 s_dev;
+};
+
+struct inode {
+    __u16 i_mode;
+    unsigned long i_ino;
+    __u32 i_generation;
+    struct super_block *i_sb;
+};
+
+struct file {
+    struct path f_path;
+    struct inode *f_inode;
+    void *private_data;
+};
+
+struct in6_addr {
+    __u8 bytes[16];
+};
+
+struct sock_common {
+    __u32 skc_daddr;
+    __u16 skc_dport;
+    __u16 skc_family;
+    struct in6_addr skc_v6_daddr;
+};
+
+struct sock {
+    struct sock_common __sk_common; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+    __u16 sk_protocol;
+};
+
+struct socket {
+    struct sock *sk;
+};
+
+struct fdtable {
+    unsigned max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct fs_struct {
+    struct path root;
+};
+
+struct vm_special_mapping {
+    const char *name;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
+    const struct vm_operations_struct *vm_ops;
+    struct file *vm_file;
+    void *vm_private_data;
+};
+
+struct upid {
+    int nr;
+};
+
+struct pid {
+    unsigned level;
+    struct upid numbers[1];
+};
+
+struct signal_struct {
+    atomic_t live;
+};
+
+struct thread_struct {
+    unsigned long fsbase;
+};
+
+struct task_struct {
+    unsigned flags;
+    unsigned in_execve : 1;
+    int pid, tgid;
+    __u64 start_time;
+    char comm[16];
+    struct mm_struct *mm;
+    struct task_exec_state *exec_state;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    const struct cred *real_cred;
+    struct fs_struct *fs;
+    struct files_struct *files;
+    struct signal_struct *signal;
+    struct thread_struct thread;
+};
+
+#pragma clang attribute pop
+
+enum { PF_EXITING = 0x4, PF_KTHREAD = 0x200000 };
+enum { VM_EXEC = 0x4, VM_MAYSHARE = 0x80 };
+enum { KERNEL_STACK_BYTES = 16384, KERNEL_PAGE_SHIFT = 12 };

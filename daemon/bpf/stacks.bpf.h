@@ -1,0 +1,107 @@
+/* For history.bpf.c: copies the current thread's user registers and stack to a ring. */
+#pragma once
+
+#include "daemon/bpf/rings.bpf.h"
+
+enum { MAX_STACK_PIECES = 256, CALLCHAIN_BYTES = 127 * 8 };
+
+typedef struct StackCopy {
+    const HookProcess *process;
+    HookHead head;
+    __u64 sp, at, end;
+    bool end_is_known;
+} StackCopy;
+
+/* Pieces are aligned, so each lies within one page. */
+static long copy_piece(__u32 index __attribute__((unused)), StackCopy *copy) {
+    __u64 at = copy->at, size = STACK_PIECE_BYTES - (at & (STACK_PIECE_BYTES - 1));
+    void *ring = ring_of(copy->process, EVENT_RING);
+
+    HookPiece *piece = ring && at < copy->end ? bpf_ringbuf_reserve(ring, sizeof(*piece), 0) : NULL;
+    if (!piece)
+        return 1;
+
+    copy->at += size;
+    size = size < copy->end - at ? size : copy->end - at;
+    piece->head = copy->head;
+    piece->offset = (__u32)(at - copy->sp);
+    piece->size = (__u32)size;
+
+    barrier_var(size); /* Or the compiler drops the bound that the verifier needs. */
+    if (bpf_probe_read_user(piece->bytes, ((size - 1) & (STACK_PIECE_BYTES - 1)) + 1, (void *)at)) {
+        bpf_ringbuf_discard(piece, BPF_RB_NO_WAKEUP);
+        return !copy->end_is_known;
+    }
+    bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
+    return 0;
+}
+
+/*
+ * The main thread's stack ends where the kernel says, and another's at its thread-local storage.
+ * In Go, r14 points to the two ends of the goroutine's. 0 if `sp` is near none of those.
+ */
+static __always_inline __u64 find_stack_end(struct task_struct *task, const struct pt_regs *user,
+                                            __u64 most) {
+    __u64 sp = user->sp, goroutine[2] = {0};
+
+    if (task->mm->start_stack - sp <= most)
+        return task->mm->start_stack + sizeof(sp);
+    if (task->thread.fsbase - sp <= most)
+        return task->thread.fsbase;
+
+    bpf_probe_read_user(goroutine, sizeof(goroutine), (void *)user->r14);
+    __u64 size = goroutine[1] - goroutine[0];
+    return sp - goroutine[0] < size && goroutine[1] - sp <= most && !(size & (size - 1))
+               ? goroutine[1]
+               : 0;
+}
+
+static __always_inline bool send_registers(void *ring, HookHead head, const struct pt_regs *user) {
+    HookRegisters *record = bpf_ringbuf_reserve(ring, sizeof(*record), 0);
+    if (!record)
+        return false;
+
+    __u64 *next = record->values;
+    record->head = head;
+    *next++ = user->ax, *next++ = user->dx, *next++ = user->cx, *next++ = user->bx;
+    *next++ = user->si, *next++ = user->di, *next++ = user->bp, *next++ = user->sp;
+    *next++ = user->r8, *next++ = user->r9, *next++ = user->r10, *next++ = user->r11;
+    *next++ = user->r12, *next++ = user->r13, *next++ = user->r14, *next++ = user->r15;
+    *next = user->ip;
+    bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+    return true;
+}
+
+static __always_inline void send_callchain(void *context, void *ring, HookHead head) {
+    HookPiece *piece = bpf_ringbuf_reserve(ring, sizeof(*piece), 0);
+    if (!piece)
+        return;
+
+    long size = bpf_get_stack(context, piece->bytes, CALLCHAIN_BYTES, BPF_F_USER_STACK);
+    piece->head = head;
+    piece->head.kind = HOOK_CALLCHAIN;
+    piece->offset = 0;
+    piece->size = size > 0 ? (__u32)size : 0;
+    bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
+}
+
+static __noinline bool send_stack(void *context, const HookProcess *process) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
+    HookHead head = head_of(process, task->pid, HOOK_REGISTERS);
+    void *ring = ring_of(process, EVENT_RING);
+
+    /* An io_uring thread has no user state, and an exiting one may have no memory. */
+    if (!ring || !user->ip || task->flags & PF_EXITING || !send_registers(ring, head, user))
+        return false;
+    if (process->flags & HISTORY_FRAME_POINTERS)
+        send_callchain(context, ring, head);
+
+    __u64 end = find_stack_end(task, user, process->whole_stack_bytes);
+    head.kind = HOOK_STACK;
+    bpf_loop(MAX_STACK_PIECES, copy_piece,
+             &(StackCopy){process, head, user->sp, user->sp, end ?: user->sp + process->stack_bytes,
+                          end != 0},
+             0);
+    return true;
+}

@@ -1,0 +1,167 @@
+/* For history.bpf.c: which tasks are recorded, and whether their owners may see them now. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "daemon/bpf/hook-maps.h"
+#include "daemon/bpf/kernel-types.bpf.h"
+
+/* The daemon sizes these maps by its limits. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
+    __type(value, HookProcess);
+} processes SEC(".maps");
+
+/* From a process's hook_key() to its place in `processes`. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, __u32);
+    __type(value, __u32);
+} slots SEC(".maps");
+
+/* From Linux 6.1, such a map can grow while the scheduler's locks are held. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, __u32);
+    __type(value, HookThread);
+} threads SEC(".maps");
+
+/* How many recorded pids have these low bits. Every other task costs just one load from here. */
+union {
+    __u16 of_seat[SEATS];
+    __u32 any;
+} filter[FILTER_BUCKETS];
+
+/* Owner 0 is root. One user can have many uids, so the others also share a limit. */
+__s32 owner_threads[MAX_OWNERS], user_threads;
+__s32 max_owner_threads, max_user_threads;
+
+/* Declares `seat` as each that may record the task. */
+#define FOR_EACH_SEAT(seat, task)                                     \
+    for (__u32 bucket_ = (task)->tgid & (FILTER_BUCKETS - 1), seat = 0; \
+         seat < SEATS && filter[bucket_].any; seat++)                   \
+        if (filter[bucket_].of_seat[seat])
+
+typedef struct Recorded {
+    struct task_struct *task;
+    HookProcess *process;
+    HookThread *thread;
+} Recorded;
+
+static __always_inline bool is_dumpable(struct task_struct *task) {
+    enum { DUMPABLE_MASK = 3 };
+
+    if (bpf_core_field_exists(task->exec_state))
+        return task->exec_state->dumpable == TASK_DUMPABLE_OWNER;
+
+    struct mm_struct___bitmap *mm = (void *)task->mm;
+    unsigned long flags = bpf_core_field_exists(mm->flags) ? mm->flags.__mm_flags[0]
+                                                           : ((struct mm_struct___word *)mm)->flags;
+    return (flags & DUMPABLE_MASK) == TASK_DUMPABLE_OWNER;
+}
+
+/* The test of target_check_thread(), for this very moment. */
+static __noinline bool may_see(const HookProcess *process, struct task_struct *task) {
+    const struct cred *cred = task->real_cred;
+    __u32 uid = process->uid, gid = process->gid;
+
+    return uid == 0 ||
+           (!((cred->uid.val ^ uid) | (cred->euid.val ^ uid) | (cred->suid.val ^ uid) |
+              (cred->fsuid.val ^ uid) | (cred->gid.val ^ gid) | (cred->egid.val ^ gid) |
+              (cred->sgid.val ^ gid) | (cred->fsgid.val ^ gid)) &&
+            is_dumpable(task));
+}
+
+/* It may still await its exec. */
+static __noinline HookProcess *find_process(struct task_struct *task, __u32 seat, __u32 *ret_slot) {
+    __u32 key = hook_key(task->tgid, seat), *slot = bpf_map_lookup_elem(&slots, &key);
+    if (!slot)
+        return NULL;
+
+    *ret_slot = *slot;
+    HookProcess *process = bpf_map_lookup_elem(&processes, ret_slot);
+    if (!process || !process->session || process->pid != task->tgid ||
+        task->group_leader->start_time > process->started_ns)
+        return NULL;
+    return process;
+}
+
+static __always_inline void count_thread(__u32 owner, __s32 change) {
+    __sync_fetch_and_add(&owner_threads[owner % MAX_OWNERS], change);
+    if (owner != 0)
+        __sync_fetch_and_add(&user_threads, change);
+}
+
+static __noinline int forget_thread(__u32 key) {
+    const HookThread *thread = bpf_map_lookup_elem(&threads, &key);
+    __u32 owner = thread ? thread->owner : 0;
+
+    if (thread && bpf_map_delete_elem(&threads, &key) == 0)
+        count_thread(owner, -1);
+    return 0;
+}
+
+/* A thread gets its entry at its first event, so attaching need not visit each. */
+static __noinline HookThread *add_thread(struct task_struct *task, __u32 seat) {
+    __u32 key = hook_key(task->pid, seat), slot = 0;
+    const HookProcess *process = find_process(task, seat, &slot);
+
+    if (!process || process->awaits_exec || task->flags & PF_EXITING)
+        return NULL;
+
+    HookThread fresh = {
+        .session = process->session,
+        .flags = EVENT_FIRST,
+        .since_ns = task->start_time > process->started_ns ? task->start_time : process->started_ns,
+        .slot = slot,
+        .owner = process->owner,
+    };
+    forget_thread(key);
+    if ((fresh.owner != 0 && (owner_threads[fresh.owner % MAX_OWNERS] >= max_owner_threads ||
+                              user_threads >= max_user_threads)) ||
+        bpf_map_update_elem(&threads, &key, &fresh, BPF_NOEXIST) != 0)
+        return NULL;
+
+    count_thread(fresh.owner, 1);
+    return bpf_map_lookup_elem(&threads, &key);
+}
+
+static __always_inline bool take_thread(HookThread *thread, Recorded *ret) {
+    __u32 slot = thread->slot;
+
+    ret->thread = thread;
+    ret->process = bpf_map_lookup_elem(&processes, &slot);
+    return ret->process && ret->process->session == thread->session &&
+           ret->process->pid == ret->task->tgid;
+}
+
+static __always_inline bool find_recorded(struct task_struct *task, __u32 seat, Recorded *ret) {
+    __u32 key = hook_key(task->pid, seat);
+    HookThread *thread = bpf_map_lookup_elem(&threads, &key);
+
+    ret->task = task;
+    if (thread && take_thread(thread, ret))
+        return true;
+
+    thread = add_thread(task, seat);
+    return thread && take_thread(thread, ret);
+}
+
+/* Its id in its own PID namespace. */
+static __always_inline __s32 inner_tid_of(struct task_struct *task) {
+    struct pid *pid = task->thread_pid;
+    __u64 numbers = (__u64)BPF_CORE_READ(task, thread_pid) + bpf_core_field_offset(pid->numbers);
+    __s32 tid = 0;
+
+    bpf_probe_read_kernel(&tid, sizeof(tid),
+                          (void *)(numbers + (__u64)pid->level * bpf_core_type_size(struct upid)));
+    return tid;
+}

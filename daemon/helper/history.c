@@ -1,0 +1,138 @@
+/* The operations of a history worker. history/process.h tells how it works inside. */
+#include "common/clock.h"
+#include "daemon/helper/history/perf-feed.h"
+#include "daemon/helper/history/worker.h"
+#include "daemon/helper/operations.h"
+
+/* The request's attached bytes as an ARRAY, which borrows them. */
+#define ATTACHED(Array)                                  \
+    ((Array){(void *)context->in.bytes.items,            \
+             context->in.bytes.count / sizeof(*((Array){0}).items)})
+
+typedef ARRAY(HistoryThread) HistoryThreads;
+typedef ARRAY(Sleeper) Sleepers;
+
+static int explain(int code, Error *error) {
+    return code < 0 ? error_set_errno(error, code, "the history worker failed") : 0;
+}
+
+static ProcessHistory *find(const Context *context, uint32_t session) {
+    return context->history ? HASH_GET(context->history->processes, key, &(uint64_t){session})
+                            : NULL;
+}
+
+/* Up to date with its feed. */
+static ProcessHistory *find_current(const Context *context, uint32_t session) {
+    ProcessHistory *process = find(context, session);
+
+    if (process)
+        history_worker_catch_up(context->history, process);
+    return process;
+}
+
+SERVE(begin_history, Nothing, Nothing) {
+    return explain(history_worker_new(WORKER_SOCKET_FD, TAKE_FD(context->in.fd), &context->history),
+                   error);
+}
+
+SERVE(use_history_ring, uint64_t, Nothing) {
+    return explain(history_worker_use_ring(context->history, TAKE_FD(context->in.fd), *request),
+                   error);
+}
+
+SERVE(add_history, HistorySettings, Nothing) {
+    return explain(history_worker_add(context->history, request), error);
+}
+
+SERVE(remove_history, uint32_t, Nothing) {
+    ProcessHistory *process = find(context, *request);
+
+    if (process)
+        history_worker_remove(context->history, process);
+    return 0;
+}
+
+SERVE(list_history_threads, ThreadListing, Nothing) {
+    ProcessHistory *process = find_current(context, request->session);
+    HistoryThreads threads = ATTACHED(HistoryThreads);
+
+    if (!process)
+        return explain(-ENOENT, error);
+    ARRAY_FOREACH(thread, &threads)
+        process_list_thread(process, thread, request->listed_ns);
+    history_worker_tidy(context->history, process, request->listed_ns);
+    return 0;
+}
+
+SERVE(add_history_ring, RingHandover, Nothing) {
+    ProcessHistory *process = find(context, request->session);
+    int fd = context->in.fd;
+
+    int r = process ? perf_feed_add_ring(process, request, TAKE_FD(context->in.fd)) : -ENOENT;
+    if (r >= 0 && !request->has_wait_stacks)
+        history_worker_watch(context->history, fd);
+    return explain(r, error);
+}
+
+SERVE(remove_history_rings, ThreadOfSession, Nothing) {
+    ProcessHistory *process = find(context, request->session);
+
+    if (process)
+        perf_feed_remove(process, request->tid);
+    return 0;
+}
+
+SERVE(add_history_image, uint64_t, Nothing) {
+    return explain(binaries_add(&context->history->binaries, *request, context->in.fd), error);
+}
+
+SERVE(set_history_code, CodeUpdate, Nothing) {
+    ProcessHistory *process = find_current(context, request->session);
+    HistoryMappings mappings = ATTACHED(HistoryMappings);
+
+    if (!process)
+        return explain(-ENOENT, error);
+    ARRAY_FOREACH(mapping, &mappings)
+        if (!request->is_final && mapping->image &&
+            !binaries_have(&context->history->binaries, mapping->image) &&
+            buffer_append(&context->out.bytes, &mapping->image, sizeof(mapping->image)) < 0)
+            return error_oom(error);
+    if (context->out.bytes.count > 0)
+        return 0;
+
+    context->in.bytes = (Buffer){0};
+    process_code_replace(&process->code, &mappings, request->known_ns);
+    process_release_held(process, false);
+    return 0;
+}
+
+SERVE(look_at_sleepers, uint32_t, Nothing) {
+    ProcessHistory *process = find_current(context, *request);
+    Sleepers sleepers = ATTACHED(Sleepers);
+
+    if (!process)
+        return explain(-ENOENT, error);
+    ARRAY_FOREACH(sleeper, &sleepers)
+        process_look_at(process, sleeper, context->in.fd);
+    return 0;
+}
+
+SERVE(take_history, HistoryRequest, HistoryReply) {
+    ProcessHistory *process = find_current(context, request->session);
+    ThreadStatuses statuses = ATTACHED(ThreadStatuses);
+    HistoryRequest current = *request;
+
+    if (!process)
+        return explain(-ENOENT, error);
+
+    process_release_held(process, true);
+    history_worker_tidy(context->history, process, request->frozen_ns);
+    if (!process->settings.hooked) {
+        current.seen_ns = clock_ns(RECORDING_CLOCK);
+        ARRAY_FOREACH(status, &statuses)
+            perf_feed_describe(process, status);
+    }
+    return explain(
+        process_export(process, &current, &statuses, context->in.fd, reply, &context->out.bytes),
+        error);
+}

@@ -1,0 +1,158 @@
+#include "daemon/helper/history/code.h"
+
+#include "common/hash.h"
+
+enum { MAX_RECENT = 4096, MAX_SITES = 32768 };
+
+typedef struct Binary {
+    uint64_t number;
+    Image *image;
+    size_t users;
+    UT_hash_handle hh;
+} Binary;
+
+static Binary *find_binary(const Binaries *binaries, uint64_t number) {
+    return HASH_GET(binaries->table, number, &number);
+}
+
+void binaries_clear(Binaries *binaries) {
+    for (Binary *binary = binaries->table; binary; binary = binary->hh.next)
+        image_free(binary->image);
+    HASH_FREE(binaries->table);
+    symbol_pool_free(TAKE_PTR(binaries->symbols));
+}
+
+bool binaries_have(const Binaries *binaries, uint64_t number) {
+    return find_binary(binaries, number);
+}
+
+int binaries_add(Binaries *binaries, uint64_t number, int fd) {
+    _cleanup_(image_freep) Image *image = NULL;
+
+    if (binaries_have(binaries, number))
+        return 0;
+
+    int r = image_new(fd, "", &image);
+    Binary *binary = r < 0 ? NULL : HASH_NEW(binaries->table, number, &number);
+    if (!binary)
+        return r < 0 ? r : -ENOMEM;
+
+    binary->image = TAKE_PTR(image);
+    return 0;
+}
+
+static void release_binary(Binaries *binaries, uint64_t number) {
+    Binary *binary = find_binary(binaries, number);
+
+    if (!binary || --binary->users > 0)
+        return;
+    HASH_DEL(binaries->table, binary);
+    image_free(binary->image);
+    free(binary);
+}
+
+static void forget_space(ProcessCode *code) {
+    unwinder_clear(&code->unwinder);
+    address_space_free(TAKE_PTR(code->space));
+}
+
+static void forget_known(ProcessCode *code) {
+    forget_space(code);
+    ARRAY_FOREACH(mapping, &code->known)
+        release_binary(code->binaries, mapping->image);
+    array_clear(&code->known);
+}
+
+void process_code_clear(ProcessCode *code) {
+    forget_known(code);
+    array_clear(&code->recent);
+}
+
+void process_code_replace(ProcessCode *code, HistoryMappings *mappings, uint64_t known_ns) {
+    ARRAY_FOREACH(mapping, mappings) {
+        Binary *binary = find_binary(code->binaries, mapping->image);
+
+        if (binary)
+            binary->users++;
+        else
+            mapping->image = 0;
+    }
+    forget_known(code);
+    code->known = TAKE_STRUCT(*mappings);
+    code->known_ns = known_ns;
+    ARRAY_REMOVE(&code->recent, 0, ARRAY_COUNT_UP_TO(&code->recent, since_ns, known_ns - 1));
+}
+
+static const HistoryMapping *latest_over(const HistoryMappings *mappings,
+                                         const HistoryMapping *added) {
+    for (size_t i = mappings->count; i-- > 0;)
+        if (mappings->items[i].start < added->end && added->start < mappings->items[i].end)
+            return &mappings->items[i];
+    return NULL;
+}
+
+/* A JIT compiler changes the protection of the same pages over and over. */
+static bool says_nothing_new(const ProcessCode *code, const HistoryMapping *added) {
+    const HistoryMapping *below =
+        latest_over(&code->recent, added) ?: latest_over(&code->known, added);
+
+    return below && !below->image && below->start <= added->start && added->end <= below->end;
+}
+
+bool process_code_note(ProcessCode *code, HistoryMapping mapping, bool has_file) {
+    if (mapping.since_ns < code->known_ns)
+        return false;
+    if (has_file)
+        code->changed_ns = MAX(code->changed_ns, mapping.since_ns);
+    if (says_nothing_new(code, &mapping) || code->recent.count == MAX_RECENT)
+        return false;
+
+    /* Each thread's perf ring tells of its own, so they can come out of order. */
+    if (code->recent.count > 0)
+        mapping.since_ns =
+            MAX(mapping.since_ns, code->recent.items[code->recent.count - 1].since_ns);
+    forget_space(code);
+    return ARRAY_PUSH(&code->recent, mapping) >= 0;
+}
+
+static void add_regions(const ProcessCode *code, const HistoryMappings *mappings, Regions *out) {
+    ARRAY_FOREACH(mapping, mappings) {
+        const Binary *binary = find_binary(code->binaries, mapping->image);
+
+        out->items[out->count++] = (Region){mapping->start,
+                                            mapping->end,
+                                            mapping->offset,
+                                            mapping->since_ns,
+                                            .path = "",
+                                            .image = binary ? binary->image : NULL};
+    }
+}
+
+static int make_space(ProcessCode *code) {
+    _cleanup_(array_clear) Regions regions = {0};
+    SymbolPool *symbols = code->binaries->symbols;
+
+    if (ARRAY_RESERVE(&regions, code->known.count + code->recent.count) < 0)
+        return -ENOMEM;
+    add_regions(code, &code->known, &regions);
+    add_regions(code, &code->recent, &regions);
+    if (address_space_new(symbols, regions.items, regions.count, &code->space) < 0 ||
+        unwinder_init(&code->unwinder, symbols, code->space, code->by_callchain) < 0) {
+        forget_space(code);
+        return -ENOMEM;
+    }
+    code->unwinder.sites.naming = code->names_frames ? NAMING_FUNCTIONS : NAMING_ON_DEMAND;
+    return 0;
+}
+
+int process_code_unwind(ProcessCode *code, const Sample *sample, Backtrace *stack) {
+    if (!code->space && make_space(code) < 0)
+        return -ENOMEM;
+    if (sites_count(&code->unwinder.sites) > MAX_SITES)
+        sites_clear(&code->unwinder.sites);
+    return unwind(&code->unwinder, sample, stack);
+}
+
+bool process_code_contains(const ProcessCode *code, uint64_t address) {
+    return sites_is_code(&code->unwinder.sites, address);
+}

@@ -1,0 +1,262 @@
+/* From a feed's records to entries in the threads' logs. */
+#include "common/clock.h"
+#include "daemon/helper/history/process.h"
+
+/* Stacks wait for their code at most this long, and in at most a quarter of the memory. */
+#define MAX_HOLD_NS (10 * NS_PER_S)
+
+/* What expires a block at a time outlives the session's history by at most this part of it. */
+enum { BLOCKS_IN_HISTORY = 16, TYPICAL_ENTRY_BYTES = 12 };
+
+static uint32_t intern(ProcessHistory *process, const Backtrace *stack) {
+    uint32_t chain = stack->complete ? 0 : chains_extend(&process->chains, 0, FRAMES_CUT_OFF);
+
+    for (size_t i = stack->frames.count; i-- > 0;)
+        if (!(chain = chains_extend(&process->chains, chain, stack->frames.items[i].address)))
+            break;
+    return chain;
+}
+
+uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw,
+                           uint64_t time_ns) {
+    Backtrace *stack = &process->backtrace;
+    Sample sample = {
+        time_ns,
+        .machine = {.known = raw->known, raw->registers[REGISTER_SP], buffer_bytes(&raw->bytes)},
+        buffer_bytes(&raw->callers),
+    };
+
+    memcpy(sample.machine.registers, raw->registers, sizeof(raw->registers));
+    if (!raw->known || process_code_unwind(&process->code, &sample, stack) < 0 ||
+        stack->frames.count == 0)
+        return 0;
+
+    process->lacks_code |= !process_code_contains(&process->code, stack->frames.items[0].address);
+    if (process->settings.joins_stacks &&
+        (stack_joiner_note(&thread->joiner, stack) < 0 || stack_join(&thread->joiner, stack) < 0))
+        return 0;
+
+    size_t before = chains_bytes(&process->chains);
+    uint32_t chain = intern(process, stack);
+    process->own_bytes += chains_bytes(&process->chains) - before;
+    return chain;
+}
+
+/* Where in the stretch the counted waits lay is not known, so they go in its middle. */
+static void add_counted(EventEntries *out, const WaitCounts *counted, uint32_t stand_in,
+                        uint64_t from_ns, uint64_t to_ns) {
+    uint64_t blocked_ns = MIN(counted->ns[0], to_ns - from_ns);
+    uint64_t preempted_ns = MIN(counted->ns[1], to_ns - from_ns - blocked_ns);
+
+    from_ns += (to_ns - from_ns - blocked_ns - preempted_ns) / 2;
+    if (blocked_ns > 0)
+        out->items[out->count++] = (HistoryEntry){
+            from_ns, blocked_ns, stand_in, counted->count[0], ENTRY_BLOCKED, true, true};
+    if (preempted_ns > 0)
+        out->items[out->count++] = (HistoryEntry){
+            from_ns + blocked_ns, preempted_ns, 0, counted->count[1], ENTRY_PREEMPTED, true};
+}
+
+static void describe_blocked(const ThreadHistory *thread, const HookEvent *event, uint32_t object,
+                             HistoryEntry *wait) {
+    const Look *looks[] = {&thread->last_look, &thread->first_look};
+
+    if (event->flags & EVENT_IN_SYSCALL)
+        wait->facts = (WaitFacts){true, (uint32_t)event->syscall, object, event->argument};
+    for (size_t i = 0; !wait->stack && i < ELEMENTSOF(looks); i++)
+        if (looks[i]->stack && wait->from_ns <= looks[i]->from_ns &&
+            looks[i]->to_ns <= entry_end(wait)) {
+            wait->stack = looks[i]->stack;
+            wait->facts = looks[i]->facts;
+        }
+    if (!wait->stack && event->flags & EVENT_STAND_IN) {
+        wait->stack = thread->stand_in;
+        wait->stack_is_borrowed = true;
+    }
+    if (event->woken_ns && event->waker.kind < WAKER_KINDS) {
+        wait->facts.waker = event->waker;
+        wait->facts.runnable_ns =
+            MIN(event->time_ns - MIN(event->woken_ns, event->time_ns), wait->length_ns);
+    }
+}
+
+/* Converted times can be a little out of order, so each is kept from going back. */
+EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistory *thread,
+                               const HookEvent *event, uint32_t stack, uint32_t object) {
+    bool follows = thread->feed_ns ? event->since_ns == thread->feed_ns : event->flags & EVENT_FIRST;
+    bool hidden = event->flags & EVENT_HIDDEN;
+    uint64_t since_ns = thread->at_ns;
+    EventEntries out = {.count = 0};
+
+    if (!follows || hidden)
+        since_ns = MAX(since_ns, process_time(process, event->since_ns));
+    if (since_ns > thread->at_ns)
+        out.items[out.count++] = (HistoryEntry){thread->at_ns, since_ns - thread->at_ns,
+                                                .kind = hidden ? ENTRY_HIDDEN : ENTRY_LOST};
+
+    uint64_t to_ns = MAX(since_ns, process_time(process, event->time_ns)), from_ns = to_ns;
+    if (event->head.kind == HOOK_WAIT && event->left_ns <= event->since_ns)
+        from_ns = since_ns;
+    else if (event->head.kind == HOOK_WAIT)
+        from_ns = MIN(to_ns, MAX(since_ns, process_time(process, event->left_ns)));
+    add_counted(&out, &event->counted, thread->stand_in, since_ns, from_ns);
+
+    HistoryEntry own = {from_ns, to_ns - from_ns, stack, 1, ENTRY_SAMPLE};
+    if (event->head.kind == HOOK_WAIT)
+        own.kind = event->flags & EVENT_PREEMPTED ? ENTRY_PREEMPTED : ENTRY_BLOCKED;
+    if (own.kind == ENTRY_BLOCKED)
+        describe_blocked(thread, event, object, &own);
+    if (event->head.kind == HOOK_SAMPLE || own.length_ns > 0)
+        out.items[out.count++] = own;
+    return out;
+}
+
+static void append(ProcessHistory *process, ThreadHistory *thread, const HistoryEntry *entry) {
+    if (entry->kind == ENTRY_LOST)
+        tally_add(&process->losses, entry->from_ns, entry_end(entry));
+    if (log_append(&thread->log, thread->at_ns, process->settings.length_ns / BLOCKS_IN_HISTORY,
+                   entry) < 0)
+        thread->feed_ns = UINT64_MAX; /* So that its next event shows a loss. */
+    else
+        thread->at_ns = entry_end(entry);
+    process->own_bytes += TYPICAL_ENTRY_BYTES;
+}
+
+static void take_event(ProcessHistory *process, const HookEvent *event, const RawStack *raw) {
+    uint64_t time_ns = process_time(process, event->time_ns);
+    uint64_t since_ns = process_time(process, event->since_ns);
+
+    /* An exit with no time of its own is that of a thread of which the hooks held nothing. */
+    ThreadHistory *thread = event->head.kind == HOOK_EXIT && event->since_ns == event->time_ns
+                                ? process_find_thread(process, event->head.tid)
+                                : process_get_thread(process, event->head.tid, since_ns);
+    if (!thread)
+        return;
+
+    uint32_t stack = raw ? process_add_stack(process, thread, raw, time_ns) : 0;
+    uint32_t object = raw && raw->object.count > 0
+                          ? chains_add_text(&process->chains, (const char *)raw->object.items)
+                          : 0;
+    if (stack && event->flags & EVENT_STAND_IN)
+        thread->stand_in = stack;
+
+    EventEntries entries = entries_for_event(process, thread, event, stack, object);
+    thread->feed_ns = event->time_ns;
+    for (size_t i = 0; i < entries.count; i++)
+        append(process, thread, &entries.items[i]);
+    if (event->head.kind == HOOK_EXIT)
+        process_end_thread(process, thread, time_ns);
+}
+
+/* A thread that execs takes over the main thread's id, and its old one ends with no event. */
+static void take_exec(ProcessHistory *process, pid_t tid, uint64_t time_ns) {
+    ThreadHistory *thread, *next;
+
+    if (TAKE(process->settings.awaits_exec, false))
+        process->settings.start_ns = process->whole_from_ns = time_ns;
+    HASH_ITER(hh, process->live, thread, next) {
+        thread->stand_in = 0;
+        if (thread->info.tid != tid && process->settings.hooked)
+            process_end_thread(process, thread, time_ns);
+        else if (thread->feed_ns == 0 && thread->at_ns < process->settings.start_ns)
+            thread->at_ns = thread->info.start_ns = process->settings.start_ns;
+    }
+}
+
+static void take_task(ProcessHistory *process, const HookTask *task) {
+    uint64_t time_ns = process_time(process, task->time_ns);
+    ThreadHistory *thread = process_find_thread(process, task->head.tid);
+
+    /* The exit of an earlier thread with this id was lost. One just listed has had no event yet. */
+    if (thread && thread->feed_ns && task->head.kind == HOOK_BIRTH)
+        process_end_thread(process, TAKE_PTR(thread), 0);
+    if (thread && task->head.kind == HOOK_BIRTH)
+        thread->at_ns = thread->info.start_ns = MAX(thread->at_ns, time_ns);
+    if (task->head.kind == HOOK_EXEC)
+        take_exec(process, task->head.tid, time_ns);
+    if (task->head.kind != HOOK_NAME)
+        thread = process_get_thread(process, task->head.tid, time_ns);
+    if (!thread)
+        return;
+
+    thread->info.inner_tid = (pid_t)task->inner_tid ?: thread->info.inner_tid;
+    snprintf(thread->info.name, sizeof(thread->info.name), "%.*s", TASK_NAME_BYTES - 1, task->name);
+}
+
+static bool is_event(const HookRecord *record) {
+    return record->head.kind == HOOK_SAMPLE || record->head.kind == HOOK_WAIT ||
+           record->head.kind == HOOK_EXIT;
+}
+
+static void apply(ProcessHistory *process, const HookRecord *record, const RawStack *stack) {
+    if (is_event(record))
+        take_event(process, &record->event, stack);
+    else
+        take_task(process, &record->task);
+}
+
+static bool awaits_code(const ProcessHistory *process, const HookRecord *record,
+                        const RawStack *stack) {
+    return stack && stack->known && is_event(record) &&
+           (process->code_is_changing ||
+            process_code_is_behind(&process->code, process_time(process, record->event.time_ns)));
+}
+
+static size_t held_size(const HeldRecord *held) {
+    return sizeof(*held) + held->stack.bytes.count;
+}
+
+static bool hold(ProcessHistory *process, const HookRecord *record, const RawStack *stack) {
+    const RawStack *from = stack ?: &(RawStack){0};
+    HeldRecord held = {*record, {from->known}};
+
+    memcpy(held.stack.registers, from->registers, sizeof(from->registers));
+    if (buffer_append(&held.stack.bytes, from->bytes.items, from->bytes.count) < 0 ||
+        buffer_append(&held.stack.callers, from->callers.items, from->callers.count) < 0 ||
+        buffer_append(&held.stack.object, from->object.items, from->object.count) < 0 ||
+        ARRAY_PUSH(&process->held, held) < 0) {
+        raw_stack_clear(&held.stack);
+        return false;
+    }
+    process->held_bytes += held_size(&held);
+    return true;
+}
+
+void process_release_held(ProcessHistory *process, bool all) {
+    uint64_t overdue_ns = clock_ns(RECORDING_CLOCK) - MAX_HOLD_NS;
+    size_t count = 0;
+
+    process->code_is_changing = false;
+    for (; count < process->held.count; count++) {
+        HeldRecord *held = &process->held.items[count];
+
+        if (!all && awaits_code(process, &held->record, &held->stack) &&
+            process->held_bytes <= process->settings.memory_bytes / 8 &&
+            process_time(process, held->record.event.time_ns) > overdue_ns)
+            break;
+        apply(process, &held->record, &held->stack);
+        process->held_bytes -= held_size(held);
+        raw_stack_clear(&held->stack);
+    }
+    ARRAY_REMOVE(&process->held, 0, count);
+    if (process->held.count == 0)
+        array_clear(&process->held);
+}
+
+void process_take(ProcessHistory *process, const HookRecord *record, const RawStack *stack) {
+    process->is_active = true;
+    if (record->head.kind == HOOK_CODE) {
+        const HookCode *code = &record->code;
+
+        process->code_is_changing |= process_code_note(
+            &process->code,
+            (HistoryMapping){code->start, code->end, 0, process_time(process, code->time_ns)},
+            code->has_file);
+    } else if (process->held.count == 0 && !awaits_code(process, record, stack)) {
+        apply(process, record, stack);
+    } else if (!hold(process, record, stack)) {
+        process->lost_events++;
+    } else if (process->held_bytes > process->settings.memory_bytes / 4) {
+        process_release_held(process, false);
+    }
+}

@@ -1,0 +1,192 @@
+/* A process's history as a HISTORY_FILE. Nothing from after the freeze gets into it. */
+#include "common/io.h"
+#include "daemon/helper/history/process.h"
+
+#define FLUSH_BYTES (256 * KIB)
+
+typedef struct Exporter {
+    ProcessHistory *process;
+    int fd;
+    Buffer out;
+    uint64_t written;
+    HistoryTables tables;
+    uint32_t *numbers; /* Each chain's in the file, or 0 while it is not there. */
+    ARRAY(uint32_t) path;
+    Tally losses;
+
+    /* Of the thread at hand. */
+    uint64_t at_ns, end_ns;
+} Exporter;
+
+static void exporter_clear(Exporter *exporter) {
+    array_clear(&exporter->out);
+    array_clear(&exporter->path);
+    history_tables_clear(&exporter->tables);
+    free(exporter->numbers);
+}
+
+static int flush(Exporter *exporter) {
+    exporter->written += exporter->out.count;
+    return write_all(exporter->fd, exporter->out.items, TAKE(exporter->out.count, 0));
+}
+
+/* Gives the chain its number in the file, after its parents. */
+static int renumber(Exporter *exporter, uint32_t *chain) {
+    const ChainNode *nodes = exporter->process->chains.nodes.items;
+    ChainLinks *links = &exporter->tables.links;
+
+    for (uint32_t at = *chain; at && !exporter->numbers[at]; at = nodes[at - 1].parent)
+        if (ARRAY_PUSH(&exporter->path, at) < 0)
+            return -ENOMEM;
+    while (exporter->path.count > 0) {
+        uint32_t at = exporter->path.items[--exporter->path.count];
+        const ChainNode *node = &nodes[at - 1];
+
+        if (ARRAY_PUSH(links, (ChainLink){node->word, exporter->numbers[node->parent]}) < 0)
+            return -ENOMEM;
+        exporter->numbers[at] = (uint32_t)links->count;
+    }
+    *chain = exporter->numbers[*chain];
+    return 0;
+}
+
+static void clip(HistoryEntry *entry, uint64_t from_ns, uint64_t to_ns) {
+    uint64_t whole_ns = entry->length_ns;
+
+    if (entry_end(entry) > to_ns)
+        entry->facts.waker = (Waker){0};
+    to_ns = MIN(to_ns, entry_end(entry));
+    entry->from_ns = MAX(from_ns, entry->from_ns);
+    entry->length_ns = to_ns - entry->from_ns;
+    entry->facts.runnable_ns = MIN(entry->facts.runnable_ns, entry->length_ns);
+    if (entry->length_ns < whole_ns && entry->count > 1)
+        entry->count = 1 + (uint32_t)((entry->count - 1) * (double)entry->length_ns /
+                                      (double)whole_ns);
+}
+
+static int write_entry(Exporter *exporter, HistoryEntry entry) {
+    if (entry_end(&entry) < exporter->at_ns || entry.from_ns > exporter->end_ns)
+        return 0;
+
+    clip(&entry, exporter->at_ns, exporter->end_ns);
+    if (entry.kind != ENTRY_SAMPLE && entry.kind != ENTRY_RUNNING && entry.length_ns == 0)
+        return 0;
+    if (entry.kind == ENTRY_LOST)
+        tally_add(&exporter->losses, entry.from_ns, entry_end(&entry));
+    if (renumber(exporter, &entry.stack) < 0 || renumber(exporter, &entry.facts.object) < 0 ||
+        history_entry_append(&exporter->out, &exporter->at_ns, &entry) < 0)
+        return -ENOMEM;
+    return exporter->out.count < FLUSH_BYTES ? 0 : flush(exporter);
+}
+
+/* The event that the thread would send if its present wait, or its run, ended now. */
+static EventEntries entries_since_last_event(const ProcessHistory *process,
+                                             const ThreadHistory *thread,
+                                             const ThreadStatus *status, uint64_t seen_ns) {
+    const HookThread *state = &status->hooked;
+    bool has_run = state->session && (!(state->flags & EVENT_FIRST) || state->left_ns ||
+                                      state->counted.count[0] || state->counted.count[1]);
+    HookEvent event = {{state->left_ns ? HOOK_WAIT : HOOK_EXIT},
+                       state->since_ns,
+                       seen_ns,
+                       state->counted,
+                       state->flags,
+                       .left_ns = state->left_ns};
+
+    if (has_run)
+        return entries_for_event(process, thread, &event, 0, 0);
+    if (thread->feed_ns || status->guess == GUESS_UNKNOWN)
+        return (EventEntries){{{thread->at_ns, UINT64_MAX - thread->at_ns, .kind = ENTRY_LOST}}, 1};
+
+    bool asleep = status->guess == GUESS_ASLEEP || state->woken_ns;
+    event = (HookEvent){{asleep ? HOOK_WAIT : HOOK_EXIT}, seen_ns, seen_ns, .flags = EVENT_FIRST};
+    return entries_for_event(process, thread, &event, 0, 0);
+}
+
+static int write_thread(Exporter *exporter, const ThreadHistory *thread, const EventEntries *tail,
+                        HistoryThread *info) {
+    LogReader reader = {thread->log.items, thread->log.count};
+    uint64_t before = exporter->written + exporter->out.count;
+    int r = 0;
+
+    exporter->at_ns = info->start_ns;
+    exporter->end_ns = info->end_ns;
+    for (HistoryEntry entry; r >= 0 && log_read(&reader, &entry);)
+        r = write_entry(exporter, entry);
+    for (size_t i = 0; r >= 0 && i < tail->count; i++)
+        r = write_entry(exporter, tail->items[i]);
+
+    Bytes size = {NULL, exporter->written + exporter->out.count - before};
+    return r < 0 ? r
+                 : ARRAY_PUSH(&exporter->tables.streams,
+                              (HistoryStream){info->tid, info->start_ns, size});
+}
+
+static int compare_statuses(const void *a, const void *b) {
+    return COMPARE(((const ThreadStatus *)a)->thread.tid, ((const ThreadStatus *)b)->thread.tid);
+}
+
+static ThreadStatus *status_of(ThreadStatuses *statuses, const ThreadHistory *thread) {
+    return thread->info.end_ns
+               ? NULL
+               : ARRAY_SEARCH(statuses, &(ThreadStatus){thread->info}, compare_statuses);
+}
+
+/* With hooks, a listing also tells of the births and exits whose events were lost. */
+static void reconcile(ProcessHistory *process, const HistoryRequest *request,
+                      ThreadStatuses *statuses) {
+    ThreadHistory *thread, *next;
+
+    ARRAY_SORT(statuses, compare_statuses);
+    if (!process->settings.hooked)
+        return;
+
+    ARRAY_FOREACH(status, statuses) {
+        if (status->hooked.flags & EVENT_FIRST)
+            status->thread.start_ns = process_time(process, status->hooked.since_ns);
+        process_list_thread(process, &status->thread, request->listed_ns);
+    }
+    HASH_ITER(hh, process->live, thread, next)
+        if (!status_of(statuses, thread) && thread->at_ns + NS_PER_S < request->listed_ns &&
+            process->losses.count + process->lost_events > 0)
+            process_end_thread(process, thread, 0);
+}
+
+/* The inverse of process_time(), for a time that is just past. */
+static uint64_t feed_time(const ProcessHistory *process, uint64_t time_ns) {
+    const ClockBridge *clock = process->clock;
+    const ClockPair *now = clock ? &clock->items[clock->count - 1] : &(ClockPair){0};
+
+    return time_ns + now->monotonic_ns - now->ns;
+}
+
+int process_export(ProcessHistory *process, const HistoryRequest *request,
+                   ThreadStatuses *statuses, int fd, HistoryReply *reply, Buffer *threads) {
+    _cleanup_(exporter_clear) Exporter exporter = {
+        process, fd, .tables = {process_sample_reach(process)},
+        calloc(process->chains.nodes.count + 1, sizeof(uint32_t))};
+    int r = exporter.numbers ? 0 : -ENOMEM;
+
+    reconcile(process, request, statuses);
+    EACH_THREAD(thread, process) {
+        const ThreadStatus *status = status_of(statuses, thread);
+        HistoryThread info = thread->info;
+        EventEntries tail = {.count = 0};
+
+        info.start_ns = MAX(info.start_ns, process->whole_from_ns);
+        info.end_ns = MIN(info.end_ns ?: status ? UINT64_MAX : thread->at_ns, request->frozen_ns);
+        if (r < 0 || info.start_ns > info.end_ns)
+            continue;
+        if (status && thread->at_ns < request->frozen_ns)
+            tail = entries_since_last_event(process, thread, status,
+                                            feed_time(process, request->seen_ns));
+        r = write_thread(&exporter, thread, &tail, &info)
+                ?: buffer_append(threads, &info, sizeof(info));
+    }
+    if (r >= 0)
+        r = history_tables_append(&exporter.out, &exporter.tables) ?: flush(&exporter);
+
+    *reply = (HistoryReply){exporter.written, process->detail_from_ns, exporter.losses,
+                            process->dropped_threads};
+    return r;
+}

@@ -1,0 +1,168 @@
+/*
+ * This folder is the inside of a history worker. A feed (hook-feed.h, perf-feed.h) brings each
+ * process's events with raw copies of their stacks. events.c unwinds those, interns them
+ * (chains.h), and appends entries to each thread's log (log.h). memory.c keeps the logs within the
+ * session's time and memory by folding (fold.h) and dropping, and export.c writes them to a file.
+ * worker.h ties these to the daemon's sockets.
+ */
+#pragma once
+
+#include "common/hash.h"
+#include "common/symbols/stack-join.h"
+#include "daemon/helper/history/chains.h"
+#include "daemon/helper/history/clock-bridge.h"
+#include "daemon/helper/history/code.h"
+#include "daemon/helper/history/log.h"
+
+/* Where a thread was found blocked, for a wait that brings no stack of its own. */
+typedef struct Look {
+    uint64_t from_ns, to_ns; /* It holds for a wait that lasted throughout these. */
+    uint32_t stack;
+    WaitFacts facts;
+} Look;
+
+typedef struct ThreadHistory {
+    uint64_t key;
+    HistoryThread info;
+    Log log;
+    uint64_t at_ns;   /* Its time is accounted for up to here. */
+    uint64_t feed_ns; /* The time of its last event on the feed's clock, or 0. */
+    uint32_t stand_in;
+    Look first_look, last_look;
+    StackJoiner joiner;
+    struct ThreadHistory *prev, *next;
+    UT_hash_handle hh;
+} ThreadHistory;
+
+/* What an event can come with. */
+typedef struct RawStack {
+    uint32_t known; /* REGISTER_BIT()s. 0 if there is no stack. */
+    uint64_t registers[STACK_REGISTERS];
+    Buffer bytes; /* From the stack pointer up. */
+    Buffer callers;
+    Buffer object; /* A wait's, with its NUL. */
+} RawStack;
+
+void raw_stack_clear(RawStack *stack);
+
+typedef union HookRecord {
+    HookHead head;
+    HookEvent event;
+    HookTask task;
+    HookCode code;
+} HookRecord;
+
+typedef struct HeldRecord {
+    HookRecord record;
+    RawStack stack;
+} HeldRecord;
+
+typedef struct ProcessHistory {
+    uint64_t key;
+    HistorySettings settings;
+    const ClockBridge *clock; /* NULL if the feed's clock is RECORDING_CLOCK. */
+    ProcessCode code;
+    Chains chains;
+    Backtrace backtrace;
+
+    ThreadHistory *live;  /* A hash table by tid. */
+    ThreadHistory *ended; /* A list, in the order of their ends. */
+    size_t ended_count;
+
+    /* Records that wait for the code that their stacks may run through. */
+    ARRAY(HeldRecord) held;
+    size_t held_bytes;
+    bool code_is_changing; /* Until the end of this batch, so that the space is made only once. */
+
+    uint64_t whole_from_ns;
+    uint64_t detail_from_ns;
+    size_t own_bytes; /* As last counted, and what has been added since. */
+    size_t swept_chains;
+    uint64_t allowance_bytes;
+    Tally losses, dropped_threads;
+    bool lacks_code;
+
+    uint64_t lost_events; /* Apart from those that the hooks count themselves. */
+
+    /* For perf-feed.h */
+    struct PerfThread *perf_threads;
+    __u64 spent_ns;
+
+    /* For worker.h */
+    bool is_active; /* Since its usage was last reported. */
+    uint64_t reported_ns;
+    UT_hash_handle hh;
+} ProcessHistory;
+
+/* process.c */
+
+ProcessHistory *process_new(const HistorySettings *settings, Binaries *binaries,
+                            const ClockBridge *clock);
+void process_free(ProcessHistory *process);
+
+static inline uint64_t process_time(const ProcessHistory *process, uint64_t feed_ns) {
+    return process->clock ? clock_bridge_convert(process->clock, feed_ns) : feed_ns;
+}
+
+uint64_t process_sample_reach(const ProcessHistory *process);
+
+/* Declares `thread` as each of them, the live ones first. The body must not end or free any. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `thread` is a declarator
+#define EACH_THREAD(thread, process)                                                 \
+    for (ThreadHistory *thread = (process)->live ?: (process)->ended; thread;        \
+         thread = thread->info.end_ns ? thread->next                                 \
+                                      : (ThreadHistory *)thread->hh.next ?: (process)->ended)
+// NOLINTEND(bugprone-macro-parentheses)
+
+ThreadHistory *process_find_thread(const ProcessHistory *process, pid_t tid);
+
+/* The live thread with this tid, which begins at `start_ns` if it is new. NULL without memory. */
+ThreadHistory *process_get_thread(ProcessHistory *process, pid_t tid, uint64_t start_ns);
+
+/* The same for a thread that the daemon saw at `listed_ns`. NULL if it has ended since. */
+ThreadHistory *process_list_thread(ProcessHistory *process, const HistoryThread *info,
+                                   uint64_t listed_ns);
+
+void process_end_thread(ProcessHistory *process, ThreadHistory *thread, uint64_t end_ns);
+
+/* The one that ended first. */
+void process_drop_thread(ProcessHistory *process);
+
+/* events.c */
+
+/* Takes a feed's next record. `stack` may be NULL. */
+void process_take(ProcessHistory *process, const HookRecord *record, const RawStack *stack);
+
+/* Takes the held records whose code has come, or with `all` every one. */
+void process_release_held(ProcessHistory *process, bool all);
+
+/* Unwinds and interns. Leaves the frames in `backtrace`. 0 if there are none. */
+uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw,
+                           uint64_t time_ns);
+
+/* A loss, two totals, and the event's own. */
+typedef struct EventEntries {
+    HistoryEntry items[4];
+    size_t count;
+} EventEntries;
+
+/* What an event would add to the thread's log. */
+EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistory *thread,
+                               const HookEvent *event, uint32_t stack, uint32_t object);
+
+/* memory.c */
+
+/* Drops what is older than the session's history, and folds or drops to fit `budget_bytes`. */
+void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget_bytes);
+
+/* sleepers.c */
+
+void process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory_fd);
+
+/* export.c */
+
+typedef ARRAY(ThreadStatus) ThreadStatuses;
+
+/* Writes a HISTORY_FILE that ends at the freeze, and appends a HistoryThread for each in it. */
+int process_export(ProcessHistory *process, const HistoryRequest *request,
+                   ThreadStatuses *statuses, int fd, HistoryReply *reply, Buffer *threads);

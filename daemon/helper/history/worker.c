@@ -1,0 +1,187 @@
+#include "daemon/helper/history/worker.h"
+
+#include <bpf/libbpf.h>
+#include <malloc.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "common/clock.h"
+#include "daemon/helper/history/perf-feed.h"
+
+/* Just over the spacing of the hooks' wake-ups, so that no event falls between the two. */
+#define CALM_TICK_NS (1100 * NS_PER_MS)
+
+/* The tags in `epoll_fd`. */
+enum { FROM_RING, FROM_REQUESTS, FROM_ALLOWANCES };
+
+static int watch(const HistoryWorker *worker, int fd, uint32_t events, uint32_t tag) {
+    struct epoll_event event = {events, {.u32 = tag}};
+
+    return epoll_ctl(worker->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? negative_errno() : 0;
+}
+
+static int read_clocks(HistoryWorker *worker) {
+    ClockReading now = clock_read_all();
+
+    return clock_bridge_add(&worker->clock, (ClockPair){now.monotonic_ns, now.ns});
+}
+
+/* It lasts as long as the process, and so is never freed. */
+int history_worker_new(int request_fd, int usage_fd, HistoryWorker **ret) {
+    HistoryWorker *worker = *ret = malloc(sizeof(*worker));
+    if (!worker)
+        return -ENOMEM;
+
+    *worker = (HistoryWorker){.epoll_fd = epoll_create1(EPOLL_CLOEXEC), usage_fd,
+                              .shared_bytes = HISTORY_WORKER_BYTES};
+    return watch(worker, request_fd, EPOLLIN, FROM_REQUESTS)
+               ?: watch(worker, usage_fd, EPOLLIN, FROM_ALLOWANCES)
+               ?: symbol_pool_new(&worker->binaries.symbols) ?: read_clocks(worker);
+}
+
+/* Stops after a ringful, so that a flood cannot keep the daemon's requests waiting. */
+static int on_record(void *context, void *data, size_t size) {
+    HistoryWorker *worker = context;
+
+    hook_feed_take(&worker->assemblies, worker->processes, (Bytes){data, size});
+    worker->drained_bytes += size;
+    return worker->drained_bytes < worker->ring_bytes ? 0 : -EAGAIN;
+}
+
+/* Edge-triggered, or every record would wake the worker, whatever the hooks ask. */
+void history_worker_watch(const HistoryWorker *worker, int fd) {
+    watch(worker, fd, EPOLLIN | EPOLLET, FROM_RING);
+}
+
+int history_worker_use_ring(HistoryWorker *worker, int fd, size_t size) {
+    worker->ring = ring_buffer__new(fd, on_record, worker, NULL);
+    if (!worker->ring) {
+        closep(&fd);
+        return negative_errno();
+    }
+    worker->ring_bytes = size;
+    worker->shared_bytes += size;
+    history_worker_watch(worker, fd);
+    return 0;
+}
+
+int history_worker_add(HistoryWorker *worker, const HistorySettings *settings) {
+    ProcessHistory *process = process_new(settings, &worker->binaries, &worker->clock);
+
+    if (process)
+        HASH_ADD(hh, worker->processes, key, sizeof(process->key), process);
+    if (!process || !HASH_WAS_ADDED(process)) {
+        process_free(process);
+        return -ENOMEM;
+    }
+    worker->perf_fed += !settings->hooked;
+    return read_clocks(worker);
+}
+
+void history_worker_remove(HistoryWorker *worker, ProcessHistory *process) {
+    HASH_DEL(worker->processes, process);
+    worker->perf_fed -= !process->settings.hooked;
+    perf_feed_clear(process);
+    process_free(process);
+}
+
+void history_worker_catch_up(HistoryWorker *worker, ProcessHistory *process) {
+    read_clocks(worker);
+    worker->drained_bytes = 0;
+    if (worker->ring)
+        ring_buffer__consume(worker->ring);
+    worker->has_work_left |= worker->drained_bytes > 0;
+    if (process) {
+        perf_feed_drain(process);
+        process_release_held(process, false);
+    }
+}
+
+/* What is left of --memory after its share of the worker, and a margin for the heap's gaps. */
+static size_t budget_of(const HistoryWorker *worker, const ProcessHistory *process) {
+    uint64_t memory = process->settings.memory_bytes;
+    uint64_t share = worker->shared_bytes / HASH_COUNT(worker->processes);
+
+    return MIN(MAX(memory - MIN(memory, share), memory / 4) / 4 * 3, process->allowance_bytes);
+}
+
+void history_worker_tidy(HistoryWorker *worker, ProcessHistory *process, uint64_t now_ns) {
+    process_trim(process, now_ns, budget_of(worker, process));
+
+    HistoryUsage usage = {process->settings.session, TAKE(process->lacks_code, false),
+                          process->own_bytes,        worker->shared_bytes,
+                          process->whole_from_ns,    process->lost_events};
+    process->is_active = send(worker->usage_fd, &usage, sizeof(usage), MSG_DONTWAIT | MSG_NOSIGNAL) < 0;
+    process->reported_ns = now_ns;
+}
+
+/* The heap beyond the histories: tables for unwinding, and stacks that wait for their code. */
+static void count_shared(HistoryWorker *worker) {
+    struct mallinfo2 heap = mallinfo2();
+    size_t bytes = heap.uordblks + heap.hblkhd;
+
+    for (const ProcessHistory *process = worker->processes; process; process = process->hh.next)
+        bytes -= MIN(bytes, process->own_bytes);
+    worker->shared_bytes = HISTORY_WORKER_BYTES + worker->ring_bytes + bytes;
+    if (heap.fordblks > heap.uordblks / 4 + MIB)
+        malloc_trim(0);
+}
+
+static void do_round(HistoryWorker *worker) {
+    uint64_t now_ns = clock_ns(RECORDING_CLOCK);
+
+    worker->has_work_left = false;
+    history_worker_catch_up(worker, NULL);
+    if (now_ns >= worker->counted_ns + NS_PER_S) {
+        worker->counted_ns = now_ns;
+        count_shared(worker);
+    }
+    for (ProcessHistory *process = worker->processes; process; process = process->hh.next) {
+        perf_feed_drain(process);
+        if (!process->is_active && process->held.count == 0)
+            continue;
+
+        process_release_held(process, false);
+        if (now_ns >= process->reported_ns + NS_PER_S ||
+            process->own_bytes > budget_of(worker, process))
+            history_worker_tidy(worker, process, clock_ns(RECORDING_CLOCK));
+        worker->has_work_left |= process->is_active || process->held.count > 0;
+    }
+}
+
+static void take_allowances(const HistoryWorker *worker) {
+    HistoryAllowance allowance;
+
+    while (recv(worker->usage_fd, &allowance, sizeof(allowance), MSG_DONTWAIT) > 0) {
+        ProcessHistory *process = HASH_GET(worker->processes, key, &(uint64_t){allowance.session});
+
+        if (process)
+            process->allowance_bytes = allowance.own_bytes;
+    }
+}
+
+/* A stream of requests does not keep the rings waiting, as the time of the next round is fixed. */
+void history_worker_run(HistoryWorker *worker) {
+    for (bool has_request = false; !has_request;) {
+        uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        uint64_t due_ns = worker->round_ns + (worker->perf_fed ? PERF_FEED_TICK_NS : CALM_TICK_NS);
+        bool is_timed = worker->perf_fed || worker->has_work_left, woken = false;
+        struct epoll_event events[8];
+
+        int n = epoll_wait(worker->epoll_fd, events, ELEMENTSOF(events),
+                           is_timed ? (int)((due_ns - MIN(due_ns, now_ns) + NS_PER_MS - 1) / NS_PER_MS) : -1);
+        for (int i = 0; i < n; i++) {
+            has_request |= events[i].data.u32 == FROM_REQUESTS;
+            woken |= events[i].data.u32 == FROM_RING;
+            if (events[i].data.u32 == FROM_ALLOWANCES)
+                take_allowances(worker);
+        }
+
+        now_ns = clock_ns(CLOCK_MONOTONIC);
+        if (woken || (is_timed && now_ns >= due_ns)) {
+            worker->round_ns = now_ns;
+            do_round(worker);
+            worker->has_work_left |= woken;
+        }
+    }
+}

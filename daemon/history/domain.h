@@ -1,0 +1,127 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include "common/hash.h"
+#include "common/lock.h"
+#include "daemon/bpf/hooks.h"
+#include "daemon/history/history.h"
+#include "daemon/job/job.h"
+
+typedef struct DomainKey {
+    uint64_t owner, target_uid;
+    uint64_t container; /* Its PID namespace. */
+    uint64_t hooked;
+} DomainKey;
+
+typedef struct Domain {
+    DomainKey key;
+    Histories *histories;
+    Credentials owner;
+    Employer employer;
+    Charge memory;
+    HookRings rings;
+    uint32_t ring_bytes;
+    size_t refs; /* Under `domains_lock`, as is the handle. */
+    UT_hash_handle hh;
+
+    pthread_mutex_t call_lock; /* Over the worker. */
+    Worker *worker;
+    unsigned generation; /* Of the worker, from 1. */
+    Deadline job_deadline; /* That of the job that holds the lock, put aside. */
+
+    /* Under `news_lock`. */
+    History *members; /* A hash table by session. */
+    struct ring_buffer *news;
+    int usage_fd; /* -1 once the worker has died. */
+    uint64_t shared_bytes;
+    uint64_t lost_news;
+} Domain;
+
+struct Histories {
+    const Config *config;
+    Hooks *hooks;
+    atomic_uint last_session;
+
+    pthread_mutex_t domains_lock; /* Held while a domain is made or ended, which is slow. */
+    Domain *domains;
+
+    /* The loop takes this one, so it is never held while blocking. */
+    pthread_mutex_t news_lock;
+    int epoll_fd; /* The domains' sockets and rings of news, and `kick_fd`. */
+    int kick_fd;
+    sd_event_source *source;
+    History *ready; /* Those that have news, and a listener. */
+};
+
+struct History {
+    uint64_t session;
+    Domain *domain;
+    const Tracee *tracee;
+    HistorySettings settings;
+    SampleSettings sample;
+    HookProcess *hooked; /* Or NULL. */
+    bool sees_kernel;    /* Its perf events may fire there. */
+    bool wants_news;
+    Charge threads;
+
+    /* Under the domain's `call_lock`. */
+    unsigned generation;   /* Of the worker that knows it, or 0. */
+    uint64_t restarted_ns; /* When a worker last took it over from one that was lost. */
+    ThreadFeed *feeds;
+
+    /* Under `news_lock`. */
+    Charge memory;
+    bool memory_is_fixed;
+    uint64_t allowance_bytes;
+    HistoryUsage usage;
+    uint64_t lost_by_earlier_workers;
+    HistoryNews news;
+    uint64_t lost_news, drained_ns;
+    HistoryListener *listener;
+    void *context;
+    History *ready_prev, *ready_next;
+    UT_hash_handle hh;
+};
+
+/* domain.c */
+
+/* Finds or makes the history's domain. -EOPNOTSUPP if it is to be `hooked`, and cannot. */
+int domain_join(Histories *histories, History *history, bool hooked, Error *error);
+void domain_leave(History *history);
+
+/*
+ * Calls to the worker are made within a scope that begins with this. They have a deadline of their
+ * own, as a job that has used up its time on a stalled file must not cost the domain its history.
+ */
+#define DOMAIN_CALL_SCOPE(domain) \
+    _cleanup_(domain_end_callsp) Domain *calling_ _unused_ = domain_begin_calls(domain)
+
+Domain *domain_begin_calls(Domain *domain);
+void domain_end_calls(Domain *domain);
+DEFINE_CLEANUP(Domain *, domain_end_calls)
+
+/* Starts a worker unless one is alive. */
+int domain_ensure_worker(Domain *domain, Error *error);
+
+/* history.c, within that scope */
+
+/* Has a live worker know the session. */
+int history_ensure_known(History *history, Error *error);
+
+/* Without a main thread that has exited. */
+int history_list_threads(const History *history, Tids *tids, Error *error);
+
+/* perf-events.c, likewise */
+int thread_feeds_hand_over_again(const History *history, Error *error);
+
+/* news.c, which takes `news_lock` itself */
+
+int news_watch_ring(Domain *domain);
+
+/* Takes over `fd`, in the place of the last worker's. */
+int news_watch_worker(Domain *domain, int fd);
+bool news_worker_has_died(Domain *domain);
+void news_forget_domain(Domain *domain);
+
+int news_add_member(History *history);
+void news_remove_member(History *history);

@@ -1,0 +1,260 @@
+/* A session's history, from its settings to what its worker must be told. */
+#include "common/quantity.h"
+#include "daemon/history/domain.h"
+
+#define DEFAULT_LENGTH_NS (600 * NS_PER_S)
+#define LEAST_LENGTH_NS (100 * NS_PER_MS)
+#define DEFAULT_MEMORY_BYTES (64 * MIB)
+#define LEAST_MEMORY_BYTES MIB
+#define MOST_MEMORY_BYTES (16 * GIB)
+
+/* How much of a stack the hooks copy when they know where it ends. */
+#define WHOLE_STACK_BYTES (256 * KIB)
+
+#define COST_WITHOUT_HOOKS                                                                         \
+    "each thread needs perf events, which slow a server that switches often by a third or more, " \
+    "and brief threads are missed"
+
+int histories_probe(Histories *histories, Error *detail) {
+    int r = histories->config->no_hooks ? error_set(detail, -EOPNOTSUPP, "hooks = no is set")
+                                        : hooks_check(histories->hooks, detail);
+
+    return r < 0 ? error_set(detail, r, "no shared hooks, as %s; " COST_WITHOUT_HOOKS, detail->text)
+                 : error_set(detail, 0, "shared hooks, with no perf event for each thread");
+}
+
+int history_check_request(const AttachRequest *request, Error *error) {
+    if (request->history_ns && request->history_ns < LEAST_LENGTH_NS)
+        return error_set(error, -EINVAL, "--history %s is under the least, which is %s",
+                         format_duration(request->history_ns).text,
+                         format_duration(LEAST_LENGTH_NS).text);
+    if (request->memory_bytes &&
+        (request->memory_bytes < LEAST_MEMORY_BYTES || request->memory_bytes > MOST_MEMORY_BYTES))
+        return error_set(error, -EINVAL, "--memory %s is not between %s and %s",
+                         format_size(request->memory_bytes).text,
+                         format_size(LEAST_MEMORY_BYTES).text, format_size(MOST_MEMORY_BYTES).text);
+    return 0;
+}
+
+static HistorySettings choose_settings(const Tracee *tracee, const HistoryNeeds *needs) {
+    const AttachRequest *request = &tracee->request;
+    const SampleSettings *sample = &needs->sample;
+
+    return (HistorySettings){
+        .pid = tracee->target.pid,
+        .flags = needs->flags,
+        .awaits_exec = request->at_exec,
+        .length_ns = request->history_ns ?: DEFAULT_LENGTH_NS,
+        .memory_bytes =
+            MAX(request->memory_bytes ?: DEFAULT_MEMORY_BYTES, needs->least_memory_bytes),
+        .sample_period_ns = sample->frequency ? NS_PER_S / sample->frequency : 0,
+        .sample_type = sample->sample_type,
+        .register_mask = sample->register_mask,
+    };
+}
+
+static bool copies_whole_stacks(const History *history) {
+    return history->hooked && !history->tracee->request.stack_bytes &&
+           !(history->settings.flags & HISTORY_FRAME_POINTERS);
+}
+
+/* What keeps this session from the hooks, which the host may well have. */
+static int check_fit(History *history, size_t threads, Error *error) {
+    if (history->sample.frequency > HOOKS_MAX_FREQUENCY)
+        return error_set(error, -EOPNOTSUPP, "--frequency is over %d", HOOKS_MAX_FREQUENCY);
+    if (!history->tracee->has_thread_rings && charge_add(&history->threads, threads, error) < 0)
+        return -EOPNOTSUPP;
+    return 0;
+}
+
+static int hook(Histories *histories, History *history, size_t threads, Error *error) {
+    const Tracee *tracee = history->tracee;
+
+    int r = histories->config->no_hooks ? error_set(error, -EOPNOTSUPP, "hooks = no is set")
+                                        : check_fit(history, threads, error);
+    if (r >= 0)
+        r = domain_join(histories, history, true, error);
+    if (r < 0)
+        return r;
+
+    HookProcess model = {
+        .pid = tracee->target.pid,
+        .uid = tracee->owner.uid,
+        .gid = tracee->owner.gid,
+        .domain = history->domain->rings.index,
+        .flags = history->settings.flags,
+        .awaits_exec = tracee->request.at_exec,
+        .stack_bytes = history->sample.stack_bytes,
+        .whole_stack_bytes = history->sample.stack_bytes,
+        .sample_period_ns = (uint32_t)history->settings.sample_period_ns,
+        .threads = (uint32_t)threads,
+    };
+    r = hooks_add_process(histories->hooks, &model, &history->hooked, error);
+    if (r >= 0 && copies_whole_stacks(history))
+        history->hooked->whole_stack_bytes =
+            (uint32_t)MIN(WHOLE_STACK_BYTES, history->domain->ring_bytes / 8);
+    return r;
+}
+
+static int do_without_hooks(Histories *histories, History *history, Strings *notes, Error *error) {
+    domain_leave(history);
+    charge_release(&history->threads);
+
+    /* Whoever runs a daemon without root, or has set this, is told by `doctor`. */
+    if (geteuid() == 0 && !histories->config->no_hooks)
+        strings_add(notes, "history is recorded without the shared hooks (%s): " COST_WITHOUT_HOOKS,
+                    error->text);
+
+    int r = perf_events_check(history, notes, error);
+    return r < 0 ? r : domain_join(histories, history, false, error);
+}
+
+int history_open(Histories *histories, Tracee *tracee, const HistoryNeeds *needs, size_t threads,
+                 Strings *notes, Error *error) {
+    Account *account = tracee->employer.account;
+    History *history = tracee->history = malloc(sizeof(*history));
+    if (!history)
+        return error_oom(error);
+
+    *history = (History){
+        .session = ++histories->last_session,
+        .tracee = tracee,
+        .settings = choose_settings(tracee, needs),
+        .sample = needs->sample,
+        .threads = charge_of(account, RESOURCE_THREADS),
+        .memory = charge_of(account, RESOURCE_RING_MEMORY),
+        .memory_is_fixed = tracee->request.memory_bytes > 0,
+    };
+
+    /* A size that was asked for is set aside. The default is charged as it comes to be used. */
+    int r = charge_add(&history->memory,
+                       history->memory_is_fixed ? history->settings.memory_bytes
+                                                : LEAST_HISTORY_CHARGE,
+                       error);
+    if (r >= 0 && (r = hook(histories, history, threads, error)) == -EOPNOTSUPP)
+        r = do_without_hooks(histories, history, notes, error);
+    if (r < 0) {
+        history_close(TAKE_PTR(tracee->history));
+        return r;
+    }
+
+    history->settings.session = (uint32_t)history->session;
+    history->settings.hooked = history->hooked != NULL;
+    history->settings.joins_stacks = needs->flags & HISTORY_SAMPLES && !copies_whole_stacks(history);
+    tracee->has_thread_rings |= !history->hooked;
+    history->wants_news = !tracee->has_thread_rings;
+    return 0;
+}
+
+bool history_is_hooked(const History *history) {
+    return history->hooked;
+}
+
+int history_list_threads(const History *history, Tids *tids, Error *error) {
+    const Target *target = &history->tracee->target;
+    size_t kept = 0;
+
+    int r = target_has_exited(target) ? 0 : target_list_threads(target, tids);
+    if (r < 0)
+        return error_set_errno(error, r, "cannot list the threads");
+
+    bool lacks_main = tids->count > 0 && target_has_lost_main_thread(target);
+    ARRAY_FOREACH(tid, tids)
+        if (*tid != target->pid || !lacks_main)
+            tids->items[kept++] = *tid;
+    tids->count = kept;
+    return 0;
+}
+
+/* The hooks tell only of the threads that start later. */
+static int tell_threads(const History *history, uint64_t start_ns, Error *error) {
+    const Target *target = &history->tracee->target;
+    ThreadListing listing = {history->settings.session, clock_ns(RECORDING_CLOCK)};
+    _cleanup_(array_clear) Tids tids = {0};
+    _cleanup_(attachment_clear) Attachment in = NO_ATTACHMENT;
+
+    int r = history->hooked ? history_list_threads(history, &tids, error) : 0;
+    ARRAY_FOREACH(tid, &tids) {
+        _cleanup_close_ int thread_fd =
+            target->inner_pid == target->pid ? -1 : target_open_thread(target, *tid);
+        HistoryThread thread = {*tid, target_inner_tid(target, thread_fd, *tid),
+                                .start_ns = start_ns};
+        TaskName name = {""};
+
+        target_read_name(target, *tid, &name);
+        memcpy(thread.name, name.text, sizeof(thread.name));
+        if (buffer_append(&in.bytes, &thread, sizeof(thread)) < 0)
+            return error_oom(error);
+    }
+    return r ?: call_list_history_threads(history->domain->worker, &listing, in, NULL, NULL, error);
+}
+
+static int introduce(History *history, Error *error) {
+    HistorySettings settings = history->settings;
+    ClockReading now = clock_read_all();
+    bool is_first = history->generation == 0;
+
+    settings.start_ns = now.ns;
+    settings.awaits_exec &= is_first;
+    int r = call_add_history(history->domain->worker, &settings, NO_ATTACHMENT, NULL, NULL, error);
+    if (r < 0)
+        return r;
+
+    /* If the process is alive now, no later one with its pid can have started by that reading. */
+    if (is_first && target_has_exited(&history->tracee->target))
+        return error_set(error, -ESRCH, "process %d has exited", settings.pid);
+    if (is_first && history->hooked)
+        hooks_begin_process(history->hooked, settings.session, now.monotonic_ns);
+
+    history->generation = history->domain->generation;
+    history->restarted_ns = is_first ? 0 : now.ns;
+    return tell_threads(history, now.ns, error) ?: thread_feeds_hand_over_again(history, error);
+}
+
+int history_ensure_known(History *history, Error *error) {
+    int r = domain_ensure_worker(history->domain, error);
+
+    return r < 0 || history->generation == history->domain->generation ? r
+                                                                       : introduce(history, error);
+}
+
+int history_start(History *history, Error *error) {
+    history->settings.start_ns = clock_ns(RECORDING_CLOCK);
+    if (news_add_member(history) < 0)
+        return error_oom(error);
+
+    DOMAIN_CALL_SCOPE(history->domain);
+    int r = history_ensure_known(history, error);
+
+    /* A worker that was stopped or is dying shows that only when it is called. */
+    return r < 0 && history->domain->worker && worker_is_lost(history->domain->worker)
+               ? history_ensure_known(history, error)
+               : r;
+}
+
+static void tell_of_end(History *history) {
+    Domain *domain = history->domain;
+    Error ignored;
+    DOMAIN_CALL_SCOPE(domain);
+
+    if (domain->worker && !worker_is_lost(domain->worker))
+        call_remove_history(domain->worker, &history->settings.session, NO_ATTACHMENT, NULL, NULL,
+                            &ignored);
+}
+
+void history_close(History *history) {
+    if (!history)
+        return;
+
+    if (history->domain) {
+        news_remove_member(history);
+        if (history->hooked)
+            hooks_remove_process(history->domain->histories->hooks, history->hooked,
+                                 &history->tracee->target);
+        tell_of_end(history);
+        domain_leave(history);
+    }
+    charge_release(&history->threads);
+    charge_release(&history->memory);
+    free(history);
+}

@@ -1,0 +1,102 @@
+/*
+ * Every session has a history: its threads' waits and, with the sample engine, their CPU samples.
+ *
+ *     the shared hooks (daemon/bpf/hooks.h), or else perf events on each thread
+ *         -> a ring -> a history worker (daemon/helper/history/) -> a file in each recording
+ *
+ * The daemon sets that up and never reads a stack. Sessions with the same owner, target uid and
+ * container form a domain, which has one ring and one worker, so that neither a flood nor a flaw
+ * crosses those lines. A worker that dies or hangs is replaced, and a gap says what went with it.
+ */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "common/cursor.h"
+#include "daemon/base/config.h"
+#include "daemon/bpf/hook-maps.h"
+#include "daemon/process/visit.h"
+#include "daemon/ring/ring.h"
+
+typedef struct Histories Histories;
+
+int histories_new(sd_event *event, const Config *config, Histories **ret);
+void histories_free(Histories *histories);
+
+/* Blocks. Whether the hooks can be had. `detail` says what they give, or why not and the cost. */
+int histories_probe(Histories *histories, Error *detail);
+
+/* What the session's engines ask of its history. */
+typedef struct HistoryNeeds {
+    uint32_t flags; /* HistoryFlags */
+    SampleSettings sample;
+    uint64_t least_memory_bytes;
+} HistoryNeeds;
+
+/* On the loop. */
+int history_check_request(const AttachRequest *request, Error *error);
+
+/* The rest of this group blocks. This one gives the tracee its `history`, which is not started. */
+int history_open(Histories *histories, Tracee *tracee, const HistoryNeeds *needs, size_t threads,
+                 Strings *notes, Error *error);
+
+/* The owner's right to the process must have been checked just before. */
+int history_start(History *history, Error *error);
+void history_close(History *history);
+
+/*
+ * Gives the worker the code map, which lacks no mapping from before `known_ns`, and those of its
+ * binaries that are in the store. Starts a new worker if need be.
+ */
+int history_update_code(History *history, const CodeMap *map, uint64_t known_ns, Error *error);
+
+/* Has the worker read the stacks of those threads that are blocked. */
+int history_look_at(History *history, Visit *visit, const Tids *tids, Error *error);
+
+typedef ARRAY(HistoryThread) HistoryThreads;
+
+/* Adds HISTORY_FILE and all that the manifest says of it. A failed worker costs only the file. */
+int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Draft *draft,
+                         HistoryThreads *ret, Error *error);
+
+/* Without hooks, each thread needs perf events. These block too. */
+
+typedef struct ThreadFeed ThreadFeed;
+
+bool history_is_hooked(const History *history);
+
+/* Disabled. */
+int thread_feed_open(History *history, const RingRequest *request, ThreadFeed **ret, Error *error);
+int thread_feed_last_fd(const ThreadFeed *feed);
+void thread_feed_enable(const ThreadFeed *feed);
+void thread_feed_hand_over(ThreadFeed *feed, const HistoryThread *thread);
+void thread_feed_close(ThreadFeed *feed);
+
+/* The rest does not block. */
+
+/* Called on the loop when history_take_news() has something. NULL ends that. */
+typedef void HistoryListener(void *context);
+void history_listen(History *history, HistoryListener *listener, void *context);
+
+typedef struct HistoryNews {
+    Buffer records;          /* For history_read_news(). */
+    uint64_t lost_from_ns;   /* Unless 0, some since then are missing. */
+    uint64_t unseen_from_ns; /* Unless 0, the worker needs history_update_code(). */
+} HistoryNews;
+
+HistoryNews history_take_news(History *history);
+
+/* The next record, with its time on RECORDING_CLOCK, and its text. */
+bool history_read_news(Cursor *records, HookNews *ret, const char **ret_text);
+
+typedef struct HistoryStatus {
+    uint32_t threads; /* Only with hooks. */
+    uint64_t memory_bytes;
+    uint64_t whole_from_ns;
+    uint64_t lost_events;
+} HistoryStatus;
+
+HistoryStatus history_status(History *history);
+
+/* With hooks: whether the process then ran a program that its owner may not see. */
+bool history_was_hidden(const History *history, uint64_t time_ns);

@@ -1,0 +1,317 @@
+/* What reaches the loop unasked: the hooks' news of processes, and each worker's usage or death. */
+#include <bpf/libbpf.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <utlist.h>
+
+#include "daemon/history/domain.h"
+
+#define MAX_QUEUED_BYTES (4 * MIB)
+
+/* So much is handled at a time, and the loop then sees to others. */
+enum { BATCH_RECORDS = 4096, BATCH_DOMAINS = 16 };
+
+static bool has_news(const History *history) {
+    const HistoryNews *news = &history->news;
+
+    return news->records.count > 0 || news->lost_from_ns || news->unseen_from_ns;
+}
+
+static void mark_ready(History *history) {
+    Histories *histories = history->domain->histories;
+
+    if (!history->listener || history->ready_prev || !has_news(history))
+        return;
+    if (!histories->ready)
+        eventfd_write(histories->kick_fd, 1);
+    DL_APPEND2(histories->ready, history, ready_prev, ready_next);
+}
+
+static void unmark_ready(History *history) {
+    if (!history->ready_prev)
+        return;
+    DL_DELETE2(history->domain->histories->ready, history, ready_prev, ready_next);
+    history->ready_prev = NULL;
+}
+
+static void note_loss(History *history) {
+    history->news.lost_from_ns = history->news.lost_from_ns ?: history->drained_ns;
+    mark_ready(history);
+}
+
+static int on_record(void *context, void *data, size_t size) {
+    Domain *domain = context;
+    History *history = HASH_GET(domain->members, session, &(uint64_t){((HookHead *)data)->session});
+    HookNews news = *(const HookNews *)data;
+    const char *text = (const char *)data + sizeof(news);
+    size_t length = strnlen(text, size - sizeof(news));
+
+    if (history && history->wants_news) {
+        Buffer *queue = &history->news.records;
+
+        news.time_ns += domain->clock_offset_ns;
+        if (queue->count > MAX_QUEUED_BYTES || ARRAY_RESERVE(queue, size + 1) < 0) {
+            note_loss(history);
+        } else {
+            buffer_append(queue, &news, sizeof(news));
+            buffer_append(queue, text, length);
+            buffer_append(queue, "", 1);
+            history->drained_ns = news.time_ns;
+        }
+        mark_ready(history);
+    }
+    return ++domain->drained < BATCH_RECORDS ? 0 : -EAGAIN;
+}
+
+static void drain_ring(Domain *domain) {
+    if (!domain->news)
+        return;
+
+    ClockReading now = clock_read_all();
+    domain->clock_offset_ns = now.ns - now.monotonic_ns;
+    domain->drained = 0;
+    ring_buffer__consume(domain->news);
+
+    uint64_t lost = domain->rings.shared->lost_news;
+    if (TAKE(domain->lost_news, lost) == lost)
+        return;
+    for (History *history = domain->members; history; history = history->hh.next) {
+        lost = history->hooked->lost_news;
+        if (TAKE(history->lost_news, lost) != lost && history->wants_news)
+            note_loss(history);
+    }
+}
+
+static void ask_for_code(History *history, uint64_t from_ns) {
+    history->news.unseen_from_ns = history->news.unseen_from_ns ?: from_ns;
+    mark_ready(history);
+}
+
+/* The charge follows the use, with room to grow. Where it cannot, the worker is told to stop. */
+static void follow_usage(History *history) {
+    uint64_t own_bytes = history->usage.own_bytes, allowance = UINT64_MAX;
+    uint64_t due = MIN(own_bytes + own_bytes / 2, history->settings.memory_bytes);
+    Charge *charge = &history->memory;
+    Error ignored;
+
+    if (due > charge->amount && charge_add(charge, due - charge->amount, &ignored) < 0)
+        allowance = charge->amount;
+    else if (due < charge->amount / 2 && due > LEAST_HISTORY_CHARGE)
+        charge_set(charge, due);
+
+    HistoryAllowance message = {(uint32_t)history->session, allowance};
+    if (allowance != history->allowance_bytes &&
+        send(history->domain->usage_fd, &message, sizeof(message), MSG_NOSIGNAL) > 0)
+        history->allowance_bytes = allowance;
+}
+
+static void take_usage(Domain *domain, const HistoryUsage *usage) {
+    History *history = HASH_GET(domain->members, session, &(uint64_t){usage->session});
+    if (!history)
+        return;
+
+    history->usage = *usage;
+    history->usage.own_bytes = MIN(usage->own_bytes, history->settings.memory_bytes);
+    domain->shared_bytes = usage->shared_bytes;
+    if (!history->memory_is_fixed)
+        follow_usage(history);
+    if (usage->lacks_code)
+        ask_for_code(history, clock_ns(RECORDING_CLOCK) - NS_PER_S);
+}
+
+static void note_death(Domain *domain) {
+    uint64_t now_ns = clock_ns(RECORDING_CLOCK);
+
+    closep(&domain->usage_fd);
+    for (History *history = domain->members; history; history = history->hh.next) {
+        history->lost_by_earlier_workers += history->usage.lost_events;
+        history->usage = (HistoryUsage){.whole_from_ns = now_ns};
+        history->allowance_bytes = UINT64_MAX;
+        ask_for_code(history, now_ns);
+    }
+}
+
+static void drain_usage(Domain *domain) {
+    for (int i = 0; domain->usage_fd >= 0 && i < BATCH_RECORDS; i++) {
+        HistoryUsage usage;
+        ssize_t n = recv(domain->usage_fd, &usage, sizeof(usage), 0);
+
+        if (n == sizeof(usage))
+            take_usage(domain, &usage);
+        else if (n < 0 && errno == EAGAIN)
+            return;
+        else
+            note_death(domain);
+    }
+}
+
+static void drain_domains(Histories *histories) {
+    struct epoll_event events[BATCH_DOMAINS];
+    LOCK_SCOPE(&histories->news_lock);
+
+    int n = epoll_wait(histories->epoll_fd, events, BATCH_DOMAINS, 0);
+    for (int i = 0; i < n; i++)
+        if (events[i].data.ptr) {
+            drain_ring(events[i].data.ptr);
+            drain_usage(events[i].data.ptr);
+        }
+}
+
+static History *take_ready(Histories *histories) {
+    LOCK_SCOPE(&histories->news_lock);
+    History *history = histories->ready;
+
+    if (history)
+        unmark_ready(history);
+    if (!histories->ready)
+        eventfd_read(histories->kick_fd, &(eventfd_t){0});
+    return history;
+}
+
+/* Only the loop ends listening, so a history that is ready stays valid here. */
+static int on_input(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
+                    void *histories) {
+    History *history;
+
+    drain_domains(histories);
+    for (int i = 0; i < BATCH_DOMAINS && (history = take_ready(histories)); i++)
+        history->listener(history->context);
+    return 0;
+}
+
+static int watch(const Histories *histories, int fd, Domain *domain) {
+    struct epoll_event event = {EPOLLIN, {domain}};
+
+    return epoll_ctl(histories->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? negative_errno() : 0;
+}
+
+int histories_new(sd_event *event, const Config *config, Histories **ret) {
+    Histories *histories = *ret = malloc(sizeof(*histories));
+    if (!histories)
+        return -ENOMEM;
+
+    *histories = (Histories){config, .domains_lock = PTHREAD_MUTEX_INITIALIZER,
+                             .news_lock = PTHREAD_MUTEX_INITIALIZER, epoll_create1(EPOLL_CLOEXEC),
+                             eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    return hooks_new(&config->limits, &histories->hooks)
+               ?: watch(histories, histories->kick_fd, NULL)
+               ?: MIN(0, sd_event_add_io(event, &histories->source, histories->epoll_fd, EPOLLIN,
+                                         on_input, histories));
+}
+
+void histories_free(Histories *histories) {
+    if (!histories)
+        return;
+    sd_event_source_disable_unref(histories->source);
+    closep(&histories->epoll_fd);
+    closep(&histories->kick_fd);
+    hooks_free(histories->hooks);
+    free(histories);
+}
+
+int news_watch_ring(Domain *domain) {
+    int fd = domain->rings.fds[NEWS_RING];
+    struct ring_buffer *ring = ring_buffer__new(fd, on_record, domain, NULL);
+    LOCK_SCOPE(&domain->histories->news_lock);
+
+    domain->news = ring;
+    return ring ? watch(domain->histories, fd, domain) : -ENOMEM;
+}
+
+int news_watch_worker(Domain *domain, int fd) {
+    LOCK_SCOPE(&domain->histories->news_lock);
+
+    if (domain->usage_fd >= 0) {
+        epoll_ctl(domain->histories->epoll_fd, EPOLL_CTL_DEL, domain->usage_fd, NULL);
+        note_death(domain);
+    }
+    domain->usage_fd = fd;
+    return watch(domain->histories, fd, domain);
+}
+
+bool news_worker_has_died(Domain *domain) {
+    LOCK_SCOPE(&domain->histories->news_lock);
+
+    drain_usage(domain);
+    return domain->usage_fd < 0;
+}
+
+void news_forget_domain(Domain *domain) {
+    const Histories *histories = domain->histories;
+
+    pthread_mutex_lock(&domain->histories->news_lock);
+    if (domain->news)
+        epoll_ctl(histories->epoll_fd, EPOLL_CTL_DEL, domain->rings.fds[NEWS_RING], NULL);
+    if (domain->usage_fd >= 0)
+        epoll_ctl(histories->epoll_fd, EPOLL_CTL_DEL, domain->usage_fd, NULL);
+    pthread_mutex_unlock(&domain->histories->news_lock);
+    ring_buffer__free(domain->news);
+    closep(&domain->usage_fd);
+}
+
+int news_add_member(History *history) {
+    Domain *domain = history->domain;
+    LOCK_SCOPE(&domain->histories->news_lock);
+
+    history->drained_ns = history->usage.whole_from_ns = history->settings.start_ns;
+    history->allowance_bytes = UINT64_MAX;
+    HASH_ADD(hh, domain->members, session, sizeof(history->session), history);
+    return HASH_WAS_ADDED(history) ? 0 : -ENOMEM;
+}
+
+void news_remove_member(History *history) {
+    Domain *domain = history->domain;
+    LOCK_SCOPE(&domain->histories->news_lock);
+
+    if (HASH_WAS_ADDED(history))
+        HASH_DEL(domain->members, history);
+    array_clear(&history->news.records);
+}
+
+void history_listen(History *history, HistoryListener *listener, void *context) {
+    LOCK_SCOPE(&history->domain->histories->news_lock);
+
+    unmark_ready(history);
+    history->listener = listener;
+    history->context = context;
+    mark_ready(history);
+}
+
+HistoryNews history_take_news(History *history) {
+    LOCK_SCOPE(&history->domain->histories->news_lock);
+
+    drain_ring(history->domain);
+    unmark_ready(history);
+    return TAKE_STRUCT(history->news);
+}
+
+bool history_read_news(Cursor *records, HookNews *ret, const char **ret_text) {
+    cursor_read(records, ret, sizeof(*ret));
+    *ret_text = cursor_string(records);
+    return !records->failed;
+}
+
+HistoryStatus history_status(History *history) {
+    const Domain *domain = history->domain;
+    const volatile HookProcess *hooked = history->hooked;
+    uint64_t now_ns = clock_ns(RECORDING_CLOCK);
+    LOCK_SCOPE(&domain->histories->news_lock);
+
+    return (HistoryStatus){
+        hooked ? hooked->threads : 0,
+        history->usage.own_bytes + domain->shared_bytes / MAX(HASH_COUNT(domain->members), 1U),
+        MAX(MIN(history->usage.whole_from_ns, now_ns),
+            now_ns - MIN(now_ns, history->settings.length_ns)),
+        history->lost_by_earlier_workers + history->usage.lost_events +
+            (hooked ? hooked->lost_events : 0),
+    };
+}
+
+bool history_was_hidden(const History *history, uint64_t time_ns) {
+    const volatile HookProcess *hooked = history->hooked;
+    ClockReading now = clock_read_all();
+    uint64_t monotonic_ns = time_ns + now.monotonic_ns - now.ns;
+
+    return hooked->hidden_from_ns && monotonic_ns >= hooked->hidden_from_ns &&
+           monotonic_ns <= hooked->hidden_to_ns;
+}

@@ -1,0 +1,185 @@
+/*
+ * What the kernel hooks (daemon/bpf/history.bpf.c) write to a history worker's ring. Where the
+ * hooks cannot be had, the worker makes the same events from perf records. Both BPF and ordinary C
+ * include this. Times in the ring are on CLOCK_MONOTONIC, the only clock that BPF has.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+/* A wait of this length is always an event of its own, with its stack. */
+#define LONG_WAIT_NS 100000000ULL
+
+enum {
+    STACK_PIECE_BYTES = 2048,
+    STACK_REGISTERS = 17, /* As DWARF numbers them, up to the instruction pointer. */
+    TASK_NAME_BYTES = 16,
+};
+
+typedef enum HistoryFlags {
+    HISTORY_SAMPLES = 1 << 0,        /* CPU samples, and the stacks of short waits */
+    HISTORY_EVERY_WAIT = 1 << 1,     /* No wait is merely counted. */
+    HISTORY_FRAME_POINTERS = 1 << 2, /* Stacks come with the kernel's walk of them. */
+} HistoryFlags;
+
+/* A stack is a HOOK_REGISTERS and its pieces, and belongs to the next event from the same CPU. */
+typedef enum HookKind {
+    HOOK_REGISTERS, /* HookRegisters */
+    HOOK_STACK,     /* HookPiece */
+    HOOK_CALLCHAIN, /* HookPiece of addresses, innermost first */
+    HOOK_OBJECT,    /* HookObject, for the next wait from the same CPU */
+    HOOK_SAMPLE,    /* HookEvent */
+    HOOK_WAIT,      /* HookEvent */
+    HOOK_EXIT,      /* HookEvent */
+    HOOK_BIRTH,     /* HookTask */
+    HOOK_NAME,      /* HookTask */
+    HOOK_EXEC,      /* HookTask */
+    HOOK_CODE,      /* HookCode */
+} HookKind;
+
+typedef struct HookHead {
+    __u32 kind;
+    __u32 session;
+    __s32 tid;
+    __u32 cpu;
+} HookHead;
+
+typedef struct HookRegisters {
+    HookHead head;
+    __u64 values[STACK_REGISTERS];
+} HookRegisters;
+
+typedef struct HookPiece {
+    HookHead head;
+    __u32 offset; /* From the stack pointer. A page that was not in memory is left out. */
+    __u32 size;
+    __u8 bytes[STACK_PIECE_BYTES];
+} HookPiece;
+
+/* What a descriptor led to. A file's path follows, with its NUL. */
+typedef struct HookObject {
+    HookHead head;
+    __u64 inode;
+    __u16 mode; /* The file's type, as in st_mode. The rest is for a socket. */
+    __u16 family;
+    __u16 protocol;
+    __u16 peer_port; /* In network order. */
+    __u8 peer_address[16];
+} HookObject;
+
+typedef enum WakerKind {
+    WAKER_UNKNOWN,
+    WAKER_THREAD, /* Only this kind has IDs: the owner could record it. */
+    WAKER_OTHER_USER,
+    WAKER_KERNEL_THREAD,
+    WAKER_INTERRUPT,
+    WAKER_KINDS,
+} WakerKind;
+
+typedef struct Waker {
+    __u32 kind;
+    __s32 pid;
+    __s32 tid;
+} Waker;
+
+/* Short waits that were only counted. The second of each pair is for preemption. */
+typedef struct WaitCounts {
+    __u64 ns[2];
+    __u32 count[2];
+} WaitCounts;
+
+typedef enum HookEventFlags {
+    EVENT_FIRST = 1 << 0,     /* `since_ns` is when recording of the thread began. */
+    EVENT_HIDDEN = 1 << 1,    /* Up to `since_ns`, the owner had no right to the process. */
+    EVENT_PREEMPTED = 1 << 2, /* The rest are for a wait. */
+    EVENT_STAND_IN = 1 << 3,  /* See WaitDetail. */
+    EVENT_IN_SYSCALL = 1 << 4,
+    EVENT_HAS_OBJECT = 1 << 5,
+    EVENT_HAS_STACK = 1 << 6, /* For a sample too. */
+} HookEventFlags;
+
+/*
+ * An event accounts for all of its thread's time from `since_ns` to `time_ns`: what was neither
+ * counted nor its own wait was spent on the CPU. If `since_ns` is not the time of the last event
+ * that arrived, something was lost in between.
+ */
+typedef struct HookEvent {
+    HookHead head;
+    __u64 since_ns;
+    __u64 time_ns;
+    WaitCounts counted;
+    __u32 flags;
+
+    /* HOOK_WAIT */
+    Waker waker;
+    __u64 left_ns;
+    __u64 woken_ns; /* Or 0. */
+    __u64 syscall;
+    __u64 argument; /* Its first: a descriptor, or the address of a futex. */
+} HookEvent;
+
+typedef struct HookTask {
+    HookHead head;
+    __u64 time_ns;
+    __s64 inner_tid;
+    char name[TASK_NAME_BYTES];
+} HookTask;
+
+typedef struct HookCode {
+    HookHead head;
+    __u64 time_ns;
+    __u64 start;
+    __u64 end;
+    __u64 has_file;
+} HookCode;
+
+/* What the hooks hold of a thread between its events. The daemon reads it for a snapshot. */
+typedef struct HookThread {
+    __u32 session;
+    __u32 flags; /* For its next event. */
+    __u64 since_ns;
+    WaitCounts counted;
+    __u64 left_ns; /* 0 while it runs. */
+    __u64 back_ns; /* Set from its return to the CPU until that wait has been judged. */
+    __u64 woken_ns;
+    __u64 frame_pointer; /* As it left the CPU. /proc does not tell this register. */
+    __u64 file;          /* A kernel address, which the daemon clears. */
+    Waker waker;
+    __u32 slot; /* Of its HookProcess. */
+    __u32 owner;
+    __u32 busy; /* A hook is at work on it, and a timer must keep out. */
+} HookThread;
+
+typedef enum WaitDetail {
+    WAIT_COUNTED,
+    WAIT_STAND_IN, /* Chosen by lot. Its stack stands for the counted waits around it. */
+    WAIT_SINGLE,
+} WaitDetail;
+
+/*
+ * A process may have 500 short waits a second as events, after a first thousand. `*spent_ns` keeps
+ * that account, as the time up to which the allowance is used. The further ahead it lies, the longer
+ * the period below which waits are only counted. Such a wait becomes a stand-in with a probability
+ * in proportion to its length, so time by stack is unbiased.
+ */
+static inline WaitDetail judge_wait(__u64 *spent_ns, __u64 now_ns, __u64 length_ns, int preempted,
+                                    __u32 random) {
+    enum { COST_NS = 2000000, BURST_NS = 2000000000, DOUBLING_SHIFT = 24 };
+    enum { SHORTEST_PERIOD_SHIFT = 14, LONGEST_PERIOD_SHIFT = 30 };
+    __u64 spent = *spent_ns > now_ns ? *spent_ns : now_ns, period_ns = 0;
+
+    if (length_ns >= LONG_WAIT_NS)
+        return WAIT_SINGLE;
+    if (spent > now_ns + BURST_NS) {
+        __u64 shift = SHORTEST_PERIOD_SHIFT + ((spent - now_ns - BURST_NS) >> DOUBLING_SHIFT);
+
+        if (shift > LONGEST_PERIOD_SHIFT)
+            return WAIT_COUNTED;
+        period_ns = 1ULL << shift;
+    }
+    if (length_ns < period_ns && (preempted || (random & (period_ns - 1)) >= length_ns))
+        return WAIT_COUNTED;
+
+    *spent_ns = spent + COST_NS;
+    return length_ns < period_ns ? WAIT_STAND_IN : WAIT_SINGLE;
+}

@@ -1,0 +1,187 @@
+#include "proto/history-file.h"
+
+#include <limits.h>
+
+enum {
+    TAG_KIND = 0x07,
+    TAG_TOTAL = 0x08,
+    TAG_BORROWED = 0x10,
+    TAG_SYSCALL = 0x20,
+    TAG_WAKER = 0x40,
+
+    MAX_NUMBER_BYTES = 10,
+    MAX_ENTRY_NUMBERS = 12,
+};
+
+/* Unsigned LEB128. There must be room. */
+static void put(Buffer *out, uint64_t number) {
+    for (; number >= 0x80; number >>= 7)
+        out->items[out->count++] = (uint8_t)(number | 0x80);
+    out->items[out->count++] = (uint8_t)number;
+}
+
+static uint64_t get(Cursor *in, uint64_t most) {
+    uint64_t number = 0;
+
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint8_t byte = cursor_u8(in);
+
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80 && number <= most)
+            return number;
+        if (byte < 0x80)
+            break;
+    }
+    in->failed = true;
+    return 0;
+}
+
+static uint32_t get_u32(Cursor *in) {
+    return (uint32_t)get(in, UINT32_MAX);
+}
+
+static pid_t get_id(Cursor *in) {
+    return (pid_t)get(in, INT32_MAX);
+}
+
+static void put_facts(Buffer *out, const WaitFacts *facts) {
+    if (facts->in_syscall) {
+        put(out, facts->syscall);
+        put(out, facts->argument);
+        put(out, facts->object);
+    }
+    if (facts->waker.kind != WAKER_UNKNOWN) {
+        put(out, facts->waker.kind);
+        put(out, facts->runnable_ns);
+    }
+    if (facts->waker.kind == WAKER_THREAD) {
+        put(out, (uint32_t)facts->waker.pid & INT32_MAX);
+        put(out, (uint32_t)facts->waker.tid & INT32_MAX);
+    }
+}
+
+int history_entry_append(Buffer *out, uint64_t *at_ns, const HistoryEntry *entry) {
+    if (ARRAY_RESERVE(out, (size_t)MAX_ENTRY_NUMBERS * MAX_NUMBER_BYTES) < 0)
+        return -ENOMEM;
+
+    put(out, entry->kind | (entry->is_total ? TAG_TOTAL : 0) |
+                 (entry->stack_is_borrowed ? TAG_BORROWED : 0) |
+                 (entry->facts.in_syscall ? TAG_SYSCALL : 0) |
+                 (entry->facts.waker.kind != WAKER_UNKNOWN ? TAG_WAKER : 0));
+    put(out, entry->from_ns - *at_ns);
+    if (entry->kind != ENTRY_SAMPLE)
+        put(out, entry->length_ns);
+    put(out, entry->stack);
+    if (entry->is_total)
+        put(out, entry->count);
+    put_facts(out, &entry->facts);
+    *at_ns = entry_end(entry);
+    return 0;
+}
+
+static void get_facts(Cursor *in, uint8_t tag, uint64_t length_ns, WaitFacts *facts) {
+    if (tag & TAG_SYSCALL) {
+        facts->in_syscall = true;
+        facts->syscall = get_u32(in);
+        facts->argument = get(in, UINT64_MAX);
+        facts->object = get_u32(in);
+    }
+    if (tag & TAG_WAKER) {
+        facts->waker.kind = (uint32_t)get(in, WAKER_KINDS - 1);
+        facts->runnable_ns = get(in, length_ns);
+    }
+    if (facts->waker.kind == WAKER_THREAD) {
+        facts->waker.pid = get_id(in);
+        facts->waker.tid = get_id(in);
+    }
+}
+
+bool history_entry_read(Cursor *in, uint64_t *at_ns, HistoryEntry *ret) {
+    if (in->left == 0 || in->failed)
+        return false;
+
+    uint8_t tag = cursor_u8(in);
+    *ret = (HistoryEntry){
+        .from_ns = *at_ns + get(in, UINT64_MAX - *at_ns),
+        .count = 1,
+        .kind = tag & TAG_KIND,
+        .is_total = tag & TAG_TOTAL,
+        .stack_is_borrowed = tag & TAG_BORROWED,
+    };
+    if (ret->kind != ENTRY_SAMPLE)
+        ret->length_ns = get(in, UINT64_MAX - ret->from_ns);
+    ret->stack = get_u32(in);
+    if (ret->is_total)
+        ret->count = get_u32(in);
+    get_facts(in, tag, ret->length_ns, &ret->facts);
+
+    *at_ns = entry_end(ret);
+    in->failed |= ret->kind >= ENTRY_KINDS;
+    return !in->failed;
+}
+
+void history_tables_clear(HistoryTables *tables) {
+    array_clear(&tables->links);
+    array_clear(&tables->streams);
+}
+
+int history_tables_append(Buffer *out, const HistoryTables *tables) {
+    size_t numbers = 4 + 2 * tables->links.count + 3 * tables->streams.count;
+    uint64_t offset = 0;
+
+    if (ARRAY_RESERVE(out, numbers * MAX_NUMBER_BYTES) < 0)
+        return -ENOMEM;
+
+    put(out, tables->sample_reach_ns);
+    put(out, tables->links.count);
+    ARRAY_FOREACH(link, &tables->links) {
+        put(out, link->parent);
+        put(out, link->word);
+    }
+    put(out, tables->streams.count);
+    ARRAY_FOREACH(stream, &tables->streams) {
+        put(out, (uint32_t)stream->tid & INT32_MAX);
+        put(out, stream->start_ns);
+        put(out, stream->entries.size);
+        offset += stream->entries.size;
+    }
+    return buffer_append(out, &offset, sizeof(offset));
+}
+
+int history_tables_read(Bytes file, HistoryTables *ret) {
+    _cleanup_(history_tables_clear) HistoryTables tables = {0};
+    Cursor in = cursor_over(file), last = in;
+
+    cursor_skip(&last, file.size - sizeof(uint64_t));
+    Cursor entries = cursor_over(cursor_bytes(&in, cursor_u64(&last)));
+    tables.sample_reach_ns = get(&in, NS_PER_S * 60);
+
+    for (uint32_t left = get_u32(&in); left > 0 && !in.failed; left--) {
+        ChainLink link = {.parent = (uint32_t)get(&in, tables.links.count)};
+
+        link.word = get(&in, UINT64_MAX);
+        if (ARRAY_PUSH(&tables.links, link) < 0)
+            return -ENOMEM;
+    }
+    for (uint32_t left = get_u32(&in); left > 0 && !in.failed; left--) {
+        HistoryStream stream = {get_id(&in)};
+
+        stream.start_ns = get(&in, UINT64_MAX);
+        stream.entries = cursor_bytes(&entries, get(&in, UINT64_MAX));
+        if (ARRAY_PUSH(&tables.streams, stream) < 0)
+            return -ENOMEM;
+    }
+    if (last.failed || in.failed || entries.failed || in.left != sizeof(uint64_t))
+        return -EBADMSG;
+
+    *ret = TAKE_STRUCT(tables);
+    return 0;
+}
+
+char *chain_text(const ChainLinks *links, uint32_t chain) {
+    char text[PATH_MAX + sizeof(uint64_t)], *start = text + sizeof(text);
+
+    for (; chain && start > text; chain = links->items[chain - 1].parent)
+        memcpy(start -= sizeof(uint64_t), &links->items[chain - 1].word, sizeof(uint64_t));
+    return strndup(start, (size_t)(text + sizeof(text) - start));
+}

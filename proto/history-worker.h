@@ -1,0 +1,130 @@
+/* The structs in the history operations of worker.h. Times are on RECORDING_CLOCK. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/macro.h"
+#include "proto/history-events.h"
+
+/* What a worker is taken to need before it holds anything, with its share of the hooks' maps. */
+#define HISTORY_WORKER_BYTES (4 * MIB)
+
+/* Beyond these, the threads that ended first are dropped. A manifest lists each. */
+enum { HISTORY_MAX_ENDED_THREADS = 10000 };
+
+typedef struct HistorySettings {
+    uint32_t session;
+    pid_t pid;
+    uint32_t flags; /* HistoryFlags */
+    uint32_t hooked;
+    uint32_t awaits_exec;
+    uint32_t joins_stacks; /* Copies of the stack are short, and stack-join.h may extend them. */
+    uint64_t start_ns;
+    uint64_t length_ns;
+    uint64_t memory_bytes;
+    uint64_t sample_period_ns;
+
+    /* Of its perf events, unless it is hooked. */
+    uint64_t sample_type;
+    uint64_t register_mask;
+} HistorySettings;
+
+typedef struct HistoryThread {
+    pid_t tid;
+    pid_t inner_tid;
+    char name[TASK_NAME_BYTES];
+    uint64_t start_ns;
+    uint64_t end_ns; /* 0 while it lives. */
+} HistoryThread;
+
+/* The threads that follow were alive at this time. */
+typedef struct ThreadListing {
+    uint32_t session;
+    uint64_t listed_ns;
+} ThreadListing;
+
+/* One of a thread's perf rings comes with this. */
+typedef struct RingHandover {
+    uint32_t session;
+    uint32_t has_wait_stacks; /* Or else it is the ring of records, which comes first. */
+    uint64_t size;
+    HistoryThread thread;
+} RingHandover;
+
+typedef struct ThreadOfSession {
+    uint32_t session;
+    pid_t tid;
+} ThreadOfSession;
+
+typedef struct HistoryMapping {
+    uint64_t start, end, offset, since_ns;
+    uint64_t image; /* The daemon's number for its binary, or 0. */
+} HistoryMapping;
+
+/* The mappings follow, oldest first. The reply lists the binaries that the worker lacks. */
+typedef struct CodeUpdate {
+    uint32_t session;
+    uint32_t is_final; /* Take it even if some are lacking. */
+    uint64_t known_ns; /* No mapping from before this time is missing. */
+} CodeUpdate;
+
+/* A thread that was blocked at `seen_ns`. A descriptor for its memory comes with a list of them. */
+typedef struct Sleeper {
+    pid_t tid;
+    int32_t syscall; /* Or -1. */
+    uint64_t seen_ns;
+    uint64_t argument;
+    uint64_t ip, sp;
+    uint64_t bp; /* 0 if unknown. */
+} Sleeper;
+
+/* What a live thread has done since its last event. */
+typedef struct ThreadStatus {
+    HistoryThread thread;
+    HookThread hooked; /* Zero if the hooks hold nothing, and then `guess` is for all that time. */
+    enum { GUESS_UNKNOWN, GUESS_RUNNING, GUESS_ASLEEP } guess;
+} ThreadStatus;
+
+/* The file to write comes with it, and a ThreadStatus for each live thread. */
+typedef struct HistoryRequest {
+    uint32_t session;
+    uint64_t frozen_ns;
+    uint64_t listed_ns; /* Before the statuses were read, */
+    uint64_t seen_ns;   /* and after. */
+} HistoryRequest;
+
+/* Some things that a recording lacks, for one cause. */
+typedef struct Tally {
+    uint64_t count;
+    uint64_t from_ns;
+    uint64_t to_ns;
+} Tally;
+
+static inline void tally_add(Tally *tally, uint64_t from_ns, uint64_t to_ns) {
+    tally->from_ns = tally->count++ ? MIN(tally->from_ns, from_ns) : from_ns;
+    tally->to_ns = MAX(tally->to_ns, to_ns);
+}
+
+/* A HistoryThread for each of the file's threads follows. */
+typedef struct HistoryReply {
+    uint64_t file_bytes;
+    uint64_t detail_from_ns; /* Nothing later has been folded. */
+    Tally losses;            /* Stretches of a thread's time. */
+    Tally dropped_threads;
+} HistoryReply;
+
+/* The worker sends this unasked on a second socket, at most once a second for a session. */
+typedef struct HistoryUsage {
+    uint32_t session;
+    uint32_t lacks_code; /* A thread ran code in no known mapping. */
+    uint64_t own_bytes;
+    uint64_t shared_bytes; /* Of the whole worker, with its ring. */
+    uint64_t whole_from_ns;
+    uint64_t lost_events;
+} HistoryUsage;
+
+/* The daemon answers with this if the owner's limit on rings leaves less than the setting. */
+typedef struct HistoryAllowance {
+    uint32_t session;
+    uint64_t own_bytes;
+} HistoryAllowance;
