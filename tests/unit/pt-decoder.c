@@ -60,6 +60,18 @@ Test(pt_decoder, follows_uncompressed_returns) {
     assert_flow("resume inner, return outer, leave [syscall]");
 }
 
+Test(pt_decoder, an_outcome_is_no_return_where_the_cpu_compresses_none) {
+    trace->manifest.pt.return_compression = false;
+    psb(100, OUTER);
+    tnt("T");
+    tip(OUTER + 5);
+    tip(INNER);
+    tnt("NT");
+    disable(0);
+    assert_flow("resume outer, call inner, return outer, call inner, gap, leave [syscall]");
+    assert_contains(first(FLOW_GAP)->cause, "does not fit the code");
+}
+
 Test(pt_decoder, follows_a_deferred_tip) {
     psb(100, OUTER);
     tnt("TTNT");

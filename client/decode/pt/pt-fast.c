@@ -135,7 +135,8 @@ step bool is_indirect(const Block *block) {
 step bool take_compressed_return(Walk *walk) {
     Context *context = walk->context;
 
-    return likely(take_outcome(walk) && walk->next_return > context->oldest_return) &&
+    return likely(context->clock.settings->return_compression && take_outcome(walk) &&
+                  walk->next_return > context->oldest_return) &&
            land(walk, FLOW_RETURN, walk->block->end,
                 context->returns[--walk->next_return % RETURN_RING]);
 }

@@ -36,6 +36,7 @@ typedef struct Decoder {
     uint64_t block;  /* Where the last block began. */
     uint64_t cbr_ns; /* The time of a CBR packet that came after it. */
     bool recovered;  /* Decoding began after an error, so libipt has missed some calls. */
+    Recovery tips;   /* For is_false_return(): has read as far as the TIP of the last return. */
 
     /* For hold_tnt_time(): */
     bool reads_ahead;
@@ -319,11 +320,23 @@ static int next_event(Decoder *decoder) {
     return hold_tnt_time(decoder, status);
 }
 
+/*
+ * libipt takes any return that meets an outcome for a compressed one, and goes to an old call. If
+ * the CPU compressed none, only a wrong path leads there, and no TIP has given the target.
+ */
+static bool is_false_return(Decoder *decoder, uint64_t target) {
+    return decoder->pending == PENDING_RETURN &&
+           !decoder->flow->trace->manifest.pt.return_compression &&
+           !recovery_skip_to_tip(&decoder->tips, read_position(decoder), target);
+}
+
 static int next_block(Decoder *decoder) {
     struct pt_block block = {0};
 
     code_image_update(decoder->image);
     int status = pt_blk_next(decoder->blocks, &block, sizeof(block));
+    if (status >= 0 && is_false_return(decoder, block.ip))
+        return -pte_bad_retcomp;
 
     /* Even with an error, the block tells where the last branch went. */
     arrive(decoder, block.ip);
@@ -432,7 +445,8 @@ static void report(Decoder *decoder, const Recovery *recovery, enum pt_error_cod
 
     if (code == pte_nomap)
         report_missing_code(flow, decoder->image->unreadable);
-    else if (code == pte_retstack_empty && decoder->recovered)
+    else if (code == pte_retstack_empty && decoder->recovered &&
+             flow->trace->manifest.pt.return_compression)
         pt_flow_gap(flow, FLOW_UNSEEN, decoder->site, "a compressed return's call was not seen");
     else if (code == pte_not_supported)
         pt_flow_gap(flow, FLOW_GAP, 0, "the thread ran code that is not 64-bit");
@@ -466,6 +480,8 @@ void pt_libipt_decode(PtFlow *flow, CodeImage *image, Bytes packets) {
     recovery_mark_aimless_tip(recovery);
 
     for (const uint8_t *entry = packets.data; entry; decoder.recovered = true) {
+        decoder.tips = recovery;
+
         int status = decode_from(&decoder, (size_t)(entry - base));
         if (status == -pte_eos)
             break;

@@ -56,6 +56,13 @@ void recovery_skip_to(Recovery *recovery, const uint8_t *place) {
         next_packet(recovery);
 }
 
+bool recovery_skip_to_tip(Recovery *recovery, const uint8_t *place, uint64_t address) {
+    while (recovery->at < MIN(place, recovery->end))
+        if (next_packet(recovery).kind == PACKET_TIP && recovery->address == address)
+            return true;
+    return recovery->at < place;
+}
+
 bool recovery_skip_to_interrupt(Recovery *recovery, const uint8_t *place, uint64_t address) {
     Recovery scan = *recovery, found = {0};
     unsigned later_packets = 0;

@@ -31,6 +31,12 @@ Recovery recovery_begin(Bytes packets, const PtSettings *settings);
 void recovery_skip_to(Recovery *recovery, const uint8_t *place);
 
 /*
+ * Reads as far as a TIP to `address` that begins before `place`. False if there is none; true also
+ * if a packet that cannot be read leaves that open.
+ */
+bool recovery_skip_to_tip(Recovery *recovery, const uint8_t *place, uint64_t address);
+
+/*
  * Reads as far as an interrupt at `address`, if that is where libipt stopped: `place` is its
  * TIP.PGD in version 2.1, and the packet after that in 2.0. If not, it reads nothing.
  */
