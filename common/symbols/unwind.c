@@ -105,10 +105,13 @@ static int walk_stack_copy(Walk *walk) {
     }
 }
 
-/* A function without a frame pointer hides its caller from the chain, and maybe further ones. */
+/*
+ * A function without a frame pointer hides its caller from the chain, and maybe further ones. The
+ * saved frame pointers in the stack's copy give the stack pointers, by which stacks are joined.
+ */
 static int walk_chain(Walk *walk) {
     bool at_limit = walk->chain.left >= (PERF_MAX_STACK_DEPTH - 1) * WORD_BYTES;
-    uint64_t sp = walk->chain_bp + 2 * WORD_BYTES;
+    uint64_t bp = walk->chain_bp;
 
     walk->interrupted = false;
     while (walk->chain.left >= WORD_BYTES) {
@@ -120,8 +123,10 @@ static int walk_chain(Walk *walk) {
             ARRAY_PUSH(&walk->stack->frames, (BacktraceFrame){.symbol = walk->unwinder->skipped}) <
                 0)
             return -ENOMEM;
-        if (add_frame(walk, ip, TAKE(sp, 0)) < 0)
+        if (add_frame(walk, ip, bp ? bp + 2 * WORD_BYTES : 0) < 0)
             return -ENOMEM;
+        if (!machine_read(&walk->machine, bp, &bp))
+            bp = 0;
     }
     walk->stack->complete = !walk->site->rule && !at_limit;
     return 0;

@@ -18,6 +18,8 @@ SUITE(unwind);
 
 typedef enum Capture { ALL_REGISTERS, FRAME_POINTERS, ASLEEP } Capture;
 
+enum { LITTLE_STACK_BYTES = 256 };
+
 typedef struct Tour {
     pid_t pid;
     struct user_regs_struct registers;
@@ -100,8 +102,8 @@ static Bytes walk_frame_pointers(Tour *tour) {
 
 static Sample take_sample(Tour *tour, Capture capture) {
     const struct user_regs_struct *r = &tour->registers;
-    size_t size =
-        peek(tour, r->rsp, tour->memory, capture == FRAME_POINTERS ? 256 : sizeof(tour->memory));
+    size_t size = peek(tour, r->rsp, tour->memory,
+                       capture == FRAME_POINTERS ? LITTLE_STACK_BYTES : sizeof(tour->memory));
     Sample sample = {
         .machine = {
             .registers = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8,
@@ -136,7 +138,11 @@ static Verdict judge(const Tour *tour, const Unwinder *unwinder, const Backtrace
         }
         while (skipping && depth > 1 && tour->callers.items[depth - 1].address != frame->address)
             depth--;
-        if (tour->callers.items[--depth].address != frame->address)
+
+        const BacktraceFrame *caller = &tour->callers.items[--depth];
+        bool in_copy = caller->sp <= tour->registers.rsp + LITTLE_STACK_BYTES;
+        if (frame->address != caller->address ||
+            (frame->sp != caller->sp && (frame->sp || in_copy)))
             return WRONG;
         skipping = false;
     }
