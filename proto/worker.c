@@ -115,6 +115,7 @@ void mapped_range_from(const Mapping *mapping, MappedRange *ret) {
 }
 
 Mapping mapping_from_range(const MappedRange *range) {
-    return (Mapping){range->start, range->end,        range->offset,       range->device,
-                     range->inode, range->generation, (char *)range->path, range->shared != 0, range->writable != 0};
+    return (Mapping){range->start,        range->end,         range->offset,
+                     range->device,       range->inode,       range->generation,
+                     (char *)range->path, range->shared != 0, range->writable != 0};
 }

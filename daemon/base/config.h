@@ -6,8 +6,8 @@
 
 #include <sys/types.h>
 
-#include "daemon/base/limits.h"
 #include "daemon/base/command.h"
+#include "daemon/base/limits.h"
 
 typedef struct Config {
     char *socket;

@@ -52,7 +52,8 @@ static int add_part(Splitter *splitter, const TrailEvent *first, const TrailEven
 
     const TrailEvent *last = end - 1;
     TrailPart part = {
-        .events = {(uint64_t)((const uint8_t *)first - splitter->trail->memory), (size_t)(end - first) * sizeof(*first)},
+        .events = {(uint64_t)((const uint8_t *)first - splitter->trail->memory),
+                   (size_t)(end - first) * sizeof(*first)},
         .wrapped = trail_kind(first) != TRAIL_THREAD_BEGIN,
         .ended = trail_kind(last) == TRAIL_THREAD_END,
         .last_ns = time_of(splitter, last),

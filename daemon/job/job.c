@@ -12,7 +12,7 @@ typedef struct Share {
 } Share;
 
 static const Share shares[POOL_COUNT] = {
-    [POOL_ADMISSIONS] = {2, 1}, [POOL_RINGS] = {12, 3},    [POOL_FILES] = {12, 4},
+    [POOL_ADMISSIONS] = {2, 1}, [POOL_RINGS] = {12, 3},   [POOL_FILES] = {12, 4},
     [POOL_PROBES] = {2, 1},     [POOL_COMMANDS] = {4, 2},
 };
 

@@ -6,7 +6,8 @@ enum { ORDER = 7 };
 
 /* No mutation would get past the checksums, so events of the first lap are sealed anew. */
 static void add_ring(TrailAccess *trail, Buffer *memory, Bytes bytes) {
-    TrailRingCopy ring = {(TrailEvent *)(memory->items + memory->count), bytes.size / sizeof(TrailEvent), .first_index = bytes.size,
+    TrailRingCopy ring = {(TrailEvent *)(memory->items + memory->count),
+                          bytes.size / sizeof(TrailEvent), .first_index = bytes.size,
                           .tid = (pid_t)(bytes.size % sizeof(TrailEvent))};
 
     for (size_t i = 0; i < bytes.size / sizeof(TrailEvent); i++) {

@@ -1,10 +1,10 @@
 /* What a client sends to the control socket: frames, envelopes, and each method's parameters. */
 #include "proto/varlink.h"
 #include "common/text.h"
+#include "daemon/base/unit-name.h"
 #include "daemon/control/methods.h"
 #include "daemon/session/request.h"
 #include "daemon/trigger/arm.h"
-#include "daemon/base/unit-name.h"
 #include "tests/fuzz/support.h"
 
 enum { MESSAGE_LIMIT = 2048 };
