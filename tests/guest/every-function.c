@@ -93,6 +93,7 @@ static void survey_program(const char *build, unsigned short seed) {
     for (size_t i = 0; i < wanted; i++) {
         size_t pick = (size_t)nrand48(state) % functions.count;
 
+        cr_log_info("%s: probing %s", build, functions.items[pick]);
         try_function(&survey, functions.items[pick]);
         ARRAY_REMOVE(&functions, pick, 1);
     }

@@ -1,5 +1,7 @@
 /* Child processes. */
 #include <fcntl.h>
+#include <glob.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -75,13 +77,56 @@ static char *read_until(Child *child, int delimiter) {
     return NULL;
 }
 
-char *child_read_line(Child *child) {
-    char *line = read_until(child, '\n');
+/* Empty if the thread has gone, or if the file takes root. */
+static const char *read_thread_file(const char *directory, const char *name) {
+    _cleanup_close_ int fd = open(format("%s/%s", directory, name), O_RDONLY | O_CLOEXEC);
+    char text[2048];
+    ssize_t size = fd < 0 ? 0 : read(fd, text, sizeof(text));
 
-    cr_assert(line, "process %d ended its output early:\n%s", child->pid,
+    return format("%.*s", (int)MAX(size, (ssize_t)0), text);
+}
+
+/* For each thread: its state and CPU time, its system call, and its stack in the kernel. */
+static void log_threads(pid_t pid) {
+    _cleanup_(globfree) glob_t threads = {0};
+
+    glob(format("/proc/%d/task/*", pid), 0, NULL, &threads);
+    for (size_t i = 0; i < threads.gl_pathc; i++)
+        cr_log_error("stat: %ssyscall: %s%s", read_thread_file(threads.gl_pathv[i], "stat"),
+                     read_thread_file(threads.gl_pathv[i], "syscall"),
+                     read_thread_file(threads.gl_pathv[i], "stack"));
+}
+
+static bool await_input(int fd, uint64_t deadline_ns) {
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+    return now_ns < deadline_ns &&
+           poll(&(struct pollfd){fd, POLLIN}, 1, (int)((deadline_ns - now_ns) / NS_PER_MS)) != 0;
+}
+
+char *child_read_line(Child *child) {
+    uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_S * NS_PER_S;
+    int fd = fileno(child->out), flags = fcntl(fd, F_GETFL), byte;
+    _cleanup_(array_clear) Buffer line = {0};
+
+    /* The stream may hold the line already, so it is asked before the descriptor is. */
+    cr_assert_eq(fcntl(fd, F_SETFL, flags | O_NONBLOCK), 0);
+    while ((byte = getc(child->out)) != '\n' && !feof(child->out)) {
+        if (byte != EOF) {
+            if (ARRAY_PUSH(&line, (uint8_t)byte) < 0)
+                abort();
+        } else if (errno == EAGAIN && await_input(fd, deadline_ns)) {
+            clearerr(child->out);
+        } else {
+            log_threads(child->pid);
+            cr_assert_fail("process %d wrote no line in %d s:\n%s", child->pid, PATIENCE_S,
+                           read_text(child->err_path));
+        }
+    }
+    cr_assert_eq(fcntl(fd, F_SETFL, flags), 0);
+    cr_assert(byte == '\n' || line.count > 0, "process %d ended its output early:\n%s", child->pid,
               read_text(child->err_path));
-    line[strcspn(line, "\n")] = '\0';
-    return line;
+    return format("%.*s", (int)line.count, line.items ? (char *)line.items : "");
 }
 
 void child_write_line(Child *child, const char *line) {

@@ -81,7 +81,7 @@ void skip_under_asan(void) {
 }
 
 void pause_or_give_up(uint64_t began_ns, const char *condition) {
-    if (clock_ns(CLOCK_MONOTONIC) - began_ns > 60 * NS_PER_S)
+    if (clock_ns(CLOCK_MONOTONIC) - began_ns > PATIENCE_S * NS_PER_S)
         cr_assert_fail("waited in vain for %s", condition);
     nanosleep(&(struct timespec){.tv_nsec = 50 * NS_PER_MS}, NULL);
 }

@@ -36,6 +36,9 @@ char *format(const char *pattern, ...) _printf_(1, 2);
         cr_assert(!strstr(text_, part_), "unexpected \"%s\" in:\n%.4000s", part_, text_); \
     } while (0)
 
+/* How long a test waits for any one thing. */
+enum { PATIENCE_S = 60 };
+
 /* Asks again and again, for the few things that announce themselves with no event. */
 #define AWAIT(condition)                                             \
     for (uint64_t began_ = clock_ns(CLOCK_MONOTONIC); !(condition);) \
@@ -87,7 +90,7 @@ typedef struct Child {
 /* Starts a command with pipes for stdin and stdout. It is killed if it outlives the test. */
 Child *child_start(const char *const *argv);
 
-/* The next line of its output, without the newline. */
+/* The next line of its output, without the newline. A timeout logs what each thread does. */
 char *child_read_line(Child *child);
 void child_write_line(Child *child, const char *line);
 
