@@ -5,7 +5,8 @@
 # up, and the logs are left beside where it was.
 set -euo pipefail
 
-work=$1 kernel=$2
+rig=$(dirname "$(realpath "$0")")
+work=$1 kernel=$2 qemu=$rig/../../../build/qemu-system
 limit_seconds=900
 [[ ${PTTRACE_EVERY_FUNCTION-} != 1 ]] || limit_seconds=3600
 
@@ -21,7 +22,7 @@ boot() {
     )
 
     # One CPU would hide a ring that is read without being stopped.
-    timeout --foreground "$limit_seconds" qemu-system-x86_64 \
+    timeout --foreground "$limit_seconds" "$qemu/qemu-system-x86_64" \
         -accel tcg -machine pc -cpu max,vendor=GenuineIntel -smp 2 -m 1024 \
         -nodefaults -no-user-config -nic none -display none -no-reboot \
         -serial "file:$work/console.log" -serial stdio -serial "file:$work/journal.log" \
@@ -30,6 +31,7 @@ boot() {
         -kernel "$kernel/vmlinuz" -append "${options[*]}" </dev/null
 }
 
+"$rig/qemu.sh" "$qemu"
 boot | sed -u 's/\r$//' | tee "$work/tests.log" || echo "QEMU failed or ran out of time." >&2
 rm "$work/root.img"
 
