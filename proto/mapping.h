@@ -13,12 +13,12 @@ typedef struct Mapping {
     uint64_t generation; /* 0 if unknown. */
     char *path;
     bool shared;
-    bool writable; /* Known only from /proc. */
+    bool writable;  /* Known only from /proc. */
+    bool confirmed; /* /proc has shown it. */
+    bool scanned;   /* Found in /proc, so since_ns is a guess. */
+    uint32_t file;  /* Its number among a code map's files, from 1; 0 until it has one. */
     uint64_t since_ns;
     uint64_t gone_ns; /* When it was found to be no longer there, or 0. */
-    bool confirmed;   /* /proc has shown it. */
-    bool scanned;     /* Found in /proc, so since_ns is a guess. */
-    uint32_t file;    /* Its number among a code map's files, from 1; 0 until it has one. */
 } Mapping;
 
 typedef ARRAY(Mapping) Mappings;

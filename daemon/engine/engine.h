@@ -102,9 +102,10 @@ struct Engine {
 
 /* Declares `engine` as each of the tracee's engines that has this function. */
 // NOLINTBEGIN(bugprone-macro-parentheses): they are a declarator and a member
-#define ENGINES_WITH(function, engine, tracee)                                        \
-    for (size_t index_ = 0; index_ < (tracee)->engines.count; index_++)               \
-        for (Engine *engine = (tracee)->engines.items[index_]; engine; engine = NULL) \
+#define ENGINES_WITH(function, engine, tracee)                                           \
+    for (size_t index_ = 0; index_ < (tracee)->engines.count; index_++)                  \
+        for (Engine *engine = (tracee)->engines.items[index_], **once_ = &engine; once_; \
+             once_ = NULL)                                                               \
             if (engine->type->function)
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -28,21 +28,21 @@ struct FunctionTrigger {
     Triggers *triggers;
     TriggerSpec spec;
     FunctionTrigger *prev, *next;
-    unsigned refs;
     char *reason;
     Labels labels;
     uint64_t expires_ns;
+    unsigned refs;
     bool disarmed; /* For good. */
 
     TriggerState state;
     Error why;
-    unsigned setbacks;  /* In a row. Each doubles the wait. */
-    uint64_t resume_ns; /* No probes are placed before this. */
-    uint64_t update_ns; /* When the next update is due, or UINT64_MAX. */
-    bool update_queued;
+    unsigned setbacks;           /* In a row. Each doubles the wait. */
+    uint64_t resume_ns;          /* No probes are placed before this. */
+    uint64_t update_ns;          /* When the next update is due, or UINT64_MAX. */
     uint64_t exec_ns;            /* Probes that are older than this must go, */
     uint64_t main_thread_end_ns; /* and at the next update those that are older than this. */
-    bool file_wanted;            /* Someone waits to write to a probed file. */
+    bool update_queued;
+    bool file_wanted; /* Someone waits to write to a probed file. */
     sd_event_source *timer;
 
     Probing *probing;
@@ -54,9 +54,9 @@ struct FunctionTrigger {
     ProbeHit last_entry;
 
     Calls calls;
-    bool may_leave;
     ReturnSites return_sites;
     uint64_t return_sites_probed_ns; /* The latest. */
+    bool may_leave;
     bool checking;
     uint64_t check_again_ns; /* After a check that could not be made. */
 };

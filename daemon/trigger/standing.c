@@ -55,10 +55,11 @@ struct Standing {
 DEFINE_CLEANUP(Standing *, standing_free)
 
 static bool is_for_same(const Order *a, const Order *b) {
-    if (a->owner != b->owner || !a->group != !b->group)
+    if (a->owner != b->owner)
         return false;
-    return a->group ? streq(a->group, b->group)
-                    : a->pid == b->pid && a->process_start == b->process_start;
+    if (a->group || b->group)
+        return a->group && b->group && streq(a->group, b->group);
+    return a->pid == b->pid && a->process_start == b->process_start;
 }
 
 static bool has_expired(const Order *order, _unused_ const Order *other) {

@@ -157,7 +157,7 @@ static void obey(char **argv, const char *argument) {
     } else if (strcmp(command, "exec-in-thread") == 0) {
         pthread_create(&(pthread_t){0}, NULL, exec_at_once, argv);
         pause();
-    } else if (strcmp(command, "dlclose") == 0) {
+    } else if (strcmp(command, "dlclose") == 0 && library) {
         dlclose(library);
     } else if (strcmp(command, "unprotect") == 0) {
         mprotect((void *)((unsigned long)six & -4096UL), 4096, PROT_READ | PROT_WRITE | PROT_EXEC);

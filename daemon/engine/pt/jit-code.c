@@ -59,12 +59,14 @@ static int push_copy(ManifestMappings *parts, const ManifestMapping *part) {
 
 /* Neighbours of one kind become one part, since an instruction can lie across their border. */
 static int add_part(ManifestMappings *parts, ManifestMapping part) {
-    ManifestMapping *last = parts->count > 0 ? &parts->items[parts->count - 1] : NULL;
-
     if (part.start == part.end)
         return 0;
-    if (!last || last->end != part.start || !last->image != !part.image || last->missing ||
-        part.missing || !streq(last->path, part.path))
+    if (parts->count == 0)
+        return push_copy(parts, &part);
+
+    ManifestMapping *last = &parts->items[parts->count - 1];
+    if (last->end != part.start || !last->image != !part.image || last->missing || part.missing ||
+        !streq(last->path, part.path))
         return push_copy(parts, &part);
 
     last->end = part.end;
