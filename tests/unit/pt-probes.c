@@ -141,3 +141,18 @@ Test(pt_probes, the_code_is_itself_again_once_the_probe_is_gone) {
     return_to_outer();
     assert_flow("resume outer, call inner, " BACK_IN_OUTER);
 }
+
+Test(pt_probes, one_that_two_triggers_share_stays_when_one_is_disarmed) {
+    static ManifestProbe both[2];
+
+    both[0] = (ManifestProbe){"/shapes", OUTER - SHAPES_BASE, 10};
+    both[1] = (ManifestProbe){"/shapes", OUTER - SHAPES_BASE, 20, 50};
+    probes = (ManifestProbes){both, 2};
+    begin_stream();
+    psb(100, OUTER);
+    interrupt(OUTER);
+    enable(INNER);
+    tnt("T");
+    return_to_outer();
+    assert_flow("resume outer, leave [probe], resume outer, call inner, " BACK_IN_OUTER);
+}

@@ -31,6 +31,14 @@ static int insert_in_order(Regions *mappings, const Region *region) {
     return 0;
 }
 
+/* Several triggers can have a probe on one instruction, and the int3 goes only with the last. */
+static bool is_outlasted(const ManifestProbes *probes, const ManifestProbe *probe) {
+    return ARRAY_FIND(other, probes,
+                      other->offset == probe->offset && other->from_ns <= probe->to_ns &&
+                          (other->to_ns == 0 || other->to_ns > probe->to_ns) &&
+                          streq(other->path, probe->path));
+}
+
 int pt_probes_patch(const ManifestProbes *probes, Regions *mappings) {
     _cleanup_(array_clear) Regions patches = {0};
 
@@ -48,7 +56,7 @@ int pt_probes_patch(const ManifestProbes *probes, Regions *mappings) {
                 (probe->to_ns && probe->to_ns <= mapping->since_ns))
                 continue;
             if (patch(&patches, mappings, mapping, probe->offset, probe->from_ns, true) < 0 ||
-                (probe->to_ns &&
+                (probe->to_ns && !is_outlasted(probes, probe) &&
                  patch(&patches, mappings, mapping, probe->offset, probe->to_ns, false) < 0))
                 return -ENOMEM;
         }
