@@ -33,15 +33,18 @@ static int on_due(_unused_ sd_event_source *source, _unused_ uint64_t now, void 
     return 0;
 }
 
-/* Names with a dot are the daemon's own drafts and links. */
-static bool has_lost_recording(int watch_fd) {
+/* Names with a dot are the daemon's own drafts and links, and it counts a draft that it renames. */
+static bool needs_scan(int watch_fd) {
     _Alignas(struct inotify_event) char events[4 * KIB];
     ssize_t size = read(watch_fd, events, sizeof(events));
+    uint32_t own_rename = 0;
 
     for (ssize_t at = 0; at < size;) {
         const struct inotify_event *event = (const struct inotify_event *)(events + at);
 
-        if (event->len == 0 || *event->name != '.')
+        if (event->len > 0 && *event->name == '.')
+            own_rename = event->cookie ?: own_rename;
+        else if (!(event->mask & IN_MOVED_TO) || event->cookie != own_rename)
             return true;
         at += (ssize_t)(sizeof(*event) + event->len);
     }
@@ -52,7 +55,7 @@ static bool has_lost_recording(int watch_fd) {
 static int on_change(sd_event_source *source, int fd, _unused_ uint32_t events, void *context) {
     Expiry *expiry = context;
 
-    if (!has_lost_recording(fd))
+    if (!needs_scan(fd))
         return 0;
     sd_event_source_set_time_relative(expiry->timer, SETTLE_US);
     return sd_event_source_set_enabled(source, SD_EVENT_OFF);

@@ -1,6 +1,6 @@
 /*
  * Removes recordings as they pass max-recording-age, and the binaries of those that have been moved
- * or deleted by hand. It wakes only when one is due, or has gone.
+ * or deleted by hand. It scans only when one is due, has gone, or has been brought in.
  */
 #pragma once
 

@@ -74,12 +74,15 @@ int store_open(const char *path, Store *ret, Error *error) {
     return 0;
 }
 
-/* If this fails, changes by hand are noticed only when space runs short. */
+/*
+ * If this fails, changes by hand are noticed only when space runs short. IN_ATTRIB tells when a
+ * move from another file system is complete, as mv sets the directory's times last.
+ */
 static void watch_user_dir(const Store *store, int user_fd) {
     char path[32];
 
     snprintf(path, sizeof(path), "/proc/self/fd/%d", user_fd);
-    inotify_add_watch(store->watch_fd, path, IN_DELETE | IN_MOVED_FROM);
+    inotify_add_watch(store->watch_fd, path, IN_DELETE | IN_MOVE | IN_CREATE | IN_ATTRIB);
 }
 
 static void remove_unfinished(DIR *dir) {

@@ -229,6 +229,19 @@ Test(retention, the_binaries_of_a_recording_that_was_moved_out_are_released) {
     assert_whole(scratch("while-stopped"));
 }
 
+Test(retention, a_recording_that_is_brought_in_is_counted) {
+    daemon_start(NULL);
+    ok(run("mv", record_once(puppet_start()), scratch("archived")));
+
+    for (const char *const *bring = ARGV("cp -a", "mv"); *bring; bring++) {
+        AWAIT(charged_bytes() == 0);
+        ok(run("sh", "-c", format("%s \"$0\" \"$1\"", *bring), scratch("archived"),
+               stored_path("back")));
+        AWAIT(charged_bytes() > 0);
+        ok(run("rm", "-r", stored_path("back")));
+    }
+}
+
 Test(retention, a_recording_that_is_linked_elsewhere_counts_the_same) {
     Child *daemon = daemon_start(NULL);
     const char *recording = record_once(puppet_start());
