@@ -79,12 +79,20 @@ static uint64_t key_of(const Rule *rule, const Selector *which) {
     return hash_labels(hash_text(hash_text(hash, which->session), which->unit), &which->labels);
 }
 
-/* A leaky bucket for each selection, so that a storm about one service costs the others nothing. */
+/*
+ * A leaky bucket for each selection, so that a storm about one service costs the others nothing.
+ * Failed tries fill it too, as they pause the process. But they have recorded nothing, so an alert
+ * that is held up by them counts as failed itself, and is retried.
+ */
 static Outcome carry_out_within_limit(Actor *actor, const Action *action) {
     uint64_t key = key_of(action->rule, &action->request.which), now = clock_ns(CLOCK_MONOTONIC);
     uint64_t before = recent_get(&actor->rested_ns, key);
     uint64_t after = MAX(before, now) + MINUTE_NS / actor->config->rate_limit;
 
+    if (after > now + MINUTE_NS && recent_get(&actor->failing, key)) {
+        log_first_try(action, "put off: failed tries have used up the rate-limit for its sessions");
+        return OUTCOME_FAILED;
+    }
     if (after > now + MINUTE_NS) {
         log_first_try(action, "dropped: over the rate-limit of %u a minute for its sessions",
                       actor->config->rate_limit);
@@ -92,8 +100,10 @@ static Outcome carry_out_within_limit(Actor *actor, const Action *action) {
     }
 
     Outcome outcome = carry_out(action);
-    if (outcome != OUTCOME_UNMATCHED && outcome != OUTCOME_UNDELIVERED)
+    if (outcome != OUTCOME_UNMATCHED && outcome != OUTCOME_UNDELIVERED) {
         recent_set(&actor->rested_ns, key, after);
+        recent_set(&actor->failing, key, outcome == OUTCOME_FAILED);
+    }
     return outcome;
 }
 

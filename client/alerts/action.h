@@ -22,6 +22,7 @@ typedef enum Outcome {
 typedef struct Actor {
     const AlertsConfig *config;
     Recent rested_ns; /* For each rule and selector: when it has its whole allowance back. */
+    Recent failing;   /* For the same: whether the last try failed. */
 } Actor;
 
 /* What one try at an alert passes on to the next. */

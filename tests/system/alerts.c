@@ -155,17 +155,37 @@ Test(alerts, one_that_arrives_while_its_service_restarts_is_retried) {
     cr_assert_eq(snapshots_of("db"), 1);
 }
 
-Test(alerts, one_whose_snapshot_failed_is_retried) {
-    Receiver receiver = start_with_session(NULL);
+/* Returns the file that makes snapshots fail until it is removed. */
+static const char *obstruct_store(void) {
     const char *user_dir = scratch(format("store/%u", geteuid()));
 
     snapshot("web");
     ok(run("rm", "-r", user_dir));
     write_text(user_dir, "in the way");
+    return user_dir;
+}
+
+Test(alerts, one_whose_snapshot_failed_is_retried) {
+    Receiver receiver = start_with_session(NULL);
+    const char *user_dir = obstruct_store();
+
     deliver(receiver, alert("1", "'session': 'web'"));
     await_outcome(receiver, "failed", 1);
     cr_assert_eq(unlink(user_dir), 0);
     await_outcome(receiver, "snapshot", 1);
+}
+
+Test(alerts, one_behind_failures_that_used_up_the_rate_limit_is_retried) {
+    Receiver receiver = start_with_session("rate-limit = 1\nretry-for = 100ms\n");
+
+    obstruct_store();
+    deliver(receiver, format("%s, {\"status\": \"firing\", \"labels\": {\"alertname\": \"Late\", "
+                             "\"session\": \"web\"}}",
+                             alert("1", "'session': 'web'")));
+    AWAIT(logged(receiver, "alert Late: given up after 8 retries"));
+    await_outcome(receiver, "failed", 2);
+    await_outcome(receiver, "rate_limited", 0);
+    cr_assert_eq(metric(receiver, "pttrace_snapshot_failures_total"), 1);
 }
 
 Test(alerts, a_repeat_is_acted_on_during_the_retries_and_after_them) {
