@@ -61,22 +61,33 @@ static int compare_paths(const void *a, const void *b) {
     return strcmp(a, b);
 }
 
-/* A relative name lies in the first directory, where the unit was compiled. */
+/* `base` is where the unit was compiled, or NULL. */
+static SourceLine intern_line(DebugInfo *info, const char *base, const char *file, uint32_t line) {
+    _cleanup_free_ char *path =
+        *file != '/' && base && *base == '/' ? text_format("%s/%s", base, file) : strdup(file);
+    char **known = path ? tsearch(path, &info->paths, compare_paths) : NULL;
+
+    if (!known)
+        return (SourceLine){0};
+    return (SourceLine){*known == path ? TAKE_PTR(path) : *known, line};
+}
+
 static SourceLine source_line(DebugInfo *info, Dwarf_Files *files, size_t index, int line) {
     const char *file = dwarf_filesrc(files, index, NULL, NULL), *const * directories;
     size_t count;
 
     if (!file || line <= 0 || dwarf_getsrcdirs(files, &directories, &count) < 0)
         return (SourceLine){0};
+    return intern_line(info, count > 0 ? directories[0] : NULL, file, (uint32_t)line);
+}
 
-    const char *directory = *file != '/' && count > 0 ? directories[0] : NULL;
-    _cleanup_free_ char *path =
-        directory && *directory == '/' ? text_format("%s/%s", directory, file) : strdup(file);
-    char **known = path ? tsearch(path, &info->paths, compare_paths) : NULL;
-
-    if (!known)
+static SourceLine source_at(DebugInfo *info, LinePlace place) {
+    if (!place.name)
         return (SourceLine){0};
-    return (SourceLine){*known == path ? TAKE_PTR(path) : *known, (uint32_t)line};
+
+    _cleanup_free_ char *file =
+        *place.name == '/' ? strdup(place.name) : text_format("%s/%s", place.directory, place.name);
+    return file ? intern_line(info, place.base, file, place.line) : (SourceLine){0};
 }
 
 static uint64_t row_address(LineTable table, size_t index) {
@@ -114,10 +125,14 @@ static Dwarf_Line *first_row_for(LineTable table, uint64_t address) {
 
 SourceLine debug_info_function_source(DebugInfo *info, uint64_t address) {
     Dwarf_Files *files;
+    LinePlace place;
     size_t index;
     int line;
 
     LOCK_SCOPE(&info->lock);
+    if (unit_index_place(&info->index, address, &place))
+        return source_at(info, place);
+
     Dwarf_Line *row = first_row_for(unit_index_lines(&info->index, address), address);
     if (!row || dwarf_lineno(row, &line) < 0 || dwarf_line_file(row, &files, &index) < 0)
         return (SourceLine){0};

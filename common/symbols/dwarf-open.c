@@ -7,6 +7,8 @@
 
 #include <isa-l/igzip_lib.h>
 
+#include "common/pages.h"
+#include "common/symbols/section.h"
 #include "common/text.h"
 
 enum { DEFLATE_MAX_RATIO = 1032 };
@@ -38,7 +40,7 @@ static void inflate(PackedSection *section) {
 }
 
 /* On failure the section stays as it is, for libdw to try. */
-static PackedSection *take_over(OpenDwarf *open, Elf_Scn *section) {
+static PackedSection *take_over(OpenDwarf *open, Elf_Scn *section, bool deferred) {
     Elf_Data *raw = elf_rawdata(section, NULL), *data = elf_getdata(section, NULL);
     GElf_Chdr header;
 
@@ -47,14 +49,19 @@ static PackedSection *take_over(OpenDwarf *open, Elf_Scn *section) {
         header.ch_size / DEFLATE_MAX_RATIO > raw->d_size)
         return NULL;
 
-    _cleanup_free_ uint8_t *content = calloc(1, header.ch_size);
-    Bytes packed = {(uint8_t *)raw->d_buf + sizeof(Elf64_Chdr), raw->d_size - sizeof(Elf64_Chdr)};
-    if (!content ||
-        ARRAY_PUSH(&open->sections, (PackedSection){packed, content, (uint32_t)header.ch_size}) < 0)
+    if (ARRAY_RESERVE(&open->sections, 1) < 0)
         return NULL;
 
+    uint8_t *content = deferred ? pages_new(header.ch_size) : calloc(1, header.ch_size);
+    if (!content)
+        return NULL;
+
+    Bytes packed = {(uint8_t *)raw->d_buf + sizeof(Elf64_Chdr), raw->d_size - sizeof(Elf64_Chdr)};
+    open->sections.items[open->sections.count++] =
+        (PackedSection){packed, content, (uint32_t)header.ch_size, deferred};
+
     /* libdw 0.188 reads a section through elf_getdata(), and 0.192 through elf_rawdata(). */
-    raw->d_buf = data->d_buf = TAKE_PTR(content);
+    raw->d_buf = data->d_buf = content;
     raw->d_size = data->d_size = header.ch_size;
     raw->d_type = data->d_type = ELF_T_BYTE;
     return &open->sections.items[open->sections.count - 1];
@@ -65,11 +72,11 @@ static void prepare(OpenDwarf *open, Elf_Scn *section, GElf_Shdr header, const c
 
     if (!is_needed(suffix))
         header.sh_type = SHT_NOBITS;
-    else if ((packed = take_over(open, section)))
+    else if ((packed = take_over(open, section, !skip_prefix(suffix, "line"))))
         header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
     gelf_update_shdr(section, &header);
 
-    if (packed && skip_prefix(suffix, "line"))
+    if (packed && !packed->deferred)
         inflate(packed);
     if (packed && streq(suffix, "line"))
         open->lines = (Bytes){packed->content, packed->size};
@@ -77,14 +84,13 @@ static void prepare(OpenDwarf *open, Elf_Scn *section, GElf_Shdr header, const c
 
 OpenDwarf dwarf_open(Elf *elf) {
     OpenDwarf open = {0};
+    GElf_Shdr header;
     size_t names;
 
     if (elf_getshdrstrndx(elf, &names) < 0)
         return open;
 
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-
         if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_COMPRESSED))
             continue;
 
@@ -93,6 +99,10 @@ OpenDwarf dwarf_open(Elf *elf) {
             prepare(&open, section, header, suffix);
     }
     open.dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+
+    Elf_Data *strings = section_find(elf, ".debug_line_str", &header);
+    if (strings && !(header.sh_flags & SHF_COMPRESSED))
+        open.line_strings = (Bytes){strings->d_buf, strings->d_size};
     return open;
 }
 
@@ -104,6 +114,9 @@ void dwarf_open_units(OpenDwarf *open) {
 void dwarf_close(OpenDwarf *open) {
     dwarf_end(TAKE_PTR(open->dwarf));
     ARRAY_FOREACH(section, &open->sections)
-        free(section->content);
+        if (section->deferred)
+            pages_free(section->content, section->size);
+        else
+            free(section->content);
     array_clear(&open->sections);
 }

@@ -9,12 +9,14 @@ typedef struct PackedSection {
     Bytes packed; /* Empty once it has been inflated. */
     uint8_t *content;
     uint32_t size;
+    bool deferred; /* It may never be inflated, so its content is from pages_new(). */
 } PackedSection;
 
 typedef struct OpenDwarf {
     Dwarf *dwarf; /* NULL if the file has none that can be read. */
     ARRAY(PackedSection) sections;
-    Bytes lines; /* .debug_line, if it was compressed. */
+    Bytes lines;        /* .debug_line, if it was compressed. */
+    Bytes line_strings; /* .debug_line_str */
 } OpenDwarf;
 
 /*

@@ -32,6 +32,7 @@ symbols = declare_dependency(
     'inline-table.c',
     'kallsyms.c',
     'line-index.c',
+    'line-program.c',
     'lookup.c',
     'machine.c',
     'perf-map.c',

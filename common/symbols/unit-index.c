@@ -1,6 +1,20 @@
 #include "common/symbols/unit-index.h"
 
+#include <search.h>
+
+typedef struct KnownProgram {
+    uint64_t offset;
+    int result;
+    LineProgram program;
+} KnownProgram;
+
+static void known_program_free(void *known) {
+    line_program_clear(&((KnownProgram *)known)->program);
+    free(known);
+}
+
 void unit_index_clear(UnitIndex *index) {
+    tdestroy(TAKE_PTR(index->programs), known_program_free);
     array_clear(&index->line_tables);
     array_clear(&index->units);
     dwarf_close(&index->open);
@@ -74,29 +88,54 @@ bool unit_index_find(UnitIndex *index, uint64_t address, Dwarf_Die *ret, uint64_
     return range && dwarf_offdie(dwarf, range->offset, ret);
 }
 
-LineTable unit_index_lines(UnitIndex *index, uint64_t address) {
-    Dwarf *dwarf = get_dwarf(index);
-    LineTable table;
-    Dwarf_Die unit;
+static int compare_programs(const void *a, const void *b) {
+    return COMPARE(((const KnownProgram *)a)->offset, ((const KnownProgram *)b)->offset);
+}
+
+/* NULL if it cannot be run. */
+static const LineProgram *program_at(UnitIndex *index, uint64_t offset) {
+    KnownProgram key = {offset};
+    KnownProgram **found = tfind(&key, &index->programs, compare_programs);
+    if (found)
+        return (*found)->result < 0 ? NULL : &(*found)->program;
+
+    _cleanup_free_ KnownProgram *added = malloc(sizeof(*added));
+    if (!added)
+        return NULL;
+
+    *added = key;
+    if (!tsearch(added, &index->programs, compare_programs))
+        return NULL;
+
+    KnownProgram *known = TAKE_PTR(added);
+    known->result =
+        line_program_run(index->open.lines, offset, index->open.line_strings, &known->program);
+    return known->result < 0 ? NULL : &known->program;
+}
+
+bool unit_index_place(UnitIndex *index, uint64_t address, LinePlace *ret) {
     uint64_t end;
 
-    if (!TAKE(index->lines_read, true)) {
+    if (!TAKE(index->lines_read, true) && get_dwarf(index)) {
         if (line_index_read(index->open.lines, &index->line_tables) < 0)
             array_clear(&index->line_tables);
         ARRAY_SORT(&index->line_tables, compare_ranges);
     }
 
-    if (index->line_tables.count > 0) {
-        const CodeRange *range = search(&index->line_tables, address, &end);
+    const CodeRange *range = search(&index->line_tables, address, &end);
+    const LineProgram *program = range ? program_at(index, range->offset) : NULL;
 
-        if (!range)
-            return (LineTable){0};
-        if (dwarf_next_lines(dwarf, range->offset, &(Dwarf_Off){0}, &(Dwarf_CU *){NULL}, NULL, NULL,
-                             &table.rows, &table.count) == 0)
-            return table;
-    } else if (unit_index_find(index, address, &unit, &end) &&
-               dwarf_getsrclines(&unit, &table.rows, &table.count) == 0) {
+    *ret = program ? line_program_find(program, address) : (LinePlace){0};
+    return program || (!range && index->line_tables.count > 0);
+}
+
+LineTable unit_index_lines(UnitIndex *index, uint64_t address) {
+    LineTable table;
+    Dwarf_Die unit;
+    uint64_t end;
+
+    if (unit_index_find(index, address, &unit, &end) &&
+        dwarf_getsrclines(&unit, &table.rows, &table.count) == 0)
         return table;
-    }
     return (LineTable){0};
 }

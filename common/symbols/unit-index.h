@@ -3,6 +3,7 @@
 
 #include "common/symbols/dwarf-open.h"
 #include "common/symbols/line-index.h"
+#include "common/symbols/line-program.h"
 
 /* Set `elf`, and leave the rest zero. */
 typedef struct UnitIndex {
@@ -13,12 +14,16 @@ typedef struct UnitIndex {
     CodeRanges units; /* By start. */
     bool lines_read;
     CodeRanges line_tables; /* By start. Empty unless that is the quicker way. */
+    void *programs;         /* A tsearch() tree of those that have been run. */
 } UnitIndex;
 
 void unit_index_clear(UnitIndex *index);
 
 /* Sets `ret_end` to where the answer may change, whether there is a unit or not. */
 bool unit_index_find(UnitIndex *index, uint64_t address, Dwarf_Die *ret, uint64_t *ret_end);
+
+/* Without the units or libdw. False if that cannot be done, and unit_index_lines() is the way. */
+bool unit_index_place(UnitIndex *index, uint64_t address, LinePlace *ret);
 
 typedef struct LineTable {
     Dwarf_Lines *rows;

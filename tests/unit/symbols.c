@@ -110,3 +110,37 @@ Test(symbols, damaged_files_still_give_every_address_a_name) {
     }
     cr_assert_gt(rules, 1000);
 }
+
+static void print_source(_unused_ Trace *trace, SymbolSpan span, void *file) {
+    SourceLine source = symbol_source(span.symbol);
+
+    if (source.file)
+        fprintf(file, "%s %s:%u\n", span.symbol->name, source.file, source.line);
+}
+
+/* Returns the path of the list. */
+static const char *list_sources(const char *binary, const char *compression) {
+    const char *copy = scratch(compression), *list = format("%s.list", copy);
+    FILE *file = fopen(list, "we");
+
+    cr_assert_not_null(file);
+    ok(run("objcopy", format("--compress-debug-sections=%s", compression), binary, copy));
+    walk(copy, print_source, file);
+    fclose(file);
+    return list;
+}
+
+/* We run compressed line tables ourselves, and leave the others to libdw. */
+Test(symbols, every_function_has_the_line_that_libdw_gives_it) {
+    const char *binaries[] = {product("ptctl"), program("detours-c++"), scratch("by-clang")};
+
+    ok(run("clang", "-O2", "-gdwarf-5", "-ffunction-sections", "-Wl,--gc-sections", "-o",
+           scratch("by-clang"), source_path("tests/programs/inlining.c")));
+    for (size_t i = 0; i < ELEMENTSOF(binaries); i++) {
+        const char *ours = list_sources(binaries[i], "zlib");
+        Result difference = run("diff", list_sources(binaries[i], "none"), ours);
+
+        assert_contains(read_text(ours), "main /");
+        cr_assert_eq(difference.status, 0, "%s: %.2000s", binaries[i], difference.out);
+    }
+}

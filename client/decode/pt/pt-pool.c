@@ -5,6 +5,9 @@
 #include "client/decode/pt/pt-kernel.h"
 #include "client/decode/pt/pt-libipt.h"
 #include "common/lock.h"
+#include "common/pages.h"
+
+#define SLOT_BYTES (PIECE_MAX_EVENTS * sizeof(FlowEvent))
 
 enum {
     MAX_WORKERS = 8, /* More would only wait for the stack builder. */
@@ -85,9 +88,8 @@ int pt_pool_new(Trace *trace, bool timed, PtPool **ret) {
         if (add_worker(pool, timed) < 0)
             return -ENOMEM;
 
-    /* Only the pages that get used cost memory. */
     for (size_t i = 0; i < n_workers * SLOTS_PER_WORKER; i++) {
-        pool->slots[i].events.items = malloc(PIECE_MAX_EVENTS * sizeof(FlowEvent));
+        pool->slots[i].events.items = pages_new(SLOT_BYTES);
         if (!pool->slots[i].events.items)
             return -ENOMEM;
     }
@@ -101,7 +103,7 @@ void pt_pool_free(PtPool *pool) {
     array_clear(&pool->workers);
     mismatches_clear(&pool->mismatches);
     for (size_t i = 0; i < ELEMENTSOF(pool->slots); i++)
-        free(pool->slots[i].events.items);
+        pages_free(pool->slots[i].events.items, SLOT_BYTES);
     free(pool);
 }
 
