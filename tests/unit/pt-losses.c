@@ -110,3 +110,22 @@ Test(pt_losses, a_flipped_outcome_costs_a_few_calls) {
     cr_assert_lt(lost, (size_t)ROUNDS * FEW, "%zu calls were lost", lost);
     cr_assert_lt(false_calls, ROUNDS / 2, "%zu calls were false", false_calls);
 }
+
+Test(pt_losses, a_psb_is_found_at_any_alignment_and_only_if_it_is_whole) {
+    enum { SIZE = 64, DECOY_BYTES = PSB_BYTES - 1 };
+
+    for (size_t psb = 0; psb + PSB_BYTES <= SIZE; psb++) {
+        uint8_t bytes[SIZE] = {0};
+
+        for (size_t i = 0; i < PSB_BYTES; i++)
+            bytes[psb + i] = i % 2 ? 0x82 : 0x02;
+        if (psb > DECOY_BYTES)
+            memcpy(bytes + psb - DECOY_BYTES - 1, bytes + psb, DECOY_BYTES);
+
+        for (size_t size = psb; size <= SIZE; size++)
+            for (size_t from = 0; from <= psb + 1; from++)
+                if (pt_find_psb((Bytes){bytes, size}, from) !=
+                    (from <= psb && psb + PSB_BYTES <= size ? psb : size))
+                    cr_assert_fail("a PSB at %zu of %zu bytes, from %zu", psb, size, from);
+    }
+}

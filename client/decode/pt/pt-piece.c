@@ -8,9 +8,31 @@
 
 enum { MAX_HEADER_BYTES = 256 };
 
+/*
+ * A PSB is two words long, so one of the words that follow each other from `at` lies within it.
+ * Testing only those is several times faster than memmem().
+ */
+static const uint8_t *search(const uint8_t *at, const uint8_t *end) {
+    enum { WORD = sizeof(uint64_t) };
+    const uint64_t even = UINT64_C(0x8202820282028202), odd = UINT64_C(0x0282028202820282);
+
+    for (const uint8_t *word = at; end - word >= WORD; word += WORD) {
+        uint64_t value = load_bytes(word, WORD);
+        if (likely(value != even && value != odd))
+            continue;
+
+        const uint8_t *first = word - MIN(word - at, WORD - 1);
+        const uint8_t *found =
+            memmem(first, (size_t)(word - first + MIN(end - word, PSB_BYTES)), PSB, PSB_BYTES);
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
 size_t pt_find_psb(Bytes stream, size_t from) {
     const uint8_t *found =
-        from < stream.size ? memmem(stream.data + from, stream.size - from, PSB, PSB_BYTES) : NULL;
+        from < stream.size ? search(stream.data + from, stream.data + stream.size) : NULL;
     if (!found)
         return stream.size;
 
