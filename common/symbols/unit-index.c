@@ -114,19 +114,25 @@ static const LineProgram *program_at(UnitIndex *index, uint64_t offset) {
 }
 
 bool unit_index_place(UnitIndex *index, uint64_t address, LinePlace *ret) {
-    uint64_t end;
-
     if (!TAKE(index->lines_read, true) && get_dwarf(index)) {
         if (line_index_read(index->open.lines, &index->line_tables) < 0)
             array_clear(&index->line_tables);
         ARRAY_SORT(&index->line_tables, compare_ranges);
     }
 
-    const CodeRange *range = search(&index->line_tables, address, &end);
-    const LineProgram *program = range ? program_at(index, range->offset) : NULL;
+    const CodeRange *ranges = index->line_tables.items;
+    size_t last = ARRAY_COUNT_UP_TO(&index->line_tables, start, address);
 
-    *ret = program ? line_program_find(program, address) : (LinePlace){0};
-    return program || (!range && index->line_tables.count > 0);
+    /* Several start at one address if some cover no code. */
+    *ret = (LinePlace){0};
+    for (size_t n = last; n > 0 && !ret->name && ranges[n - 1].start == ranges[last - 1].start;
+         n--) {
+        const LineProgram *program = program_at(index, ranges[n - 1].offset);
+        if (!program)
+            return false;
+        *ret = line_program_find(program, address);
+    }
+    return index->line_tables.count > 0;
 }
 
 LineTable unit_index_lines(UnitIndex *index, uint64_t address) {

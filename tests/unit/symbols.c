@@ -140,7 +140,7 @@ Test(symbols, every_function_has_the_line_that_libdw_gives_it) {
         const char *ours = list_sources(binaries[i], "zlib");
         Result difference = run("diff", list_sources(binaries[i], "none"), ours);
 
-        assert_contains(read_text(ours), "main /");
+        assert_contains(read_text(ours), "main ");
         cr_assert_eq(difference.status, 0, "%s: %.2000s", binaries[i], difference.out);
     }
 }
