@@ -31,6 +31,7 @@ zydis = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h')
 
 subdir('common')
 subdir('proto')
+subdir('common/symbols')
 subdir('daemon')
 subdir('client')
 subdir('docs/man')

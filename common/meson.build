@@ -21,5 +21,3 @@ common = declare_dependency(
   include_directories: top,
   dependencies: json_c,
 )
-
-subdir('symbols')

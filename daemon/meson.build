@@ -1,12 +1,29 @@
 subdir('bpf')
 
-helper_dependencies = [proto, symbols, zydis]
+libbpf = dependency('libbpf', version: '>= 1.0')
+
+helper_dependencies = [proto, symbols, zydis, libbpf]
 helper = declare_dependency(
   link_with: static_library(
     'helper',
     'helper/command.c',
     'helper/files.c',
     'helper/function-exits.c',
+    'helper/history.c',
+    'helper/history/chains.c',
+    'helper/history/clock-bridge.c',
+    'helper/history/code.c',
+    'helper/history/events.c',
+    'helper/history/export.c',
+    'helper/history/fold.c',
+    'helper/history/hook-feed.c',
+    'helper/history/log.c',
+    'helper/history/memory.c',
+    'helper/history/perf-feed.c',
+    'helper/history/perf-ring.c',
+    'helper/history/process.c',
+    'helper/history/sleepers.c',
+    'helper/history/worker.c',
     'helper/jit.c',
     'helper/probes.c',
     'helper/process.c',
@@ -24,7 +41,7 @@ helper = declare_dependency(
 daemon_dependencies = [
   proto,
   threads,
-  dependency('libbpf', version: '>= 1.0'),
+  libbpf,
   dependency('libacl'),
   dependency('libsystemd', version: '>= 248'),
 ]
@@ -42,6 +59,8 @@ daemon = declare_dependency(
     'base/log.c',
     'base/unit-name.c',
     'bpf/hit-ring.c',
+    'bpf/hook-links.c',
+    'bpf/hooks.c',
     'command/runner.c',
     'command/transient.c',
     'control/batch.c',
@@ -61,10 +80,7 @@ daemon = declare_dependency(
     'engine/pt/live-filter.c',
     'engine/pt/pmu.c',
     'engine/pt/pt.c',
-    'engine/ring-reading.c',
-    'engine/ring.c',
     'engine/sample/sample.c',
-    'engine/sample/waits.c',
     'engine/trail/area.c',
     'engine/trail/buffer.c',
     'engine/trail/copy.c',
@@ -75,6 +91,13 @@ daemon = declare_dependency(
     'group/save.c',
     'group/units.c',
     'group/watch.c',
+    'history/code.c',
+    'history/domain.c',
+    'history/history.c',
+    'history/news.c',
+    'history/perf-events.c',
+    'history/sleepers.c',
+    'history/snapshot.c',
     'job/job.c',
     'probe/events.c',
     'probe/file.c',
@@ -86,6 +109,8 @@ daemon = declare_dependency(
     'process/perf-map.c',
     'process/visit.c',
     'restore.c',
+    'ring/reading.c',
+    'ring/ring.c',
     'session/attach.c',
     'session/follow.c',
     'session/inspect.c',

@@ -34,7 +34,10 @@ const Schema session_info_schema = SCHEMA(SessionInfo,
     OBJECTS_FIELD(SessionInfo, trigger_states, "triggerStates", trigger_info_schema,
                   .optional = true),
     FIELD(SessionInfo, suppressed, "suppressed"),
-    FIELD(SessionInfo, labels, "labels"));
+    FIELD(SessionInfo, labels, "labels"),
+    FIELD(SessionInfo, memory_bytes, "memoryBytes", .optional = true),
+    FIELD(SessionInfo, history_ns, "historyNs", .optional = true),
+    FIELD(SessionInfo, lost_events, "lostEvents", .optional = true));
 
 const Schema recording_info_schema = SCHEMA(RecordingInfo,
     FIELD(RecordingInfo, path, "path"),
@@ -75,6 +78,8 @@ const Schema attach_request_schema = SCHEMA(AttachRequest,
     FIELD(AttachRequest, frequency, "frequency", .optional = true),
     ENUM_FIELD(AttachRequest, stacks, "stacks", stacks_names, .optional = true),
     FIELD(AttachRequest, stack_bytes, "stackBytes", .optional = true),
+    FIELD(AttachRequest, history_ns, "historyNs", .optional = true),
+    FIELD(AttachRequest, memory_bytes, "memoryBytes", .optional = true),
     FIELD(AttachRequest, at_exec, "atExec", .optional = true),
     STRINGS_FIELD(AttachRequest, functions.on_call, "onCall", .optional = true),
     STRINGS_FIELD(AttachRequest, functions.on_slow, "onSlow", .optional = true),
@@ -162,7 +167,10 @@ const Schema counters_reply_schema = SCHEMA(CountersReply,
     FIELD(CountersReply, triggers[TRIGGER_ARMED], "triggersArmed", .optional = true),
     FIELD(CountersReply, triggers[TRIGGER_WAITING], "triggersWaiting", .optional = true),
     FIELD(CountersReply, triggers[TRIGGER_PAUSED], "triggersPaused", .optional = true),
-    FIELD(CountersReply, triggers[TRIGGER_FAILED], "triggersFailed", .optional = true));
+    FIELD(CountersReply, triggers[TRIGGER_FAILED], "triggersFailed", .optional = true),
+    FIELD(CountersReply, memory_bytes, "memoryBytes", .optional = true),
+    FIELD(CountersReply, history_ns, "historyNs", .optional = true),
+    FIELD(CountersReply, lost_events, "lostEvents", .optional = true));
 
 const Schema diagnose_reply_schema = SCHEMA(DiagnoseReply,
     FIELD(DiagnoseReply, version, "version"),
@@ -170,6 +178,7 @@ const Schema diagnose_reply_schema = SCHEMA(DiagnoseReply,
     FIELD(DiagnoseReply, store, "store"),
     FIELD(DiagnoseReply, store_unusable, "storeUnusable", .optional = true),
     OBJECTS_FIELD(DiagnoseReply, engines, "engines", engine_info_schema),
+    OBJECT_FIELD(DiagnoseReply, history, "history", engine_info_schema, .optional = true),
     OBJECT_FIELD(DiagnoseReply, triggers, "triggers", engine_info_schema, .optional = true),
     STRINGS_FIELD(DiagnoseReply, problems, "problems"));
 // clang-format on

@@ -41,6 +41,8 @@ typedef struct AttachRequest {
     uint32_t frequency;
     Stacks stacks;
     uint64_t stack_bytes;
+    uint64_t history_ns;
+    uint64_t memory_bytes;
     bool at_exec;
     bool again; /* Not on the wire: only the process that an earlier daemon recorded will do. */
     FunctionSpecs functions;
@@ -106,6 +108,9 @@ typedef struct SessionInfo {
     ARRAY(TriggerInfo) trigger_states;
     uint64_t suppressed;
     Labels labels;
+    uint64_t memory_bytes;
+    uint64_t history_ns;
+    uint64_t lost_events;
 } SessionInfo;
 
 typedef ARRAY(SessionInfo) SessionInfos;
@@ -191,6 +196,9 @@ typedef struct CountersReply {
     uint64_t losses;
     uint64_t store_bytes;
     uint64_t triggers[TRIGGER_STATES];
+    uint64_t memory_bytes;
+    uint64_t history_ns;
+    uint64_t lost_events;
 } CountersReply;
 
 typedef struct EngineInfo {
@@ -205,6 +213,7 @@ typedef struct DiagnoseReply {
     char *store;
     bool store_unusable;
     ARRAY(EngineInfo) engines;
+    EngineInfo history;
     EngineInfo triggers;
     Strings problems;
 } DiagnoseReply;

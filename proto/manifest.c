@@ -61,6 +61,13 @@ static const Schema sample_settings_schema = SCHEMA(SampleSettings,
 static const Schema trail_settings_schema = SCHEMA(TrailSettings,
     FIELD(TrailSettings, buffer_bytes, "bufferBytes"));
 
+static const Schema history_schema = SCHEMA(ManifestHistory,
+    FIELD(ManifestHistory, length_ns, "lengthNs"),
+    FIELD(ManifestHistory, memory_bytes, "memoryBytes"),
+    FIELD(ManifestHistory, hooked, "hooked"),
+    FIELD(ManifestHistory, lost_events, "lostEvents"),
+    FIELD(ManifestHistory, detail_from_ns, "detailFromNs", .optional = true));
+
 const char *const trigger_kind_names[] = {"none", "program", "call", "slow", "exit", NULL};
 
 const Schema manifest_trigger_schema = SCHEMA(ManifestTrigger,
@@ -111,7 +118,8 @@ static const Schema mapping_schema = SCHEMA(ManifestMapping,
     FIELD(ManifestMapping, image, "image", .optional = true),
     FIELD(ManifestMapping, missing, "missing", .optional = true));
 
-static const char *const gap_kinds[] = {"ptPaused", "sidebandLost", "threadMissed", "restart", NULL};
+static const char *const gap_kinds[] = {"ptPaused", "sidebandLost", "threadMissed", "restart",
+                                        "historyLost", "eventsLost", NULL};
 
 const Schema manifest_gap_schema = SCHEMA(ManifestGap,
     ENUM_FIELD(ManifestGap, kind, "kind", gap_kinds),
@@ -140,6 +148,7 @@ const Schema manifest_schema = SCHEMA(Manifest,
     OBJECT_FIELD(Manifest, pt, "pt", pt_settings_schema, .optional = true),
     OBJECT_FIELD(Manifest, sample, "sample", sample_settings_schema, .optional = true),
     OBJECT_FIELD(Manifest, trail, "trail", trail_settings_schema, .optional = true),
+    OBJECT_FIELD(Manifest, history, "history", history_schema, .optional = true),
     OBJECT_FIELD(Manifest, trigger, "trigger", manifest_trigger_schema, .optional = true),
     OBJECTS_FIELD(Manifest, probes, "probes", probe_schema, .optional = true),
     OBJECT_FIELD(Manifest, process, "process", process_schema),

@@ -9,12 +9,11 @@
 #include "common/clock.h"
 #include "common/schema.h"
 
-enum { RECORDING_FORMAT_VERSION = 1 };
+enum { RECORDING_FORMAT_VERSION = 2 };
 
 #define MANIFEST_FILE "manifest.json"
-#define SIDEBAND_FILE                                                          \
-    "sideband.bin" /* perf records: mappings, threads, names, context switches \
-                    */
+#define HISTORY_FILE "history.bin"   /* As in proto/history-file.h. From version 2. */
+#define SIDEBAND_FILE "sideband.bin" /* perf records; in version 1, the context switches too */
 #define PERF_MAP_FILE "perf.map"
 #define PERF_MAP_NAME_FORMAT "perf-%d.map" /* Of its original, in /tmp. */
 #define TRAIL_NAMES_FILE "trail-names.bin" /* As in proto/trail.h. */
@@ -22,8 +21,10 @@ enum { RECORDING_FORMAT_VERSION = 1 };
 #define THREADS_DIRECTORY "threads"
 
 /* In a thread's directory, each oldest first. */
-#define PT_FILE "auxdata.bin"      /* Intel PT packets; may start in the middle of one */
-#define TRAIL_FILE "trail.bin"     /* TrailEvents */
+#define PT_FILE "auxdata.bin"  /* Intel PT packets; may start in the middle of one */
+#define TRAIL_FILE "trail.bin" /* TrailEvents */
+
+/* Likewise, in version 1 alone. */
 #define SAMPLES_FILE "samples.bin" /* perf samples, taken at a fixed rate of CPU time */
 #define WAITS_FILE "waits.bin"     /* perf samples, taken on leaving the CPU; RECORD_ASLEEP */
 
@@ -69,6 +70,14 @@ typedef struct SampleSettings {
     uint64_t register_mask; /* PERF_REG_X86_* bits */
     uint32_t stack_bytes;
 } SampleSettings;
+
+typedef struct ManifestHistory {
+    uint64_t length_ns; /* As --history and --memory set them. */
+    uint64_t memory_bytes;
+    bool hooked; /* It came from the shared hooks, and not from each thread's perf events. */
+    uint64_t lost_events;
+    uint64_t detail_from_ns; /* Before this, short events may be folded. 0 if none are. */
+} ManifestHistory;
 
 typedef struct TrailSettings {
     uint64_t buffer_bytes;
@@ -133,7 +142,7 @@ typedef struct ManifestThread {
     char *directory;   /* "threads/TID", or "threads/TID.N" for a tid seen before */
     uint64_t start_ns; /* When recording of this thread began. */
     uint64_t end_ns;   /* When it exited, or the rings were frozen. */
-    /* The oldest time from which each ring is complete: start_ns unless it has wrapped. */
+    /* The oldest time from which each kind of data is complete. */
     uint64_t samples_from_ns;
     uint64_t waits_from_ns;
     uint64_t switches_from_ns;
@@ -157,6 +166,8 @@ typedef enum GapKind {
     GAP_SIDEBAND_LOST, /* Mappings and threads may have been missed. */
     GAP_THREAD_MISSED, /* A thread was not recorded, or its history was dropped. */
     GAP_RESTART,       /* An earlier daemon recorded the process, and that history ended with it. */
+    GAP_HISTORY_LOST,  /* The history worker died or hung. */
+    GAP_EVENTS_LOST,   /* It fell behind. HISTORY_FILE marks each thread's stretches. */
 } GapKind;
 
 /* A pause that a snapshot asked for is no mishap. */
@@ -195,6 +206,7 @@ typedef struct Manifest {
     PtSettings pt;
     SampleSettings sample;
     TrailSettings trail;
+    ManifestHistory history;
     ManifestTrigger trigger;
     ManifestProbes probes;
     ManifestProcess process;

@@ -14,6 +14,7 @@ proto = declare_dependency(
     'proto',
     'attach-options.c',
     'control.c',
+    'history-file.c',
     'manifest.c',
     'mapping.c',
     'perf-record.c',

@@ -11,6 +11,7 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/near-names.h"
+#include "proto/history-worker.h"
 #include "proto/mapping.h"
 #include "proto/probe-site.h"
 #include "proto/trail.h"
@@ -58,10 +59,6 @@ typedef struct PerfMapRequest {
     pid_t pid;
     uid_t owner;
 } PerfMapRequest;
-
-typedef struct Registers {
-    uint64_t ip, sp;
-} Registers;
 
 /* A function to look for in a file that the process knows as `path`. */
 typedef struct FunctionQuery {
@@ -118,34 +115,45 @@ enum { TRAIL_MAX_PARTS = 8192 };
 
 /* X(name, request, reply, the files that it counts as towards a job's deadline) */
 // clang-format off
-#define WORKER_OPERATIONS(X)                                          \
-    X(assume,             Identity,          Nothing,         0)      \
-    X(let_go,             Nothing,           Nothing,         0)      \
-    X(enter,              Nothing,           Nothing,         0)      \
-    X(use_root,           Nothing,           Nothing,         0)      \
-    X(list_mappings,      Nothing,           Nothing,         1)      \
-    X(read_sleeper,       pid_t,             Registers,       1)      \
-    X(read_word,          uint64_t,          uint64_t,        1)      \
-    X(read_pages,         Span,              uint64_t,        1)      \
-    X(see_wait,           Nothing,           uint64_t,        1)      \
-    X(open_image,         ImageRequest,      ImageReply,      1)      \
-    X(read_image,         PieceRequest,      Nothing,         0)      \
-    X(open_tmp,           Nothing,           Nothing,         1)      \
-    X(open_perf_map,      PerfMapRequest,    uint64_t,        1)      \
-    X(read_perf_map,      uint64_t,          Nothing,         0)      \
-    X(find_function,      FunctionQuery,     Span,            1)      \
-    X(find_probes,        FunctionQuery,     Error,           1)      \
-    X(find_near_names,    FunctionQuery,     NearNames,       1)      \
-    X(check_sites,        Nothing,           Nothing,         1)      \
-    X(open_trail,         Nothing,           Nothing,         1)      \
-    X(use_trail,          TrailArea,         Nothing,         0)      \
-    X(switch_trail,       TrailAction,       Nothing,         0)      \
-    X(take_trail_request, Nothing,           TrailRequest,    0)      \
-    X(plan_trail_copy,    Nothing,           uint64_t,        0)      \
-    X(prepare_trail_copy, uint64_t,          Nothing,         1)      \
-    X(take_trail_copy,    Nothing,           Nothing,         1)      \
-    X(split_trail_copy,   TrailSplitRequest, TrailSplitReply, 1)      \
-    X(run_command,        CommandRequest,    Nothing,         0)
+#define WORKER_OPERATIONS(X)                                       \
+    X(assume,               Identity,          Nothing,         0) \
+    X(let_go,               Nothing,           Nothing,         0) \
+    X(enter,                Nothing,           Nothing,         0) \
+    X(use_root,             Nothing,           Nothing,         0) \
+    X(list_mappings,        Nothing,           Nothing,         1) \
+    X(find_stack_pointer,   pid_t,             uint64_t,        1) \
+    X(read_word,            uint64_t,          uint64_t,        1) \
+    X(read_pages,           Span,              uint64_t,        1) \
+    X(see_wait,             Nothing,           uint64_t,        1) \
+    X(open_image,           ImageRequest,      ImageReply,      1) \
+    X(read_image,           PieceRequest,      Nothing,         0) \
+    X(open_tmp,             Nothing,           Nothing,         1) \
+    X(open_perf_map,        PerfMapRequest,    uint64_t,        1) \
+    X(read_perf_map,        uint64_t,          Nothing,         0) \
+    X(find_function,        FunctionQuery,     Span,            1) \
+    X(find_probes,          FunctionQuery,     Error,           1) \
+    X(find_near_names,      FunctionQuery,     NearNames,       1) \
+    X(check_sites,          Nothing,           Nothing,         1) \
+    X(open_trail,           Nothing,           Nothing,         1) \
+    X(use_trail,            TrailArea,         Nothing,         0) \
+    X(switch_trail,         TrailAction,       Nothing,         0) \
+    X(take_trail_request,   Nothing,           TrailRequest,    0) \
+    X(plan_trail_copy,      Nothing,           uint64_t,        0) \
+    X(prepare_trail_copy,   uint64_t,          Nothing,         1) \
+    X(take_trail_copy,      Nothing,           Nothing,         1) \
+    X(split_trail_copy,     TrailSplitRequest, TrailSplitReply, 1) \
+    X(run_command,          CommandRequest,    Nothing,         0) \
+    X(begin_history,        Nothing,           Nothing,         0) \
+    X(use_history_ring,     uint64_t,          Nothing,         0) \
+    X(add_history,          HistorySettings,   Nothing,         0) \
+    X(remove_history,       uint32_t,          Nothing,         0) \
+    X(list_history_threads, ThreadListing,     Nothing,         0) \
+    X(add_history_ring,     RingHandover,      Nothing,         0) \
+    X(remove_history_rings, ThreadOfSession,   Nothing,         0) \
+    X(add_history_image,    uint64_t,          Nothing,         1) \
+    X(set_history_code,     CodeUpdate,        Nothing,         1) \
+    X(look_at_sleepers,     uint32_t,          Nothing,         1) \
+    X(take_history,         HistoryRequest,    HistoryReply,    1)
 // clang-format on
 
 #define OPERATION_NAME(name, ...) OPERATION_##name,

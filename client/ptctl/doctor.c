@@ -95,6 +95,8 @@ static void check_daemon(const Remote *remote, Findings *findings) {
         findings->ready |= engine->usable && !reply.store_unusable;
         add(findings, engine->name, engine->usable, TAKE_PTR(engine->detail));
     }
+    if (reply.history.name)
+        add(findings, reply.history.name, reply.history.usable, TAKE_PTR(reply.history.detail));
     if (reply.triggers.name)
         add(findings, reply.triggers.name, reply.triggers.usable, TAKE_PTR(reply.triggers.detail));
     ARRAY_FOREACH(problem, &reply.problems)

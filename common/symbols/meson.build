@@ -2,7 +2,7 @@
 libiberty_headers = ['-idirafter', '/usr/include/libiberty']
 
 symbols_dependencies = [
-  common,
+  proto,
   libelf,
   threads,
   zydis,
@@ -36,8 +36,10 @@ symbols = declare_dependency(
     'lookup.c',
     'machine.c',
     'perf-map.c',
+    'perf-sample.c',
     'plt.c',
     'sites.c',
+    'stack-join.c',
     'symbol.c',
     'unit-index.c',
     'unwind.c',

@@ -21,19 +21,27 @@ static int rule_at(const Region *region, uint64_t address, FrameRule **ret) {
     return image_frame_rule(region->image, region->offset + (address - region->start), ret);
 }
 
+static const Symbol nameless = {.kind = SYMBOL_UNNAMED, .name = ""};
+
+static SiteEntry *add_name(const Sites *sites, SiteEntry *entry) {
+    Site *site = &entry->site;
+
+    if (sites->naming == NAMING_ALL || (site->region && site->region->image))
+        site->function = address_space_symbol(sites->space, entry->address, sites->time_ns);
+    if (sites->naming == NAMING_ALL)
+        site->inlined =
+            address_space_inlined(sites->space, entry->address, sites->time_ns).innermost;
+    return site->function.symbol ? entry : NULL;
+}
+
 static SiteEntry *look_up(const Sites *sites, SiteEntry *entry, const Region *region) {
     frame_rule_free(entry->site.rule);
     entry->epilogue = EPILOGUE_UNKNOWN;
-    entry->site = (Site){
-        .region = region,
-        .function = address_space_symbol(sites->space, entry->address, sites->time_ns),
-        .inlined = address_space_inlined(sites->space, entry->address, sites->time_ns).innermost,
-    };
+    entry->site = (Site){region, {&nameless, entry->address, entry->address + 1}};
 
-    if (!entry->site.function.symbol ||
-        rule_at(region, entry->address, &entry->site.rule) == -ENOMEM)
+    if (rule_at(region, entry->address, &entry->site.rule) == -ENOMEM)
         return NULL;
-    return entry;
+    return sites->naming == NAMING_ON_DEMAND && entry->site.rule ? entry : add_name(sites, entry);
 }
 
 static SiteEntry *get_entry(Sites *sites, uint64_t address) {
@@ -59,6 +67,18 @@ const Site *sites_get(Sites *sites, uint64_t address) {
     SiteEntry *entry = get_entry(sites, address);
 
     return entry ? &entry->site : NULL;
+}
+
+const Site *sites_get_named(Sites *sites, uint64_t address) {
+    SiteEntry *entry = get_entry(sites, address);
+
+    if (entry && entry->site.function.symbol == &nameless)
+        entry = add_name(sites, entry);
+    return entry ? &entry->site : NULL;
+}
+
+size_t sites_count(const Sites *sites) {
+    return HASH_COUNT(sites->entries);
 }
 
 bool sites_is_code(const Sites *sites, uint64_t address) {

@@ -10,8 +10,16 @@ typedef struct Site {
     FrameRule *rule;            /* NULL without CFI. */
 } Site;
 
+/* Whoever keeps only addresses can spare the memory of names. */
+typedef enum Naming {
+    NAMING_ALL,
+    NAMING_FUNCTIONS, /* No inlined calls, and one symbol for all code without an image. */
+    NAMING_ON_DEMAND, /* That symbol for code with CFI too, until sites_get_named(). */
+} Naming;
+
 typedef struct Sites {
     AddressSpace *space;
+    Naming naming;
     uint64_t time_ns; /* Lookups go by the mappings of this time. */
     struct SiteEntry *entries;
 } Sites;
@@ -20,6 +28,9 @@ void sites_clear(Sites *sites);
 
 /* Valid until `time_ns` changes. NULL without memory. */
 const Site *sites_get(Sites *sites, uint64_t address);
+const Site *sites_get_named(Sites *sites, uint64_t address);
+
+size_t sites_count(const Sites *sites);
 
 /* Whether a word that may be anything points into code. Caches nothing. */
 bool sites_is_code(const Sites *sites, uint64_t address);

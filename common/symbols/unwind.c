@@ -64,6 +64,14 @@ static bool reached_chain(const Walk *walk) {
            walk->machine.registers[REGISTER_BP] == walk->chain_bp;
 }
 
+/* Of the last frame found, or of one that many further in. NULL without memory. */
+static const Site *named_site(const Walk *walk, size_t inward) {
+    const Backtrace *stack = walk->stack;
+
+    return sites_get_named(&walk->unwinder->sites,
+                           stack->frames.items[stack->frames.count - 1 - inward].address);
+}
+
 static bool leave_frame(Walk *walk) {
     Sites *sites = &walk->unwinder->sites;
     const Site *site = walk->site;
@@ -71,12 +79,13 @@ static bool leave_frame(Walk *walk) {
 
     if (!site->rule && walk->interrupted && guess_leave_frameless(sites, site, machine))
         return true;
-    if (!site->rule && !walk->interrupted && guess_leave_python_trampoline(site, machine))
+    if (!site->rule && !walk->interrupted && !site->function.symbol->image &&
+        guess_leave_python_trampoline(site, named_site(walk, 1), machine))
         return true;
     if (keeps_frame_pointer(site)) {
         if (reached_chain(walk))
             return false;
-        if (!machine_knows(machine, REGISTER_BP) && !guess_frame_pointer(sites, site, machine))
+        if (!machine_knows(machine, REGISTER_BP) && (!named_site(walk, 0) || !guess_frame_pointer(sites, site, machine)))
             return false;
     }
     if (!site->rule && walk->interrupted)

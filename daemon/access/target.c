@@ -212,14 +212,11 @@ bool target_has_group(const Target *target, gid_t group) {
     return false;
 }
 
-uint64_t target_count_switches(const Target *target, pid_t tid) {
+bool target_thread_is_running(const Target *target, pid_t tid) {
     _cleanup_close_ int fd = target_open_thread(target, tid);
     _cleanup_free_ char *status = NULL;
 
-    if (fd < 0 || read_status(fd, &status) < 0)
-        return 0;
-    return (uint64_t)status_numbers(status, "voluntary_ctxt_switches").first +
-           status_numbers(status, "nonvoluntary_ctxt_switches").first;
+    return fd >= 0 && read_status(fd, &status) >= 0 && strstr(status, "\nState:\tR");
 }
 
 pid_t target_inner_tid(const Target *target, int thread_fd, pid_t tid) {
@@ -228,6 +225,22 @@ pid_t target_inner_tid(const Target *target, int thread_fd, pid_t tid) {
     if (target->inner_pid == target->pid || read_status(thread_fd, &status) < 0)
         return tid;
     return (pid_t)status_numbers(status, "NSpid").last ?: tid;
+}
+
+pid_t target_outer_tid(const Target *target, pid_t inner_tid) {
+    _cleanup_(array_clear) Tids tids = {0};
+
+    if (inner_tid == target->inner_pid)
+        return target->pid;
+    if (target->inner_pid != target->pid)
+        target_list_threads(target, &tids);
+    ARRAY_FOREACH(tid, &tids) {
+        _cleanup_close_ int thread_fd = target_open_thread(target, *tid);
+
+        if (target_inner_tid(target, thread_fd, *tid) == inner_tid)
+            return *tid;
+    }
+    return inner_tid;
 }
 
 void target_read_name(const Target *target, pid_t tid, TaskName *name) {

@@ -5,8 +5,7 @@
 #pragma once
 
 #include "daemon/access/credentials.h"
-
-enum { TASK_NAME_BYTES = 16 };
+#include "proto/history-events.h"
 
 typedef struct TaskName {
     char text[TASK_NAME_BYTES];
@@ -52,11 +51,14 @@ uint64_t target_start_time(const Target *target);
 
 bool target_has_group(const Target *target, gid_t group);
 
-/* How often the thread has left the CPU, which tells whether it has slept on. 0 if it is gone. */
-uint64_t target_count_switches(const Target *target, pid_t tid);
+/* Whether it is on a CPU, or waits for one. */
+bool target_thread_is_running(const Target *target, pid_t tid);
 
 /* The thread's id in its own PID namespace. */
 pid_t target_inner_tid(const Target *target, int thread_fd, pid_t tid);
+
+/* The reverse. `inner_tid` itself if there is no such thread. */
+pid_t target_outer_tid(const Target *target, pid_t inner_tid);
 
 /* Leaves `name` as it is if the thread is gone. */
 void target_read_name(const Target *target, pid_t tid, TaskName *name);

@@ -63,6 +63,8 @@ static const Option keys[] = {
     {"grace-period", .parse = option_duration, offsetof(Config, grace_period_ns)},
     {"worker-timeout", .parse = setting_timeout, offsetof(Config, worker_timeout_ns)},
     {"buffer", .parse = parse_buffer, offsetof(Config, buffer_bytes)},
+    {"hooks", .parse = option_flag, offsetof(Config, hooks)},
+    {"read-memory", .parse = option_flag, offsetof(Config, read_memory)},
     {"max-recording-age", .parse = setting_timeout, offsetof(Config, limits.recording_age_ns)},
     {"max-message-size", .parse = option_size, offsetof(Config, limits.message_bytes)},
     {"max-message-depth", .parse = parse_depth, offsetof(Config, limits.message_depth)},
@@ -99,6 +101,8 @@ int config_load(const char *path, Config *ret, Error *error) {
         .grace_period_ns = 300 * NS_PER_S,
         .worker_timeout_ns = 10 * NS_PER_S,
         .buffer_bytes = 4 * MIB,
+        .hooks = true,
+        .read_memory = true,
     };
     _cleanup_free_ char *usual =
         geteuid() == 0 ? strdup(SYSTEM_CONFIG)

@@ -18,6 +18,8 @@ typedef struct Config {
     uint64_t grace_period_ns;
     uint64_t worker_timeout_ns;
     uint64_t buffer_bytes;
+    bool hooks;       /* History may come from the shared hooks. */
+    bool read_memory; /* A user's workers may be handed their processes' memory. */
     Command after_recording;
     char *drop_ins; /* sessions.d, beside the file. NULL for a user without a home. */
     Limits limits;

@@ -319,6 +319,8 @@ static __noinline int end_thread(struct task_struct *task, __u32 seat) {
         event.since_ns = event.time_ns = bpf_ktime_get_ns();
     }
     send_event(process, &event, sizeof(event), event.time_ns);
+    if (process->threads == 0)
+        send_task_news(process, task, NEWS_LAST_THREAD_END, "");
     return task->pid == task->tgid ? send_task_news(process, task, NEWS_MAIN_THREAD_END, "") : 0;
 }
 

@@ -58,6 +58,7 @@ typedef enum NewsKind {
     NEWS_NAME,
     NEWS_FORK, /* Of another process. */
     NEWS_MAIN_THREAD_END,
+    NEWS_LAST_THREAD_END,
 } NewsKind;
 
 /* A text follows, with its NUL. */

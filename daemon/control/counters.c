@@ -9,6 +9,9 @@ static void count_session(Session *session, CountersReply *sum) {
 
     sum->sessions++;
     session_describe(session, &info);
+    sum->memory_bytes += info.memory_bytes;
+    sum->history_ns += info.history_ns;
+    sum->lost_events += info.lost_events;
     ARRAY_FOREACH(trigger, &info.trigger_states)
         sum->triggers[trigger->state]++;
 }
@@ -24,6 +27,7 @@ static CountersReply add_up(const Sessions *sessions, const Credentials *reach) 
         sum.failures += totals->failures;
         sum.suppressed += totals->suppressed;
         sum.losses += totals->losses;
+        sum.lost_events += totals->lost_events;
     }
     DL_FOREACH(sessions->list, session)
         if (session->phase != PHASE_ATTACHING &&

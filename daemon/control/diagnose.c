@@ -1,7 +1,6 @@
 /* Diagnose: what `ptctl doctor` cannot find out without the daemon's privileges. */
 #include <sys/statvfs.h>
 
-#include "common/io.h"
 #include "common/quantity.h"
 #include "common/text.h"
 #include "daemon/control/methods.h"
@@ -23,6 +22,13 @@ static void probe_engines(DiagnoseReply *reply) {
             reply->engines.items[reply->engines.count++] =
                 (EngineInfo){strdup((*type)->name), usable, strdup(detail.text)};
     }
+}
+
+static void probe_history(Histories *histories, DiagnoseReply *reply) {
+    Error detail;
+    bool usable = histories_probe(histories, &detail) >= 0;
+
+    reply->history = (EngineInfo){strdup("hooks"), usable, strdup(detail.text)};
 }
 
 static void probe_triggers(DiagnoseReply *reply) {
@@ -51,17 +57,14 @@ static void check_store(const Store *store, uid_t caller, DiagnoseReply *reply) 
 static void check_rights(const Sessions *sessions, const Credentials *caller, Strings *problems) {
     Employer employer = {sessions->spawner, quota_account(sessions->quota, caller->uid), caller};
     Worker *worker;
-    int64_t ptrace_scope = 0;
     Error error;
 
     if (target_check_host(caller, &error) < 0 ||
         worker_start(&employer, WORKER_OWNER, &worker, &error) < 0)
         strings_add(problems, "%s", error.text);
 
-    read_number_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 10, &ptrace_scope);
-    if (caller->uid != 0 && ptrace_scope > 0)
-        strings_add(problems, "threads that sleep from before attach show no stack; set "
-                              "kernel.yama.ptrace_scope to 0, or attach as root");
+    if (histories_check_reading(sessions->histories, caller->uid, &error) < 0)
+        strings_add(problems, "threads that are asleep at a snapshot show no stack for that wait, as %s; change that, or attach as root", error.text);
     if (ring_lock_limit() != UINT64_MAX)
         strings_add(problems,
                     "all rings together are limited to %s; raise the daemon's RLIMIT_MEMLOCK "
@@ -79,6 +82,7 @@ static int diagnosis_run(void *state, _unused_ Error *error) {
     reply->privileged = geteuid() == 0;
     reply->store = strdup(sessions->store->path);
     probe_engines(reply);
+    probe_history(sessions->histories, reply);
     probe_triggers(reply);
     check_store(sessions->store, call->caller.uid, reply);
     check_rights(sessions, &call->caller, &reply->problems);

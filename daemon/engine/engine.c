@@ -40,6 +40,10 @@ void engines_note_unused_options(const Tracee *tracee, Strings *notes) {
     }
 }
 
+bool engines_have_rings(const Engines *engines) {
+    return ARRAY_FIND(engine, engines, (*engine)->type->rings > 0);
+}
+
 int engines_list_names(const Engines *engines, Strings *names) {
     ARRAY_FOREACH(engine, engines)
         if (strings_add(names, "%s", (*engine)->type->name) < 0)
@@ -49,7 +53,7 @@ int engines_list_names(const Engines *engines, Strings *names) {
 
 int engines_add(const EngineType *type, const EngineSetup *setup, Error *error) {
     Tracee *tracee = setup->visit->tracee;
-    Engine head = {type, tracee, (unsigned)tracee->engines.count, SWITCHES_RING + 1}, *engine;
+    Engine head = {type, tracee, (unsigned)tracee->engines.count}, *engine;
 
     ARRAY_FOREACH(earlier, &tracee->engines)
         head.first_ring += (*earlier)->type->rings;
@@ -60,6 +64,8 @@ int engines_add(const EngineType *type, const EngineSetup *setup, Error *error) 
     if (r < 0)
         return r;
 
+    /* Calls are timed to the nanosecond, so the waits among them must be too. */
+    setup->history->flags |= type->in_history ? 0 : HISTORY_EVERY_WAIT;
     *engine = head;
     return ARRAY_PUSH(&tracee->engines, engine);
 }

@@ -2,17 +2,19 @@
  * An engine is one way to record what threads do, and a session holds a list of them. Each owns its
  * data, from opening its rings to the files in a recording, and has a folder here and a row in
  * engine.c. The session opens, freezes and copies the perf rings that an engine asks for; whatever
- * else the engine keeps, it copies itself, within the same pause.
+ * else the engine keeps, it copies itself, within the same pause. Waits and samples are in the
+ * session's history, which every session has.
  */
 #pragma once
 
 #include "daemon/engine/capture.h"
-#include "daemon/process/visit.h"
+#include "daemon/history/history.h"
 
 typedef struct EngineSetup {
     Visit *visit;          /* Authorised. */
-    uint64_t buffer_bytes; /* A size that a ring can have. */
+    uint64_t buffer_bytes; /* A size that a ring can have; if `in_history`, as it was asked. */
     Strings *notes;        /* For whatever the user should know of how it will record. */
+    HistoryNeeds *history;
 } EngineSetup;
 
 /* An option of the attach request that only one engine heeds. */
@@ -33,8 +35,8 @@ typedef struct ProgramRequest {
 } ProgramRequest;
 
 /*
- * Every function may block, and runs in a job. All but `probe`, `create`, `write_thread`, `write`
- * and `whole_from` are optional. Whatever fails with -EOPNOTSUPP means "not here, or not now", and
+ * Every function may block, and runs in a job. All but `probe`, `create` and `whole_from` are
+ * optional. Whatever fails with -EOPNOTSUPP means "not here, or not now", and
  * lets `auto` try the next engine.
  */
 typedef struct EngineType {
@@ -42,6 +44,7 @@ typedef struct EngineType {
     size_t buffer_offset; /* Of its own ring size, within AttachRequest. */
     EngineOption options[4];
     unsigned rings;        /* How many perf rings it opens for each thread. */
+    bool in_history;       /* All that it records is there. */
     bool sees_all_threads; /* Also those that end before the daemon has heard of them. */
     ManifestGap pause;     /* With a cause if a snapshot leaves a gap that its data do not show. */
 
@@ -59,9 +62,6 @@ typedef struct EngineType {
     /* Opens its rings for one thread, disabled. */
     int (*open_thread)(Engine *engine, const RingRequest *request, Ring *rings, Error *error);
 
-    /* Appends what can be seen of a thread whose rings hold nothing yet. */
-    int (*look_at_thread)(const Visit *visit, pid_t tid, Buffer *look, Error *error);
-
     /* The process's code has changed. If this returns true, `tune_thread` follows for each. */
     bool (*on_new_code)(Engine *engine, Visit *visit);
     int (*tune_thread)(Engine *engine, const Ring *rings, Error *error);
@@ -78,7 +78,7 @@ typedef struct EngineType {
     int (*finish_copy)(Engine *engine, Capture *capture, Error *error);
     void (*free_copy)(void *own);
 
-    /* Writing, in the next. `complete` may add threads, and `write` comes after the code map. */
+    /* Writing, in the next. The code map and the history come first. `complete` may add threads. */
     int (*complete)(Engine *engine, Capture *capture, const Visit *visit, Error *error);
     int (*write_thread)(const Engine *engine, const Capture *capture, const ThreadCopy *copy,
                         ManifestThread *thread, Draft *draft, Error *error);
@@ -88,8 +88,8 @@ typedef struct EngineType {
     /* Since when nothing of this thread has been overwritten: 0 for ever, UINT64_MAX if unknown. */
     uint64_t (*whole_from)(const Engine *engine, const Capture *capture, const ThreadCopy *copy);
 
-    /* The time of the oldest thing that it has of this thread. Without this, all code is kept. */
-    uint64_t (*kept_from)(const Engine *engine, const Capture *capture, const ThreadCopy *copy);
+    /* The time of the oldest thing that it has outside the history. Without this, all code is kept. */
+    uint64_t (*kept_from)(const Engine *engine, const Capture *capture);
 } EngineType;
 
 /* The head of each engine's own struct. */
@@ -120,6 +120,9 @@ uint64_t engine_requested_buffer(const EngineType *type, const AttachRequest *re
 
 /* Tells of options that belong to an engine that is not in use. */
 void engines_note_unused_options(const Tracee *tracee, Strings *notes);
+
+/* Whether any has a perf ring for each thread. */
+bool engines_have_rings(const Engines *engines);
 
 int engines_list_names(const Engines *engines, Strings *names);
 

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "common/text.h"
+#include "daemon/helper/history/worker.h"
 #include "daemon/helper/operations.h"
 
 static int become(const Identity *user, const Buffer *groups) {
@@ -76,6 +77,8 @@ static int serve(int socket_fd) {
         _cleanup_(message_clear) Message request = {.with = NO_ATTACHMENT};
         int code = 0;
 
+        if (context.history)
+            history_worker_run(context.history);
         if (message_receive(WORKER_SOCKET_FD, UINT64_MAX, &request) < 0)
             return EXIT_SUCCESS;
         context.in = TAKE(request.with, NO_ATTACHMENT);

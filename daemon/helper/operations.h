@@ -18,6 +18,7 @@ typedef struct Context {
     int root_fd;
     TrailAccess trail;
     Attachment in, out;
+    struct HistoryWorker *history; /* Once it has become one. */
 } Context;
 
 /* Declares the parameters `context`, `request`, `reply` and `error`. */

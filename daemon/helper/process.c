@@ -6,8 +6,6 @@
 #include "common/text.h"
 #include "daemon/helper/operations.h"
 
-#define SLEEPER_STACK_BYTES (16 * KIB)
-
 static int explain(int code, Error *error) {
     if (code == -EACCES || code == -EPERM)
         return error_set(error, -EACCES,
@@ -112,32 +110,19 @@ static int read_syscall(const Context *context, pid_t tid, char **ret) {
     return read_text_at(context->thread_fd, path, KIB, ret);
 }
 
-/* Stopping the thread with ptrace would give every register, but would make some calls fail. */
-SERVE(read_sleeper, pid_t, Registers) {
-    _cleanup_free_ char *before = NULL, *after = NULL;
+/* Stopping the thread with ptrace would work while it runs too, but would make some calls fail. */
+SERVE(find_stack_pointer, pid_t, uint64_t) {
+    _cleanup_free_ char *call = NULL;
 
-    int r = read_syscall(context, *request, &before);
+    int r = read_syscall(context, *request, &call);
     if (r < 0)
         return explain(r, error);
 
-    const char *ip = strrchr(before, ' ');
-    const char *sp = ip ? memrchr(before, ' ', (size_t)(ip - before)) : NULL;
+    const char *ip = strrchr(call, ' ');
+    const char *sp = ip ? memrchr(call, ' ', (size_t)(ip - call)) : NULL;
     if (!sp)
         return error_set(error, -EAGAIN, "the thread is running");
-    reply->ip = strtoull(ip, NULL, 16);
-    reply->sp = strtoull(sp, NULL, 16);
-
-    _cleanup_close_ int memory_fd = openat(context->thread_fd, "mem", O_RDONLY | O_CLOEXEC);
-    if (memory_fd < 0)
-        return explain(negative_errno(), error);
-    if (ARRAY_RESERVE(&context->out.bytes, SLEEPER_STACK_BYTES) < 0)
-        return error_oom(error);
-
-    ssize_t n = pread(memory_fd, context->out.bytes.items, SLEEPER_STACK_BYTES, (off_t)reply->sp);
-    if (n <= 0 || read_syscall(context, *request, &after) < 0 || !streq(before, after))
-        return error_set(error, -EAGAIN, "the thread woke up");
-
-    context->out.bytes.count = (size_t)n;
+    *reply = strtoull(sp, NULL, 16);
     return 0;
 }
 

@@ -7,6 +7,9 @@
 #include "daemon/history/history.h"
 #include "daemon/job/job.h"
 
+/* What a session is charged before its worker has said what it uses. */
+#define LEAST_HISTORY_CHARGE (32 * KIB)
+
 typedef struct DomainKey {
     uint64_t owner, target_uid;
     uint64_t container; /* Its PID namespace. */
@@ -32,6 +35,8 @@ typedef struct Domain {
     /* Under `news_lock`. */
     History *members; /* A hash table by session. */
     struct ring_buffer *news;
+    uint64_t clock_offset_ns; /* These two are for the batch of news at hand. */
+    unsigned drained;
     int usage_fd; /* -1 once the worker has died. */
     uint64_t shared_bytes;
     uint64_t lost_news;
@@ -111,7 +116,15 @@ int history_ensure_known(History *history, Error *error);
 /* Without a main thread that has exited. */
 int history_list_threads(const History *history, Tids *tids, Error *error);
 
+/* code.c, likewise */
+int history_send_code(History *history, const CodeMap *map, uint64_t known_ns, Error *error);
+
+/* sleepers.c. Only the second is called within that scope. */
+int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Error *error);
+int sleepers_send(History *history, const Attachment *sleepers, Error *error);
+
 /* perf-events.c, likewise */
+int perf_events_check(History *history, Strings *notes, Error *error);
 int thread_feeds_hand_over_again(const History *history, Error *error);
 
 /* news.c, which takes `news_lock` itself */

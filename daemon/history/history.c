@@ -1,4 +1,6 @@
 /* A session's history, from its settings to what its worker must be told. */
+#include <asm/perf_regs.h>
+
 #include "common/quantity.h"
 #include "daemon/history/domain.h"
 
@@ -8,19 +10,29 @@
 #define LEAST_MEMORY_BYTES MIB
 #define MOST_MEMORY_BYTES (16 * GIB)
 
-/* How much of a stack the hooks copy when they know where it ends. */
+/* How much of a stack is copied: by the hooks when they know where it ends, and otherwise. */
 #define WHOLE_STACK_BYTES (256 * KIB)
+#define USUAL_STACK_BYTES (8 * KIB)
+
+#define GENERAL_REGISTERS \
+    (((UINT64_C(2) << PERF_REG_X86_IP) - 1) | UINT64_C(0xff) << PERF_REG_X86_R8)
 
 #define COST_WITHOUT_HOOKS                                                                         \
     "each thread needs perf events, which slow a server that switches often by a third or more, " \
     "and brief threads are missed"
 
 int histories_probe(Histories *histories, Error *detail) {
-    int r = histories->config->no_hooks ? error_set(detail, -EOPNOTSUPP, "hooks = no is set")
+    int r = !histories->config->hooks ? error_set(detail, -EOPNOTSUPP, "hooks = no is set")
                                         : hooks_check(histories->hooks, detail);
 
     return r < 0 ? error_set(detail, r, "no shared hooks, as %s; " COST_WITHOUT_HOOKS, detail->text)
                  : error_set(detail, 0, "shared hooks, with no perf event for each thread");
+}
+
+HistoryNeeds history_least_needs(void) {
+    return (HistoryNeeds){.sample = {.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+                                                    PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+                                     GENERAL_REGISTERS, USUAL_STACK_BYTES}};
 }
 
 int history_check_request(const AttachRequest *request, Error *error) {
@@ -54,8 +66,8 @@ static HistorySettings choose_settings(const Tracee *tracee, const HistoryNeeds 
 }
 
 static bool copies_whole_stacks(const History *history) {
-    return history->hooked && !history->tracee->request.stack_bytes &&
-           !(history->settings.flags & HISTORY_FRAME_POINTERS);
+    return history->hooked && !(history->settings.flags & HISTORY_FRAME_POINTERS) &&
+ !(history->settings.flags & HISTORY_SAMPLES && history->tracee->request.stack_bytes);
 }
 
 /* What keeps this session from the hooks, which the host may well have. */
@@ -70,7 +82,7 @@ static int check_fit(History *history, size_t threads, Error *error) {
 static int hook(Histories *histories, History *history, size_t threads, Error *error) {
     const Tracee *tracee = history->tracee;
 
-    int r = histories->config->no_hooks ? error_set(error, -EOPNOTSUPP, "hooks = no is set")
+    int r = !histories->config->hooks ? error_set(error, -EOPNOTSUPP, "hooks = no is set")
                                         : check_fit(history, threads, error);
     if (r >= 0)
         r = domain_join(histories, history, true, error);
@@ -101,7 +113,7 @@ static int do_without_hooks(Histories *histories, History *history, Strings *not
     charge_release(&history->threads);
 
     /* Whoever runs a daemon without root, or has set this, is told by `doctor`. */
-    if (geteuid() == 0 && !histories->config->no_hooks)
+    if (geteuid() == 0 && histories->config->hooks)
         strings_add(notes, "history is recorded without the shared hooks (%s): " COST_WITHOUT_HOOKS,
                     error->text);
 

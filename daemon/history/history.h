@@ -17,6 +17,7 @@
 #include "daemon/bpf/hook-maps.h"
 #include "daemon/process/visit.h"
 #include "daemon/ring/ring.h"
+#include "proto/history-worker.h"
 
 typedef struct Histories Histories;
 
@@ -26,12 +27,25 @@ void histories_free(Histories *histories);
 /* Blocks. Whether the hooks can be had. `detail` says what they give, or why not and the cost. */
 int histories_probe(Histories *histories, Error *detail);
 
+/* Blocks. 1 if perf events can sample in the kernel too, and 0 if they have these limits. */
+int history_probe_sampling(Error *error);
+
+#define USER_ONLY_LIMITS                                                                        \
+    "without root, time inside system calls is not sampled, and the stacks of blocked threads " \
+    "are known only at attach and at a snapshot"
+
+/* -EACCES, with the setting, if this user's workers may not read a process's memory. */
+int histories_check_reading(const Histories *histories, uid_t owner, Error *error);
+
 /* What the session's engines ask of its history. */
 typedef struct HistoryNeeds {
     uint32_t flags; /* HistoryFlags */
     SampleSettings sample;
     uint64_t least_memory_bytes;
 } HistoryNeeds;
+
+/* Without samples, and with copies of the stack that suit unwinding by CFI. */
+HistoryNeeds history_least_needs(void);
 
 /* On the loop. */
 int history_check_request(const AttachRequest *request, Error *error);
@@ -51,7 +65,7 @@ void history_close(History *history);
 int history_update_code(History *history, const CodeMap *map, uint64_t known_ns, Error *error);
 
 /* Has the worker read the stacks of those threads that are blocked. */
-int history_look_at(History *history, Visit *visit, const Tids *tids, Error *error);
+int history_look_at(History *history, const Tids *tids, Error *error);
 
 typedef ARRAY(HistoryThread) HistoryThreads;
 

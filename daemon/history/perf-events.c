@@ -66,21 +66,18 @@ static int open_records(const History *history, const RingRequest *request, Ring
 }
 
 int thread_feed_open(History *history, const RingRequest *request, ThreadFeed **ret, Error *error) {
-    RingRequest shrinking = *request;
     ThreadFeed *feed = *ret = calloc(1, sizeof(*feed));
     if (!feed)
         return error_oom(error);
 
     feed->history = history;
-    shrinking.may_shrink = true;
-    shrinking.share_bytes = request->feed_bytes;
-    int r = open_records(history, &shrinking, &feed->records, error);
+    int r = open_records(history, request, &feed->records, error);
 
     /* A context switch always happens in the kernel. */
     if (r < 0 || !history->sees_kernel)
         return r;
     return ring_open(RING_OVERWRITE, sample_attr(history, PERF_COUNT_SW_CONTEXT_SWITCHES, 1),
-                     WAIT_STACKS_BYTES, &shrinking, &feed->wait_stacks, error);
+                     WAIT_STACKS_BYTES, request, &feed->wait_stacks, error);
 }
 
 int thread_feed_last_fd(const ThreadFeed *feed) {

@@ -11,7 +11,7 @@ int histories_check_reading(const Histories *histories, uid_t owner, Error *erro
     int64_t scope = 0;
 
     read_number_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 10, &scope);
-    if (histories->config->no_memory_reads && owner != 0)
+    if (!histories->config->read_memory && owner != 0)
         return error_set(error, -EACCES, "read-memory = no is set");
     if (owner != 0 && scope >= (geteuid() == 0 ? YAMA_ADMIN_ONLY : 1))
         return error_set(error, -EACCES, "kernel.yama.ptrace_scope is %d", (int)scope);

@@ -14,6 +14,7 @@
 
 typedef struct Engine Engine;
 typedef ARRAY(Engine *) Engines;
+typedef struct History History;
 
 /* Fixed once attached, so any thread may read it. */
 typedef struct Tracee {
@@ -26,6 +27,8 @@ typedef struct Tracee {
     LogSubject subject;
     ClockReading started;
     Engines engines;
+    History *history;
+    bool has_thread_rings; /* Each thread needs perf events, for an engine or for the history. */
     uint64_t sideband_bytes;
 
     /* The one exception: set once the owner has lost the right. Nothing is released after that. */

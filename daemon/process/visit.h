@@ -21,6 +21,7 @@ typedef struct CodeNews {
     uint64_t bytes;
     Charge memory;
     uint64_t unseen_from_ns; /* Since when mappings may have gone unreported, or 0. */
+    uint64_t taken_ns;       /* All that was mapped by this time is in it, or unseen. */
 } CodeNews;
 
 typedef struct Visit {

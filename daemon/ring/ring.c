@@ -158,7 +158,7 @@ int ring_open(RingKind kind, struct perf_event_attr attr, size_t size, const Rin
     }
     if (kind == RING_DRAINED) {
         attr.watermark = true;
-        attr.wakeup_watermark = 1;
+        attr.wakeup_watermark = MAX(attr.wakeup_watermark, 1U);
     }
 
     size_t shared = size;

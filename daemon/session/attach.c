@@ -46,6 +46,9 @@ static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t thr
                               Strings *notes) {
     const Session *session = attach->session;
     uint64_t asked = engine_requested_buffer(type, &session->tracee.request);
+    if (type->in_history)
+        return asked;
+
     uint64_t lock_limit = type->rings ? ring_lock_limit() : UINT64_MAX; /* Perf's alone. */
     uint64_t left = ring_memory_left(session);
     uint64_t bytes =
@@ -63,10 +66,12 @@ static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t thr
     return bytes;
 }
 
-/* Creates these engines and opens every thread's rings, disabled. */
+/* Creates these engines and the history, and opens every thread's rings, disabled. */
 static int open_engines(Attach *attach, const EngineType *const *types, size_t count,
                         Error *error) {
     Session *session = attach->session;
+    Tracee *tracee = &session->tracee;
+    HistoryNeeds needs = history_least_needs();
     _cleanup_(strings_clear) Strings notes = {0};
     _cleanup_(array_clear) Tids tids = {0};
     int r = 0;
@@ -77,14 +82,19 @@ static int open_engines(Attach *attach, const EngineType *const *types, size_t c
     attach->scan = (ThreadScan){&session->tracee, .initial = true, .may_shrink = true};
     for (size_t i = 0; r >= 0 && i < count; i++) {
         EngineSetup setup = {&attach->visit, choose_buffer(attach, types[i], tids.count, &notes),
-                             &notes};
+                             &notes, &needs};
 
         r = engines_add(types[i], &setup, error);
     }
+    tracee->has_thread_rings = engines_have_rings(&tracee->engines);
     if (r >= 0)
+        r = history_open(session->sessions->histories, tracee, &needs, tids.count, &notes, error);
+    attach->scan.settled = !tracee->has_thread_rings;
+    if (r >= 0 && tracee->has_thread_rings)
         r = thread_scan_open(&attach->scan, error);
     if (r < 0) {
         thread_scan_clear(&attach->scan);
+        history_close(TAKE_PTR(tracee->history));
         engines_clear(&session->tracee.engines);
         return r;
     }
@@ -93,14 +103,26 @@ static int open_engines(Attach *attach, const EngineType *const *types, size_t c
     return 0;
 }
 
+/* Whoever asks for a length of history wants samples in it. */
+static EngineChoice choice_with(const EngineType *first, const AttachRequest *request) {
+    EngineChoice choice = {{first}, 1};
+
+    for (const EngineType *const *type = engine_types; request->history_ns && *type; type++)
+        if ((*type)->in_history && *type != first)
+            choice.types[choice.count++] = *type;
+    return choice;
+}
+
 static int open_first_engine(Attach *attach, Error *error) {
     Strings *notes = &attach->session->notes;
     Error passed_over = {""};
 
     for (const EngineType *const *type = engine_types; *type; type++) {
+        EngineChoice choice = choice_with(*type, &attach->session->tracee.request);
+
         int r = (*type)->suits ? (*type)->suits(&attach->session->tracee, error) : 0;
         if (r >= 0)
-            r = open_engines(attach, type, 1, error);
+            r = open_engines(attach, choice.types, choice.count, error);
         if (r >= 0) {
             strings_add(notes, "using the %s engine%s", (*type)->name,
                         *passed_over.text ? passed_over.text : ", the best that this host has");
@@ -117,21 +139,24 @@ static int open_first_engine(Attach *attach, Error *error) {
 /* Only after the rings are enabled, or a mapping or a wake-up could fall between the two. */
 static int take_first_look(Attach *attach, Error *error) {
     Visit *visit = &attach->visit;
-    bool denied = false;
+    Session *session = attach->session;
+    uint64_t known_ns = clock_ns(RECORDING_CLOCK);
+    _cleanup_(array_clear) Tids tids = {0};
+    Error why;
+
+    if (histories_check_reading(session->sessions->histories, session->tracee.owner.uid, &why) < 0)
+        strings_add(&session->notes,
+                    "you may not read the stacks of threads that are asleep now, as %s; they show once the threads have run", why.text);
 
     int r = visit_update_code(visit, &(CodeNews){0}, error);
-    for (size_t i = 0; r >= 0 && visit->alive && i < attach->scan.opened.count; i++) {
-        Thread *thread = attach->scan.opened.items[i];
+    if (r < 0 || history_is_hooked(session->tracee.history))
+        return r;
 
-        r = inspect_thread(visit, thread->tid, &thread->first_look, error);
-        denied |= r == -EACCES;
-        r = worker_is_lost(visit->worker) ? r : 0;
-    }
-    if (denied)
-        strings_add(&attach->session->notes,
-                    "you may not read the stacks of threads that are asleep now (see "
-                    "kernel.yama.ptrace_scope); they show once the threads have run");
-    return r;
+    /* Without hooks, a wait that has already begun will bring no stack. */
+    ARRAY_FOREACH(thread, &attach->scan.opened)
+        if (ARRAY_PUSH(&tids, (*thread)->tid) < 0)
+            return error_oom(error);
+    return inspect_for_history(visit, known_ns, &tids, error);
 }
 
 /* Later steps prove that the process still lives, and so that the pid was its own here. */
@@ -206,8 +231,10 @@ static int run_steps(Attach *attach, Error *error) {
     /* The owner's right is checked again between opening the rings and enabling them. */
     r = visit_authorise(&attach->visit, error);
     if (r >= 0)
+        r = history_start(session->tracee.history, error);
+    if (r >= 0)
         r = thread_scan_settle(&attach->scan, error);
-    if (r >= 0 && attach->scan.opened.count == 0)
+    if (r >= 0 && session->tracee.has_thread_rings && attach->scan.opened.count == 0)
         return error_set(error, -ESRCH, "process %d has exited", session->tracee.target.pid);
     if (r < 0)
         return r;

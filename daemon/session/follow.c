@@ -34,27 +34,30 @@ static int skip_thread(ThreadScan *scan, pid_t tid, Error *error) {
  * room that is left. Their rings get smaller as they get more, and room is left for other sessions.
  */
 static uint64_t fair_share(const ThreadScan *scan) {
+    return ring_room_left(scan->tracee->employer.account) / (4 * (scan->known.count + 1)) + 1;
+}
+
+static uint64_t engines_share(const ThreadScan *scan) {
     const Tracee *tracee = scan->tracee;
 
     ARRAY_FOREACH(engine, &tracee->engines)
         if (scan->initial || engine_requested_buffer((*engine)->type, &tracee->request))
             return 0;
-    return ring_room_left(tracee->employer.account) / (4 * (scan->known.count + 1)) + 1;
+    return fair_share(scan);
 }
 
 static int open_one(ThreadScan *scan, pid_t tid, Error *error) {
     RingRequest request = {tid, scan->initial && scan->tracee->request.at_exec, scan->may_shrink,
-                           scan->tracee->employer.account, fair_share(scan)};
+                           scan->tracee->employer.account, engines_share(scan)};
     Thread *thread = NULL;
 
     if (ARRAY_RESERVE(&scan->opened, 1) < 0 || ARRAY_RESERVE(&scan->known, 1) < 0)
         return error_oom(error);
 
-    int r = thread_open(scan->tracee, &request, &thread, error);
-    for (unsigned ring = 0; r >= 0 && ring < MAX_RINGS; ring++)
-        if ((r = descriptors_check_reserve(scan->known.count > 0 ? RESERVE_LARGE : RESERVE_SMALL,
-                                           thread->rings[ring].fd, error)) < 0)
-            thread_free(thread);
+    int r = thread_open(scan->tracee, &request, fair_share(scan), &thread, error);
+    if (r >= 0 && (r = descriptors_check_reserve(scan->known.count > 0 ? RESERVE_LARGE : RESERVE_SMALL,
+                                                 thread_last_fd(thread), error)) < 0)
+        thread_free(thread);
     if (r == -ESRCH)
         return 0;
 
@@ -94,8 +97,7 @@ int thread_scan_open(ThreadScan *scan, Error *error) {
 
 static void enable_opened(ThreadScan *scan) {
     for (; scan->enabled < scan->opened.count; scan->enabled++)
-        if (!scan->initial || !scan->tracee->request.at_exec)
-            thread_enable(scan->opened.items[scan->enabled]);
+        thread_start(scan->opened.items[scan->enabled], scan->initial && scan->tracee->request.at_exec);
 }
 
 int thread_scan_settle(ThreadScan *scan, Error *error) {
@@ -262,11 +264,6 @@ static int follow_run(void *state, Error *error) {
     return r;
 }
 
-static void tally_add(Tally *tally, uint64_t from_ns, uint64_t to_ns) {
-    tally->from_ns = tally->count++ ? MIN(tally->from_ns, from_ns) : from_ns;
-    tally->to_ns = MAX(tally->to_ns, to_ns);
-}
-
 static bool was_recorded(const Follow *follow, pid_t tid) {
     ARRAY_FOREACH(copy, &follow->capture.threads)
         if ((*copy)->tid == tid)
@@ -302,8 +299,21 @@ static void evict_ended(Session *session) {
     ARRAY_REMOVE(&session->threads.ended, 0, keep);
 }
 
+static void keep_all_ended(Follow *follow, uint64_t now_ns) {
+    Session *session = follow->session;
+
+    ARRAY_FOREACH(copy, &follow->capture.threads)
+        if (keep_ended(session, *copy))
+            *copy = NULL;
+        else
+            tally_add(&session->threads.evicted, (*copy)->start_ns, (*copy)->end_ns);
+    for (size_t lost = follow->capture.threads.count; lost < follow->ended_count; lost++)
+        tally_add(&session->threads.evicted, now_ns, now_ns);
+    evict_ended(session);
+}
+
 bool follow_has_lost_track(const Session *session) {
-    return session->threads.open.count == 0 && session->threads.skipped.count == 0 &&
+    return session->tracee.has_thread_rings && session->threads.open.count == 0 && session->threads.skipped.count == 0 &&
            !target_has_exited(&session->tracee.target);
 }
 
@@ -318,17 +328,11 @@ static void follow_finish(void *state, int result, const Error *error) {
         if (!was_recorded(follow, birth->tid))
             tally_add(&session->threads.too_brief, birth->time_ns, birth->time_ns);
     }
-    ARRAY_FOREACH(copy, &follow->capture.threads)
-        if (keep_ended(session, *copy))
-            *copy = NULL;
-        else
-            tally_add(&session->threads.evicted, (*copy)->start_ns, (*copy)->end_ns);
-    for (size_t lost = follow->capture.threads.count; lost < follow->ended_count; lost++)
-        tally_add(&session->threads.evicted, unseen_from_ns, unseen_from_ns);
-    evict_ended(session);
+    if (engines_have_rings(&session->tracee.engines))
+        keep_all_ended(follow, unseen_from_ns);
 
     ARRAY_FOREACH(thread, &follow->scan.opened)
-        (*thread)->wants_look = true;
+        (*thread)->wants_look = (*thread)->feed;
     thread_scan_hand_over(&follow->scan, session);
 
     /* Before it was taken up, a new thread may have mapped code, gone to sleep, or asked for a
@@ -349,7 +353,7 @@ static void follow_finish(void *state, int result, const Error *error) {
 void follow_soon(Session *session) {
     static const JobType type = {sizeof(Follow), follow_prepare, follow_run, follow_finish};
 
-    if (session->phase != PHASE_ENDED && !TAKE(session->threads.scan_queued, true))
+    if (session->phase != PHASE_ENDED && session->tracee.has_thread_rings && !TAKE(session->threads.scan_queued, true))
         lane_submit(&session->threads.lane, &type,
                     &(Follow){session_ref(session),
                               {&session->tracee, .may_shrink = true, .settled = true}});

@@ -6,30 +6,26 @@
 /* Each inspection costs a process, and a program that starts maps many files. */
 enum { SPACING_US = 50000 };
 
-typedef struct Look {
-    pid_t tid;
-    Buffer seen;
-} Look;
-
 typedef struct Inspection {
     Session *session;
     Visit visit;
     CodeNews news;
-    ARRAY(Look) looks;
+    Tids looks;
     bool need_tuning;
 } Inspection;
 
 CodeNews inspect_take_news(Session *session) {
+    session->inspector.news.taken_ns = clock_ns(RECORDING_CLOCK);
     sideband_drain_all(session);
     return TAKE_STRUCT(session->inspector.news);
 }
 
-int inspect_thread(const Visit *visit, pid_t tid, Buffer *look, Error *error) {
-    int r = 0;
+int inspect_for_history(const Visit *visit, uint64_t known_ns, const Tids *tids, Error *error) {
+    History *history = visit->tracee->history;
 
-    ENGINES_WITH(look_at_thread, engine, visit->tracee)
-        r = engine->type->look_at_thread(visit, tid, look, error);
-    return r;
+    code_map_keep_files(&visit->code->map, visit->worker);
+    return history_update_code(history, &visit->code->map, known_ns, error)
+               ?: history_look_at(history, tids, error);
 }
 
 static void inspection_prepare(void *state) {
@@ -41,7 +37,7 @@ static void inspection_prepare(void *state) {
     session->inspector.last_us = clock_ns(CLOCK_MONOTONIC) / NS_PER_US;
     ARRAY_FOREACH(thread, &session->threads.open)
         if (TAKE((*thread)->wants_look, false))
-            (void)ARRAY_PUSH(&inspection->looks, (Look){(*thread)->tid});
+            (void)ARRAY_PUSH(&inspection->looks, (*thread)->tid);
 }
 
 static int inspection_run(void *state, Error *error) {
@@ -52,26 +48,17 @@ static int inspection_run(void *state, Error *error) {
     if (r < 0)
         return r;
 
-    ARRAY_FOREACH(look, &inspection->looks)
-        if (visit->alive && (r = inspect_thread(visit, look->tid, &look->seen, error)) < 0 &&
-            worker_is_lost(visit->worker))
-            return r;
     ENGINES_WITH(on_new_code, engine, visit->tracee)
         inspection->need_tuning |= visit->alive && engine->type->on_new_code(engine, visit);
-    code_map_keep_files(&visit->code->map, visit->worker);
-    return 0;
+    if (!ARRAY_FIND(engine, &visit->tracee->engines, !(*engine)->type->in_history))
+        visit_release_code(visit, history_status(visit->tracee->history).whole_from_ns);
+    return inspect_for_history(visit, inspection->news.taken_ns, &inspection->looks, error);
 }
 
 static void inspection_finish(void *state, int result, const Error *error) {
     Inspection *inspection = state;
     Session *session = inspection->session;
 
-    ARRAY_FOREACH(look, &inspection->looks) {
-        ARRAY_FOREACH(thread, &session->threads.open)
-            if ((*thread)->tid == look->tid && (*thread)->first_look.count == 0)
-                (*thread)->first_look = TAKE(look->seen, (*thread)->first_look);
-        array_clear(&look->seen);
-    }
     session->threads.need_tuning |= inspection->need_tuning;
     if (inspection->need_tuning || follow_has_lost_track(session))
         follow_soon(session);

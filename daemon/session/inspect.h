@@ -1,4 +1,4 @@
-/* Keeps the code map up to date in the background, and has engines look at new threads. */
+/* Keeps the code map up to date in the background, and the history worker with it. */
 #pragma once
 
 #include "daemon/session/session.h"
@@ -9,5 +9,5 @@ void inspect_soon(Session *session, uint64_t unseen_from_ns);
 /* For the `prepare` of a job that will call visit_update_code(). */
 CodeNews inspect_take_news(Session *session);
 
-/* Blocks. Appends what the engines see of the thread. -EACCES if the owner may not look. */
-int inspect_thread(const Visit *visit, pid_t tid, Buffer *look, Error *error);
+/* Blocks. Gives the history worker the visit's code, and has it look at these threads. */
+int inspect_for_history(const Visit *visit, uint64_t known_ns, const Tids *tids, Error *error);

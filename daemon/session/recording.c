@@ -3,39 +3,99 @@
 #include "common/text.h"
 #include "daemon/session/follow.h"
 
-static int add_thread_directory(Draft *draft, pid_t tid, char **ret, Error *error) {
-    for (unsigned number = 1;; number++) {
-        _cleanup_free_ char *path = number == 1
-                                        ? text_format(THREADS_DIRECTORY "/%d", tid)
-                                        : text_format(THREADS_DIRECTORY "/%d.%u", tid, number);
+static int compare_history_threads(const void *a, const void *b) {
+    const HistoryThread *left = a, *right = b;
 
-        int r = path ? draft_add_directory(draft, path, error) : error_oom(error);
-        if (r >= 0)
-            *ret = TAKE_PTR(path);
-        if (r != -EEXIST)
-            return r;
-    }
+    return COMPARE(left->tid, right->tid) ?: COMPARE(left->start_ns, right->start_ns);
 }
 
-static int add_thread(Draft *draft, Capture *capture, const ThreadCopy *copy, const Tracee *tracee,
-                      Error *error) {
-    const Buffer *switches = &copy->rings[SWITCHES_RING].bytes;
-    Manifest *manifest = draft->manifest;
+static int compare_threads(const void *a, const void *b) {
+    const ThreadCopy *left = *(ThreadCopy *const *)a, *right = *(ThreadCopy *const *)b;
 
-    if (buffer_append(&capture->sideband, switches->items, switches->count) < 0 ||
-        ARRAY_PUSH(
-            &manifest->threads,
-            (ManifestThread){copy->tid, .start_ns = copy->start_ns, copy->end_ns,
-                             .switches_from_ns = thread_copy_whole_from(copy, SWITCHES_RING)}) < 0)
+    return COMPARE(left->tid, right->tid) ?: COMPARE(left->start_ns, right->start_ns);
+}
+
+static bool overlap(const HistoryThread *thread, const ThreadCopy *copy) {
+    return thread->start_ns <= copy->end_ns && copy->start_ns <= thread->end_ns;
+}
+
+static bool has_copy(const ThreadCopies *sorted, const HistoryThread *thread) {
+    size_t low = 0;
+
+    for (size_t high = sorted->count; low < high;)
+        if (sorted->items[(low + high) / 2]->tid < thread->tid)
+            low = (low + high) / 2 + 1;
+        else
+            high = (low + high) / 2;
+    for (; low < sorted->count && sorted->items[low]->tid == thread->tid; low++)
+        if (overlap(thread, sorted->items[low]))
+            return true;
+    return false;
+}
+
+/* Gives the capture each thread that has a history but no rings. Sorts `history`. */
+static int merge_history(Capture *capture, HistoryThreads *history) {
+    size_t with_rings = capture->threads.count;
+
+    ARRAY_SORT(history, compare_history_threads);
+    ARRAY_SORT(&capture->threads, compare_threads);
+    capture->history_from_ns = capture->frozen_at.ns;
+    ARRAY_FOREACH(thread, history) {
+        ThreadCopy copy = {.tid = thread->tid, thread->inner_tid, .start_ns = thread->start_ns, thread->end_ns};
+
+        memcpy(copy.name.text, thread->name, sizeof(thread->name));
+        capture->history_from_ns = MIN(capture->history_from_ns, thread->start_ns);
+        if (!has_copy(&(ThreadCopies){capture->threads.items, with_rings}, thread) &&
+            !thread_copies_add(&capture->threads, &copy))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/* Since when the history has the thread. The latest match wins, as an exec ends the one before. */
+static uint64_t history_from_ns(const HistoryThreads *sorted, const ThreadCopy *copy) {
+    for (size_t n = ARRAY_COUNT_UP_TO(sorted, tid, copy->tid);
+         n > 0 && sorted->items[n - 1].tid == copy->tid; n--)
+        if (overlap(&sorted->items[n - 1], copy))
+            return sorted->items[n - 1].start_ns;
+    return copy->end_ns;
+}
+
+/* `repeats` is how many earlier threads had its tid. */
+static int add_thread(Draft *draft, const Capture *capture, const ThreadCopy *copy, unsigned repeats,
+                      uint64_t from_ns, const Tracee *tracee, Error *error) {
+    Manifest *manifest = draft->manifest;
+    uint64_t samples_from_ns = manifest->sample.frequency ? from_ns : 0;
+
+    if (ARRAY_PUSH(&manifest->threads,
+                   (ManifestThread){copy->tid, .start_ns = MIN(copy->start_ns, from_ns), copy->end_ns,
+                                    samples_from_ns, from_ns, from_ns}) < 0)
         return error_oom(error);
 
     ManifestThread *thread = &manifest->threads.items[manifest->threads.count - 1];
-    if (text_assign(&thread->name, copy->name.text) < 0)
+    thread->directory = repeats ? text_format(THREADS_DIRECTORY "/%d.%u", copy->tid, repeats + 1)
+                                : text_format(THREADS_DIRECTORY "/%d", copy->tid);
+    if (!thread->directory || text_assign(&thread->name, copy->name.text) < 0)
         return error_oom(error);
 
-    int r = add_thread_directory(draft, copy->tid, &thread->directory, error);
+    int r = 0;
     ENGINES_WITH(write_thread, engine, tracee)
         r = r < 0 ? r : engine->type->write_thread(engine, capture, copy, thread, draft, error);
+    return r;
+}
+
+static int add_threads(Draft *draft, Capture *capture, const HistoryThreads *history,
+                       const Tracee *tracee, Error *error) {
+    unsigned repeats = 0;
+
+    ARRAY_SORT(&capture->threads, compare_threads);
+    int r = draft_add_directory(draft, THREADS_DIRECTORY, error);
+    for (size_t i = 0; r >= 0 && i < capture->threads.count; i++) {
+        const ThreadCopy *copy = capture->threads.items[i];
+
+        repeats = i > 0 && capture->threads.items[i - 1]->tid == copy->tid ? repeats + 1 : 0;
+        r = add_thread(draft, capture, copy, repeats, history_from_ns(history, copy), tracee, error);
+    }
     return r;
 }
 
@@ -58,13 +118,11 @@ static uint64_t covered_ns(const Capture *capture, const Tracee *tracee) {
 }
 
 static uint64_t kept_from_ns(const Capture *capture, const Tracee *tracee) {
-    uint64_t from_ns = capture->freezing_ns;
+    uint64_t from_ns = MIN(capture->freezing_ns, history_status(tracee->history).whole_from_ns);
 
     ARRAY_FOREACH(engine, &tracee->engines)
-        ARRAY_FOREACH(copy, &capture->threads)
-            from_ns = MIN(from_ns, (*engine)->type->kept_from
-                                       ? (*engine)->type->kept_from(*engine, capture, *copy)
-                                       : 0);
+        if (!(*engine)->type->in_history)
+            from_ns = MIN(from_ns, (*engine)->type->kept_from ? (*engine)->type->kept_from(*engine, capture) : 0);
     return from_ns;
 }
 
@@ -96,23 +154,21 @@ static void add_notes(const Capture *capture, Manifest *manifest) {
     }
 }
 
-static int compare_threads(const void *a, const void *b) {
-    const ThreadCopy *left = *(ThreadCopy *const *)a, *right = *(ThreadCopy *const *)b;
-
-    return COMPARE(left->tid, right->tid) ?: COMPARE(left->start_ns, right->start_ns);
-}
-
-static int add_files(Draft *draft, Capture *capture, const Visit *visit, Error *error) {
+/* The code comes first, as the history worker unwinds by the store's copies of the binaries. */
+static int add_files(Draft *draft, Capture *capture, Visit *visit, Error *error) {
     const Tracee *tracee = visit->tracee;
+    _cleanup_(array_clear) HistoryThreads history = {0};
 
-    ARRAY_SORT(&capture->threads, compare_threads);
-    int r = draft_add_directory(draft, THREADS_DIRECTORY, error);
-    for (size_t i = 0; r >= 0 && i < capture->threads.count; i++)
-        r = add_thread(draft, capture, capture->threads.items[i], tracee, error);
+    int r = code_map_add_to_draft(&visit->code->map, visit->worker, draft, error)
+                ?: history_add_to_draft(tracee->history, visit, capture->frozen_at.ns, draft, &history, error);
+    if (r >= 0 && merge_history(capture, &history) < 0)
+        return error_oom(error);
+    ENGINES_WITH(complete, engine, tracee)
+        r = r < 0 ? r : engine->type->complete(engine, capture, visit, error);
+    if (r >= 0)
+        r = add_threads(draft, capture, &history, tracee, error);
     if (r >= 0)
         r = draft_add_file(draft, SIDEBAND_FILE, buffer_bytes(&capture->sideband), error);
-    if (r >= 0)
-        r = code_map_add_to_draft(&visit->code->map, visit->worker, draft, error);
     ENGINES_WITH(write, engine, tracee)
         r = r < 0 ? r : engine->type->write(engine, capture, visit, draft, error);
     return r < 0 ? r
@@ -120,19 +176,13 @@ static int add_files(Draft *draft, Capture *capture, const Visit *visit, Error *
                                          visit->worker, draft, error);
 }
 
-int recording_write(const Store *store, Capture *capture, Manifest *manifest, const Visit *visit,
+int recording_write(const Store *store, Capture *capture, Manifest *manifest, Visit *visit,
                     RecordingInfo *ret, Error *error) {
     _cleanup_(draft_clear) Draft draft = DRAFT_NONE;
     _cleanup_free_ char *path = NULL;
-    int r = 0;
-
-    ENGINES_WITH(complete, engine, visit->tracee)
-        r = r < 0 ? r : engine->type->complete(engine, capture, visit, error);
-    if (r < 0)
-        return r;
 
     visit_release_code(visit, kept_from_ns(capture, visit->tracee));
-    r = draft_begin(store, visit->tracee->owner.uid, manifest, &draft, error);
+    int r = draft_begin(store, visit->tracee->owner.uid, manifest, &draft, error);
     if (r >= 0)
         r = add_files(&draft, capture, visit, error);
     if (r < 0)

@@ -64,6 +64,8 @@ int request_check(const AttachRequest *request, EngineChoice *ret, Error *error)
     for (const EngineType *const *type = engine_types; r >= 0 && *type; type++)
         r = ring_check_size(engine_requested_buffer(*type, request), error);
     if (r >= 0)
+        r = history_check_request(request, error);
+    if (r >= 0)
         r = function_specs_check(&request->functions, error);
     if (r >= 0 && request->labels.count > MAX_LABELS)
         return error_set(error, -EINVAL, "a session can have at most %d labels", MAX_LABELS);

@@ -79,6 +79,7 @@ static int release_resources(void *state, _unused_ Error *error) {
     saved_sessions_remove(session->sessions->saved, &session->saved_name);
     NOTIFY(session->sessions, close, session);
     thread_table_clear(&session->threads);
+    history_close(tracee->history);
     engines_clear(&tracee->engines);
     code_clear(&session->code);
     target_close(&tracee->target);
@@ -128,6 +129,8 @@ void session_unref(Session *session) {
 
     ARRAY_FOREACH(thread, &session->threads.open)
         sideband_unwatch(*thread);
+    if (session->tracee.history)
+        history_listen(session->tracee.history, NULL, NULL);
     sd_event_source_disable_unref(session->exit_source);
     sd_event_source_disable_unref(session->grace_timer);
     sd_event_source_disable_unref(session->inspector.timer);
@@ -175,6 +178,7 @@ int session_begin(Session *session) {
         return r;
 
     session->phase = PHASE_RECORDING;
+    sideband_listen(session);
     error_format(&message, 0, "recording process %d for uid %u", session->tracee.target.pid,
                  session->tracee.owner.uid);
     session_announce(session, WATCH_ATTACHED, NULL, message.text);
@@ -187,8 +191,10 @@ void session_end(Session *session, const char *why, SessionEnded *on_ended, void
             on_ended(context, session);
         return;
     }
-    if (session->phase != PHASE_ATTACHING)
+    if (session->phase != PHASE_ATTACHING) {
         session_announce(session, WATCH_STOPPED, NULL, why);
+        session->totals->lost_events += history_status(session->tracee.history).lost_events;
+    }
 
     session->phase = PHASE_ENDED;
     NOTIFY(session->sessions, end, session);
@@ -214,6 +220,8 @@ int session_describe(Session *session, SessionInfo *ret) {
     if (engines_list_names(&session->tracee.engines, &engines) < 0)
         return -ENOMEM;
 
+    HistoryStatus history = history_status(session->tracee.history);
+    uint64_t end_ns = session->exit_ns ?: clock_ns(RECORDING_CLOCK);
     SessionInfo borrowed = {
         .name = session->tracee.request.name,
         .pid = session->tracee.target.pid,
@@ -225,6 +233,10 @@ int session_describe(Session *session, SessionInfo *ret) {
         .engines = engines,
         .snapshots = session->snapshots,
         .labels = session->tracee.request.labels,
+        .threads = session->tracee.has_thread_rings || session->exit_ns ? 0 : history.threads,
+        .memory_bytes = history.memory_bytes,
+        .history_ns = end_ns - MIN(end_ns, history.whole_from_ns),
+        .lost_events = history.lost_events,
     };
     ARRAY_FOREACH(thread, &session->threads.open)
         borrowed.threads += !(*thread)->end_ns;

@@ -25,6 +25,7 @@ typedef struct Totals {
     uint64_t failures;
     uint64_t suppressed;
     uint64_t losses;
+    uint64_t lost_events; /* Of the sessions that have ended. */
 } Totals;
 
 /* All the sessions, and what they share. */
@@ -37,6 +38,7 @@ typedef struct Sessions {
     Spawner *spawner;
     SavedSessions *saved;
     ImageTable *images;
+    Histories *histories;
     Host host;
     int warm_fd;
     Session *list;
@@ -84,6 +86,7 @@ struct Session {
     TaskName process_name;
     uint64_t exec_ns;
     uint64_t exit_ns;
+    uint64_t last_thread_end_ns;               /* Only the hooks tell this. */
     uint64_t attached_from_ns, attached_to_ns; /* For sideband_was_attached(). */
     Buffer sideband;                           /* The latest records, as the kernel wrote them. */
     ManifestGaps gaps;

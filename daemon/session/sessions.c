@@ -34,13 +34,14 @@ int sessions_init(Sessions *sessions) {
 
     sessions->warm_fd = perf_event_open_disabled(warm, 0, &ignored);
 
-    int r = describe_host(&sessions->host);
+    int r = describe_host(&sessions->host) ?: histories_new(sessions->event, sessions->config, &sessions->histories);
     return r < 0 ? r : image_table_new(sessions->store, sessions->quota, &sessions->images);
 }
 
 void sessions_clear(Sessions *sessions) {
     if (!sessions->event)
         return;
+    histories_free(sessions->histories);
     image_table_free(sessions->images);
     saved_sessions_free(sessions->saved);
     while (sessions->totals)

@@ -1,65 +1,124 @@
 #include "daemon/session/sideband.h"
 
 #include <poll.h>
+#include <sys/sysmacros.h>
 
 #include "common/text.h"
 #include "daemon/session/follow.h"
 #include "daemon/session/inspect.h"
 #include "proto/perf-record.h"
 
+#define TOO_MUCH_CODE "code was mapped faster than the daemon could follow"
+
 enum {
     MAPPINGS_WORTH_A_JOB = 1024,
     MAX_WAITING = 65536, /* Mappings or births, while the lanes are behind. */
 };
 
-static void note_loss(Thread *thread, uint64_t from_ns, const char *cause) {
-    Session *session = thread->session;
+static void note_loss(Session *session, pid_t tid, uint64_t from_ns, const char *cause) {
     ManifestGap *last = session->gaps.count ? &session->gaps.items[session->gaps.count - 1] : NULL;
     uint64_t now = clock_ns(RECORDING_CLOCK);
 
-    if (last && last->kind == GAP_SIDEBAND_LOST && last->tid == thread->tid &&
+    if (last && last->kind == GAP_SIDEBAND_LOST && last->tid == tid &&
         from_ns <= last->to_ns + NS_PER_S)
         last->to_ns = now;
     else
-        session_add_gap(session,
-                        (ManifestGap){GAP_SIDEBAND_LOST, thread->tid, from_ns, now, (char *)cause});
+        session_add_gap(session, (ManifestGap){GAP_SIDEBAND_LOST, tid, from_ns, now, (char *)cause});
     follow_soon(session);
     inspect_soon(session, from_ns);
 }
 
-static void on_mmap(Thread *thread, const PerfRecord *record, uint64_t time_ns) {
-    Session *session = thread->session;
-    PerfMmap mmap;
-
-    if (perf_record_mmap(record, &mmap) < 0 || !mmap.executable || streq(mmap.path, "[vsyscall]"))
-        return;
-
-    Mapping mapping = {
-        .start = mmap.start,
-        .end = mmap.start + mmap.size,
-        .offset = mmap.inode ? mmap.offset : 0,
-        .device = mmap.device,
-        .inode = mmap.inode,
-        .generation = mmap.generation,
-        .shared = mmap.shared,
-        .since_ns = time_ns,
-    };
+static void add_mapping(Session *session, pid_t tid, Mapping mapping, const char *path) {
     CodeNews *news = &session->inspector.news;
+
     news->memory.account = session->tracee.employer.account;
     news->memory.resource = RESOURCE_SNAPSHOT_MEMORY;
     if (news->mappings.count == MAX_WAITING || ARRAY_RESERVE(&news->mappings, 1) < 0 ||
-        !mappings_charge(&news->memory, news->bytes + sizeof(mapping) + strlen(mmap.path)) ||
-        text_assign(&mapping.path, mmap.path) < 0) {
-        note_loss(thread, time_ns, "code was mapped faster than the daemon could follow");
+        !mappings_charge(&news->memory, news->bytes + sizeof(mapping) + strlen(path)) ||
+        text_assign(&mapping.path, path) < 0) {
+        note_loss(session, tid, mapping.since_ns, TOO_MUCH_CODE);
         return;
     }
 
     news->mappings.items[news->mappings.count++] = mapping;
-    news->bytes += sizeof(mapping) + strlen(mmap.path);
+    news->bytes += sizeof(mapping) + strlen(path);
     if (mapping.inode != 0)
         NOTIFY(session->sessions, new_code, session);
     if (mapping.inode != 0 || news->mappings.count >= MAPPINGS_WORTH_A_JOB)
         inspect_soon(session, 0);
+}
+
+static void note_name(Session *session, pid_t tid, const char *name, bool execs, uint64_t time_ns) {
+    if (tid == session->tracee.target.pid && (*name || !execs))
+        snprintf(session->process_name.text, sizeof(session->process_name.text), "%s", name);
+    if (execs) {
+        session->exec_ns = time_ns;
+        NOTIFY(session->sessions, exec, session);
+        inspect_soon(session, 0);
+    } else {
+        NOTIFY(session->sessions, thread, session);
+    }
+}
+
+static void on_news(Session *session, const HookNews *news, const char *text) {
+    enum { MINOR_BITS = 20 };
+
+    switch ((NewsKind)news->head.kind) {
+    case NEWS_CODE:
+        add_mapping(session, news->head.tid,
+                    (Mapping){news->start, news->end, news->offset,
+                              makedev(news->device >> MINOR_BITS, news->device % (1U << MINOR_BITS)),
+                              news->inode, news->generation, .shared = news->shared,
+                              .since_ns = news->time_ns},
+                    text);
+        break;
+    case NEWS_EXEC:
+    case NEWS_NAME:
+        note_name(session, news->head.tid, text, news->head.kind == NEWS_EXEC, news->time_ns);
+        break;
+    case NEWS_FORK:
+        NOTIFY(session->sessions, fork, session);
+        break;
+    case NEWS_MAIN_THREAD_END:
+        NOTIFY(session->sessions, main_thread_end, session, news->time_ns);
+        break;
+    case NEWS_LAST_THREAD_END:
+        session->last_thread_end_ns = news->time_ns;
+        break;
+    }
+}
+
+static void take_news(void *context) {
+    Session *session = context;
+    HistoryNews news = history_take_news(session->tracee.history);
+    Cursor records = cursor_over(buffer_bytes(&news.records));
+    const char *text;
+
+    for (HookNews each; history_read_news(&records, &each, &text);)
+        on_news(session, &each, text);
+    if (news.lost_from_ns) {
+        note_loss(session, 0, news.lost_from_ns, TOO_MUCH_CODE);
+        NOTIFY(session->sessions, thread, session);
+        NOTIFY(session->sessions, new_code, session);
+    }
+    if (news.unseen_from_ns)
+        inspect_soon(session, news.unseen_from_ns);
+    array_clear(&news.records);
+}
+
+void sideband_listen(Session *session) {
+    history_listen(session->tracee.history, take_news, session);
+}
+
+static void on_mmap(Thread *thread, const PerfRecord *record, uint64_t time_ns) {
+    PerfMmap mmap;
+
+    if (perf_record_mmap(record, &mmap) >= 0 && mmap.executable && !streq(mmap.path, "[vsyscall]"))
+        add_mapping(thread->session, thread->tid,
+                    (Mapping){mmap.start, mmap.start + mmap.size, mmap.inode ? mmap.offset : 0,
+                              mmap.device, mmap.inode, mmap.generation, .shared = mmap.shared,
+                              .since_ns = time_ns},
+                    mmap.path);
 }
 
 static void end_thread(Thread *thread, uint64_t time_ns) {
@@ -78,8 +137,6 @@ static void on_comm(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
         return;
 
     snprintf(name.text, sizeof(name.text), "%s", comm.name);
-    if (comm.tid == session->tracee.target.pid)
-        session->process_name = name;
     ARRAY_FOREACH(named, &session->threads.open)
         if ((*named)->tid == comm.tid && !(*named)->end_ns)
             (*named)->name = name;
@@ -87,13 +144,7 @@ static void on_comm(Thread *thread, const PerfRecord *record, uint64_t time_ns) 
     /* A thread that execs takes over the main thread's id, and is recorded anew under that. */
     if (comm.exec && comm.tid != thread->tid)
         end_thread(thread, time_ns);
-    if (comm.exec) {
-        session->exec_ns = time_ns;
-        NOTIFY(session->sessions, exec, session);
-        inspect_soon(session, 0);
-    } else {
-        NOTIFY(session->sessions, thread, session);
-    }
+    note_name(session, comm.tid, comm.name, comm.exec, time_ns);
 }
 
 static void note_attached(const Thread *thread, uint64_t until_ns) {
@@ -157,12 +208,12 @@ static void drain(Thread *thread) {
         else if (record.type == PERF_RECORD_FORK || record.type == PERF_RECORD_EXIT)
             on_task(thread, &record);
         else if (record.type == PERF_RECORD_LOST)
-            note_loss(thread, origin.time, overflow);
+            note_loss(thread->session, thread->tid, origin.time, overflow);
     }
 
     /* The kernel tells of a loss only with the next record, which may never come. */
     if (was_full)
-        note_loss(thread, origin.time, overflow);
+        note_loss(thread->session, thread->tid, origin.time, overflow);
     trim_log(thread->session);
 }
 
@@ -191,6 +242,7 @@ void sideband_unwatch(Thread *thread) {
 }
 
 void sideband_drain_all(Session *session) {
+    take_news(session);
     ARRAY_FOREACH(thread, &session->threads.open)
         drain(*thread);
 }
@@ -205,6 +257,8 @@ static void check_attached(Thread *thread) {
 }
 
 bool sideband_was_attached(Session *session, uint64_t time_ns) {
+    if (!session->tracee.has_thread_rings)
+        return !history_was_hidden(session->tracee.history, time_ns);
     if (time_ns > session->attached_to_ns)
         ARRAY_FOREACH(thread, &session->threads.open)
             if ((*thread)->tid == session->tracee.target.pid)

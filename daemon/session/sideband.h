@@ -1,7 +1,13 @@
-/* The kernel's running report of a process's mappings, threads and names, read on the loop. */
+/*
+ * The kernel's running report of a process's mappings, threads and names, read on the loop. It comes
+ * from a perf ring on each thread if the session has those anyway, and otherwise from the hooks.
+ */
 #pragma once
 
 #include "daemon/session/session.h"
+
+/* Takes the history's news from now on. */
+void sideband_listen(Session *session);
 
 /* Reads the thread's sideband from now on, as it comes. */
 int sideband_watch(Thread *thread);
@@ -11,7 +17,7 @@ void sideband_unwatch(Thread *thread);
 void sideband_drain_all(Session *session);
 
 /*
- * Whether the main thread still had its events at that moment. An exec that changes its rights
- * takes them away, and the kernel does not do that to probes. What is uncertain counts as no.
+ * Whether the owner could still see the process at that moment. An exec that changes its rights
+ * ends its events, and the kernel does not do that to probes. What is uncertain counts as no.
  */
 bool sideband_was_attached(Session *session, uint64_t time_ns);

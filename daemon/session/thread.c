@@ -1,7 +1,5 @@
 #include "daemon/session/thread.h"
 
-#include "proto/perf-record.h"
-
 static const struct perf_event_attr sideband_attr = {
     .type = PERF_TYPE_SOFTWARE,
     .config = PERF_COUNT_SW_DUMMY,
@@ -14,15 +12,6 @@ static const struct perf_event_attr sideband_attr = {
     .task = true,
 };
 
-/* Apart from the sideband, so that they neither crowd out mappings nor wake the daemon. */
-static const struct perf_event_attr switches_attr = {
-    .type = PERF_TYPE_SOFTWARE,
-    .config = PERF_COUNT_SW_DUMMY,
-    .exclude_kernel = true,
-    .exclude_hv = true,
-    .context_switch = true,
-};
-
 DEFINE_CLEANUP(Thread *, thread_free)
 
 static int open_rings(Thread *thread, const Tracee *tracee, const RingRequest *request,
@@ -33,9 +22,6 @@ static int open_rings(Thread *thread, const Tracee *tracee, const RingRequest *r
     /* At once: a thread that execs changes its id, and nothing else would tell. */
     if (r >= 0 && !request->at_exec)
         ring_enable(&thread->sideband);
-    if (r >= 0)
-        r = ring_open(RING_OVERWRITE, switches_attr, tracee->sideband_bytes, request,
-                      &thread->rings[SWITCHES_RING], error);
     ENGINES_WITH(open_thread, engine, tracee)
         r = r < 0 ? r
                   : engine->type->open_thread(engine, request, thread->rings + engine->first_ring,
@@ -43,7 +29,7 @@ static int open_rings(Thread *thread, const Tracee *tracee, const RingRequest *r
     return r;
 }
 
-int thread_open(const Tracee *tracee, const RingRequest *request, Thread **ret, Error *error) {
+int thread_open(const Tracee *tracee, const RingRequest *request, uint64_t feed_share_bytes, Thread **ret, Error *error) {
     _cleanup_close_ int thread_fd = target_open_thread(&tracee->target, request->tid);
     if (thread_fd < 0)
         return error_set_errno(error, thread_fd, "cannot open thread %d", request->tid);
@@ -61,6 +47,10 @@ int thread_open(const Tracee *tracee, const RingRequest *request, Thread **ret, 
     /* perf_event_open() takes a number. If the thread that we pinned is still there afterwards,
      * that number was its own all along. */
     r = open_rings(thread, tracee, request, error);
+    if (r >= 0 && !history_is_hooked(tracee->history))
+        r = thread_feed_open(tracee->history,
+                             &(RingRequest){request->tid, request->at_exec, true, request->account, feed_share_bytes},
+                             &thread->feed, error);
     if (r >= 0)
         r = target_check_thread(&tracee->target, thread_fd, &tracee->owner, error);
     if (r < 0)
@@ -72,10 +62,27 @@ int thread_open(const Tracee *tracee, const RingRequest *request, Thread **ret, 
     return 0;
 }
 
-void thread_enable(Thread *thread) {
-    thread->start_ns = clock_ns(RECORDING_CLOCK);
+int thread_last_fd(const Thread *thread) {
+    int fd = MAX(thread->sideband.fd, thread->feed ? thread_feed_last_fd(thread->feed) : -1);
+
     for (unsigned ring = 0; ring < MAX_RINGS; ring++)
+        fd = MAX(fd, thread->rings[ring].fd);
+    return fd;
+}
+
+void thread_start(Thread *thread, bool at_exec) {
+    HistoryThread info = {thread->tid, thread->inner_tid, .start_ns = clock_ns(RECORDING_CLOCK)};
+
+    thread->start_ns = info.start_ns;
+    for (unsigned ring = 0; !at_exec && ring < MAX_RINGS; ring++)
         ring_enable(&thread->rings[ring]);
+    if (!thread->feed)
+        return;
+
+    if (!at_exec)
+        thread_feed_enable(thread->feed);
+    memcpy(info.name, thread->name.text, sizeof(info.name));
+    thread_feed_hand_over(thread->feed, &info);
 }
 
 void thread_free(Thread *thread) {
@@ -84,7 +91,7 @@ void thread_free(Thread *thread) {
     for (unsigned ring = 0; ring < MAX_RINGS; ring++)
         ring_close(&thread->rings[ring]);
     ring_close(&thread->sideband);
-    array_clear(&thread->first_look);
+    thread_feed_close(thread->feed);
     charge_release(&thread->charge);
     free(thread);
 }
@@ -118,25 +125,12 @@ static int prepare_copy(const Thread *thread, const Tracee *tracee, Capture *cap
     return 0;
 }
 
-static void drop_records_after(Buffer *records, uint64_t time_ns) {
-    Cursor cursor = cursor_over(buffer_bytes(records));
-    PerfRecord record;
-    PerfOrigin origin;
-
-    while (perf_record_next(&cursor, &record) > 0 && perf_record_origin(&record, &origin) >= 0)
-        if (origin.time > time_ns) {
-            records->count = (size_t)(record.whole.data - records->items);
-            return;
-        }
-}
-
 static void finish_copy(const Thread *thread, uint64_t frozen_ns, ThreadCopy *copy) {
     copy->end_ns = frozen_ns;
-    copy->running_ns = ring_running_ns(&thread->rings[SWITCHES_RING]);
+    copy->running_ns = ring_running_ns(&thread->sideband);
     for (unsigned ring = 0; ring < MAX_RINGS; ring++)
         copy->rings[ring].wrapped =
             ring_copy_finish(&thread->rings[ring], &copy->rings[ring].bytes);
-    drop_records_after(&copy->rings[SWITCHES_RING].bytes, frozen_ns);
 }
 
 static int prepare_copies(const Threads *threads, const Tracee *tracee, const Engines *engines,
@@ -152,14 +146,13 @@ static int prepare_copies(const Threads *threads, const Tracee *tracee, const En
     return r;
 }
 
-/* Switches are copied as they run, and cut to the moment later: one lost would spoil a wait. */
 static void freeze(const Threads *threads, const Engines *engines, Capture *capture) {
     capture->freezing_ns = clock_ns(RECORDING_CLOCK);
     ARRAY_FOREACH(engine, engines)
         if ((*engine)->type->freeze)
             (*engine)->type->freeze(*engine, capture);
     ARRAY_FOREACH(thread, threads)
-        for (unsigned ring = SWITCHES_RING + 1; ring < MAX_RINGS; ring++)
+        for (unsigned ring = 0; ring < MAX_RINGS; ring++)
             ring_freeze(&(*thread)->rings[ring]);
     capture->frozen_at = clock_read_all();
 }
@@ -206,5 +199,4 @@ void thread_complete_copy(const Thread *thread, ThreadCopy *copy) {
         copy->end_ns = MAX(copy->start_ns, MIN(copy->end_ns, thread->end_ns));
     if (thread->end_ns || !*copy->name.text)
         copy->name = thread->name;
-    buffer_append(&copy->first_look, thread->first_look.items, thread->first_look.count);
 }

@@ -1,4 +1,4 @@
-/* A session's threads, and the copying of their rings. */
+/* A session's threads, if each needs perf events, and the copying of their rings. */
 #pragma once
 
 #include <systemd/sd-event.h>
@@ -15,6 +15,7 @@ typedef struct Thread {
     Charge charge;
     Ring sideband; /* Its own event, as a disabled one gets no records. */
     Ring rings[MAX_RINGS];
+    ThreadFeed *feed; /* Unless the history has hooks. */
 
     /* The loop's alone: jobs leave these be. */
     Session *session;
@@ -22,17 +23,9 @@ typedef struct Thread {
     TaskName name;
     uint64_t end_ns; /* 0 while it runs. */
     bool wants_look;
-    Buffer first_look;
 } Thread;
 
 typedef ARRAY(Thread *) Threads;
-
-/* Some threads that the recording lacks, for one cause. */
-typedef struct Tally {
-    uint64_t count;
-    uint64_t from_ns;
-    uint64_t to_ns;
-} Tally;
 
 typedef struct Birth {
     pid_t tid;
@@ -57,8 +50,12 @@ typedef struct ThreadTable {
 } ThreadTable;
 
 /* Opens the thread's rings, disabled, and confirms that they are this thread's and permitted. */
-int thread_open(const Tracee *tracee, const RingRequest *request, Thread **ret, Error *error);
-void thread_enable(Thread *thread);
+int thread_open(const Tracee *tracee, const RingRequest *request, uint64_t feed_share_bytes,
+                Thread **ret, Error *error);
+int thread_last_fd(const Thread *thread);
+
+/* Blocks. Enables the rings, unless an exec will. The history must have started. */
+void thread_start(Thread *thread, bool at_exec);
 
 /* These block. The loop must have dropped each `source`. */
 void thread_free(Thread *thread);

@@ -109,5 +109,7 @@ int draft_add_thread_file(Draft *draft, const ManifestThread *thread, const char
                           Error *error) {
     _cleanup_free_ char *path = text_format("%s/%s", thread->directory, name);
 
+    if (mkdirat(draft->fd, thread->directory, 0750) < 0 && errno != EEXIST)
+        return explain(draft, negative_errno(), error);
     return path ? draft_add_file(draft, path, bytes, error) : error_oom(error);
 }

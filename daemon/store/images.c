@@ -22,6 +22,7 @@ typedef struct ImageKey {
 struct Image {
     ImageTable *table;
     ImageKey key;
+    uint64_t number;
     int path_fd;   /* -1 for the vDSO. */
     unsigned refs; /* Under the table's lock. */
     Charge charge;
@@ -40,6 +41,7 @@ struct ImageTable {
     Quota *quota;
     pthread_mutex_t lock;
     Image *images;
+    uint64_t last_number;
 };
 
 int image_table_new(const Store *store, Quota *quota, ImageTable **ret) {
@@ -69,7 +71,7 @@ static int add_image(ImageTable *table, const ImageKey *key, int *path_fd, Image
     if (r < 0)
         return r;
 
-    *image = (Image){table, *key, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *image = (Image){table, *key, ++table->last_number, .lock = PTHREAD_MUTEX_INITIALIZER};
     HASH_ADD(hh, table->images, key, sizeof(*key), image);
     if (!HASH_WAS_ADDED(image))
         return error_oom(error);
@@ -111,6 +113,10 @@ int image_table_pin_vdso(ImageTable *table, uid_t owner, Image **ret, Error *err
 
 const FileIdentity *image_identity(const Image *image) {
     return &image->key.identity;
+}
+
+uint64_t image_number(const Image *image) {
+    return image->number;
 }
 
 static int open_owner_dir(const Image *image, Error *error) {
@@ -303,6 +309,14 @@ int image_open(Image *image, Worker *worker, Error *error) {
 
     int fd = openat(user_fd, image->copy.text, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? error_set_errno(error, negative_errno(), "cannot open a stored binary") : fd;
+}
+
+int image_open_copy(Image *image) {
+    Error ignored;
+    LOCK_SCOPE(&image->lock);
+    _cleanup_close_ int user_fd = open_owner_dir(image, &ignored);
+
+    return user_fd < 0 ? user_fd : openat(user_fd, image->copy.text, O_RDONLY | O_CLOEXEC);
 }
 
 /* "images/libc.so.6-0123456789abcdef" */

@@ -25,6 +25,9 @@ int image_table_pin_vdso(ImageTable *table, uid_t owner, Image **ret, Error *err
 
 const FileIdentity *image_identity(const Image *image);
 
+/* No other Image has it, before or after. */
+uint64_t image_number(const Image *image);
+
 /* Dropping the last reference removes the copy, unless a recording links to it. */
 void image_unref(Image *image);
 
@@ -33,6 +36,9 @@ int image_keep(Image *image, Worker *worker, Error *error);
 
 /* Returns a descriptor for reading the copy. */
 int image_open(Image *image, Worker *worker, Error *error);
+
+/* The same without making one: negative if there is none. */
+int image_open_copy(Image *image);
 
 /* Links the copy into a recording, under a name that starts like `path`'s. */
 int image_add_to_draft(Image *image, Worker *worker, const char *path, Draft *draft,

@@ -102,7 +102,7 @@ static uint64_t end_of_thread(const Session *session, pid_t tid) {
     ARRAY_FOREACH(thread, &session->threads.open)
         if ((*thread)->tid == tid && (*thread)->end_ns)
             return (*thread)->end_ns;
-    return session->exit_ns;
+    return session->last_thread_end_ns ?: session->exit_ns;
 }
 
 static void on_process_exit(SessionObserver *self, Session *session) {

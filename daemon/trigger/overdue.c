@@ -4,7 +4,6 @@
  */
 #include "daemon/bpf/probe-hits.h"
 #include "daemon/trigger/function.h"
-#include "proto/perf-record.h"
 
 typedef struct Check {
     FunctionTrigger *trigger;
@@ -33,19 +32,11 @@ static bool has_lost_return_address(Worker *worker, const ProbeHit *entry) {
 
 static bool has_left_frame(Worker *worker, const Target *target, const ProbeHit *entry) {
     _cleanup_close_ int thread_fd = target_open_thread(target, entry->tid);
-    _cleanup_(array_clear) Buffer bytes = {0};
-    PerfRecord record;
-    PerfAsleep asleep;
+    uint64_t sp = 0;
     Error ignored;
 
-    if (thread_fd == -ESRCH)
-        return true;
-    if (worker_read_sleeper(worker, target->pid, entry->tid, &bytes, &ignored) < 0)
-        return false;
-
-    Cursor cursor = cursor_over(buffer_bytes(&bytes));
-    return perf_record_next(&cursor, &record) > 0 && perf_record_asleep(&record, &asleep) >= 0 &&
-           asleep.sp > entry->sp;
+    return thread_fd == -ESRCH ||
+           (call_find_stack_pointer(worker, &(pid_t){entry->tid}, NO_ATTACHMENT, &sp, NULL, &ignored) >= 0 && sp > entry->sp);
 }
 
 /* It fails if the check could not be made, which says nothing about the call. */

@@ -5,6 +5,7 @@ typedef struct RequestCheck {
     Triggers *triggers;
     Engine *engine;
     ProgramRequest request;
+    pid_t tid;
 } RequestCheck;
 
 static void check_prepare(void *state) {
@@ -14,23 +15,19 @@ static void check_prepare(void *state) {
 static int check_run(void *state, _unused_ Error *error) {
     RequestCheck *check = state;
 
-    return check->engine->type->take_request(check->engine, &check->request);
+    if (!check->engine->type->take_request(check->engine, &check->request))
+        return false;
+    check->tid = target_outer_tid(&check->engine->tracee->target, check->request.inner_tid);
+    return true;
 }
 
-static pid_t outer_tid(const Session *session, pid_t inner_tid) {
-    ARRAY_FOREACH(thread, &session->threads.open)
-        if ((*thread)->inner_tid == inner_tid)
-            return (*thread)->tid;
-    return inner_tid;
-}
-
-static void fire(Triggers *triggers, ProgramRequest *request) {
+static void fire(Triggers *triggers, ProgramRequest *request, pid_t tid) {
     const Session *session = triggers->session;
     ClockReading now = clock_read_all();
     TscConversion conversion = tsc_conversion_between(&session->tracee.started, &now);
     ManifestTrigger hit = {
         .kind = TRIGGER_PROGRAM,
-        .tid = outer_tid(session, request->inner_tid),
+        .tid = tid,
         .time_ns =
             tsc_to_ns(&conversion, MIN(MAX(request->tsc, session->tracee.started.tsc), now.tsc)),
     };
@@ -48,7 +45,7 @@ static void check_finish(void *state, int found, _unused_ const Error *error) {
     RequestCheck *check = state;
 
     if (found > 0)
-        fire(check->triggers, &check->request);
+        fire(check->triggers, &check->request, check->tid);
     session_unref(check->triggers->session);
 }
 

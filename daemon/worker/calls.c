@@ -1,7 +1,6 @@
 /* The operations whose replies need checking or unpacking. */
 #include "daemon/job/job.h"
 #include "daemon/worker/worker.h"
-#include "proto/perf-record.h"
 
 #define _cleanup_attachment_ _cleanup_(attachment_clear)
 
@@ -95,19 +94,6 @@ int worker_read_image(Worker *worker, int fd, const FileIdentity *identity, uint
         return error_set(error, -ESTALE, "the file is not as long as it claims");
     *ret = TAKE_STRUCT(out.bytes);
     return r;
-}
-
-int worker_read_sleeper(Worker *worker, pid_t pid, pid_t tid, Buffer *records, Error *error) {
-    _cleanup_attachment_ Attachment out = NO_ATTACHMENT;
-    PerfOrigin origin = {pid, tid, clock_ns(RECORDING_CLOCK)};
-    Registers registers;
-
-    int r = call_read_sleeper(worker, &tid, NO_ATTACHMENT, &registers, &out, error);
-    if (r < 0)
-        return r;
-
-    PerfAsleep asleep = {origin, registers.ip, registers.sp, buffer_bytes(&out.bytes)};
-    return perf_record_append_asleep(records, &asleep) < 0 ? error_oom(error) : 0;
 }
 
 int worker_open_tmp(Worker *worker, int *ret_fd, Error *error) {

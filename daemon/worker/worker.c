@@ -45,10 +45,16 @@ void worker_give_back(Worker *worker) {
     spawner_end(worker->spawner, &worker->process, false);
 }
 
-static void at_end_of_job(void *worker) {
+void worker_end(Worker *worker) {
+    if (!worker)
+        return;
     worker_give_back(worker);
-    closep(&((Worker *)worker)->thread_fd);
+    closep(&worker->thread_fd);
     free(worker);
+}
+
+static void at_end_of_job(void *worker) {
+    worker_end(worker);
 }
 
 /* Closing any descriptor but an O_PATH one can wait on a FUSE server. */
@@ -134,7 +140,7 @@ static int begin(Worker *worker, Error *error) {
 int worker_start(const Employer *employer, WorkerKind kind, Worker **ret, Error *error) {
     Worker *worker = malloc(sizeof(*worker));
 
-    if (!worker || job_defer(at_end_of_job, worker) < 0) {
+    if (!worker || (kind != WORKER_LASTING && job_defer(at_end_of_job, worker) < 0)) {
         free(worker);
         return error_oom(error);
     }
@@ -151,13 +157,15 @@ int worker_start(const Employer *employer, WorkerKind kind, Worker **ret, Error 
     spawner_release_dead(worker->spawner);
     if (worker->warm)
         charge_set(&worker->process.charge, 1);
-    else if (charge_add(&worker->process.charge, 1, error) < 0)
+    else if (kind != WORKER_LASTING && charge_add(&worker->process.charge, 1, error) < 0)
         return error_set(error, -EDQUOT, "cannot start a worker: %s", error->text);
 
     int r = worker->warm && spawner_take_kept(worker->spawner, worker->rights, &worker->process)
                 ? 0
                 : begin(worker, error);
-    if (r < 0)
+    if (r < 0 && kind == WORKER_LASTING)
+        worker_end(worker);
+    else if (r < 0)
         spawner_end(worker->spawner, &worker->process, false);
     else
         *ret = worker;

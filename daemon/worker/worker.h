@@ -24,12 +24,15 @@ typedef enum WorkerKind {
     WORKER_OWNER,  /* With the employer's rights. */
     WORKER_PARSER, /* The same, but never root's. It is handed descriptors. */
     WORKER_WARM,   /* A parser that is kept between jobs, to be quick, and is never refused. */
+    WORKER_LASTING, /* A parser that outlasts its job, until worker_end(). */
 } WorkerKind;
 
 int worker_start(const Employer *employer, WorkerKind kind, Worker **ret, Error *error);
 
 /* For a job that goes on without it. */
 void worker_give_back(Worker *worker);
+
+void worker_end(Worker *worker);
 
 /* call_NAME() for each operation. `out` is for its bytes or its descriptor, and may be NULL. */
 int worker_call(Worker *worker, Operation operation, const void *request, Attachment in,
@@ -85,9 +88,6 @@ int worker_open_for_probes(Worker *worker, const Mapping *mapping, int *ret_fd, 
 /* The next piece of the file, from `offset`. -ESTALE if it no longer has this identity. */
 int worker_read_image(Worker *worker, int fd, const FileIdentity *identity, uint64_t offset,
                       Buffer *ret, Error *error);
-
-/* Appends a RECORD_ASLEEP for a thread that is blocked now, without disturbing it. */
-int worker_read_sleeper(Worker *worker, pid_t pid, pid_t tid, Buffer *records, Error *error);
 
 /* `name` and `version` may be NULL. */
 FunctionQuery function_query(const char *path, const char *name, const char *version, bool exits);

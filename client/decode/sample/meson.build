@@ -1,1 +1,1 @@
-decoding_sources += files('sample-decoder.c', 'sample-stream.c', 'stack-join.c')
+decoding_sources += files('sample-decoder.c', 'sample-stream.c')

@@ -6,7 +6,8 @@
  */
 #include "client/decode/sample/sample-decoder.h"
 
-#include "client/decode/sample/stack-join.h"
+#include "client/decode/sample/sample-stream.h"
+#include "common/symbols/stack-join.h"
 #include "proto/perf-record.h"
 
 /* A thread that runs cannot go so many periods without a sample. */
@@ -26,6 +27,7 @@ typedef struct Decoder {
     const Symbol *blocked, *preempted, *truncated;
     Unwinder unwinder;
     StackJoiner joiner;
+    SampleStream to_survey[2];
     Backtrace stack; /* Of the latest sample on the CPU. */
     Backtrace wait_stack, spare_stack;
 
@@ -48,6 +50,18 @@ static void decoder_clear(Decoder *decoder) {
     backtrace_clear(&decoder->stack);
     backtrace_clear(&decoder->wait_stack);
     backtrace_clear(&decoder->spare_stack);
+}
+
+static int survey(StackJoiner *joiner) {
+    Decoder *decoder = CONTAINER_OF(joiner, Decoder, joiner);
+    _cleanup_(backtrace_clear) Backtrace stack = {0};
+
+    for (size_t i = 0; i < ELEMENTSOF(decoder->to_survey); i++)
+        for (Sample sample; sample_stream_next(&decoder->to_survey[i], &sample);)
+            if (unwind(&decoder->unwinder, &sample, &stack) < 0 ||
+                stack_joiner_note(joiner, &stack) < 0)
+                return -ENOMEM;
+    return 0;
 }
 
 static void emit(Decoder *decoder, FlowKind kind, uint64_t address, const Symbol *symbol) {
@@ -289,7 +303,8 @@ int sample_decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink
         .blocked = symbol_pool_state(trace->symbols, STATE_BLOCKED),
         .preempted = symbol_pool_state(trace->symbols, STATE_PREEMPTED),
         .truncated = symbol_pool_state(trace->symbols, STATE_TRUNCATED),
-        .joiner = {.unwinder = &decoder.unwinder, .streams = {samples, waits}},
+        .joiner = {survey},
+        .to_survey = {samples, waits},
         .waits = waits,
         .now_ns = thread->info->start_ns,
         .writer = {.sink = sink, .error = error},

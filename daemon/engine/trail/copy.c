@@ -249,8 +249,10 @@ uint64_t trail_whole_from(const Engine *engine, const Capture *capture, const Th
     return from_ns;
 }
 
-uint64_t trail_kept_from(const Engine *engine, const Capture *capture, const ThreadCopy *thread) {
-    Parts parts = parts_of(copy_of(engine, capture), thread);
+uint64_t trail_kept_from(const Engine *engine, const Capture *capture) {
+    uint64_t from_ns = UINT64_MAX;
 
-    return parts.count > 0 ? parts.items[0].told.first_ns : UINT64_MAX;
+    ARRAY_FOREACH(part, &copy_of(engine, capture)->parts)
+        from_ns = MIN(from_ns, part->told.first_ns);
+    return from_ns;
 }

@@ -14,4 +14,4 @@ int trail_write_thread(const Engine *engine, const Capture *capture, const Threa
 int trail_write(Engine *engine, const Capture *capture, const Visit *visit, Draft *draft,
                 Error *error);
 uint64_t trail_whole_from(const Engine *engine, const Capture *capture, const ThreadCopy *thread);
-uint64_t trail_kept_from(const Engine *engine, const Capture *capture, const ThreadCopy *thread);
+uint64_t trail_kept_from(const Engine *engine, const Capture *capture);

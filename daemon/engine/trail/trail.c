@@ -3,7 +3,7 @@
 #include "daemon/engine/trail/buffer.h"
 #include "daemon/engine/trail/copy.h"
 
-/* Mappings and threads are followed through perf events, whatever the engine. */
+/* Without the hooks, mappings and threads are followed through perf events. */
 static int trail_probe(Error *detail) {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,

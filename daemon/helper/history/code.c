@@ -79,7 +79,7 @@ void process_code_replace(ProcessCode *code, HistoryMappings *mappings, uint64_t
     }
     forget_known(code);
     code->known = TAKE_STRUCT(*mappings);
-    code->known_ns = known_ns;
+    code->known_ns = MAX(code->known_ns, known_ns);
     ARRAY_REMOVE(&code->recent, 0, ARRAY_COUNT_UP_TO(&code->recent, since_ns, known_ns - 1));
 }
 

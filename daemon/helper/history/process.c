@@ -3,6 +3,8 @@
 
 #include <utlist.h>
 
+enum { MAX_JOINER_LINKS = 2048 };
+
 void raw_stack_clear(RawStack *stack) {
     array_clear(&stack->bytes);
     array_clear(&stack->callers);
@@ -65,6 +67,7 @@ ThreadHistory *process_get_thread(ProcessHistory *process, pid_t tid, uint64_t s
     if (!thread && (thread = HASH_NEW(process->live, key, &(uint64_t){(uint32_t)tid}))) {
         thread->at_ns = MAX(start_ns, process->settings.start_ns);
         thread->info = (HistoryThread){tid, tid, .start_ns = thread->at_ns};
+        thread->joiner.max_links = MAX_JOINER_LINKS;
         process->own_bytes += sizeof(*thread);
     }
     return thread;

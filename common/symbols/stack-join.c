@@ -1,4 +1,4 @@
-#include "client/decode/sample/stack-join.h"
+#include "common/symbols/stack-join.h"
 
 #include "common/hash.h"
 
@@ -18,9 +18,16 @@ void stack_joiner_clear(StackJoiner *joiner) {
     backtrace_clear(&joiner->previous);
 }
 
+static bool is_full(const StackJoiner *joiner) {
+    return joiner->max_links > 0 && HASH_COUNT(joiner->links) >= joiner->max_links;
+}
+
 static int note_link(StackJoiner *joiner, const BacktraceFrame *callee, const Symbol *caller) {
     Place place = {callee->symbol, callee->sp};
     Link *known = HASH_GET(joiner->links, callee, &place);
+    if (!known && is_full(joiner))
+        return 0;
+
     Link *link = known ?: HASH_NEW(joiner->links, callee, &place);
     if (!link)
         return -ENOMEM;
@@ -29,19 +36,12 @@ static int note_link(StackJoiner *joiner, const BacktraceFrame *callee, const Sy
     return 0;
 }
 
-/* Uses up the stream, so that a second call costs nothing. */
-static int survey(StackJoiner *joiner, SampleStream *stream) {
-    _cleanup_(backtrace_clear) Backtrace stack = {0};
+int stack_joiner_note(StackJoiner *joiner, const Backtrace *stack) {
+    const BacktraceFrame *frames = stack->frames.items;
 
-    for (Sample sample; sample_stream_next(stream, &sample);) {
-        if (unwind(joiner->unwinder, &sample, &stack) < 0)
+    for (size_t i = 1; i < stack->frames.count && frames[i - 1].sp != 0; i++)
+        if (note_link(joiner, &frames[i - 1], frames[i].symbol) < 0)
             return -ENOMEM;
-
-        const BacktraceFrame *frames = stack.frames.items;
-        for (size_t i = 1; i < stack.frames.count && frames[i - 1].sp != 0; i++)
-            if (note_link(joiner, &frames[i - 1], frames[i].symbol) < 0)
-                return -ENOMEM;
-    }
     return 0;
 }
 
@@ -58,15 +58,14 @@ static int extend(StackJoiner *joiner, Backtrace *stack) {
         return 0;
 
     const BacktraceFrame *outermost = &previous->frames.items[previous->frames.count - 1];
-    for (size_t i = 0; frame < outermost && i < ELEMENTSOF(joiner->streams); i++)
-        if (survey(joiner, &joiner->streams[i]) < 0)
-            return -ENOMEM;
+    if (frame < outermost && joiner->survey && TAKE_PTR(joiner->survey)(joiner) < 0)
+        return -ENOMEM;
 
     for (; frame < outermost; frame++) {
         Place place = {frame->symbol, frame->sp};
         const Link *link = HASH_GET(joiner->links, callee, &place);
 
-        if ((link && !link->caller) || stack->frames.count >= UNWIND_MAX_FRAMES)
+        if ((link ? !link->caller : is_full(joiner)) || stack->frames.count >= UNWIND_MAX_FRAMES)
             return 0;
         if (ARRAY_PUSH(&stack->frames, frame[1]) < 0)
             return -ENOMEM;

@@ -8,16 +8,22 @@
  */
 #pragma once
 
-#include "client/decode/sample/sample-stream.h"
+#include "common/symbols/unwind.h"
 
-typedef struct StackJoiner {
-    Unwinder *unwinder;
-    SampleStream streams[2]; /* The thread's history, read only once a join is at hand. */
+typedef struct StackJoiner StackJoiner;
+
+struct StackJoiner {
+    /* Optional. Notes the thread's whole history, and is called only once a join is at hand. */
+    int (*survey)(StackJoiner *joiner);
+    size_t max_links; /* Unless 0, no more are noted, and no join goes through any other. */
     struct Link *links;
     Backtrace previous;
-} StackJoiner;
+};
 
 void stack_joiner_clear(StackJoiner *joiner);
+
+/* Learns who called whom. */
+int stack_joiner_note(StackJoiner *joiner, const Backtrace *stack);
 
 /* Takes each of a thread's stacks in time order, and extends it if it can. */
 int stack_join(StackJoiner *joiner, Backtrace *stack);
