@@ -5,6 +5,8 @@
 
 #include "daemon/bpf/rings.bpf.h"
 
+#define DELETED " (deleted)"
+
 enum { NAME_MASK = 255, PATH_MASK = NEWS_TEXT_BYTES - 1, MAX_PATH_STEPS = 512 };
 
 /* A record with a path after it. Each hook that can interrupt another has its own. */
@@ -65,17 +67,16 @@ static long prepend_name(__u32 index __attribute__((unused)), PathWalk *walk) {
 
 /* As the current task sees it. bpf_d_path() is not allowed in these hooks. Returns the size. */
 static __always_inline __u32 write_path(struct file *file, Scratch *scratch, char *out) {
-    static const char deleted[] = " (deleted)";
     struct fs_struct *fs = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), fs);
     struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
     PathWalk walk = {scratch->path,
-                     NEWS_TEXT_BYTES - sizeof(deleted),
+                     NEWS_TEXT_BYTES - sizeof(DELETED),
                      dentry,
                      BPF_CORE_READ(fs, root.dentry),
                      BPF_CORE_READ(file, f_path.mnt),
                      BPF_CORE_READ(fs, root.mnt)};
 
-    __builtin_memcpy(walk.path + walk.at, deleted, sizeof(deleted));
+    __builtin_memcpy(walk.path + walk.at, DELETED, sizeof(DELETED));
     if (BPF_CORE_READ(dentry, d_hash.pprev))
         walk.path[walk.at] = '\0';
     bpf_loop(MAX_PATH_STEPS, prepend_name, &walk, 0);

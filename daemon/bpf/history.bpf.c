@@ -10,6 +10,8 @@
 #include "daemon/bpf/files.bpf.h"
 #include "daemon/bpf/stacks.bpf.h"
 
+#define ANONYMOUS "//anon"
+
 /* The period of each CPU's timer, which is that of the session with the highest frequency. */
 __u32 tick_ns;
 
@@ -390,10 +392,9 @@ int on_exec(const __u64 *arguments) {
 }
 
 static __noinline int send_code(HookProcess *process, struct vm_area_struct *area, __s32 tid) {
-    static const char anonymous[] = "//anon";
     Scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){SCRATCH_FOR_CODE});
     struct file *file = BPF_CORE_READ(area, vm_file);
-    __u32 text_bytes = sizeof(anonymous);
+    __u32 text_bytes = sizeof(ANONYMOUS);
 
     if (!scratch)
         return 0;
@@ -401,7 +402,7 @@ static __noinline int send_code(HookProcess *process, struct vm_area_struct *are
     HookNews *news = &scratch->news;
     *news = (HookNews){head_of(process, tid, NEWS_CODE), bpf_ktime_get_ns(), area->vm_start,
                        area->vm_end, .shared = area->vm_flags & VM_MAYSHARE};
-    __builtin_memcpy(scratch->news_text, anonymous, sizeof(anonymous));
+    __builtin_memcpy(scratch->news_text, ANONYMOUS, sizeof(ANONYMOUS));
     if (file) {
         struct inode *inode = BPF_CORE_READ(file, f_inode);
 

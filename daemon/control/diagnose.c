@@ -1,6 +1,7 @@
 /* Diagnose: what `ptctl doctor` cannot find out without the daemon's privileges. */
 #include <sys/statvfs.h>
 
+#include "common/io.h"
 #include "common/quantity.h"
 #include "common/text.h"
 #include "daemon/control/methods.h"

@@ -193,10 +193,8 @@ int histories_new(sd_event *event, const Config *config, Histories **ret) {
     *histories = (Histories){config, .domains_lock = PTHREAD_MUTEX_INITIALIZER,
                              .news_lock = PTHREAD_MUTEX_INITIALIZER, epoll_create1(EPOLL_CLOEXEC),
                              eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    return hooks_new(&config->limits, &histories->hooks)
-               ?: watch(histories, histories->kick_fd, NULL)
-               ?: MIN(0, sd_event_add_io(event, &histories->source, histories->epoll_fd, EPOLLIN,
-                                         on_input, histories));
+    int r = hooks_new(&config->limits, &histories->hooks) ?: watch(histories, histories->kick_fd, NULL);
+    return r ?: sd_event_add_io(event, &histories->source, histories->epoll_fd, EPOLLIN, on_input, histories);
 }
 
 void histories_free(Histories *histories) {

@@ -1,4 +1,5 @@
 /* The operations whose replies need checking or unpacking. */
+#include "common/cursor.h"
 #include "daemon/job/job.h"
 #include "daemon/worker/worker.h"
 
