@@ -94,6 +94,7 @@ daemon = declare_dependency(
     'history/code.c',
     'history/domain.c',
     'history/history.c',
+    'history/mapping-rings.c',
     'history/news.c',
     'history/perf-events.c',
     'history/sleepers.c',

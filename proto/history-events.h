@@ -34,7 +34,7 @@ typedef enum HookKind {
     HOOK_BIRTH,     /* HookTask */
     HOOK_NAME,      /* HookTask */
     HOOK_EXEC,      /* HookTask */
-    HOOK_CODE,      /* HookCode */
+    HOOK_KINDS,
 } HookKind;
 
 typedef struct HookHead {
@@ -124,14 +124,6 @@ typedef struct HookTask {
     __s64 inner_tid;
     char name[TASK_NAME_BYTES];
 } HookTask;
-
-typedef struct HookCode {
-    HookHead head;
-    __u64 time_ns;
-    __u64 start;
-    __u64 end;
-    __u64 has_file;
-} HookCode;
 
 /* What the hooks hold of a thread between its events. The daemon reads it for a snapshot. */
 typedef struct HookThread {

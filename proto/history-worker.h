@@ -123,8 +123,14 @@ typedef struct HistoryUsage {
     uint64_t lost_events;
 } HistoryUsage;
 
-/* The daemon answers with this if the owner's limit on rings leaves less than the setting. */
-typedef struct HistoryAllowance {
+/* The daemon sends this on that socket, from its loop. It is dropped if the socket is full. */
+typedef struct HistoryNotice {
     uint32_t session;
+    enum {
+        NOTICE_ALLOWANCE, /* The owner's limit on rings leaves only `own_bytes`. */
+        NOTICE_FILE_CODE, /* The process has just made `mapping`. Its binary will follow. */
+        NOTICE_ANONYMOUS_CODE,
+    } kind;
     uint64_t own_bytes;
-} HistoryAllowance;
+    HistoryMapping mapping;
+} HistoryNotice;

@@ -1,4 +1,4 @@
-/* For history.bpf.c: the paths of files, and what a waiting thread's descriptor leads to. */
+/* For history.bpf.c: what a waiting thread's descriptor leads to. */
 #pragma once
 
 #include <asm/unistd_64.h>
@@ -7,28 +7,18 @@
 
 #define DELETED " (deleted)"
 
-enum { NAME_MASK = 255, PATH_MASK = NEWS_TEXT_BYTES - 1, MAX_PATH_STEPS = 512 };
+enum { NAME_MASK = 255, PATH_BYTES = 4096, PATH_MASK = PATH_BYTES - 1, MAX_PATH_STEPS = 512 };
 
-/* A record with a path after it. Each hook that can interrupt another has its own. */
+/* Too large for a BPF program's stack. */
 typedef struct Scratch {
-    union {
-        struct {
-            HookNews news;
-            char news_text[NEWS_TEXT_BYTES];
-        };
-        struct {
-            HookObject object;
-            char object_text[NEWS_TEXT_BYTES];
-        };
-    };
-    char path[NEWS_TEXT_BYTES + NAME_MASK + 1]; /* Built from its end. */
+    HookObject object;
+    char object_text[PATH_BYTES];
+    char path[PATH_BYTES + NAME_MASK + 1]; /* Built from its end. */
 } Scratch;
-
-enum { SCRATCH_FOR_CODE, SCRATCH_FOR_WAITS, SCRATCHES };
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, SCRATCHES);
+    __uint(max_entries, 1);
     __type(key, __u32);
     __type(value, Scratch);
 } scratches SEC(".maps");
@@ -66,11 +56,11 @@ static long prepend_name(__u32 index __attribute__((unused)), PathWalk *walk) {
 }
 
 /* As the current task sees it. bpf_d_path() is not allowed in these hooks. Returns the size. */
-static __always_inline __u32 write_path(struct file *file, Scratch *scratch, char *out) {
+static __always_inline __u32 write_path(struct file *file, Scratch *scratch) {
     struct fs_struct *fs = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), fs);
     struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
     PathWalk walk = {scratch->path,
-                     NEWS_TEXT_BYTES - sizeof(DELETED),
+                     PATH_BYTES - sizeof(DELETED),
                      dentry,
                      BPF_CORE_READ(fs, root.dentry),
                      BPF_CORE_READ(file, f_path.mnt),
@@ -82,7 +72,7 @@ static __always_inline __u32 write_path(struct file *file, Scratch *scratch, cha
     bpf_loop(MAX_PATH_STEPS, prepend_name, &walk, 0);
 
     __u64 at = *(volatile __u64 *)&walk.at & PATH_MASK;
-    return (__u32)bpf_probe_read_kernel_str(out, PATH_MASK, scratch->path + at) & PATH_MASK;
+    return (__u32)bpf_probe_read_kernel_str(scratch->object_text, PATH_MASK, scratch->path + at) & PATH_MASK;
 }
 
 static __always_inline bool waits_on_descriptor(__u64 syscall) {
@@ -129,7 +119,7 @@ static __always_inline void describe_socket(struct file *file, HookObject *objec
 /* The thread is still in its system call, which holds the file. */
 static __noinline bool send_object(const HookProcess *process, __s32 tid, struct file *file) {
     enum { TYPE_MASK = 0170000, TYPE_SOCKET = 0140000 };
-    Scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){SCRATCH_FOR_WAITS});
+    Scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){0});
     void *ring = ring_of(process, EVENT_RING);
     __u32 text_bytes = 0;
 
@@ -142,7 +132,7 @@ static __noinline bool send_object(const HookProcess *process, __s32 tid, struct
     if (scratch->object.mode == TYPE_SOCKET)
         describe_socket(file, &scratch->object);
     else
-        text_bytes = write_path(file, scratch, scratch->object_text);
+        text_bytes = write_path(file, scratch);
     return bpf_ringbuf_output(ring, &scratch->object, sizeof(HookObject) + text_bytes,
                               BPF_RB_NO_WAKEUP) == 0;
 }

@@ -2,15 +2,13 @@
  * The hooks that record history. They run for every task on the host, so each begins with one load
  * that rules out nearly all. For a recorded thread, they count short waits in its HookThread, and
  * send long ones, some short ones and CPU samples to its worker (proto/history-events.h). What the
- * daemon must know of, such as new code, goes to a second ring as news (hook-maps.h).
+ * daemon must know of, such as an exec, goes to a second ring as news (hook-maps.h).
  *
  * A process can change its rights faster than the daemon could react, so whatever is sent is first
  * put to may_see().
  */
 #include "daemon/bpf/files.bpf.h"
 #include "daemon/bpf/stacks.bpf.h"
-
-#define ANONYMOUS "//anon"
 
 /* The period of each CPU's timer, which is that of the session with the highest frequency. */
 __u32 tick_ns;
@@ -269,13 +267,10 @@ static __noinline int send_task(HookProcess *process, struct task_struct *task, 
 
 static __noinline int send_task_news(HookProcess *process, struct task_struct *task, __u32 kind,
                                      const char *name) {
-    struct {
-        HookNews news;
-        char name[TASK_NAME_BYTES];
-    } record = {{head_of(process, task->pid, kind), bpf_ktime_get_ns()}};
+    HookNews news = {head_of(process, task->pid, kind), bpf_ktime_get_ns()};
 
-    bpf_probe_read_kernel_str(record.name, sizeof(record.name), name);
-    return send_news(process, &record, sizeof(record));
+    bpf_probe_read_kernel_str(news.name, sizeof(news.name), name);
+    return send_news(process, &news);
 }
 
 static __always_inline HookProcess *find_started(struct task_struct *task, __u32 seat) {
@@ -321,8 +316,10 @@ static __noinline int end_thread(struct task_struct *task, __u32 seat) {
         event.since_ns = event.time_ns = bpf_ktime_get_ns();
     }
     send_event(process, &event, sizeof(event), event.time_ns);
-    if (process->threads == 0)
+    if (process->threads == 0) {
+        process->ended_ns = event.time_ns;
         send_task_news(process, task, NEWS_LAST_THREAD_END, "");
+    }
     return task->pid == task->tgid ? send_task_news(process, task, NEWS_MAIN_THREAD_END, "") : 0;
 }
 
@@ -388,55 +385,6 @@ int on_exec(const __u64 *arguments) {
 
     for (__u32 seat = 0; task->pid != (__s32)arguments[1] && seat < SEATS; seat++)
         forget_thread(hook_key((__s32)arguments[1], seat));
-    return 0;
-}
-
-static __noinline int send_code(HookProcess *process, struct vm_area_struct *area, __s32 tid) {
-    Scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){SCRATCH_FOR_CODE});
-    struct file *file = BPF_CORE_READ(area, vm_file);
-    __u32 text_bytes = sizeof(ANONYMOUS);
-
-    if (!scratch)
-        return 0;
-
-    HookNews *news = &scratch->news;
-    *news = (HookNews){head_of(process, tid, NEWS_CODE), bpf_ktime_get_ns(), area->vm_start,
-                       area->vm_end, .shared = area->vm_flags & VM_MAYSHARE};
-    __builtin_memcpy(scratch->news_text, ANONYMOUS, sizeof(ANONYMOUS));
-    if (file) {
-        struct inode *inode = BPF_CORE_READ(file, f_inode);
-
-        news->offset = area->vm_pgoff << KERNEL_PAGE_SHIFT;
-        news->inode = BPF_CORE_READ(inode, i_ino);
-        news->device = BPF_CORE_READ(inode, i_sb, s_dev);
-        news->generation = BPF_CORE_READ(inode, i_generation);
-        text_bytes = write_path(file, scratch, scratch->news_text);
-    } else if (area->vm_ops) {
-        const struct vm_special_mapping *special = BPF_CORE_READ(area, vm_private_data);
-
-        text_bytes = (__u32)bpf_probe_read_kernel_str(scratch->news_text, NAME_MASK,
-                                                      BPF_CORE_READ(special, name)) &
-                     NAME_MASK;
-    }
-
-    HookCode code = {head_of(process, tid, HOOK_CODE), news->time_ns, news->start, news->end,
-                     file != NULL};
-    send_event(process, &code, sizeof(code), code.time_ns);
-    return send_news(process, news, sizeof(*news) + text_bytes);
-}
-
-/* The kernel calls this for each new mapping, and each change of protection. */
-SEC("fentry/perf_event_mmap")
-int on_mapping(const __u64 *arguments) {
-    struct vm_area_struct *area = (void *)arguments[0];
-    struct task_struct *task = bpf_get_current_task_btf();
-
-    FOR_EACH_SEAT(seat, task) {
-        HookProcess *process = area->vm_flags & VM_EXEC ? find_started(task, seat) : NULL;
-
-        if (process && may_see(process, task))
-            send_code(process, area, task->pid);
-    }
     return 0;
 }
 

@@ -127,7 +127,7 @@ int hooks_attach(Hooks *hooks, Error *error) {
 
     int r = attach_kprobe(hooks->bpf);
     if (r >= 0) {
-        what = "a tracepoint, or a hook on perf_event_mmap";
+        what = "a tracepoint";
         r = history_bpf__attach(hooks->bpf);
     }
     if (r >= 0)

@@ -11,7 +11,6 @@ enum {
 
     FILTER_BUCKETS = 1 << 16,
     MAX_OWNERS = 4096,
-    NEWS_TEXT_BYTES = 4096,
 };
 
 /* The key of a process, or of a thread. */
@@ -39,10 +38,20 @@ typedef struct HookProcess {
     __u64 lost_events;
     __u64 lost_news;
     __u64 missed_threads;
+    __u64 ended_ns; /* 0 while it lives. */
 
     /* From its first exec that the owner may not see, to the end of the last. 0 for none. */
     __u64 hidden_from_ns, hidden_to_ns;
 } HookProcess;
+
+static inline __u32 hook_seat(const HookProcess *process) {
+    return process->uid == 0 ? SEAT_ROOT : SEAT_USER;
+}
+
+static inline int hook_was_hidden(const volatile HookProcess *process, __u64 time_ns) {
+    return process->hidden_from_ns && time_ns >= process->hidden_from_ns &&
+           time_ns <= process->hidden_to_ns;
+}
 
 /* The sessions that share a pair of rings: one for their worker, and one of news for the daemon. */
 typedef struct HookDomain {
@@ -53,20 +62,15 @@ typedef struct HookDomain {
 enum { EVENT_RING, NEWS_RING, DOMAIN_RINGS };
 
 typedef enum NewsKind {
-    NEWS_CODE, /* Its text is the path. */
-    NEWS_EXEC, /* The text of these two is the thread's name. */
+    NEWS_EXEC,
     NEWS_NAME,
     NEWS_FORK, /* Of another process. */
     NEWS_MAIN_THREAD_END,
     NEWS_LAST_THREAD_END,
 } NewsKind;
 
-/* A text follows, with its NUL. */
 typedef struct HookNews {
     HookHead head;
     __u64 time_ns;
-    __u64 start, end, offset, inode;
-    __u32 device; /* In the kernel's own encoding. */
-    __u32 generation;
-    __u64 shared;
+    char name[TASK_NAME_BYTES]; /* The thread's new one, for the first two kinds. */
 } HookNews;

@@ -103,10 +103,6 @@ void hooks_remove_domain(Hooks *hooks, HookRings *rings) {
     remove_rings(hooks, rings);
 }
 
-static uint32_t seat_of(const HookProcess *process) {
-    return process->uid == 0 ? SEAT_ROOT : SEAT_USER;
-}
-
 static int number_owner(Hooks *hooks, uid_t uid, __u32 *ret, Error *error) {
     const uid_t *known = ARRAY_FIND(owner, &hooks->owners, *owner == uid);
 
@@ -139,12 +135,12 @@ static int add_period(Hooks *hooks, const HookProcess *process, Error *error) {
 }
 
 static __u16 *filter_count(const Hooks *hooks, const HookProcess *process) {
-    return &hooks->bpf->bss->filter[process->pid % FILTER_BUCKETS].of_seat[seat_of(process)];
+    return &hooks->bpf->bss->filter[process->pid % FILTER_BUCKETS].of_seat[hook_seat(process)];
 }
 
 /* An earlier session with this key has lost its process, or its owner has lost the right to it. */
 int hooks_add_process(Hooks *hooks, const HookProcess *model, HookProcess **ret, Error *error) {
-    uint32_t key = hook_key(model->pid, seat_of(model)), slot = 0;
+    uint32_t key = hook_key(model->pid, hook_seat(model)), slot = 0;
     HookProcess process = *model;
     LOCK_SCOPE(&hooks->lock);
 
@@ -189,7 +185,7 @@ static void forget_threads(const Hooks *hooks, const HookProcess *process, uint3
 
     target_list_threads(target, &tids);
     ARRAY_FOREACH(tid, &tids) {
-        uint32_t key = hook_key(*tid, seat_of(process));
+        uint32_t key = hook_key(*tid, hook_seat(process));
 
         if (look_up_thread(hooks, key).session != session ||
             bpf_map_delete_elem(bpf_map__fd(hooks->bpf->maps.threads), &key) < 0)
@@ -200,7 +196,7 @@ static void forget_threads(const Hooks *hooks, const HookProcess *process, uint3
 }
 
 void hooks_remove_process(Hooks *hooks, HookProcess *process, const Target *target) {
-    uint32_t key = hook_key(process->pid, seat_of(process)), current = 0;
+    uint32_t key = hook_key(process->pid, hook_seat(process)), current = 0;
     uint32_t session = __atomic_exchange_n(&process->session, 0, __ATOMIC_SEQ_CST);
 
     if (session)
@@ -217,7 +213,7 @@ void hooks_remove_process(Hooks *hooks, HookProcess *process, const Target *targ
 }
 
 HookThread hooks_read_thread(const Hooks *hooks, const HookProcess *process, pid_t tid) {
-    HookThread thread = look_up_thread(hooks, hook_key(tid, seat_of(process)));
+    HookThread thread = look_up_thread(hooks, hook_key(tid, hook_seat(process)));
 
     thread.file = 0;
     return thread.session == process->session ? thread : (HookThread){0};

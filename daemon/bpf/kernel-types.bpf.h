@@ -82,15 +82,9 @@ struct path {
     struct dentry *dentry;
 };
 
-struct super_block {
-    __u32 s_dev;
-};
-
 struct inode {
     __u16 i_mode;
     unsigned long i_ino;
-    __u32 i_generation;
-    struct super_block *i_sb;
 };
 
 struct file {
@@ -132,17 +126,6 @@ struct fs_struct {
     struct path root;
 };
 
-struct vm_special_mapping {
-    const char *name;
-};
-
-struct vm_area_struct {
-    unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
-    const struct vm_operations_struct *vm_ops;
-    struct file *vm_file;
-    void *vm_private_data;
-};
-
 struct upid {
     int nr;
 };
@@ -180,5 +163,4 @@ struct task_struct {
 #pragma clang attribute pop
 
 enum { PF_EXITING = 0x4, PF_KTHREAD = 0x200000 };
-enum { VM_EXEC = 0x4, VM_MAYSHARE = 0x80 };
-enum { KERNEL_STACK_BYTES = 16384, KERNEL_PAGE_SHIFT = 12 };
+enum { KERNEL_STACK_BYTES = 16384 };

@@ -58,12 +58,12 @@ static __noinline int send_event(HookProcess *process, void *event, __u32 size, 
     return 0;
 }
 
-static __noinline int send_news(HookProcess *process, void *news, __u32 size) {
+static __noinline int send_news(HookProcess *process, HookNews *news) {
     __u32 index = process->domain;
     HookDomain *domain = bpf_map_lookup_elem(&domains, &index);
     void *ring = ring_of(process, NEWS_RING);
 
-    if (ring && domain && bpf_ringbuf_output(ring, news, size, 0) != 0) {
+    if (ring && domain && bpf_ringbuf_output(ring, news, sizeof(*news), 0) != 0) {
         __sync_fetch_and_add(&process->lost_news, 1);
         __sync_fetch_and_add(&domain->lost_news, 1);
     }

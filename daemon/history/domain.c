@@ -21,6 +21,8 @@ static uint32_t choose_ring_bytes(const History *history) {
 static void domain_free(Domain *domain) {
     news_forget_domain(domain);
     worker_end(domain->worker);
+    if (domain->rings.shared && --domain->histories->hooked_domains == 0)
+        mapping_rings_stop(domain->histories);
     hooks_remove_domain(domain->histories->hooks, &domain->rings);
     charge_release(&domain->memory);
     credentials_clear(&domain->owner);
@@ -31,10 +33,12 @@ DEFINE_CLEANUP(Domain *, domain_free)
 
 static int add_rings(Domain *domain, const History *history, Error *error) {
     uint32_t ring_bytes = domain->ring_bytes = choose_ring_bytes(history);
-    uint32_t sizes[DOMAIN_RINGS] = {[EVENT_RING] = ring_bytes, [NEWS_RING] = ring_bytes / 8};
+    uint32_t sizes[DOMAIN_RINGS] = {[EVENT_RING] = ring_bytes, [NEWS_RING] = ring_bytes / 32};
 
     int r = charge_add(&domain->memory, sizes[EVENT_RING] + sizes[NEWS_RING], error)
                 ?: hooks_add_domain(domain->histories->hooks, sizes, &domain->rings, error);
+    if (r >= 0 && domain->histories->hooked_domains++ == 0)
+        r = mapping_rings_start(domain->histories, error);
     if (r >= 0 && (r = news_watch_ring(domain)) < 0)
         return error_set_errno(error, r, "cannot read the hooks' ring");
     return r;

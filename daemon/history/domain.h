@@ -10,6 +10,9 @@
 /* What a session is charged before its worker has said what it uses. */
 #define LEAST_HISTORY_CHARGE (32 * KIB)
 
+/* Of each kind of news that a session has not taken yet. */
+#define MAX_QUEUED_BYTES (4 * MIB)
+
 typedef struct DomainKey {
     uint64_t owner, target_uid;
     uint64_t container; /* Its PID namespace. */
@@ -42,6 +45,15 @@ typedef struct Domain {
     uint64_t lost_news;
 } Domain;
 
+/* The code that any process of the host maps, while there is a hooked domain. */
+typedef struct MappingRings {
+    ARRAY(Ring) rings; /* One for each CPU. */
+    int epoll_fd;
+    sd_event_source *input, *pause;
+    History *by_pid;  /* A hash table by hook_key(). */
+    uint64_t lost_ns; /* When a ring was last found to have overflowed. */
+} MappingRings;
+
 struct Histories {
     const Config *config;
     Hooks *hooks;
@@ -49,6 +61,7 @@ struct Histories {
 
     pthread_mutex_t domains_lock; /* Held while a domain is made or ended, which is slow. */
     Domain *domains;
+    size_t hooked_domains;
 
     /* The loop takes this one, so it is never held while blocking. */
     pthread_mutex_t news_lock;
@@ -56,6 +69,7 @@ struct Histories {
     int kick_fd;
     sd_event_source *source;
     History *ready; /* Those that have news, and a listener. */
+    MappingRings mappings;
 };
 
 struct History {
@@ -85,6 +99,8 @@ struct History {
     HistoryListener *listener;
     void *context;
     History *ready_prev, *ready_next;
+    uint64_t pid_key, mappings_checked_ns;
+    UT_hash_handle by_pid;
     UT_hash_handle hh;
 };
 
@@ -138,3 +154,28 @@ void news_forget_domain(Domain *domain);
 
 int news_add_member(History *history);
 void news_remove_member(History *history);
+
+/* These few need the lock held. */
+void news_mark_ready(History *history);
+void news_note_loss(History *history, uint64_t from_ns);
+void news_ask_for_code(History *history, uint64_t from_ns);
+bool news_notify_worker(const History *history, HistoryNotice *notice);
+
+/* mapping-rings.c */
+
+int mapping_rings_init(Histories *histories, sd_event *event);
+void mapping_rings_clear(MappingRings *mappings);
+
+/* Under `domains_lock`. -EOPNOTSUPP if the kernel refuses. */
+int mapping_rings_start(Histories *histories, Error *error);
+void mapping_rings_stop(Histories *histories);
+
+/* The rest is under `news_lock`. */
+int mapping_rings_add_member(History *history);
+void mapping_rings_remove_member(History *history);
+
+/* Passes each new mapping on to the sessions of its process. Returns whether there was any. */
+bool mapping_rings_drain(Histories *histories);
+
+/* Has the session read its mappings anew if a ring has overflowed since the last call. */
+void mapping_rings_check_whole(History *history);

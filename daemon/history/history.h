@@ -92,16 +92,16 @@ void thread_feed_close(ThreadFeed *feed);
 typedef void HistoryListener(void *context);
 void history_listen(History *history, HistoryListener *listener, void *context);
 
+/* Times are on RECORDING_CLOCK. */
 typedef struct HistoryNews {
-    Buffer records;          /* For history_read_news(). */
+    ARRAY(HookNews) tasks;
+    Buffer mappings; /* Each is a PERF_RECORD_MMAP2. */
     uint64_t lost_from_ns;   /* Unless 0, some since then are missing. */
     uint64_t unseen_from_ns; /* Unless 0, the worker needs history_update_code(). */
 } HistoryNews;
 
 HistoryNews history_take_news(History *history);
-
-/* The next record, with its time on RECORDING_CLOCK, and its text. */
-bool history_read_news(Cursor *records, HookNews *ret, const char **ret_text);
+void history_news_clear(HistoryNews *news);
 
 typedef struct HistoryStatus {
     uint32_t threads; /* Only with hooks. */

@@ -6,18 +6,16 @@
 
 #include "daemon/history/domain.h"
 
-#define MAX_QUEUED_BYTES (4 * MIB)
-
 /* So much is handled at a time, and the loop then sees to others. */
 enum { BATCH_RECORDS = 4096, BATCH_DOMAINS = 16 };
 
 static bool has_news(const History *history) {
     const HistoryNews *news = &history->news;
 
-    return news->records.count > 0 || news->lost_from_ns || news->unseen_from_ns;
+    return news->tasks.count > 0 || news->mappings.count > 0 || news->lost_from_ns || news->unseen_from_ns;
 }
 
-static void mark_ready(History *history) {
+void news_mark_ready(History *history) {
     Histories *histories = history->domain->histories;
 
     if (!history->listener || history->ready_prev || !has_news(history))
@@ -34,31 +32,24 @@ static void unmark_ready(History *history) {
     history->ready_prev = NULL;
 }
 
-static void note_loss(History *history) {
-    history->news.lost_from_ns = history->news.lost_from_ns ?: history->drained_ns;
-    mark_ready(history);
+void news_note_loss(History *history, uint64_t from_ns) {
+    history->news.lost_from_ns = history->news.lost_from_ns ?: from_ns;
+    news_mark_ready(history);
 }
 
-static int on_record(void *context, void *data, size_t size) {
+static int on_record(void *context, void *data, _unused_ size_t size) {
     Domain *domain = context;
-    History *history = HASH_GET(domain->members, session, &(uint64_t){((HookHead *)data)->session});
     HookNews news = *(const HookNews *)data;
-    const char *text = (const char *)data + sizeof(news);
-    size_t length = strnlen(text, size - sizeof(news));
+    History *history = HASH_GET(domain->members, session, &(uint64_t){news.head.session});
 
     if (history && history->wants_news) {
-        Buffer *queue = &history->news.records;
-
         news.time_ns += domain->clock_offset_ns;
-        if (queue->count > MAX_QUEUED_BYTES || ARRAY_RESERVE(queue, size + 1) < 0) {
-            note_loss(history);
-        } else {
-            buffer_append(queue, &news, sizeof(news));
-            buffer_append(queue, text, length);
-            buffer_append(queue, "", 1);
+        if (history->news.tasks.count * sizeof(news) > MAX_QUEUED_BYTES ||
+            ARRAY_PUSH(&history->news.tasks, news) < 0)
+            news_note_loss(history, history->drained_ns);
+        else
             history->drained_ns = news.time_ns;
-        }
-        mark_ready(history);
+        news_mark_ready(history);
     }
     return ++domain->drained < BATCH_RECORDS ? 0 : -EAGAIN;
 }
@@ -78,13 +69,18 @@ static void drain_ring(Domain *domain) {
     for (History *history = domain->members; history; history = history->hh.next) {
         lost = history->hooked->lost_news;
         if (TAKE(history->lost_news, lost) != lost && history->wants_news)
-            note_loss(history);
+            news_note_loss(history, history->drained_ns);
     }
 }
 
-static void ask_for_code(History *history, uint64_t from_ns) {
+void news_ask_for_code(History *history, uint64_t from_ns) {
     history->news.unseen_from_ns = history->news.unseen_from_ns ?: from_ns;
-    mark_ready(history);
+    news_mark_ready(history);
+}
+
+bool news_notify_worker(const History *history, HistoryNotice *notice) {
+    notice->session = (uint32_t)history->session;
+    return send(history->domain->usage_fd, notice, sizeof(*notice), MSG_NOSIGNAL) > 0;
 }
 
 /* The charge follows the use, with room to grow. Where it cannot, the worker is told to stop. */
@@ -99,9 +95,8 @@ static void follow_usage(History *history) {
     else if (due < charge->amount / 2 && due > LEAST_HISTORY_CHARGE)
         charge_set(charge, due);
 
-    HistoryAllowance message = {(uint32_t)history->session, allowance};
     if (allowance != history->allowance_bytes &&
-        send(history->domain->usage_fd, &message, sizeof(message), MSG_NOSIGNAL) > 0)
+        news_notify_worker(history, &(HistoryNotice){.kind = NOTICE_ALLOWANCE, allowance}))
         history->allowance_bytes = allowance;
 }
 
@@ -115,8 +110,9 @@ static void take_usage(Domain *domain, const HistoryUsage *usage) {
     domain->shared_bytes = usage->shared_bytes;
     if (!history->memory_is_fixed)
         follow_usage(history);
+    mapping_rings_check_whole(history);
     if (usage->lacks_code)
-        ask_for_code(history, clock_ns(RECORDING_CLOCK) - NS_PER_S);
+        news_ask_for_code(history, clock_ns(RECORDING_CLOCK) - NS_PER_S);
 }
 
 static void note_death(Domain *domain) {
@@ -127,7 +123,7 @@ static void note_death(Domain *domain) {
         history->lost_by_earlier_workers += history->usage.lost_events;
         history->usage = (HistoryUsage){.whole_from_ns = now_ns};
         history->allowance_bytes = UINT64_MAX;
-        ask_for_code(history, now_ns);
+        news_ask_for_code(history, now_ns);
     }
 }
 
@@ -193,7 +189,7 @@ int histories_new(sd_event *event, const Config *config, Histories **ret) {
     *histories = (Histories){config, .domains_lock = PTHREAD_MUTEX_INITIALIZER,
                              .news_lock = PTHREAD_MUTEX_INITIALIZER, epoll_create1(EPOLL_CLOEXEC),
                              eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    int r = hooks_new(&config->limits, &histories->hooks) ?: watch(histories, histories->kick_fd, NULL);
+    int r = mapping_rings_init(histories, event) ?: hooks_new(&config->limits, &histories->hooks) ?: watch(histories, histories->kick_fd, NULL);
     return r ?: sd_event_add_io(event, &histories->source, histories->epoll_fd, EPOLLIN, on_input, histories);
 }
 
@@ -203,6 +199,7 @@ void histories_free(Histories *histories) {
     sd_event_source_disable_unref(histories->source);
     closep(&histories->epoll_fd);
     closep(&histories->kick_fd);
+    mapping_rings_clear(&histories->mappings);
     hooks_free(histories->hooks);
     free(histories);
 }
@@ -254,7 +251,9 @@ int news_add_member(History *history) {
     history->drained_ns = history->usage.whole_from_ns = history->settings.start_ns;
     history->allowance_bytes = UINT64_MAX;
     HASH_ADD(hh, domain->members, session, sizeof(history->session), history);
-    return HASH_WAS_ADDED(history) ? 0 : -ENOMEM;
+    if (!HASH_WAS_ADDED(history))
+        return -ENOMEM;
+    return history->hooked ? mapping_rings_add_member(history) : 0;
 }
 
 void news_remove_member(History *history) {
@@ -263,7 +262,8 @@ void news_remove_member(History *history) {
 
     if (HASH_WAS_ADDED(history))
         HASH_DEL(domain->members, history);
-    array_clear(&history->news.records);
+    mapping_rings_remove_member(history);
+    history_news_clear(&history->news);
 }
 
 void history_listen(History *history, HistoryListener *listener, void *context) {
@@ -272,21 +272,22 @@ void history_listen(History *history, HistoryListener *listener, void *context) 
     unmark_ready(history);
     history->listener = listener;
     history->context = context;
-    mark_ready(history);
+    news_mark_ready(history);
 }
 
 HistoryNews history_take_news(History *history) {
     LOCK_SCOPE(&history->domain->histories->news_lock);
 
     drain_ring(history->domain);
+    mapping_rings_drain(history->domain->histories);
+    mapping_rings_check_whole(history);
     unmark_ready(history);
     return TAKE_STRUCT(history->news);
 }
 
-bool history_read_news(Cursor *records, HookNews *ret, const char **ret_text) {
-    cursor_read(records, ret, sizeof(*ret));
-    *ret_text = cursor_string(records);
-    return !records->failed;
+void history_news_clear(HistoryNews *news) {
+    array_clear(&news->tasks);
+    array_clear(&news->mappings);
 }
 
 HistoryStatus history_status(History *history) {
@@ -306,10 +307,7 @@ HistoryStatus history_status(History *history) {
 }
 
 bool history_was_hidden(const History *history, uint64_t time_ns) {
-    const volatile HookProcess *hooked = history->hooked;
     ClockReading now = clock_read_all();
-    uint64_t monotonic_ns = time_ns + now.monotonic_ns - now.ns;
 
-    return hooked->hidden_from_ns && monotonic_ns >= hooked->hidden_from_ns &&
-           monotonic_ns <= hooked->hidden_to_ns;
+    return hook_was_hidden(history->hooked, time_ns + now.monotonic_ns - now.ns);
 }

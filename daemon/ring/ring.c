@@ -145,9 +145,8 @@ static int charge_and_map(Ring *ring, Error *error) {
     return r;
 }
 
-int ring_open(RingKind kind, struct perf_event_attr attr, size_t size, const RingRequest *request,
-              Ring *ret, Error *error) {
-    attr.enable_on_exec = request->at_exec;
+static struct perf_event_attr complete_attr(RingKind kind, struct perf_event_attr attr) {
+    attr.size = sizeof(attr);
     attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
     attr.write_backward = kind == RING_OVERWRITE;
     if (kind != RING_AUX) {
@@ -160,6 +159,13 @@ int ring_open(RingKind kind, struct perf_event_attr attr, size_t size, const Rin
         attr.watermark = true;
         attr.wakeup_watermark = MAX(attr.wakeup_watermark, 1U);
     }
+    return attr;
+}
+
+int ring_open(RingKind kind, struct perf_event_attr attr, size_t size, const RingRequest *request,
+              Ring *ret, Error *error) {
+    attr = complete_attr(kind, attr);
+    attr.enable_on_exec = request->at_exec;
 
     size_t shared = size;
     while (request->share_bytes && shared > MAX(request->share_bytes, SHRUNK_MIN_BYTES))
@@ -186,6 +192,22 @@ int ring_open(RingKind kind, struct perf_event_attr attr, size_t size, const Rin
 
     ring.shrunk = ring.size < size;
     *ret = ring;
+    return 0;
+}
+
+int ring_open_on_cpu(struct perf_event_attr attr, size_t size, int cpu, Ring *ret) {
+    attr = complete_attr(RING_DRAINED, attr);
+    attr.clockid = CLOCK_MONOTONIC;
+
+    _cleanup_close_ int fd =
+        (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    Ring ring = {RING_DRAINED, fd, .size = size};
+    int r = fd < 0 ? negative_errno() : map_ring(&ring);
+    if (r < 0)
+        return r;
+
+    *ret = ring;
+    ret->fd = TAKE_FD(fd);
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* A perf event on one thread, with the memory that the kernel fills for it. */
+/* A perf event on one thread or CPU, with the memory that the kernel fills for it. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -51,6 +51,9 @@ int perf_event_open_disabled(struct perf_event_attr attr, pid_t tid, Error *erro
  * -EDQUOT past the account's limit. */
 int ring_open(RingKind kind, struct perf_event_attr attr, size_t size, const RingRequest *request,
               Ring *ret, Error *error);
+
+/* A RING_DRAINED for all that runs on the CPU, enabled, with times on CLOCK_MONOTONIC. */
+int ring_open_on_cpu(struct perf_event_attr attr, size_t size, int cpu, Ring *ret);
 void ring_close(Ring *ring);
 
 static inline bool ring_is_open(const Ring *ring) {

@@ -1,7 +1,6 @@
 #include "daemon/session/sideband.h"
 
 #include <poll.h>
-#include <sys/sysmacros.h>
 
 #include "common/text.h"
 #include "daemon/session/follow.h"
@@ -60,21 +59,24 @@ static void note_name(Session *session, pid_t tid, const char *name, bool execs,
     }
 }
 
-static void on_news(Session *session, const HookNews *news, const char *text) {
-    enum { MINOR_BITS = 20 };
+static void on_mmap(Session *session, const PerfRecord *record) {
+    PerfOrigin origin;
+    PerfMmap mmap;
 
+    if (perf_record_mmap(record, &mmap) >= 0 && perf_record_origin(record, &origin) >= 0 &&
+        mmap.executable && !streq(mmap.path, "[vsyscall]"))
+        add_mapping(session, mmap.tid,
+                    (Mapping){mmap.start, mmap.start + mmap.size, mmap.inode ? mmap.offset : 0,
+                              mmap.device, mmap.inode, mmap.generation, .shared = mmap.shared,
+                              .since_ns = origin.time},
+                    mmap.path);
+}
+
+static void on_news(Session *session, const HookNews *news) {
     switch ((NewsKind)news->head.kind) {
-    case NEWS_CODE:
-        add_mapping(session, news->head.tid,
-                    (Mapping){news->start, news->end, news->offset,
-                              makedev(news->device >> MINOR_BITS, news->device % (1U << MINOR_BITS)),
-                              news->inode, news->generation, .shared = news->shared,
-                              .since_ns = news->time_ns},
-                    text);
-        break;
     case NEWS_EXEC:
     case NEWS_NAME:
-        note_name(session, news->head.tid, text, news->head.kind == NEWS_EXEC, news->time_ns);
+        note_name(session, news->head.tid, news->name, news->head.kind == NEWS_EXEC, news->time_ns);
         break;
     case NEWS_FORK:
         NOTIFY(session->sessions, fork, session);
@@ -90,12 +92,13 @@ static void on_news(Session *session, const HookNews *news, const char *text) {
 
 static void take_news(void *context) {
     Session *session = context;
-    HistoryNews news = history_take_news(session->tracee.history);
-    Cursor records = cursor_over(buffer_bytes(&news.records));
-    const char *text;
+    _cleanup_(history_news_clear) HistoryNews news = history_take_news(session->tracee.history);
+    Cursor mappings = cursor_over(buffer_bytes(&news.mappings));
 
-    for (HookNews each; history_read_news(&records, &each, &text);)
-        on_news(session, &each, text);
+    ARRAY_FOREACH(each, &news.tasks)
+        on_news(session, each);
+    for (PerfRecord record; perf_record_next(&mappings, &record) > 0;)
+        on_mmap(session, &record);
     if (news.lost_from_ns) {
         note_loss(session, 0, news.lost_from_ns, TOO_MUCH_CODE);
         NOTIFY(session->sessions, thread, session);
@@ -103,22 +106,10 @@ static void take_news(void *context) {
     }
     if (news.unseen_from_ns)
         inspect_soon(session, news.unseen_from_ns);
-    array_clear(&news.records);
 }
 
 void sideband_listen(Session *session) {
     history_listen(session->tracee.history, take_news, session);
-}
-
-static void on_mmap(Thread *thread, const PerfRecord *record, uint64_t time_ns) {
-    PerfMmap mmap;
-
-    if (perf_record_mmap(record, &mmap) >= 0 && mmap.executable && !streq(mmap.path, "[vsyscall]"))
-        add_mapping(thread->session, thread->tid,
-                    (Mapping){mmap.start, mmap.start + mmap.size, mmap.inode ? mmap.offset : 0,
-                              mmap.device, mmap.inode, mmap.generation, .shared = mmap.shared,
-                              .since_ns = time_ns},
-                    mmap.path);
 }
 
 static void end_thread(Thread *thread, uint64_t time_ns) {
@@ -202,7 +193,7 @@ static void drain(Thread *thread) {
     for (PerfRecord record; perf_record_next(&cursor, &record) > 0;) {
         perf_record_origin(&record, &origin);
         if (record.type == PERF_RECORD_MMAP2)
-            on_mmap(thread, &record, origin.time);
+            on_mmap(thread->session, &record);
         else if (record.type == PERF_RECORD_COMM)
             on_comm(thread, &record, origin.time);
         else if (record.type == PERF_RECORD_FORK || record.type == PERF_RECORD_EXIT)

@@ -107,7 +107,7 @@ bool process_code_note(ProcessCode *code, HistoryMapping mapping, bool has_file)
     if (says_nothing_new(code, &mapping) || code->recent.count == MAX_RECENT)
         return false;
 
-    /* Each thread's perf ring tells of its own, so they can come out of order. */
+    /* They come from a ring for each thread or CPU, so they can come out of order. */
     if (code->recent.count > 0)
         mapping.since_ns =
             MAX(mapping.since_ns, code->recent.items[code->recent.count - 1].since_ns);

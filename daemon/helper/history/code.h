@@ -1,6 +1,6 @@
 /*
  * A process's code, as far as unwinding needs it. The daemon sends the mappings and their binaries,
- * some time after the process has mapped them. A feed tells at once that it has, and the stacks from
+ * some time after the process has mapped them. A notice tells at once that it has, and the stacks from
  * then on wait until the daemon has caught up.
  */
 #pragma once
@@ -23,7 +23,7 @@ typedef ARRAY(HistoryMapping) HistoryMappings;
 typedef struct ProcessCode {
     Binaries *binaries;
     HistoryMappings known;  /* The daemon's list. */
-    HistoryMappings recent; /* What a feed has told of since. */
+    HistoryMappings recent; /* What notices have told of since. */
     uint64_t known_ns;      /* 0 before the daemon's first list. */
     uint64_t changed_ns;    /* When a file was last mapped. */
     bool by_callchain;

@@ -5,6 +5,9 @@
 /* Stacks wait for their code at most this long, and in at most a quarter of the memory. */
 #define MAX_HOLD_NS (10 * NS_PER_S)
 
+/* With hooks, notice of new code comes by way of the daemon, and is given this long to arrive. */
+#define NOTICE_DELAY_NS (100 * NS_PER_MS)
+
 /* What expires a block at a time outlives the session's history by at most this part of it. */
 enum { BLOCKS_IN_HISTORY = 16, TYPICAL_ENTRY_BYTES = 12 };
 
@@ -197,9 +200,12 @@ static void apply(ProcessHistory *process, const HookRecord *record, const RawSt
 
 static bool awaits_code(const ProcessHistory *process, const HookRecord *record,
                         const RawStack *stack) {
-    return stack && stack->known && is_event(record) &&
-           (process->code_is_changing ||
-            process_code_is_behind(&process->code, process_time(process, record->event.time_ns)));
+    if (!stack || !stack->known || !is_event(record))
+        return false;
+
+    uint64_t time_ns = process_time(process, record->event.time_ns);
+    return process->code_is_changing || process_code_is_behind(&process->code, time_ns) ||
+           (process->clock && time_ns + NOTICE_DELAY_NS > process->clock->items[process->clock->count - 1].ns);
 }
 
 static size_t held_size(const HeldRecord *held) {
@@ -243,16 +249,13 @@ void process_release_held(ProcessHistory *process, bool all) {
         array_clear(&process->held);
 }
 
+void process_take_code(ProcessHistory *process, HistoryMapping mapping, bool has_file) {
+    process->code_is_changing |= process_code_note(&process->code, mapping, has_file);
+}
+
 void process_take(ProcessHistory *process, const HookRecord *record, const RawStack *stack) {
     process->is_active = true;
-    if (record->head.kind == HOOK_CODE) {
-        const HookCode *code = &record->code;
-
-        process->code_is_changing |= process_code_note(
-            &process->code,
-            (HistoryMapping){code->start, code->end, 0, process_time(process, code->time_ns)},
-            code->has_file);
-    } else if (process->held.count == 0 && !awaits_code(process, record, stack)) {
+    if (process->held.count == 0 && !awaits_code(process, record, stack)) {
         apply(process, record, stack);
     } else if (!hold(process, record, stack)) {
         process->lost_events++;

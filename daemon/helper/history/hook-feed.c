@@ -85,7 +85,7 @@ void hook_feed_take(Assemblies *assemblies, ProcessHistory *processes, Bytes byt
 
     cursor_read(&cursor, &record.head, sizeof(record.head));
     ProcessHistory *process = HASH_GET(processes, key, &(uint64_t){record.head.session});
-    if (!process || !process->settings.hooked || record.head.kind > HOOK_CODE)
+    if (!process || !process->settings.hooked || record.head.kind >= HOOK_KINDS)
         return;
 
     /* These can come between a stack and its event. */

@@ -49,7 +49,6 @@ typedef union HookRecord {
     HookHead head;
     HookEvent event;
     HookTask task;
-    HookCode code;
 } HookRecord;
 
 typedef struct HeldRecord {
@@ -132,6 +131,9 @@ void process_drop_thread(ProcessHistory *process);
 
 /* Takes a feed's next record. `stack` may be NULL. */
 void process_take(ProcessHistory *process, const HookRecord *record, const RawStack *stack);
+
+/* The process has mapped code. If it is a file's, later stacks wait until the daemon sends that. */
+void process_take_code(ProcessHistory *process, HistoryMapping mapping, bool has_file);
 
 /* Takes the held records whose code has come, or with `all` every one. */
 void process_release_held(ProcessHistory *process, bool all);

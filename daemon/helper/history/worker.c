@@ -12,7 +12,7 @@
 #define CALM_TICK_NS (1100 * NS_PER_MS)
 
 /* The tags in `epoll_fd`. */
-enum { FROM_RING, FROM_REQUESTS, FROM_ALLOWANCES };
+enum { FROM_RING, FROM_REQUESTS, FROM_NOTICES };
 
 static int watch(const HistoryWorker *worker, int fd, uint32_t events, uint32_t tag) {
     struct epoll_event event = {events, {.u32 = tag}};
@@ -35,7 +35,7 @@ int history_worker_new(int request_fd, int usage_fd, HistoryWorker **ret) {
     *worker = (HistoryWorker){.epoll_fd = epoll_create1(EPOLL_CLOEXEC), usage_fd,
                               .shared_bytes = HISTORY_WORKER_BYTES};
     return watch(worker, request_fd, EPOLLIN, FROM_REQUESTS)
-               ?: watch(worker, usage_fd, EPOLLIN, FROM_ALLOWANCES)
+               ?: watch(worker, usage_fd, EPOLLIN, FROM_NOTICES)
                ?: symbol_pool_new(&worker->binaries.symbols) ?: read_clocks(worker);
 }
 
@@ -85,8 +85,22 @@ void history_worker_remove(HistoryWorker *worker, ProcessHistory *process) {
     process_free(process);
 }
 
+static void take_notices(const HistoryWorker *worker) {
+    HistoryNotice notice;
+
+    while (recv(worker->usage_fd, &notice, sizeof(notice), MSG_DONTWAIT) > 0) {
+        ProcessHistory *process = HASH_GET(worker->processes, key, &(uint64_t){notice.session});
+
+        if (process && notice.kind == NOTICE_ALLOWANCE)
+            process->allowance_bytes = notice.own_bytes;
+        else if (process)
+            process_take_code(process, notice.mapping, notice.kind == NOTICE_FILE_CODE);
+    }
+}
+
 void history_worker_catch_up(HistoryWorker *worker, ProcessHistory *process) {
     read_clocks(worker);
+    take_notices(worker);
     worker->drained_bytes = 0;
     if (worker->ring)
         ring_buffer__consume(worker->ring);
@@ -149,17 +163,6 @@ static void do_round(HistoryWorker *worker) {
     }
 }
 
-static void take_allowances(const HistoryWorker *worker) {
-    HistoryAllowance allowance;
-
-    while (recv(worker->usage_fd, &allowance, sizeof(allowance), MSG_DONTWAIT) > 0) {
-        ProcessHistory *process = HASH_GET(worker->processes, key, &(uint64_t){allowance.session});
-
-        if (process)
-            process->allowance_bytes = allowance.own_bytes;
-    }
-}
-
 /* A stream of requests does not keep the rings waiting, as the time of the next round is fixed. */
 void history_worker_run(HistoryWorker *worker) {
     for (bool has_request = false; !has_request;) {
@@ -173,8 +176,8 @@ void history_worker_run(HistoryWorker *worker) {
         for (int i = 0; i < n; i++) {
             has_request |= events[i].data.u32 == FROM_REQUESTS;
             woken |= events[i].data.u32 == FROM_RING;
-            if (events[i].data.u32 == FROM_ALLOWANCES)
-                take_allowances(worker);
+            if (events[i].data.u32 == FROM_NOTICES)
+                take_notices(worker);
         }
 
         now_ns = clock_ns(CLOCK_MONOTONIC);
