@@ -29,6 +29,11 @@ typedef struct HistorySettings {
     uint64_t register_mask;
 } HistorySettings;
 
+/* A little more than was asked is kept, so that what ended just that long ago is still whole. */
+static inline uint64_t history_oldest_ns(const HistorySettings *settings, uint64_t now_ns) {
+    return now_ns - MIN(now_ns, settings->length_ns + settings->length_ns / 32);
+}
+
 typedef struct HistoryThread {
     pid_t tid;
     pid_t inner_tid;

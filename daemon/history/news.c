@@ -300,7 +300,7 @@ HistoryStatus history_status(History *history) {
         hooked ? hooked->threads : 0,
         history->usage.own_bytes + domain->shared_bytes / MAX(HASH_COUNT(domain->members), 1U),
         MAX(MIN(history->usage.whole_from_ns, now_ns),
-            now_ns - MIN(now_ns, history->settings.length_ns)),
+            history_oldest_ns(&history->settings, now_ns)),
         history->lost_by_earlier_workers + history->usage.lost_events +
             (hooked ? hooked->lost_events : 0),
     };

@@ -1,6 +1,7 @@
 #include "tests/bench/measure.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -34,6 +35,23 @@ char *format(const char *pattern, ...) {
 
 char *built(const char *relative) {
     return format("%s/%s", BUILD_DIR, relative);
+}
+
+void write_text(const char *path, const char *text) {
+    FILE *file = fopen(path, "we");
+
+    if (!file || fputs(text, file) < 0 || fclose(file) != 0)
+        die("cannot write %s", path);
+}
+
+void pin_to(int cpu) {
+    cpu_set_t cpus = {0};
+
+    if (cpu < 0)
+        return;
+    CPU_SET((size_t)cpu, &cpus);
+    if (sched_setaffinity(0, sizeof(cpus), &cpus) < 0)
+        die("cannot run on CPU %d", cpu);
 }
 
 static Cost run_into(int output_fd, const char *const *argv) {

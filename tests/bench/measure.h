@@ -27,6 +27,11 @@ Cost run_command(const char *const *argv);
 /* Runs a command, which must succeed, and returns its output for the caller to free. */
 char *output_of(const char *const *argv);
 
+void write_text(const char *path, const char *text);
+
+/* Keeps the calling thread to that CPU. -1 does nothing. */
+void pin_to(int cpu);
+
 typedef ARRAY(double) Figures;
 
 void figures_add(Figures *figures, double figure);

@@ -17,6 +17,17 @@ foreach name : ['scale', 'session']
   executable('bench-' + name, name + '.c', 'subject.c', dependencies: [control, measure, threads])
 endforeach
 
+foreach name : ['history-cost', 'history-reach']
+  executable(
+    'bench-' + name,
+    name + '.c',
+    'footprint.c',
+    'servers.c',
+    'subject.c',
+    dependencies: [control, measure, threads],
+  )
+endforeach
+
 executable(
   'bench-store',
   'store.c',

@@ -5,7 +5,7 @@
 set -euo pipefail
 build=$1
 here=$(dirname "$0")
-known=(decode trail triggers session scale store soak)
+known=(decode trail triggers history session scale store soak)
 
 # shellcheck source=tests/demo/daemon.sh
 source "$here/../demo/daemon.sh"
@@ -34,6 +34,13 @@ bench_triggers() (
     trap stop_daemon EXIT
     start_daemon "$build/daemon/pttraced" && "$build/tests/bench/bench-triggers" 2> >(grep -v "snapshot covers" >&2)
 )
+
+bench_history() {
+    local status=0
+
+    "$build/tests/bench/bench-history-cost" || status=1
+    "$build/tests/bench/bench-history-reach" && return "$status"
+}
 
 bench_session() {
     "$build/tests/bench/bench-session"

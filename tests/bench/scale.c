@@ -1,52 +1,9 @@
 /* The daemon under a thousand sessions. */
-#include <pthread.h>
-#include <stdatomic.h>
-
 #include "tests/bench/subject.h"
 
 #define RING_BYTES (64 * KIB)
 
-enum { MANY = 1000, FEW = MANY / 10, MANY_THREADS = 500, PING_EVERY_US = 1000, IDLE_SECONDS = 3 };
-
-/* As a command would: on a connection of its own. */
-static double ping_ms(void) {
-    _cleanup_(client_close) Client client = CLIENT_NONE;
-    CountersReply reply = {0};
-    double start_ms = now_ms();
-    Error error;
-
-    if (client_connect(NULL, &client, &error) < 0 ||
-        client_call(&client, "Counters", &empty_schema, NULL, &counters_reply_schema, &reply,
-                    &error) < 0)
-        die("%s", error.text);
-    return now_ms() - start_ms;
-}
-
-typedef struct Pinger {
-    pthread_t thread;
-    atomic_bool done;
-    Figures latencies;
-} Pinger;
-
-static void *ping_until_done(void *argument) {
-    for (Pinger *pinger = argument; !pinger->done; usleep(PING_EVERY_US))
-        figures_add(&pinger->latencies, ping_ms());
-    return NULL;
-}
-
-static void pinger_start(Pinger *pinger) {
-    *pinger = (Pinger){0};
-    pthread_create(&pinger->thread, NULL, ping_until_done, pinger);
-}
-
-static double pinger_finish_p99(Pinger *pinger) {
-    pinger->done = true;
-    pthread_join(pinger->thread, NULL);
-
-    double p99 = figures_quantile(&pinger->latencies, 0.99);
-    array_clear(&pinger->latencies);
-    return p99;
-}
+enum { MANY = 1000, FEW = MANY / 10, MANY_THREADS = 500, IDLE_SECONDS = 3 };
 
 static void snapshot_all(Subject *subject, size_t expected) {
     BatchReply reply = subject_snapshot(&subject->client, 0);

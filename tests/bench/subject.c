@@ -18,15 +18,21 @@ static pid_t fork_mortal(void) {
 }
 
 Subject subject_start(void) {
+    return subject_start_with("");
+}
+
+Subject subject_start_with(const char *configuration) {
     Subject subject = {.directory = mkdtemp(built("pttraced.XXXXXX")), CLIENT_NONE};
     char *socket = format("%s/socket", subject.directory);
     Error error;
 
+    char *settings = format("%s/pttraced.conf", subject.directory);
+    write_text(settings, configuration);
     subject.pid = subject.directory ? fork_mortal() : -1;
     if (subject.pid == 0) {
         dup2(open(format("%s/log", subject.directory), O_WRONLY | O_CREAT | O_CLOEXEC, 0600),
              STDERR_FILENO);
-        execl(built("daemon/pttraced"), "pttraced", "--config", "/dev/null", "--socket", socket,
+        execl(built("daemon/pttraced"), "pttraced", "--config", settings, "--socket", socket,
               "--store", format("%s/store", subject.directory), NULL);
         _exit(EXIT_FAILURE);
     }
@@ -62,6 +68,18 @@ pid_t fork_target(void *(*body)(void *), void *argument, unsigned threads) {
     close(begun[1]);
     read_all(begun[0], &nothing, 1);
     close(begun[0]);
+    return pid;
+}
+
+pid_t spawn_target(int cpu, const char *const *argv) {
+    pid_t pid = fork_mortal();
+
+    if (pid == 0) {
+        pin_to(cpu);
+        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+        execvp(argv[0], (char *const *)argv);
+        die("cannot run %s", argv[0]);
+    }
     return pid;
 }
 
@@ -165,4 +183,40 @@ void subject_await_idle(const Subject *subject) {
             return;
         usleep(QUIET_US);
     }
+}
+
+/* As a command would: on a connection of its own. */
+static double ping_ms(void) {
+    _cleanup_(client_close) Client client = CLIENT_NONE;
+    CountersReply reply = {0};
+    double start_ms = now_ms();
+    Error error;
+
+    if (client_connect(NULL, &client, &error) < 0 ||
+        client_call(&client, "Counters", &empty_schema, NULL, &counters_reply_schema, &reply,
+                    &error) < 0)
+        die("%s", error.text);
+    return now_ms() - start_ms;
+}
+
+static void *ping_until_done(void *argument) {
+    enum { PING_EVERY_US = 1000 };
+
+    for (Pinger *pinger = argument; !pinger->done; usleep(PING_EVERY_US))
+        figures_add(&pinger->latencies, ping_ms());
+    return NULL;
+}
+
+void pinger_start(Pinger *pinger) {
+    *pinger = (Pinger){0};
+    pthread_create(&pinger->thread, NULL, ping_until_done, pinger);
+}
+
+double pinger_finish_p99(Pinger *pinger) {
+    pinger->done = true;
+    pthread_join(pinger->thread, NULL);
+
+    double p99 = figures_quantile(&pinger->latencies, 0.99);
+    array_clear(&pinger->latencies);
+    return p99;
 }

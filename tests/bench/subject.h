@@ -1,6 +1,9 @@
 /* A private daemon and processes for it to record. All of them die with the benchmark. */
 #pragma once
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include "client/control/client.h"
 #include "tests/bench/measure.h"
 
@@ -12,10 +15,14 @@ typedef struct Subject {
 
 /* Also points $PTTRACE_SOCKET at it. */
 Subject subject_start(void);
+Subject subject_start_with(const char *configuration);
 void subject_stop(Subject *subject);
 
 /* Forks a process that runs `body` in so many threads, and returns once they have all begun. */
 pid_t fork_target(void *(*body)(void *), void *argument, unsigned threads);
+
+/* A command whose output is discarded. It runs on that CPU, or with -1 on any. */
+pid_t spawn_target(int cpu, const char *const *argv);
 void end_target(pid_t pid);
 
 void *sleep_for_ever(void *unused);
@@ -36,3 +43,13 @@ uint64_t subject_status(const Subject *subject, const char *field, bool each_thr
 
 /* Returns once the daemon has not run for a while. */
 void subject_await_idle(const Subject *subject);
+
+/* The 99th percentile of the time that a call takes, each on a connection of its own. */
+typedef struct Pinger {
+    pthread_t thread;
+    atomic_bool done;
+    Figures latencies;
+} Pinger;
+
+void pinger_start(Pinger *pinger);
+double pinger_finish_p99(Pinger *pinger);

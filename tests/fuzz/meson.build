@@ -2,6 +2,7 @@
 fuzz_runs = {
   'config': 4000,
   'demangle': 20000,
+  'history-feed': 3000,
   'kallsyms': 20000,
   'line-index': 10000,
   'camtrail': 8000,

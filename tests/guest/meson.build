@@ -25,12 +25,17 @@ guest_tests = executable(
   'triggers.c',
   'units.c',
   'workers.c',
+  '../system/history-rights.c',
+  '../system/history.c',
+  '../system/sampling.c',
+  '../system/waiting.c',
   meson.project_source_root() / 'client/decode/pt/pt-instruction.c',
   dependencies: [support, zydis, cc.find_library('ipt')],
   c_args: '-DBIN_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
 )
 
 guest_files = [puppet, dynamic_puppet, scene_library, trail_scenes, prefork, probed, self_checking]
+guest_files += waits
 
 # boot.sh has the time limit.
 foreach version : ['6.1', '6.12']

@@ -44,6 +44,13 @@ foreach name, arguments : {
     override_options: program_options,
   )
 endforeach
+waits = executable(
+  'waits',
+  'waits.c',
+  c_args: '-fno-optimize-sibling-calls',
+  dependencies: threads,
+  override_options: program_options,
+)
 executable(
   'tiny',
   'tiny.c',

@@ -12,6 +12,8 @@ system_tests = executable(
   'endurance.c',
   'exporting.c',
   'faults.c',
+  'history-rights.c',
+  'history.c',
   'include-order.c',
   'install.c',
   'jit.c',
@@ -55,6 +57,7 @@ system_tests = executable(
   'units.c',
   'varlink-client.c',
   'view.c',
+  'waiting.c',
   dependencies: [decoding, proto, support],
 )
 test('system', system_tests, suite: 'system', timeout: 900, is_parallel: false)

@@ -13,6 +13,7 @@ unit_tests = executable(
   'flow-script.c',
   'function-names.c',
   'histogram.c',
+  'history-worker.c',
   'inline-frames.c',
   'job.c',
   'json.c',

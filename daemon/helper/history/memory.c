@@ -128,7 +128,7 @@ static void make_room(ProcessHistory *process, const Census *census, size_t budg
 }
 
 void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget) {
-    drop_before(process, now_ns - MIN(now_ns, process->settings.length_ns));
+    drop_before(process, history_oldest_ns(&process->settings, now_ns));
     drop_ended(process, HISTORY_MAX_ENDED_THREADS);
     if (process->chains.used > 2 * process->swept_chains + LEAST_WORTH_A_SWEEP)
         sweep_chains(process);

@@ -1,0 +1,121 @@
+/* The CPU time that recording adds to each request of a real server, the recorder's own included. */
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "tests/bench/footprint.h"
+#include "tests/bench/servers.h"
+
+/* A history worker works once a second, so a spell is a whole number of those, after a first. */
+enum { ROUNDS = 15, WARM_UP_US = 1200000, SPELL_US = 2000000, PEER_ROUNDS = 3 };
+
+static double ns_per_request(const Server *server, pid_t recorder) {
+    double requests = server->count_requests(server);
+    double cpu_ns = footprint_of(server->pid).cpu_ns + footprint_of(recorder).cpu_ns;
+
+    usleep(SPELL_US);
+    cpu_ns = footprint_of(server->pid).cpu_ns + footprint_of(recorder).cpu_ns - cpu_ns;
+    return cpu_ns / (server->count_requests(server) - requests);
+}
+
+static double under_pttrace(Subject *subject, const Server *server, pid_t recorded) {
+    subject_attach(subject, recorded, 0);
+    usleep(WARM_UP_US);
+
+    double ns = ns_per_request(server, subject->pid);
+    subject_detach(subject, recorded);
+    subject_await_idle(subject);
+    return ns;
+}
+
+static double under_perf(const Server *server) {
+    pid_t perf = spawn_target(-1, ARGV("perf", "record", "--quiet", "--no-buildid", "--no-bpf-event",
+                                       "--call-graph", "dwarf", "-e", "cpu-clock/freq=199/", "-e",
+                                       "context-switches/period=1/", "--switch-events", "-p",
+                                       format("%d", server->pid), "-o", "/dev/null"));
+    usleep(WARM_UP_US);
+
+    double ns = ns_per_request(server, perf);
+    if (waitpid(perf, NULL, WNOHANG) != 0)
+        die("perf record failed");
+    end_target(perf);
+    return ns;
+}
+
+typedef struct Costs {
+    double plain_ns, ours, perfs;
+} Costs;
+
+/* Each recorded spell is set against the plain ones on either side of it. */
+static Costs measure(Subject *subject, const Server *server, pid_t recorded) {
+    Figures plains = {0}, ours = {0}, perfs = {0};
+    double after = ns_per_request(server, 0);
+
+    for (int round = 0; round < ROUNDS + (recorded == server->pid ? PEER_ROUNDS : 0); round++) {
+        double ns = round < ROUNDS ? under_pttrace(subject, server, recorded) : under_perf(server);
+        double before = TAKE(after, ns_per_request(server, 0));
+
+        figures_add(&plains, after);
+        figures_add(round < ROUNDS ? &ours : &perfs, 2 * ns / (before + after));
+    }
+    printf("%s: the middle half of the rounds is from %.3f to %.3f\n", server->name,
+           figures_quantile(&ours, 0.25), figures_quantile(&ours, 0.75));
+    return (Costs){figures_quantile(&plains, 0.5), figures_quantile(&ours, 0.5),
+                   perfs.count > 0 ? figures_quantile(&perfs, 0.5) : 0};
+}
+
+static void measure_redis(Subject *subject) {
+    Server server = redis_start();
+    pid_t other = fork_target(sleep_for_ever, NULL, 1);
+    Costs costs = measure(subject, &server, server.pid);
+
+    expect_at_most(1.10, costs.ours, "times the %.1f us of CPU for a Redis request; perf takes %.2f",
+                   costs.plain_ns / NS_PER_US, costs.perfs);
+    expect_at_most(1.05, measure(subject, &server, other).ours, "times, for a Redis that is not recorded");
+    end_target(other);
+    server_stop(&server);
+}
+
+static void measure_other(Subject *subject, Server server) {
+    Costs costs = measure(subject, &server, server.pid);
+
+    printf("%.3f times the %.1f us of CPU for a request to %s; perf takes %.2f\n", costs.ours,
+           costs.plain_ns / NS_PER_US, server.name, costs.perfs);
+    server_stop(&server);
+}
+
+static _Atomic uint64_t *laps;
+
+static void *keep_busy(void *unused) {
+    for (pin_to(0);; ++*laps)
+        for (uint64_t i = 0, value = 1; i < 10000; i++)
+            __asm__ volatile("" : "=r"(value) : "0"(value * 3 + i));
+    return unused;
+}
+
+static double count_laps(_unused_ const Server *server) {
+    return (double)*laps;
+}
+
+static void measure_busy_thread(Subject *subject) {
+    laps = mmap(NULL, sizeof(*laps), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (laps == MAP_FAILED)
+        die("out of memory");
+
+    Server loop = {"A busy thread", fork_target(keep_busy, NULL, 1), .count_requests = count_laps};
+    Costs costs = measure(subject, &loop, loop.pid);
+    expect_at_most(1.02, costs.ours, "times the CPU for a busy thread's work; perf takes %.3f", costs.perfs);
+    end_target(loop.pid);
+}
+
+int main(void) {
+    if (geteuid() != 0)
+        die("the shared hooks need root");
+
+    Subject subject = subject_start();
+    measure_redis(&subject);
+    measure_other(&subject, nginx_start());
+    measure_other(&subject, postgresql_start());
+    measure_busy_thread(&subject);
+    subject_stop(&subject);
+    return verdict();
+}

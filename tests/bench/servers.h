@@ -1,0 +1,20 @@
+/* Debian's servers on loopback, each kept busy by one client that shares its CPU. */
+#pragma once
+
+#include "tests/bench/subject.h"
+
+typedef struct Server {
+    const char *name;
+    pid_t pid; /* Of the process that serves the client. */
+    pid_t leader, client;
+    char *port, *directory;
+    double (*count_requests)(const struct Server *server);
+} Server;
+
+Server redis_start(void);
+Server nginx_start(void);
+Server postgresql_start(void);
+void server_stop(Server *server);
+
+/* Runs a command of Redis, and discards the answer. */
+#define redis_do(server, ...) run_command(ARGV("redis-cli", "-p", (server)->port, __VA_ARGS__))
