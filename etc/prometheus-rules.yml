@@ -1,7 +1,16 @@
 groups:
   - name: shop
     rules:
-      # It keeps the labels job and host, which lead to the session and to its machine.
+      # Both keep the labels job and host, which lead to the session and to its machine.
+      - alert: LatencySpike
+        expr: |
+          histogram_quantile(0.999,
+            sum by (job, host, le) (rate(http_request_duration_seconds_bucket[2m]))) > 0.5
+        labels:
+          pttrace: record
+        annotations:
+          summary: Some requests to {{ $labels.job }} took over 500 ms.
+
       - alert: SlowRequests
         expr: |
           sum by (job, host) (rate(http_request_duration_seconds_sum[1m]))

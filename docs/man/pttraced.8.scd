@@ -19,7 +19,7 @@ systemd starts *pttraced.service* at boot, or when a client connects to
 	```
 
 After a restart or an upgrade the daemon attaches to the same processes again,
-with empty rings. To save a recorded unit's last moments when it fails, give it
+with empty histories. To save a recorded unit's last moments when it fails, give it
 *OnFailure=pttrace-snapshot@%n.service*.
 
 # SIGNALS
