@@ -14,10 +14,11 @@ enum {
     STACK_PIECE_BYTES = 2048,
     STACK_REGISTERS = 17, /* As DWARF numbers them, up to the instruction pointer. */
     TASK_NAME_BYTES = 16,
+    WAIT_ARGUMENTS = 3, /* Of a system call: enough for a futex's address, operation and value. */
 };
 
 typedef enum HistoryFlags {
-    HISTORY_SAMPLES = 1 << 0,        /* CPU samples, and the stacks of short waits */
+    HISTORY_SAMPLES = 1 << 0,        /* For the sample engine. Others get a few, to explain stalls. */
     HISTORY_EVERY_WAIT = 1 << 1,     /* No wait is merely counted. */
     HISTORY_FRAME_POINTERS = 1 << 2, /* Stacks come with the kernel's walk of them. */
 } HistoryFlags;
@@ -31,6 +32,7 @@ typedef enum HookKind {
     HOOK_SAMPLE,    /* HookEvent */
     HOOK_WAIT,      /* HookEvent */
     HOOK_EXIT,      /* HookEvent */
+    HOOK_MARK,      /* HookMark */
     HOOK_BIRTH,     /* HookTask */
     HOOK_NAME,      /* HookTask */
     HOOK_EXEC,      /* HookTask */
@@ -56,7 +58,7 @@ typedef struct HookPiece {
     __u8 bytes[STACK_PIECE_BYTES];
 } HookPiece;
 
-/* What a descriptor led to. A file's path follows, with its NUL. */
+/* What a thread waited for. A file's path follows, with its NUL. */
 typedef struct HookObject {
     HookHead head;
     __u64 inode;
@@ -73,6 +75,7 @@ typedef enum WakerKind {
     WAKER_OTHER_USER,
     WAKER_KERNEL_THREAD,
     WAKER_INTERRUPT,
+    WAKER_LOCK_OWNER, /* This one too. The wait has not ended, and the lock names its owner. */
     WAKER_KINDS,
 } WakerKind;
 
@@ -81,6 +84,19 @@ typedef struct Waker {
     __s32 pid;
     __s32 tid;
 } Waker;
+
+static inline int waker_has_ids(const Waker *waker) {
+    return waker->kind == WAKER_THREAD || waker->kind == WAKER_LOCK_OWNER;
+}
+
+/*
+ * The outermost place at which a thread has asked for input or had a counted wait, and how often. A
+ * loop that is saturated passes through its wait without blocking, and this alone shows it.
+ */
+typedef struct Passes {
+    __u64 stack_pointer;
+    __u64 count;
+} Passes;
 
 /* Short waits that were only counted. The second of each pair is for preemption. */
 typedef struct WaitCounts {
@@ -96,6 +112,13 @@ typedef enum HookEventFlags {
     EVENT_IN_SYSCALL = 1 << 4,
     EVENT_HAS_OBJECT = 1 << 5,
     EVENT_HAS_STACK = 1 << 6, /* For a sample too. */
+    EVENT_UNINTERRUPTIBLE = 1 << 7,
+    EVENT_STOPPED = 1 << 8,
+    EVENT_FROZEN = 1 << 9,
+    EVENT_THROTTLED = 1 << 10, /* Its cgroup's quota kept it from the CPU. */
+
+    /* What is noted as a thread leaves the CPU. */
+    EVENT_LEAVING_FLAGS = EVENT_PREEMPTED | EVENT_UNINTERRUPTIBLE | EVENT_STOPPED | EVENT_FROZEN,
 } HookEventFlags;
 
 /*
@@ -108,15 +131,42 @@ typedef struct HookEvent {
     __u64 since_ns;
     __u64 time_ns;
     WaitCounts counted;
+    Passes passes;
+    __u32 resident_pages; /* HOOK_SAMPLE: the process's. */
     __u32 flags;
 
     /* HOOK_WAIT */
     Waker waker;
+    char waker_name[TASK_NAME_BYTES]; /* If it is another process. */
     __u64 left_ns;
     __u64 woken_ns; /* Or 0. */
     __u64 syscall;
-    __u64 argument; /* Its first: a descriptor, or the address of a futex. */
+    __u64 arguments[WAIT_ARGUMENTS];
 } HookEvent;
+
+/* Moments that may turn out to explain the death of the process. Each comes with its stack. */
+typedef enum MarkKind {
+    MARK_NONE,
+    MARK_FAULT,  /* A signal for the thread's own instruction, which a handler may yet deal with. */
+    MARK_SIGNAL, /* A signal that ends the process. */
+    MARK_PANIC,  /* Go or Rust begins to report a panic. */
+    MARK_EXIT,   /* The thread ends the process with a code other than 0. */
+    MARK_KINDS,
+} MarkKind;
+
+typedef struct HookMark {
+    HookHead head;
+    __u64 time_ns;
+    __u64 kind;
+} HookMark;
+
+typedef struct HookFault {
+    __u64 time_ns; /* 0 for none. */
+    __u64 address;
+    __s16 signal;
+    __s16 code;
+    __u32 is_near_stack_pointer;
+} HookFault;
 
 typedef struct HookTask {
     HookHead head;
@@ -131,12 +181,17 @@ typedef struct HookThread {
     __u32 flags; /* For its next event. */
     __u64 since_ns;
     WaitCounts counted;
+    Passes passes;
     __u64 left_ns; /* 0 while it runs. */
     __u64 back_ns; /* Set from its return to the CPU until that wait has been judged. */
     __u64 woken_ns;
     __u64 frame_pointer; /* As it left the CPU. /proc does not tell this register. */
-    __u64 file;          /* A kernel address, which the daemon clears. */
+    __u64 file, file_identity; /* From kernel addresses, which the daemon clears. */
+    __u64 page_address; /* Of its latest page fault. */
+    __u64 throttled_ns; /* Its cgroups' total, as of its last event. */
+    HookFault fault;    /* Its latest. */
     Waker waker;
+    char waker_name[TASK_NAME_BYTES];
     __u32 slot; /* Of its HookProcess. */
     __u32 owner;
     __u32 busy; /* A hook is at work on it, and a timer must keep out. */

@@ -8,10 +8,19 @@ enum {
     TAG_BORROWED = 0x10,
     TAG_SYSCALL = 0x20,
     TAG_WAKER = 0x40,
+    TAG_MORE = 0x80, /* A second tag follows. */
+
+    MORE_REASON = 0x0f,
+    MORE_PASSES = 0x10,
+    MORE_PLACE = 0x20,
+    MORE_OBJECT = 0x40,
+    MORE_THROTTLED = 0x80,
 
     MAX_NUMBER_BYTES = 10,
-    MAX_ENTRY_NUMBERS = 12,
+    MAX_ENTRY_NUMBERS = 20,
 };
+
+_Static_assert(WAIT_REASONS - 1 <= MORE_REASON, "a reason must fit in its tag");
 
 /* Unsigned LEB128. There must be room. */
 static void put(Buffer *out, uint64_t number) {
@@ -48,51 +57,74 @@ static void put_facts(Buffer *out, const WaitFacts *facts) {
     if (facts->in_syscall) {
         put(out, facts->syscall);
         put(out, facts->argument);
-        put(out, facts->object);
     }
+    if (facts->object)
+        put(out, facts->object);
     if (facts->waker.kind != WAKER_UNKNOWN) {
         put(out, facts->waker.kind);
         put(out, facts->runnable_ns);
     }
-    if (facts->waker.kind == WAKER_THREAD) {
+    if (waker_has_ids(&facts->waker)) {
         put(out, (uint32_t)facts->waker.pid & INT32_MAX);
         put(out, (uint32_t)facts->waker.tid & INT32_MAX);
+        put(out, facts->waker_name);
+    }
+    if (facts->height) {
+        put(out, facts->height);
+        put(out, facts->depth);
     }
 }
 
 int history_entry_append(Buffer *out, uint64_t *at_ns, const HistoryEntry *entry) {
+    const WaitFacts *facts = &entry->facts;
+    uint8_t more = facts->reason | (entry->passes ? MORE_PASSES : 0) | (facts->height ? MORE_PLACE : 0) |
+                   (facts->object ? MORE_OBJECT : 0) | (facts->throttled ? MORE_THROTTLED : 0);
+
     if (ARRAY_RESERVE(out, (size_t)MAX_ENTRY_NUMBERS * MAX_NUMBER_BYTES) < 0)
         return -ENOMEM;
 
-    put(out, entry->kind | (entry->is_total ? TAG_TOTAL : 0) |
-                 (entry->stack_is_borrowed ? TAG_BORROWED : 0) |
-                 (entry->facts.in_syscall ? TAG_SYSCALL : 0) |
-                 (entry->facts.waker.kind != WAKER_UNKNOWN ? TAG_WAKER : 0));
+    out->items[out->count++] = entry->kind | (entry->is_total ? TAG_TOTAL : 0) |
+                               (entry->stack_is_borrowed ? TAG_BORROWED : 0) | (facts->in_syscall ? TAG_SYSCALL : 0) |
+                               (facts->waker.kind != WAKER_UNKNOWN ? TAG_WAKER : 0) | (more ? TAG_MORE : 0);
+    if (more)
+        out->items[out->count++] = more;
     put(out, entry->from_ns - *at_ns);
     if (entry->kind != ENTRY_SAMPLE)
         put(out, entry->length_ns);
     put(out, entry->stack);
     if (entry->is_total)
         put(out, entry->count);
-    put_facts(out, &entry->facts);
+    put_facts(out, facts);
+    if (entry->passes) {
+        put(out, entry->passed_height);
+        put(out, entry->passes);
+    }
     *at_ns = entry_end(entry);
     return 0;
 }
 
-static void get_facts(Cursor *in, uint8_t tag, uint64_t length_ns, WaitFacts *facts) {
+static void get_facts(Cursor *in, uint8_t tag, uint8_t more, uint64_t length_ns, WaitFacts *facts) {
+    facts->reason = more & MORE_REASON;
+    facts->throttled = more & MORE_THROTTLED;
     if (tag & TAG_SYSCALL) {
         facts->in_syscall = true;
         facts->syscall = get_u32(in);
         facts->argument = get(in, UINT64_MAX);
-        facts->object = get_u32(in);
     }
+    if (more & MORE_OBJECT)
+        facts->object = get_u32(in);
     if (tag & TAG_WAKER) {
         facts->waker.kind = (uint32_t)get(in, WAKER_KINDS - 1);
         facts->runnable_ns = get(in, length_ns);
     }
-    if (facts->waker.kind == WAKER_THREAD) {
+    if (waker_has_ids(&facts->waker)) {
         facts->waker.pid = get_id(in);
         facts->waker.tid = get_id(in);
+        facts->waker_name = get_u32(in);
+    }
+    if (more & MORE_PLACE) {
+        facts->height = (StackHeight)get(in, STACK_HEIGHTS - 1);
+        facts->depth = (uint8_t)get(in, UINT8_MAX);
     }
 }
 
@@ -100,7 +132,7 @@ bool history_entry_read(Cursor *in, uint64_t *at_ns, HistoryEntry *ret) {
     if (in->left == 0 || in->failed)
         return false;
 
-    uint8_t tag = cursor_u8(in);
+    uint8_t tag = cursor_u8(in), more = tag & TAG_MORE ? cursor_u8(in) : 0;
     *ret = (HistoryEntry){
         .from_ns = *at_ns + get(in, UINT64_MAX - *at_ns),
         .count = 1,
@@ -113,7 +145,11 @@ bool history_entry_read(Cursor *in, uint64_t *at_ns, HistoryEntry *ret) {
     ret->stack = get_u32(in);
     if (ret->is_total)
         ret->count = get_u32(in);
-    get_facts(in, tag, ret->length_ns, &ret->facts);
+    get_facts(in, tag, more, ret->length_ns, &ret->facts);
+    if (more & MORE_PASSES) {
+        ret->passed_height = (StackHeight)get(in, STACK_HEIGHTS - 1);
+        ret->passes = get_u32(in);
+    }
 
     *at_ns = entry_end(ret);
     in->failed |= ret->kind >= ENTRY_KINDS;
@@ -123,10 +159,12 @@ bool history_entry_read(Cursor *in, uint64_t *at_ns, HistoryEntry *ret) {
 void history_tables_clear(HistoryTables *tables) {
     array_clear(&tables->links);
     array_clear(&tables->streams);
+    array_clear(&tables->marks);
+    array_clear(&tables->memory);
 }
 
 int history_tables_append(Buffer *out, const HistoryTables *tables) {
-    size_t numbers = 4 + 2 * tables->links.count + 3 * tables->streams.count;
+    size_t numbers = 6 + 2 * tables->links.count + 3 * tables->streams.count + 4 * tables->marks.count + 2 * tables->memory.count;
     uint64_t offset = 0;
 
     if (ARRAY_RESERVE(out, numbers * MAX_NUMBER_BYTES) < 0)
@@ -145,7 +183,39 @@ int history_tables_append(Buffer *out, const HistoryTables *tables) {
         put(out, stream->entries.size);
         offset += stream->entries.size;
     }
+    put(out, tables->marks.count);
+    ARRAY_FOREACH(mark, &tables->marks) {
+        put(out, mark->kind);
+        put(out, (uint32_t)mark->tid & INT32_MAX);
+        put(out, mark->time_ns);
+        put(out, mark->stack);
+    }
+    put(out, tables->memory.count);
+    ARRAY_FOREACH(point, &tables->memory) {
+        put(out, point->time_ns);
+        put(out, point->bytes);
+    }
     return buffer_append(out, &offset, sizeof(offset));
+}
+
+static int read_marks_and_memory(Cursor *in, HistoryTables *tables) {
+    for (uint32_t left = get_u32(in); left > 0 && !in->failed; left--) {
+        HistoryMark mark = {(MarkKind)get(in, MARK_KINDS - 1)};
+
+        mark.tid = get_id(in);
+        mark.time_ns = get(in, UINT64_MAX);
+        mark.stack = (uint32_t)get(in, tables->links.count);
+        if (ARRAY_PUSH(&tables->marks, mark) < 0)
+            return -ENOMEM;
+    }
+    for (uint32_t left = get_u32(in); left > 0 && !in->failed; left--) {
+        MemoryPoint point = {get(in, UINT64_MAX)};
+
+        point.bytes = get(in, UINT64_MAX);
+        if (ARRAY_PUSH(&tables->memory, point) < 0)
+            return -ENOMEM;
+    }
+    return 0;
 }
 
 int history_tables_read(Bytes file, HistoryTables *ret) {
@@ -171,6 +241,8 @@ int history_tables_read(Bytes file, HistoryTables *ret) {
         if (ARRAY_PUSH(&tables.streams, stream) < 0)
             return -ENOMEM;
     }
+    if (read_marks_and_memory(&in, &tables) < 0)
+        return -ENOMEM;
     if (last.failed || in.failed || entries.failed || in.left != sizeof(uint64_t))
         return -EBADMSG;
 

@@ -20,14 +20,55 @@ typedef enum EntryKind {
     ENTRY_KINDS,
 } EntryKind;
 
-/* What the kernel saw of a blocked thread. */
+/* What a blocked thread waited for, going by its system call and its state. */
+typedef enum WaitReason {
+    REASON_UNKNOWN,
+    REASON_EVENTS,    /* epoll_wait(), accept() and their like */
+    REASON_POLL,      /* poll() and select() */
+    REASON_INPUT,     /* On a socket, a pipe or a terminal. */
+    REASON_SLEEP,
+    REASON_CONDITION, /* Or a semaphore. */
+    REASON_CHILD,     /* The end of a process or a thread. */
+    REASON_PARKED,    /* A signal, or a futex of a runtime that parks its threads, as Go does. */
+
+    /* No thread waits for work in these. */
+    REASON_LOCK, /* A mutex or an rwlock. */
+    REASON_FILE_LOCK,
+    REASON_OUTPUT, /* Room in a socket or a pipe, or a connection. */
+    REASON_DISK,
+    REASON_PAGE_FAULT,
+    REASON_STOPPED,
+    REASON_FROZEN,
+    REASON_OTHER_CALL,
+    WAIT_REASONS,
+} WaitReason;
+
+static inline bool reason_may_be_rest(WaitReason reason) {
+    return reason < REASON_LOCK;
+}
+
+/* A stack pointer in steps of 16 bytes, modulo 32 MiB. 0 if it is not known. */
+typedef uint32_t StackHeight;
+
+enum { STACK_HEIGHTS = 1 << 21 };
+
+static inline StackHeight stack_height(uint64_t stack_pointer) {
+    return stack_pointer ? (StackHeight)(stack_pointer / 16 % STACK_HEIGHTS) ?: 1 : 0;
+}
+
+/* What the kernel saw of a thread that was off the CPU. */
 typedef struct WaitFacts {
     bool in_syscall;
     uint32_t syscall;
-    uint32_t object; /* A chain that spells its name, or 0. */
-    uint64_t argument;
+    uint32_t object;   /* A chain that spells its name, or 0. */
+    uint64_t argument; /* The first: a descriptor, or the address of a futex. */
     Waker waker;
+    uint32_t waker_name;  /* A chain too, if the waker is another process. */
     uint64_t runnable_ns; /* The end of the wait, from the wake-up on. */
+    bool throttled;       /* It lacked a CPU because of its cgroup's quota. */
+    uint8_t reason;       /* WaitReason */
+    uint8_t depth;        /* Its stack's frames, less those of the library that made the call. */
+    StackHeight height;
 } WaitFacts;
 
 typedef struct HistoryEntry {
@@ -41,7 +82,13 @@ typedef struct HistoryEntry {
     bool is_total;
     bool stack_is_borrowed; /* From a stand-in. */
     WaitFacts facts;
+
+    /* The thread's Passes since the last entry that was no total. Only the hooks tell these. */
+    StackHeight passed_height;
+    uint32_t passes;
 } HistoryEntry;
+
+typedef ARRAY(HistoryEntry) HistoryEntries;
 
 static inline uint64_t entry_end(const HistoryEntry *entry) {
     return entry->from_ns + entry->length_ns;
@@ -73,10 +120,30 @@ typedef struct HistoryStream {
     Bytes entries;
 } HistoryStream;
 
+/* The latest of each kind in a thread. The manifest's `death` tells which one matters. */
+typedef struct HistoryMark {
+    MarkKind kind;
+    pid_t tid;
+    uint64_t time_ns;
+    uint32_t stack;
+} HistoryMark;
+
+typedef ARRAY(HistoryMark) HistoryMarks;
+
+/* The process's resident memory, whenever a sample found that it had changed by a sixteenth. */
+typedef struct MemoryPoint {
+    uint64_t time_ns;
+    uint64_t bytes;
+} MemoryPoint;
+
+typedef ARRAY(MemoryPoint) MemoryPoints;
+
 typedef struct HistoryTables {
     uint64_t sample_reach_ns; /* The most CPU time that a sample stands for, on either side. */
     ChainLinks links;         /* Number 1 comes first, and a parent before its children. */
     ARRAY(HistoryStream) streams;
+    HistoryMarks marks;
+    MemoryPoints memory; /* Oldest first. */
 } HistoryTables;
 
 void history_tables_clear(HistoryTables *tables);

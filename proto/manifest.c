@@ -1,6 +1,7 @@
 #include "proto/manifest.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <xxhash.h>
 
 #include "common/io.h"
@@ -68,7 +69,7 @@ static const Schema history_schema = SCHEMA(ManifestHistory,
     FIELD(ManifestHistory, lost_events, "lostEvents"),
     FIELD(ManifestHistory, detail_from_ns, "detailFromNs", .optional = true));
 
-const char *const trigger_kind_names[] = {"none", "program", "call", "slow", "exit", NULL};
+const char *const trigger_kind_names[] = {"none", "program", "call", "slow", "exit", "stall", "crash", NULL};
 
 const Schema manifest_trigger_schema = SCHEMA(ManifestTrigger,
     ENUM_FIELD(ManifestTrigger, kind, "kind", trigger_kind_names),
@@ -98,6 +99,32 @@ static const Schema process_schema = SCHEMA(ManifestProcess,
     FIELD(ManifestProcess, uid, "uid"),
     FIELD(ManifestProcess, name, "name"),
     FIELD(ManifestProcess, exit_ns, "exitNs", .optional = true));
+
+const char *const waker_kind_names[] = {"unknown", "thread", "otherUser", "kernelThread",
+                                        "interrupt", "lockOwner", NULL};
+static const char *const mark_names[] = {"none", "fault", "signal", "panic", "exit", NULL};
+
+static const Schema sender_schema = SCHEMA(ManifestSender,
+    ENUM_FIELD(ManifestSender, kind, "kind", waker_kind_names),
+    FIELD(ManifestSender, pid, "pid", .optional = true),
+    FIELD(ManifestSender, name, "name", .optional = true));
+
+static const Schema fault_schema = SCHEMA(ManifestFault,
+    FIELD(ManifestFault, signal, "signal"),
+    FIELD(ManifestFault, code, "code"),
+    HEX_FIELD(ManifestFault, address, "address"),
+    FIELD(ManifestFault, time_ns, "timeNs"),
+    FIELD(ManifestFault, is_near_stack_pointer, "nearStackPointer", .optional = true));
+
+const Schema manifest_death_schema = SCHEMA(ManifestDeath,
+    FIELD(ManifestDeath, status_known, "statusKnown"),
+    FIELD(ManifestDeath, exit_code, "exitCode", .optional = true),
+    FIELD(ManifestDeath, signal, "signal", .optional = true),
+    FIELD(ManifestDeath, by_oom_killer, "oomKiller", .optional = true),
+    OBJECT_FIELD(ManifestDeath, sender, "sender", sender_schema, .optional = true),
+    OBJECT_FIELD(ManifestDeath, fault, "fault", fault_schema, .optional = true),
+    FIELD(ManifestDeath, tid, "tid", .optional = true),
+    ENUM_FIELD(ManifestDeath, mark, "mark", mark_names, .optional = true));
 
 static const Schema thread_schema = SCHEMA(ManifestThread,
     FIELD(ManifestThread, tid, "tid"),
@@ -152,12 +179,20 @@ const Schema manifest_schema = SCHEMA(Manifest,
     OBJECT_FIELD(Manifest, trigger, "trigger", manifest_trigger_schema, .optional = true),
     OBJECTS_FIELD(Manifest, probes, "probes", probe_schema, .optional = true),
     OBJECT_FIELD(Manifest, process, "process", process_schema),
+    OBJECT_FIELD(Manifest, death, "death", manifest_death_schema, .optional = true),
     OBJECTS_FIELD(Manifest, threads, "threads", thread_schema),
     OBJECTS_FIELD(Manifest, mappings, "mappings", mapping_schema),
     OBJECTS_FIELD(Manifest, gaps, "gaps", manifest_gap_schema),
     STRINGS_FIELD(Manifest, notes, "notes"),
     OBJECTS_FIELD(Manifest, files, "files", file_schema));
 // clang-format on
+
+/* A runtime that handles such a signal ends with 128 and its number, as a shell would report it. */
+bool death_is_crash(const ManifestDeath *death) {
+    int signal = death->signal ?: death->exit_code - 128;
+
+    return death->status_known && (death->signal || death->exit_code) && signal != SIGTERM && signal != SIGINT;
+}
 
 static int check_path(const char *path, Error *error) {
     if (path && (!*path || *path == '/' || skip_prefix(path, "..") || strstr(path, "/..")))

@@ -8,6 +8,7 @@
 
 #include "common/clock.h"
 #include "common/schema.h"
+#include "proto/history-events.h"
 
 enum { RECORDING_FORMAT_VERSION = 2 };
 
@@ -89,6 +90,8 @@ typedef enum TriggerKind {
     TRIGGER_CALL,
     TRIGGER_SLOW,
     TRIGGER_EXIT,
+    TRIGGER_STALL,
+    TRIGGER_CRASH,
 } TriggerKind;
 
 extern const char *const trigger_kind_names[];
@@ -105,13 +108,13 @@ typedef struct ManifestTrigger {
     uint64_t address;
     ARRAY(uint64_t) arguments; /* The first six integer ones. */
 
-    /* TRIGGER_SLOW */
+    /* TRIGGER_SLOW and TRIGGER_STALL */
     uint64_t start_ns;
     uint64_t duration_ns;
     uint64_t threshold_ns;
-    bool unfinished; /* The call had not ended by `time_ns`. */
+    bool unfinished; /* It had not ended by `time_ns`. */
 
-    /* TRIGGER_EXIT */
+    /* TRIGGER_EXIT and TRIGGER_CRASH */
     bool status_known;
     int32_t exit_code;
     int32_t signal;
@@ -126,6 +129,39 @@ typedef struct ManifestProbe {
 } ManifestProbe;
 
 typedef ARRAY(ManifestProbe) ManifestProbes;
+
+extern const char *const waker_kind_names[];
+
+/* Who sent the signal that ended a process. Only a WAKER_THREAD has the rest. */
+typedef struct ManifestSender {
+    WakerKind kind;
+    pid_t pid;
+    char *name;
+} ManifestSender;
+
+/* An instruction that could not be carried out, and that no handler made up for. */
+typedef struct ManifestFault {
+    int32_t signal; /* 0 for none. A handler may have ended the process in another way. */
+    int32_t code;   /* As in siginfo_t */
+    uint64_t address;
+    uint64_t time_ns; /* A MARK_FAULT from before this time is of an earlier one. */
+    bool is_near_stack_pointer;
+} ManifestFault;
+
+/* How a process ended. All but the status needs the hooks. */
+typedef struct ManifestDeath {
+    bool status_known;
+    int32_t exit_code;
+    int32_t signal;
+    bool by_oom_killer;
+    ManifestSender sender;
+    ManifestFault fault;
+    pid_t tid;     /* The thread that is to blame, or 0. */
+    MarkKind mark; /* Which of its marks in HISTORY_FILE has the stack. */
+} ManifestDeath;
+
+/* Anything but success, and the signals by which one asks a process to end. */
+bool death_is_crash(const ManifestDeath *death);
 
 typedef struct ManifestProcess {
     pid_t pid;
@@ -210,6 +246,7 @@ typedef struct Manifest {
     ManifestTrigger trigger;
     ManifestProbes probes;
     ManifestProcess process;
+    ManifestDeath death;
     ARRAY(ManifestThread) threads;
     ManifestMappings mappings; /* Oldest first. */
     ManifestGaps gaps;
@@ -220,6 +257,7 @@ typedef struct Manifest {
 DECLARE_SCHEMA(Manifest, manifest)
 DECLARE_SCHEMA(Host, host)
 DECLARE_SCHEMA(ManifestTrigger, manifest_trigger)
+DECLARE_SCHEMA(ManifestDeath, manifest_death)
 DECLARE_SCHEMA(PtSettings, pt_settings)
 DECLARE_SCHEMA(ManifestGap, manifest_gap)
 

@@ -7,8 +7,8 @@
  * A process can change its rights faster than the daemon could react, so whatever is sent is first
  * put to may_see().
  */
-#include "daemon/bpf/files.bpf.h"
-#include "daemon/bpf/stacks.bpf.h"
+#include "daemon/bpf/death.bpf.h"
+#include "daemon/bpf/objects.bpf.h"
 
 /* The period of each CPU's timer, which is that of the session with the highest frequency. */
 __u32 tick_ns;
@@ -22,9 +22,11 @@ static __always_inline void close_stretch(const Recorded *it, __u32 kind, __u64 
     event->since_ns = thread->since_ns;
     event->time_ns = now_ns;
     event->counted = thread->counted;
+    event->passes = thread->passes;
     event->flags |= thread->flags;
     thread->since_ns = now_ns;
     thread->counted = (WaitCounts){0};
+    thread->passes = (Passes){0};
     thread->flags = 0;
 }
 
@@ -47,59 +49,94 @@ static __always_inline bool may_send(const Recorded *it, const HookEvent *event,
     return false;
 }
 
-/* `context` is NULL unless the thread has just got the CPU back, and is still where it waited. */
-static __noinline int send_wait(void *context, const Recorded *it, __u64 back_ns,
-                                WaitDetail detail) {
-    HookThread *thread = it->thread;
-    HookEvent event = {.left_ns = thread->left_ns};
+/* Too large for a BPF program's stack. The hooks that send waits cannot interrupt each other. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, HookEvent);
+} wait_events SEC(".maps");
 
-    close_stretch(it, HOOK_WAIT, back_ns, &event);
-    bool is_long = back_ns - event.left_ns >= LONG_WAIT_NS;
-    bool blocked = !(event.flags & EVENT_PREEMPTED);
-    if (!may_send(it, &event, is_long))
-        return 0;
+/* A quota counts as the reason if it was in force for half of the time without a CPU. */
+static __always_inline void note_throttling(const Recorded *it, HookEvent *event) {
+    __u64 before_ns = it->thread->throttled_ns;
+    __u64 runnable_ns = event->time_ns - (event->woken_ns ?: event->left_ns);
+
+    it->thread->throttled_ns = throttled_ns_of(it->task);
+    if ((event->flags & EVENT_PREEMPTED || event->woken_ns) && (__s64)(it->thread->throttled_ns - before_ns) > (__s64)runnable_ns / 2)
+        event->flags |= EVENT_THROTTLED;
+}
+
+/* Only while the thread has just got the CPU back, and is still where it waited. */
+static __always_inline void add_place(void *context, const Recorded *it, WaitDetail detail, HookEvent *event) {
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
+    bool blocked = !(event->flags & EVENT_PREEMPTED);
+
+    if (blocked && (__s64)user->orig_ax >= 0) {
+        event->flags |= EVENT_IN_SYSCALL;
+        event->syscall = user->orig_ax;
+        event->arguments[0] = user->di;
+        event->arguments[1] = user->si;
+        event->arguments[2] = user->dx;
+    }
+    if (event->time_ns - event->left_ns >= LONG_WAIT_NS || (blocked && detail != WAIT_COUNTED))
+        event->flags |= send_stack(context, it->process, false) ? EVENT_HAS_STACK : 0;
+    if (blocked && detail == WAIT_SINGLE && !(event->flags & (EVENT_STOPPED | EVENT_FROZEN)))
+        event->flags |= send_object(it->process, it->thread) ? EVENT_HAS_OBJECT : 0;
+}
+
+/* `context` is NULL if the thread has gone on since. */
+static __always_inline void send_wait(void *context, const Recorded *it, __u64 back_ns, WaitDetail detail) {
+    HookEvent *event = bpf_map_lookup_elem(&wait_events, &(__u32){0});
+    HookThread *thread = it->thread;
+
+    if (!event)
+        return;
+
+    *event = (HookEvent){.left_ns = thread->left_ns};
+    close_stretch(it, HOOK_WAIT, back_ns, event);
+    if (!may_send(it, event, back_ns - event->left_ns >= LONG_WAIT_NS))
+        return;
 
     if (detail != WAIT_SINGLE)
-        event.flags |= EVENT_STAND_IN;
-    if (blocked && thread->woken_ns) {
-        event.woken_ns = thread->woken_ns;
-        event.waker = thread->waker;
+        event->flags |= EVENT_STAND_IN;
+    if (!(event->flags & EVENT_PREEMPTED) && thread->woken_ns) {
+        event->woken_ns = thread->woken_ns;
+        event->waker = thread->waker;
+        __builtin_memcpy(event->waker_name, thread->waker_name, TASK_NAME_BYTES);
     }
-    if (context && !(it->task->flags & PF_EXITING)) {
-        const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
-        bool has_samples = it->process->flags & HISTORY_SAMPLES;
+    note_throttling(it, event);
+    if (context && !(it->task->flags & PF_EXITING))
+        add_place(context, it, detail, event);
+    send_event(it->process, event, sizeof(*event), back_ns);
+}
 
-        if (blocked && (__s64)user->orig_ax >= 0) {
-            event.flags |= EVENT_IN_SYSCALL;
-            event.syscall = user->orig_ax;
-            event.argument = user->di;
-        }
-        /* A wait that began before recording did may have been long. */
-        if (is_long || (blocked && event.left_ns == it->process->started_ns) ||
-            (blocked && has_samples && detail != WAIT_COUNTED))
-            event.flags |= send_stack(context, it->process) ? EVENT_HAS_STACK : 0;
-        if (blocked && detail == WAIT_SINGLE) {
-            __u64 file = thread->file ?: file_waited_for(it->task, user);
-
-            if (file && send_object(it->process, it->task->pid, (struct file *)file))
-                event.flags |= EVENT_HAS_OBJECT;
-        }
-    }
-    return send_event(it->process, &event, sizeof(event), back_ns);
+static __always_inline void note_pass(HookThread *thread, __u64 stack_pointer) {
+    if (stack_pointer > thread->passes.stack_pointer)
+        thread->passes = (Passes){stack_pointer};
+    thread->passes.count += stack_pointer == thread->passes.stack_pointer;
 }
 
 /* Counts or sends the wait that the thread has come back from. */
-static __always_inline void settle(void *context, const Recorded *it) {
+static __noinline int settle(void *context, const Recorded *it) {
     HookThread *thread = it->thread;
     __u64 back_ns = thread->back_ns, length_ns = back_ns - thread->left_ns;
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
     bool preempted = thread->flags & EVENT_PREEMPTED;
 
     if (!back_ns)
-        return;
+        return 0;
 
     thread->busy = true;
     WaitDetail detail =
         judge_wait(&it->process->spent_ns, back_ns, length_ns, preempted, bpf_get_prandom_u32());
+
+    /* A wait that began before recording did may have been long. */
+    if (thread->left_ns == it->process->started_ns)
+        detail = WAIT_SINGLE;
+    if (detail != WAIT_SINGLE && !preempted && !IS_IN(ASKING_FOR_INPUT, user->orig_ax))
+        note_pass(thread, user->sp);
+
     if (detail != WAIT_COUNTED || it->process->flags & HISTORY_EVERY_WAIT) {
         send_wait(context, it, back_ns, detail);
     } else if (preempted) {
@@ -109,29 +146,38 @@ static __always_inline void settle(void *context, const Recorded *it) {
         thread->counted.ns[0] += length_ns;
         thread->counted.count[0]++;
     }
-    thread->flags &= ~(__u32)EVENT_PREEMPTED;
+    thread->flags &= ~(__u32)EVENT_LEAVING_FLAGS;
     thread->left_ns = thread->back_ns = thread->woken_ns = thread->file = 0;
     barrier();
     thread->busy = false;
+    return 0;
 }
 
-static __noinline int leave_cpu(struct task_struct *task, __u32 seat, bool preempted,
-                                __u64 now_ns) {
+/* `state` is 0 if the thread could have run on. */
+static __noinline int leave_cpu(struct task_struct *task, __u32 seat, __u32 state, __u64 now_ns) {
     Recorded it;
 
     if (!find_recorded(task, seat, &it))
         return 0;
 
-    settle(NULL, &it); /* The kernel skips a kprobe at times. */
+    if (it.thread->back_ns)
+        settle(NULL, &it); /* The kernel skips a kprobe at times. */
     it.thread->left_ns = now_ns;
-    if (preempted) {
+    if (state == 0) {
         it.thread->flags |= EVENT_PREEMPTED;
         return 0;
     }
 
+    if (state & TASK_STOPPED_OR_TRACED)
+        it.thread->flags |= EVENT_STOPPED;
+    else if (state & TASK_FROZEN || (bpf_core_field_exists(task->frozen) && BPF_CORE_READ_BITFIELD(task, frozen)))
+        it.thread->flags |= EVENT_FROZEN;
+    else if (state & TASK_UNINTERRUPTIBLE)
+        it.thread->flags |= EVENT_UNINTERRUPTIBLE;
+
     const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
     it.thread->frame_pointer = user->bp;
-    it.thread->file = file_waited_for(task, user);
+    note_file(it.thread, user);
     return 0;
 }
 
@@ -154,11 +200,11 @@ static __noinline int enter_cpu(struct task_struct *task, __u32 seat, __u64 now_
 SEC("tp_btf/sched_switch")
 int on_switch(const __u64 *arguments) {
     struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
-    bool preempted = (__u8)arguments[0] || (__u32)arguments[3] == 0;
+    __u32 state = (__u8)arguments[0] ? 0 : (__u32)arguments[3];
     __u64 now_ns = 0;
 
     FOR_EACH_SEAT(seat, previous)
-        leave_cpu(previous, seat, preempted, now_ns = now_ns ?: bpf_ktime_get_ns());
+        leave_cpu(previous, seat, state, now_ns = now_ns ?: bpf_ktime_get_ns());
     FOR_EACH_SEAT(seat, next)
         enter_cpu(next, seat, now_ns = now_ns ?: bpf_ktime_get_ns());
     return 0;
@@ -186,25 +232,6 @@ int on_return_by_kprobe(void *context) {
     return on_return(context);
 }
 
-/*
- * A hook's arguments lie on the stack in use. An interrupt has a stack of its own, unless it came
- * in user mode, and the task is then in no system call.
- */
-static __always_inline Waker identify_waker(const void *arguments, const HookProcess *process) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
-
-    if ((__u64)user - (__u64)arguments >= KERNEL_STACK_BYTES || task->pid == 0)
-        return (Waker){WAKER_INTERRUPT};
-    if (task->flags & PF_KTHREAD)
-        return (Waker){WAKER_KERNEL_THREAD};
-    if ((__s64)user->orig_ax < 0)
-        return (Waker){WAKER_INTERRUPT};
-    if (task->tgid != process->pid && !may_see(process, task))
-        return (Waker){WAKER_OTHER_USER};
-    return (Waker){WAKER_THREAD, task->tgid, task->pid};
-}
-
 SEC("tp_btf/sched_waking")
 int on_waking(const __u64 *arguments) {
     struct task_struct *task = (void *)arguments[0];
@@ -212,9 +239,45 @@ int on_waking(const __u64 *arguments) {
 
     FOR_EACH_SEAT(seat, task)
         if (find_recorded(task, seat, &it)) {
-            it.thread->waker = identify_waker(arguments, it.process);
+            it.thread->waker = identify_current(arguments, it.process, it.thread->waker_name);
             it.thread->woken_ns = bpf_ktime_get_ns();
         }
+    return 0;
+}
+
+/* Every system call of the host comes here, so the number is tested before anything is loaded. */
+SEC("tp_btf/sys_enter")
+int on_syscall(__u64 *arguments) {
+    const struct pt_regs *user = (void *)arguments[0];
+    __u64 syscall = arguments[1];
+    bool asks = IS_IN(ASKING_FOR_INPUT, syscall);
+    Recorded it;
+
+    if (!asks && !(syscall == __NR_write && (__u32)user->di == 2) && !(syscall == __NR_exit_group && (__u8)user->di))
+        return 0;
+
+    struct task_struct *task = bpf_get_current_task_btf();
+    FOR_EACH_SEAT(seat, task) {
+        if (!find_recorded(task, seat, &it))
+            continue;
+        if (asks)
+            note_pass(it.thread, user->sp);
+        else if (may_see(it.process, task) && syscall == __NR_write)
+            note_error_output(arguments, &it, (void *)user->si);
+        else if (may_see(it.process, task))
+            note_exit_call(arguments, &it);
+    }
+    return 0;
+}
+
+SEC("tp_btf/page_fault_user")
+int on_page_fault(const __u64 *arguments) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    Recorded it;
+
+    FOR_EACH_SEAT(seat, task)
+        if (find_recorded(task, seat, &it))
+            it.thread->page_address = arguments[0];
     return 0;
 }
 
@@ -223,7 +286,7 @@ static __noinline int take_sample(void *context, struct task_struct *task, __u32
     Recorded it;
 
     if (task->flags & PF_EXITING || !find_recorded(task, seat, &it) ||
-        !(it.process->flags & HISTORY_SAMPLES) || it.thread->busy || it.thread->left_ns)
+        it.thread->busy || it.thread->left_ns)
         return 0;
 
     /* A session with a lower frequency takes its share of the ticks, evenly spaced. */
@@ -234,7 +297,9 @@ static __noinline int take_sample(void *context, struct task_struct *task, __u32
     close_stretch(&it, HOOK_SAMPLE, now_ns, &event);
     if (!may_send(&it, &event, false))
         return 0;
-    event.flags |= send_stack(context, it.process) ? EVENT_HAS_STACK : 0;
+    it.thread->throttled_ns = throttled_ns_of(task);
+    event.resident_pages = resident_pages_of(task);
+    event.flags |= send_stack(context, it.process, false) ? EVENT_HAS_STACK : 0;
     return send_event(it.process, &event, sizeof(event), now_ns);
 }
 
@@ -273,12 +338,6 @@ static __noinline int send_task_news(HookProcess *process, struct task_struct *t
     return send_news(process, &news);
 }
 
-static __always_inline HookProcess *find_started(struct task_struct *task, __u32 seat) {
-    HookProcess *process = find_process(task, seat, &(__u32){0});
-
-    return process && !process->awaits_exec ? process : NULL;
-}
-
 SEC("tp_btf/sched_process_fork")
 int on_fork(const __u64 *arguments) {
     struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
@@ -309,7 +368,6 @@ static __noinline int end_thread(struct task_struct *task, __u32 seat) {
 
     recount_threads(process, task);
     if (find_recorded(task, seat, &it)) {
-        settle(NULL, &it);
         close_stretch(&it, HOOK_EXIT, bpf_ktime_get_ns(), &event);
     } else {
         event.head = head_of(process, task->pid, HOOK_EXIT);
@@ -317,6 +375,7 @@ static __noinline int end_thread(struct task_struct *task, __u32 seat) {
     }
     send_event(process, &event, sizeof(event), event.time_ns);
     if (process->threads == 0) {
+        note_status(process, task);
         process->ended_ns = event.time_ns;
         send_task_news(process, task, NEWS_LAST_THREAD_END, "");
     }
@@ -351,6 +410,7 @@ static __noinline int begin_program(HookProcess *process, struct task_struct *ta
         process->hidden_to_ns = now_ns;
     }
 
+    process->death = (HookDeath){0};
     recount_threads(process, task);
     if (seen)
         send_task(process, task, HOOK_EXEC, name);

@@ -18,6 +18,23 @@ static inline __u32 hook_key(__s32 id, __u32 seat) {
     return (__u32)id * SEATS + seat;
 }
 
+/* What the hooks have seen that may explain how a process ended. Times are 0 for none. */
+typedef struct HookDeath {
+    __s32 status; /* As wait() gives it, once the process has ended. */
+    __u32 by_oom_killer;
+
+    /* The latest signal that another process sent. */
+    __s32 sent_signal;
+    Waker sender;
+    char sender_name[TASK_NAME_BYTES];
+
+    __s32 panic_tid;
+    __s32 ending_tid;  /* The first thread that took a fatal signal, or called exit(). */
+    __u32 ending_mark; /* MARK_SIGNAL or MARK_EXIT */
+    __s32 fault_tid;
+    HookFault fault; /* One that its thread was still handling when it ended the process. */
+} HookDeath;
+
 /* One session. The daemon maps the array of them. */
 typedef struct HookProcess {
     __u32 session; /* 0 while it is not recorded. Set last. */
@@ -38,7 +55,9 @@ typedef struct HookProcess {
     __u64 lost_events;
     __u64 lost_news;
     __u64 missed_threads;
+    __u64 marks_spent_ns; /* Like `spent_ns`, for marks that may come to nothing. */
     __u64 ended_ns; /* 0 while it lives. */
+    HookDeath death;
 
     /* From its first exec that the owner may not see, to the end of the last. 0 for none. */
     __u64 hidden_from_ns, hidden_to_ns;

@@ -215,6 +215,6 @@ void hooks_remove_process(Hooks *hooks, HookProcess *process, const Target *targ
 HookThread hooks_read_thread(const Hooks *hooks, const HookProcess *process, pid_t tid) {
     HookThread thread = look_up_thread(hooks, hook_key(tid, hook_seat(process)));
 
-    thread.file = 0;
+    thread.file = thread.file_identity = 0;
     return thread.session == process->session ? thread : (HookThread){0};
 }

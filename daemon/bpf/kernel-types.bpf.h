@@ -34,6 +34,27 @@ struct mm_struct {
     unsigned long start_stack;
 };
 
+/* So have its counts of pages. */
+typedef struct {
+    __s64 counter;
+} atomic_long_t;
+
+struct mm_rss_stat {
+    atomic_long_t count[4];
+};
+
+struct mm_struct___atomic {
+    struct mm_rss_stat rss_stat;
+};
+
+struct percpu_counter {
+    __s64 count;
+};
+
+struct mm_struct___percpu {
+    struct percpu_counter rss_stat[4];
+};
+
 struct mm_struct___word {
     unsigned long flags;
 };
@@ -90,6 +111,7 @@ struct inode {
 struct file {
     struct path f_path;
     struct inode *f_inode;
+    const struct cred *f_cred;
     void *private_data;
 };
 
@@ -104,13 +126,79 @@ struct sock_common {
     struct in6_addr skc_v6_daddr;
 };
 
+struct sk_buff_head {
+    __u32 qlen;
+};
+
 struct sock {
     struct sock_common __sk_common; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+    struct sk_buff_head sk_receive_queue;
     __u16 sk_protocol;
 };
 
 struct socket {
     struct sock *sk;
+};
+
+struct pipe_inode_info {
+    unsigned head, tail;
+};
+
+struct list_head {
+    struct list_head *next;
+};
+
+struct rb_node {
+    struct rb_node *rb_right, *rb_left;
+};
+
+struct rb_root {
+    struct rb_node *rb_node;
+};
+
+struct rb_root_cached {
+    struct rb_root rb_root;
+};
+
+struct eventpoll {
+    struct list_head rdllist;
+    struct rb_root_cached rbr;
+};
+
+struct epoll_filefd {
+    struct file *file;
+    int fd;
+};
+
+struct epitem {
+    struct rb_node rbn;
+    struct list_head rdllink;
+    struct epoll_filefd ffd;
+};
+
+struct vm_area_struct {
+    struct file *vm_file;
+};
+
+struct cfs_bandwidth {
+    __u64 throttled_time;
+};
+
+struct task_group {
+    struct task_group *parent;
+    struct cfs_bandwidth cfs_bandwidth;
+};
+
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+
+struct sigaction {
+    void *sa_handler;
+};
+
+struct k_sigaction {
+    struct sigaction sa;
 };
 
 struct fdtable {
@@ -137,6 +225,9 @@ struct pid {
 
 struct signal_struct {
     atomic_t live;
+    int group_exit_code;
+    unsigned flags;
+    struct mm_struct *oom_mm;
 };
 
 struct thread_struct {
@@ -146,7 +237,11 @@ struct thread_struct {
 struct task_struct {
     unsigned flags;
     unsigned in_execve : 1;
-    int pid, tgid;
+    unsigned frozen : 1;
+    int pid, tgid, exit_code;
+    sigset_t blocked;
+    unsigned long sas_ss_sp, sas_ss_size;
+    struct task_group *sched_task_group;
     __u64 start_time;
     char comm[16];
     struct mm_struct *mm;
@@ -162,5 +257,13 @@ struct task_struct {
 
 #pragma clang attribute pop
 
+/* The start of struct kernel_siginfo, which is that of user space's. */
+typedef struct SignalInfo {
+    int number, error, code;
+    __u64 address;
+} SignalInfo;
+
+enum { TASK_UNINTERRUPTIBLE = 0x2, TASK_STOPPED_OR_TRACED = 0xc, TASK_FROZEN = 0x8000 };
+enum { SIGNAL_GROUP_EXIT = 0x4 };
 enum { PF_EXITING = 0x4, PF_KTHREAD = 0x200000 };
 enum { KERNEL_STACK_BYTES = 16384 };

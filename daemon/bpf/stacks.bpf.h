@@ -5,6 +5,9 @@
 
 enum { MAX_STACK_PIECES = 256, CALLCHAIN_BYTES = 127 * 8 };
 
+/* After an overflow, the stack pointer lies this far into pages that cannot be read. */
+enum { SPARE_PIECES = 2 };
+
 typedef struct StackCopy {
     const HookProcess *process;
     HookHead head;
@@ -13,7 +16,7 @@ typedef struct StackCopy {
 } StackCopy;
 
 /* Pieces are aligned, so each lies within one page. */
-static long copy_piece(__u32 index __attribute__((unused)), StackCopy *copy) {
+static long copy_piece(__u32 index, StackCopy *copy) {
     __u64 at = copy->at, size = STACK_PIECE_BYTES - (at & (STACK_PIECE_BYTES - 1));
     void *ring = ring_of(copy->process, EVENT_RING);
 
@@ -30,7 +33,7 @@ static long copy_piece(__u32 index __attribute__((unused)), StackCopy *copy) {
     barrier_var(size); /* Or the compiler drops the bound that the verifier needs. */
     if (bpf_probe_read_user(piece->bytes, ((size - 1) & (STACK_PIECE_BYTES - 1)) + 1, (void *)at)) {
         bpf_ringbuf_discard(piece, BPF_RB_NO_WAKEUP);
-        return !copy->end_is_known;
+        return !copy->end_is_known && index >= SPARE_PIECES;
     }
     bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
     return 0;
@@ -85,7 +88,7 @@ static __always_inline void send_callchain(void *context, void *ring, HookHead h
     bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
 }
 
-static __noinline bool send_stack(void *context, const HookProcess *process) {
+static __noinline bool send_stack(void *context, const HookProcess *process, bool with_callchain) {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
     HookHead head = head_of(process, task->pid, HOOK_REGISTERS);
@@ -94,7 +97,7 @@ static __noinline bool send_stack(void *context, const HookProcess *process) {
     /* An io_uring thread has no user state, and an exiting one may have no memory. */
     if (!ring || !user->ip || task->flags & PF_EXITING || !send_registers(ring, head, user))
         return false;
-    if (process->flags & HISTORY_FRAME_POINTERS)
+    if (with_callchain || process->flags & HISTORY_FRAME_POINTERS)
         send_callchain(context, ring, head);
 
     __u64 end = find_stack_end(task, user, process->whole_stack_bytes);

@@ -109,6 +109,31 @@ static __noinline int forget_thread(__u32 key) {
     return 0;
 }
 
+/* For how long the quotas of its cgroups have held back any task, on all CPUs together. */
+static __noinline __u64 throttled_ns_of(struct task_struct *task) {
+    enum { MAX_LEVELS = 8 };
+    struct task_group *group = NULL;
+    __u64 total_ns = 0;
+
+    if (!bpf_core_field_exists(task->sched_task_group) || !bpf_core_field_exists(group->cfs_bandwidth.throttled_time))
+        return 0;
+
+    group = task->sched_task_group;
+    for (int level = 0; level < MAX_LEVELS && group; level++, group = group->parent)
+        total_ns += group->cfs_bandwidth.throttled_time;
+    return total_ns;
+}
+
+static __always_inline __u32 resident_pages_of(struct task_struct *task) {
+    enum { FILE_PAGES, ANONYMOUS_PAGES, SHARED_PAGES = 3 };
+    struct mm_struct___atomic *older = (void *)task->mm;
+    struct mm_struct___percpu *newer = (void *)task->mm;
+
+#define PAGES(kind) (bpf_core_field_exists(older->rss_stat.count) ? older->rss_stat.count[kind].counter : newer->rss_stat[kind].count)
+    __s64 pages = PAGES(FILE_PAGES) + PAGES(ANONYMOUS_PAGES) + PAGES(SHARED_PAGES);
+    return pages > 0 ? (__u32)pages : 0;
+}
+
 /* A thread gets its entry at its first event, so attaching need not visit each. */
 static __noinline HookThread *add_thread(struct task_struct *task, __u32 seat) {
     __u32 key = hook_key(task->pid, seat), slot = 0;
@@ -117,21 +142,26 @@ static __noinline HookThread *add_thread(struct task_struct *task, __u32 seat) {
     if (!process || process->awaits_exec || task->flags & PF_EXITING)
         return NULL;
 
-    HookThread fresh = {
-        .session = process->session,
-        .flags = EVENT_FIRST,
-        .since_ns = task->start_time > process->started_ns ? task->start_time : process->started_ns,
-        .slot = slot,
-        .owner = process->owner,
-    };
+    static const HookThread blank;
+    __u32 owner = process->owner;
+
     forget_thread(key);
-    if ((fresh.owner != 0 && (owner_threads[fresh.owner % MAX_OWNERS] >= max_owner_threads ||
-                              user_threads >= max_user_threads)) ||
-        bpf_map_update_elem(&threads, &key, &fresh, BPF_NOEXIST) != 0)
+    if ((owner != 0 && (owner_threads[owner % MAX_OWNERS] >= max_owner_threads || user_threads >= max_user_threads)) ||
+        bpf_map_update_elem(&threads, &key, &blank, BPF_NOEXIST) != 0)
         return NULL;
 
-    count_thread(fresh.owner, 1);
-    return bpf_map_lookup_elem(&threads, &key);
+    HookThread *thread = bpf_map_lookup_elem(&threads, &key);
+    if (!thread)
+        return NULL;
+
+    count_thread(owner, 1);
+    thread->flags = EVENT_FIRST;
+    thread->since_ns = task->start_time > process->started_ns ? task->start_time : process->started_ns;
+    thread->throttled_ns = throttled_ns_of(task);
+    thread->slot = slot;
+    thread->owner = owner;
+    thread->session = process->session;
+    return thread;
 }
 
 static __always_inline bool take_thread(HookThread *thread, Recorded *ret) {
@@ -164,4 +194,33 @@ static __always_inline __s32 inner_tid_of(struct task_struct *task) {
     bpf_probe_read_kernel(&tid, sizeof(tid),
                           (void *)(numbers + (__u64)pid->level * bpf_core_type_size(struct upid)));
     return tid;
+}
+
+static __always_inline HookProcess *find_started(struct task_struct *task, __u32 seat) {
+    HookProcess *process = find_process(task, seat, &(__u32){0});
+
+    return process && !process->awaits_exec ? process : NULL;
+}
+
+/*
+ * Who is running a hook, as the process's owner may know it. A hook's arguments lie on the stack in
+ * use. An interrupt has a stack of its own, unless it came in user mode, and the task is then in no
+ * system call. Only another process gets its `name` filled in.
+ */
+static __always_inline Waker identify_current(const void *arguments, const HookProcess *process, char *name) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
+
+    *name = '\0';
+    if ((__u64)user - (__u64)arguments >= KERNEL_STACK_BYTES || task->pid == 0)
+        return (Waker){WAKER_INTERRUPT};
+    if (task->flags & PF_KTHREAD)
+        return (Waker){WAKER_KERNEL_THREAD};
+    if ((__s64)user->orig_ax < 0)
+        return (Waker){WAKER_INTERRUPT};
+    if (task->tgid != process->pid && !may_see(process, task))
+        return (Waker){WAKER_OTHER_USER};
+    if (task->tgid != process->pid)
+        bpf_get_current_comm(name, TASK_NAME_BYTES);
+    return (Waker){WAKER_THREAD, task->tgid, task->pid};
 }

@@ -1,0 +1,172 @@
+/* For history.bpf.c: the hooks that gather a process's HookDeath, and send its marks. */
+#pragma once
+
+#include "daemon/bpf/stacks.bpf.h"
+#include "daemon/bpf/syscalls.bpf.h"
+
+enum { SIGILL = 4, SIGTRAP, SIGBUS = 7, SIGFPE, SIGKILL, SIGSEGV = 11, SIGSYS = 31 };
+enum { SIGCHLD = 17, SIGURG = 23, SIGWINCH = 28 };
+
+#define SIGNAL_BIT(number) (1ULL << (((number) - 1) & 63))
+#define FAULT_SIGNALS \
+    (SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGSYS))
+
+/* Those from SIGCHLD to SIGURG are ignored by default, or stop or continue the process. */
+#define HARMLESS_SIGNALS ((SIGNAL_BIT(SIGURG + 1) - SIGNAL_BIT(SIGCHLD)) | SIGNAL_BIT(SIGWINCH))
+
+/* A runtime can handle faults without end, so a process gets the stacks of 100 a second. */
+static __always_inline bool allows_mark(HookProcess *process, __u64 now_ns) {
+    enum { COST_NS = 10000000, BURST_NS = 1000000000 };
+    __u64 spent_ns = process->marks_spent_ns > now_ns ? process->marks_spent_ns : now_ns;
+
+    if (spent_ns > now_ns + BURST_NS)
+        return false;
+    process->marks_spent_ns = spent_ns + COST_NS;
+    return true;
+}
+
+/* Frame pointers can lead from one stack to another, as from a signal's or from Go's own. */
+static __noinline int send_mark(void *context, const Recorded *it, __u32 kind, bool is_final) {
+    HookMark mark = {head_of(it->process, it->task->pid, HOOK_MARK), bpf_ktime_get_ns(), kind};
+
+    it->thread->busy = true;
+    if ((is_final || allows_mark(it->process, mark.time_ns)) && send_stack(context, it->process, true))
+        send_event(it->process, &mark, sizeof(mark), mark.time_ns);
+    it->thread->busy = false;
+    return 0;
+}
+
+/*
+ * The thread is about to end its process, with this signal or with 0 by exit(). Its latest fault is
+ * to blame if it raises that signal again, or shows other signs of being in the handler still.
+ */
+static __always_inline void blame_fault(const Recorded *it, int signal) {
+    const HookFault *fault = &it->thread->fault;
+    const struct task_struct *task = it->task;
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
+    HookDeath *death = &it->process->death;
+
+    if (fault->time_ns && !death->ending_tid &&
+        (signal == fault->signal || task->blocked.sig[0] & SIGNAL_BIT(fault->signal) ||
+         user->sp - task->sas_ss_sp < task->sas_ss_size)) {
+        death->fault = *fault;
+        death->fault_tid = task->pid;
+    }
+}
+
+static __always_inline void note_ending(void *context, const Recorded *it, __u32 kind) {
+    HookDeath *death = &it->process->death;
+
+    if (death->ending_tid)
+        return;
+    death->ending_tid = it->task->pid;
+    death->ending_mark = kind;
+    send_mark(context, it, kind, true);
+}
+
+static __always_inline void note_exit_call(void *context, const Recorded *it) {
+    blame_fault(it, 0);
+    note_ending(context, it, MARK_EXIT);
+}
+
+/* By the time that a panic ends the process, its stack may be gone. Its report begins like this. */
+static __always_inline void note_error_output(void *context, const Recorded *it, const void *text) {
+    static const union {
+        char text[8];
+        __u64 word;
+    } beginnings[] = {{{'t', 'h', 'r', 'e', 'a', 'd', ' ', '\''}},
+                      {{'\n', 't', 'h', 'r', 'e', 'a', 'd', ' '}},
+                      {{'f', 'a', 't', 'a', 'l', ' ', 'e', 'r'}},
+                      {{'p', 'a', 'n', 'i', 'c', ':', ' '}}};
+    __u64 word = 0;
+
+    bpf_probe_read_user(&word, sizeof(word), text);
+    if (word == beginnings[0].word || word == beginnings[1].word || word == beginnings[2].word ||
+        (word << 8 >> 8) == beginnings[3].word) {
+        it->process->death.panic_tid = it->task->pid;
+        send_mark(context, it, MARK_PANIC, false);
+    }
+}
+
+static __noinline int take_signal(__u64 *arguments, const Recorded *it) {
+    enum { NEAR_BYTES = 65536 };
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
+    struct k_sigaction *action = (void *)arguments[2];
+    int signal = (int)arguments[0];
+    bool is_handled = BPF_CORE_READ(action, sa.sa_handler) != NULL;
+    SignalInfo info = {0};
+
+    bpf_probe_read_kernel(&info, sizeof(info), (void *)arguments[1]);
+    bool is_fault = SIGNAL_BIT(signal) & FAULT_SIGNALS && info.code > 0;
+    if (is_fault) {
+        it->thread->fault = (HookFault){bpf_ktime_get_ns(), info.address, (__s16)signal, (__s16)info.code,
+                                        info.address - user->sp + NEAR_BYTES < 2ULL * NEAR_BYTES};
+        send_mark(arguments, it, MARK_FAULT, !is_handled);
+    }
+    if (is_handled || signal == SIGKILL || SIGNAL_BIT(signal) & HARMLESS_SIGNALS)
+        return 0;
+
+    if (is_fault || it->process->death.sent_signal != signal)
+        blame_fault(it, signal);
+    note_ending(arguments, it, MARK_SIGNAL);
+    return 0;
+}
+
+/* In the thread that takes the signal. The arguments are its number, its details and its action. */
+SEC("tp_btf/signal_deliver")
+int on_signal_taken(__u64 *arguments) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    Recorded it;
+
+    FOR_EACH_SEAT(seat, task)
+        if (find_recorded(task, seat, &it) && may_see(it.process, task))
+            take_signal(arguments, &it);
+    return 0;
+}
+
+static __noinline int note_sender(const __u64 *arguments, struct task_struct *target, __u32 seat) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    HookProcess *process = find_started(target, seat);
+    char name[TASK_NAME_BYTES] = {0};
+    int signal = (int)arguments[0];
+    Recorded it;
+
+    if (!process || !may_see(process, target))
+        return 0;
+
+    Waker sender = identify_current(arguments, process, name);
+    if (sender.kind == WAKER_INTERRUPT || sender.kind == WAKER_KERNEL_THREAD)
+        return 0;
+
+    /* A handler that raises its signal again may have another thread take it. */
+    if (task->tgid == target->tgid) {
+        if (SIGNAL_BIT(signal) & FAULT_SIGNALS && process->death.sent_signal != signal && find_recorded(task, seat, &it))
+            blame_fault(&it, signal);
+        return 0;
+    }
+    process->death.sent_signal = signal;
+    process->death.sender = sender;
+    __builtin_memcpy(process->death.sender_name, name, sizeof(name));
+    return 0;
+}
+
+/* In the sender. The arguments are the number, details, target, scope, and 0 if it is delivered. */
+SEC("tp_btf/signal_generate")
+int on_signal_sent(const __u64 *arguments) {
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    struct task_struct *target = (void *)arguments[2];
+
+    if ((int)arguments[4] != 0 || SIGNAL_BIT(arguments[0]) & HARMLESS_SIGNALS || !IS_IN(KILLING, user->orig_ax))
+        return 0;
+    FOR_EACH_SEAT(seat, target)
+        note_sender(arguments, target, seat);
+    return 0;
+}
+
+/* In the last thread to exit. */
+static __always_inline void note_status(HookProcess *process, const struct task_struct *task) {
+    const struct signal_struct *shared = task->signal;
+
+    process->death.status = shared->flags & SIGNAL_GROUP_EXIT ? shared->group_exit_code : task->exit_code;
+    process->death.by_oom_killer = (__u64)BPF_CORE_READ(shared, oom_mm) != 0;
+}

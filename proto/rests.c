@@ -1,0 +1,142 @@
+#include "proto/rests.h"
+
+enum {
+    LEAST_VISITS = 3,   /* With fewer, nobody keeps coming back to a site. */
+    RARE_FRACTION = 32, /* Nor if a thread has this many times as many at another. */
+};
+
+WaitSite *wait_sites_find(WaitSite *sites, uint32_t stack) {
+    return HASH_GET(sites, stack, &(uint64_t){stack});
+}
+
+/* A site can show another reason for a moment, as when the process is stopped there. */
+static void describe(WaitSite *site, const HistoryEntry *entry) {
+    if (entry->is_total || entry->stack_is_borrowed)
+        return;
+
+    site->timed_visits++;
+    site->length_bits += 64 - (uint64_t)__builtin_clzll(entry->length_ns | 1);
+    if (!TAKE(site->is_described, true) || !reason_may_be_rest(site->reason) || site->reason == REASON_UNKNOWN) {
+        site->reason = entry->facts.reason;
+        site->depth = entry->facts.depth;
+    }
+}
+
+static int compare_visits(const void *a, const void *b) {
+    return COMPARE(((const SiteVisits *)a)->site->stack, ((const SiteVisits *)b)->site->stack);
+}
+
+static void merge_visits(ThreadSites *visited) {
+    size_t kept = 0;
+
+    ARRAY_SORT(visited, compare_visits);
+    ARRAY_FOREACH(visits, visited)
+        if (kept > 0 && visited->items[kept - 1].site == visits->site)
+            visited->items[kept - 1].count += visits->count;
+        else
+            visited->items[kept++] = *visits;
+    visited->count = kept;
+}
+
+/* A thread has few sites, so only the first few are searched, and the others are merged later. */
+static SiteVisits *visits_to(WaitSite **sites, uint32_t stack, ThreadSites *visited) {
+    enum { SEARCHED = 16 };
+
+    for (size_t i = 0; i < MIN(visited->count, SEARCHED); i++)
+        if (visited->items[i].site->stack == stack)
+            return &visited->items[i];
+
+    WaitSite *site = wait_sites_find(*sites, stack) ?: HASH_NEW(*sites, stack, &(uint64_t){stack});
+    return site && ARRAY_PUSH(visited, (SiteVisits){site}) >= 0 ? &visited->items[visited->count - 1] : NULL;
+}
+
+int wait_sites_note(WaitSite **sites, const HistoryEntries *entries, ThreadSites *ret) {
+    ARRAY_FOREACH(entry, entries) {
+        if (entry->kind != ENTRY_BLOCKED || !entry->stack)
+            continue;
+
+        SiteVisits *visits = visits_to(sites, entry->stack, ret);
+        if (!visits)
+            return -ENOMEM;
+        visits->count += entry->count;
+        visits->site->visits += entry->count;
+        describe(visits->site, entry);
+    }
+    merge_visits(ret);
+    return 0;
+}
+
+static bool is_candidate(const WaitSite *site) {
+    return site->is_described && reason_may_be_rest(site->reason);
+}
+
+/* An event loop's wait is known for what it is at first sight. */
+static bool is_regular(const SiteVisits *visits, uint64_t most) {
+    const WaitSite *site = visits->site;
+
+    return is_candidate(site) && visits->count >= most / RARE_FRACTION &&
+           (site->visits >= LEAST_VISITS || site->reason == REASON_EVENTS);
+}
+
+/* The logarithm of how long a wait there typically lasts. */
+static double typical_bits(const WaitSite *site) {
+    return (double)site->length_bits / (double)site->timed_visits;
+}
+
+static const WaitSite *choose_home(const ThreadSites *visited, uint64_t most) {
+    const WaitSite *home = NULL;
+
+    ARRAY_FOREACH(visits, visited) {
+        const WaitSite *site = visits->site;
+
+        if (is_regular(visits, most) &&
+            (!home || site->depth < home->depth || (site->depth == home->depth && typical_bits(site) > typical_bits(home))))
+            home = site;
+    }
+    return home;
+}
+
+/* In doubt a site is a rest, since an idle thread must never be called stalled. */
+static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *home, bool is_there_now) {
+    enum { FAR_SHORTER_BITS = 2 };
+    const WaitSite *site = visits->site;
+
+    if (!is_candidate(site))
+        return false;
+    if (!home || site->reason == REASON_PARKED || site->depth < home->depth)
+        return true;
+    if (is_regular(visits, most) && site->reason == REASON_EVENTS && visits->count >= most / 2)
+        return true;
+    if (site->depth > home->depth)
+        return false;
+
+    /* Beside its home, a thread may have gone on to a new stage of its life, or run out of work. */
+    if (is_there_now && (is_regular(visits, most) || (site->reason != REASON_INPUT && site->reason != REASON_CONDITION)))
+        return true;
+    return is_regular(visits, most) && typical_bits(site) + FAR_SHORTER_BITS > typical_bits(home);
+}
+
+int rests_choose(const ThreadSites *visited, uint32_t last_stack, Rhythm *ret) {
+    uint64_t most = 0;
+
+    ARRAY_FOREACH(visits, visited)
+        if (is_candidate(visits->site))
+            most = MAX(most, visits->count);
+
+    const WaitSite *home = choose_home(visited, most);
+    ret->home = home ? (uint32_t)home->stack : 0;
+    ARRAY_FOREACH(visits, visited)
+        if (is_rest(visits, most, home, visits->site->stack == last_stack) &&
+            ARRAY_PUSH(&ret->rests, (uint32_t)visits->site->stack) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static int compare_stacks(const void *a, const void *b) {
+    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+bool rhythm_rests_in(const Rhythm *rhythm, const HistoryEntry *entry) {
+    return entry->kind == ENTRY_BLOCKED && entry->facts.reason != REASON_STOPPED && entry->facts.reason != REASON_FROZEN &&
+           ARRAY_SEARCH(&rhythm->rests, &entry->stack, compare_stacks);
+}

@@ -1,0 +1,32 @@
+/* For stalls.c: learns where each thread rests. A site is the stack of a wait. */
+#pragma once
+
+#include "common/hash.h"
+#include "proto/stalls.h"
+
+/* What all threads have shown of one site. */
+typedef struct WaitSite {
+    uint64_t stack;
+    uint64_t visits;
+    uint64_t timed_visits; /* Those whose own length is known, */
+    uint64_t length_bits;  /* and the sum of those lengths' logarithms. */
+    WaitReason reason;
+    bool is_described; /* Its reason and depth are known. */
+    uint8_t depth;
+    UT_hash_handle hh;
+} WaitSite;
+
+typedef struct SiteVisits {
+    WaitSite *site;
+    uint64_t count;
+} SiteVisits;
+
+typedef ARRAY(SiteVisits) ThreadSites;
+
+WaitSite *wait_sites_find(WaitSite *sites, uint32_t stack);
+
+/* Adds one thread's waits to the hash table, and lists its own part in them. */
+int wait_sites_note(WaitSite **sites, const HistoryEntries *entries, ThreadSites *ret);
+
+/* Once all threads are noted. `last_stack` is that of a wait that has not ended, or 0. */
+int rests_choose(const ThreadSites *visited, uint32_t last_stack, Rhythm *ret);

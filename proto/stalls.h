@@ -1,0 +1,60 @@
+/*
+ * Finds stalls in a process's history, for the report and for --on-stall alike.
+ *
+ * A thread rests where it waits for work. rests.h learns those places from its waits. A stall is a
+ * stretch between two rests that is far longer than is usual for the threads that rest there.
+ * docs/stalls.md has the rules.
+ */
+#pragma once
+
+#include "proto/history-file.h"
+
+typedef struct ThreadSpan {
+    uint64_t from_ns, to_ns;
+    bool is_alive; /* At `to_ns`. */
+} ThreadSpan;
+
+/* A process's history, wherever it is kept. */
+typedef struct StallSource {
+    void *context;
+    size_t thread_count;
+
+    /* Appends all of the thread's entries, in order. It is called more than once for each. */
+    int (*load)(void *context, size_t thread, HistoryEntries *entries, ThreadSpan *ret_span);
+
+    /* The chain less its last link. */
+    uint32_t (*parent)(void *context, uint32_t chain);
+
+    bool is_hooked;    /* Its entries tell of passes. */
+    uint64_t least_ns; /* Nothing shorter is a stall. */
+} StallSource;
+
+typedef struct Stall {
+    size_t thread;
+    uint64_t from_ns, to_ns;
+    uint64_t usual_ns; /* The median stretch, or 0 if too few are known. */
+    bool is_unfinished;
+
+    /* It ran only its usual code, and can go round without a system call. This may be a backlog. */
+    bool is_doubtful;
+} Stall;
+
+typedef ARRAY(uint32_t) RestStacks;
+
+/* What was learnt of one thread. */
+typedef struct Rhythm {
+    RestStacks rests;   /* The stacks at which it waits for work. */
+    uint32_t home;    /* The one that it keeps coming back to, or 0. */
+    uint64_t rest_ns; /* All of its time in them. */
+} Rhythm;
+
+typedef struct Stalls {
+    ARRAY(Stall) all;      /* By thread, and then by time. */
+    ARRAY(Rhythm) rhythms; /* By thread. */
+} Stalls;
+
+int stalls_find(const StallSource *source, Stalls *ret);
+void stalls_clear(Stalls *stalls);
+
+/* Its `runnable_ns` is no part of the rest, though. */
+bool rhythm_rests_in(const Rhythm *rhythm, const HistoryEntry *entry);
