@@ -85,15 +85,25 @@ static void put_gap(Events *events, const SliceEvent *gap) {
     put_number(events, ",\"durationNs\":", gap->until_ns - gap->time_ns, 10);
 }
 
+static void put_total(Events *events, const SliceEvent *total) {
+    put_name(events, events->stack.items[total->depth]);
+    put_number(events, ",\"count\":", total->count, 10);
+    put_number(events, ",\"durationNs\":", total->until_ns - total->time_ns, 10);
+}
+
 static void put_line(Events *events, const SliceEvent *slice, const char *kind) {
+    bool has_address = slice->kind != SLICE_GAP && slice->kind != SLICE_TOTAL;
+
     put_number(events, "{\"ts\":", slice->time_ns, 10);
     put_number(events, ",\"tid\":", (uint64_t)events->track.thread->info->tid, 10);
     put(events, ",\"kind\":\"");
     put(events, kind);
-    put_number(events, "\",\"address\":\"0x", slice->kind == SLICE_GAP ? 0 : slice->address, 16);
+    put_number(events, "\",\"address\":\"0x", has_address ? slice->address : 0, 16);
     put(events, "\",\"name\":");
     if (slice->kind == SLICE_GAP)
         put_gap(events, slice);
+    else if (slice->kind == SLICE_TOTAL)
+        put_total(events, slice);
     else
         put_name(events, slice->symbol);
     put_number(events, ",\"depth\":", slice->depth, 10);
@@ -103,7 +113,7 @@ static void put_line(Events *events, const SliceEvent *slice, const char *kind) 
         put(events, time_quality_name(events->track.time_quality));
         put(events, "\"");
     }
-    if (slice->kind == SLICE_SAMPLE || slice->kind == SLICE_WAIT)
+    if (slice->kind == SLICE_SAMPLE || slice->kind == SLICE_WAIT || slice->kind == SLICE_TOTAL)
         put_stack(events);
     put(events, "}\n");
 }
@@ -121,6 +131,8 @@ static const char *line_kind(const SliceEvent *slice) {
     case SLICE_SAMPLE:
     case SLICE_WAIT:
         return "sample";
+    case SLICE_TOTAL:
+        return "total";
     case SLICE_GAP:
         return "gap";
     case SLICE_RUN:

@@ -1,6 +1,7 @@
 decoding_sources += files(
   'camtrail.c',
   'foreign-images.c',
+  'history.c',
   'jit-names.c',
   'magic-trace-setup.c',
   'magic-trace.c',

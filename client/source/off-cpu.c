@@ -12,7 +12,7 @@ typedef struct LastSwitch {
 
 static int add_interval(TraceThread *thread, const LastSwitch *from, uint64_t to_ns) {
     OffCpu off = {MAX(from->time_ns, off_cpu_known_from(thread)), MIN(to_ns, thread->info->end_ns),
-                  from->preempted};
+                  from->preempted ? OFF_CPU_PREEMPTED : OFF_CPU_BLOCKED};
 
     return off.from_ns < off.to_ns ? ARRAY_PUSH(&thread->off_cpu, off) : 0;
 }

@@ -1,4 +1,5 @@
-/* Context switches to the intervals that each thread spent off the CPU. */
+/* In format version 1: the sideband's context switches to the intervals that each thread spent off
+ * the CPU. */
 #pragma once
 
 #include "client/trace/trace.h"

@@ -140,7 +140,7 @@ static int fill_thread(Import *import, TraceThread *thread) {
 
     ARRAY_FOREACH(off, &traced->task->off_cpu) {
         OffCpu within = {MAX(off->from_ns, info->start_ns), MIN(off->to_ns, info->end_ns),
-                         off->preempted};
+                         off->state};
 
         if (within.from_ns < within.to_ns && ARRAY_PUSH(&thread->off_cpu, within) < 0)
             return -ENOMEM;

@@ -192,7 +192,8 @@ static int vacate_cpu(PerfTasks *tasks, Task *task, const Sideband *sideband) {
 
 /* Two switches of a kind in a row mean that one was lost, and then no interval is claimed. */
 static int note_off_cpu(Task *task, uint16_t misc, uint64_t time_ns) {
-    OffCpu off = {time_ns, UINT64_MAX, misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT};
+    OffCpu off = {time_ns, UINT64_MAX,
+                  misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? OFF_CPU_PREEMPTED : OFF_CPU_BLOCKED};
     bool out = misc & PERF_RECORD_MISC_SWITCH_OUT;
     size_t count = task->off_cpu.count;
 

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "client/decode/decoders.h"
+#include "client/source/history.h"
 #include "client/source/mapped-file.h"
 #include "client/source/off-cpu.h"
 #include "client/source/readers.h"
@@ -140,6 +141,20 @@ static int add_threads(Trace *trace, const Entries *entries) {
     return 0;
 }
 
+static int read_switches(Trace *trace, const Entries *entries, Error *error) {
+    int r = off_cpu_read(trace, find_entry(entries, SIDEBAND_FILE).bytes);
+    if (r == -EBADMSG)
+        return error_set(error, r, SIDEBAND_FILE " is damaged: one of its records is cut short");
+    return r < 0 ? error_oom(error) : 0;
+}
+
+static int read_history(Trace *trace, const Entries *entries, Error *error) {
+    int r = history_read(trace, find_entry(entries, HISTORY_FILE).bytes);
+    if (r == -EBADMSG)
+        return error_set(error, r, HISTORY_FILE " is damaged: its tables cannot be read");
+    return r < 0 ? error_oom(error) : 0;
+}
+
 int recording_read(Trace *trace, int dir_fd, const char *path, Error *error) {
     _cleanup_(array_clear) Entries entries = {0};
 
@@ -150,10 +165,8 @@ int recording_read(Trace *trace, int dir_fd, const char *path, Error *error) {
         return r;
 
     trace->saved_perf_map = find_entry(&entries, PERF_MAP_FILE).bytes;
-    r = add_threads(trace, &entries);
-    if (r >= 0)
-        r = off_cpu_read(trace, find_entry(&entries, SIDEBAND_FILE).bytes);
-    if (r == -EBADMSG)
-        return error_set(error, r, SIDEBAND_FILE " is damaged: one of its records is cut short");
-    return r < 0 ? error_oom(error) : 0;
+    if (add_threads(trace, &entries) < 0)
+        return error_oom(error);
+    return trace_has_history(trace) ? read_history(trace, &entries, error)
+                                    : read_switches(trace, &entries, error);
 }

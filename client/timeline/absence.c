@@ -90,7 +90,7 @@ static bool take_off_cpu(StackBuilder *builder, uint64_t from_ns, uint64_t to_ns
     for (; builder->next_off_cpu < thread->off_cpu.count; builder->next_off_cpu++) {
         const OffCpu *off = &thread->off_cpu.items[builder->next_off_cpu];
 
-        *ret = (OffCpu){MAX(off->from_ns, from_ns), MIN(off->to_ns, to_ns), off->preempted};
+        *ret = (OffCpu){MAX(off->from_ns, from_ns), MIN(off->to_ns, to_ns), off->state};
         if (ret->from_ns < ret->to_ns)
             return true;
         if (off->to_ns > to_ns)
@@ -100,7 +100,7 @@ static bool take_off_cpu(StackBuilder *builder, uint64_t from_ns, uint64_t to_ns
 }
 
 static void write_off_cpu(StackBuilder *builder, const OffCpu *off) {
-    const Symbol *state = off->preempted ? builder->preempted : builder->blocked;
+    const Symbol *state = builder->off_cpu_states[off->state];
 
     push(builder, &(FlowEvent){off->from_ns, .symbol = state}, SEEN_STATE, 0);
     pop(builder, &(FlowEvent){off->to_ns}, SEEN_STATE);

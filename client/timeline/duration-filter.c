@@ -21,6 +21,10 @@ typedef struct DurationFilter {
     FilterOutput out;
 } DurationFilter;
 
+static bool is_of_samples(const SliceEvent *slice) {
+    return slice->kind == SLICE_SAMPLE || slice->total == TOTAL_FOLDED_SAMPLES;
+}
+
 static int pass_on(DurationFilter *filter, SliceEvent slice) {
     uint32_t levels = (uint32_t)filter->shown.count;
 
@@ -31,10 +35,11 @@ static int pass_on(DurationFilter *filter, SliceEvent slice) {
     } else if (slice.kind == SLICE_GAP) {
         slice.depth = MIN(slice.depth, levels);
     } else if (slice.depth >= levels) {
-        if (slice.kind == SLICE_WAIT || levels == 0)
+        if (!is_of_samples(&slice) || levels == 0)
             return 0;
         slice.depth = levels - 1;
-        slice.symbol = filter->shown.items[slice.depth];
+        if (slice.kind == SLICE_SAMPLE)
+            slice.symbol = filter->shown.items[slice.depth];
     }
     filter_pass(&filter->out, slice);
     return 0;

@@ -17,11 +17,12 @@ typedef enum FlowKind {
                     one that the open frames outlast. */
     FLOW_RUN,    /* Only with --inline: the instructions from `address` to the one at `from` ran. */
 
-    /* From samplers: a FLOW_FRAME for each frame, outermost first, then one of the next three. */
+    /* From samplers: a FLOW_FRAME for each frame, outermost first, then one of the next four. */
     FLOW_FRAME,
     FLOW_SAMPLE, /* Those frames are the stack from now on, as a sample on the CPU shows. */
     FLOW_WAIT,   /* The same for a stack off the CPU. Its last frame is the state. */
     FLOW_HOLD,   /* The same on the CPU, carried over from a sample at another time. */
+    FLOW_TOTAL,  /* They are the stack of `count` samples or waits, which add up to `until_ns`. */
     FLOW_IDLE,   /* The last stack holds no longer, and nothing is known until the next. */
 
     /* Only on a Track that is `by_stack_pointer`: see client/timeline/nesting.h. */
@@ -36,16 +37,32 @@ typedef enum FlowKind {
     FLOW_END, /* The stream is over: always the last event. */
 } FlowKind;
 
+/* A total stands for many samples or waits. Its length and their number are true, but not its
+ * place. */
+typedef enum TotalKind {
+    TOTAL_NONE,
+    TOTAL_COUNTED_WAITS, /* Short ones, somewhere between the stacks before and after it. */
+    TOTAL_FOLDED_WAITS,  /* These two lie end to end over an old period, in no true order. */
+    TOTAL_FOLDED_SAMPLES,
+} TotalKind;
+
 typedef struct FlowEvent {
     uint64_t time_ns; /* Never goes back within a stream. */
     uint64_t address;
-    uint64_t from; /* On a Track that is `by_stack_pointer`, the stack pointer. */
+    union {
+        uint64_t from; /* On a Track that is `by_stack_pointer`, the stack pointer. */
+        uint64_t until_ns;
+    };
     union {
         const Symbol *symbol;
         const char *cause; /* Lives as long as the Trace. */
+        TotalKind total;
     };
     FlowKind kind;
-    uint32_t site; /* With a stack pointer: identifies the code that reported an entry. */
+    union {
+        uint32_t site; /* With a stack pointer: identifies the code that reported an entry. */
+        uint32_t count;
+    };
 } FlowEvent;
 
 static inline bool flow_events_equal(const FlowEvent *a, const FlowEvent *b) {

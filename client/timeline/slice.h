@@ -9,8 +9,9 @@ typedef enum SliceKind {
     SLICE_END,    /* Of the innermost open slice, whose symbol and depth it repeats. */
     SLICE_SAMPLE, /* A sample was taken now; the open slices are its stack. */
     SLICE_WAIT,   /* The same for a stack that was taken off the CPU. */
-    SLICE_GAP,    /* Inside any open slices. `cause` says why, and `until_ns` for how long. */
-    SLICE_RUN,    /* A FLOW_RUN, up to `last_address`. It goes no further than inline-frames.h. */
+    SLICE_TOTAL, /* The same for `count` of either, which add up to `until_ns`. It has no symbol. */
+    SLICE_GAP,   /* Inside any open slices. `cause` says why, and `until_ns` for how long. */
+    SLICE_RUN,   /* A FLOW_RUN, up to `last_address`. It goes no further than inline-frames.h. */
 } SliceKind;
 
 /* How we know that a slice begins or ends here. */
@@ -35,10 +36,12 @@ typedef struct SliceEvent {
         const Symbol *symbol;
         const char *cause;
         uint64_t last_address;
+        uint32_t count;
     };
     uint32_t depth;   /* 0 is outermost. */
     uint8_t kind;     /* SliceKind */
     uint8_t evidence; /* SliceEvidence */
+    uint8_t total;    /* TotalKind */
 } SliceEvent;
 
 /* Must give the same events each time. Damage becomes gaps: only memory or the sink can fail. */

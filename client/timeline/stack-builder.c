@@ -2,11 +2,26 @@
 
 #include "client/timeline/stack-edit.h"
 
+static void write_total(StackBuilder *builder, const FlowEvent *event) {
+    SliceEvent total = {
+        .time_ns = event->time_ns,
+        .until_ns = event->until_ns,
+        .count = event->count,
+        .depth = (uint32_t)builder->stack.count - 1,
+        .kind = SLICE_TOTAL,
+        .evidence = SEEN_SAMPLE,
+        .total = event->total,
+    };
+
+    stretch_write(builder->out, total);
+}
+
 /* Frames that this sample shares with the last are taken to have lasted. Each wait is its own. */
 static void on_sample(StackBuilder *builder, const FlowEvent *event) {
     const Frame *frames = builder->sampled.items;
     size_t count = TAKE(builder->sampled.count, 0), shared = 0;
-    bool waiting = event->kind == FLOW_WAIT;
+    bool waiting = event->kind == FLOW_WAIT ||
+                   (event->kind == FLOW_TOTAL && event->total != TOTAL_FOLDED_SAMPLES);
     size_t functions = waiting && count > 0 ? count - 1 : count;
     FlowEvent entry = {.time_ns = event->time_ns};
 
@@ -24,6 +39,10 @@ static void on_sample(StackBuilder *builder, const FlowEvent *event) {
     }
     if (event->kind == FLOW_HOLD)
         return;
+    if (event->kind == FLOW_TOTAL) {
+        write_total(builder, event);
+        return;
+    }
 
     entry.address = frames[count - 1].address;
     write_slice(builder, waiting ? SLICE_WAIT : SLICE_SAMPLE, SEEN_SAMPLE, &entry,
@@ -105,6 +124,7 @@ static void on_other_event(StackBuilder *builder, const FlowEvent *event) {
     case FLOW_SAMPLE:
     case FLOW_WAIT:
     case FLOW_HOLD:
+    case FLOW_TOTAL:
         on_sample(builder, event);
         break;
     case FLOW_IDLE:
@@ -209,12 +229,14 @@ int stack_builder_init(StackBuilder *builder, const Track *track, SymbolPool *sy
         .sink.write = on_batch,
         .out = out,
         .track = track,
-        .blocked = symbol_pool_state(symbols, STATE_BLOCKED),
-        .preempted = symbol_pool_state(symbols, STATE_PREEMPTED),
         .filtered = symbol_pool_state(symbols, STATE_FILTERED),
     };
-    if (!builder->blocked || !builder->preempted || !builder->filtered ||
-        branches_init(&builder->branches, track->thread->space) < 0)
+    for (OffCpuState state = 0; state < OFF_CPU_STATES; state++) {
+        builder->off_cpu_states[state] = symbol_pool_state(symbols, off_cpu_state_name(state));
+        if (!builder->off_cpu_states[state])
+            return error_oom(error);
+    }
+    if (!builder->filtered || branches_init(&builder->branches, track->thread->space) < 0)
         return error_oom(error);
     return 0;
 }

@@ -28,8 +28,7 @@ typedef struct StackBuilder {
 
     const Track *track;
     size_t next_off_cpu;
-    const Symbol *blocked;
-    const Symbol *preempted;
+    const Symbol *off_cpu_states[OFF_CPU_STATES];
     const Symbol *filtered;
 } StackBuilder;
 

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "client/timeline/filter.h"
+#include "client/trace/history.h"
 #include "common/quantity.h"
 
 typedef struct WindowFilter {
@@ -39,8 +40,21 @@ static void leave_window(WindowFilter *filter) {
     filter->place = AFTER;
 }
 
+static bool has_length(const SliceEvent *slice) {
+    return slice->kind == SLICE_GAP || slice->kind == SLICE_TOTAL;
+}
+
 static uint64_t reach_of(const SliceEvent *slice) {
-    return slice->kind == SLICE_GAP ? slice->until_ns : slice->time_ns;
+    return has_length(slice) ? slice->until_ns : slice->time_ns;
+}
+
+static void cut_to_fit(const WindowFilter *filter, SliceEvent *slice) {
+    uint64_t whole_ns = slice->until_ns - slice->time_ns;
+
+    slice->time_ns = MAX(slice->time_ns, filter->from_ns);
+    slice->until_ns = MIN(slice->until_ns, filter->to_ns);
+    if (slice->kind == SLICE_TOTAL)
+        slice->count = count_in_part(slice->count, slice->until_ns - slice->time_ns, whole_ns);
 }
 
 static int take_slice(WindowFilter *filter, SliceEvent slice) {
@@ -58,10 +72,8 @@ static int take_slice(WindowFilter *filter, SliceEvent slice) {
     if (filter->place == BEFORE)
         return 0;
 
-    if (slice.kind == SLICE_GAP) {
-        slice.time_ns = MAX(slice.time_ns, filter->from_ns);
-        slice.until_ns = MIN(slice.until_ns, filter->to_ns);
-    }
+    if (has_length(&slice))
+        cut_to_fit(filter, &slice);
     filter_pass(&filter->out, slice);
     filter->kept_any = true;
     return 0;

@@ -1,1 +1,1 @@
-decoding_sources += files('progress.c', 'trace.c')
+decoding_sources += files('history-names.c', 'history.c', 'progress.c', 'trace.c')

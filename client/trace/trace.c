@@ -1,5 +1,6 @@
 #include "client/trace/trace.h"
 
+#include "client/trace/history-names.h"
 #include "common/io.h"
 #include "common/text.h"
 
@@ -27,6 +28,7 @@ int trace_new(Trace **ret) {
 
 static void thread_clear(TraceThread *thread) {
     array_clear(&thread->streams);
+    array_clear(&thread->history);
     array_clear(&thread->off_cpu);
     array_clear(&thread->gaps);
 }
@@ -37,6 +39,8 @@ void trace_free(Trace *trace) {
 
     ARRAY_FOREACH(thread, &trace->threads)
         thread_clear(thread);
+    history_names_free(trace->history_names);
+    history_tables_clear(&trace->history);
     decoder_cache_clear(&trace->decoder_cache);
     ARRAY_FOREACH(space, &trace->spaces)
         address_space_free(*space);

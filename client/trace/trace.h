@@ -10,12 +10,27 @@
 #include "client/trace/decode-options.h"
 #include "client/trace/progress.h"
 #include "common/symbols/address-space.h"
+#include "proto/history-file.h"
 #include "proto/manifest.h"
+
+typedef enum OffCpuState {
+    OFF_CPU_BLOCKED,
+    OFF_CPU_PREEMPTED, /* Still runnable. */
+    OFF_CPU_UNKNOWN,   /* It may have run or waited: the history is folded or lost here. */
+    OFF_CPU_STATES,
+} OffCpuState;
+
+/* The name of its slices. */
+static inline const char *off_cpu_state_name(OffCpuState state) {
+    return state == OFF_CPU_BLOCKED     ? STATE_BLOCKED
+           : state == OFF_CPU_PREEMPTED ? STATE_PREEMPTED
+                                        : STATE_UNKNOWN;
+}
 
 typedef struct OffCpu {
     uint64_t from_ns;
     uint64_t to_ns;
-    bool preempted; /* Still runnable, as against blocked. */
+    OffCpuState state;
 } OffCpu;
 
 #define WHOLE_FROM_UNKNOWN UINT64_MAX
@@ -31,7 +46,8 @@ typedef struct TraceThread {
     const ManifestThread *info;      /* The tid, the name and the times. */
     AddressSpace *space;             /* NULL if its streams hold no addresses. */
     ARRAY(TraceStream) streams;      /* None is empty. Several of one kind continue each other. */
-    ARRAY(OffCpu) off_cpu;           /* In time order. */
+    ARRAY(HistoryStream) history;    /* See history.h. They too continue each other. */
+    ARRAY(OffCpu) off_cpu;           /* In time order. A history fills it in only beside streams. */
     ARRAY(const ManifestGap *) gaps; /* Its own and the whole process's, in time order. */
 } TraceThread;
 
@@ -57,6 +73,8 @@ static inline void decoder_cache_clear(DecoderCache *cache) {
         cache->free(TAKE_PTR(cache->object));
 }
 
+typedef struct HistoryNames HistoryNames;
+
 typedef struct Trace {
     DecodeOptions options;
     Progress progress;
@@ -65,8 +83,10 @@ typedef struct Trace {
     bool kernel_lacks_code; /* The kernel was traced too, but its code is not here. */
     SymbolPool *symbols;
     ARRAY(TraceThread) threads; /* By tid, and then by time. */
-    Strings warnings;           /* Damage that was stepped over, for the user to hear of. */
-    Strings texts;              /* See trace_keep_text(). */
+    HistoryTables history;
+    HistoryNames *history_names; /* The cache of history-names.h. */
+    Strings warnings;            /* Damage that was stepped over, for the user to hear of. */
+    Strings texts;               /* See trace_keep_text(). */
     ARRAY(AddressSpace *) spaces;
     ARRAY(Image *) images;
     ARRAY(Bytes) mapped_files;
@@ -78,6 +98,11 @@ typedef struct Trace {
     DecoderCache decoder_cache;                /* There is room for one decoder's. */
     _Atomic uint64_t slow_path_bytes; /* How many a decoder's fast path has had to pass up. */
 } Trace;
+
+/* Whether it is a recording of the kind that has a HISTORY_FILE, even if that was lost. */
+static inline bool trace_has_history(const Trace *trace) {
+    return trace->manifest.version >= 2;
+}
 
 int trace_new(Trace **ret);
 

@@ -69,6 +69,7 @@ static inline const Symbol *symbol_pool_state(SymbolPool *pool, const char *name
 
 #define STATE_BLOCKED "[blocked]"
 #define STATE_PREEMPTED "[preempted]"
+#define STATE_UNKNOWN "[unknown]"
 #define STATE_SYSCALL "[syscall]"
 #define STATE_INTERRUPT "[interrupt]"
 #define STATE_PROBE "[probe]"

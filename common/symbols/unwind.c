@@ -29,6 +29,12 @@ void unwinder_clear(Unwinder *unwinder) {
     sites_clear(&unwinder->sites);
 }
 
+BacktraceFrame unwinder_frame_at(const Unwinder *unwinder, const Site *site, uint64_t address) {
+    if (site->rule && site->rule->signal)
+        return (BacktraceFrame){address, .symbol = unwinder->signal};
+    return (BacktraceFrame){address, .symbol = site->function.symbol, .inlined = site->inlined};
+}
+
 /* A return address may lie past the end of its function, so a caller goes by the byte before. */
 static int add_frame(Walk *walk, uint64_t ip, uint64_t sp) {
     uint64_t address = walk->interrupted ? ip : ip - 1;
@@ -36,9 +42,8 @@ static int add_frame(Walk *walk, uint64_t ip, uint64_t sp) {
     if (!site)
         return -ENOMEM;
 
-    BacktraceFrame frame = {address, sp, site->function.symbol, site->inlined};
-    if (site->rule && site->rule->signal)
-        frame = (BacktraceFrame){address, sp, walk->unwinder->signal};
+    BacktraceFrame frame = unwinder_frame_at(walk->unwinder, site, address);
+    frame.sp = sp;
     return ARRAY_PUSH(&walk->stack->frames, frame);
 }
 
@@ -85,7 +90,8 @@ static bool leave_frame(Walk *walk) {
     if (keeps_frame_pointer(site)) {
         if (reached_chain(walk))
             return false;
-        if (!machine_knows(machine, REGISTER_BP) && (!named_site(walk, 0) || !guess_frame_pointer(sites, site, machine)))
+        if (!machine_knows(machine, REGISTER_BP) &&
+            (!named_site(walk, 0) || !guess_frame_pointer(sites, site, machine)))
             return false;
     }
     if (!site->rule && walk->interrupted)

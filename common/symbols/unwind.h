@@ -39,5 +39,8 @@ typedef struct Unwinder {
 int unwinder_init(Unwinder *unwinder, SymbolPool *pool, AddressSpace *space, bool by_callchain);
 void unwinder_clear(Unwinder *unwinder);
 
+/* Names the frame whose `address` has this site. It gets no stack pointer. */
+BacktraceFrame unwinder_frame_at(const Unwinder *unwinder, const Site *site, uint64_t address);
+
 /* Replaces what `stack` holds. Fails only without memory. */
 int unwind(Unwinder *unwinder, const Sample *sample, Backtrace *stack);

@@ -26,7 +26,8 @@ void join_begin_away(Join *join, const Symbol *state) {
 static bool slept_through(const TraceThread *thread, const ManifestGap *pause) {
     size_t n = ARRAY_COUNT_UP_TO(&thread->off_cpu, from_ns, pause->from_ns);
 
-    return n > 0 && thread->off_cpu.items[n - 1].to_ns >= pause->to_ns;
+    return n > 0 && thread->off_cpu.items[n - 1].state != OFF_CPU_UNKNOWN &&
+           thread->off_cpu.items[n - 1].to_ns >= pause->to_ns;
 }
 
 /*

@@ -1,1 +1,7 @@
-decoding_sources += files('sample-decoder.c', 'sample-stream.c')
+decoding_sources += files(
+  'history-source.c',
+  'raw-source.c',
+  'sample-decoder.c',
+  'sample-stream.c',
+  'sampled-timeline.c',
+)

@@ -4,12 +4,16 @@
 #include "common/cursor.h"
 #include "common/text.h"
 
+/* No thread leaves the CPU and is back so soon, so between events this close it surely ran. */
+#define SHORTEST_ABSENCE_NS NS_PER_US
+
 typedef struct Decoder {
     const TraceThread *thread;
     TrailSites sites;
     uint64_t now_ns;
     bool running; /* False before the first event, and in a gap. */
     size_t off_cpu_shown;
+    const Symbol *states[OFF_CPU_STATES]; /* Each from its first use. */
     FlowWriter writer;
 } Decoder;
 
@@ -19,7 +23,30 @@ static void emit(Decoder *decoder, FlowKind kind, FlowEvent event) {
     flow_emit(&decoder->writer, event);
 }
 
-/* A handler's events can come before one whose time was read earlier, so times are clamped. */
+/* Shows the part of the interval that lies between now and the next event, at `time_ns`. */
+static int show_off_cpu(Decoder *decoder, const OffCpu *off, uint64_t time_ns) {
+    const Symbol **state = &decoder->states[off->state];
+
+    if (!decoder->running || off->to_ns <= decoder->now_ns ||
+        (off->state == OFF_CPU_UNKNOWN && time_ns < decoder->now_ns + SHORTEST_ABSENCE_NS))
+        return 0;
+
+    *state =
+        *state ?: symbol_pool_state(decoder->sites.trace->symbols, off_cpu_state_name(off->state));
+    if (!*state)
+        return -ENOMEM;
+
+    decoder->now_ns = MAX(decoder->now_ns, off->from_ns);
+    emit(decoder, FLOW_OFF_CPU, (FlowEvent){.symbol = *state});
+    decoder->now_ns = MAX(decoder->now_ns, MIN(off->to_ns, time_ns));
+    emit(decoder, FLOW_ON_CPU, (FlowEvent){.symbol = *state});
+    return 0;
+}
+
+/*
+ * A handler's events can come before one whose time was read earlier, so times are clamped. An
+ * event shows that a wait is over, but unknown time goes on after it.
+ */
 static int advance(Decoder *decoder, uint64_t time_ns) {
     const TraceThread *thread = decoder->thread;
 
@@ -27,18 +54,10 @@ static int advance(Decoder *decoder, uint64_t time_ns) {
         const OffCpu *off = &thread->off_cpu.items[decoder->off_cpu_shown];
         if (likely(off->from_ns >= time_ns))
             break;
-        if (!decoder->running || off->to_ns <= decoder->now_ns)
-            continue;
-
-        FlowEvent state = {.symbol =
-                               symbol_pool_state(decoder->sites.trace->symbols,
-                                                 off->preempted ? STATE_PREEMPTED : STATE_BLOCKED)};
-        if (!state.symbol)
+        if (show_off_cpu(decoder, off, time_ns) < 0)
             return -ENOMEM;
-        decoder->now_ns = MAX(decoder->now_ns, off->from_ns);
-        emit(decoder, FLOW_OFF_CPU, state);
-        decoder->now_ns = MAX(decoder->now_ns, MIN(off->to_ns, time_ns));
-        emit(decoder, FLOW_ON_CPU, state);
+        if (off->state == OFF_CPU_UNKNOWN && off->to_ns > time_ns)
+            break;
     }
     decoder->now_ns = MAX(decoder->now_ns, time_ns);
     return 0;

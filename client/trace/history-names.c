@@ -1,0 +1,68 @@
+#include "client/trace/history-names.h"
+
+/* A link's frame, and the times between which its address held that code. */
+typedef struct NamedLink {
+    BacktraceFrame frame;
+    uint64_t since_ns;
+    uint64_t until_ns; /* 0 until it has been looked up. */
+} NamedLink;
+
+struct HistoryNames {
+    Unwinder unwinder;
+    NamedLink links[]; /* As in the history's tables. */
+};
+
+void history_names_free(HistoryNames *names) {
+    if (names)
+        unwinder_clear(&names->unwinder);
+    free(names);
+}
+
+/* A recording is of one process, so it has one address space. */
+static HistoryNames *names_new(Trace *trace) {
+    HistoryNames *names =
+        calloc(1, sizeof(*names) + trace->history.links.count * sizeof(*names->links));
+
+    if (names && unwinder_init(&names->unwinder, trace->symbols, trace->spaces.items[0], false) < 0)
+        history_names_free(TAKE_PTR(names));
+    return names;
+}
+
+static int look_up(Unwinder *unwinder, uint64_t word, uint64_t time_ns, NamedLink *link) {
+    if (word == FRAMES_SKIPPED) {
+        *link = (NamedLink){{.symbol = unwinder->skipped}, 0, UINT64_MAX};
+        return 0;
+    }
+
+    unwinder->sites.time_ns = time_ns;
+    const Site *site = sites_get(&unwinder->sites, word);
+    if (!site)
+        return -ENOMEM;
+
+    const Region *region = site->region;
+    *link = (NamedLink){unwinder_frame_at(unwinder, site, word), region ? region->since_ns : 0,
+                        region ? region->until_ns : UINT64_MAX};
+    return 0;
+}
+
+int history_name_stack(Trace *trace, uint32_t chain, uint64_t time_ns, Backtrace *stack) {
+    const ChainLink *links = trace->history.links.items;
+
+    if (!trace->history_names && !(trace->history_names = names_new(trace)))
+        return -ENOMEM;
+
+    stack->frames.count = 0;
+    for (; chain && links[chain - 1].word != FRAMES_CUT_OFF &&
+           stack->frames.count < UNWIND_MAX_FRAMES;
+         chain = links[chain - 1].parent) {
+        NamedLink *link = &trace->history_names->links[chain - 1];
+
+        if (unlikely(time_ns < link->since_ns || time_ns >= link->until_ns) &&
+            look_up(&trace->history_names->unwinder, links[chain - 1].word, time_ns, link) < 0)
+            return -ENOMEM;
+        if (ARRAY_PUSH(&stack->frames, link->frame) < 0)
+            return -ENOMEM;
+    }
+    stack->complete = chain == 0 && stack->frames.count > 0;
+    return 0;
+}

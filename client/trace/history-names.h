@@ -1,0 +1,20 @@
+/* Names for the numbers in a history's entries. */
+#pragma once
+
+#include "client/trace/trace.h"
+#include "common/symbols/unwind.h"
+
+/*
+ * Replaces `stack` by the frames of a chain, named by the code that was mapped at `time_ns`. They
+ * have no stack pointers. Chain 0 gives none. Fails only without memory.
+ *
+ * Each frame is looked up once for all threads, so only one thread may call this at a time.
+ */
+int history_name_stack(Trace *trace, uint32_t chain, uint64_t time_ns, Backtrace *stack);
+
+/* What a wait was for, such as a path. To be freed. NULL without memory. */
+static inline char *history_name_object(const Trace *trace, const WaitFacts *facts) {
+    return chain_text(&trace->history.links, facts->object);
+}
+
+void history_names_free(HistoryNames *names);
