@@ -29,6 +29,11 @@ typedef struct HistorySettings {
     uint64_t register_mask;
 } HistorySettings;
 
+/* A little more than was asked is kept, so that what ended just that long ago is still whole. */
+static inline uint64_t history_oldest_ns(const HistorySettings *settings, uint64_t now_ns) {
+    return now_ns - MIN(now_ns, settings->length_ns + settings->length_ns / 32);
+}
+
 typedef struct HistoryThread {
     pid_t tid;
     pid_t inner_tid;
@@ -123,8 +128,14 @@ typedef struct HistoryUsage {
     uint64_t lost_events;
 } HistoryUsage;
 
-/* The daemon answers with this if the owner's limit on rings leaves less than the setting. */
-typedef struct HistoryAllowance {
+/* The daemon sends this on that socket, from its loop. It is dropped if the socket is full. */
+typedef struct HistoryNotice {
     uint32_t session;
+    enum {
+        NOTICE_ALLOWANCE, /* The owner's limit on rings leaves only `own_bytes`. */
+        NOTICE_FILE_CODE, /* The process has just made `mapping`. Its binary will follow. */
+        NOTICE_ANONYMOUS_CODE,
+    } kind;
     uint64_t own_bytes;
-} HistoryAllowance;
+    HistoryMapping mapping;
+} HistoryNotice;
