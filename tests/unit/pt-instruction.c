@@ -45,3 +45,16 @@ Test(pt_instruction, one_that_is_cut_short_is_none) {
     cr_assert_eq(instruction_decode((Bytes){call, 5}, ADDRESS).target, ADDRESS + 6);
     cr_assert_eq(instruction_decode((Bytes){call, 4}, ADDRESS).next, 0);
 }
+
+/* A damaged address can lead to such bytes in the middle of an instruction. */
+Test(pt_instruction, a_jump_with_a_vex_prefix_is_left_to_libipt) {
+    static const uint8_t jumps[][CODE_BYTES] = {
+        {0xc5, 0x48, 0x85, 0xdb, 0x74, 0x40, 0x80},
+        {0xc5, 0xf8, 0x84, 1},
+        {0xc4, 0xe0, 0x78, 0x74, 1},
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(jumps); i++)
+        cr_assert_eq(instruction_decode((Bytes){jumps[i], CODE_BYTES}, ADDRESS).kind,
+                     INSTRUCTION_STRANGE);
+}

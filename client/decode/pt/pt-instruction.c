@@ -43,6 +43,10 @@ static InstructionKind kind_of(const ZydisDecodedInstruction *instruction) {
     case ZYDIS_MNEMONIC_VMLAUNCH:
     case ZYDIS_MNEMONIC_VMRESUME:
         return INSTRUCTION_STRANGE;
+    case ZYDIS_MNEMONIC_JKZD: /* Only Knights Corner had these, and libipt sees no branch in them.
+                               */
+    case ZYDIS_MNEMONIC_JKNZD:
+        return INSTRUCTION_STRANGE;
     default:
         return direct ? INSTRUCTION_CONDITIONAL : INSTRUCTION_PLAIN;
     }
