@@ -36,7 +36,10 @@ typedef struct Decoder {
     uint64_t block;  /* Where the last block began. */
     uint64_t cbr_ns; /* The time of a CBR packet that came after it. */
     bool recovered;  /* Decoding began after an error, so libipt has missed some calls. */
-    Recovery tips;   /* For is_false_return(): has read as far as the TIP of the last return. */
+
+    /* For is_false_return(): */
+    Recovery tips;            /* Has read as far as the TIP of the last return. */
+    const uint8_t *misled_at; /* How far libipt had read when it took a false one, or NULL. */
 
     /* For hold_tnt_time(): */
     bool reads_ahead;
@@ -323,20 +326,26 @@ static int next_event(Decoder *decoder) {
 /*
  * libipt takes any return that meets an outcome for a compressed one, and goes to an old call. If
  * the CPU compressed none, only a wrong path leads there, and no TIP has given the target.
+ *
+ * `position` is from before the block at the target. Where that block ends, and so what libipt
+ * reads for it and whether that fails, depends on what its cache holds.
  */
-static bool is_false_return(Decoder *decoder, uint64_t target) {
+static bool is_false_return(Decoder *decoder, const uint8_t *position, uint64_t target) {
     return decoder->pending == PENDING_RETURN &&
            !decoder->flow->trace->manifest.pt.return_compression &&
-           !recovery_skip_to_tip(&decoder->tips, read_position(decoder), target);
+           !recovery_skip_to_tip(&decoder->tips, position, target);
 }
 
 static int next_block(Decoder *decoder) {
+    const uint8_t *position = read_position(decoder);
     struct pt_block block = {0};
 
     code_image_update(decoder->image);
     int status = pt_blk_next(decoder->blocks, &block, sizeof(block));
-    if (status >= 0 && is_false_return(decoder, block.ip))
+    if (is_false_return(decoder, position, block.ip)) {
+        decoder->misled_at = position;
         return -pte_bad_retcomp;
+    }
 
     /* Even with an error, the block tells where the last branch went. */
     arrive(decoder, block.ip);
@@ -488,7 +497,7 @@ void pt_libipt_decode(PtFlow *flow, CodeImage *image, Bytes packets) {
 
         bool lost = !skip_to_late_fup(&decoder, &recovery);
         if (lost) {
-            recovery_skip_to(&recovery, read_position(&decoder));
+            recovery_skip_to(&recovery, TAKE_PTR(decoder.misled_at) ?: read_position(&decoder));
             report(&decoder, &recovery, pt_errcode(status));
         } else {
             leave_at(flow, recovery.address_tsc, ABSENCE_SYSCALL, recovery.address);
