@@ -111,10 +111,16 @@ Test(symbols, damaged_files_still_give_every_address_a_name) {
     cr_assert_gt(rules, 1000);
 }
 
+/* gcc may leave a sanitizer's constructors out of their unit's ranges, by which libdw finds lines.
+ */
+static bool is_sanitizer_constructor(const char *name) {
+    return skip_prefix(name, "_sub_I_") || skip_prefix(name, "_sub_D_");
+}
+
 static void print_source(_unused_ Trace *trace, SymbolSpan span, void *file) {
     SourceLine source = symbol_source(span.symbol);
 
-    if (source.file)
+    if (source.file && !is_sanitizer_constructor(span.symbol->name))
         fprintf(file, "%s %s:%u\n", span.symbol->name, source.file, source.line);
 }
 
