@@ -15,14 +15,19 @@ static const char *map_of(const Child *child) {
     return at_teardown(remove_file, format("/tmp/perf-%d.map", child->pid));
 }
 
-/* It writes a log of its own to its working directory. */
+/*
+ * Node writes a log of its own to its working directory. innerLoop() is called only once, as a
+ * sample in the prologue or epilogue of JIT code misses the caller.
+ */
 static Child *start_node(void) {
     write_text(scratch("busy.js"),
-               "function innerLoop(n) { let x = 0; while (n--) x = (x * 31 + n) | 0; return x }\n"
-               "function outerLoop() {\n"
+               "function innerLoop() {\n"
+               "  let x = 0\n"
                "  for (const start = process.cpuUsage(); process.cpuUsage(start).user < 2e5;)\n"
-               "    globalThis.sink = innerLoop(1e6)\n"
+               "    for (let n = 1e6; n--;) x = (x * 31 + n) | 0\n"
+               "  return x\n"
                "}\n"
+               "function outerLoop() { globalThis.sink = innerLoop() }\n"
                "process.stdin.on('data', () => { outerLoop(); console.log(0) })\n"
                "console.log('ready')\n");
     return target_start(ARGV("env", "-C", scratch(""), "node", "--perf-basic-prof",
