@@ -164,12 +164,8 @@ void guess_borrowed_frame_pointer(Sites *sites, const Site *site, Machine *machi
 }
 
 /* Its bytes are not in a sampled recording: `sub $8, %rsp; call *%rcx; add $8, %rsp; ret`. */
-bool guess_leave_python_trampoline(const Site *site, const Site *callee, Machine *machine) {
+bool guess_leave_python_trampoline(Machine *machine) {
     uint64_t sp = machine->registers[REGISTER_SP];
-
-    if (!skip_prefix(site->function.symbol->name, "py::") &&
-        !(callee && streq(callee->function.symbol->name, "_PyEval_EvalFrameDefault")))
-        return false;
 
     /* One that pushes rbp instead is left like any function. */
     if (machine_knows(machine, REGISTER_BP) && machine->registers[REGISTER_BP] == sp)

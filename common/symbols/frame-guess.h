@@ -20,4 +20,4 @@ bool guess_frame_pointer(Sites *sites, const Site *site, Machine *machine);
 void guess_borrowed_frame_pointer(Sites *sites, const Site *site, Machine *machine);
 
 /* For a caller: leaves it if it is one of the stubs by which `python -X perf` names functions. */
-bool guess_leave_python_trampoline(const Site *site, const Site *callee, Machine *machine);
+bool guess_leave_python_trampoline(Machine *machine);

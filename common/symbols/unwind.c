@@ -4,6 +4,7 @@
 
 #include "common/cursor.h"
 #include "common/symbols/frame-guess.h"
+#include "common/text.h"
 
 typedef struct Walk {
     Unwinder *unwinder;
@@ -77,6 +78,27 @@ static const Site *named_site(const Walk *walk, size_t inward) {
                            stack->frames.items[stack->frames.count - 1 - inward].address);
 }
 
+static bool frame_pointer_leads_to_code(const Walk *walk) {
+    Machine caller = walk->machine;
+
+    return machine_leave_by_frame_pointer(&caller) &&
+           sites_is_code(&walk->unwinder->sites, caller.registers[REGISTER_IP] - 1);
+}
+
+/* Generated code goes by its name in the perf map or, where that is not at hand, by its callees. */
+static bool is_python_trampoline(const Walk *walk) {
+    enum { NEAR_FRAMES = 16 };
+    size_t reach = frame_pointer_leads_to_code(walk) ? 1 : NEAR_FRAMES;
+
+    for (size_t inward = 1; inward <= reach && inward < walk->stack->frames.count; inward++) {
+        const Site *callee = named_site(walk, inward);
+
+        if (callee && streq(callee->function.symbol->name, "_PyEval_EvalFrameDefault"))
+            return true;
+    }
+    return skip_prefix(walk->site->function.symbol->name, "py::");
+}
+
 static bool leave_frame(Walk *walk) {
     Sites *sites = &walk->unwinder->sites;
     const Site *site = walk->site;
@@ -85,7 +107,7 @@ static bool leave_frame(Walk *walk) {
     if (!site->rule && walk->interrupted && guess_leave_frameless(sites, site, machine))
         return true;
     if (!site->rule && !walk->interrupted && !site->function.symbol->image &&
-        guess_leave_python_trampoline(site, named_site(walk, 1), machine))
+        is_python_trampoline(walk) && guess_leave_python_trampoline(machine))
         return true;
     if (keeps_frame_pointer(site)) {
         if (reached_chain(walk))

@@ -262,12 +262,14 @@ static __noinline int send_task(HookProcess *process, struct task_struct *task, 
     bpf_probe_read_kernel_str(record.name, sizeof(record.name), name);
     if (kind == HOOK_BIRTH)
         record.time_ns = task->start_time;
+    if (kind == HOOK_EXEC)
+        record.time_ns = process->exec_ns;
     return send_event(process, &record, sizeof(record), record.time_ns);
 }
 
 static __noinline int send_task_news(HookProcess *process, struct task_struct *task, __u32 kind,
                                      const char *name) {
-    HookNews news = {head_of(process, task->pid, kind), bpf_ktime_get_ns()};
+    HookNews news = {head_of(process, task->pid, kind), kind == NEWS_EXEC ? process->exec_ns : bpf_ktime_get_ns()};
 
     bpf_probe_read_kernel_str(news.name, sizeof(news.name), name);
     return send_news(process, &news);
@@ -335,29 +337,7 @@ int on_exit(const __u64 *arguments) {
     return 0;
 }
 
-static __noinline int begin_program(HookProcess *process, struct task_struct *task,
-                                    const char *name) {
-    __u64 now_ns = bpf_ktime_get_ns();
-    bool seen = may_see(process, task);
-
-    if (process->awaits_exec) {
-        process->started_ns = now_ns;
-        process->awaits_exec = false;
-    }
-    if (!seen) {
-        process->hidden_from_ns = process->hidden_from_ns ?: now_ns;
-        process->hidden_to_ns = ~0ULL;
-    } else if (process->hidden_to_ns == ~0ULL) {
-        process->hidden_to_ns = now_ns;
-    }
-
-    recount_threads(process, task);
-    if (seen)
-        send_task(process, task, HOOK_EXEC, name);
-    return send_task_news(process, task, NEWS_EXEC, seen ? name : "");
-}
-
-/* In an exec, this comes once the task's dumpability is settled, and before any code is mapped. */
+/* In an exec, this comes before any code is mapped, but also before the task gets its new IDs. */
 SEC("tp_btf/task_rename")
 int on_rename(const __u64 *arguments) {
     struct task_struct *task = (void *)arguments[0];
@@ -369,7 +349,7 @@ int on_rename(const __u64 *arguments) {
         HookProcess *process = find_process(task, seat, &(__u32){0});
 
         if (process && execs) {
-            begin_program(process, task, name);
+            process->exec_ns = bpf_ktime_get_ns();
         } else if (process && !process->awaits_exec && may_see(process, task)) {
             send_task(process, task, HOOK_NAME, name);
             send_task_news(process, task, NEWS_NAME, name);
@@ -378,13 +358,42 @@ int on_rename(const __u64 *arguments) {
     return 0;
 }
 
+static __noinline int begin_program(HookProcess *process, struct task_struct *task) {
+    __u64 began_ns = process->exec_ns = process->exec_ns ?: bpf_ktime_get_ns();
+    bool seen = may_see(process, task);
+
+    if (process->awaits_exec) {
+        process->started_ns = began_ns;
+        process->awaits_exec = false;
+    }
+    if (!seen) {
+        process->hidden_from_ns = process->hidden_from_ns ?: began_ns;
+        process->hidden_to_ns = ~0ULL;
+    } else if (process->hidden_to_ns == ~0ULL) {
+        process->hidden_to_ns = began_ns;
+    }
+
+    recount_threads(process, task);
+    if (seen)
+        send_task(process, task, HOOK_EXEC, task->comm);
+    send_task_news(process, task, NEWS_EXEC, seen ? task->comm : "");
+    process->exec_ns = 0;
+    return 0;
+}
+
 /* A thread that execs takes over the main thread's id. The second argument is its old one. */
 SEC("tp_btf/sched_process_exec")
 int on_exec(const __u64 *arguments) {
-    const struct task_struct *task = (void *)arguments[0];
+    struct task_struct *task = (void *)arguments[0];
 
     for (__u32 seat = 0; task->pid != (__s32)arguments[1] && seat < SEATS; seat++)
         forget_thread(hook_key((__s32)arguments[1], seat));
+    FOR_EACH_SEAT(seat, task) {
+        HookProcess *process = find_process(task, seat, &(__u32){0});
+
+        if (process)
+            begin_program(process, task);
+    }
     return 0;
 }
 

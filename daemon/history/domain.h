@@ -50,6 +50,7 @@ typedef struct MappingRings {
     ARRAY(Ring) rings; /* One for each CPU. */
     int epoll_fd;
     sd_event_source *input, *pause;
+    Buffer undecided; /* Records from the middle of an exec. */
     History *by_pid;  /* A hash table by hook_key(). */
     uint64_t lost_ns; /* When a ring was last found to have overflowed. */
 } MappingRings;

@@ -44,8 +44,14 @@ void mapping_rings_remove_member(History *history) {
 /* At other times, the pid was another process's, or its owner had no right to it. */
 static bool was_recorded(const volatile HookProcess *process, uint64_t monotonic_ns) {
     return process->session && !process->awaits_exec && monotonic_ns >= process->started_ns &&
-           (!process->ended_ns || monotonic_ns <= process->ended_ns) &&
+           (!process->ended_ns || monotonic_ns < (process->exec_ns ?: process->ended_ns)) &&
            !hook_was_hidden(process, monotonic_ns);
+}
+
+static bool is_undecided(const volatile HookProcess *process, uint64_t monotonic_ns) {
+    uint64_t exec_ns = process->exec_ns;
+
+    return exec_ns && monotonic_ns >= exec_ns && process->session && !process->ended_ns;
 }
 
 /* A record ends with its time. */
@@ -82,20 +88,25 @@ static void take_records(MappingRings *mappings, Bytes records, bool ring_was_fu
             perf_record_origin(&record, &origin) < 0)
             continue;
 
+        History *members[SEATS];
+        bool must_wait = false;
         for (uint32_t seat = 0; seat < SEATS; seat++) {
-            History *history = find_member(mappings, hook_key(mmap.pid, seat));
-
-            if (history && was_recorded(history->hooked, origin.time))
-                pass_on(history, &record, &mmap, origin.time + now.ns - now.monotonic_ns,
-                        ring_was_full);
+            members[seat] = find_member(mappings, hook_key(mmap.pid, seat));
+            must_wait |= members[seat] && is_undecided(members[seat]->hooked, origin.time);
         }
+        if (must_wait)
+            buffer_append(&mappings->undecided, record.whole.data, record.whole.size);
+        for (uint32_t seat = 0; !must_wait && seat < SEATS; seat++)
+            if (members[seat] && was_recorded(members[seat]->hooked, origin.time))
+                pass_on(members[seat], &record, &mmap, origin.time + now.ns - now.monotonic_ns, ring_was_full);
     }
 }
 
 bool mapping_rings_drain(Histories *histories) {
-    _cleanup_(array_clear) Buffer records = {0};
-    bool found = false;
+    _cleanup_(array_clear) Buffer records = TAKE_STRUCT(histories->mappings.undecided);
+    bool found = records.count > 0;
 
+    take_records(&histories->mappings, buffer_bytes(&records), false);
     ARRAY_FOREACH(ring, &histories->mappings.rings) {
         bool was_full;
 
@@ -152,6 +163,7 @@ void mapping_rings_clear(MappingRings *mappings) {
     sd_event_source_disable_unref(mappings->input);
     sd_event_source_disable_unref(mappings->pause);
     closep(&mappings->epoll_fd);
+    array_clear(&mappings->undecided);
 }
 
 static int add_ring(Histories *histories, int cpu) {

@@ -2,6 +2,7 @@
  * What a history worker takes from a ring. The parts of an input are the hooks' records, except
  * that one that begins with 'P' holds perf records. Whatever they say, the file must make sense.
  */
+#include <linux/perf_event.h>
 #include <sys/mman.h>
 
 #include "common/io.h"

@@ -16,7 +16,7 @@ SUITE(history_rights);
 
 /* The build directory may be closed to them, so they get copies of the programs. */
 static Child *start_daemon(const char *settings) {
-    ok(run("cp", product("ptctl"), program("waits"), scratch("")));
+    ok(run("cp", "-f", product("ptctl"), program("waits"), scratch("")));
     return daemon_start_with_hooks(format("socket-mode = 0666\n%s", settings));
 }
 

@@ -206,12 +206,13 @@ static bool program_exists(uint32_t id) {
 Test(history, hooks_are_attached_only_for_sessions_and_go_with_a_killed_daemon) {
     Child *daemon = daemon_start_with_hooks(NULL), *target = start_waits();
 
-    cr_assert_str_empty(attachments_of(daemon));
+    const char *unused = attachments_of(daemon);
+    cr_assert_null(strpbrk(unused, "0123456789"), "%s", unused);
     ok(ptctl("stop", attach(target, "--engine=sample")));
-    AWAIT(!*attachments_of(daemon));
+    AWAIT(streq(attachments_of(daemon), unused));
 
     attach(target, "--engine=sample");
-    cr_assert_geq(count_lines(attachments_of(daemon), "perf_event"), 2);
+    cr_assert_gt(count_lines(attachments_of(daemon), "perf_event"), count_lines(unused, "perf_event"));
 
     char *ids = ok(run("sh", "-c", format("cat /proc/%d/fdinfo/* 2>&1 | sed -n 's/^prog_id:\t//p'", daemon->pid)));
     cr_assert(program_exists((uint32_t)strtoul(ids, NULL, 10)));

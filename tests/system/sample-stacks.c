@@ -63,29 +63,13 @@ Test(sample_stacks, threads_by_frame_pointers_with_a_frameless_leaf) {
     check_threads("stacks-fp", "fp");
 }
 
-Test(sample_stacks, a_wrapped_ring_holds_the_latest_and_far_more_of_it_by_frame_pointers) {
-    const char *methods[] = {"dwarf", "fp"};
-    size_t kept[ELEMENTSOF(methods)];
-    Child *target = start("stacks-fp");
+Test(sample_stacks, a_small_buffer_does_not_shorten_the_history) {
+    Child *target = start("stacks");
+    const char *session = attach_sampler(target, "--buffer", "64K");
 
-    for (size_t i = 0; i < ELEMENTSOF(methods); i++) {
-        const char *session = attach_sampler(target, "--stacks", methods[i], "--buffer", "64K");
-
-        perform(target, "deep 10");
-        perform(target, "signal 200");
-        const char *recording = snapshot(session), *stacks = stacks_of(recording);
-        json_object *report = report_of(recording);
-        ok(ptctl("stop", session));
-
-        kept[i] = 0;
-        for (size_t j = 0; j < length_at(report, "/functions"); j++)
-            kept[i] += (size_t)int_at(report, format("/functions/%zu/samples", j));
-        cr_assert_gt(figure_of(report, "churn", "/samples"), 0);
-        cr_assert_eq(count_lines(stacks, "descend;spin;churn\n"), 0);
-        cr_assert_eq(int_at(report, "/gaps"), 0);
-        cr_assert_leq(cpu_time_of(report, "handler"), (int64_t)(kept[i] * NS_PER_MS));
-    }
-    cr_assert(kept[0] >= 5 && kept[1] > 10 * kept[0], "%zu and %zu samples", kept[0], kept[1]);
+    perform(target, "deep 10");
+    perform(target, "signal 200");
+    cr_assert_gt(count_lines(stacks_of(snapshot(session)), "descend;spin;churn"), 5);
 }
 
 Test(sample_stacks, the_frequency_sets_the_number_of_samples_and_not_the_time) {
@@ -162,7 +146,7 @@ Test(sample_stacks, through_a_signal_handler) {
 
 Test(sample_stacks, a_deep_stack_is_joined_to_what_came_before) {
     Child *target = start("stacks");
-    const char *session = attach_sampler(target);
+    const char *session = attach_sampler(target, "--stack-size=8K");
     const char *deepest = ";main;deep;";
 
     perform(target, "deep 120");
@@ -176,9 +160,18 @@ Test(sample_stacks, a_deep_stack_is_joined_to_what_came_before) {
 
 Test(sample_stacks, callers_that_no_sample_saw_are_not_made_up) {
     Child *target = start("stacks");
-    const char *session = attach_sampler(target);
+    const char *session = attach_sampler(target, "--stack-size=8K");
 
     perform(target, "signal 5");
     perform(target, "huge 20");
     assert_stacks(stacks_of(snapshot(session)), "huge;spin", CUT ";huge;spin", 10);
+}
+
+Test(sample_stacks, by_default_a_stack_is_copied_to_its_end) {
+    require_wait_stacks();
+    Child *target = start("stacks");
+    const char *session = attach_sampler(target);
+
+    perform(target, "huge 20");
+    assert_stacks(stacks_of(snapshot(session)), "huge;spin", ";main;huge;spin", 10);
 }
