@@ -98,12 +98,16 @@ static bool is_cut(const SliceEvent *slice) {
     return slice->evidence == SEEN_INFERRED || slice->evidence == SEEN_CLIPPED;
 }
 
+static bool is_not_work(const Symbol *symbol) {
+    return symbol_is_off_cpu(symbol) || symbol_is_unknown(symbol);
+}
+
 static void begin_slice(Chart *chart, Lane *lane, const SliceEvent *slice) {
     BoxKind kind = slice->symbol->kind != SYMBOL_STATE ? BOX_CODE
                    : symbol_is_off_cpu(slice->symbol)  ? BOX_OFF_CPU
                                                        : BOX_STATE;
 
-    if (kind == BOX_OFF_CPU)
+    if (is_not_work(slice->symbol))
         chart->off_cpu_since_ns = slice->time_ns;
     if (slice->depth >= CHART_MAX_ROWS) {
         lane->too_deep = true;
@@ -117,7 +121,7 @@ static void begin_slice(Chart *chart, Lane *lane, const SliceEvent *slice) {
 }
 
 static int end_slice(Chart *chart, Lane *lane, const SliceEvent *slice) {
-    if (symbol_is_off_cpu(slice->symbol))
+    if (is_not_work(slice->symbol))
         lane->busy_ns -= slice->time_ns - chart->off_cpu_since_ns;
     if (slice->depth >= CHART_MAX_ROWS)
         return 0;
@@ -138,6 +142,17 @@ static int add_gap(Chart *chart, Lane *lane, const SliceEvent *slice) {
     return add_box(chart, &lane->gaps, gap, slice->until_ns);
 }
 
+static int add_total(Chart *chart, Lane *lane, const SliceEvent *slice) {
+    uint32_t depth = slice->depth + 1;
+
+    if (depth >= CHART_MAX_ROWS)
+        return 0;
+
+    Box total = {TOTAL_NAME, slice->time_ns, .kind = BOX_STATE, .depth = (uint8_t)depth};
+    lane->row_count = MAX(lane->row_count, depth + 1);
+    return add_box(chart, &lane->rows[depth], total, slice->until_ns);
+}
+
 int chart_add(Chart *chart, const SliceEvent *slice) {
     Lane *lane = &chart->lanes.items[chart->lanes.count - 1];
 
@@ -145,6 +160,8 @@ int chart_add(Chart *chart, const SliceEvent *slice) {
         begin_slice(chart, lane, slice);
     else if (slice->kind == SLICE_END)
         return end_slice(chart, lane, slice);
+    else if (slice->kind == SLICE_TOTAL)
+        return add_total(chart, lane, slice);
     else if (slice->kind == SLICE_GAP)
         return add_gap(chart, lane, slice);
     return 0;

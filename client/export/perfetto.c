@@ -21,7 +21,8 @@ typedef enum Category {
     CATEGORY_TIME_QUALITY = 1,
     CATEGORY_INFERRED,
     CATEGORY_GAP,
-    CATEGORY_TRIGGER
+    CATEGORY_TRIGGER,
+    CATEGORY_TOTAL,
 } Category;
 
 /*
@@ -137,6 +138,8 @@ static int write_sequence_start(Perfetto *perfetto, TimeQuality quality) {
     at = put_interned(at, INTERNED_CATEGORY, CATEGORY_INFERRED, "inferred");
     at = put_interned(at, INTERNED_CATEGORY, CATEGORY_GAP, "gap");
     at = put_interned(at, INTERNED_CATEGORY, CATEGORY_TRIGGER, "trigger");
+    if (quality == TIME_SAMPLED && trace_has_history(perfetto->trace))
+        at = put_interned(at, INTERNED_CATEGORY, CATEGORY_TOTAL, "total");
     return written(perfetto, pb_end(pb_end(at, interned), packet));
 }
 
@@ -327,6 +330,23 @@ static int write_gap(Perfetto *perfetto, const SliceEvent *gap) {
     return write_end(perfetto, &(SliceEvent){.time_ns = gap->until_ns});
 }
 
+/* A slice of its own, inside those of the stack that it adds up. */
+static int write_total(Perfetto *perfetto, const SliceEvent *total) {
+    char count[sizeof("4294967295")];
+    uint8_t *at = reserve(perfetto, 0);
+    if (!at)
+        return -ENOMEM;
+
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    uint8_t *event = pb_begin(put_header(packet, perfetto, total->time_ns), PACKET_TRACK_EVENT);
+    at = pb_number(event, EVENT_TYPE, EVENT_TYPE_BEGIN);
+    at = pb_string(pb_number(at, EVENT_CATEGORY_IID, CATEGORY_TOTAL), EVENT_NAME, TOTAL_NAME);
+    snprintf(count, sizeof(count), "%" PRIu32, total->count);
+    at = put_annotation(at, total->total == TOTAL_FOLDED_SAMPLES ? "samples" : "waits", count);
+    written(perfetto, pb_end(pb_end(at, event), packet));
+    return write_end(perfetto, &(SliceEvent){.time_ns = total->until_ns});
+}
+
 static int write_slice(Perfetto *perfetto, const SliceEvent *slice) {
     if (slice->depth >= MAX_LEVELS) {
         perfetto->too_deep += slice->kind == SLICE_BEGIN;
@@ -339,6 +359,8 @@ static int write_slice(Perfetto *perfetto, const SliceEvent *slice) {
         return write_begin(perfetto, slice);
     case SLICE_END:
         return write_end(perfetto, slice);
+    case SLICE_TOTAL:
+        return slice->depth + 1 < MAX_LEVELS ? write_total(perfetto, slice) : 0;
     case SLICE_GAP:
         return write_gap(perfetto, slice);
     default:

@@ -75,7 +75,7 @@ static uint64_t measure_coverage(const char *path) {
 
     if (source_open(path, &(DecodeOptions){0}, &trace, &ignored) < 0)
         return 0;
-    return trace_wrapped_coverage_ns(trace);
+    return trace_wrapped_coverage_ns(trace, NULL);
 }
 
 void print_recording_notes(const RecordingInfo *recording) {

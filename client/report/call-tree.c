@@ -2,7 +2,6 @@
 
 #include <utlist.h>
 
-#include "client/report/profile.h"
 #include "common/text.h"
 
 enum { MAX_NODES = 1 << 20 };
@@ -42,24 +41,25 @@ static int enter(CallTree *tree, const SliceEvent *slice) {
 
     if (node)
         node->calls += evidence_is_call(slice->evidence);
-    return ARRAY_PUSH(&tree->stack, (TreeFrame){node, slice->time_ns, tree->off_cpu_ns,
-                                                symbol_is_off_cpu(slice->symbol)});
+    return ARRAY_PUSH(&tree->stack, (TreeFrame){node, slice->time_ns, tree->away, slice->symbol});
 }
 
-static void add_time(TreeNode *node, uint64_t total_ns, uint64_t off_cpu_ns) {
+static void add_time(TreeNode *node, uint64_t total_ns, Away away) {
     node->total_ns += total_ns;
-    node->off_cpu_ns += off_cpu_ns;
+    away_add(&node->away, away);
 }
 
 static void leave(CallTree *tree, uint64_t time_ns) {
     const TreeFrame *frame = &tree->stack.items[--tree->stack.count];
     uint64_t duration_ns = time_ns - frame->start_ns;
 
-    tree->off_cpu_ns += frame->off_cpu ? duration_ns : 0;
+    if (frame->symbol->kind == SYMBOL_STATE)
+        away_add(&tree->away, (Away){symbol_is_off_cpu(frame->symbol) ? duration_ns : 0,
+                                     symbol_is_unknown(frame->symbol) ? duration_ns : 0});
     if (frame->node)
-        add_time(frame->node, duration_ns, tree->off_cpu_ns - frame->off_cpu_before_ns);
+        add_time(frame->node, duration_ns, away_since(tree->away, frame->away_before));
     if (tree->stack.count == 0)
-        add_time(tree->root, duration_ns, tree->off_cpu_ns - frame->off_cpu_before_ns);
+        add_time(tree->root, duration_ns, away_since(tree->away, frame->away_before));
 }
 
 static int add_slices(SliceSink *sink, const SliceEvent *slices, size_t count, Error *error) {
@@ -78,7 +78,7 @@ static int longest_first(const TreeNode *a, const TreeNode *b) {
 }
 
 static int busiest_first(const TreeNode *a, const TreeNode *b) {
-    return COMPARE(b->total_ns - b->off_cpu_ns, a->total_ns - a->off_cpu_ns) ?: longest_first(a, b);
+    return COMPARE(tree_cpu_ns(b), tree_cpu_ns(a)) ?: longest_first(a, b);
 }
 
 static void sort_below(TreeNode *node, int (*compare)(const TreeNode *, const TreeNode *)) {
@@ -116,8 +116,7 @@ const TreeNode *tree_child(const TreeNode *node, const Symbol *symbol) {
 }
 
 bool tree_node_matters(const TreeNode *node, const TreeNode *whole, unsigned percent) {
-    uint64_t cpu_ns = node->total_ns - node->off_cpu_ns,
-             whole_cpu_ns = whole->total_ns - whole->off_cpu_ns;
+    uint64_t cpu_ns = tree_cpu_ns(node), whole_cpu_ns = tree_cpu_ns(whole);
 
     return node->total_ns >= whole->total_ns / 100 * percent ||
            (cpu_ns > 0 && cpu_ns >= whole_cpu_ns / 100 * percent);

@@ -1,8 +1,7 @@
 /* Adds slices up by the path that leads to each. Every engine has a root, for all its threads. */
 #pragma once
 
-#include "client/timeline/slice.h"
-#include "common/hash.h"
+#include "client/report/profile.h"
 
 typedef struct TreeNode TreeNode;
 
@@ -15,10 +14,14 @@ struct TreeNode {
     TreeKey key;
     uint64_t calls;
     uint64_t total_ns;
-    uint64_t off_cpu_ns;
+    Away away;
     TreeNode *children, *next; /* Once finished, longest or busiest first. */
     UT_hash_handle hh;
 };
+
+static inline uint64_t tree_cpu_ns(const TreeNode *node) {
+    return cpu_time_in(node->total_ns, node->away);
+}
 
 typedef struct TreeRoot {
     Track track; /* The first of its engine. */
@@ -28,8 +31,8 @@ typedef struct TreeRoot {
 typedef struct TreeFrame {
     TreeNode *node; /* NULL past the limits, where time stays with the last frame that has one. */
     uint64_t start_ns;
-    uint64_t off_cpu_before_ns;
-    bool off_cpu;
+    Away away_before;
+    const Symbol *symbol;
 } TreeFrame;
 
 /* Walks may recurse. */
@@ -43,7 +46,7 @@ typedef struct CallTree {
 
     TreeNode *root;
     ARRAY(TreeFrame) stack;
-    uint64_t off_cpu_ns;
+    Away away;
 } CallTree;
 
 void call_tree_init(CallTree *tree);

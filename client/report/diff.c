@@ -65,7 +65,8 @@ static int add_rows(Diff *diff, const EngineTotals *engine, bool is_after) {
             scaled(function->total_ns, factor), scaled(function->calls, factor),
             scaled(function->samples, factor),
         };
-        if (!symbol_is_off_cpu(function->symbol) && ARRAY_PUSH(&diff->rows, row) < 0)
+        if (!symbol_is_off_cpu(function->symbol) && !symbol_is_unknown(function->symbol) &&
+            ARRAY_PUSH(&diff->rows, row) < 0)
             return -ENOMEM;
     }
     return 0;

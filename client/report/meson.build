@@ -1,14 +1,17 @@
 decoding_sources += files(
   'call-tree.c',
+  'coverage.c',
   'diff.c',
   'focus.c',
   'histogram.c',
+  'long-waits.c',
   'profile.c',
   'report-json.c',
   'report-text.c',
   'report.c',
   'screen.c',
   'text-path.c',
-    'text-tables.c',
+  'text-tables.c',
   'text-trees.c',
+  'text-waits.c',
 )

@@ -11,6 +11,10 @@ bool symbol_is_off_cpu(const Symbol *symbol) {
            (streq(symbol->name, STATE_BLOCKED) || streq(symbol->name, STATE_PREEMPTED));
 }
 
+bool symbol_is_unknown(const Symbol *symbol) {
+    return symbol->kind == SYMBOL_STATE && streq(symbol->name, STATE_UNKNOWN);
+}
+
 bool symbol_is_go_idling(const Symbol *symbol) {
     const char *name = skip_prefix(symbol->name, "runtime.");
 
@@ -43,6 +47,7 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
         return error_oom(error);
 
     profile->track = &profile->tracks.items[profile->tracks.count - 1];
+    profile->folded_until_ns = 0;
     return 0;
 }
 
@@ -88,7 +93,7 @@ static void blame_wait(Profile *profile, uint64_t duration_ns) {
     }
 }
 
-static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns) {
+static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns, uint32_t count) {
     pid_t tid = profile->track->track.thread->info->tid;
     bool blocked = streq(state->name, STATE_BLOCKED);
     const Symbol *idling = blocked ? find_go_idling(profile) : NULL;
@@ -111,9 +116,9 @@ static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns)
     if (!wait)
         return -ENOMEM;
 
-    wait->count++;
+    wait->count += count;
     wait->total_ns += duration_ns;
-    profile->track->off_cpu_ns += duration_ns;
+    profile->track->away.off_cpu_ns += duration_ns;
     if (wait->tids.count > 0 && wait->tids.items[wait->tids.count - 1] == tid)
         return 0;
     return ARRAY_PUSH(&wait->tids, tid);
@@ -133,8 +138,8 @@ static int add_begin(Profile *profile, const SliceEvent *slice) {
     if (track->slices++ == 0)
         track->from_ns = slice->time_ns;
     track->max_depth = MAX(track->max_depth, slice->depth);
-    return ARRAY_PUSH(&profile->stack, (OpenSlice){slice->symbol, slice->time_ns, 0,
-                                                   track->off_cpu_ns, .evidence = slice->evidence});
+    return ARRAY_PUSH(&profile->stack, (OpenSlice){slice->symbol, slice->time_ns, 0, track->away,
+                                                   .evidence = slice->evidence});
 }
 
 /* A sampled frame that is in the very first stack may have been there for ever. */
@@ -143,14 +148,13 @@ static bool has_known_start(const Profile *profile, const OpenSlice *open) {
            (open->evidence == SEEN_SAMPLE && open->start_ns > profile->track->from_ns);
 }
 
-/* For the slice that has just been taken off the stack. */
-static void rank_call(Profile *profile, const OpenSlice *open, uint64_t duration_ns) {
+/* For the slice that has just been taken off the stack, or a part of it. */
+static void rank_stay(Profile *profile, const OpenSlice *open, uint64_t start_ns,
+                      uint64_t duration_ns, Away away) {
     SlowCall *slowest = profile->engine->slowest;
     size_t place = 0;
 
-    if (likely(duration_ns <= slowest[SLOWEST_CALLS - 1].duration_ns) ||
-        open->symbol->kind == SYMBOL_STATE || open->longest_callee_ns > duration_ns / 2 ||
-        !has_known_start(profile, open) || find_go_idling(profile))
+    if (open->symbol->kind == SYMBOL_STATE || find_go_idling(profile))
         return;
 
     while (place < SLOWEST_CALLS - 1 && slowest[place].path[0] != open->symbol)
@@ -161,10 +165,59 @@ static void rank_call(Profile *profile, const OpenSlice *open, uint64_t duration
         slowest[place] = slowest[place - 1];
 
     slowest[place] =
-        (SlowCall){profile->track->track.thread, open->start_ns, duration_ns,
-                   profile->track->off_cpu_ns - open->off_cpu_before_ns, profile->stack.count};
+        (SlowCall){profile->track->track.thread, start_ns, duration_ns, away, profile->stack.count};
     for (size_t i = 0; i < MIN(profile->stack.count + 1, PATH_FRAMES); i++)
         slowest[place].path[i] = (open - i)->symbol;
+}
+
+/*
+ * Folded totals are in no true order, so a frame that they show, or that begins as they end, has no
+ * true length. Counted waits did lie where they are shown, and spoil only what they mostly fill.
+ */
+static bool is_made_of_totals(const Profile *profile, const OpenSlice *open, uint64_t duration_ns) {
+    return open->is_total || open->longest_total_ns > duration_ns / 2 ||
+           (open->evidence != SEEN_STATE && profile->folded_until_ns > 0 &&
+            open->start_ns <= profile->folded_until_ns);
+}
+
+/* Ranks the slice that has just been taken off the stack, and returns its longest stay. */
+static uint64_t rank_call(Profile *profile, OpenSlice *open, uint64_t duration_ns) {
+    uint64_t least_ns = profile->engine->slowest[SLOWEST_CALLS - 1].duration_ns;
+
+    if (likely(!is_made_of_totals(profile, open, duration_ns))) {
+        if (unlikely(duration_ns > least_ns) && open->longest_callee_ns <= duration_ns / 2 &&
+            has_known_start(profile, open))
+            rank_stay(profile, open, open->start_ns, duration_ns,
+                      away_since(profile->track->away, open->away_before));
+        return duration_ns;
+    }
+
+    if (open->longest_wait_ns > least_ns)
+        rank_stay(profile, open, open->wait_start_ns, open->longest_wait_ns,
+                  (Away){open->longest_wait_ns});
+    if (profile->stack.count > 0 && open->symbol->kind != SYMBOL_STATE)
+        open[-1].longest_total_ns = MAX(open[-1].longest_total_ns, duration_ns);
+    return MAX(open->longest_wait_ns, open->longest_inner_stay_ns);
+}
+
+/* For the state that has just been taken off the stack. */
+static int end_state(Profile *profile, OpenSlice *open, uint64_t duration_ns) {
+    OpenSlice *around = profile->stack.count > 0 ? open - 1 : NULL;
+
+    if (symbol_is_unknown(open->symbol))
+        profile->track->away.unknown_ns += duration_ns;
+    if (!symbol_is_off_cpu(open->symbol))
+        return 0;
+
+    if (around && streq(open->symbol->name, STATE_BLOCKED)) {
+        around->is_total |= open->is_total;
+        if (!open->is_total && duration_ns > around->longest_wait_ns) {
+            around->wait_start_ns = open->start_ns;
+            around->longest_wait_ns = duration_ns;
+        }
+    }
+    return add_wait(profile, open->symbol, duration_ns,
+                    open->is_total ? profile->waits_in_total : 1);
 }
 
 static int add_end(Profile *profile, uint64_t time_ns) {
@@ -172,21 +225,24 @@ static int add_end(Profile *profile, uint64_t time_ns) {
     OpenSlice *open = &profile->stack.items[--profile->stack.count];
     FunctionTotals *function = &profile->engine->functions.items[open->symbol->id];
     uint64_t duration_ns = time_ns - open->start_ns;
+    bool is_state = open->symbol->kind == SYMBOL_STATE;
 
-    if (symbol_is_off_cpu(open->symbol) && add_wait(profile, open->symbol, duration_ns) < 0)
+    if (is_state && end_state(profile, open, duration_ns) < 0)
         return -ENOMEM;
 
     if (evidence_is_call(open->evidence) && histogram_add(&function->durations, duration_ns) < 0)
         return -ENOMEM;
 
-    rank_call(profile, open, duration_ns);
-    if (profile->stack.count > 0 && open->symbol->kind != SYMBOL_STATE)
+    uint64_t stay_ns = rank_call(profile, open, duration_ns);
+    if (profile->stack.count > 0 && !is_state) {
         open[-1].longest_callee_ns = MAX(open[-1].longest_callee_ns, duration_ns);
+        open[-1].longest_inner_stay_ns = MAX(open[-1].longest_inner_stay_ns, stay_ns);
+    }
     function->self_ns += duration_ns - open->children_ns;
-    function->max_ns = MAX(function->max_ns, duration_ns);
+    function->max_ns = MAX(function->max_ns, stay_ns);
     if (--function->open == 0) {
         function->total_ns += duration_ns;
-        function->off_cpu_ns += track->off_cpu_ns - open->off_cpu_before_ns;
+        away_add(&function->away, away_since(track->away, open->away_before));
     }
     if (profile->stack.count > 0)
         open[-1].children_ns += duration_ns;
@@ -194,6 +250,21 @@ static int add_end(Profile *profile, uint64_t time_ns) {
         track->total_ns += duration_ns;
     track->to_ns = time_ns;
     return 0;
+}
+
+static void add_total(Profile *profile, const SliceEvent *total) {
+    OpenSlice *innermost = &profile->stack.items[profile->stack.count - 1];
+    FunctionTotals *function = &profile->engine->functions.items[innermost->symbol->id];
+
+    if (total->total != TOTAL_COUNTED_WAITS)
+        profile->folded_until_ns = total->until_ns;
+    if (total->total == TOTAL_FOLDED_SAMPLES) {
+        function->samples += total->count;
+        return;
+    }
+    innermost->is_total = true;
+    profile->waits_in_total = total->count;
+    function->slices += total->count > 0 ? total->count - 1 : 0;
 }
 
 static void cover(EngineTotals *engine, uint64_t from_ns, uint64_t to_ns) {
@@ -210,6 +281,8 @@ static int add_gap(Profile *profile, const SliceEvent *slice) {
     if (profile->stack.count > 0)
         profile->stack.items[profile->stack.count - 1].children_ns += duration_ns;
 
+    if (profile->engine->time_quality == TIME_SAMPLED)
+        profile->track->lost_ns += duration_ns;
     cover(profile->engine, slice->time_ns, slice->until_ns);
     profile->gap_count++;
     ARRAY_FOREACH(gap, &profile->gaps)
@@ -233,6 +306,8 @@ static int add_slices(SliceSink *sink, const SliceEvent *slices, size_t count, E
             r = add_end(profile, slice->time_ns);
         else if (slice->kind == SLICE_SAMPLE)
             profile->engine->functions.items[slice->symbol->id].samples++;
+        else if (slice->kind == SLICE_TOTAL && profile->stack.count > 0)
+            add_total(profile, slice);
         else if (slice->kind == SLICE_GAP)
             r = add_gap(profile, slice);
     }
@@ -246,7 +321,7 @@ static int compare_functions(const void *left, const void *right) {
     if (!a->symbol || !b->symbol)
         return COMPARE(b->slices, a->slices);
     return COMPARE(b->self_ns, a->self_ns)
-               ?: COMPARE(b->total_ns - b->off_cpu_ns, a->total_ns - a->off_cpu_ns)
+               ?: COMPARE(cpu_time_in(b->total_ns, b->away), cpu_time_in(a->total_ns, a->away))
                ?: COMPARE(b->depth, a->depth) ?: strcmp(a->symbol->name, b->symbol->name);
 }
 
@@ -262,10 +337,12 @@ static void finish_engine(const Profile *profile, EngineTotals *engine) {
     HASH_SORT(engine->waits, compare_waits);
 
     ARRAY_FOREACH(track, &profile->tracks) {
-        if (track->slices == 0 || !streq(track->track.engine, engine->name))
+        if (!streq(track->track.engine, engine->name))
             continue;
-        cover(engine, track->from_ns, track->to_ns);
-        engine->cpu_ns += track->total_ns - track->off_cpu_ns;
+        if (track->slices > 0)
+            cover(engine, track->from_ns, track->to_ns);
+        engine->cpu_ns += cpu_time_in(track->total_ns, track->away);
+        engine->unknown_ns += track_unknown_ns(track);
     }
 }
 

@@ -1,19 +1,40 @@
 /* Adds slices up: time per function, per thread, per place of waiting and per cause of loss. */
 #pragma once
 
+#include "client/report/coverage.h"
 #include "client/report/histogram.h"
 #include "client/timeline/slice.h"
 #include "common/hash.h"
 
+/* The parts of some time that are not known to be CPU time. */
+typedef struct Away {
+    uint64_t off_cpu_ns; /* Blocked or preempted. */
+    uint64_t unknown_ns;
+} Away;
+
+static inline uint64_t cpu_time_in(uint64_t total_ns, Away away) {
+    return total_ns - away.off_cpu_ns - away.unknown_ns;
+}
+
+/* What a running count has gained. */
+static inline Away away_since(Away now, Away before) {
+    return (Away){now.off_cpu_ns - before.off_cpu_ns, now.unknown_ns - before.unknown_ns};
+}
+
+static inline void away_add(Away *sum, Away more) {
+    sum->off_cpu_ns += more.off_cpu_ns;
+    sum->unknown_ns += more.unknown_ns;
+}
+
 typedef struct FunctionTotals {
     const Symbol *symbol;
     uint64_t slices;
-    uint64_t calls;      /* Slices that began with a call or a jump. */
-    uint64_t samples;    /* Those in which it was the innermost frame. */
-    uint64_t total_ns;   /* With all that it called. Recursion counts once. */
-    uint64_t off_cpu_ns; /* The part of total_ns that was spent blocked or preempted. */
+    uint64_t calls;    /* Slices that began with a call or a jump. */
+    uint64_t samples;  /* Those in which it was the innermost frame. */
+    uint64_t total_ns; /* With all that it called. Recursion counts once. */
+    Away away;         /* Of total_ns. */
     uint64_t self_ns;
-    uint64_t max_ns;
+    uint64_t max_ns;     /* Its longest stay, which no total is. */
     Histogram durations; /* Of its calls. */
     uint32_t open;       /* How often it is on the stack now. */
     uint32_t depth;      /* Of its latest slice. */
@@ -49,7 +70,7 @@ typedef struct SlowCall {
     const TraceThread *thread;
     uint64_t start_ns;
     uint64_t duration_ns;
-    uint64_t off_cpu_ns;
+    Away away;
     size_t depth;                    /* How many frames lie around it. */
     const Symbol *path[PATH_FRAMES]; /* Itself and the innermost of those, padded with NULL. */
 } SlowCall;
@@ -61,6 +82,7 @@ typedef struct EngineTotals {
     uint64_t from_ns;
     uint64_t to_ns;
     uint64_t cpu_ns;
+    uint64_t unknown_ns;
     ARRAY(FunctionTotals) functions; /* By symbol; once finished, by self time. */
     WaitTotals *waits;               /* A hash table; once finished, longest first. */
     SlowCall slowest[SLOWEST_CALLS]; /* Slowest first, one for a function. Those unused are zero. */
@@ -71,42 +93,51 @@ typedef struct TrackTotals {
     uint64_t from_ns;
     uint64_t to_ns;
     uint64_t total_ns;
-    uint64_t off_cpu_ns;
+    Away away;        /* Of total_ns. */
+    uint64_t lost_ns; /* The gaps between sampled stacks, which total_ns lacks. */
     uint64_t slices;
     uint32_t max_depth;
 } TrackTotals;
 
-typedef struct GapTotals {
-    const char *cause;
-    uint64_t count;
-    uint64_t total_ns;
-} GapTotals;
+static inline uint64_t track_unknown_ns(const TrackTotals *track) {
+    return track->away.unknown_ns + track->lost_ns;
+}
 
 typedef struct OpenSlice {
     const Symbol *symbol;
     uint64_t start_ns;
     uint64_t children_ns;
-    uint64_t off_cpu_before_ns; /* The track's, when the slice began. */
+    Away away_before; /* The track's, when the slice began. */
     uint64_t longest_callee_ns;
     SliceEvidence evidence;
+
+    /* A slice that is made of totals is no single stay, though a wait directly in it is one. */
+    bool is_total;             /* It is a total's state, or the function that such a wait was in. */
+    uint64_t longest_total_ns; /* Of its callees that were made of totals. */
+    uint64_t longest_inner_stay_ns;
+    uint64_t wait_start_ns;
+    uint64_t longest_wait_ns;
 } OpenSlice;
 
 typedef struct Profile {
     SliceSink sink;
     ARRAY(EngineTotals) engines;
     ARRAY(TrackTotals) tracks;
-    ARRAY(GapTotals) gaps;
+    GapCauses gaps;
     uint64_t gap_count;
 
     EngineTotals *engine;
     TrackTotals *track;
     ARRAY(OpenSlice) stack;
+    uint32_t waits_in_total;  /* For the state that is open, if that is a total. */
+    uint64_t folded_until_ns; /* The end of the track's latest folded total, or 0. */
 } Profile;
 
 void profile_init(Profile *profile);
 void profile_clear(Profile *profile);
 
 bool symbol_is_off_cpu(const Symbol *symbol);
+bool symbol_is_unknown(const Symbol *symbol);
 
 /* Where Go keeps a thread that has no goroutine to run. Waits in there hold nobody up. */
 bool symbol_is_go_idling(const Symbol *symbol);

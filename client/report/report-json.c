@@ -1,4 +1,5 @@
 #include "client/report/report.h"
+#include "client/trace/history-names.h"
 
 /* Lets a document be built without a check at every step: a failed allocation is remembered. */
 typedef struct Document {
@@ -25,6 +26,11 @@ static void add_text(Document *document, json_object *parent, const char *key, c
     add(document, parent, key, json_new_text(text ?: ""));
 }
 
+static void add_away(Document *document, json_object *entry, Away away) {
+    add_number(document, entry, "offCpuNs", away.off_cpu_ns);
+    add_number(document, entry, "unknownNs", away.unknown_ns);
+}
+
 static void add_function(Document *document, json_object *list, const EngineTotals *engine,
                          const FunctionTotals *function) {
     json_object *entry = add(document, list, NULL, json_object_new_object());
@@ -40,7 +46,7 @@ static void add_function(Document *document, json_object *list, const EngineTota
         add_number(document, entry, "p90Ns", histogram_percentile(&function->durations, 90));
         add_number(document, entry, "p99Ns", histogram_percentile(&function->durations, 99));
     }
-    add_number(document, entry, "offCpuNs", function->off_cpu_ns);
+    add_away(document, entry, function->away);
     add_number(document, entry, "slices", function->slices);
     add_text(document, entry, "engine", engine->name);
     if (function->symbol->image)
@@ -90,7 +96,7 @@ static void add_slowest(Document *document, json_object *list, const EngineTotal
         add_number(document, entry, "tid", (uint64_t)call->thread->info->tid);
         add_number(document, entry, "startNs", call->start_ns);
         add_number(document, entry, "durationNs", call->duration_ns);
-        add_number(document, entry, "offCpuNs", call->off_cpu_ns);
+        add_away(document, entry, call->away);
         add_text(document, entry, "engine", engine->name);
         add_stack(document, entry, call->path, PATH_FRAMES);
     }
@@ -106,7 +112,7 @@ static void add_rows(Document *document, json_object *list, const TreeNode *node
         add_number(document, entry, "depth", depth++);
         add_number(document, entry, "calls", node->calls);
         add_number(document, entry, "totalNs", node->total_ns);
-        add_number(document, entry, "offCpuNs", node->off_cpu_ns);
+        add_away(document, entry, node->away);
         add_text(document, entry, "engine", engine);
     }
     for (const TreeNode *child = node->children; child; child = child->next)
@@ -152,6 +158,7 @@ static void add_engines(Document *document, json_object *root, const Profile *pr
         add_number(document, entry, "fromNs", engine->from_ns);
         add_number(document, entry, "toNs", engine->to_ns);
         add_number(document, entry, "cpuNs", engine->cpu_ns);
+        add_number(document, entry, "unknownNs", engine->unknown_ns);
         ARRAY_FOREACH(function, &engine->functions)
             add_function(document, function->symbol->kind == SYMBOL_STATE ? states : functions,
                          engine, function);
@@ -178,21 +185,84 @@ static void add_threads(Document *document, json_object *root, const Trace *trac
         add_number(document, entry, "maxDepth", totals.max_depth);
         add_number(document, entry, "fromNs", totals.from_ns);
         add_number(document, entry, "toNs", totals.to_ns);
-        add_number(document, entry, "cpuNs", totals.total_ns - totals.off_cpu_ns);
-        add_number(document, entry, "offCpuNs", totals.off_cpu_ns);
+        add_number(document, entry, "cpuNs", cpu_time_in(totals.total_ns, totals.away));
+        add_away(document, entry, (Away){totals.away.off_cpu_ns, track_unknown_ns(&totals)});
     }
 }
 
-static void add_gaps(Document *document, json_object *root, const Profile *profile) {
-    add_number(document, root, "gaps", profile->gap_count);
+static void add_gap_causes(Document *document, json_object *parent, const GapCauses *gaps) {
+    json_object *causes = add(document, parent, "gapCauses", json_object_new_array());
 
-    json_object *causes = add(document, root, "gapCauses", json_object_new_array());
-    ARRAY_FOREACH(gap, &profile->gaps) {
+    ARRAY_FOREACH(gap, gaps) {
         json_object *entry = add(document, causes, NULL, json_object_new_object());
 
         add_text(document, entry, "cause", gap->cause);
         add_number(document, entry, "count", gap->count);
         add_number(document, entry, "totalNs", gap->total_ns);
+    }
+}
+
+static void add_coverage(Document *document, json_object *root, const Trace *trace,
+                         const Coverage *coverage) {
+    json_object *history = add(document, root, "history", json_object_new_object());
+
+    add_number(document, history, "fromNs", coverage->from_ns);
+    add_number(document, history, "toNs", coverage->to_ns);
+    add_number(document, history, "detailFromNs", coverage->detail_from_ns);
+    add_number(document, history, "countedWaits", coverage->counted_waits);
+    add_number(document, history, "lostEvents", trace->manifest.history.lost_events);
+    add_number(document, history, "lostNs", coverage->lost_ns);
+    add_number(document, history, "hiddenNs", coverage->hidden_ns);
+    add_gap_causes(document, history, &coverage->gaps);
+}
+
+static void add_waker(Document *document, json_object *entry, const WaitFacts *facts) {
+    static const char *const kinds[WAKER_KINDS] = {
+        [WAKER_THREAD] = "thread",
+        [WAKER_OTHER_USER] = "otherUser",
+        [WAKER_KERNEL_THREAD] = "kernelThread",
+        [WAKER_INTERRUPT] = "interrupt",
+    };
+    json_object *waker = add(document, entry, "waker", json_object_new_object());
+
+    add_text(document, waker, "kind", kinds[facts->waker.kind]);
+    if (facts->waker.kind == WAKER_THREAD) {
+        add_number(document, waker, "pid", (uint64_t)facts->waker.pid);
+        add_number(document, waker, "tid", (uint64_t)facts->waker.tid);
+    }
+    add_number(document, entry, "runnableNs", facts->runnable_ns);
+}
+
+static void add_wait_facts(Document *document, json_object *entry, const Trace *trace,
+                           const WaitFacts *facts) {
+    if (facts->in_syscall)
+        add_text(document, entry, "syscall", history_name_syscall(facts).text);
+    if (facts->object) {
+        _cleanup_free_ char *object = history_name_object(trace, facts);
+
+        document->out_of_memory |= !object;
+        add_text(document, entry, "object", object);
+    }
+    if (facts->waker.kind != WAKER_UNKNOWN)
+        add_waker(document, entry, facts);
+}
+
+static void add_long_waits(Document *document, json_object *root, const Report *report) {
+    const LongWaits *waits = &report->long_waits;
+
+    add_number(document, root, "longWaitCount", waits->count);
+    json_object *list = add(document, root, "longWaits", json_object_new_array());
+    ARRAY_FOREACH(wait, &waits->list) {
+        json_object *entry = add(document, list, NULL, json_object_new_object());
+
+        add_number(document, entry, "tid", (uint64_t)wait->thread->info->tid);
+        add_number(document, entry, "startNs", wait->entry.from_ns);
+        add_number(document, entry, "durationNs", wait->entry.length_ns);
+        add_text(document, entry, "state", long_wait_state(wait));
+        if (long_wait_is_unfinished(report->trace, wait))
+            add(document, entry, "unfinished", json_object_new_boolean(true));
+        add_wait_facts(document, entry, report->trace, &wait->entry.facts);
+        add_stack(document, entry, long_wait_frames(waits, wait), wait->frame_count);
     }
 }
 
@@ -209,9 +279,13 @@ json_object *report_to_json(const Report *report) {
     add_text(&document, root, "reason", manifest->reason);
     add_number(&document, root, "coveredNs", manifest->covered_ns);
     add(&document, root, "offCpuKnown", json_object_new_boolean(!trace->off_cpu_unknown));
-    add_gaps(&document, root, profile);
+    add_number(&document, root, "gaps", profile->gap_count);
+    add_gap_causes(&document, root, &profile->gaps);
+    if (trace_has_history(trace))
+        add_coverage(&document, root, trace, &report->coverage);
     add_threads(&document, root, trace, profile);
     add_engines(&document, root, profile);
+    add_long_waits(&document, root, report);
     add_trees(&document, root, report);
     return document.out_of_memory ? NULL : TAKE_PTR(root);
 }

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "client/report/text.h"
+#include "client/timeline/decoder.h"
 #include "common/text.h"
 
 enum { LABEL_COLUMNS = 9, SHOWN_LOSSES = 3 };
@@ -43,6 +44,18 @@ static void print_reason(Screen *screen, const Manifest *manifest) {
                     label->key, label->value);
 }
 
+/* How far back every thread reaches in this engine's data. 0 if all are whole, or it is unknown. */
+static uint64_t covered_for_all_ns(const Trace *trace, const EngineTotals *engine) {
+    if (!trace_has_history(trace))
+        return trace->manifest.covered_ns;
+
+    /* The manifest's figure is that of the engine which reaches furthest. */
+    for (const DecoderType *const *decoder = trace->decoders; *decoder; decoder++)
+        if (streq((*decoder)->engine, engine->name) && (*decoder)->files[0].name)
+            return trace_wrapped_coverage_ns(trace, (*decoder)->files[0].name);
+    return 0;
+}
+
 static void print_coverage(Screen *screen, const Trace *trace, const EngineTotals *engine) {
     static const char *const caveats[] = {
         [TIME_MEASURED] = "times are measured",
@@ -53,6 +66,7 @@ static void print_coverage(Screen *screen, const Trace *trace, const EngineTotal
     };
     const Manifest *manifest = &trace->manifest;
     uint64_t span_ns = engine->to_ns - engine->from_ns;
+    uint64_t for_all_ns = covered_for_all_ns(trace, engine);
 
     put_field(screen, "Engine", STYLE_PLAIN, "%s", engine->name);
     if (engine->time_quality == TIME_SAMPLED)
@@ -63,24 +77,64 @@ static void print_coverage(Screen *screen, const Trace *trace, const EngineTotal
         return;
 
     put_field(screen, "Covers", STYLE_PLAIN, "%s", format_duration(span_ns).text);
-    if (manifest->covered_ns > 0 && manifest->covered_ns < span_ns - span_ns / 10)
-        put_more(screen, " (the last %s for every thread)",
-                 format_duration(manifest->covered_ns).text);
+    if (for_all_ns > 0 && for_all_ns < span_ns - span_ns / 10)
+        put_more(screen, " (the last %s for every thread)", format_duration(for_all_ns).text);
     put_more(screen, ", with %s %s", format_duration(engine->cpu_ns).text,
              trace->off_cpu_unknown ? "in calls, on or off the CPU" : "of CPU time");
+    if (trace_has_history(trace) && engine->unknown_ns > 0)
+        put_more(screen, " and %s unknown", format_duration(engine->unknown_ns).text);
     screen_end_line(screen);
 }
 
-static void print_losses(Screen *screen, const Trace *trace, const Profile *profile) {
-    const ManifestGaps *losses = &trace->manifest.gaps;
-    size_t shown = 0;
+static bool has_sampled_engine(const Profile *profile) {
+    return ARRAY_FIND(engine, &profile->engines, engine->time_quality == TIME_SAMPLED);
+}
 
-    if (profile->gap_count == 0)
-        print_field(screen, "Gaps", STYLE_PLAIN, "none");
-    ARRAY_FOREACH(gap, &profile->gaps)
-        print_field(screen, gap == profile->gaps.items ? "Gaps" : "", STYLE_PLAIN,
+static void print_history(Screen *screen, const Report *report) {
+    const Coverage *coverage = &report->coverage;
+
+    if (coverage->to_ns == 0) {
+        print_field(screen, "History", STYLE_PLAIN, "none");
+        return;
+    }
+
+    put_field(screen, "History", STYLE_PLAIN, "%s of waits%s",
+              format_duration(coverage->to_ns - coverage->from_ns).text,
+              has_sampled_engine(&report->profile) ? " and samples" : "");
+    if (coverage->detail_from_ns == coverage->from_ns)
+        put_more(screen, ", in full detail");
+    else if (coverage->detail_from_ns == coverage->to_ns)
+        put_more(screen, ", none in full detail: only totals, long waits and long runs");
+    else
+        put_more(screen,
+                 ", the last %s in full detail; before that, totals, long waits and long runs",
+                 format_duration(coverage->to_ns - coverage->detail_from_ns).text);
+    screen_end_line(screen);
+    if (coverage->counted_waits > 0)
+        print_field(screen, "", STYLE_PLAIN,
+                    "but for %" PRIu64 " short wait%s, of which there are only totals",
+                    coverage->counted_waits, plural(coverage->counted_waits));
+}
+
+/* `rows` counts those so far, as only the first has the label. */
+static void print_gaps(Screen *screen, const GapCauses *gaps, TimeQuality quality, size_t *rows) {
+    ARRAY_FOREACH(gap, gaps)
+        print_field(screen, (*rows)++ == 0 ? "Gaps" : "", STYLE_PLAIN,
                     "%" PRIu64 ", lasting %s: %s", gap->count,
-                    format_time(profile->engine->time_quality, gap->total_ns).text, gap->cause);
+                    format_time(quality, gap->total_ns).text, gap->cause);
+}
+
+static void print_losses(Screen *screen, const Report *report) {
+    const Profile *profile = &report->profile;
+    const ManifestGaps *losses = &report->trace->manifest.gaps;
+    size_t rows = 0, shown = 0;
+
+    if (profile->gap_count > 0)
+        print_gaps(screen, &profile->gaps, profile->engine->time_quality, &rows);
+    if (!has_sampled_engine(profile)) /* Its gaps are the history's. */
+        print_gaps(screen, &report->coverage.gaps, TIME_MEASURED, &rows);
+    if (rows == 0 && !ARRAY_FIND(loss, losses, loss->kind == GAP_HISTORY_LOST))
+        print_field(screen, "Gaps", STYLE_PLAIN, "none");
     ARRAY_FOREACH(loss, losses)
         if (gap_is_loss(loss->kind) && shown++ < SHOWN_LOSSES)
             print_field(screen, shown == 1 ? "Lost" : "", STYLE_PLAIN, "%s", loss->cause);
@@ -89,7 +143,9 @@ static void print_losses(Screen *screen, const Trace *trace, const Profile *prof
                     shown - SHOWN_LOSSES);
 }
 
-static void print_heading(Screen *screen, const Trace *trace, const Profile *profile) {
+static void print_heading(Screen *screen, const Report *report) {
+    const Trace *trace = report->trace;
+    const Profile *profile = &report->profile;
     const Manifest *manifest = &trace->manifest;
 
     print_field(screen, "Process", STYLE_PLAIN, "%s (pid %d), %zu thread%s",
@@ -99,7 +155,9 @@ static void print_heading(Screen *screen, const Trace *trace, const Profile *pro
     print_reason(screen, manifest);
     for (size_t i = profile->engines.count; i-- > 0;)
         print_coverage(screen, trace, &profile->engines.items[i]);
-    print_losses(screen, trace, profile);
+    if (trace_has_history(trace))
+        print_history(screen, report);
+    print_losses(screen, report);
 }
 
 static void print_engine(Screen *screen, const Report *report, const EngineTotals *engine,
@@ -121,9 +179,9 @@ static void print_engine(Screen *screen, const Report *report, const EngineTotal
 void report_print(const Report *report, size_t top, Screen *screen) {
     const Profile *profile = &report->profile;
 
-    print_heading(screen, report->trace, profile);
+    print_heading(screen, report);
     print_focus(screen, &report->focus, profile);
-    if (profile->engines.count == 0) {
+    if (profile->engines.count == 0 && report->long_waits.count == 0) {
         screen_end_line(screen);
         screen_say(screen, STYLE_PLAIN, "No thread was seen running or waiting.");
     }
@@ -131,4 +189,6 @@ void report_print(const Report *report, size_t top, Screen *screen) {
     /* Backwards, so that an engine that sees every call comes before the samples. */
     for (size_t i = profile->engines.count; i-- > 0;)
         print_engine(screen, report, &profile->engines.items[i], top);
+    if (!has_sampled_engine(profile))
+        print_long_waits(screen, report);
 }

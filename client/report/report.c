@@ -44,10 +44,32 @@ void report_clear(Report *report) {
     profile_clear(&report->profile);
     call_tree_clear(&report->tree);
     focus_clear(&report->focus);
+    coverage_clear(&report->coverage);
+    long_waits_clear(&report->long_waits);
+}
+
+static int read_history(Report *report) {
+    Trace *trace = report->trace;
+
+    ARRAY_FOREACH(thread, &trace->threads) {
+        coverage_add_thread(&report->coverage, trace, thread);
+        for (HistoryReader reader = history_reader(trace, thread); history_next(&reader);)
+            if (coverage_add(&report->coverage, trace, &reader) < 0 ||
+                long_waits_add(&report->long_waits, trace, &reader.entry) < 0)
+                return -ENOMEM;
+        if (long_waits_end_thread(&report->long_waits, trace, thread) < 0)
+            return -ENOMEM;
+    }
+    coverage_finish(&report->coverage, trace);
+    long_waits_finish(&report->long_waits);
+    return 0;
 }
 
 int report_build(Report *report, Error *error) {
     int r = timeline_write(report->trace, &report->sink, error);
-
-    return r >= 0 && is_triggered(report) ? focus_look(&report->focus, error) : r;
+    if (r < 0)
+        return r;
+    if (trace_has_history(report->trace) && read_history(report) < 0)
+        return error_oom(error);
+    return is_triggered(report) ? focus_look(&report->focus, error) : r;
 }

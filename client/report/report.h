@@ -1,11 +1,13 @@
 /*
  * One pass over the timeline feeds up to three sinks: a Profile of totals, a CallTree, and for a
  * triggered recording a Focus, which then decodes the offending call once more. The results are
- * plain data. report-text.c and report-json.c only lay them out, and diff.c compares two profiles.
+ * plain data. One pass over the history, if there is one, gives its Coverage and its LongWaits.
+ * report-text.c and report-json.c only lay them out, and diff.c compares two profiles.
  */
 #pragma once
 
 #include "client/report/focus.h"
+#include "client/report/long-waits.h"
 #include "client/report/profile.h"
 #include "client/report/screen.h"
 
@@ -16,6 +18,8 @@ typedef struct Report {
     CallTree tree; /* Empty unless `with_tree`. */
     bool with_tree;
     Focus focus;
+    Coverage coverage;
+    LongWaits long_waits;
 } Report;
 
 /* Rows of a tree that have less of its time are left out. */

@@ -61,8 +61,8 @@ static void put_cell(Screen *screen, Column column, const EngineTotals *engine,
                      const FunctionTotals *function) {
     const uint64_t values[COLUMNS] = {
         [SELF] = function->self_ns,
-        [ON_CPU] = function->total_ns - function->off_cpu_ns,
-        [OFF_CPU] = function->off_cpu_ns,
+        [ON_CPU] = cpu_time_in(function->total_ns, function->away),
+        [OFF_CPU] = function->away.off_cpu_ns,
         [COUNT] = engine->time_quality == TIME_SAMPLED     ? function->samples
                   : function->symbol->kind == SYMBOL_STATE ? function->slices
                                                            : function->calls,
@@ -108,7 +108,7 @@ static bool is_worth_a_row(const FunctionTotals *function) {
         return true;
     if (symbol->kind == SYMBOL_UNNAMED || streq(symbol->name, STATE_TRUNCATED))
         return function->self_ns > 0;
-    return function->total_ns > function->off_cpu_ns;
+    return cpu_time_in(function->total_ns, function->away) > 0;
 }
 
 static const char *explain_silence(const Trace *trace, const EngineTotals *engine) {
@@ -166,7 +166,7 @@ void print_slowest(Screen *screen, const Trace *trace, const EngineTotals *engin
          call < engine->slowest + SLOWEST_CALLS && call->thread; call++) {
         put_time(screen, STYLE_PLAIN, engine->time_quality, call->duration_ns);
         if (!trace->off_cpu_unknown)
-            put_time(screen, STYLE_PLAIN, engine->time_quality, call->off_cpu_ns);
+            put_time(screen, STYLE_PLAIN, engine->time_quality, call->away.off_cpu_ns);
         put_count(screen, STYLE_PLAIN, (uint64_t)call->thread->info->tid);
         screen_put(screen, STYLE_PLAIN, "  ");
         put_path(screen, call->path, PATH_FRAMES, call->depth >= PATH_FRAMES);

@@ -14,7 +14,7 @@ static void put_indent(Screen *screen, size_t depth) {
 /* Just how Go put a thread to sleep is worth no rows. */
 static bool is_idle(const TreeNode *node) {
     return node->key.symbol && symbol_is_go_idling(node->key.symbol) &&
-           node->off_cpu_ns >= node->total_ns - node->total_ns / 10;
+           node->away.off_cpu_ns >= node->total_ns - node->total_ns / 10;
 }
 
 static void print_branch(Screen *screen, const Trace *trace, const TreeRoot *root,
@@ -25,9 +25,9 @@ static void print_branch(Screen *screen, const Trace *trace, const TreeRoot *roo
         if (!tree_node_matters(node, root->node, TREE_LEAST_PERCENT))
             continue;
 
-        put_time(screen, STYLE_PLAIN, quality, node->total_ns - node->off_cpu_ns);
+        put_time(screen, STYLE_PLAIN, quality, tree_cpu_ns(node));
         if (!trace->off_cpu_unknown)
-            put_time(screen, STYLE_PLAIN, quality, node->off_cpu_ns);
+            put_time(screen, STYLE_PLAIN, quality, node->away.off_cpu_ns);
         if (quality != TIME_SAMPLED)
             put_count(screen, STYLE_PLAIN, node->calls);
         put_indent(screen, depth);
@@ -161,7 +161,7 @@ static uint64_t busy_during(const SlowCall *call, const Span *span) {
     if (!call->thread || call->thread == span->track.thread ||
         to_ns < from_ns + (span->to_ns - span->from_ns) / 2)
         return 0;
-    return call->duration_ns - call->off_cpu_ns;
+    return cpu_time_in(call->duration_ns, call->away);
 }
 
 /* A call that mostly waited has often waited for this. */
@@ -175,7 +175,7 @@ static void print_meanwhile(Screen *screen, const CloseUp *offender, const Profi
                 most_ns = busy_during(call, &offender->span);
                 busiest = call;
             }
-    if (!busiest || offender->node->off_cpu_ns < offender->node->total_ns / 2)
+    if (!busiest || offender->node->away.off_cpu_ns < offender->node->total_ns / 2)
         return;
 
     screen_end_line(screen);

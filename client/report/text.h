@@ -28,6 +28,10 @@ void print_functions(Screen *screen, const Trace *trace, const EngineTotals *eng
 void print_slowest(Screen *screen, const Trace *trace, const EngineTotals *engine);
 void print_waits(Screen *screen, const EngineTotals *engine);
 
+/* text-waits.c */
+
+void print_long_waits(Screen *screen, const Report *report);
+
 /* text-path.c */
 
 /*

@@ -135,6 +135,7 @@ static int add_window(Selection *selection, Trace *trace, const Tracks *tracks, 
         0)
         return error_oom(error);
 
+    trace->window = (TimeWindow){from_ns, to_ns};
     selection->sink = selection->window;
     return 0;
 }

@@ -44,6 +44,9 @@ typedef struct SliceEvent {
     uint8_t total;    /* TotalKind */
 } SliceEvent;
 
+/* What pictures call a SLICE_TOTAL, which they show inside the slices of its stack. */
+#define TOTAL_NAME "[total]"
+
 /* Must give the same events each time. Damage becomes gaps: only memory or the sink can fail. */
 typedef int FlowDecoder(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error);
 

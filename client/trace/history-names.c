@@ -1,5 +1,7 @@
 #include "client/trace/history-names.h"
 
+#include <inttypes.h>
+
 /* A link's frame, and the times between which its address held that code. */
 typedef struct NamedLink {
     BacktraceFrame frame;
@@ -65,4 +67,17 @@ int history_name_stack(Trace *trace, uint32_t chain, uint64_t time_ns, Backtrace
     }
     stack->complete = chain == 0 && stack->frames.count > 0;
     return 0;
+}
+
+SyscallName history_name_syscall(const WaitFacts *facts) {
+    static const char *const names[] = {
+#include "client/trace/syscall-names.h"
+    };
+    SyscallName name;
+
+    if (facts->syscall < ELEMENTSOF(names) && names[facts->syscall])
+        snprintf(name.text, sizeof(name.text), "%s", names[facts->syscall]);
+    else
+        snprintf(name.text, sizeof(name.text), "syscall %" PRIu32, facts->syscall);
+    return name;
 }

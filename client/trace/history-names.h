@@ -17,4 +17,11 @@ static inline char *history_name_object(const Trace *trace, const WaitFacts *fac
     return chain_text(&trace->history.links, facts->object);
 }
 
+typedef struct SyscallName {
+    char text[32];
+} SyscallName;
+
+/* "recvfrom", or "syscall 999" for one that is newer than this program. */
+SyscallName history_name_syscall(const WaitFacts *facts);
+
 void history_names_free(HistoryNames *names);

@@ -56,9 +56,10 @@ static inline bool entry_is_long_wait(const HistoryEntry *entry) {
     return entry_is_wait(entry) && !entry->is_total && entry->length_ns >= LONG_WAIT_NS;
 }
 
-/* What is left of a total's count when only `part_ns` of it is: its share, but at least one. */
+/* What is left of a total's count when only `part_ns` of it is: its share, and of any part at least
+ * one. */
 static inline uint32_t count_in_part(uint32_t count, uint64_t part_ns, uint64_t whole_ns) {
     if (part_ns >= whole_ns || count == 0)
         return count;
-    return (uint32_t)(count * ((double)part_ns / (double)whole_ns) + 0.5) ?: 1;
+    return (uint32_t)(count * ((double)part_ns / (double)whole_ns) + 0.5) ?: part_ns > 0;
 }

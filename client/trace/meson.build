@@ -1,1 +1,7 @@
 decoding_sources += files('history-names.c', 'history.c', 'progress.c', 'trace.c')
+decoding_sources += custom_target(
+  'syscall-names',
+  output: 'syscall-names.h',
+  command: [find_program('syscall-names.sh'), meson.get_compiler('c').cmd_array()],
+  capture: true,
+)

@@ -22,6 +22,7 @@ int trace_new(Trace **ret) {
     if (!trace || symbol_pool_new(&trace->symbols) < 0)
         return -ENOMEM;
 
+    trace->window.to_ns = UINT64_MAX;
     *ret = TAKE_PTR(trace);
     return 0;
 }
@@ -138,14 +139,15 @@ TraceThread *trace_find_thread(Trace *trace, pid_t tid, uint64_t time_ns) {
     return found;
 }
 
-uint64_t trace_wrapped_coverage_ns(const Trace *trace) {
+uint64_t trace_wrapped_coverage_ns(const Trace *trace, const char *kind) {
     uint64_t covered_ns = UINT64_MAX;
 
     ARRAY_FOREACH(thread, &trace->threads)
         ARRAY_FOREACH(stream, &thread->streams) {
             uint64_t end_ns = thread->info->end_ns;
 
-            if (stream->whole_from_ns > thread->info->start_ns)
+            if (stream->whole_from_ns > thread->info->start_ns &&
+                (!kind || streq(stream->kind, kind)))
                 covered_ns = MIN(covered_ns, end_ns - MIN(end_ns, stream->whole_from_ns));
         }
     return covered_ns == UINT64_MAX ? 0 : covered_ns;

@@ -75,8 +75,14 @@ static inline void decoder_cache_clear(DecoderCache *cache) {
 
 typedef struct HistoryNames HistoryNames;
 
+typedef struct TimeWindow {
+    uint64_t from_ns;
+    uint64_t to_ns;
+} TimeWindow;
+
 typedef struct Trace {
     DecodeOptions options;
+    TimeWindow window; /* What --from and --to come to, once the timeline has worked that out. */
     Progress progress;
     Manifest manifest;      /* Sources other than recordings fill in what they know. */
     bool off_cpu_unknown;   /* Its format has no context switches, so waits look like work. */
@@ -104,6 +110,13 @@ static inline bool trace_has_history(const Trace *trace) {
     return trace->manifest.version >= 2;
 }
 
+/* How much of the time between these two lies in the window. */
+static inline uint64_t trace_time_in_window(const Trace *trace, uint64_t from_ns, uint64_t to_ns) {
+    from_ns = MAX(from_ns, trace->window.from_ns);
+    to_ns = MIN(to_ns, trace->window.to_ns);
+    return to_ns > from_ns ? to_ns - from_ns : 0;
+}
+
 int trace_new(Trace **ret);
 
 void trace_free(Trace *trace);
@@ -124,5 +137,8 @@ void trace_keep_threads(Trace *trace, bool (*wanted)(const Trace *, const TraceT
 /* The thread that had this tid at that time, or else the first to have it. NULL if none did. */
 TraceThread *trace_find_thread(Trace *trace, pid_t tid, uint64_t time_ns);
 
-/* How far back from its end every thread is whole. 0 if no ring has wrapped, or it is unknown. */
-uint64_t trace_wrapped_coverage_ns(const Trace *trace);
+/*
+ * How far back from its end every thread is whole, in the streams of one kind or with NULL in all.
+ * 0 if no ring has wrapped, or it is unknown.
+ */
+uint64_t trace_wrapped_coverage_ns(const Trace *trace, const char *kind);

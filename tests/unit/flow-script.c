@@ -50,7 +50,10 @@ Trace *script_trace(void) {
 void script_add_off_cpu(uint64_t from_ns, uint64_t to_ns, bool preempted) {
     TraceThread *only = script_trace()->threads.items;
 
-    cr_assert_eq(ARRAY_PUSH(&only->off_cpu, (OffCpu){from_ns, to_ns, preempted}), 0);
+    cr_assert_eq(
+        ARRAY_PUSH(&only->off_cpu,
+                   (OffCpu){from_ns, to_ns, preempted ? OFF_CPU_PREEMPTED : OFF_CPU_BLOCKED}),
+        0);
 }
 
 Track script_track(TimeQuality quality) {

@@ -32,7 +32,7 @@ static void write_recording(const char *directory) {
         {copy, copy + 0x2000, INNER - OUTER, REPLACED_NS, "/shapes", IMAGE},
     };
     Manifest manifest = {
-        .version = RECORDING_FORMAT_VERSION,
+        .version = 1, /* It has no history. */
         .session = "shapes",
         .reason = "test",
         .host = {"host", "kernel", {"GenuineIntel", 6, 0x8f}},

@@ -1,10 +1,11 @@
-/* Made-up records in, flow events out. Times are microseconds, and the period is 1000 of them. */
-#include "client/decode/sample/sample-decoder.h"
+/* Version 1 records in, flow events out. Times are microseconds, and the period is 1000 of them. */
+#include "client/decode/sample/raw-source.h"
 
 #include <asm/perf_regs.h>
 
-#include "client/decode/sample/stack-join.h"
+#include "client/decode/sample/sample-stream.h"
 #include "client/source/off-cpu.h"
+#include "common/symbols/stack-join.h"
 #include "proto/perf-record.h"
 #include "tests/support/support.h"
 #include "tests/unit/live-space.h"
@@ -91,7 +92,7 @@ static const char *decode_until(uint64_t end_us) {
     };
 
     cr_assert_eq(off_cpu_read(trace, buffer_bytes(&sideband)), 0);
-    cr_assert_eq(sample_decode_thread(trace, trace->threads.items, &transcript.sink, &error), 0);
+    cr_assert_eq(sample_decode_raw(trace, trace->threads.items, &transcript.sink, &error), 0);
     fclose(transcript.file);
     return read_text(scratch("transcript"));
 }
@@ -240,14 +241,15 @@ static size_t depth_of_last_after_joining(void) {
     SampleStream stream = sample_stream_over(buffer_bytes(&samples), &settings);
     Trace *trace = trace_of_file("/bin/true");
     _cleanup_(unwinder_clear) Unwinder unwinder = {0};
-    _cleanup_(stack_joiner_clear) StackJoiner joiner = {&unwinder, {stream}};
+    _cleanup_(stack_joiner_clear) StackJoiner joiner = {0};
     _cleanup_(backtrace_clear) Backtrace stack = {0};
 
     cr_assert_eq(unwinder_init(&unwinder, trace->symbols, trace->spaces.items[0],
                                settings.sample_type & PERF_SAMPLE_CALLCHAIN),
                  0);
     for (Sample sample; sample_stream_next(&stream, &sample);)
-        cr_assert(unwind(&unwinder, &sample, &stack) == 0 && stack_join(&joiner, &stack) == 0);
+        cr_assert(unwind(&unwinder, &sample, &stack) == 0 &&
+                  stack_joiner_note(&joiner, &stack) == 0 && stack_join(&joiner, &stack) == 0);
     return stack.frames.count;
 }
 

@@ -161,6 +161,17 @@ static int decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink
     return flow_flush(&decoder.writer);
 }
 
+/* A ring that has not wrapped starts with the thread's first event. */
+static uint64_t whole_from(const Trace *trace, const TraceThread *thread) {
+    Cursor cursor = cursor_over(thread_stream(thread, TRAIL_FILE));
+    TrailEvent first;
+
+    cursor_read(&cursor, &first, sizeof(first));
+    if (trail_kind(&first) == TRAIL_THREAD_BEGIN)
+        return thread->info->start_ns;
+    return first.tsc ? tsc_to_ns(&trace->manifest.tsc, first.tsc) : WHOLE_FROM_UNKNOWN;
+}
+
 static bool describe(_unused_ const Trace *trace, Track *track) {
     track->time_quality = TIME_MEASURED;
     track->by_stack_pointer = true;
@@ -175,4 +186,7 @@ static Activity activity(_unused_ const Trace *trace, const TraceThread *thread)
 }
 
 const DecoderType trail_decoder = {
-    "trail", {{TRAIL_FILE}, {TRAIL_NAMES_FILE, .shared = true}}, describe, activity};
+    "trail",
+    {{TRAIL_FILE, .whole_from = whole_from}, {TRAIL_NAMES_FILE, .shared = true}},
+    describe,
+    activity};

@@ -78,7 +78,7 @@ static int describe(const Run *run, Manifest *manifest) {
     uint64_t end_ns = run_ns(run->last_tsc);
 
     *manifest = (Manifest){
-        .version = RECORDING_FORMAT_VERSION,
+        .version = 1, /* QEMU sees no context switches, so there is no history to write. */
         .session = strdup("ptgen"),
         .reason = strdup("made by ptgen, not by a CPU"),
         .host.name = strdup("ptgen"),
