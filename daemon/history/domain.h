@@ -83,6 +83,7 @@ struct History {
     bool sees_kernel;    /* Its perf events may fire there. */
     bool wants_news;
     Charge threads;
+    _Atomic uint64_t exit_ns;
 
     /* Under the domain's `call_lock`. */
     unsigned generation;   /* Of the worker that knows it, or 0. */

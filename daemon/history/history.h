@@ -103,6 +103,9 @@ typedef struct HistoryNews {
 HistoryNews history_take_news(History *history);
 void history_news_clear(HistoryNews *news);
 
+/* From then on, it does not age. */
+void history_note_exit(History *history, uint64_t exit_ns);
+
 typedef struct HistoryStatus {
     uint32_t threads; /* Only with hooks. */
     uint64_t memory_bytes;

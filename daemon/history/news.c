@@ -290,10 +290,14 @@ void history_news_clear(HistoryNews *news) {
     array_clear(&news->mappings);
 }
 
+void history_note_exit(History *history, uint64_t exit_ns) {
+    history->exit_ns = exit_ns;
+}
+
 HistoryStatus history_status(History *history) {
     const Domain *domain = history->domain;
     const volatile HookProcess *hooked = history->hooked;
-    uint64_t now_ns = clock_ns(RECORDING_CLOCK);
+    uint64_t now_ns = history->exit_ns ?: clock_ns(RECORDING_CLOCK);
     LOCK_SCOPE(&domain->histories->news_lock);
 
     return (HistoryStatus){

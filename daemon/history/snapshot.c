@@ -188,7 +188,7 @@ int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Dra
     _cleanup_(taking_clear) Taking taking = {history, visit, frozen_ns, .fd = -1,
                                              .threads = NO_ATTACHMENT};
     const HistorySettings *settings = &history->settings;
-    uint64_t from_ns = MAX(settings->start_ns, history_oldest_ns(settings, frozen_ns));
+    uint64_t from_ns = MAX(settings->start_ns, history_oldest_ns(settings, history->exit_ns ?: frozen_ns));
     Manifest *manifest = draft->manifest;
 
     manifest->history = (ManifestHistory){settings->length_ns, settings->memory_bytes,

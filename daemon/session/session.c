@@ -151,6 +151,7 @@ void session_check_exit(Session *session) {
 
     session->phase = PHASE_EXITED;
     session->exit_ns = clock_ns(RECORDING_CLOCK);
+    history_note_exit(session->tracee.history, session->exit_ns);
     error_format(&message, 0, "process %d has exited; it can be snapshotted for another %s",
                  session->tracee.target.pid, format_duration(grace_ns).text);
     session_announce(session, WATCH_EXITED, NULL, message.text);

@@ -113,6 +113,17 @@ Test(history, what_is_older_than_asked_for_goes) {
     cr_assert(length_ns >= 200 * (int64_t)NS_PER_MS && length_ns < 220 * (int64_t)NS_PER_MS);
 }
 
+Test(history, that_of_a_process_that_has_exited_does_not_age) {
+    daemon_start(NULL);
+    Child *target = start_waits();
+    const char *session = attach(target, "--engine=sample", "--history=200ms");
+
+    perform(target, "flood 30");
+    ok(child_finish(target));
+    perform(start_waits(), "stall 400");
+    cr_assert_not_null(function_in(report_of(snapshot(session)), "flood"));
+}
+
 Test(history, bad_sizes_are_refused_by_name) {
     daemon_start("max-ring-memory-per-user = 32M");
     const char *pid = format("%d", start_waits()->pid);

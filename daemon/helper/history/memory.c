@@ -128,6 +128,9 @@ static void make_room(ProcessHistory *process, const Census *census, size_t budg
 }
 
 void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget) {
+    /* The history of a process that has exited does not age. */
+    if (!process->live && process->ended)
+        now_ns = MIN(now_ns, process->ended->prev->info.end_ns);
     drop_before(process, history_oldest_ns(&process->settings, now_ns));
     drop_ended(process, HISTORY_MAX_ENDED_THREADS);
     if (process->chains.used > 2 * process->swept_chains + LEAST_WORTH_A_SWEEP)
