@@ -104,6 +104,12 @@ int option_on_slow(const char *value, void *member, Error *error) {
     return add_spec(&((FunctionSpecs *)member)->on_slow, value, true, error);
 }
 
+int option_on_stall(const char *value, void *member, Error *error) {
+    uint64_t *length_ns = &((FunctionSpecs *)member)->on_stall_ns;
+
+    return option_interval(value, length_ns, error) ?: stall_length_check(*length_ns, error);
+}
+
 static const char *engine_choices(size_t index) {
     return engine_names[index];
 }
@@ -145,6 +151,7 @@ const Option attach_options[] = {
      IN_REQUEST(stack_bytes)},
     FUNCTION_TRIGGER_OPTIONS(IN_REQUEST(functions)),
     {"on-exit", NULL, "Snapshot when the process ends", option_flag, IN_REQUEST(on_exit)},
+    {"on-crash", NULL, "Snapshot when it ends by a signal or with an error", option_flag, IN_REQUEST(on_crash)},
     {"hardware-probes", NULL, "Probe FUNC with hardware breakpoints alone, and change no code",
      option_flag, IN_REQUEST(hardware_probes)},
     {"max-probe-rate", "N", "Pause a FUNC that is called more often in a second (default 20000)",

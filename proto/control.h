@@ -14,14 +14,19 @@ typedef enum Stacks { STACKS_DEFAULT, STACKS_DWARF, STACKS_FP } Stacks;
 extern const char *const timing_names[];
 extern const char *const stacks_names[];
 
-/* As trigger-spec.h reads them. */
+/* The triggers that can be armed at any time. trigger-spec.h reads the two lists. */
 typedef struct FunctionSpecs {
     Strings on_call;
     Strings on_slow;
+    uint64_t on_stall_ns;
 } FunctionSpecs;
 
 static inline size_t function_specs_count(const FunctionSpecs *specs) {
     return specs->on_call.count + specs->on_slow.count;
+}
+
+static inline bool function_specs_are_empty(const FunctionSpecs *specs) {
+    return function_specs_count(specs) == 0 && !specs->on_stall_ns;
 }
 
 /* Whatever is zero takes its default. */
@@ -48,6 +53,7 @@ typedef struct AttachRequest {
     FunctionSpecs functions;
     bool await_functions;
     bool on_exit;
+    bool on_crash;
     bool hardware_probes;
     uint32_t max_probe_rate;
     uint64_t min_interval_ns;

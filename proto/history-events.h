@@ -189,12 +189,14 @@ typedef struct HookThread {
     __u64 file, file_identity; /* From kernel addresses, which the daemon clears. */
     __u64 page_address; /* Of its latest page fault. */
     __u64 throttled_ns; /* Its cgroups' total, as of its last event. */
+    __u64 placed_ns;    /* When it last sent a wait in a system call. */
     HookFault fault;    /* Its latest. */
     Waker waker;
     char waker_name[TASK_NAME_BYTES];
     __u32 slot; /* Of its HookProcess. */
     __u32 owner;
-    __u32 busy; /* A hook is at work on it, and a timer must keep out. */
+    __u16 busy; /* A hook is at work on it, and a timer must keep out. */
+    __u16 wants_place;
 } HookThread;
 
 typedef enum WaitDetail {

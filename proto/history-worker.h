@@ -73,15 +73,25 @@ typedef struct CodeUpdate {
     uint64_t known_ns; /* No mapping from before this time is missing. */
 } CodeUpdate;
 
-/* A thread that was blocked at `seen_ns`. A descriptor for its memory comes with a list of them. */
+/* A thread as it was at `seen_ns`. A descriptor for its memory may come with a list of them. */
 typedef struct Sleeper {
     pid_t tid;
     int32_t syscall; /* Or -1. */
     uint64_t seen_ns;
-    uint64_t argument;
-    uint64_t ip, sp;
-    uint64_t bp; /* 0 if unknown. */
+    uint64_t arguments[WAIT_ARGUMENTS];
+    uint64_t ip, sp; /* 0 if it was not blocked. */
+    HookThread hooked; /* Zero if the hooks hold nothing. */
+    uint32_t flags;    /* Its EVENT_LEAVING_FLAGS */
 } Sleeper;
+
+/* The reply lists the sleepers that wait on one descriptor. It is sent back with their names. */
+typedef struct SleeperObject {
+    pid_t tid;
+    int32_t fd;
+    char name[256];
+} SleeperObject;
+
+typedef ARRAY(SleeperObject) SleeperObjects;
 
 /* What a live thread has done since its last event. */
 typedef struct ThreadStatus {
@@ -118,7 +128,13 @@ typedef struct HistoryReply {
     Tally dropped_threads;
 } HistoryReply;
 
-/* The worker sends this unasked on a second socket, at most once a second for a session. */
+typedef struct HistoryStall {
+    pid_t tid; /* 0 for none. */
+    uint32_t is_unfinished;
+    uint64_t from_ns, to_ns;
+} HistoryStall;
+
+/* The worker sends this unasked on a second socket: once a second at most, or for --on-stall. */
 typedef struct HistoryUsage {
     uint32_t session;
     uint32_t lacks_code; /* A thread ran code in no known mapping. */
@@ -126,16 +142,19 @@ typedef struct HistoryUsage {
     uint64_t shared_bytes; /* Of the whole worker, with its ring. */
     uint64_t whole_from_ns;
     uint64_t lost_events;
+    HistoryStall stall;
+    pid_t silent[32]; /* Up to a 0: threads that may be stuck, for the daemon to look at. */
 } HistoryUsage;
 
 /* The daemon sends this on that socket, from its loop. It is dropped if the socket is full. */
 typedef struct HistoryNotice {
     uint32_t session;
     enum {
-        NOTICE_ALLOWANCE, /* The owner's limit on rings leaves only `own_bytes`. */
+        NOTICE_ALLOWANCE, /* The owner's limit on rings leaves only `amount`. */
+        NOTICE_STALL_LENGTH, /* Tell of stalls of `amount` nanoseconds, or with 0 of none. */
         NOTICE_FILE_CODE, /* The process has just made `mapping`. Its binary will follow. */
         NOTICE_ANONYMOUS_CODE,
     } kind;
-    uint64_t own_bytes;
+    uint64_t amount;
     HistoryMapping mapping;
 } HistoryNotice;

@@ -18,6 +18,8 @@ proto = declare_dependency(
     'manifest.c',
     'mapping.c',
     'perf-record.c',
+    'rests.c',
+    'stalls.c',
     'trail.c',
     'trigger-spec.c',
     'varlink.c',

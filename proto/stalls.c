@@ -113,7 +113,6 @@ static int learn_rests(Finder *finder) {
 typedef struct Cutter {
     Finder *finder;
     Stretch open;
-    StackHeight home_height;
 
     /* Where the last entry that was no total ended, and the totals of waits since. */
     const HistoryEntry *settled;
@@ -143,13 +142,19 @@ static int cut_rounds(Cutter *cutter, const HistoryEntry *entry, uint64_t rounds
     return r ?: ARRAY_PUSH(&cutter->finder->stretches, between);
 }
 
-static bool has_gone_round(const Cutter *cutter, const HistoryEntry *entry) {
-    StackHeight below = (cutter->home_height - entry->passed_height) % STACK_HEIGHTS;
+bool entry_has_passed(const HistoryEntry *entry, StackHeight height) {
+    StackHeight below = (height - entry->passed_height) % STACK_HEIGHTS;
 
-    /* Without hooks, any of the waits that were only counted may have been a rest. */
-    if (!cutter->finder->source->is_hooked)
-        return cutter->counted > 0 || entry->stack_is_borrowed;
-    return entry->passes > 0 && cutter->home_height && (below == 0 || below > OTHER_STACK_HEIGHTS);
+    /* A wait for input has counted as one pass itself. */
+    if (entry->passes == 1 && entry->passed_height == entry->facts.height && !entry->stack_is_borrowed)
+        return false;
+    return entry->passes > 0 && height && (below == 0 || below > OTHER_STACK_HEIGHTS);
+}
+
+/* Without hooks, any of the waits that were only counted may have been a rest. */
+static bool has_gone_round(const Cutter *cutter, const HistoryEntry *entry) {
+    return cutter->finder->source->is_hooked ? entry_has_passed(entry, rhythm_at_hand(cutter->finder)->home_height)
+                                             : cutter->counted > 0 || entry->stack_is_borrowed;
 }
 
 /* Time that is lost or folded, and a wait that has no stack, may each hide a rest. */
@@ -170,9 +175,7 @@ static int take_entry(Cutter *cutter, const HistoryEntry *entry) {
         return 0;
     }
 
-    /* A wait for input has counted as one pass itself. */
-    bool passed_itself = entry->passes == 1 && entry->passed_height == entry->facts.height && !entry->stack_is_borrowed;
-    if (has_gone_round(cutter, entry) && !passed_itself)
+    if (has_gone_round(cutter, entry))
         r = cut_rounds(cutter, entry, entry->passes ?: cutter->counted);
     if (r >= 0 && (rests || may_hide_rest(entry)))
         r = cut(cutter, entry, entry->from_ns, entry, entry_end(entry) - entry->facts.runnable_ns);
@@ -186,11 +189,11 @@ static int take_entry(Cutter *cutter, const HistoryEntry *entry) {
 static int cut_thread(Finder *finder, size_t thread) {
     int r = load(finder, thread);
     const HistoryEntry *first = finder->entries.items, *end = first + finder->entries.count;
-    uint32_t home = rhythm_at_hand(finder)->home;
-    const HistoryEntry *at_home = ARRAY_FIND(entry, &finder->entries, entry->stack == home && entry->facts.height);
-    Cutter cutter = {finder, {finder->span.from_ns, .first = first, .rounds = 1},
-                     home && at_home ? at_home->facts.height : 0, first, finder->span.from_ns};
+    Rhythm *rhythm = rhythm_at_hand(finder);
+    const HistoryEntry *at_home = ARRAY_FIND(entry, &finder->entries, entry->stack == rhythm->home && entry->facts.height);
+    Cutter cutter = {finder, {finder->span.from_ns, .first = first, .rounds = 1}, first, finder->span.from_ns};
 
+    rhythm->home_height = rhythm->home && at_home ? at_home->facts.height : 0;
     finder->stretches.count = 0;
     for (const HistoryEntry *entry = first; r >= 0 && entry < end; entry++)
         r = take_entry(&cutter, entry);

@@ -45,6 +45,7 @@ typedef ARRAY(uint32_t) RestStacks;
 typedef struct Rhythm {
     RestStacks rests;   /* The stacks at which it waits for work. */
     uint32_t home;    /* The one that it keeps coming back to, or 0. */
+    StackHeight home_height;
     uint64_t rest_ns; /* All of its time in them. */
 } Rhythm;
 
@@ -55,6 +56,9 @@ typedef struct Stalls {
 
 int stalls_find(const StallSource *source, Stalls *ret);
 void stalls_clear(Stalls *stalls);
+
+/* Whether the thread has passed this place or one further out, on its way to the entry. */
+bool entry_has_passed(const HistoryEntry *entry, StackHeight height);
 
 /* Its `runnable_ns` is no part of the rest, though. */
 bool rhythm_rests_in(const Rhythm *rhythm, const HistoryEntry *entry);

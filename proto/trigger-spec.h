@@ -15,6 +15,8 @@ int trigger_spec_parse(const char *text, bool slow, TriggerSpec *ret, Error *err
 int function_specs_parse(const FunctionSpecs *specs, size_t n, TriggerSpec *ret, Error *error);
 int function_specs_check(const FunctionSpecs *specs, Error *error);
 
+int stall_length_check(uint64_t length_ns, Error *error);
+
 typedef struct TriggerText {
     char text[320];
 } TriggerText;

@@ -61,7 +61,7 @@ static Outcome call(const Action *action, bool arm) {
 
 /* The snapshot comes first, as the rings move on while probes are placed. Neither is done twice. */
 static Outcome carry_out(const Action *action) {
-    bool arms = function_specs_count(&action->rule->functions) > 0;
+    bool arms = !function_specs_are_empty(&action->rule->functions);
     Outcome snapshot = OUTCOME_SNAPSHOT;
 
     if ((!arms || action->rule->snapshot) && !action->attempt->snapshotted)

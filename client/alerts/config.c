@@ -4,6 +4,7 @@
 
 #include "common/settings.h"
 #include "common/text.h"
+#include "proto/attach-options.h"
 #include "proto/trigger-spec.h"
 
 #define SYSTEM_CONFIG "/etc/pttrace/alerts.conf"
@@ -130,6 +131,7 @@ static const Option rule_keys[] = {
     {"label", .parse = parse_label_template, offsetof(Rule, session_labels)},
     {"on-call", .parse = parse_on_call, offsetof(Rule, functions.on_call)},
     {"on-slow", .parse = parse_on_slow, offsetof(Rule, functions.on_slow)},
+    {"on-stall", .parse = option_on_stall, offsetof(Rule, functions)},
     {"for", .parse = setting_timeout, offsetof(Rule, duration_ns)},
     {"snapshot", .parse = option_flag, offsetof(Rule, snapshot)},
     {0},
@@ -177,10 +179,10 @@ int alerts_config_load(const char *path, AlertsConfig *ret, Error *error) {
         return r;
 
     ARRAY_FOREACH(rule, &config.rules)
-        if (rule->duration_ns && function_specs_count(&rule->functions) == 0)
+        if (rule->duration_ns && function_specs_are_empty(&rule->functions))
             return error_set(
                 error, -EINVAL,
-                "%s: the rule '%s' has 'for' but nothing to arm; add on-slow or on-call",
+                "%s: the rule '%s' has 'for' but nothing to arm; add on-slow or on-call, or on-stall",
                 path ?: SYSTEM_CONFIG, rule->name);
 
     *ret = TAKE_STRUCT(config);

@@ -202,8 +202,8 @@ int command_run(int argc, char **argv) {
     AttachRequest request = settings.request;
     request.pid = held.pid;
     request.at_exec = true;
-    request.functions = (FunctionSpecs){0};
-    request.on_exit = false;
+    request.functions = (FunctionSpecs){.on_stall_ns = request.functions.on_stall_ns};
+    request.on_exit = request.on_crash = false;
     int r = attach_and_tell(&client, &request, &reply, &error);
     client_close(&client);
 

@@ -149,8 +149,8 @@ int command_arm(int argc, char **argv) {
     int status = select_by_operand(&arm_usage, operands, &request.which);
     if (status != EXIT_SUCCESS)
         return status;
-    if (function_specs_count(&request.functions) == 0)
-        return usage_error(&arm_usage, "give --on-call or --on-slow");
+    if (function_specs_are_empty(&request.functions))
+        return usage_error(&arm_usage, "give --on-call or --on-slow, or --on-stall");
     if (remote_call(&settings.remote, "Arm", &arm_request_schema, &request, &arm_reply_schema,
                     &reply, &error) < 0)
         return fail(&error);

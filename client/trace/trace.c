@@ -1,5 +1,6 @@
 #include "client/trace/trace.h"
 
+#include "client/trace/history-names.h"
 #include "common/io.h"
 #include "common/text.h"
 
@@ -21,12 +22,14 @@ int trace_new(Trace **ret) {
     if (!trace || symbol_pool_new(&trace->symbols) < 0)
         return -ENOMEM;
 
+    trace->window.to_ns = UINT64_MAX;
     *ret = TAKE_PTR(trace);
     return 0;
 }
 
 static void thread_clear(TraceThread *thread) {
     array_clear(&thread->streams);
+    array_clear(&thread->history);
     array_clear(&thread->off_cpu);
     array_clear(&thread->gaps);
 }
@@ -37,6 +40,8 @@ void trace_free(Trace *trace) {
 
     ARRAY_FOREACH(thread, &trace->threads)
         thread_clear(thread);
+    history_names_free(trace->history_names);
+    history_tables_clear(&trace->history);
     decoder_cache_clear(&trace->decoder_cache);
     ARRAY_FOREACH(space, &trace->spaces)
         address_space_free(*space);
@@ -134,14 +139,15 @@ TraceThread *trace_find_thread(Trace *trace, pid_t tid, uint64_t time_ns) {
     return found;
 }
 
-uint64_t trace_wrapped_coverage_ns(const Trace *trace) {
+uint64_t trace_wrapped_coverage_ns(const Trace *trace, const char *kind) {
     uint64_t covered_ns = UINT64_MAX;
 
     ARRAY_FOREACH(thread, &trace->threads)
         ARRAY_FOREACH(stream, &thread->streams) {
             uint64_t end_ns = thread->info->end_ns;
 
-            if (stream->whole_from_ns > thread->info->start_ns)
+            if (stream->whole_from_ns > thread->info->start_ns &&
+                (!kind || streq(stream->kind, kind)))
                 covered_ns = MIN(covered_ns, end_ns - MIN(end_ns, stream->whole_from_ns));
         }
     return covered_ns == UINT64_MAX ? 0 : covered_ns;

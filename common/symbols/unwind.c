@@ -4,6 +4,7 @@
 
 #include "common/cursor.h"
 #include "common/symbols/frame-guess.h"
+#include "common/text.h"
 
 typedef struct Walk {
     Unwinder *unwinder;
@@ -29,6 +30,12 @@ void unwinder_clear(Unwinder *unwinder) {
     sites_clear(&unwinder->sites);
 }
 
+BacktraceFrame unwinder_frame_at(const Unwinder *unwinder, const Site *site, uint64_t address) {
+    if (site->rule && site->rule->signal)
+        return (BacktraceFrame){address, .symbol = unwinder->signal};
+    return (BacktraceFrame){address, .symbol = site->function.symbol, .inlined = site->inlined};
+}
+
 /* A return address may lie past the end of its function, so a caller goes by the byte before. */
 static int add_frame(Walk *walk, uint64_t ip, uint64_t sp) {
     uint64_t address = walk->interrupted ? ip : ip - 1;
@@ -36,9 +43,8 @@ static int add_frame(Walk *walk, uint64_t ip, uint64_t sp) {
     if (!site)
         return -ENOMEM;
 
-    BacktraceFrame frame = {address, sp, site->function.symbol, site->inlined};
-    if (site->rule && site->rule->signal)
-        frame = (BacktraceFrame){address, sp, walk->unwinder->signal};
+    BacktraceFrame frame = unwinder_frame_at(walk->unwinder, site, address);
+    frame.sp = sp;
     return ARRAY_PUSH(&walk->stack->frames, frame);
 }
 
@@ -72,6 +78,27 @@ static const Site *named_site(const Walk *walk, size_t inward) {
                            stack->frames.items[stack->frames.count - 1 - inward].address);
 }
 
+static bool frame_pointer_leads_to_code(const Walk *walk) {
+    Machine caller = walk->machine;
+
+    return machine_leave_by_frame_pointer(&caller) &&
+           sites_is_code(&walk->unwinder->sites, caller.registers[REGISTER_IP] - 1);
+}
+
+/* Generated code goes by its name in the perf map or, where that is not at hand, by its callees. */
+static bool is_python_trampoline(const Walk *walk) {
+    enum { NEAR_FRAMES = 16 };
+    size_t reach = frame_pointer_leads_to_code(walk) ? 1 : NEAR_FRAMES;
+
+    for (size_t inward = 1; inward <= reach && inward < walk->stack->frames.count; inward++) {
+        const Site *callee = named_site(walk, inward);
+
+        if (callee && streq(callee->function.symbol->name, "_PyEval_EvalFrameDefault"))
+            return true;
+    }
+    return skip_prefix(walk->site->function.symbol->name, "py::");
+}
+
 static bool leave_frame(Walk *walk) {
     Sites *sites = &walk->unwinder->sites;
     const Site *site = walk->site;
@@ -80,12 +107,13 @@ static bool leave_frame(Walk *walk) {
     if (!site->rule && walk->interrupted && guess_leave_frameless(sites, site, machine))
         return true;
     if (!site->rule && !walk->interrupted && !site->function.symbol->image &&
-        guess_leave_python_trampoline(site, named_site(walk, 1), machine))
+        is_python_trampoline(walk) && guess_leave_python_trampoline(machine))
         return true;
     if (keeps_frame_pointer(site)) {
         if (reached_chain(walk))
             return false;
-        if (!machine_knows(machine, REGISTER_BP) && (!named_site(walk, 0) || !guess_frame_pointer(sites, site, machine)))
+        if (!machine_knows(machine, REGISTER_BP) &&
+            (!named_site(walk, 0) || !guess_frame_pointer(sites, site, machine)))
             return false;
     }
     if (!site->rule && walk->interrupted)

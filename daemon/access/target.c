@@ -212,11 +212,12 @@ bool target_has_group(const Target *target, gid_t group) {
     return false;
 }
 
-bool target_thread_is_running(const Target *target, pid_t tid) {
+char target_thread_state(const Target *target, pid_t tid) {
     _cleanup_close_ int fd = target_open_thread(target, tid);
     _cleanup_free_ char *status = NULL;
 
-    return fd >= 0 && read_status(fd, &status) >= 0 && strstr(status, "\nState:\tR");
+    const char *line = fd >= 0 && read_status(fd, &status) >= 0 ? strstr(status, "\nState:\t") : NULL;
+    return line ? line[strlen("\nState:\t")] : (char)'X';
 }
 
 pid_t target_inner_tid(const Target *target, int thread_fd, pid_t tid) {

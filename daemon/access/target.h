@@ -51,8 +51,8 @@ uint64_t target_start_time(const Target *target);
 
 bool target_has_group(const Target *target, gid_t group);
 
-/* Whether it is on a CPU, or waits for one. */
-bool target_thread_is_running(const Target *target, pid_t tid);
+/* The letter that ps(1) would show, such as R if it is on a CPU or waits for one. */
+char target_thread_state(const Target *target, pid_t tid);
 
 /* The thread's id in its own PID namespace. */
 pid_t target_inner_tid(const Target *target, int thread_fd, pid_t tid);

@@ -83,6 +83,7 @@ static __always_inline void note_error_output(void *context, const Recorded *it,
     bpf_probe_read_user(&word, sizeof(word), text);
     if (word == beginnings[0].word || word == beginnings[1].word || word == beginnings[2].word ||
         (word << 8 >> 8) == beginnings[3].word) {
+        it->process->death.panic_ns = bpf_ktime_get_ns();
         it->process->death.panic_tid = it->task->pid;
         send_mark(context, it, MARK_PANIC, false);
     }
@@ -102,12 +103,13 @@ static __noinline int take_signal(__u64 *arguments, const Recorded *it) {
         it->thread->fault = (HookFault){bpf_ktime_get_ns(), info.address, (__s16)signal, (__s16)info.code,
                                         info.address - user->sp + NEAR_BYTES < 2ULL * NEAR_BYTES};
         send_mark(arguments, it, MARK_FAULT, !is_handled);
+    } else if (it->process->death.sent_signal == signal && SIGNAL_BIT(signal) & FAULT_SIGNALS) {
+        it->thread->fault.time_ns = 0;
     }
     if (is_handled || signal == SIGKILL || SIGNAL_BIT(signal) & HARMLESS_SIGNALS)
         return 0;
 
-    if (is_fault || it->process->death.sent_signal != signal)
-        blame_fault(it, signal);
+    blame_fault(it, signal);
     note_ending(arguments, it, MARK_SIGNAL);
     return 0;
 }

@@ -10,6 +10,8 @@
 #include "daemon/bpf/death.bpf.h"
 #include "daemon/bpf/objects.bpf.h"
 
+enum { PLACE_SPACING_NS = 250000000 };
+
 /* The period of each CPU's timer, which is that of the session with the highest frequency. */
 __u32 tick_ns;
 
@@ -73,6 +75,8 @@ static __always_inline void add_place(void *context, const Recorded *it, WaitDet
     bool blocked = !(event->flags & EVENT_PREEMPTED);
 
     if (blocked && (__s64)user->orig_ax >= 0) {
+        it->thread->placed_ns = event->time_ns;
+        it->thread->wants_place = false;
         event->flags |= EVENT_IN_SYSCALL;
         event->syscall = user->orig_ax;
         event->arguments[0] = user->di;
@@ -245,6 +249,23 @@ int on_waking(const __u64 *arguments) {
     return 0;
 }
 
+/* A loop that has been saturated from the start never waits, and so shows its place this way. */
+static __noinline int show_place(void *context, const Recorded *it) {
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
+    __u64 now_ns = it->thread->placed_ns = bpf_ktime_get_ns();
+    HookEvent event = {.flags = EVENT_IN_SYSCALL, .left_ns = now_ns - 1, .syscall = user->orig_ax};
+
+    it->thread->busy = true;
+    it->thread->wants_place = false;
+    close_stretch(it, HOOK_WAIT, now_ns, &event);
+    if (may_send(it, &event, false)) {
+        event.flags |= send_stack(context, it->process, false) ? EVENT_HAS_STACK : 0;
+        send_event(it->process, &event, sizeof(event), now_ns);
+    }
+    it->thread->busy = false;
+    return 0;
+}
+
 /* Every system call of the host comes here, so the number is tested before anything is loaded. */
 SEC("tp_btf/sys_enter")
 int on_syscall(__u64 *arguments) {
@@ -260,6 +281,8 @@ int on_syscall(__u64 *arguments) {
     FOR_EACH_SEAT(seat, task) {
         if (!find_recorded(task, seat, &it))
             continue;
+        if (asks && it.thread->wants_place && !IS_IN(READING, syscall))
+            show_place(arguments, &it);
         if (asks)
             note_pass(it.thread, user->sp);
         else if (may_see(it.process, task) && syscall == __NR_write)
@@ -297,6 +320,7 @@ static __noinline int take_sample(void *context, struct task_struct *task, __u32
     close_stretch(&it, HOOK_SAMPLE, now_ns, &event);
     if (!may_send(&it, &event, false))
         return 0;
+    it.thread->wants_place = now_ns - it.thread->placed_ns > PLACE_SPACING_NS;
     it.thread->throttled_ns = throttled_ns_of(task);
     event.resident_pages = resident_pages_of(task);
     event.flags |= send_stack(context, it.process, false) ? EVENT_HAS_STACK : 0;
@@ -327,12 +351,14 @@ static __noinline int send_task(HookProcess *process, struct task_struct *task, 
     bpf_probe_read_kernel_str(record.name, sizeof(record.name), name);
     if (kind == HOOK_BIRTH)
         record.time_ns = task->start_time;
+    if (kind == HOOK_EXEC)
+        record.time_ns = process->exec_ns;
     return send_event(process, &record, sizeof(record), record.time_ns);
 }
 
 static __noinline int send_task_news(HookProcess *process, struct task_struct *task, __u32 kind,
                                      const char *name) {
-    HookNews news = {head_of(process, task->pid, kind), bpf_ktime_get_ns()};
+    HookNews news = {head_of(process, task->pid, kind), kind == NEWS_EXEC ? process->exec_ns : bpf_ktime_get_ns()};
 
     bpf_probe_read_kernel_str(news.name, sizeof(news.name), name);
     return send_news(process, &news);
@@ -394,30 +420,7 @@ int on_exit(const __u64 *arguments) {
     return 0;
 }
 
-static __noinline int begin_program(HookProcess *process, struct task_struct *task,
-                                    const char *name) {
-    __u64 now_ns = bpf_ktime_get_ns();
-    bool seen = may_see(process, task);
-
-    if (process->awaits_exec) {
-        process->started_ns = now_ns;
-        process->awaits_exec = false;
-    }
-    if (!seen) {
-        process->hidden_from_ns = process->hidden_from_ns ?: now_ns;
-        process->hidden_to_ns = ~0ULL;
-    } else if (process->hidden_to_ns == ~0ULL) {
-        process->hidden_to_ns = now_ns;
-    }
-
-    process->death = (HookDeath){0};
-    recount_threads(process, task);
-    if (seen)
-        send_task(process, task, HOOK_EXEC, name);
-    return send_task_news(process, task, NEWS_EXEC, seen ? name : "");
-}
-
-/* In an exec, this comes once the task's dumpability is settled, and before any code is mapped. */
+/* In an exec, this comes before any code is mapped, but also before the task gets its new IDs. */
 SEC("tp_btf/task_rename")
 int on_rename(const __u64 *arguments) {
     struct task_struct *task = (void *)arguments[0];
@@ -429,7 +432,7 @@ int on_rename(const __u64 *arguments) {
         HookProcess *process = find_process(task, seat, &(__u32){0});
 
         if (process && execs) {
-            begin_program(process, task, name);
+            process->exec_ns = bpf_ktime_get_ns();
         } else if (process && !process->awaits_exec && may_see(process, task)) {
             send_task(process, task, HOOK_NAME, name);
             send_task_news(process, task, NEWS_NAME, name);
@@ -438,13 +441,43 @@ int on_rename(const __u64 *arguments) {
     return 0;
 }
 
+static __noinline int begin_program(HookProcess *process, struct task_struct *task) {
+    __u64 began_ns = process->exec_ns = process->exec_ns ?: bpf_ktime_get_ns();
+    bool seen = may_see(process, task);
+
+    if (process->awaits_exec) {
+        process->started_ns = began_ns;
+        process->awaits_exec = false;
+    }
+    if (!seen) {
+        process->hidden_from_ns = process->hidden_from_ns ?: began_ns;
+        process->hidden_to_ns = ~0ULL;
+    } else if (process->hidden_to_ns == ~0ULL) {
+        process->hidden_to_ns = began_ns;
+    }
+
+    process->death = (HookDeath){0};
+    recount_threads(process, task);
+    if (seen)
+        send_task(process, task, HOOK_EXEC, task->comm);
+    send_task_news(process, task, NEWS_EXEC, seen ? task->comm : "");
+    process->exec_ns = 0;
+    return 0;
+}
+
 /* A thread that execs takes over the main thread's id. The second argument is its old one. */
 SEC("tp_btf/sched_process_exec")
 int on_exec(const __u64 *arguments) {
-    const struct task_struct *task = (void *)arguments[0];
+    struct task_struct *task = (void *)arguments[0];
 
     for (__u32 seat = 0; task->pid != (__s32)arguments[1] && seat < SEATS; seat++)
         forget_thread(hook_key((__s32)arguments[1], seat));
+    FOR_EACH_SEAT(seat, task) {
+        HookProcess *process = find_process(task, seat, &(__u32){0});
+
+        if (process)
+            begin_program(process, task);
+    }
     return 0;
 }
 

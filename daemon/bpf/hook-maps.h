@@ -28,6 +28,7 @@ typedef struct HookDeath {
     Waker sender;
     char sender_name[TASK_NAME_BYTES];
 
+    __u64 panic_ns;
     __s32 panic_tid;
     __s32 ending_tid;  /* The first thread that took a fatal signal, or called exit(). */
     __u32 ending_mark; /* MARK_SIGNAL or MARK_EXIT */
@@ -58,6 +59,8 @@ typedef struct HookProcess {
     __u64 marks_spent_ns; /* Like `spent_ns`, for marks that may come to nothing. */
     __u64 ended_ns; /* 0 while it lives. */
     HookDeath death;
+
+    __u64 exec_ns; /* While an exec is under way, and it is not yet known who may see the program. */
 
     /* From its first exec that the owner may not see, to the end of the last. 0 for none. */
     __u64 hidden_from_ns, hidden_to_ns;

@@ -56,7 +56,7 @@ static void batch_step(Batch *batch) {
 
     if (--batch->pending > 0)
         return;
-    if (batch->succeeded > 0 && function_specs_count(&batch->arm.functions) > 0)
+    if (batch->succeeded > 0 && !function_specs_are_empty(&batch->arm.functions))
         standing_save(server->triggers->standing, batch_reply, batch);
     else if (batch->reply_schema == &stop_reply_schema && batch->reply.recordings.count > 0)
         job_submit(server->sessions->jobs, POOL_RINGS, batch->call->caller.uid, &check, batch);
@@ -342,9 +342,9 @@ void method_stop(Call *call, void *request) {
 
 void method_arm(Call *call, void *request) {
     const FunctionSpecs *specs = &((const BatchRequest *)request)->functions;
-    Error error = {"give onCall or onSlow"};
+    Error error = {"give onCall or onSlow, or onStallNs"};
 
-    if (function_specs_count(specs) == 0 || function_specs_check(specs, &error) < 0)
+    if (function_specs_are_empty(specs) || function_specs_check(specs, &error) < 0)
         call_fail(call, CONTROL_INTERFACE ".InvalidOption", error.text);
     else
         batch_start(call, request, arm_one, &arm_reply_schema);

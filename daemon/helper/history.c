@@ -112,8 +112,25 @@ SERVE(look_at_sleepers, uint32_t, Nothing) {
 
     if (!process)
         return explain(-ENOENT, error);
-    ARRAY_FOREACH(sleeper, &sleepers)
-        process_look_at(process, sleeper, context->in.fd);
+
+    context->history->has_work_left |= process->stall_ns != 0;
+    ARRAY_FOREACH(sleeper, &sleepers) {
+        SleeperObject object = {sleeper->tid, process_look_at(process, sleeper, context->in.fd)};
+
+        if (object.fd >= 0 && buffer_append(&context->out.bytes, &object, sizeof(object)) < 0)
+            return error_oom(error);
+    }
+    return 0;
+}
+
+SERVE(name_waited_objects, uint32_t, Nothing) {
+    ProcessHistory *process = find(context, *request);
+    SleeperObjects objects = ATTACHED(SleeperObjects);
+
+    if (!process)
+        return explain(-ENOENT, error);
+    ARRAY_FOREACH(object, &objects)
+        process_name_object(process, object);
     return 0;
 }
 

@@ -50,6 +50,7 @@ typedef struct MappingRings {
     ARRAY(Ring) rings; /* One for each CPU. */
     int epoll_fd;
     sd_event_source *input, *pause;
+    Buffer undecided; /* Records from the middle of an exec. */
     History *by_pid;  /* A hash table by hook_key(). */
     uint64_t lost_ns; /* When a ring was last found to have overflowed. */
 } MappingRings;
@@ -82,6 +83,7 @@ struct History {
     bool sees_kernel;    /* Its perf events may fire there. */
     bool wants_news;
     Charge threads;
+    _Atomic uint64_t exit_ns;
 
     /* Under the domain's `call_lock`. */
     unsigned generation;   /* Of the worker that knows it, or 0. */
@@ -92,6 +94,7 @@ struct History {
     Charge memory;
     bool memory_is_fixed;
     uint64_t allowance_bytes;
+    uint64_t stall_ns, told_stall_ns; /* What is wanted, and what the worker has heard. */
     HistoryUsage usage;
     uint64_t lost_by_earlier_workers;
     HistoryNews news;
@@ -137,7 +140,10 @@ int history_send_code(History *history, const CodeMap *map, uint64_t known_ns, E
 
 /* sleepers.c. Only the second is called within that scope. */
 int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Error *error);
-int sleepers_send(History *history, const Attachment *sleepers, Error *error);
+int sleepers_send(History *history, const Attachment *sleepers, Attachment *ret_objects, Error *error);
+
+/* descriptors.c. Blocks. Names each as the hooks would, or leaves its name empty. */
+void descriptors_name(const Target *target, SleeperObjects *objects);
 
 /* perf-events.c, likewise */
 int perf_events_check(History *history, Strings *notes, Error *error);

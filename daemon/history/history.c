@@ -30,7 +30,9 @@ int histories_probe(Histories *histories, Error *detail) {
 }
 
 HistoryNeeds history_least_needs(void) {
-    return (HistoryNeeds){.sample = {.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+    enum { FREQUENCY = 49 }; /* Enough to tell what a thread did during a stall. */
+
+    return (HistoryNeeds){.sample = {FREQUENCY, .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
                                                     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
                                      GENERAL_REGISTERS, USUAL_STACK_BYTES}};
 }

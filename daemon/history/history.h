@@ -44,7 +44,7 @@ typedef struct HistoryNeeds {
     uint64_t least_memory_bytes;
 } HistoryNeeds;
 
-/* Without samples, and with copies of the stack that suit unwinding by CFI. */
+/* With few samples, and with copies of the stack that suit unwinding by CFI. */
 HistoryNeeds history_least_needs(void);
 
 /* On the loop. */
@@ -96,12 +96,26 @@ void history_listen(History *history, HistoryListener *listener, void *context);
 typedef struct HistoryNews {
     ARRAY(HookNews) tasks;
     Buffer mappings; /* Each is a PERF_RECORD_MMAP2. */
+    ARRAY(HistoryStall) stalls;
+    Tids silent; /* The worker needs history_look_at() for these. */
     uint64_t lost_from_ns;   /* Unless 0, some since then are missing. */
     uint64_t unseen_from_ns; /* Unless 0, the worker needs history_update_code(). */
 } HistoryNews;
 
 HistoryNews history_take_news(History *history);
 void history_news_clear(HistoryNews *news);
+
+/* Has the news tell of stalls that last this long. 0 ends that. */
+void history_watch_stalls(History *history, uint64_t length_ns);
+
+/* From a status as wait() gives it. */
+ManifestDeath death_of_status(int status);
+
+/* Once the process has exited. Zero without hooks. The caller clears it. */
+ManifestDeath history_death(const History *history);
+
+/* From then on, it does not age. */
+void history_note_exit(History *history, uint64_t exit_ns);
 
 typedef struct HistoryStatus {
     uint32_t threads; /* Only with hooks. */

@@ -12,7 +12,7 @@ enum { BATCH_RECORDS = 4096, BATCH_DOMAINS = 16 };
 static bool has_news(const History *history) {
     const HistoryNews *news = &history->news;
 
-    return news->tasks.count > 0 || news->mappings.count > 0 || news->lost_from_ns || news->unseen_from_ns;
+    return news->tasks.count > 0 || news->mappings.count > 0 || news->stalls.count > 0 || news->silent.count > 0 || news->lost_from_ns || news->unseen_from_ns;
 }
 
 void news_mark_ready(History *history) {
@@ -100,6 +100,34 @@ static void follow_usage(History *history) {
         history->allowance_bytes = allowance;
 }
 
+/* Again with each usage, until the worker has heard it. */
+static void tell_stall_length(History *history) {
+    if (history->stall_ns != history->told_stall_ns &&
+        news_notify_worker(history, &(HistoryNotice){.kind = NOTICE_STALL_LENGTH, history->stall_ns}))
+        history->told_stall_ns = history->stall_ns;
+}
+
+void history_watch_stalls(History *history, uint64_t length_ns) {
+    LOCK_SCOPE(&history->domain->histories->news_lock);
+
+    history->stall_ns = length_ns;
+    tell_stall_length(history);
+}
+
+static void take_stall_news(History *history, const HistoryUsage *usage) {
+    enum { MAX_STALLS = 64, MAX_SILENT = 65536 };
+    HistoryNews *news = &history->news;
+
+    tell_stall_length(history);
+    if (!history->stall_ns)
+        return;
+    if (usage->stall.tid && usage->stall.from_ns < usage->stall.to_ns && news->stalls.count < MAX_STALLS)
+        (void)ARRAY_PUSH(&news->stalls, usage->stall);
+    for (size_t i = 0; i < ELEMENTSOF(usage->silent) && usage->silent[i] > 0 && news->silent.count < MAX_SILENT; i++)
+        (void)ARRAY_PUSH(&news->silent, usage->silent[i]);
+    news_mark_ready(history);
+}
+
 static void take_usage(Domain *domain, const HistoryUsage *usage) {
     History *history = HASH_GET(domain->members, session, &(uint64_t){usage->session});
     if (!history)
@@ -110,6 +138,7 @@ static void take_usage(Domain *domain, const HistoryUsage *usage) {
     domain->shared_bytes = usage->shared_bytes;
     if (!history->memory_is_fixed)
         follow_usage(history);
+    take_stall_news(history, usage);
     mapping_rings_check_whole(history);
     if (usage->lacks_code)
         news_ask_for_code(history, clock_ns(RECORDING_CLOCK) - NS_PER_S);
@@ -123,6 +152,7 @@ static void note_death(Domain *domain) {
         history->lost_by_earlier_workers += history->usage.lost_events;
         history->usage = (HistoryUsage){.whole_from_ns = now_ns};
         history->allowance_bytes = UINT64_MAX;
+        history->told_stall_ns = 0;
         news_ask_for_code(history, now_ns);
     }
 }
@@ -288,12 +318,18 @@ HistoryNews history_take_news(History *history) {
 void history_news_clear(HistoryNews *news) {
     array_clear(&news->tasks);
     array_clear(&news->mappings);
+    array_clear(&news->stalls);
+    array_clear(&news->silent);
+}
+
+void history_note_exit(History *history, uint64_t exit_ns) {
+    history->exit_ns = exit_ns;
 }
 
 HistoryStatus history_status(History *history) {
     const Domain *domain = history->domain;
     const volatile HookProcess *hooked = history->hooked;
-    uint64_t now_ns = clock_ns(RECORDING_CLOCK);
+    uint64_t now_ns = history->exit_ns ?: clock_ns(RECORDING_CLOCK);
     LOCK_SCOPE(&domain->histories->news_lock);
 
     return (HistoryStatus){

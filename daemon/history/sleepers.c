@@ -18,36 +18,42 @@ int histories_check_reading(const Histories *histories, uid_t owner, Error *erro
     return 0;
 }
 
+/* For a thread of which the hooks hold nothing. */
+static uint32_t flags_of_state(char state) {
+    return state == 'D' ? EVENT_UNINTERRUPTIBLE : state == 'T' || state == 't' ? EVENT_STOPPED : 0;
+}
+
 /* "NUMBER ARGUMENTS... SP IP" in a system call, "-1 SP IP" in a fault, and otherwise "running". */
-static bool find_sleeper(const History *history, pid_t tid, Sleeper *ret) {
+static Sleeper find_sleeper(const History *history, pid_t tid) {
+    const Target *target = &history->tracee->target;
+    Sleeper sleeper = {tid, .seen_ns = clock_ns(RECORDING_CLOCK)};
     _cleanup_free_ char *text = NULL;
     uint64_t words[8];
     size_t count = 0;
     char path[32], *rest;
 
-    *ret = (Sleeper){tid, .seen_ns = clock_ns(RECORDING_CLOCK)};
-    if (history->hooked) {
-        HookThread state = hooks_read_thread(history->domain->histories->hooks, history->hooked, tid);
-
-        if (state.session && !state.left_ns)
-            return false;
-        ret->bp = state.frame_pointer;
-    }
+    if (history->hooked)
+        sleeper.hooked = hooks_read_thread(history->domain->histories->hooks, history->hooked, tid);
+    if (sleeper.hooked.session && !sleeper.hooked.left_ns)
+        return sleeper;
 
     snprintf(path, sizeof(path), "task/%d/syscall", tid);
-    if (read_text_at(history->tracee->target.proc_fd, path, KIB, &text) < 0)
-        return false;
+    if (read_text_at(target->proc_fd, path, KIB, &text) < 0)
+        return sleeper;
 
-    ret->syscall = (int32_t)strtol(text, &rest, 10);
+    sleeper.syscall = (int32_t)strtol(text, &rest, 10);
     while (*rest == ' ' && count < ELEMENTSOF(words))
         words[count++] = strtoull(rest, &rest, 16);
     if (count < 2)
-        return false;
+        return sleeper;
 
-    ret->argument = ret->syscall >= 0 ? words[0] : 0;
-    ret->sp = words[count - 2];
-    ret->ip = words[count - 1];
-    return ret->ip != 0;
+    if (count == ELEMENTSOF(words))
+        memcpy(sleeper.arguments, words, sizeof(sleeper.arguments));
+    sleeper.sp = words[count - 2];
+    sleeper.ip = words[count - 1];
+    sleeper.flags = sleeper.hooked.session ? sleeper.hooked.flags & EVENT_LEAVING_FLAGS
+                                           : flags_of_state(target_thread_state(target, tid));
+    return sleeper;
 }
 
 /* The descriptor is tied to the memory of the moment, so the right is checked after opening it. */
@@ -65,38 +71,34 @@ int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Err
     const Tracee *tracee = history->tracee;
     Error ignored;
 
-    /* Under Yama, a daemon without root can still read some, as its own descendants. */
-    if (geteuid() == 0 &&
-        histories_check_reading(history->domain->histories, tracee->owner.uid, &ignored) < 0)
-        return 0;
-
     ARRAY_FOREACH(tid, tids) {
-        Sleeper sleeper;
+        Sleeper sleeper = find_sleeper(history, *tid);
 
-        if (find_sleeper(history, *tid, &sleeper) &&
-            buffer_append(&ret->bytes, &sleeper, sizeof(sleeper)) < 0)
+        if (buffer_append(&ret->bytes, &sleeper, sizeof(sleeper)) < 0)
             return error_oom(error);
     }
-    ret->fd = ret->bytes.count > 0 ? open_memory(tracee) : -1;
+
+    /* Under Yama, a daemon without root can still read some, as its own descendants. */
+    if (tids->count > 0 && (geteuid() != 0 || histories_check_reading(history->domain->histories, tracee->owner.uid, &ignored) >= 0))
+        ret->fd = open_memory(tracee);
     return 0;
 }
 
-int sleepers_send(History *history, const Attachment *sleepers, Error *error) {
-    if (sleepers->fd < 0)
+int sleepers_send(History *history, const Attachment *sleepers, Attachment *ret_objects, Error *error) {
+    if (sleepers->bytes.count == 0)
         return 0;
     return history_ensure_known(history, error)
-               ?: call_look_at_sleepers(history->domain->worker, &history->settings.session,
-                                        *sleepers, NULL, NULL, error);
+               ?: call_look_at_sleepers(history->domain->worker, &history->settings.session, *sleepers, NULL, ret_objects, error);
 }
 
 /* A snapshot checks the right again before any of this leaves the worker. */
 int history_look_at(History *history, const Tids *tids, Error *error) {
-    _cleanup_(attachment_clear) Attachment sleepers = NO_ATTACHMENT;
+    _cleanup_(attachment_clear) Attachment sleepers = NO_ATTACHMENT, objects = NO_ATTACHMENT;
 
     int r = sleepers_find(history, tids, &sleepers, error);
     if (r < 0)
         return r;
 
     DOMAIN_CALL_SCOPE(history->domain);
-    return sleepers_send(history, &sleepers, error);
+    return sleepers_send(history, &sleepers, &objects, error);
 }

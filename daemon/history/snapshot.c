@@ -42,7 +42,7 @@ static ThreadStatus status_of(const Taking *taking, pid_t tid, bool is_asleep) {
     ThreadStatus status = {{tid, .start_ns = taking->listed_ns}};
 
     /* Before the hooks are asked. If they then hold nothing, the thread has not changed its state. */
-    status.guess = is_asleep || !target_thread_is_running(&history->tracee->target, tid)
+    status.guess = is_asleep || target_thread_state(&history->tracee->target, tid) != 'R'
                        ? GUESS_ASLEEP
                        : GUESS_RUNNING;
     if (history->hooked) {
@@ -52,30 +52,34 @@ static ThreadStatus status_of(const Taking *taking, pid_t tid, bool is_asleep) {
     return status;
 }
 
-/* `sleepers` are in the order of the tids. */
 static int list_statuses(const Taking *taking, const Buffer *sleepers, Buffer *out) {
-    const Sleeper *next = (const Sleeper *)sleepers->items;
-    size_t left = sleepers->count / sizeof(*next);
+    for (size_t i = 0; i < taking->tids.count; i++) {
+        ThreadStatus status = status_of(taking, taking->tids.items[i], ((const Sleeper *)sleepers->items)[i].ip != 0);
 
-    ARRAY_FOREACH(tid, &taking->tids) {
-        bool is_asleep = left > 0 && next->tid == *tid;
-        ThreadStatus status = status_of(taking, *tid, is_asleep);
-
-        if (is_asleep) {
-            next++;
-            left--;
-        }
         if (buffer_append(out, &status, sizeof(status)) < 0)
             return -ENOMEM;
     }
     return 0;
 }
 
-static int send_code_and_sleepers(const Taking *taking, const Attachment *sleepers, Error *error) {
+static int send_code_and_sleepers(const Taking *taking, const Attachment *sleepers, Attachment *objects, Error *error) {
     DOMAIN_CALL_SCOPE(taking->history->domain);
 
     return history_send_code(taking->history, &taking->visit->code->map, taking->frozen_ns, error)
-               ?: sleepers_send(taking->history, sleepers, error);
+               ?: sleepers_send(taking->history, sleepers, objects, error);
+}
+
+static int send_names(History *history, Attachment *objects, Error *error) {
+    SleeperObjects wanted = {(SleeperObject *)objects->bytes.items, objects->bytes.count / sizeof(SleeperObject)};
+
+    if (wanted.count == 0)
+        return 0;
+    descriptors_name(&history->tracee->target, &wanted);
+
+    DOMAIN_CALL_SCOPE(history->domain);
+    return history_ensure_known(history, error)
+               ?: call_name_waited_objects(history->domain->worker, &history->settings.session,
+                                           (Attachment){-1, objects->bytes}, NULL, NULL, error);
 }
 
 static int fetch_file(Taking *taking, const Buffer *statuses, Error *error) {
@@ -93,7 +97,7 @@ static int fetch_file(Taking *taking, const Buffer *statuses, Error *error) {
 
 /* Returns 1 if only the history worker has failed. */
 static int take(Taking *taking, Error *error) {
-    _cleanup_(attachment_clear) Attachment sleepers = NO_ATTACHMENT;
+    _cleanup_(attachment_clear) Attachment sleepers = NO_ATTACHMENT, objects = NO_ATTACHMENT;
     _cleanup_(array_clear) Buffer statuses = {0};
 
     taking->listed_ns = clock_ns(RECORDING_CLOCK);
@@ -102,7 +106,7 @@ static int take(Taking *taking, Error *error) {
                 ?: make_file(taking, error);
     if (r < 0)
         return r;
-    if (send_code_and_sleepers(taking, &sleepers, error) < 0)
+    if (send_code_and_sleepers(taking, &sleepers, &objects, error) < 0 || send_names(taking->history, &objects, error) < 0)
         return 1;
 
     /* The descriptor would have outlasted a change of rights. */
@@ -188,7 +192,7 @@ int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Dra
     _cleanup_(taking_clear) Taking taking = {history, visit, frozen_ns, .fd = -1,
                                              .threads = NO_ATTACHMENT};
     const HistorySettings *settings = &history->settings;
-    uint64_t from_ns = MAX(settings->start_ns, history_oldest_ns(settings, frozen_ns));
+    uint64_t from_ns = MAX(settings->start_ns, history_oldest_ns(settings, history->exit_ns ?: frozen_ns));
     Manifest *manifest = draft->manifest;
 
     manifest->history = (ManifestHistory){settings->length_ns, settings->memory_bytes,

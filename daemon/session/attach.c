@@ -107,7 +107,7 @@ static int open_engines(Attach *attach, const EngineType *const *types, size_t c
 static EngineChoice choice_with(const EngineType *first, const AttachRequest *request) {
     EngineChoice choice = {{first}, 1};
 
-    for (const EngineType *const *type = engine_types; request->history_ns && *type; type++)
+    for (const EngineType *const *type = engine_types; (request->history_ns || request->functions.on_stall_ns) && *type; type++)
         if ((*type)->in_history && *type != first)
             choice.types[choice.count++] = *type;
     return choice;

@@ -95,3 +95,43 @@ void inspect_soon(Session *session, uint64_t unseen_from_ns) {
         sd_event_add_time(session->sessions->event, &inspector->timer, CLOCK_MONOTONIC,
                           inspector->last_us + SPACING_US, 1, on_timer, session) >= 0;
 }
+
+typedef struct Glance {
+    Session *session;
+    Tids tids;
+} Glance;
+
+static void glance_prepare(void *state) {
+    Glance *glance = state;
+
+    glance->tids = TAKE_STRUCT(glance->session->inspector.silent);
+}
+
+static int glance_run(void *state, Error *error) {
+    const Glance *glance = state;
+
+    return history_look_at(glance->session->tracee.history, &glance->tids, error);
+}
+
+/* A worker that has failed is replaced, and asks again. */
+static void glance_finish(void *state, _unused_ int result, _unused_ const Error *error) {
+    Glance *glance = state;
+
+    array_clear(&glance->tids);
+    session_unref(glance->session);
+}
+
+void inspect_silent_threads(Session *session, const Tids *tids) {
+    enum { MAX_WAITING = 65536 };
+    static const JobType type = {sizeof(Glance), glance_prepare, glance_run, glance_finish};
+    Tids *silent = &session->inspector.silent;
+    bool is_queued = silent->count > 0;
+
+    if (session->phase != PHASE_RECORDING)
+        return;
+    ARRAY_FOREACH(tid, tids)
+        if (silent->count < MAX_WAITING)
+            (void)ARRAY_PUSH(silent, *tid);
+    if (!is_queued)
+        lane_submit(&session->inspector.lane, &type, &(Glance){session_ref(session)});
+}

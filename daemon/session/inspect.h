@@ -11,3 +11,6 @@ CodeNews inspect_take_news(Session *session);
 
 /* Blocks. Gives the history worker the visit's code, and has it look at these threads. */
 int inspect_for_history(const Visit *visit, uint64_t known_ns, const Tids *tids, Error *error);
+
+/* Has the history worker look at them. That needs no other worker, and so is cheap. */
+void inspect_silent_threads(Session *session, const Tids *tids);

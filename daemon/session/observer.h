@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/control.h"
+#include "proto/history-worker.h"
 
 typedef struct Attach Attach;
 typedef struct Session Session;
@@ -26,6 +27,7 @@ struct SessionObserver {
     void (*new_code)(SessionObserver *self, Session *session);
     void (*exec)(SessionObserver *self, Session *session);
     void (*fork)(SessionObserver *self, Session *session);
+    void (*stall)(SessionObserver *self, Session *session, const HistoryStall *stall);
     void (*exit)(SessionObserver *self, Session *session);
 
     void (*recording)(SessionObserver *self, Session *session, const RecordingInfo *recording);

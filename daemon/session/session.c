@@ -108,6 +108,8 @@ static void free_session(void *state, int result, _unused_ const Error *error) {
     array_clear(&session->sideband);
     mappings_clear(&session->inspector.news.mappings);
     charge_release(&session->inspector.news.memory);
+    array_clear(&session->inspector.silent);
+    manifest_death_clear(&session->death);
     strings_clear(&session->notes);
     credentials_clear(&session->tracee.owner);
     attach_request_clear(&session->tracee.request);
@@ -151,6 +153,8 @@ void session_check_exit(Session *session) {
 
     session->phase = PHASE_EXITED;
     session->exit_ns = clock_ns(RECORDING_CLOCK);
+    session->death = session_find_death(session);
+    history_note_exit(session->tracee.history, session->exit_ns);
     error_format(&message, 0, "process %d has exited; it can be snapshotted for another %s",
                  session->tracee.target.pid, format_duration(grace_ns).text);
     session_announce(session, WATCH_EXITED, NULL, message.text);

@@ -60,6 +60,7 @@ typedef struct Group {
 typedef struct Inspector {
     Lane lane;
     CodeNews news;
+    Tids silent; /* Threads that the history worker wants to have looked at. */
     bool queued;
     sd_event_source *timer;
     uint64_t last_us;
@@ -86,6 +87,7 @@ struct Session {
     TaskName process_name;
     uint64_t exec_ns;
     uint64_t exit_ns;
+    ManifestDeath death;
     uint64_t last_thread_end_ns;               /* Only the hooks tell this. */
     uint64_t attached_from_ns, attached_to_ns; /* For sideband_was_attached(). */
     Buffer sideband;                           /* The latest records, as the kernel wrote them. */
@@ -147,6 +149,9 @@ int session_begin(Session *session);
 
 /* Sets `exit_ns` and starts the grace period, if the process has exited. */
 void session_check_exit(Session *session);
+
+/* For session_check_exit(). */
+ManifestDeath session_find_death(const Session *session);
 
 /* Unlists the session. `on_ended` is optional, and is called once its rings are closed. */
 void session_end(Session *session, const char *why, SessionEnded *on_ended, void *context);

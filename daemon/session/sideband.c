@@ -99,6 +99,10 @@ static void take_news(void *context) {
         on_news(session, each);
     for (PerfRecord record; perf_record_next(&mappings, &record) > 0;)
         on_mmap(session, &record);
+    if (news.silent.count > 0)
+        inspect_silent_threads(session, &news.silent);
+    ARRAY_FOREACH(stall, &news.stalls)
+        NOTIFY(session->sessions, stall, session, stall);
     if (news.lost_from_ns) {
         note_loss(session, 0, news.lost_from_ns, TOO_MUCH_CODE);
         NOTIFY(session->sessions, thread, session);

@@ -145,6 +145,7 @@ static int describe_session(Session *session, const SnapshotCause *cause, const 
         .engines = engines,
         .process = {target->pid, target->inner_pid, target->uid, (char *)session->process_name.text,
                     session->exit_ns},
+        .death = session->death,
         .gaps = session->gaps,
     };
     int r = schema_copy(&manifest_schema, &borrowed, ret);

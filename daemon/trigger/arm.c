@@ -185,6 +185,8 @@ int triggers_arm(Triggers *triggers, const ArmRequest *request, ArmDone *done, v
         return error_set_errno(error, r, "cannot set a timer");
 
     session_ref(session);
+    if (request->specs->on_stall_ns)
+        arming->result = trigger_arm_stall(triggers, request, &arming->error);
     for (size_t i = 0; arming->result >= 0 && i < function_specs_count(request->specs); i++)
         arming->result = add_nth(arming, request, i, &arming->error);
     (void)TAKE_PTR(arming);

@@ -1,4 +1,4 @@
-/* Gives a session function triggers. */
+/* Gives a session triggers on functions and on stalls. */
 #pragma once
 
 #include "daemon/trigger/trigger.h"
@@ -25,3 +25,6 @@ typedef void ArmDone(void *context, Session *session, int result, const Strings 
  */
 int triggers_arm(Triggers *triggers, const ArmRequest *request, ArmDone *done, void *context,
                  Error *error);
+
+/* stall.c, for triggers_arm() */
+int trigger_arm_stall(Triggers *triggers, const ArmRequest *request, Error *error);

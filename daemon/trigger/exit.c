@@ -1,31 +1,17 @@
-/*
- * --on-exit. Only a process's parent is sure to learn how it ended, so there are three ways: /proc
- * while it is a zombie; its pidfd once it is not, from Linux 6.15; and a kprobe before that.
- */
+/* --on-exit and --on-crash. Without the hooks, a kprobe makes sure that they learn the status. */
 #include <asm/perf_regs.h>
-#include <sys/ioctl.h>
-#include <sys/wait.h>
 
 #include "common/io.h"
 #include "daemon/trigger/trigger.h"
 #include "proto/perf-record.h"
-
-/* The kernel's struct pidfd_info, which Debian 12's headers lack. */
-typedef struct PidfdInfo {
-    uint64_t mask;
-    uint8_t others[52];
-    int32_t status;
-} PidfdInfo;
-
-#define PIDFD_GET_INFO_REQUEST _IOWR(0xFF, 11, PidfdInfo)
-enum { PIDFD_INFO_HAS_STATUS = 1 << 3 };
 
 /* When a process ends, each of its threads calls do_exit() with its status. */
 void trigger_prepare_exit(Triggers *triggers) {
     int64_t type;
     Error ignored;
 
-    if (read_number_at(AT_FDCWD, "/sys/bus/event_source/devices/kprobe/type", 10, &type) < 0)
+    if (history_is_hooked(triggers->session->tracee.history) ||
+        read_number_at(AT_FDCWD, "/sys/bus/event_source/devices/kprobe/type", 10, &type) < 0)
         return;
 
     struct perf_event_attr attr = {
@@ -39,28 +25,6 @@ void trigger_prepare_exit(Triggers *triggers) {
               &(RingRequest){triggers->session->tracee.target.pid}, &triggers->exit_probe,
               &ignored);
     ring_enable(&triggers->exit_probe);
-}
-
-/* It is the last field. */
-static int status_from_proc(const Session *session) {
-    _cleanup_free_ char *stat = NULL;
-
-    if (read_text_at(session->tracee.target.proc_fd, "stat", 4 * KIB, &stat) < 0 ||
-        !strrchr(stat, ' '))
-        return -ENODATA;
-
-    /* Whoever may not look is shown zeros, and only root may look at every zombie. */
-    int status = (int)strtol(strrchr(stat, ' '), NULL, 10);
-    return status != 0 || geteuid() == 0 ? status : -ENODATA;
-}
-
-static int status_from_pidfd(const Session *session) {
-    PidfdInfo info = {PIDFD_INFO_HAS_STATUS};
-
-    if (ioctl(session->tracee.target.pidfd, PIDFD_GET_INFO_REQUEST, &info) < 0 ||
-        !(info.mask & PIDFD_INFO_HAS_STATUS))
-        return -ENODATA;
-    return info.status;
 }
 
 /* A main thread that left well ahead of the others tells nothing of the process. */
@@ -107,20 +71,21 @@ static int on_interval_over(_unused_ sd_event_source *source, _unused_ uint64_t 
 
 /* The rings keep still now, so this hit can wait for --min-interval instead of being lost to it. */
 void trigger_fire_exit(Triggers *triggers) {
-    const Session *session = triggers->session;
+    Session *session = triggers->session;
+    const ManifestDeath *death = &session->death;
     uint64_t allowed_ns = trigger_allowed_from(triggers);
 
-    int status = status_from_proc(session);
-    status = status < 0 ? status_from_pidfd(session) : status;
-    status = status < 0 ? status_from_probe(triggers) : status;
-    triggers->exit = (ManifestTrigger){
-        .kind = TRIGGER_EXIT,
-        .time_ns = session->exit_ns,
-        .status_known = status >= 0,
-        .exit_code = status >= 0 && WIFEXITED(status) ? WEXITSTATUS(status) : 0,
-        .signal = status >= 0 && WIFSIGNALED(status) ? WTERMSIG(status) : 0,
-    };
+    int status = death->status_known ? -1 : status_from_probe(triggers);
+    if (status >= 0)
+        session->death = death_of_status(status);
 
+    /* An end that may have been a crash is better recorded than missed. */
+    bool crashed = session->tracee.request.on_crash && (death_is_crash(death) || !death->status_known);
+    if (!crashed && !session->tracee.request.on_exit)
+        return;
+
+    triggers->exit = (ManifestTrigger){crashed ? TRIGGER_CRASH : TRIGGER_EXIT, death->tid, session->exit_ns,
+                                       .status_known = death->status_known, death->exit_code, death->signal};
     if (allowed_ns == UINT64_MAX) {
         trigger_suppress(triggers, 1);
         return;

@@ -1,6 +1,7 @@
 /* The triggers as an observer of sessions. */
 #include <utlist.h>
 
+#include "common/quantity.h"
 #include "common/text.h"
 #include "daemon/session/attach.h"
 #include "daemon/session/sideband.h"
@@ -11,7 +12,7 @@ static void on_open(SessionObserver *self, Session *session) {
     Triggers *triggers = session_observed(session, self);
 
     *triggers = (Triggers){CONTAINER_OF(self, TriggerHub, observer), session};
-    if (session->tracee.request.on_exit)
+    if (session->tracee.request.on_exit || session->tracee.request.on_crash)
         trigger_prepare_exit(triggers);
 }
 
@@ -35,7 +36,7 @@ static void on_begin(SessionObserver *self, Session *session, Attach *attach) {
     Triggers *triggers = session_observed(session, self);
     const AttachRequest *request = &session->tracee.request;
     ArmRequest arm = {&request->functions, !request->at_exec && !request->await_functions};
-    bool arms = function_specs_count(arm.specs) > 0;
+    bool arms = !function_specs_are_empty(arm.specs);
     Error error;
 
     triggers->attach = attach;
@@ -50,6 +51,7 @@ static void on_end(SessionObserver *self, Session *session) {
     FunctionTrigger *trigger, *next;
 
     triggers->exit_timer = sd_event_source_disable_unref(triggers->exit_timer);
+    triggers_clear_stalls(triggers);
     DL_FOREACH_SAFE(triggers->functions, trigger, next)
         function_disarm(trigger, NULL);
     standing_cancel_for_session(CONTAINER_OF(self, TriggerHub, observer)->standing, session);
@@ -61,6 +63,10 @@ static void on_group_end(SessionObserver *self, uid_t owner, const char *group) 
 
 static void on_thread(SessionObserver *self, Session *session) {
     trigger_check_request(session_observed(session, self));
+}
+
+static void on_stall(SessionObserver *self, Session *session, const HistoryStall *stall) {
+    trigger_fire_stall(session_observed(session, self), stall);
 }
 
 static FunctionTrigger *functions_of(const SessionObserver *self, Session *session) {
@@ -123,7 +129,7 @@ static void on_process_exit(SessionObserver *self, Session *session) {
             function_fire(trigger, &call->entry, end_ns, true);
         function_disarm(trigger, NULL);
     }
-    if (session->tracee.request.on_exit)
+    if (session->tracee.request.on_exit || session->tracee.request.on_crash)
         trigger_fire_exit(triggers);
 }
 
@@ -171,8 +177,19 @@ static void describe(SessionObserver *self, Session *session, SessionInfo *info,
         if (*result >= 0 && !trigger->disarmed)
             *result = describe_one(triggers, trigger_spec_describe(&trigger->spec).text,
                                    trigger->state, trigger->why.text, info);
-    if (*result >= 0 && session->tracee.request.on_exit && !session->exit_ns)
+    if (session->exit_ns)
+        return;
+
+    ARRAY_FOREACH(stall, &triggers->stalls) {
+        TriggerText name;
+
+        snprintf(name.text, sizeof(name.text), "--on-stall %s", format_duration(stall->length_ns).text);
+        *result = *result < 0 ? *result : describe_one(triggers, name.text, TRIGGER_ARMED, "", info);
+    }
+    if (*result >= 0 && session->tracee.request.on_exit)
         *result = describe_one(triggers, "--on-exit", TRIGGER_ARMED, "", info);
+    if (*result >= 0 && session->tracee.request.on_crash)
+        *result = describe_one(triggers, "--on-crash", TRIGGER_ARMED, "", info);
 }
 
 int trigger_hub_init(TriggerHub *hub, Sessions *sessions, Error *error) {
@@ -187,6 +204,7 @@ int trigger_hub_init(TriggerHub *hub, Sessions *sessions, Error *error) {
         .main_thread_end = on_main_thread_end,
         .new_code = on_new_code,
         .exec = on_exec,
+        .stall = on_stall,
         .exit = on_process_exit,
         .describe = describe,
         .annotate = annotate,

@@ -1,7 +1,7 @@
 /*
  * Triggers take snapshots with nobody at a terminal. They observe every session, and keep their
  * state in it. Each kind has a file that turns what it sees into a SnapshotCause: function.c for
- * --on-call and --on-slow, exit.c for --on-exit, and request.c for the program's own wish. All
+ * --on-call and --on-slow, stall.c for --on-stall, exit.c for --on-exit and --on-crash, and request.c for the program's own wish. All
  * kinds share the session's limits, by way of trigger_admit() and trigger_fire().
  */
 #pragma once
@@ -25,6 +25,13 @@ int trigger_hub_init(TriggerHub *hub, Sessions *sessions, Error *error);
 void trigger_hub_stop(TriggerHub *hub);
 void trigger_hub_clear(TriggerHub *hub);
 
+typedef struct StallTrigger {
+    uint64_t length_ns;
+    uint64_t expires_ns; /* UINT64_MAX for never. */
+    char *reason;
+    Labels labels;
+} StallTrigger;
+
 /* One session's. */
 typedef struct Triggers {
     TriggerHub *hub;
@@ -38,6 +45,9 @@ typedef struct Triggers {
 
     FunctionTrigger *functions;
     ManifestProbes retired_probes;
+
+    ARRAY(StallTrigger) stalls;
+    sd_event_source *stall_timer; /* For the next to expire. */
 
     bool request_check_queued;
     uint32_t requests_seen;
@@ -68,3 +78,7 @@ void trigger_check_request(Triggers *triggers);
 /* exit.c. The first blocks, and belongs to the attach. */
 void trigger_prepare_exit(Triggers *triggers);
 void trigger_fire_exit(Triggers *triggers);
+
+/* stall.c */
+void trigger_fire_stall(Triggers *triggers, const HistoryStall *stall);
+void triggers_clear_stalls(Triggers *triggers);

@@ -113,6 +113,17 @@ Test(history, what_is_older_than_asked_for_goes) {
     cr_assert(length_ns >= 200 * (int64_t)NS_PER_MS && length_ns < 220 * (int64_t)NS_PER_MS);
 }
 
+Test(history, that_of_a_process_that_has_exited_does_not_age) {
+    daemon_start(NULL);
+    Child *target = start_waits();
+    const char *session = attach(target, "--engine=sample", "--history=200ms");
+
+    perform(target, "flood 30");
+    ok(child_finish(target));
+    perform(start_waits(), "stall 400");
+    cr_assert_not_null(function_in(report_of(snapshot(session)), "flood"));
+}
+
 Test(history, bad_sizes_are_refused_by_name) {
     daemon_start("max-ring-memory-per-user = 32M");
     const char *pid = format("%d", start_waits()->pid);
@@ -206,12 +217,13 @@ static bool program_exists(uint32_t id) {
 Test(history, hooks_are_attached_only_for_sessions_and_go_with_a_killed_daemon) {
     Child *daemon = daemon_start_with_hooks(NULL), *target = start_waits();
 
-    cr_assert_str_empty(attachments_of(daemon));
+    const char *unused = attachments_of(daemon);
+    cr_assert_null(strpbrk(unused, "0123456789"), "%s", unused);
     ok(ptctl("stop", attach(target, "--engine=sample")));
-    AWAIT(!*attachments_of(daemon));
+    AWAIT(streq(attachments_of(daemon), unused));
 
     attach(target, "--engine=sample");
-    cr_assert_geq(count_lines(attachments_of(daemon), "perf_event"), 2);
+    cr_assert_gt(count_lines(attachments_of(daemon), "perf_event"), count_lines(unused, "perf_event"));
 
     char *ids = ok(run("sh", "-c", format("cat /proc/%d/fdinfo/* 2>&1 | sed -n 's/^prog_id:\t//p'", daemon->pid)));
     cr_assert(program_exists((uint32_t)strtoul(ids, NULL, 10)));

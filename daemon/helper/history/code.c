@@ -156,3 +156,9 @@ int process_code_unwind(ProcessCode *code, const Sample *sample, Backtrace *stac
 bool process_code_contains(const ProcessCode *code, uint64_t address) {
     return sites_is_code(&code->unwinder.sites, address);
 }
+
+const Image *process_code_image(ProcessCode *code, uint64_t address) {
+    const Site *site = sites_get(&code->unwinder.sites, address);
+
+    return site && site->region ? site->region->image : NULL;
+}

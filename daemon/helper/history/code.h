@@ -49,4 +49,5 @@ static inline bool process_code_is_behind(const ProcessCode *code, uint64_t time
 int process_code_unwind(ProcessCode *code, const Sample *sample, Backtrace *stack);
 
 /* Of an address in the stack that was unwound last. */
+const Image *process_code_image(ProcessCode *code, uint64_t address);
 bool process_code_contains(const ProcessCode *code, uint64_t address);

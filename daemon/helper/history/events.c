@@ -1,6 +1,7 @@
 /* From a feed's records to entries in the threads' logs. */
 #include "common/clock.h"
 #include "daemon/helper/history/process.h"
+#include "daemon/helper/history/reasons.h"
 
 /* Stacks wait for their code at most this long, and in at most a quarter of the memory. */
 #define MAX_HOLD_NS (10 * NS_PER_S)
@@ -9,7 +10,7 @@
 #define NOTICE_DELAY_NS (100 * NS_PER_MS)
 
 /* What expires a block at a time outlives the session's history by at most this part of it. */
-enum { BLOCKS_IN_HISTORY = 16, TYPICAL_ENTRY_BYTES = 12 };
+enum { BLOCKS_IN_HISTORY = 16, TYPICAL_ENTRY_BYTES = 20 };
 
 static uint32_t intern(ProcessHistory *process, const Backtrace *stack) {
     uint32_t chain = stack->complete ? 0 : chains_extend(&process->chains, 0, FRAMES_CUT_OFF);
@@ -45,6 +46,17 @@ uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const
     return chain;
 }
 
+uint8_t process_last_depth(ProcessHistory *process) {
+    const Backtrace *stack = &process->backtrace;
+    size_t inner = 0;
+
+    while (inner < stack->frames.count &&
+           process_code_image(&process->code, stack->frames.items[inner].address) ==
+               process_code_image(&process->code, stack->frames.items[0].address))
+        inner++;
+    return (uint8_t)MIN(stack->frames.count - inner ?: stack->frames.count, UINT8_MAX);
+}
+
 /* Where in the stretch the counted waits lay is not known, so they go in its middle. */
 static void add_counted(EventEntries *out, const WaitCounts *counted, uint32_t stand_in,
                         uint64_t from_ns, uint64_t to_ns) {
@@ -60,12 +72,9 @@ static void add_counted(EventEntries *out, const WaitCounts *counted, uint32_t s
             from_ns + blocked_ns, preempted_ns, 0, counted->count[1], ENTRY_PREEMPTED, true};
 }
 
-static void describe_blocked(const ThreadHistory *thread, const HookEvent *event, uint32_t object,
-                             HistoryEntry *wait) {
+static void describe_blocked(const ThreadHistory *thread, const HookEvent *event, HistoryEntry *wait) {
     const Look *looks[] = {&thread->last_look, &thread->first_look};
 
-    if (event->flags & EVENT_IN_SYSCALL)
-        wait->facts = (WaitFacts){true, (uint32_t)event->syscall, object, event->argument};
     for (size_t i = 0; !wait->stack && i < ELEMENTSOF(looks); i++)
         if (looks[i]->stack && wait->from_ns <= looks[i]->from_ns &&
             looks[i]->to_ns <= entry_end(wait)) {
@@ -85,7 +94,7 @@ static void describe_blocked(const ThreadHistory *thread, const HookEvent *event
 
 /* Converted times can be a little out of order, so each is kept from going back. */
 EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistory *thread,
-                               const HookEvent *event, uint32_t stack, uint32_t object) {
+                               const HookEvent *event, uint32_t stack, const WaitFacts *facts) {
     bool follows = thread->feed_ns ? event->since_ns == thread->feed_ns : event->flags & EVENT_FIRST;
     bool hidden = event->flags & EVENT_HIDDEN;
     uint64_t since_ns = thread->at_ns;
@@ -101,17 +110,51 @@ EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistor
     if (event->head.kind == HOOK_WAIT && event->left_ns <= event->since_ns)
         from_ns = since_ns;
     else if (event->head.kind == HOOK_WAIT)
-        from_ns = MIN(to_ns, MAX(since_ns, process_time(process, event->left_ns)));
+        from_ns = MAX(since_ns, to_ns - MIN(to_ns, event->time_ns - MIN(event->time_ns, event->left_ns)));
     add_counted(&out, &event->counted, thread->stand_in, since_ns, from_ns);
 
-    HistoryEntry own = {from_ns, to_ns - from_ns, stack, 1, ENTRY_SAMPLE};
+    HistoryEntry own = {from_ns, to_ns - from_ns, stack, 1, ENTRY_SAMPLE, .facts = *facts,
+                        stack_height(event->passes.stack_pointer), (uint32_t)MIN(event->passes.count, UINT32_MAX)};
     if (event->head.kind == HOOK_WAIT)
         own.kind = event->flags & EVENT_PREEMPTED ? ENTRY_PREEMPTED : ENTRY_BLOCKED;
     if (own.kind == ENTRY_BLOCKED)
-        describe_blocked(thread, event, object, &own);
+        describe_blocked(thread, event, &own);
+    own.facts.throttled = event->flags & EVENT_THROTTLED;
     if (event->head.kind == HOOK_SAMPLE || own.length_ns > 0)
         out.items[out.count++] = own;
     return out;
+}
+
+/* The inverse of process_time(), for a time that is just past. */
+static uint64_t feed_time(const ProcessHistory *process, uint64_t time_ns) {
+    const ClockBridge *clock = process->clock;
+    const ClockPair *now = clock ? &clock->items[clock->count - 1] : &(ClockPair){0};
+
+    return time_ns + now->monotonic_ns - now->ns;
+}
+
+EventEntries entries_since_last_event(const ProcessHistory *process, const ThreadHistory *thread,
+                                      const ThreadStatus *status, uint64_t seen_ns) {
+    const HookThread *state = &status->hooked;
+    bool has_run = state->session && (!(state->flags & EVENT_FIRST) || state->left_ns ||
+                                      state->counted.count[0] || state->counted.count[1]);
+    uint64_t feed_ns = feed_time(process, seen_ns);
+    HookEvent event = {{state->left_ns ? HOOK_WAIT : HOOK_EXIT}, state->since_ns, feed_ns, state->counted,
+                       state->passes, .flags = state->flags, .left_ns = state->left_ns};
+    WaitFacts facts = {.reason = wait_reason(state->flags & (EVENT_STOPPED | EVENT_FROZEN), 0, NULL, false)};
+
+    if (has_run && state->left_ns && state->woken_ns) {
+        event.woken_ns = state->woken_ns;
+        event.waker = state->waker;
+    }
+    if (has_run)
+        return entries_for_event(process, thread, &event, 0, &facts);
+    if (thread->feed_ns || status->guess == GUESS_UNKNOWN)
+        return (EventEntries){{{thread->at_ns, UINT64_MAX - thread->at_ns, .kind = ENTRY_LOST}}, 1};
+
+    bool asleep = status->guess == GUESS_ASLEEP || state->woken_ns;
+    event = (HookEvent){{asleep ? HOOK_WAIT : HOOK_EXIT}, feed_ns, feed_ns, .flags = EVENT_FIRST};
+    return entries_for_event(process, thread, &event, 0, &facts);
 }
 
 static void append(ProcessHistory *process, ThreadHistory *thread, const HistoryEntry *entry) {
@@ -123,6 +166,25 @@ static void append(ProcessHistory *process, ThreadHistory *thread, const History
     else
         thread->at_ns = entry_end(entry);
     process->own_bytes += TYPICAL_ENTRY_BYTES;
+    process_watch_entry(process, thread, entry);
+}
+
+/* Just after its stack has been added, if it has one. */
+static WaitFacts facts_of_wait(ProcessHistory *process, const HookEvent *event, const RawStack *raw, uint32_t stack) {
+    WaitFacts facts = {event->flags & EVENT_IN_SYSCALL, (uint32_t)event->syscall, .argument = event->arguments[0]};
+    char name[TASK_NAME_BYTES] = "";
+
+    facts.reason = wait_reason(event->flags, event->syscall, event->arguments, raw && raw->object_is_socket);
+    if (raw && raw->object.count > 0)
+        facts.object = chains_add_text(&process->chains, (const char *)raw->object.items);
+    if (stack) {
+        facts.depth = process_last_depth(process);
+        facts.height = stack_height(raw->registers[REGISTER_SP]);
+    }
+    memcpy(name, event->waker_name, sizeof(name) - 1);
+    if (*name && event->waker.kind == WAKER_THREAD)
+        facts.waker_name = chains_add_text(&process->chains, name);
+    return facts;
 }
 
 static void take_event(ProcessHistory *process, const HookEvent *event, const RawStack *raw) {
@@ -137,13 +199,14 @@ static void take_event(ProcessHistory *process, const HookEvent *event, const Ra
         return;
 
     uint32_t stack = raw ? process_add_stack(process, thread, raw, time_ns) : 0;
-    uint32_t object = raw && raw->object.count > 0
-                          ? chains_add_text(&process->chains, (const char *)raw->object.items)
-                          : 0;
+    bool blocked = event->head.kind == HOOK_WAIT && !(event->flags & EVENT_PREEMPTED);
+    WaitFacts facts = blocked ? facts_of_wait(process, event, raw, stack) : (WaitFacts){0};
+    if (event->resident_pages)
+        process_note_memory(process, time_ns, event->resident_pages);
     if (stack && event->flags & EVENT_STAND_IN)
         thread->stand_in = stack;
 
-    EventEntries entries = entries_for_event(process, thread, event, stack, object);
+    EventEntries entries = entries_for_event(process, thread, event, stack, &facts);
     thread->feed_ns = event->time_ns;
     for (size_t i = 0; i < entries.count; i++)
         append(process, thread, &entries.items[i]);
@@ -186,24 +249,26 @@ static void take_task(ProcessHistory *process, const HookTask *task) {
     snprintf(thread->info.name, sizeof(thread->info.name), "%.*s", TASK_NAME_BYTES - 1, task->name);
 }
 
-static bool is_event(const HookRecord *record) {
-    return record->head.kind == HOOK_SAMPLE || record->head.kind == HOOK_WAIT ||
-           record->head.kind == HOOK_EXIT;
-}
-
 static void apply(ProcessHistory *process, const HookRecord *record, const RawStack *stack) {
-    if (is_event(record))
+    if (record->head.kind == HOOK_MARK)
+        process_take_mark(process, &record->mark, stack);
+    else if (record->head.kind <= HOOK_EXIT)
         take_event(process, &record->event, stack);
     else
         take_task(process, &record->task);
 }
 
+/* Of a record that has a stack. */
+static uint64_t time_of(const ProcessHistory *process, const HookRecord *record) {
+    return process_time(process, record->head.kind == HOOK_MARK ? record->mark.time_ns : record->event.time_ns);
+}
+
 static bool awaits_code(const ProcessHistory *process, const HookRecord *record,
                         const RawStack *stack) {
-    if (!stack || !stack->known || !is_event(record))
+    if (!stack || !stack->known)
         return false;
 
-    uint64_t time_ns = process_time(process, record->event.time_ns);
+    uint64_t time_ns = time_of(process, record);
     return process->code_is_changing || process_code_is_behind(&process->code, time_ns) ||
            (process->clock && time_ns + NOTICE_DELAY_NS > process->clock->items[process->clock->count - 1].ns);
 }
@@ -214,7 +279,7 @@ static size_t held_size(const HeldRecord *held) {
 
 static bool hold(ProcessHistory *process, const HookRecord *record, const RawStack *stack) {
     const RawStack *from = stack ?: &(RawStack){0};
-    HeldRecord held = {*record, {from->known}};
+    HeldRecord held = {*record, {from->known, .object_is_socket = from->object_is_socket}};
 
     memcpy(held.stack.registers, from->registers, sizeof(from->registers));
     if (buffer_append(&held.stack.bytes, from->bytes.items, from->bytes.count) < 0 ||
@@ -238,7 +303,7 @@ void process_release_held(ProcessHistory *process, bool all) {
 
         if (!all && awaits_code(process, &held->record, &held->stack) &&
             process->held_bytes <= process->settings.memory_bytes / 8 &&
-            process_time(process, held->record.event.time_ns) > overdue_ns)
+            time_of(process, &held->record) > overdue_ns)
             break;
         apply(process, &held->record, &held->stack);
         process->held_bytes -= held_size(held);

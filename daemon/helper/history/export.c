@@ -53,8 +53,11 @@ static int renumber(Exporter *exporter, uint32_t *chain) {
 static void clip(HistoryEntry *entry, uint64_t from_ns, uint64_t to_ns) {
     uint64_t whole_ns = entry->length_ns;
 
-    if (entry_end(entry) > to_ns)
+    /* The wake-up may have come after the freeze. */
+    uint64_t cut_ns = entry_end(entry) - MIN(entry_end(entry), to_ns);
+    if (cut_ns > entry->facts.runnable_ns && entry->facts.waker.kind != WAKER_LOCK_OWNER)
         entry->facts.waker = (Waker){0};
+    entry->facts.runnable_ns -= MIN(entry->facts.runnable_ns, cut_ns);
     to_ns = MIN(to_ns, entry_end(entry));
     entry->from_ns = MAX(from_ns, entry->from_ns);
     entry->length_ns = to_ns - entry->from_ns;
@@ -73,34 +76,10 @@ static int write_entry(Exporter *exporter, HistoryEntry entry) {
         return 0;
     if (entry.kind == ENTRY_LOST)
         tally_add(&exporter->losses, entry.from_ns, entry_end(&entry));
-    if (renumber(exporter, &entry.stack) < 0 || renumber(exporter, &entry.facts.object) < 0 ||
+    if (renumber(exporter, &entry.stack) < 0 || renumber(exporter, &entry.facts.object) < 0 || renumber(exporter, &entry.facts.waker_name) < 0 ||
         history_entry_append(&exporter->out, &exporter->at_ns, &entry) < 0)
         return -ENOMEM;
     return exporter->out.count < FLUSH_BYTES ? 0 : flush(exporter);
-}
-
-/* The event that the thread would send if its present wait, or its run, ended now. */
-static EventEntries entries_since_last_event(const ProcessHistory *process,
-                                             const ThreadHistory *thread,
-                                             const ThreadStatus *status, uint64_t seen_ns) {
-    const HookThread *state = &status->hooked;
-    bool has_run = state->session && (!(state->flags & EVENT_FIRST) || state->left_ns ||
-                                      state->counted.count[0] || state->counted.count[1]);
-    HookEvent event = {{state->left_ns ? HOOK_WAIT : HOOK_EXIT},
-                       state->since_ns,
-                       seen_ns,
-                       state->counted,
-                       state->flags,
-                       .left_ns = state->left_ns};
-
-    if (has_run)
-        return entries_for_event(process, thread, &event, 0, 0);
-    if (thread->feed_ns || status->guess == GUESS_UNKNOWN)
-        return (EventEntries){{{thread->at_ns, UINT64_MAX - thread->at_ns, .kind = ENTRY_LOST}}, 1};
-
-    bool asleep = status->guess == GUESS_ASLEEP || state->woken_ns;
-    event = (HookEvent){{asleep ? HOOK_WAIT : HOOK_EXIT}, seen_ns, seen_ns, .flags = EVENT_FIRST};
-    return entries_for_event(process, thread, &event, 0, 0);
 }
 
 static int write_thread(Exporter *exporter, const ThreadHistory *thread, const EventEntries *tail,
@@ -152,12 +131,17 @@ static void reconcile(ProcessHistory *process, const HistoryRequest *request,
             process_end_thread(process, thread, 0);
 }
 
-/* The inverse of process_time(), for a time that is just past. */
-static uint64_t feed_time(const ProcessHistory *process, uint64_t time_ns) {
-    const ClockBridge *clock = process->clock;
-    const ClockPair *now = clock ? &clock->items[clock->count - 1] : &(ClockPair){0};
+static int add_marks(Exporter *exporter, uint64_t frozen_ns) {
+    ARRAY_FOREACH(point, &exporter->process->memory)
+        if (point->time_ns <= frozen_ns && ARRAY_PUSH(&exporter->tables.memory, *point) < 0)
+            return -ENOMEM;
+    ARRAY_FOREACH(each, &exporter->process->marks) {
+        HistoryMark mark = *each;
 
-    return time_ns + now->monotonic_ns - now->ns;
+        if (mark.time_ns <= frozen_ns && (renumber(exporter, &mark.stack) < 0 || ARRAY_PUSH(&exporter->tables.marks, mark) < 0))
+            return -ENOMEM;
+    }
+    return 0;
 }
 
 int process_export(ProcessHistory *process, const HistoryRequest *request,
@@ -178,13 +162,12 @@ int process_export(ProcessHistory *process, const HistoryRequest *request,
         if (r < 0 || info.start_ns > info.end_ns)
             continue;
         if (status && thread->at_ns < request->frozen_ns)
-            tail = entries_since_last_event(process, thread, status,
-                                            feed_time(process, request->seen_ns));
+            tail = entries_since_last_event(process, thread, status, request->seen_ns);
         r = write_thread(&exporter, thread, &tail, &info)
                 ?: buffer_append(threads, &info, sizeof(info));
     }
     if (r >= 0)
-        r = history_tables_append(&exporter.out, &exporter.tables) ?: flush(&exporter);
+        r = add_marks(&exporter, request->frozen_ns) ?: history_tables_append(&exporter.out, &exporter.tables) ?: flush(&exporter);
 
     *reply = (HistoryReply){exporter.written, process->detail_from_ns, exporter.losses,
                             process->dropped_threads};

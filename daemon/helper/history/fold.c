@@ -41,7 +41,7 @@ static void folder_clear(Folder *folder) {
 }
 
 static bool ends_run(const HistoryEntry *entry) {
-    return entry->kind != ENTRY_SAMPLE && entry->kind != ENTRY_PREEMPTED;
+    return entry->passes > 0 || (entry->kind != ENTRY_SAMPLE && entry->kind != ENTRY_PREEMPTED);
 }
 
 /* A run at an end of the batch may go on in the next. The waits around a run mark its ends. */

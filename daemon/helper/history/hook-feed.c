@@ -19,6 +19,7 @@ static void start_over(Assembly *assembly, HookHead head) {
 
     assembly->head = head;
     stack->known = 0;
+    stack->object_is_socket = false;
     stack->bytes.count = stack->callers.count = stack->object.count = 0;
 }
 
@@ -75,6 +76,7 @@ static void add_object(RawStack *stack, Bytes record) {
     cursor_read(&cursor, &object, sizeof(object));
     _cleanup_free_ char *name = name_object(&object, cursor_string(&cursor));
     stack->object.count = 0;
+    stack->object_is_socket = S_ISSOCK(object.mode);
     if (name)
         buffer_append(&stack->object, name, strlen(name) + 1);
 }
@@ -89,7 +91,7 @@ void hook_feed_take(Assemblies *assemblies, ProcessHistory *processes, Bytes byt
         return;
 
     /* These can come between a stack and its event. */
-    if (record.head.kind > HOOK_EXIT) {
+    if (record.head.kind > HOOK_MARK) {
         bytes_read_versioned(bytes, &record, sizeof(record));
         process_take(process, &record, NULL);
         return;
@@ -110,7 +112,7 @@ void hook_feed_take(Assemblies *assemblies, ProcessHistory *processes, Bytes byt
         add_object(stack, bytes);
     } else {
         bytes_read_versioned(bytes, &record, sizeof(record));
-        if (!(record.event.flags & EVENT_HAS_STACK))
+        if (record.head.kind != HOOK_MARK && !(record.event.flags & EVENT_HAS_STACK))
             stack->known = 0;
         if (!(record.event.flags & EVENT_HAS_OBJECT))
             stack->object.count = 0;

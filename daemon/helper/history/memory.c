@@ -48,12 +48,17 @@ static void sweep_chains(ProcessHistory *process) {
 
         chains_mark(chains, thread->stand_in, marks);
         chains_mark(chains, thread->first_look.stack, marks);
+        chains_mark(chains, thread->first_look.facts.object, marks);
         chains_mark(chains, thread->last_look.stack, marks);
+        chains_mark(chains, thread->last_look.facts.object, marks);
         for (HistoryEntry entry; log_read(&reader, &entry);) {
             chains_mark(chains, entry.stack, marks);
             chains_mark(chains, entry.facts.object, marks);
+            chains_mark(chains, entry.facts.waker_name, marks);
         }
     }
+    ARRAY_FOREACH(mark, &process->marks)
+        chains_mark(chains, mark->stack, marks);
     chains_sweep(chains, marks);
     process->swept_chains = chains->used;
 }
@@ -128,6 +133,9 @@ static void make_room(ProcessHistory *process, const Census *census, size_t budg
 }
 
 void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget) {
+    /* The history of a process that has exited does not age. */
+    if (!process->live && process->ended)
+        now_ns = MIN(now_ns, process->ended->prev->info.end_ns);
     drop_before(process, history_oldest_ns(&process->settings, now_ns));
     drop_ended(process, HISTORY_MAX_ENDED_THREADS);
     if (process->chains.used > 2 * process->swept_chains + LEAST_WORTH_A_SWEEP)

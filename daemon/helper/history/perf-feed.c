@@ -55,7 +55,7 @@ static void send(ProcessHistory *process, PerfThread *thread, HookKind kind, uin
                                    TAKE(state->since_ns, time_ns),
                                    time_ns,
                                    TAKE_STRUCT(state->counted),
-                                   TAKE(state->flags, 0),
+                                   .flags = TAKE(state->flags, 0),
                                    .left_ns = state->left_ns}};
 
     process_take(process, &record, stack);
@@ -79,7 +79,7 @@ static void end_wait(ProcessHistory *process, PerfThread *thread, uint64_t time_
     }
 
     bool wants_stack = length_ns >= LONG_WAIT_NS ||
-                       (!preempted && flags & HISTORY_SAMPLES && detail != WAIT_COUNTED);
+                       (!preempted && detail != WAIT_COUNTED);
     state->flags |= detail == WAIT_SINGLE ? 0 : EVENT_STAND_IN;
     send(process, thread, HOOK_WAIT, time_ns, wants_stack ? stack_of_wait(process, thread) : NULL);
 }
@@ -251,8 +251,10 @@ void perf_feed_describe(ProcessHistory *process, ThreadStatus *status) {
         return;
 
     status->hooked = thread->state;
-    if (thread->state.left_ns && stack_of_wait(process, thread)->known)
-        history->last_look =
-            (Look){thread->state.left_ns, thread->state.left_ns,
-                   process_add_stack(process, history, &thread->leaving, thread->state.left_ns)};
+    if (!thread->state.left_ns || history->last_look.from_ns >= thread->state.left_ns || !stack_of_wait(process, thread)->known)
+        return;
+
+    history->last_look = (Look){thread->state.left_ns, thread->state.left_ns,
+                                process_add_stack(process, history, &thread->leaving, thread->state.left_ns)};
+    history->last_look.facts.depth = process_last_depth(process);
 }

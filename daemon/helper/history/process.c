@@ -41,6 +41,8 @@ void process_free(ProcessHistory *process) {
     ARRAY_FOREACH(held, &process->held)
         raw_stack_clear(&held->stack);
     array_clear(&process->held);
+    array_clear(&process->marks);
+    array_clear(&process->memory);
     backtrace_clear(&process->backtrace);
     chains_clear(&process->chains);
     process_code_clear(&process->code);
@@ -103,6 +105,7 @@ void process_end_thread(ProcessHistory *process, ThreadHistory *thread, uint64_t
     process->ended_count++;
     thread->info.end_ns = MAX(end_ns, thread->at_ns) ?: 1;
     stack_joiner_clear(&thread->joiner);
+    free(TAKE_PTR(thread->watch.seen));
     if (thread->log.count > 0)
         block_trim(&thread->log.items[thread->log.count - 1]);
 }

@@ -21,6 +21,17 @@ typedef struct Look {
     WaitFacts facts;
 } Look;
 
+/* For watch.c */
+typedef struct ThreadWatch {
+    uint32_t home; /* These two are as its Rhythm last had them. */
+    StackHeight home_height;
+    uint64_t at_home_ns;
+    uint64_t told_to_ns; /* The end of its last stall that the daemon has heard of. */
+    bool is_stalling;
+    bool was_asked_about; /* Since its last event. */
+    Sleeper *seen;        /* The answer, or NULL. */
+} ThreadWatch;
+
 typedef struct ThreadHistory {
     uint64_t key;
     HistoryThread info;
@@ -29,6 +40,7 @@ typedef struct ThreadHistory {
     uint64_t feed_ns; /* The time of its last event on the feed's clock, or 0. */
     uint32_t stand_in;
     Look first_look, last_look;
+    ThreadWatch watch;
     StackJoiner joiner;
     struct ThreadHistory *prev, *next;
     UT_hash_handle hh;
@@ -41,6 +53,7 @@ typedef struct RawStack {
     Buffer bytes; /* From the stack pointer up. */
     Buffer callers;
     Buffer object; /* A wait's, with its NUL. */
+    bool object_is_socket;
 } RawStack;
 
 void raw_stack_clear(RawStack *stack);
@@ -49,6 +62,7 @@ typedef union HookRecord {
     HookHead head;
     HookEvent event;
     HookTask task;
+    HookMark mark;
 } HookRecord;
 
 typedef struct HeldRecord {
@@ -80,6 +94,13 @@ typedef struct ProcessHistory {
     uint64_t allowance_bytes;
     Tally losses, dropped_threads;
     bool lacks_code;
+    HistoryMarks marks;
+    MemoryPoints memory;
+
+    /* For watch.c */
+    uint64_t stall_ns; /* 0 without --on-stall. */
+    uint64_t watched_from_ns, next_search_ns, told_to_ns;
+    bool is_suspect; /* A thread has been away from its home for that long. */
 
     uint64_t lost_events; /* Apart from those that the hooks count themselves. */
 
@@ -90,6 +111,7 @@ typedef struct ProcessHistory {
     /* For worker.h */
     bool is_active; /* Since its usage was last reported. */
     uint64_t reported_ns;
+    HistoryUsage unsent;
     UT_hash_handle hh;
 } ProcessHistory;
 
@@ -142,6 +164,9 @@ void process_release_held(ProcessHistory *process, bool all);
 uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw,
                            uint64_t time_ns);
 
+/* Of the stack that was added last, as in WaitFacts. */
+uint8_t process_last_depth(ProcessHistory *process);
+
 /* A loss, two totals, and the event's own. */
 typedef struct EventEntries {
     HistoryEntry items[4];
@@ -150,7 +175,16 @@ typedef struct EventEntries {
 
 /* What an event would add to the thread's log. */
 EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistory *thread,
-                               const HookEvent *event, uint32_t stack, uint32_t object);
+                               const HookEvent *event, uint32_t stack, const WaitFacts *facts);
+
+/* The same if its present wait, or its run, ended at `seen_ns`. */
+EventEntries entries_since_last_event(const ProcessHistory *process, const ThreadHistory *thread,
+                                      const ThreadStatus *status, uint64_t seen_ns);
+
+/* marks.c */
+
+void process_take_mark(ProcessHistory *process, const HookMark *mark, const RawStack *raw);
+void process_note_memory(ProcessHistory *process, uint64_t time_ns, uint64_t pages);
 
 /* memory.c */
 
@@ -159,7 +193,18 @@ void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget_bytes)
 
 /* sleepers.c */
 
-void process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory_fd);
+/* Returns the descriptor that the thread waits on, or -1. */
+int process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory_fd);
+void process_name_object(ProcessHistory *process, const SleeperObject *object);
+
+/* watch.c, for --on-stall */
+
+void process_watch(ProcessHistory *process, uint64_t stall_ns);
+void process_watch_entry(ProcessHistory *process, ThreadHistory *thread, const HistoryEntry *entry);
+void process_watch_sleeper(ProcessHistory *process, ThreadHistory *thread, const Sleeper *sleeper);
+
+/* Fills in the usage's `stall` and `silent`. Returns whether it must be called again before long. */
+bool process_watch_round(ProcessHistory *process, uint64_t now_ns, HistoryUsage *usage);
 
 /* export.c */
 

@@ -11,6 +11,8 @@
 /* Just over the spacing of the hooks' wake-ups, so that no event falls between the two. */
 #define CALM_TICK_NS (1100 * NS_PER_MS)
 
+#define WATCHING_TICK_NS (200 * NS_PER_MS)
+
 /* The tags in `epoll_fd`. */
 enum { FROM_RING, FROM_REQUESTS, FROM_NOTICES };
 
@@ -81,18 +83,27 @@ int history_worker_add(HistoryWorker *worker, const HistorySettings *settings) {
 void history_worker_remove(HistoryWorker *worker, ProcessHistory *process) {
     HASH_DEL(worker->processes, process);
     worker->perf_fed -= !process->settings.hooked;
+    worker->watched -= process->stall_ns != 0;
     perf_feed_clear(process);
     process_free(process);
 }
 
-static void take_notices(const HistoryWorker *worker) {
+static void set_watch(HistoryWorker *worker, ProcessHistory *process, uint64_t stall_ns) {
+    worker->watched = worker->watched - (process->stall_ns != 0) + (stall_ns != 0);
+    worker->has_work_left = true;
+    process_watch(process, stall_ns);
+}
+
+static void take_notices(HistoryWorker *worker) {
     HistoryNotice notice;
 
     while (recv(worker->usage_fd, &notice, sizeof(notice), MSG_DONTWAIT) > 0) {
         ProcessHistory *process = HASH_GET(worker->processes, key, &(uint64_t){notice.session});
 
         if (process && notice.kind == NOTICE_ALLOWANCE)
-            process->allowance_bytes = notice.own_bytes;
+            process->allowance_bytes = notice.amount;
+        else if (process && notice.kind == NOTICE_STALL_LENGTH)
+            set_watch(worker, process, notice.amount);
         else if (process)
             process_take_code(process, notice.mapping, notice.kind == NOTICE_FILE_CODE);
     }
@@ -104,7 +115,9 @@ void history_worker_catch_up(HistoryWorker *worker, ProcessHistory *process) {
     worker->drained_bytes = 0;
     if (worker->ring)
         ring_buffer__consume(worker->ring);
-    worker->has_work_left |= worker->drained_bytes > 0;
+    if (worker->drained_bytes > 0)
+        worker->fed_ns = clock_ns(CLOCK_MONOTONIC);
+    worker->has_work_left |= clock_ns(CLOCK_MONOTONIC) < worker->fed_ns + CALM_TICK_NS;
     if (process) {
         perf_feed_drain(process);
         process_release_held(process, false);
@@ -119,14 +132,38 @@ static size_t budget_of(const HistoryWorker *worker, const ProcessHistory *proce
     return MIN(MAX(memory - MIN(memory, share), memory / 4) / 4 * 3, process->allowance_bytes);
 }
 
+static bool send_usage(const HistoryWorker *worker, ProcessHistory *process, HistoryUsage usage) {
+    usage.session = process->settings.session;
+    usage.lacks_code = TAKE(process->lacks_code, false);
+    usage.own_bytes = process->own_bytes;
+    usage.shared_bytes = worker->shared_bytes;
+    usage.whole_from_ns = process->whole_from_ns;
+    usage.lost_events = process->lost_events;
+    return send(worker->usage_fd, &usage, sizeof(usage), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+}
+
 void history_worker_tidy(HistoryWorker *worker, ProcessHistory *process, uint64_t now_ns) {
     process_trim(process, now_ns, budget_of(worker, process));
-
-    HistoryUsage usage = {process->settings.session, TAKE(process->lacks_code, false),
-                          process->own_bytes,        worker->shared_bytes,
-                          process->whole_from_ns,    process->lost_events};
-    process->is_active = send(worker->usage_fd, &usage, sizeof(usage), MSG_DONTWAIT | MSG_NOSIGNAL) < 0;
+    process->is_active = !send_usage(worker, process, (HistoryUsage){0});
     process->reported_ns = now_ns;
+}
+
+/* One message names only so many silent threads. What the socket does not take is tried again. */
+static void watch_for_stalls(HistoryWorker *worker, ProcessHistory *process) {
+    enum { MAX_MESSAGES = 32 };
+    HistoryUsage *usage = &process->unsent;
+
+    for (int sent = 0; sent < MAX_MESSAGES; sent++) {
+        if (!usage->stall.tid && !usage->silent[0])
+            worker->has_work_left |= process_watch_round(process, clock_ns(RECORDING_CLOCK), usage);
+        if (!usage->stall.tid && !usage->silent[0])
+            return;
+
+        worker->has_work_left = true;
+        if (!send_usage(worker, process, *usage))
+            return;
+        *usage = (HistoryUsage){0};
+    }
 }
 
 /* The heap beyond the histories: tables for unwinding, and stacks that wait for their code. */
@@ -152,10 +189,13 @@ static void do_round(HistoryWorker *worker) {
     }
     for (ProcessHistory *process = worker->processes; process; process = process->hh.next) {
         perf_feed_drain(process);
+        if (process->held.count > 0 || process->code_is_changing)
+            process_release_held(process, false);
+        if (process->stall_ns)
+            watch_for_stalls(worker, process);
         if (!process->is_active && process->held.count == 0)
             continue;
 
-        process_release_held(process, false);
         if (now_ns >= process->reported_ns + NS_PER_S ||
             process->own_bytes > budget_of(worker, process))
             history_worker_tidy(worker, process, clock_ns(RECORDING_CLOCK));
@@ -167,7 +207,7 @@ static void do_round(HistoryWorker *worker) {
 void history_worker_run(HistoryWorker *worker) {
     for (bool has_request = false; !has_request;) {
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-        uint64_t due_ns = worker->round_ns + (worker->perf_fed ? PERF_FEED_TICK_NS : CALM_TICK_NS);
+        uint64_t due_ns = worker->round_ns + (worker->perf_fed ? PERF_FEED_TICK_NS : worker->watched ? WATCHING_TICK_NS : CALM_TICK_NS);
         bool is_timed = worker->perf_fed || worker->has_work_left, woken = false;
         struct epoll_event events[8];
 

@@ -1,0 +1,48 @@
+/* What a history keeps in case the process dies: its marks, and the growth of its memory. */
+#include "daemon/helper/history/process.h"
+
+#define PAGE_BYTES (4 * KIB)
+
+enum { MAX_MARKS = 64, MAX_MEMORY_POINTS = 256, MEMORY_STEPS = 16 };
+
+/* The kernel's walk of frame pointers helps only where the copy of the stack falls short. */
+static uint32_t add_best_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw, uint64_t time_ns) {
+    RawStack copy_alone = *raw;
+
+    copy_alone.callers = process->code.by_callchain ? raw->callers : (Buffer){0};
+    uint32_t stack = process_add_stack(process, thread, &copy_alone, time_ns);
+    size_t frames = process->backtrace.frames.count;
+    if (process->backtrace.complete)
+        return stack;
+
+    uint32_t walked = process_add_stack(process, thread, raw, time_ns);
+    return process->backtrace.frames.count > frames ? walked : stack;
+}
+
+void process_take_mark(ProcessHistory *process, const HookMark *mark, const RawStack *raw) {
+    uint64_t time_ns = process_time(process, mark->time_ns);
+    ThreadHistory *thread = process_get_thread(process, mark->head.tid, process->settings.start_ns);
+    HistoryMarks *marks = &process->marks;
+
+    if (!thread || !raw || mark->kind >= MARK_KINDS)
+        return;
+
+    const HistoryMark *earlier = ARRAY_FIND(each, marks, each->kind == mark->kind && each->tid == mark->head.tid);
+    if (earlier || marks->count == MAX_MARKS)
+        ARRAY_REMOVE(marks, earlier ? (size_t)(earlier - marks->items) : 0, 1);
+    (void)ARRAY_PUSH(marks, (HistoryMark){(MarkKind)mark->kind, mark->head.tid, time_ns, add_best_stack(process, thread, raw, time_ns)});
+}
+
+/* The last point is always the latest reading, and is kept once it has moved far from the one before. */
+void process_note_memory(ProcessHistory *process, uint64_t time_ns, uint64_t pages) {
+    MemoryPoints *points = &process->memory;
+
+    if (points->count >= 2) {
+        uint64_t last = points->items[points->count - 1].bytes, before = points->items[points->count - 2].bytes;
+
+        points->count -= MAX(last, before) - MIN(last, before) < before / MEMORY_STEPS;
+    }
+    if (points->count == MAX_MEMORY_POINTS)
+        ARRAY_REMOVE(points, 0, 1);
+    (void)ARRAY_PUSH(points, (MemoryPoint){time_ns, pages * PAGE_BYTES});
+}

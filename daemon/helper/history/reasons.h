@@ -1,0 +1,7 @@
+/* Tells what a thread waited for from its system call and its state. */
+#pragma once
+
+#include "proto/history-file.h"
+
+/* `flags` are HookEventFlags. */
+WaitReason wait_reason(uint32_t flags, uint64_t syscall, const uint64_t arguments[WAIT_ARGUMENTS], bool on_socket);

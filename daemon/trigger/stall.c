@@ -1,0 +1,86 @@
+/* --on-stall. The history worker finds the stalls, from the shortest length that is armed. */
+#include "common/quantity.h"
+#include "common/text.h"
+#include "daemon/trigger/arm.h"
+
+static void stall_trigger_clear(StallTrigger *trigger) {
+    free(trigger->reason);
+    labels_clear(&trigger->labels);
+}
+
+void triggers_clear_stalls(Triggers *triggers) {
+    triggers->stall_timer = sd_event_source_disable_unref(triggers->stall_timer);
+    ARRAY_CLEAR_WITH(&triggers->stalls, stall_trigger_clear);
+}
+
+static int on_expiry(sd_event_source *source, uint64_t now, void *context);
+
+/* Drops those that have expired, and tells the worker what is left. */
+static int refresh(Triggers *triggers) {
+    Session *session = triggers->session;
+    uint64_t now_ns = clock_ns(RECORDING_CLOCK), shortest_ns = 0, next_ns = UINT64_MAX;
+    size_t count = TAKE(triggers->stalls.count, 0);
+
+    for (StallTrigger *trigger = triggers->stalls.items; count > 0; trigger++, count--) {
+        if (trigger->expires_ns <= now_ns) {
+            session_notice(session, "--on-stall %s is disarmed: its time is over", format_duration(trigger->length_ns).text);
+            stall_trigger_clear(trigger);
+            continue;
+        }
+        shortest_ns = MIN(shortest_ns ?: UINT64_MAX, trigger->length_ns);
+        next_ns = MIN(next_ns, trigger->expires_ns);
+        triggers->stalls.items[triggers->stalls.count++] = *trigger;
+    }
+    history_watch_stalls(session->tracee.history, shortest_ns);
+
+    triggers->stall_timer = sd_event_source_disable_unref(triggers->stall_timer);
+    return next_ns == UINT64_MAX ? 0
+                                 : sd_event_add_time_relative(session->sessions->event, &triggers->stall_timer, CLOCK_MONOTONIC,
+                                                              (next_ns - now_ns) / NS_PER_US + 1, 1, on_expiry, triggers);
+}
+
+static int on_expiry(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
+    return refresh(context);
+}
+
+int trigger_arm_stall(Triggers *triggers, const ArmRequest *request, Error *error) {
+    uint64_t length_ns = request->specs->on_stall_ns;
+    StallTrigger *trigger = ARRAY_FIND(each, &triggers->stalls, each->length_ns == length_ns);
+
+    if (triggers->session->phase == PHASE_ENDED)
+        return error_set(error, -ESRCH, "the session has ended");
+    if (!trigger && triggers->stalls.count == MAX_FUNCTION_TRIGGERS)
+        return error_set(error, -EINVAL, "a session can have at most %d triggers on stalls", MAX_FUNCTION_TRIGGERS);
+    if (!trigger && ARRAY_PUSH(&triggers->stalls, (StallTrigger){length_ns}) < 0)
+        return error_oom(error);
+
+    /* One that is for good stays as it is when an alert asks for it for a time. */
+    trigger = trigger ?: &triggers->stalls.items[triggers->stalls.count - 1];
+    if (trigger->expires_ns == UINT64_MAX && request->duration_ns)
+        return 0;
+
+    trigger->expires_ns = MAX(trigger->expires_ns, request->duration_ns ? clock_ns(RECORDING_CLOCK) + request->duration_ns : UINT64_MAX);
+    labels_clear(&trigger->labels);
+    if (text_assign(&trigger->reason, request->reason) < 0 || (request->labels && labels_set_all(&trigger->labels, request->labels) < 0))
+        return error_oom(error);
+
+    int r = refresh(triggers);
+    return r < 0 ? error_set_errno(error, r, "cannot set a timer") : 0;
+}
+
+/* The one that was armed last has the most to say, as for an alert. */
+void trigger_fire_stall(Triggers *triggers, const HistoryStall *stall) {
+    uint64_t length_ns = stall->to_ns - stall->from_ns;
+    const StallTrigger *trigger = NULL;
+
+    ARRAY_FOREACH(each, &triggers->stalls)
+        trigger = each->length_ns <= length_ns ? each : trigger;
+    if (!trigger || !trigger_admit(triggers))
+        return;
+
+    _cleanup_free_ char *reason = text_format("%s%sthread %d %s for %s", trigger->reason ?: "", trigger->reason ? ": " : "", stall->tid,
+                                              stall->is_unfinished ? "has been stalled" : "stalled", format_duration(length_ns).text);
+    trigger_fire(triggers, &(SnapshotCause){reason ?: "a stall", trigger->labels,
+                                            {TRIGGER_STALL, stall->tid, stall->to_ns, .start_ns = stall->from_ns, length_ns,
+                                             trigger->length_ns, stall->is_unfinished}});
+}
