@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "common/macro.h"
+#include "common/array.h"
 #include "proto/history-events.h"
 
 /* What a worker is taken to need before it holds anything, with its share of the hooks' maps. */
