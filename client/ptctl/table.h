@@ -3,7 +3,7 @@
 
 #include "common/array.h"
 
-enum { TABLE_MAX_COLUMNS = 12 };
+enum { TABLE_MAX_COLUMNS = 16 };
 
 typedef struct Table {
     size_t columns;

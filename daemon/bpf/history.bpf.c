@@ -247,14 +247,6 @@ int on_tick(void *context) {
     return 0;
 }
 
-/* Threads that start and end together can each store a count that is already stale. */
-static __always_inline void recount_threads(HookProcess *process, struct task_struct *task) {
-    for (int round = 0; round < 2; round++) {
-        process->threads = (__u32)task->signal->live.counter;
-        barrier();
-    }
-}
-
 static __noinline int send_task(HookProcess *process, struct task_struct *task, __u32 kind,
                                 const char *name) {
     HookTask record = {head_of(process, task->pid, kind), bpf_ktime_get_ns(), inner_tid_of(task)};
@@ -315,7 +307,11 @@ static __noinline int end_thread(struct task_struct *task, __u32 seat) {
         close_stretch(&it, HOOK_EXIT, bpf_ktime_get_ns(), &event);
     } else {
         event.head = head_of(process, task->pid, HOOK_EXIT);
-        event.since_ns = event.time_ns = bpf_ktime_get_ns();
+        event.time_ns = bpf_ktime_get_ns();
+
+        /* Unless there was no room for it, it has been on the CPU all along. */
+        event.flags = process->missed_threads ? 0 : EVENT_FIRST;
+        event.since_ns = process->missed_threads ? event.time_ns : first_moment_of(process, task);
     }
     send_event(process, &event, sizeof(event), event.time_ns);
     if (process->threads == 0) {

@@ -27,6 +27,13 @@ void hooks_free(Hooks *hooks) {
     free(hooks);
 }
 
+void hooks_load_early(Hooks *hooks) {
+    Error ignored;
+    LOCK_SCOPE(&hooks->lock);
+
+    hooks_load(hooks, &ignored);
+}
+
 int hooks_check(Hooks *hooks, Error *error) {
     LOCK_SCOPE(&hooks->lock);
 

@@ -1,5 +1,5 @@
 /*
- * The shared hooks that record history (history.bpf.c). They are loaded at first use, and attached
+ * The shared hooks that record history (history.bpf.c). They are loaded once, and attached
  * only while a domain exists. Nothing is pinned, so they go with the daemon however it ends.
  *
  * All of this blocks, and any thread may call it. What it returns pointers to is shared with the
@@ -18,6 +18,9 @@ typedef struct Hooks Hooks;
 
 int hooks_new(const Limits *limits, Hooks **ret);
 void hooks_free(Hooks *hooks);
+
+/* So that no attach has to wait for the verifier. A failure is told when they are needed. */
+void hooks_load_early(Hooks *hooks);
 
 /* Loads them, unless that is done. -EOPNOTSUPP, and why, if this daemon cannot have them. */
 int hooks_check(Hooks *hooks, Error *error);

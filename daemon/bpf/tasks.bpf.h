@@ -109,10 +109,22 @@ static __noinline int forget_thread(__u32 key) {
     return 0;
 }
 
+/* Threads that start and end together can each store a count that is already stale. */
+static __always_inline void recount_threads(HookProcess *process, struct task_struct *task) {
+    for (int round = 0; round < 2; round++) {
+        process->threads = (__u32)task->signal->live.counter;
+        barrier();
+    }
+}
+
+static __always_inline __u64 first_moment_of(const HookProcess *process, const struct task_struct *task) {
+    return task->start_time > process->started_ns ? task->start_time : process->started_ns;
+}
+
 /* A thread gets its entry at its first event, so attaching need not visit each. */
 static __noinline HookThread *add_thread(struct task_struct *task, __u32 seat) {
     __u32 key = hook_key(task->pid, seat), slot = 0;
-    const HookProcess *process = find_process(task, seat, &slot);
+    HookProcess *process = find_process(task, seat, &slot);
 
     if (!process || process->awaits_exec || task->flags & PF_EXITING)
         return NULL;
@@ -120,10 +132,11 @@ static __noinline HookThread *add_thread(struct task_struct *task, __u32 seat) {
     HookThread fresh = {
         .session = process->session,
         .flags = EVENT_FIRST,
-        .since_ns = task->start_time > process->started_ns ? task->start_time : process->started_ns,
+        .since_ns = first_moment_of(process, task),
         .slot = slot,
         .owner = process->owner,
     };
+    recount_threads(process, task);
     forget_thread(key);
     if ((fresh.owner != 0 && (owner_threads[fresh.owner % MAX_OWNERS] >= max_owner_threads ||
                               user_threads >= max_user_threads)) ||

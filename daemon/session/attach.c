@@ -46,13 +46,10 @@ static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t thr
                               Strings *notes) {
     const Session *session = attach->session;
     uint64_t asked = engine_requested_buffer(type, &session->tracee.request);
-    if (type->in_history)
-        return asked;
-
     uint64_t lock_limit = type->rings ? ring_lock_limit() : UINT64_MAX; /* Perf's alone. */
     uint64_t left = ring_memory_left(session);
     uint64_t bytes =
-        asked ? ring_round_size(asked) : default_buffer(session, MIN(lock_limit, left), threads);
+        asked ? ring_round_size(asked) : default_buffer(session, MIN(lock_limit, left), type->in_history ? 0 : threads);
 
     if (asked && bytes != asked)
         strings_add(notes, "the buffer is rounded up to %s, a power of two",
@@ -61,7 +58,7 @@ static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t thr
         strings_add(notes, "the buffer is %s for each thread, to stay within the %s",
                     format_size(bytes).text,
                     left < lock_limit ? "limit on rings (max-ring-memory)" : "memory-lock limit");
-    if (asked)
+    if (asked && !type->in_history)
         attach->scan.may_shrink = false;
     return bytes;
 }

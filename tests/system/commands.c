@@ -27,7 +27,7 @@ Test(commands, attach_names_the_session_and_its_engine) {
     cr_assert_eq(int_at(listed, "/pid"), puppet->pid);
     cr_assert_str_eq(text_at(listed, "/labels/tier"), "web");
     assert_matches(ok(ptctl("list")),
-                   format("^NAME +PID.*\n%s +%d +puppet +recording .*tier=web +0 +- +[^ ]+$",
+                   format("^NAME +PID.*\n%s +%d +puppet +recording .*tier=web +0 +- +[^ ]+ +[0-9.]+ MiB +[0-9.]+ m?s +0$",
                           session, puppet->pid));
 }
 

@@ -123,7 +123,7 @@ Test(history_rights, a_flood_loses_nothing_of_another_users) {
     json_object *report = report_of(alices_snapshot(alices));
     cr_assert_not_null(long_wait_in(report, "secret_work"));
     cr_assert_eq(int_at(report, "/gaps"), 0);
-    cr_assert_eq(int_at(parse_json(ok(ptctl_as(AS_ALICE, "list", "--json"))), "/sessions/0/lostEvents"), 0);
+    assert_lacks(ok(ptctl_as(AS_ALICE, "list", "--json")), "lostEvents");
 
     kill(worker, SIGCONT);
     cr_assert_not_null(gap_in(ok(ptctl_as(AS_BOB, "snapshot", session)), "eventsLost"));

@@ -57,7 +57,8 @@ Test(last_release, its_ptctl_drives_the_daemon) {
     cr_assert_str_eq(text_at(watch_await(watch, "recording"), "/recording/path"), recording);
     cr_assert_str_eq(text_at(listed(old_ptctl("recordings", "--json"), "/recordings/0"), "/reason"),
                      "by hand");
-    assert_sampled(parse_json(ok(old_ptctl("report", "--json", recording))), "spin_in_main");
+    assert_sampled(report_of(recording), "spin_in_main");
+    assert_refused(old_ptctl("report", recording), 1, "format version 2 and this pttrace reads up to 1");
 
     cr_assert_str_eq(ok(old_ptctl("stop", "web")), recording);
     ok(old_ptctl("rm", recording));
@@ -74,7 +75,7 @@ Test(last_release, its_ptctl_arms_triggers) {
     assert_contains(ok(old_ptctl("list")), "plain");
 
     puppet_do(stage.target, "plain 0");
-    assert_contains(ok(old_ptctl("report", next_recording(&stage))), "plain");
+    assert_contains(ok(ptctl("report", next_recording(&stage))), "plain");
     kill(stage.target->pid, SIGKILL);
     cr_assert_eq(int_at(next_trigger(&stage), "/signal"), SIGKILL);
 }
@@ -87,7 +88,6 @@ Test(last_release, its_libpttrail_is_recorded_and_asks_for_snapshots) {
     play(target, "work=1");
     const char *recording = snapshot(session);
     assert_outline(calls_of(recording), ONE_STEP);
-    assert_outline(calls_from(old_ptctl("decode", recording, "--format=events")), ONE_STEP);
 
     watch_await(watch, "recording");
     play(target, "ask=too slow");

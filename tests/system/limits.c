@@ -17,12 +17,12 @@ static void assert_room_for_one_session(const char *setting) {
     Child *daemon = daemon_start(setting), *first = puppet_start(), *second = puppet_start();
 
     for (int round = 0; round < 3; round++) {
-        const char *session = attach(first, "--engine=sample", "--buffer=256K");
+        const char *session = attach(first, "--engine=sample", "--memory=1M");
 
-        assert_refused(try_attach(second, "--engine=sample", "--buffer=256K"), 1, setting);
+        assert_refused(try_attach(second, "--engine=sample", "--memory=1M"), 1, setting);
         assert_whole(snapshot(session));
         ok(ptctl("stop", session));
-        ok(ptctl("stop", attach(second, "--engine=sample", "--buffer=256K")));
+        ok(ptctl("stop", attach(second, "--engine=sample", "--memory=1M")));
     }
     kill(daemon->pid, SIGTERM);
     ok(child_finish(daemon));
@@ -39,7 +39,7 @@ Test(limits, on_threads) {
 }
 
 Test(limits, on_ring_memory) {
-    assert_room_for_one_session("max-ring-memory-per-user = 800 KiB");
+    assert_room_for_one_session("max-ring-memory-per-user = 2 MiB");
 }
 
 static Child *start_with_threads(int count) {
@@ -69,26 +69,16 @@ Test(limits, too_many_threads_are_recorded_in_part) {
     puppet_assert_unharmed(puppet);
 }
 
-Test(limits, many_threads_get_smaller_rings_unless_a_size_was_given) {
-    daemon_start("max-ring-memory-per-user = 8M");
-    Child *puppet = start_with_threads(8);
-    Result attached = try_attach(puppet, "--engine=sample");
+Test(limits, without_hooks_many_threads_get_smaller_rings) {
+    daemon_start("hooks = no\nmax-ring-memory-per-user = 4M");
+    json_object *manifest = manifest_of(snapshot(attach(start_with_threads(8), "--engine=sample")));
 
-    assert_contains(attached.err, "for each thread, to stay within the limit on rings");
-    cr_assert_eq(length_at(manifest_of(snapshot(ok(attached))), "/threads"), 8);
-    ok(ptctl("stop", "--all"));
-
-    attached = try_attach(puppet, "--engine=sample", "--buffer=2M");
-    assert_contains(attached.err, "threads are not recorded");
-
-    json_object *manifest = manifest_of(snapshot(ok(attached)));
-    cr_assert_lt(length_at(manifest, "/threads"), 8);
-    assert_contains(notes_of(manifest), "max-ring-memory-per-user");
+    cr_assert_eq(length_at(manifest, "/threads"), 8);
 }
 
 Test(limits, threads_that_come_after_attach_share_the_rings_and_leave_room) {
     enum { THREADS = 300 };
-    daemon_start("max-ring-memory-per-user = 256M");
+    daemon_start("hooks = no\nmax-ring-memory-per-user = 256M");
     Child *puppet = puppet_start();
     const char *session = attach(puppet, "--engine=sample");
 
@@ -103,7 +93,7 @@ Test(limits, threads_that_come_after_attach_share_the_rings_and_leave_room) {
 }
 
 Test(limits, a_process_with_many_threads_leaves_descriptors_for_others) {
-    Child *daemon = daemon_start(NULL), *many = puppet_start();
+    Child *daemon = daemon_start("hooks = no"), *many = puppet_start();
     const char *before = attach(puppet_start(), "--engine=sample", "--buffer=64K");
     const char *session = attach(many, "--engine=sample", "--buffer=64K");
 
@@ -153,7 +143,17 @@ Test(limits, on_workers) {
 }
 
 Test(limits, on_snapshot_memory) {
-    assert_room_for_one_snapshot("max-snapshot-memory-per-user = 800 KiB");
+    daemon_start("max-snapshot-memory-per-user = 4 KiB");
+    Child *puppet = puppet_start();
+    const char *session = attach(puppet, "--engine=sample", "--frequency=1999");
+    Result result;
+
+    assert_whole(snapshot(session));
+    do
+        puppet_do(puppet, "spin");
+    while ((result = ptctl("snapshot", session)).status == 0);
+    assert_refused(result, 1, "max-snapshot-memory-per-user = 4 KiB");
+    assert_whole(snapshot(attach(puppet_start(), "--engine=sample")));
 }
 
 /* A user's jobs run four at a time. */

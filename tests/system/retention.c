@@ -341,11 +341,11 @@ Test(retention, a_store_whose_path_is_not_utf8_is_refused_unless_it_is_linked) {
 
 Test(retention, a_recording_of_many_files_is_whole) {
     daemon_start(NULL);
-    Child *puppet = puppet_start();
+    Child *target = target_start(ARGV(SCENES, "serve"));
+    const char *session = attach(target, "--engine=trail", "--buffer=4K");
 
-    for (int i = 0; i < 40; i++)
-        puppet_do(puppet, "start-helper");
-    const char *recording = record_once(puppet);
+    play(target, "threads=80");
+    const char *recording = snapshot(session);
     cr_assert_gt(length_at(manifest_of(recording), "/files"), 80);
     assert_whole(recording);
 }
@@ -376,7 +376,7 @@ Test(retention, a_service_that_keeps_reloading_a_plugin_can_still_be_snapshotted
 Test(retention, code_that_was_unloaded_before_the_oldest_history_is_let_go) {
     daemon_start(NULL);
     Child *target = target_start(ARGV(SCENES, "serve"));
-    const char *session = attach(target, "--engine=trail", "--buffer=4K");
+    const char *session = attach(target, "--engine=trail", "--buffer=4K", "--history=1s");
 
     child_write_line(
         target,
@@ -386,5 +386,5 @@ Test(retention, code_that_was_unloaded_before_the_oldest_history_is_let_go) {
     child_read_line(target);
     assert_contains(json_to_line(manifest_of(snapshot(session))), "plugin.so");
     play(target, "work=1000");
-    assert_lacks(json_to_line(manifest_of(snapshot(session))), "plugin.so");
+    AWAIT(!strstr(json_to_line(manifest_of(snapshot(session))), "plugin.so"));
 }

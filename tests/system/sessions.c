@@ -68,7 +68,8 @@ Test(sessions, follow_dlopen_of_two_libraries_at_one_address) {
     Child *puppet = puppet_start();
     const char *session = attach(puppet);
 
-    puppet_do(puppet, format("dlopen %s", program("libpuppet-first.so")));
+    puppet_do(puppet, format("exec %s", program("puppet")));
+    puppet_do(puppet, "spin");
     puppet_do(puppet, format("dlopen %s", program("libpuppet-other.so")));
 
     json_object *report = report_now(session);
@@ -205,8 +206,23 @@ Test(sessions, keep_a_binary_that_was_replaced_before_attach) {
     assert_sampled(report_now(session), "spin_in_main");
 }
 
+Test(sessions, tell_of_lost_mappings_and_recover) {
+    Child *daemon = daemon_start(NULL), *puppet = puppet_start();
+    const char *session = attach(puppet, "--engine=sample");
+
+    kill(daemon->pid, SIGSTOP);
+    cr_assert_eq(waitpid(daemon->pid, NULL, WUNTRACED), daemon->pid);
+    puppet_do(puppet, "map 20000");
+    puppet_do(puppet, format("dlopen %s", program("libpuppet-first.so")));
+    kill(daemon->pid, SIGCONT);
+
+    Result result = ptctl("snapshot", session);
+    cr_assert(strstr(result.err, "mapped faster") || strstr(result.err, "--sideband-buffer"), "%s", result.err);
+    assert_sampled(report_of(ok(result)), "spin_in_main");
+}
+
 Test(sessions, tell_of_lost_sideband_and_recover) {
-    Child *daemon = daemon_start(NULL);
+    Child *daemon = daemon_start("hooks = no");
     Child *puppet = puppet_start();
     const char *session = attach(puppet, "--sideband-buffer", "4K");
     int status;

@@ -16,6 +16,8 @@ enum {
     FRAME_REGISTERS = 1 << PERF_REG_X86_BP | 1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP,
 };
 
+extern const EngineType sample_engine;
+
 static int sample_probe(Error *detail) {
     int r = history_probe_sampling(detail);
 
@@ -36,7 +38,9 @@ static int sample_create(const EngineSetup *setup, Engine **ret, Error *error) {
                          format_size(request->stack_bytes).text, format_size(MAX_STACK_BYTES).text);
 
     needs->flags |= HISTORY_SAMPLES;
-    needs->least_memory_bytes = setup->buffer_bytes;
+    needs->sample.buffer_bytes = setup->buffer_bytes;
+    if (engine_requested_buffer(&sample_engine, request))
+        needs->least_memory_bytes = setup->buffer_bytes;
     needs->sample.frequency = request->frequency ?: DEFAULT_FREQUENCY;
     if (request->stacks == STACKS_FP) {
         needs->flags |= HISTORY_FRAME_POINTERS;
