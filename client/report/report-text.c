@@ -90,6 +90,20 @@ static bool has_sampled_engine(const Profile *profile) {
     return ARRAY_FIND(engine, &profile->engines, engine->time_quality == TIME_SAMPLED);
 }
 
+static void put_detail(Screen *screen, const Coverage *coverage) {
+    bool is_folded = coverage->detail_from_ns > coverage->from_ns;
+
+    if (is_folded)
+        put_more(screen, ", the last %s",
+                 format_duration(coverage->to_ns - coverage->detail_from_ns).text);
+    put_more(screen, "%s in full detail", is_folded ? "" : ",");
+    if (coverage->counted_waits > 0)
+        put_more(screen, " but for %" PRIu64 " short wait%s that the kernel only counted",
+                 coverage->counted_waits, plural(coverage->counted_waits));
+    if (is_folded)
+        put_more(screen, "; before that, totals, long waits and long runs");
+}
+
 static void print_history(Screen *screen, const Report *report) {
     const Coverage *coverage = &report->coverage;
 
@@ -101,19 +115,11 @@ static void print_history(Screen *screen, const Report *report) {
     put_field(screen, "History", STYLE_PLAIN, "%s of waits%s",
               format_duration(coverage->to_ns - coverage->from_ns).text,
               has_sampled_engine(&report->profile) ? " and samples" : "");
-    if (coverage->detail_from_ns == coverage->from_ns)
-        put_more(screen, ", in full detail");
-    else if (coverage->detail_from_ns == coverage->to_ns)
+    if (coverage->detail_from_ns == coverage->to_ns)
         put_more(screen, ", none in full detail: only totals, long waits and long runs");
     else
-        put_more(screen,
-                 ", the last %s in full detail; before that, totals, long waits and long runs",
-                 format_duration(coverage->to_ns - coverage->detail_from_ns).text);
+        put_detail(screen, coverage);
     screen_end_line(screen);
-    if (coverage->counted_waits > 0)
-        print_field(screen, "", STYLE_PLAIN,
-                    "but for %" PRIu64 " short wait%s, of which there are only totals",
-                    coverage->counted_waits, plural(coverage->counted_waits));
 }
 
 /* `rows` counts those so far, as only the first has the label. */

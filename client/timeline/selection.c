@@ -4,6 +4,7 @@
 
 #include "client/timeline/filter.h"
 #include "client/timeline/timeline.h"
+#include "client/trace/history.h"
 
 enum { LISTED_THREADS = 12 };
 
@@ -82,6 +83,17 @@ static int extend_span(FlowSink *sink, const FlowEvent *events, size_t count,
     return 0;
 }
 
+/* Where no engine saw anything, there can still be long waits to choose from. */
+static void span_history(const Trace *trace, Span *span) {
+    ARRAY_FOREACH(thread, &trace->threads)
+        if (thread->history.count > 0) {
+            uint64_t from_ns = history_from_ns(thread);
+
+            span->start_ns = MIN(span->start_ns, from_ns);
+            span->end_ns = MAX(span->end_ns, thread->info->end_ns);
+        }
+}
+
 static int measure_span(Trace *trace, const Tracks *tracks, Span *span, Error *error) {
     progress_start(&trace->progress, span->needs_end ? trace->options.progress : NULL,
                    tracks_bytes(tracks));
@@ -94,6 +106,8 @@ static int measure_span(Trace *trace, const Tracks *tracks, Span *span, Error *e
             return r;
     }
     progress_stop(&trace->progress);
+    if (span->start_ns == UINT64_MAX)
+        span_history(trace, span);
     span->start_ns = MIN(span->start_ns, span->end_ns);
     return 0;
 }

@@ -86,6 +86,9 @@ static int check_slices(SliceSink *sink, const SliceEvent *events, size_t count,
         } else if (event->kind == SLICE_GAP) {
             REQUIRE(event->cause && event->until_ns >= event->time_ns);
             REQUIRE(event->depth == checker->open.count);
+        } else if (event->kind == SLICE_TOTAL) {
+            REQUIRE(event->until_ns >= event->time_ns && event->depth + 1 == checker->open.count);
+            checker->time_ns = event->until_ns;
         }
     }
     return 0;

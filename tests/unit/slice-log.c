@@ -14,6 +14,8 @@ static bool fits(SliceLog *log, const SliceEvent *slice) {
         return false;
     if (slice->kind == SLICE_GAP)
         return slice->depth == open && slice->until_ns >= slice->time_ns;
+    if (slice->kind == SLICE_TOTAL)
+        return slice->depth + 1 == open && slice->until_ns >= slice->time_ns;
     if (slice->kind == SLICE_BEGIN)
         return slice->depth == open && ARRAY_PUSH(&log->open, slice->symbol) == 0;
     log->open.count -= slice->kind == SLICE_END;
@@ -62,11 +64,13 @@ static void draw(FILE *out, const SliceEvent *slice) {
         fprintf(out, "%s)", mark);
     else if (slice->kind == SLICE_GAP)
         fputs(slice->cause, out);
+    else if (slice->kind == SLICE_TOTAL)
+        fprintf(out, "x%" PRIu32, slice->count);
     else
         fprintf(out, "*%s", slice->symbol->name);
 
     fprintf(out, "@%" PRIu64, slice->time_ns);
-    if (slice->kind == SLICE_GAP)
+    if (slice->kind == SLICE_GAP || slice->kind == SLICE_TOTAL)
         fprintf(out, "-%" PRIu64, slice->until_ns);
 }
 
