@@ -185,7 +185,12 @@ static int tell_threads(const History *history, uint64_t start_ns, Error *error)
     _cleanup_(array_clear) Tids tids = {0};
     _cleanup_(attachment_clear) Attachment in = NO_ATTACHMENT;
 
+    __u32 counted = history->hooked ? history->hooked->threads : 0;
     int r = history->hooked ? history_list_threads(history, &tids, error) : 0;
+
+    /* Unless the hooks have counted them meanwhile. */
+    if (history->hooked)
+        __sync_bool_compare_and_swap(&history->hooked->threads, counted, tids.count);
     ARRAY_FOREACH(tid, &tids) {
         _cleanup_close_ int thread_fd =
             target->inner_pid == target->pid ? -1 : target_open_thread(target, *tid);

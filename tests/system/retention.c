@@ -342,7 +342,7 @@ Test(retention, a_store_whose_path_is_not_utf8_is_refused_unless_it_is_linked) {
 Test(retention, a_recording_of_many_files_is_whole) {
     daemon_start(NULL);
     Child *target = target_start(ARGV(SCENES, "serve"));
-    const char *session = attach(target, "--engine=trail", "--buffer=4K");
+    const char *session = attach(target, "--engine=trail");
 
     play(target, "threads=80");
     const char *recording = snapshot(session);

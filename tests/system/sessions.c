@@ -68,8 +68,7 @@ Test(sessions, follow_dlopen_of_two_libraries_at_one_address) {
     Child *puppet = puppet_start();
     const char *session = attach(puppet);
 
-    puppet_do(puppet, format("exec %s", program("puppet")));
-    puppet_do(puppet, "spin");
+    puppet_do(puppet, format("dlopen %s", program("libpuppet-first.so")));
     puppet_do(puppet, format("dlopen %s", program("libpuppet-other.so")));
 
     json_object *report = report_now(session);
@@ -213,7 +212,8 @@ Test(sessions, tell_of_lost_mappings_and_recover) {
     kill(daemon->pid, SIGSTOP);
     cr_assert_eq(waitpid(daemon->pid, NULL, WUNTRACED), daemon->pid);
     puppet_do(puppet, "map 20000");
-    puppet_do(puppet, format("dlopen %s", program("libpuppet-first.so")));
+    puppet_do(puppet, format("exec %s", program("puppet")));
+    puppet_do(puppet, "spin");
     kill(daemon->pid, SIGCONT);
 
     Result result = ptctl("snapshot", session);

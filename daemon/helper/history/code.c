@@ -54,16 +54,21 @@ static void release_binary(Binaries *binaries, uint64_t number) {
 static void forget_space(ProcessCode *code) {
     unwinder_clear(&code->unwinder);
     address_space_free(TAKE_PTR(code->space));
+    code->generation++;
 }
 
 static void forget_known(ProcessCode *code) {
-    forget_space(code);
     ARRAY_FOREACH(mapping, &code->known)
         release_binary(code->binaries, mapping->image);
     array_clear(&code->known);
 }
 
+static bool are_same(const HistoryMappings *a, const HistoryMappings *b) {
+    return a->count == b->count && (a->count == 0 || memcmp(a->items, b->items, a->count * sizeof(*a->items)) == 0);
+}
+
 void process_code_clear(ProcessCode *code) {
+    forget_space(code);
     forget_known(code);
     array_clear(&code->recent);
 }
@@ -77,6 +82,10 @@ void process_code_replace(ProcessCode *code, HistoryMappings *mappings, uint64_t
         else
             mapping->image = 0;
     }
+
+    /* Each snapshot sends the list again, and the space holds all that unwinding has looked up. */
+    if (code->recent.count > 0 || !are_same(&code->known, mappings))
+        forget_space(code);
     forget_known(code);
     code->known = TAKE_STRUCT(*mappings);
     code->known_ns = MAX(code->known_ns, known_ns);

@@ -30,6 +30,7 @@ typedef struct ProcessCode {
     bool names_frames;
 
     AddressSpace *space; /* Made for the first stack after a change. */
+    unsigned generation; /* Of the space, and so of the symbols in stacks. */
     Unwinder unwinder;
 } ProcessCode;
 

@@ -35,7 +35,9 @@ uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const
         return 0;
 
     process->lacks_code |= !process_code_contains(&process->code, stack->frames.items[0].address);
-    if (process->settings.joins_stacks &&
+    if (thread && TAKE(thread->joiner_generation, process->code.generation) != process->code.generation)
+        stack_joiner_clear(&thread->joiner);
+    if (thread && process->settings.joins_stacks &&
         (stack_joiner_note(&thread->joiner, stack) < 0 || stack_join(&thread->joiner, stack) < 0))
         return 0;
 

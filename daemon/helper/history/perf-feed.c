@@ -254,5 +254,5 @@ void perf_feed_describe(ProcessHistory *process, ThreadStatus *status) {
     if (thread->state.left_ns && stack_of_wait(process, thread)->known)
         history->last_look =
             (Look){thread->state.left_ns, thread->state.left_ns,
-                   process_add_stack(process, history, &thread->leaving, thread->state.left_ns)};
+                   process_add_stack(process, NULL, &thread->leaving, thread->state.left_ns)};
 }

@@ -30,6 +30,7 @@ typedef struct ThreadHistory {
     uint32_t stand_in;
     Look first_look, last_look;
     StackJoiner joiner;
+    unsigned joiner_generation;
     struct ThreadHistory *prev, *next;
     UT_hash_handle hh;
 } ThreadHistory;
@@ -138,7 +139,10 @@ void process_take_code(ProcessHistory *process, HistoryMapping mapping, bool has
 /* Takes the held records whose code has come, or with `all` every one. */
 void process_release_held(ProcessHistory *process, bool all);
 
-/* Unwinds and interns. Leaves the frames in `backtrace`. 0 if there are none. */
+/*
+ * Unwinds and interns. Leaves the frames in `backtrace`. 0 if there are none. `thread` is NULL for a
+ * stack that does not come in its turn, and so must not be joined to the others.
+ */
 uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw,
                            uint64_t time_ns);
 

@@ -37,7 +37,7 @@ void process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory
         bool has_more = read_stack(&raw, size, memory_fd);
 
         look.to_ns = clock_ns(RECORDING_CLOCK);
-        look.stack = process_add_stack(process, thread, &raw, sleeper->seen_ns);
+        look.stack = process_add_stack(process, NULL, &raw, sleeper->seen_ns);
         size_t found = process->backtrace.frames.count;
         if (!has_more || !look.stack || process->backtrace.complete ||
             (TAKE(frames, found) == found && size > 64 * KIB))
