@@ -134,17 +134,35 @@ static __always_inline __u32 resident_pages_of(struct task_struct *task) {
     return pages > 0 ? (__u32)pages : 0;
 }
 
+/* Threads that start and end together can each store a count that is already stale. */
+static __always_inline void recount_threads(HookProcess *process, struct task_struct *task) {
+    for (int round = 0; round < 2; round++) {
+        process->threads = (__u32)task->signal->live.counter;
+        barrier();
+    }
+}
+
+static __always_inline __u64 first_moment_of(const HookProcess *process, const struct task_struct *task) {
+    return task->start_time > process->started_ns ? task->start_time : process->started_ns;
+}
+
 /* A thread gets its entry at its first event, so attaching need not visit each. */
 static __noinline HookThread *add_thread(struct task_struct *task, __u32 seat) {
     __u32 key = hook_key(task->pid, seat), slot = 0;
-    const HookProcess *process = find_process(task, seat, &slot);
+    HookProcess *process = find_process(task, seat, &slot);
 
     if (!process || process->awaits_exec || task->flags & PF_EXITING)
         return NULL;
 
     static const HookThread blank;
+    const HookThread *stale = bpf_map_lookup_elem(&threads, &key);
     __u32 owner = process->owner;
 
+    /* Another CPU may be filling it in. */
+    if (stale && (!stale->session || stale->session == process->session))
+        return NULL;
+
+    recount_threads(process, task);
     forget_thread(key);
     if ((owner != 0 && (owner_threads[owner % MAX_OWNERS] >= max_owner_threads || user_threads >= max_user_threads)) ||
         bpf_map_update_elem(&threads, &key, &blank, BPF_NOEXIST) != 0)
@@ -156,10 +174,11 @@ static __noinline HookThread *add_thread(struct task_struct *task, __u32 seat) {
 
     count_thread(owner, 1);
     thread->flags = EVENT_FIRST;
-    thread->since_ns = task->start_time > process->started_ns ? task->start_time : process->started_ns;
+    thread->since_ns = first_moment_of(process, task);
     thread->throttled_ns = throttled_ns_of(task);
     thread->slot = slot;
     thread->owner = owner;
+    barrier();
     thread->session = process->session;
     return thread;
 }

@@ -6,31 +6,30 @@
 enum { MAX_MARKS = 64, MAX_MEMORY_POINTS = 256, MEMORY_STEPS = 16 };
 
 /* The kernel's walk of frame pointers helps only where the copy of the stack falls short. */
-static uint32_t add_best_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw, uint64_t time_ns) {
+static uint32_t add_best_stack(ProcessHistory *process, const RawStack *raw, uint64_t time_ns) {
     RawStack copy_alone = *raw;
 
     copy_alone.callers = process->code.by_callchain ? raw->callers : (Buffer){0};
-    uint32_t stack = process_add_stack(process, thread, &copy_alone, time_ns);
+    uint32_t stack = process_add_stack(process, NULL, &copy_alone, time_ns);
     size_t frames = process->backtrace.frames.count;
     if (process->backtrace.complete)
         return stack;
 
-    uint32_t walked = process_add_stack(process, thread, raw, time_ns);
+    uint32_t walked = process_add_stack(process, NULL, raw, time_ns);
     return process->backtrace.frames.count > frames ? walked : stack;
 }
 
 void process_take_mark(ProcessHistory *process, const HookMark *mark, const RawStack *raw) {
     uint64_t time_ns = process_time(process, mark->time_ns);
-    ThreadHistory *thread = process_get_thread(process, mark->head.tid, process->settings.start_ns);
     HistoryMarks *marks = &process->marks;
 
-    if (!thread || !raw || mark->kind >= MARK_KINDS)
+    if (!raw || mark->kind >= MARK_KINDS)
         return;
 
     const HistoryMark *earlier = ARRAY_FIND(each, marks, each->kind == mark->kind && each->tid == mark->head.tid);
     if (earlier || marks->count == MAX_MARKS)
         ARRAY_REMOVE(marks, earlier ? (size_t)(earlier - marks->items) : 0, 1);
-    (void)ARRAY_PUSH(marks, (HistoryMark){(MarkKind)mark->kind, mark->head.tid, time_ns, add_best_stack(process, thread, raw, time_ns)});
+    (void)ARRAY_PUSH(marks, (HistoryMark){(MarkKind)mark->kind, mark->head.tid, time_ns, add_best_stack(process, raw, time_ns)});
 }
 
 /* The last point is always the latest reading, and is kept once it has moved far from the one before. */

@@ -42,6 +42,7 @@ typedef struct ThreadHistory {
     Look first_look, last_look;
     ThreadWatch watch;
     StackJoiner joiner;
+    unsigned joiner_generation;
     struct ThreadHistory *prev, *next;
     UT_hash_handle hh;
 } ThreadHistory;
@@ -160,7 +161,10 @@ void process_take_code(ProcessHistory *process, HistoryMapping mapping, bool has
 /* Takes the held records whose code has come, or with `all` every one. */
 void process_release_held(ProcessHistory *process, bool all);
 
-/* Unwinds and interns. Leaves the frames in `backtrace`. 0 if there are none. */
+/*
+ * Unwinds and interns. Leaves the frames in `backtrace`. 0 if there are none. `thread` is NULL for a
+ * stack that does not come in its turn, and so must not be joined to the others.
+ */
 uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw,
                            uint64_t time_ns);
 

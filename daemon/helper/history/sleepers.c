@@ -69,7 +69,7 @@ static int descriptor_of(const Sleeper *sleeper, WaitReason reason, int memory_f
 }
 
 /* The stack holds still, so it can be read on for as long as that finds more frames. */
-static void find_stack(ProcessHistory *process, ThreadHistory *thread, const Sleeper *sleeper, int memory_fd, Look *look) {
+static void find_stack(ProcessHistory *process, const Sleeper *sleeper, int memory_fd, Look *look) {
     uint64_t bp = sleeper->hooked.frame_pointer;
     _cleanup_(raw_stack_clear) RawStack raw = {
         REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP) | (bp ? REGISTER_BIT(REGISTER_BP) : 0),
@@ -81,7 +81,7 @@ static void find_stack(ProcessHistory *process, ThreadHistory *thread, const Sle
         bool has_more = read_stack(&raw, size, memory_fd);
 
         look->to_ns = clock_ns(RECORDING_CLOCK);
-        look->stack = process_add_stack(process, thread, &raw, sleeper->seen_ns);
+        look->stack = process_add_stack(process, NULL, &raw, sleeper->seen_ns);
         size_t found = process->backtrace.frames.count;
         if (!has_more || !look->stack || process->backtrace.complete || (TAKE(frames, found) == found && size > 64 * KIB))
             break;
@@ -107,7 +107,7 @@ int process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory_
     look.facts.reason = wait_reason(sleeper->flags | (in_syscall ? EVENT_IN_SYSCALL : 0), look.facts.syscall, sleeper->arguments, false);
     if (look.facts.reason == REASON_LOCK)
         look.facts.waker = find_lock_owner(process, sleeper, memory_fd);
-    find_stack(process, thread, sleeper, memory_fd, &look);
+    find_stack(process, sleeper, memory_fd, &look);
 
     /* Without hooks, only the look at attach tells where the thread's first wait was. */
     *(thread->first_look.stack ? &thread->last_look : &thread->first_look) = look;
