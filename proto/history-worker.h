@@ -78,7 +78,7 @@ typedef struct Sleeper {
     pid_t tid;
     int32_t syscall; /* Or -1. */
     uint64_t seen_ns;
-    uint64_t arguments[WAIT_ARGUMENTS];
+    __u64 arguments[WAIT_ARGUMENTS];
     uint64_t ip, sp; /* 0 if it was not blocked. */
     HookThread hooked; /* Zero if the hooks hold nothing. */
     uint32_t flags;    /* Its EVENT_LEAVING_FLAGS */

@@ -65,7 +65,7 @@ static __always_inline void note_throttling(const Recorded *it, HookEvent *event
     __u64 runnable_ns = event->time_ns - (event->woken_ns ?: event->left_ns);
 
     it->thread->throttled_ns = throttled_ns_of(it->task);
-    if ((event->flags & EVENT_PREEMPTED || event->woken_ns) && (__s64)(it->thread->throttled_ns - before_ns) > (__s64)runnable_ns / 2)
+    if ((event->flags & EVENT_PREEMPTED || event->woken_ns) && (__s64)(it->thread->throttled_ns - before_ns) > (__s64)(runnable_ns / 2))
         event->flags |= EVENT_THROTTLED;
 }
 

@@ -24,7 +24,7 @@ static WaitReason futex_reason(uint32_t operation, uint32_t value) {
 }
 
 // clang-format off
-static WaitReason syscall_reason(uint64_t syscall, const uint64_t *arguments, bool on_disk) {
+static WaitReason syscall_reason(uint64_t syscall, const __u64 *arguments, bool on_disk) {
     switch (syscall) {
     case SYS_futex:
         return futex_reason((uint32_t)arguments[1], (uint32_t)arguments[2]);
@@ -66,7 +66,7 @@ static WaitReason syscall_reason(uint64_t syscall, const uint64_t *arguments, bo
 }
 // clang-format on
 
-WaitReason wait_reason(uint32_t flags, uint64_t syscall, const uint64_t arguments[WAIT_ARGUMENTS], bool on_socket) {
+WaitReason wait_reason(uint32_t flags, uint64_t syscall, const __u64 arguments[WAIT_ARGUMENTS], bool on_socket) {
     if (flags & EVENT_STOPPED)
         return REASON_STOPPED;
     if (flags & EVENT_FROZEN)
