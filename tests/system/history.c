@@ -27,15 +27,21 @@ static int64_t cpu_time_of(json_object *report, const char *function) {
     return figure_of(report, function, "/totalNs") - figure_of(report, function, "/offCpuNs");
 }
 
-/* Each share rests on 300 samples or more, so a quarter is over four standard deviations. */
 static void assert_near(int64_t value, int64_t expected, const char *what) {
-    cr_assert(value > expected * 3 / 4 && value < expected * 5 / 4, "%s: %jd ns, not %jd", what, value, expected);
+    cr_assert(value > expected * 3 / 4 && value < expected * 5 / 4, "%s: %jd, not %jd", what, value, expected);
 }
 
+/*
+ * The smaller share rests on 400 samples, so a quarter is five standard deviations. A busy host takes
+ * time from a guest that the program's clock counts, and in which no sample can be taken.
+ */
 static void assert_shares(json_object *report, Child *target) {
-    assert_near(cpu_time_of(report, "larger_share"), perform(target, "spent 0"), "larger_share");
-    assert_near(cpu_time_of(report, "smaller_share"), perform(target, "spent 1"), "smaller_share");
-    assert_near(figure_of(report, "short_rest", "/totalNs"), perform(target, "spent 2"), "short_rest");
+    int64_t larger_ns = perform(target, "spent 0"), smaller_ns = perform(target, "spent 1");
+    int64_t found_ns = cpu_time_of(report, "larger_share") + cpu_time_of(report, "smaller_share");
+
+    assert_near(cpu_time_of(report, "smaller_share") * 1000 / found_ns, smaller_ns * 1000 / (larger_ns + smaller_ns), "thousandths in smaller_share");
+    cr_assert(found_ns > (larger_ns + smaller_ns) / 4 && found_ns < (larger_ns + smaller_ns) * 11 / 10);
+    assert_near(figure_of(report, "short_rest", "/totalNs"), perform(target, "spent 2"), "ns in short_rest");
 }
 
 static void check_known_costs(void) {
