@@ -19,6 +19,7 @@ static void describe(WaitSite *site, const HistoryEntry *entry) {
     if (!TAKE(site->is_described, true) || !reason_may_be_rest(site->reason) || site->reason == REASON_UNKNOWN) {
         site->reason = entry->facts.reason;
         site->depth = entry->facts.depth;
+        site->reads_commands = site->reason == REASON_INPUT && entry->facts.argument == 0;
     }
 }
 
@@ -103,9 +104,11 @@ static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *hom
 
     if (!is_candidate(site))
         return false;
-    if (!home || site->reason == REASON_PARKED || site->depth < home->depth)
+    if (!home || site->reason == REASON_PARKED || site->reads_commands || site->depth < home->depth)
         return true;
     if (is_regular(visits, most) && site->reason == REASON_EVENTS && visits->count >= most / 2)
+        return true;
+    if (site->reason == REASON_SLEEP && home->reason == REASON_SLEEP && site->visits >= home->visits)
         return true;
     if (site->depth > home->depth)
         return false;

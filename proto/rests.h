@@ -12,6 +12,7 @@ typedef struct WaitSite {
     uint64_t length_bits;  /* and the sum of those lengths' logarithms. */
     WaitReason reason;
     bool is_described; /* Its reason and depth are known. */
+    bool reads_commands; /* On standard input. */
     uint8_t depth;
     UT_hash_handle hh;
 } WaitSite;

@@ -307,6 +307,8 @@ static int add_long_waits(Finder *finder, const Stretch *stretch, uint64_t usual
         bool is_usual = site && site->timed_visits > FEW_STRETCHES && entry->facts.reason < REASON_STOPPED &&
                         held_ns / FAR_LONGER < UINT64_C(1) << (site->length_bits / site->timed_visits - 1);
 
+        /* A thread that never rests is often kept from the CPU for a moment, and nobody waits for it. */
+        is_usual |= entry->kind == ENTRY_PREEMPTED && !rhythm_at_hand(finder)->home && held_ns < NS_PER_S;
         if (held_ns >= finder->source->least_ns && !is_usual &&
             ARRAY_PUSH(&finder->found.all, (Stall){finder->thread, end_ns - held_ns, end_ns, usual_ns,
                                                    stretch->is_unfinished && end_ns >= stretch->to_ns}) < 0)

@@ -44,12 +44,22 @@ foreach name, arguments : {
     override_options: program_options,
   )
 endforeach
-waits = executable(
-  'waits',
-  'waits.c',
-  c_args: '-fno-optimize-sibling-calls',
-  dependencies: threads,
-  override_options: program_options,
+# Each call keeps its frame. These run in the guest too.
+history_programs = []
+foreach name : ['crashes', 'outage', 'waits']
+  history_programs += executable(
+    name,
+    name + '.c',
+    c_args: '-fno-optimize-sibling-calls',
+    dependencies: threads,
+    override_options: program_options,
+  )
+endforeach
+custom_target(
+  input: 'panics.rs',
+  output: 'panics-rust',
+  command: [find_program('rustc'), '-g', '-O', '-o', '@OUTPUT@', '@INPUT@'],
+  build_by_default: true,
 )
 executable(
   'tiny',
@@ -94,7 +104,7 @@ add_languages('cpp', native: false)
 executable('detours-c++', 'detours.cc', override_options: program_options)
 executable('incidents', 'incidents.c', dependencies: threads, override_options: program_options)
 executable('incidents-c++', 'incidents.cc', override_options: program_options)
-foreach name : ['detours', 'incidents']
+foreach name : ['detours', 'incidents', 'panics']
   custom_target(
     input: name + '.go',
     output: name + '-go',
