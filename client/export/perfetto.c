@@ -332,7 +332,7 @@ static int write_gap(Perfetto *perfetto, const SliceEvent *gap) {
 
 /* A slice of its own, inside those of the stack that it adds up. */
 static int write_total(Perfetto *perfetto, const SliceEvent *total) {
-    char count[sizeof("4294967295")];
+    char count[sizeof("18446744073709551615")];
     uint8_t *at = reserve(perfetto, 0);
     if (!at)
         return -ENOMEM;
@@ -341,7 +341,7 @@ static int write_total(Perfetto *perfetto, const SliceEvent *total) {
     uint8_t *event = pb_begin(put_header(packet, perfetto, total->time_ns), PACKET_TRACK_EVENT);
     at = pb_number(event, EVENT_TYPE, EVENT_TYPE_BEGIN);
     at = pb_string(pb_number(at, EVENT_CATEGORY_IID, CATEGORY_TOTAL), EVENT_NAME, TOTAL_NAME);
-    snprintf(count, sizeof(count), "%" PRIu32, total->count);
+    snprintf(count, sizeof(count), "%" PRIu64, total->count);
     at = put_annotation(at, total->total == TOTAL_FOLDED_SAMPLES ? "samples" : "waits", count);
     written(perfetto, pb_end(pb_end(at, event), packet));
     return write_end(perfetto, &(SliceEvent){.time_ns = total->until_ns});

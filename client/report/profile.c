@@ -22,13 +22,6 @@ bool symbol_is_go_idling(const Symbol *symbol) {
            (streq(name, "schedule") || streq(name, "sysmon") || streq(name, "templateThread"));
 }
 
-static const Symbol *find_go_idling(const Profile *profile) {
-    ARRAY_FOREACH(open, &profile->stack)
-        if (symbol_is_go_idling(open->symbol))
-            return open->symbol;
-    return NULL;
-}
-
 static EngineTotals *find_engine(Profile *profile, const Track *track) {
     ARRAY_FOREACH(engine, &profile->engines)
         if (streq(engine->name, track->engine))
@@ -67,13 +60,37 @@ static bool is_c_library_helper(const Symbol *symbol) {
            (symbol->kind == SYMBOL_UNNAMED || strstr(symbol->name, "syscall_cancel"));
 }
 
+static Traits find_traits(const Symbol *symbol) {
+    return (Traits){
+        .is_blocked = symbol_is_off_cpu(symbol) && streq(symbol->name, STATE_BLOCKED),
+        .is_off_cpu = symbol_is_off_cpu(symbol),
+        .is_unknown = symbol_is_unknown(symbol),
+        .is_go_idling = symbol_is_go_idling(symbol),
+        .is_in_c_library = is_in_c_library(symbol),
+        .is_c_library_helper = is_c_library_helper(symbol),
+    };
+}
+
+/* For a symbol that has had a slice. */
+static const Traits *traits_of(const Profile *profile, const Symbol *symbol) {
+    return &profile->engine->functions.items[symbol->id].traits;
+}
+
+static const Symbol *find_go_idling(const Profile *profile) {
+    ARRAY_FOREACH(open, &profile->stack)
+        if (traits_of(profile, open->symbol)->is_go_idling)
+            return open->symbol;
+    return NULL;
+}
+
 /* How many frames a wait's place has: up to the function that called those helpers, if any did. */
 static size_t depth_of_wait(const Profile *profile) {
     for (size_t depth = profile->stack.count; depth > 0; depth--) {
         const Symbol *symbol = profile->stack.items[depth - 1].symbol;
 
-        if (symbol->kind != SYMBOL_STATE && !symbol->inlined && !is_c_library_helper(symbol))
-            return is_in_c_library(symbol) ? depth : profile->stack.count;
+        if (symbol->kind != SYMBOL_STATE && !symbol->inlined &&
+            !traits_of(profile, symbol)->is_c_library_helper)
+            return traits_of(profile, symbol)->is_in_c_library ? depth : profile->stack.count;
     }
     return profile->stack.count;
 }
@@ -81,7 +98,8 @@ static size_t depth_of_wait(const Profile *profile) {
 static void blame_wait(Profile *profile, uint64_t duration_ns) {
     for (size_t depth = profile->stack.count; depth-- > 0;) {
         const Symbol *symbol = profile->stack.items[depth].symbol;
-        if (depth > 0 && (symbol->kind == SYMBOL_STATE || is_in_c_library(symbol)))
+        if (depth > 0 &&
+            (symbol->kind == SYMBOL_STATE || traits_of(profile, symbol)->is_in_c_library))
             continue;
 
         FunctionTotals *function = &profile->engine->functions.items[symbol->id];
@@ -93,9 +111,9 @@ static void blame_wait(Profile *profile, uint64_t duration_ns) {
     }
 }
 
-static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns, uint32_t count) {
+static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns, uint64_t count) {
     pid_t tid = profile->track->track.thread->info->tid;
-    bool blocked = streq(state->name, STATE_BLOCKED);
+    bool blocked = traits_of(profile, state)->is_blocked;
     const Symbol *idling = blocked ? find_go_idling(profile) : NULL;
     WaitPlace place = {state, {idling}};
 
@@ -130,7 +148,8 @@ static int add_begin(Profile *profile, const SliceEvent *slice) {
     if (!function)
         return -ENOMEM;
 
-    function->symbol = slice->symbol;
+    if (unlikely(!function->symbol))
+        *function = (FunctionTotals){slice->symbol, find_traits(slice->symbol)};
     function->slices++;
     function->calls += evidence_is_call(slice->evidence);
     function->open++;
@@ -138,8 +157,8 @@ static int add_begin(Profile *profile, const SliceEvent *slice) {
     if (track->slices++ == 0)
         track->from_ns = slice->time_ns;
     track->max_depth = MAX(track->max_depth, slice->depth);
-    return ARRAY_PUSH(&profile->stack, (OpenSlice){slice->symbol, slice->time_ns, 0, track->away,
-                                                   .evidence = slice->evidence});
+    return ARRAY_PUSH(&profile->stack, (OpenSlice){slice->symbol, slice->time_ns, 0, track->away, 0,
+                                                   slice->evidence, false, 0, 0, 0, 0});
 }
 
 /* A sampled frame that is in the very first stack may have been there for ever. */
@@ -203,13 +222,14 @@ static uint64_t rank_call(Profile *profile, OpenSlice *open, uint64_t duration_n
 /* For the state that has just been taken off the stack. */
 static int end_state(Profile *profile, OpenSlice *open, uint64_t duration_ns) {
     OpenSlice *around = profile->stack.count > 0 ? open - 1 : NULL;
+    const Traits *traits = traits_of(profile, open->symbol);
 
-    if (symbol_is_unknown(open->symbol))
+    if (traits->is_unknown)
         profile->track->away.unknown_ns += duration_ns;
-    if (!symbol_is_off_cpu(open->symbol))
+    if (!traits->is_off_cpu)
         return 0;
 
-    if (around && streq(open->symbol->name, STATE_BLOCKED)) {
+    if (around && traits->is_blocked) {
         around->is_total |= open->is_total;
         if (!open->is_total && duration_ns > around->longest_wait_ns) {
             around->wait_start_ns = open->start_ns;

@@ -26,8 +26,19 @@ static inline void away_add(Away *sum, Away more) {
     sum->unknown_ns += more.unknown_ns;
 }
 
+/* What a symbol's name and file say about it. Each wait asks this of its whole stack. */
+typedef struct Traits {
+    bool is_blocked;
+    bool is_off_cpu;
+    bool is_unknown;
+    bool is_go_idling;
+    bool is_in_c_library;
+    bool is_c_library_helper;
+} Traits;
+
 typedef struct FunctionTotals {
     const Symbol *symbol;
+    Traits traits;
     uint64_t slices;
     uint64_t calls;    /* Slices that began with a call or a jump. */
     uint64_t samples;  /* Those in which it was the innermost frame. */
@@ -129,7 +140,7 @@ typedef struct Profile {
     EngineTotals *engine;
     TrackTotals *track;
     ARRAY(OpenSlice) stack;
-    uint32_t waits_in_total;  /* For the state that is open, if that is a total. */
+    uint64_t waits_in_total;  /* For the state that is open, if that is a total. */
     uint64_t folded_until_ns; /* The end of the track's latest folded total, or 0. */
 } Profile;
 

@@ -22,7 +22,8 @@ typedef struct DurationFilter {
 } DurationFilter;
 
 static bool is_of_samples(const SliceEvent *slice) {
-    return slice->kind == SLICE_SAMPLE || slice->total == TOTAL_FOLDED_SAMPLES;
+    return slice->kind == SLICE_SAMPLE ||
+           (slice->kind == SLICE_TOTAL && slice->total == TOTAL_FOLDED_SAMPLES);
 }
 
 static int pass_on(DurationFilter *filter, SliceEvent slice) {

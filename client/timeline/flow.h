@@ -48,20 +48,22 @@ typedef enum TotalKind {
 
 typedef struct FlowEvent {
     uint64_t time_ns; /* Never goes back within a stream. */
-    uint64_t address;
+    union {
+        uint64_t address;
+        uint64_t until_ns;
+    };
     union {
         uint64_t from; /* On a Track that is `by_stack_pointer`, the stack pointer. */
-        uint64_t until_ns;
+        uint64_t count;
     };
     union {
         const Symbol *symbol;
         const char *cause; /* Lives as long as the Trace. */
-        TotalKind total;
     };
     FlowKind kind;
     union {
-        uint32_t site; /* With a stack pointer: identifies the code that reported an entry. */
-        uint32_t count;
+        uint32_t site;  /* With a stack pointer: identifies the code that reported an entry. */
+        uint32_t total; /* TotalKind */
     };
 } FlowEvent;
 
@@ -115,8 +117,19 @@ static inline int flow_flush(FlowWriter *writer) {
     return writer->result;
 }
 
+/*
+ * It copies a member at a time. To copy a struct with unions whole, gcc builds it on the stack, and
+ * reading it back from there stalls the CPU for longer than all the rest takes.
+ */
 static inline void flow_emit(FlowWriter *writer, FlowEvent event) {
-    writer->events[writer->count++] = event;
+    FlowEvent *slot = &writer->events[writer->count++];
+
+    slot->time_ns = event.time_ns;
+    slot->address = event.address;
+    slot->from = event.from;
+    slot->symbol = event.symbol;
+    slot->kind = event.kind;
+    slot->site = event.site;
     if (unlikely(writer->count == FLOW_BATCH_EVENTS))
         flow_flush(writer);
 }

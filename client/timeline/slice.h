@@ -36,12 +36,12 @@ typedef struct SliceEvent {
         const Symbol *symbol;
         const char *cause;
         uint64_t last_address;
-        uint32_t count;
+        uint64_t count;
     };
     uint32_t depth;   /* 0 is outermost. */
     uint8_t kind;     /* SliceKind */
     uint8_t evidence; /* SliceEvidence */
-    uint8_t total;    /* TotalKind */
+    uint8_t total;    /* TotalKind. Only for a SLICE_TOTAL. */
 } SliceEvent;
 
 /* What pictures call a SLICE_TOTAL, which they show inside the slices of its stack. */

@@ -72,6 +72,14 @@ void stretch_make_room(StretchWriter *writer);
 static inline void stretch_write(StretchWriter *writer, SliceEvent slice) {
     if (unlikely(writer->count == writer->room))
         stretch_make_room(writer);
-    slice.depth -= (uint32_t)writer->outer.count; /* Wraps, and wraps back on delivery. */
-    writer->slices[writer->count++] = slice;
+
+    /* A member at a time, for the reason that flow_emit() gives. */
+    SliceEvent *slot = &writer->slices[writer->count++];
+    slot->time_ns = slice.time_ns;
+    slot->address = slice.address;
+    slot->symbol = slice.symbol;
+    slot->depth = slice.depth - (uint32_t)writer->outer.count; /* Wraps, and back on delivery. */
+    slot->kind = slice.kind;
+    slot->evidence = slice.evidence;
+    slot->total = slice.total;
 }

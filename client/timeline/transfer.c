@@ -59,7 +59,8 @@ static void switch_stacks(StackBuilder *builder, const FlowEvent *event, const L
     for (size_t depth = 0; depth < outer; depth++) {
         uint64_t address = depth + 1 < count ? frames[depth + 1].address : 0;
 
-        push(builder, &(FlowEvent){event->time_ns, address, .symbol = frames[depth].symbol},
+        push(builder,
+             &(FlowEvent){event->time_ns, .address = address, .symbol = frames[depth].symbol},
              SEEN_INFERRED, 0);
     }
     push(builder, event, event->kind == FLOW_JUMP ? SEEN_LANDING : SEEN_INFERRED, 0);

@@ -54,7 +54,8 @@ static void cut_to_fit(const WindowFilter *filter, SliceEvent *slice) {
     slice->time_ns = MAX(slice->time_ns, filter->from_ns);
     slice->until_ns = MIN(slice->until_ns, filter->to_ns);
     if (slice->kind == SLICE_TOTAL)
-        slice->count = count_in_part(slice->count, slice->until_ns - slice->time_ns, whole_ns);
+        slice->count =
+            count_in_part((uint32_t)slice->count, slice->until_ns - slice->time_ns, whole_ns);
 }
 
 static int take_slice(WindowFilter *filter, SliceEvent slice) {

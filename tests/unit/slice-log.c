@@ -65,7 +65,7 @@ static void draw(FILE *out, const SliceEvent *slice) {
     else if (slice->kind == SLICE_GAP)
         fputs(slice->cause, out);
     else if (slice->kind == SLICE_TOTAL)
-        fprintf(out, "x%" PRIu32, slice->count);
+        fprintf(out, "x%" PRIu64, slice->count);
     else
         fprintf(out, "*%s", slice->symbol->name);
 

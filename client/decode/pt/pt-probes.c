@@ -117,7 +117,7 @@ static bool leads_to(const ProbeFilter *filter, Instruction instruction, const F
 static FlowEvent landing_at(const ProbeFilter *filter, uint64_t address, uint64_t time_ns) {
     const Symbol *symbol = address_space_symbol(filter->space, address, time_ns).symbol;
 
-    return (FlowEvent){time_ns, address, .symbol = symbol ?: filter->unknown_caller,
+    return (FlowEvent){time_ns, .address = address, .symbol = symbol ?: filter->unknown_caller,
                        .kind = FLOW_RESUME};
 }
 
