@@ -20,23 +20,25 @@ static void put(Buffer *out, uint64_t number) {
     out->items[out->count++] = (uint8_t)number;
 }
 
-static uint64_t get(Cursor *in, uint64_t most) {
+/* A report reads tens of millions, so this moves the cursor once, and not for each byte. */
+static inline uint64_t get(Cursor *in, uint64_t most) {
+    size_t room = MIN(in->left, (size_t)MAX_NUMBER_BYTES);
     uint64_t number = 0;
 
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = cursor_u8(in);
-
-        number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80 && number <= most)
-            return number;
-        if (byte < 0x80)
+    for (size_t i = 0; i < room; i++) {
+        number |= (uint64_t)(in->at[i] & 0x7f) << 7 * i;
+        if (in->at[i] >= 0x80)
+            continue;
+        if (number > most || in->failed)
             break;
+        cursor_skip(in, i + 1);
+        return number;
     }
     in->failed = true;
     return 0;
 }
 
-static uint32_t get_u32(Cursor *in) {
+static inline uint32_t get_u32(Cursor *in) {
     return (uint32_t)get(in, UINT32_MAX);
 }
 
