@@ -27,18 +27,20 @@ static int assign_streams(Trace *trace) {
     return 0;
 }
 
+/* Unknown times that touch become one. */
 static int add_interval(TraceThread *thread, OffCpu off) {
-    size_t count = thread->off_cpu.count;
-    OffCpu *last = count > 0 ? &thread->off_cpu.items[count - 1] : NULL;
-
     if (off.from_ns >= off.to_ns)
         return 0;
-    if (!last || last->state != OFF_CPU_UNKNOWN || off.state != OFF_CPU_UNKNOWN ||
-        last->to_ns < off.from_ns)
-        return ARRAY_PUSH(&thread->off_cpu, off);
 
-    last->to_ns = off.to_ns;
-    return 0;
+    if (off.state == OFF_CPU_UNKNOWN && thread->off_cpu.count > 0) {
+        OffCpu *last = &thread->off_cpu.items[thread->off_cpu.count - 1];
+
+        if (last->state == OFF_CPU_UNKNOWN && last->to_ns == off.from_ns) {
+            last->to_ns = off.to_ns;
+            return 0;
+        }
+    }
+    return ARRAY_PUSH(&thread->off_cpu, off);
 }
 
 /* A total's waits lay anywhere between the entries around it, so all of that time is unknown. */

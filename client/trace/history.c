@@ -20,7 +20,7 @@ HistoryReader history_reader(const Trace *trace, const TraceThread *thread) {
 
     return (HistoryReader){
         .next_stream = streams,
-        .streams_end = streams ? streams + thread->history.count : NULL,
+        .streams_end = thread->history.count > 0 ? streams + thread->history.count : streams,
         .given_ns = history_from_ns(thread),
         .end_ns = thread->info->end_ns,
         .chain_count = trace->history.links.count,

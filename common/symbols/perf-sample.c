@@ -31,7 +31,8 @@ static Bytes user_callers(Bytes callchain) {
     return cursor_bytes(&cursor, cursor.left);
 }
 
-int sample_from_perf_record(const PerfRecord *record, uint64_t sample_type, uint64_t register_mask, Sample *ret) {
+int sample_from_perf_record(const PerfRecord *record, uint64_t sample_type, uint64_t register_mask,
+                            Sample *ret) {
     PerfSample sample;
 
     int r = perf_record_sample(record, sample_type, register_mask, &sample);

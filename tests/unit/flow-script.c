@@ -74,16 +74,14 @@ static const Symbol *symbol_named(const char *name) {
 }
 
 static void emit_word(FlowWriter *writer, char *word, uint64_t time_ns) {
-    static const char *const kinds[] = {[FLOW_CALL] = "call",        [FLOW_RETURN] = "return",
-                                        [FLOW_JUMP] = "jump",        [FLOW_RESUME] = "resume",
-                                        [FLOW_LEAVE] = "leave",      [FLOW_FRAME] = "frame",
-                                        [FLOW_SAMPLE] = "sample",    [FLOW_WAIT] = "wait",
-                                        [FLOW_IDLE] = "idle",        [FLOW_UNSEEN] = "unseen",
-                                        [FLOW_RUN] = "run",          [FLOW_HOLD] = "hold",
-                                        [FLOW_INLINE] = "inline",    [FLOW_ENTRY] = "entry",
-                                        [FLOW_SPAN_BEGIN] = "begin", [FLOW_SPAN_END] = "end",
-                                        [FLOW_OFF_CPU] = "off",      [FLOW_ON_CPU] = "on",
-                                        [FLOW_GAP] = "gap",          NULL};
+    static const char *const kinds[] = {
+        [FLOW_CALL] = "call",        [FLOW_RETURN] = "return", [FLOW_JUMP] = "jump",
+        [FLOW_RESUME] = "resume",    [FLOW_LEAVE] = "leave",   [FLOW_FRAME] = "frame",
+        [FLOW_SAMPLE] = "sample",    [FLOW_WAIT] = "wait",     [FLOW_TOTAL] = "total",
+        [FLOW_IDLE] = "idle",        [FLOW_UNSEEN] = "unseen", [FLOW_RUN] = "run",
+        [FLOW_HOLD] = "hold",        [FLOW_INLINE] = "inline", [FLOW_ENTRY] = "entry",
+        [FLOW_SPAN_BEGIN] = "begin", [FLOW_SPAN_END] = "end",  [FLOW_OFF_CPU] = "off",
+        [FLOW_ON_CPU] = "on",        [FLOW_GAP] = "gap",       NULL};
     int kind = text_lookup(kinds, strsep(&word, ":"));
     char *name = strsep(&word, "@");
     FlowEvent event = {time_ns, .address = word ? strtoull(word, NULL, 10) : 1, .kind = kind};
@@ -95,8 +93,8 @@ static void emit_word(FlowWriter *writer, char *word, uint64_t time_ns) {
 
     if (kind == FLOW_SAMPLE || kind == FLOW_WAIT || kind == FLOW_HOLD)
         for (const char *frame; (frame = strsep(&name, "/"));)
-            flow_emit(writer, (FlowEvent){time_ns, event.address, .symbol = symbol_named(frame),
-                                          .kind = FLOW_FRAME});
+            flow_emit(writer, (FlowEvent){time_ns, .address = event.address,
+                                          .symbol = symbol_named(frame), .kind = FLOW_FRAME});
     else if (kind == FLOW_GAP || kind == FLOW_UNSEEN)
         event.cause = symbol_named(name)->name;
     else if (name)

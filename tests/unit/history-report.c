@@ -1,6 +1,7 @@
 /* What the report and the exports make of a history. */
 #include <sys/syscall.h>
 
+#include "tests/support/perfetto.h"
 #include "tests/unit/history-fixture.h"
 
 SUITE(history_report);
@@ -189,4 +190,23 @@ Test(history_report, exports_mark_totals) {
                      "\"timing\":\"sampled\",\"stack\":[\"0xa\",\"0xc\",\"[blocked]\"]}");
     assert_contains(export_as("folded"), "0xa;0xc;[blocked] 8900000000\n");
     assert_contains(export_as("svg"), "<title>[total]\n8 s, from 2 s");
+}
+
+Test(history_report, perfetto_shows_a_total_inside_its_stack) {
+    const char *path = scratch("totals.pftrace.gz");
+
+    given_folded_history();
+    ok(ptctl("decode", "-o", path, fixture_write()));
+
+    json_object *rows =
+        json_at(perfetto_query(
+                    path, "select s.dur, p.name, extract_arg(s.arg_set_id, 'debug.waits') as waits "
+                          "from slice s join slice p on s.parent_id = p.id "
+                          "where s.name = '[total]' and s.category = 'total' order by s.ts"),
+                "/0");
+    cr_assert_eq(length_at(rows, ""), 3);
+    cr_assert_str_eq(text_at(rows, "/0/name"), "0xb");
+    cr_assert_str_eq(text_at(rows, "/1/name"), "[blocked]");
+    cr_assert_str_eq(text_at(rows, "/1/waits"), "500");
+    assert_us(rows, "/1/dur", 8000000);
 }

@@ -185,3 +185,20 @@ Test(history_timeline, without_a_history_only_events_close_together_show_cpu_tim
     cr_assert_eq(int_at(report, "/engines/0/unknownNs"), 899500);
     assert_contains(fixture_report_text(), "History  none\n");
 }
+
+Test(history_timeline, a_wrapped_trail_does_not_claim_the_reach_of_the_samples) {
+    const TrailEvent whole[] = {{trail_what(TRAIL_THREAD_BEGIN, 8), 1}};
+
+    fixture_manifest.covered_ns = NS_PER_MS;
+    given_one_thread(1000);
+    given_thread(8, 0, 1000);
+    given_stream(8, 0);
+    BLOCKED(1, 1000, "a");
+    given_trail((uint64_t[]){800000, 900000}, 2);
+    given_file(THREADS_DIRECTORY "/8/" TRAIL_FILE, (Bytes){(const uint8_t *)whole, sizeof(whole)});
+    fixture_manifest.sample.frequency = 1000;
+
+    const char *text = fixture_report_text();
+    assert_contains(text, "Covers   999 us (the last 200 us for every thread), with 100 us of CPU");
+    assert_contains(text, "Covers   999 us, with 0 ns of CPU");
+}

@@ -203,6 +203,14 @@ Test(stack_builder, time_off_the_cpu_is_cut_to_fit_inside_the_kernel) {
                         "[interrupt](@40 [blocked](@45 )@50 ?)@50 ?)@50");
 }
 
+Test(stack_builder, only_time_out_of_sight_can_be_unknown) {
+    cr_assert_eq(
+        ARRAY_PUSH(&script_trace()->threads.items[0].off_cpu, (OffCpu){1, 45, OFF_CPU_UNKNOWN}), 0);
+    assert_timed_slices("resume:f leave:[syscall]@2 resume:f@2 leave:[interrupt]@3",
+                        "?f(@10 [syscall](@20 [unknown](@20 )@30 )@30 "
+                        "[interrupt](@40 [unknown](@40 )@45 ?)@50 ?)@50");
+}
+
 Test(stack_builder, time_off_the_cpu_interrupts_unseen_code) {
     script_add_off_cpu(22, 25, false);
     script_add_off_cpu(44, 99, true);

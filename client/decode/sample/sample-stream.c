@@ -30,8 +30,10 @@ bool sample_stream_next(SampleStream *stream, Sample *ret) {
         } else if (record.type == PERF_RECORD_THROTTLE) {
             stream->loss = "the kernel throttled sampling; lower --frequency";
         } else if (record.type == PERF_RECORD_SAMPLE || record.type == RECORD_ASLEEP) {
-            r = record.type == RECORD_ASLEEP ? read_asleep(&record, ret)
-                                             : sample_from_perf_record(&record, stream->settings->sample_type, stream->settings->register_mask, ret);
+            r = record.type == RECORD_ASLEEP
+                    ? read_asleep(&record, ret)
+                    : sample_from_perf_record(&record, stream->settings->sample_type,
+                                              stream->settings->register_mask, ret);
             if (r >= 0)
                 return true;
             stream->loss = damaged;
