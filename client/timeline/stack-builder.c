@@ -118,9 +118,6 @@ static void on_other_event(StackBuilder *builder, const FlowEvent *event) {
     case FLOW_GAP:
         begin_absence(builder, event);
         break;
-    case FLOW_FRAME:
-        builder->sampled.items[builder->sampled.count++] = (Frame){event->symbol, event->address};
-        break;
     case FLOW_SAMPLE:
     case FLOW_WAIT:
     case FLOW_HOLD:
@@ -133,9 +130,20 @@ static void on_other_event(StackBuilder *builder, const FlowEvent *event) {
     case FLOW_END:
         close_all(builder, event);
         break;
-    default: /* The kinds that are for a Nesting. */
+    default: /* FLOW_FRAME, and the kinds that are for a Nesting. */
         break;
     }
+}
+
+/* Takes the FLOW_FRAMEs with which the events start, and returns their number. */
+static size_t take_frames(StackBuilder *builder, const FlowEvent *events, size_t count) {
+    Frame *frames = builder->sampled.items + builder->sampled.count;
+    size_t taken = 0;
+
+    for (; taken < count && events[taken].kind == FLOW_FRAME; taken++)
+        frames[taken] = (Frame){events[taken].symbol, events[taken].address};
+    builder->sampled.count += taken;
+    return taken;
 }
 
 static bool may_look_ahead(const FlowEvent *event) {
@@ -159,7 +167,9 @@ static size_t take_events(StackBuilder *builder, const FlowEvent *events, size_t
         if (unlikely(!on_plain_branch(builder, event))) {
             if (!complete && count - i <= LOOKAHEAD_EVENTS && may_look_ahead(event))
                 return i;
-            if (!may_look_ahead(event) || !on_kernel_transfer(builder, event))
+            if (event->kind == FLOW_FRAME)
+                i += take_frames(builder, event, count - i) - 1;
+            else if (!may_look_ahead(event) || !on_kernel_transfer(builder, event))
                 on_other_event(builder, event);
         }
         if (unlikely(builder->stack.count + builder->out->outer.count >= STACK_MAX_FRAMES))

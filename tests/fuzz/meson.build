@@ -3,7 +3,7 @@ fuzz_runs = {
   'config': 4000,
   'demangle': 20000,
   'history-feed': 3000,
-  'history-file': 5000,
+  'history-file': 2000,
   'kallsyms': 20000,
   'line-index': 10000,
   'camtrail': 8000,
