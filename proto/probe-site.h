@@ -22,6 +22,7 @@ typedef struct ProbeSite {
     uint8_t may_leave; /* PROBE_ENTRY: the function may end by a jump. */
     uint8_t piece;     /* PROBE_ENTRY: of a later piece of the function, with other arguments. */
     uint8_t unused;
+    uint64_t size; /* PROBE_ENTRY: of the code that begins here, or 0 if unknown. */
 } ProbeSite;
 
 typedef ARRAY(ProbeSite) ProbeSites;

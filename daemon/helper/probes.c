@@ -65,6 +65,7 @@ static int add_function(Elf *elf, const Helpers *helpers, const FoundFunction *f
         return r == -ENOENT ? 0 : r;
 
     sites->items[entry].piece = function->match != MATCH_WHOLE;
+    sites->items[entry].size = code.hot.size;
     if (!exits)
         return 0;
 

@@ -32,7 +32,10 @@ typedef struct ProbeHit {
     uint64_t goroutine; /* 0 outside Go. */
     uint64_t stack_base;
 
-    bool piece; /* As in ProbeSite. */
+    /* As in ProbeSite: */
+    bool piece;
+    uint64_t size;
+
     uint32_t argument_count;
     uint64_t arguments[PROBE_ARGUMENTS];
 } ProbeHit;

@@ -271,6 +271,7 @@ static ProbeHit interpret(const RawHit *raw, const Probe *probe) {
         .tid = raw->tid,
         .role = probe->site.role,
         .piece = probe->site.piece,
+        .size = probe->site.size,
         .ip = probe->site_address,
         .sp = raw->sp,
         .stack_top = raw->stack_top,

@@ -109,9 +109,11 @@ static bool continues_call(const FunctionTrigger *trigger, const ProbeHit *entry
     if (!entry->piece || last->piece || entry->tid != last->tid)
         return false;
 
-    /* After a jump, the frame is the same. After a call, only the time can tell. */
-    return (entry->sp == last->sp && entry->stack_top == last->stack_top) ||
-           (entry->sp < last->sp && entry->time_ns < last->time_ns + NS_PER_MS);
+    bool jumped = entry->sp == last->sp && entry->stack_top == last->stack_top;
+    bool called = entry->stack_top > last->ip && entry->stack_top - last->ip <= last->size;
+
+    /* For a call from the function's cold code, which lies elsewhere, only the time can tell. */
+    return jumped || called || (entry->sp < last->sp && entry->time_ns < last->time_ns + NS_PER_MS);
 }
 
 static void on_hit(void *context, const ProbeHit *hit) {

@@ -1,8 +1,10 @@
 /* gcc -O2 inlines the first test of flush() into its callers, which then call flush.part.0. */
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 int flush(int pages);
+int drain(void);
 int flush_one(void);
 int flush_some(void);
 
@@ -36,10 +38,25 @@ int flush_some(void) {
     return flush(dirty + 2) + 1;
 }
 
+/* gcc 14 calls the rest of a function instead of jumping there. This does so with any version. */
+static int rest_of_drain(void) __asm__("drain.part.0");
+
+__attribute__((noinline)) static int rest_of_drain(void) {
+    return dirty;
+}
+
+int drain(void) {
+    usleep(300000);
+    return rest_of_drain() + 1;
+}
+
 /* With an argument, the call goes through the function's own entry. */
 int main(int argc, char **argv) {
     int (*volatile whole)(int) = flush;
+    int (*volatile late)(void) = drain;
 
     dirty = argv != NULL;
+    if (argc > 1 && strcmp(argv[1], "drain") == 0)
+        return late() != 2;
     return argc > 1 ? whole(2) != 1 : flush_some() != 2;
 }

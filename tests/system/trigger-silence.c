@@ -102,6 +102,8 @@ Test(trigger_silence, a_body_that_gcc_split_off_is_probed_and_counts_once) {
                      "flush was called\n");
     cr_assert_str_eq(reasons_of(run_with("--on-call=flush", program("split-body"), "whole")),
                      "flush was called\n");
+    cr_assert_str_eq(reasons_of(run_with("--on-call=drain", program("split-body"), "drain")),
+                     "drain was called\n");
 }
 
 Test(trigger_silence, a_coroutine_is_timed_by_its_resumptions) {
