@@ -33,8 +33,8 @@ typedef struct ProbeHit {
     uint64_t stack_base;
 
     /* As in ProbeSite: */
-    bool piece;
     uint64_t size;
+    bool piece;
 
     uint32_t argument_count;
     uint64_t arguments[PROBE_ARGUMENTS];

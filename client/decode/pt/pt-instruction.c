@@ -36,16 +36,14 @@ static InstructionKind kind_of(const ZydisDecodedInstruction *instruction) {
     case ZYDIS_MNEMONIC_IRET:
     case ZYDIS_MNEMONIC_IRETD:
     case ZYDIS_MNEMONIC_IRETQ:
+    case ZYDIS_MNEMONIC_JKZD: /* Knights Corner's two jumps, in which libipt sees no branch. */
+    case ZYDIS_MNEMONIC_JKNZD:
     case ZYDIS_MNEMONIC_SYSENTER:
     case ZYDIS_MNEMONIC_SYSEXIT:
     case ZYDIS_MNEMONIC_SYSRET:
     case ZYDIS_MNEMONIC_VMCALL:
     case ZYDIS_MNEMONIC_VMLAUNCH:
     case ZYDIS_MNEMONIC_VMRESUME:
-        return INSTRUCTION_STRANGE;
-    case ZYDIS_MNEMONIC_JKZD: /* Only Knights Corner had these, and libipt sees no branch in them.
-                               */
-    case ZYDIS_MNEMONIC_JKNZD:
         return INSTRUCTION_STRANGE;
     default:
         return direct ? INSTRUCTION_CONDITIONAL : INSTRUCTION_PLAIN;
