@@ -55,7 +55,7 @@ int main(int argc, char **argv) {
     int (*volatile whole)(int) = flush;
     int (*volatile late)(void) = drain;
 
-    dirty = argv != NULL;
+    dirty = argc > 0;
     if (argc > 1 && strcmp(argv[1], "drain") == 0)
         return late() != 2;
     return argc > 1 ? whole(2) != 1 : flush_some() != 2;
