@@ -18,8 +18,8 @@ enum {
 };
 
 typedef enum HistoryFlags {
-    HISTORY_SAMPLES = 1 << 0,        /* For the sample engine. Others get a few, to explain stalls. */
-    HISTORY_EVERY_WAIT = 1 << 1,     /* No wait is merely counted. */
+    HISTORY_SAMPLES = 1 << 0,    /* For the sample engine. Others get a few, to explain stalls. */
+    HISTORY_EVERY_WAIT = 1 << 1, /* No wait is merely counted. */
     HISTORY_FRAME_POINTERS = 1 << 2, /* Stacks come with the kernel's walk of them. */
 } HistoryFlags;
 
@@ -185,12 +185,12 @@ typedef struct HookThread {
     __u64 left_ns; /* 0 while it runs. */
     __u64 back_ns; /* Set from its return to the CPU until that wait has been judged. */
     __u64 woken_ns;
-    __u64 frame_pointer; /* As it left the CPU. /proc does not tell this register. */
+    __u64 frame_pointer;       /* As it left the CPU. /proc does not tell this register. */
     __u64 file, file_identity; /* From kernel addresses, which the daemon clears. */
-    __u64 page_address; /* Of its latest page fault. */
-    __u64 throttled_ns; /* Its cgroups' total, as of its last event. */
-    __u64 placed_ns;    /* When it last sent a wait in a system call. */
-    HookFault fault;    /* Its latest. */
+    __u64 page_address;        /* Of its latest page fault. */
+    __u64 throttled_ns;        /* Its cgroups' total, as of its last event. */
+    __u64 placed_ns;           /* When it last sent a wait in a system call. */
+    HookFault fault;           /* Its latest. */
     Waker waker;
     char waker_name[TASK_NAME_BYTES];
     __u32 slot; /* Of its HookProcess. */
@@ -207,9 +207,9 @@ typedef enum WaitDetail {
 
 /*
  * A process may have 500 short waits a second as events, after a first thousand. `*spent_ns` keeps
- * that account, as the time up to which the allowance is used. The further ahead it lies, the longer
- * the period below which waits are only counted. Such a wait becomes a stand-in with a probability
- * in proportion to its length, so time by stack is unbiased.
+ * that account, as the time up to which the allowance is used. The further ahead it lies, the
+ * longer the period below which waits are only counted. Such a wait becomes a stand-in with a
+ * probability in proportion to its length, so time by stack is unbiased.
  */
 static inline WaitDetail judge_wait(__u64 *spent_ns, __u64 now_ns, __u64 length_ns, int preempted,
                                     __u32 random) {

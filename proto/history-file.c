@@ -79,15 +79,17 @@ static void put_facts(Buffer *out, const WaitFacts *facts) {
 
 int history_entry_append(Buffer *out, uint64_t *at_ns, const HistoryEntry *entry) {
     const WaitFacts *facts = &entry->facts;
-    uint8_t more = facts->reason | (entry->passes ? MORE_PASSES : 0) | (facts->height ? MORE_PLACE : 0) |
-                   (facts->object ? MORE_OBJECT : 0) | (facts->throttled ? MORE_THROTTLED : 0);
+    uint8_t more = facts->reason | (entry->passes ? MORE_PASSES : 0) |
+                   (facts->height ? MORE_PLACE : 0) | (facts->object ? MORE_OBJECT : 0) |
+                   (facts->throttled ? MORE_THROTTLED : 0);
 
     if (ARRAY_RESERVE(out, (size_t)MAX_ENTRY_NUMBERS * MAX_NUMBER_BYTES) < 0)
         return -ENOMEM;
 
-    out->items[out->count++] = entry->kind | (entry->is_total ? TAG_TOTAL : 0) |
-                               (entry->stack_is_borrowed ? TAG_BORROWED : 0) | (facts->in_syscall ? TAG_SYSCALL : 0) |
-                               (facts->waker.kind != WAKER_UNKNOWN ? TAG_WAKER : 0) | (more ? TAG_MORE : 0);
+    out->items[out->count++] =
+        entry->kind | (entry->is_total ? TAG_TOTAL : 0) |
+        (entry->stack_is_borrowed ? TAG_BORROWED : 0) | (facts->in_syscall ? TAG_SYSCALL : 0) |
+        (facts->waker.kind != WAKER_UNKNOWN ? TAG_WAKER : 0) | (more ? TAG_MORE : 0);
     if (more)
         out->items[out->count++] = more;
     put(out, entry->from_ns - *at_ns);
@@ -166,7 +168,8 @@ void history_tables_clear(HistoryTables *tables) {
 }
 
 int history_tables_append(Buffer *out, const HistoryTables *tables) {
-    size_t numbers = 6 + 2 * tables->links.count + 3 * tables->streams.count + 4 * tables->marks.count + 2 * tables->memory.count;
+    size_t numbers = 6 + 2 * tables->links.count + 3 * tables->streams.count +
+                     4 * tables->marks.count + 2 * tables->memory.count;
     uint64_t offset = 0;
 
     if (ARRAY_RESERVE(out, numbers * MAX_NUMBER_BYTES) < 0)

@@ -23,9 +23,9 @@ typedef enum EntryKind {
 /* What a blocked thread waited for, going by its system call and its state. */
 typedef enum WaitReason {
     REASON_UNKNOWN,
-    REASON_EVENTS,    /* epoll_wait(), accept() and their like */
-    REASON_POLL,      /* poll() and select() */
-    REASON_INPUT,     /* On a socket, a pipe or a terminal. */
+    REASON_EVENTS, /* epoll_wait(), accept() and their like */
+    REASON_POLL,   /* poll() and select() */
+    REASON_INPUT,  /* On a socket, a pipe or a terminal. */
     REASON_SLEEP,
     REASON_CONDITION, /* Or a semaphore. */
     REASON_CHILD,     /* The end of a process or a thread. */

@@ -79,7 +79,7 @@ typedef struct Sleeper {
     int32_t syscall; /* Or -1. */
     uint64_t seen_ns;
     __u64 arguments[WAIT_ARGUMENTS];
-    uint64_t ip, sp; /* 0 if it was not blocked. */
+    uint64_t ip, sp;   /* 0 if it was not blocked. */
     HookThread hooked; /* Zero if the hooks hold nothing. */
     uint32_t flags;    /* Its EVENT_LEAVING_FLAGS */
 } Sleeper;
@@ -150,9 +150,9 @@ typedef struct HistoryUsage {
 typedef struct HistoryNotice {
     uint32_t session;
     enum {
-        NOTICE_ALLOWANCE, /* The owner's limit on rings leaves only `amount`. */
+        NOTICE_ALLOWANCE,    /* The owner's limit on rings leaves only `amount`. */
         NOTICE_STALL_LENGTH, /* Tell of stalls of `amount` nanoseconds, or with 0 of none. */
-        NOTICE_FILE_CODE, /* The process has just made `mapping`. Its binary will follow. */
+        NOTICE_FILE_CODE,    /* The process has just made `mapping`. Its binary will follow. */
         NOTICE_ANONYMOUS_CODE,
     } kind;
     uint64_t amount;

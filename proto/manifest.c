@@ -191,7 +191,8 @@ const Schema manifest_schema = SCHEMA(Manifest,
 bool death_is_crash(const ManifestDeath *death) {
     int signal = death->signal ?: death->exit_code - 128;
 
-    return death->status_known && (death->signal || death->exit_code) && signal != SIGTERM && signal != SIGINT;
+    return death->status_known && (death->signal || death->exit_code) && signal != SIGTERM &&
+           signal != SIGINT;
 }
 
 static int check_path(const char *path, Error *error) {

@@ -16,7 +16,8 @@ static void describe(WaitSite *site, const HistoryEntry *entry) {
 
     site->timed_visits++;
     site->length_bits += 64 - (uint64_t)__builtin_clzll(entry->length_ns | 1);
-    if (!TAKE(site->is_described, true) || !reason_may_be_rest(site->reason) || site->reason == REASON_UNKNOWN) {
+    if (!TAKE(site->is_described, true) || !reason_may_be_rest(site->reason) ||
+        site->reason == REASON_UNKNOWN) {
         site->reason = entry->facts.reason;
         site->depth = entry->facts.depth;
         site->reads_commands = site->reason == REASON_INPUT && entry->facts.argument == 0;
@@ -48,7 +49,9 @@ static SiteVisits *visits_to(WaitSite **sites, uint32_t stack, ThreadSites *visi
             return &visited->items[i];
 
     WaitSite *site = wait_sites_find(*sites, stack) ?: HASH_NEW(*sites, stack, &(uint64_t){stack});
-    return site && ARRAY_PUSH(visited, (SiteVisits){site}) >= 0 ? &visited->items[visited->count - 1] : NULL;
+    return site && ARRAY_PUSH(visited, (SiteVisits){site}) >= 0
+               ? &visited->items[visited->count - 1]
+               : NULL;
 }
 
 int wait_sites_note(WaitSite **sites, const HistoryEntries *entries, ThreadSites *ret) {
@@ -91,14 +94,16 @@ static const WaitSite *choose_home(const ThreadSites *visited, uint64_t most) {
         const WaitSite *site = visits->site;
 
         if (is_regular(visits, most) &&
-            (!home || site->depth < home->depth || (site->depth == home->depth && typical_bits(site) > typical_bits(home))))
+            (!home || site->depth < home->depth ||
+             (site->depth == home->depth && typical_bits(site) > typical_bits(home))))
             home = site;
     }
     return home;
 }
 
 /* In doubt a site is a rest, since an idle thread must never be called stalled. */
-static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *home, bool is_there_now) {
+static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *home,
+                    bool is_there_now) {
     enum { FAR_SHORTER_BITS = 2 };
     const WaitSite *site = visits->site;
 
@@ -108,13 +113,15 @@ static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *hom
         return true;
     if (is_regular(visits, most) && site->reason == REASON_EVENTS && visits->count >= most / 2)
         return true;
-    if (site->reason == REASON_SLEEP && home->reason == REASON_SLEEP && site->visits >= home->visits)
+    if (site->reason == REASON_SLEEP && home->reason == REASON_SLEEP &&
+        site->visits >= home->visits)
         return true;
     if (site->depth > home->depth)
         return false;
 
     /* Beside its home, a thread may have gone on to a new stage of its life, or run out of work. */
-    if (is_there_now && (is_regular(visits, most) || (site->reason != REASON_INPUT && site->reason != REASON_CONDITION)))
+    if (is_there_now && (is_regular(visits, most) ||
+                         (site->reason != REASON_INPUT && site->reason != REASON_CONDITION)))
         return true;
     return is_regular(visits, most) && typical_bits(site) + FAR_SHORTER_BITS > typical_bits(home);
 }
@@ -140,6 +147,7 @@ static int compare_stacks(const void *a, const void *b) {
 }
 
 bool rhythm_rests_in(const Rhythm *rhythm, const HistoryEntry *entry) {
-    return entry->kind == ENTRY_BLOCKED && entry->facts.reason != REASON_STOPPED && entry->facts.reason != REASON_FROZEN &&
+    return entry->kind == ENTRY_BLOCKED && entry->facts.reason != REASON_STOPPED &&
+           entry->facts.reason != REASON_FROZEN &&
            ARRAY_SEARCH(&rhythm->rests, &entry->stack, compare_stacks);
 }

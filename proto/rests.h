@@ -11,7 +11,7 @@ typedef struct WaitSite {
     uint64_t timed_visits; /* Those whose own length is known, */
     uint64_t length_bits;  /* and the sum of those lengths' logarithms. */
     WaitReason reason;
-    bool is_described; /* Its reason and depth are known. */
+    bool is_described;   /* Its reason and depth are known. */
     bool reads_commands; /* On standard input. */
     uint8_t depth;
     UT_hash_handle hh;

@@ -93,16 +93,19 @@ static int learn_rests(Finder *finder) {
     int r = visitors ? ARRAY_RESERVE(&finder->found.rhythms, count) : -ENOMEM;
 
     for (size_t i = 0; r >= 0 && i < count; i++) {
-        r = load(finder, i) ?: wait_sites_note(&finder->sites, &finder->entries, &visitors[i].sites);
+        r = load(finder, i)
+                ?: wait_sites_note(&finder->sites, &finder->entries, &visitors[i].sites);
 
-        const HistoryEntry *last = finder->entries.count ? &finder->entries.items[finder->entries.count - 1] : NULL;
+        const HistoryEntry *last =
+            finder->entries.count ? &finder->entries.items[finder->entries.count - 1] : NULL;
         if (last && last->kind == ENTRY_BLOCKED && entry_end(last) >= finder->span.to_ns)
             visitors[i].last_stack = last->stack;
     }
     for (size_t i = 0; visitors && i < count; i++) {
         if (r >= 0)
             r = ARRAY_PUSH(&finder->found.rhythms, (Rhythm){0})
-                    ?: rests_choose(&visitors[i].sites, visitors[i].last_stack, &finder->found.rhythms.items[i]);
+                    ?: rests_choose(&visitors[i].sites, visitors[i].last_stack,
+                                    &finder->found.rhythms.items[i]);
         array_clear(&visitors[i].sites);
     }
     return r;
@@ -120,7 +123,8 @@ typedef struct Cutter {
 } Cutter;
 
 /* Ends the open stretch, and begins the next at `next`. */
-static int cut(Cutter *cutter, const HistoryEntry *end, uint64_t to_ns, const HistoryEntry *next, uint64_t next_ns) {
+static int cut(Cutter *cutter, const HistoryEntry *end, uint64_t to_ns, const HistoryEntry *next,
+               uint64_t next_ns) {
     Stretch stretch = TAKE(cutter->open, ((Stretch){next_ns, .first = next, .rounds = 1}));
 
     stretch.to_ns = MAX(to_ns, stretch.from_ns);
@@ -131,13 +135,16 @@ static int cut(Cutter *cutter, const HistoryEntry *end, uint64_t to_ns, const Hi
 
 /* The thread has gone round so many times, at unknown moments, between the last entry and this. */
 static int cut_rounds(Cutter *cutter, const HistoryEntry *entry, uint64_t rounds) {
-    uint64_t from_ns = MAX(cutter->settled_ns, cutter->open.from_ns), to_ns = MAX(entry->from_ns, from_ns);
-    Stretch between = {from_ns, to_ns, entry, entry + (entry->kind == ENTRY_SAMPLE), MAX(rounds, 2),
-                       to_ns - from_ns - MIN(cutter->counted_ns, to_ns - from_ns)};
+    uint64_t from_ns = MAX(cutter->settled_ns, cutter->open.from_ns),
+             to_ns = MAX(entry->from_ns, from_ns);
+    Stretch between = {from_ns,        to_ns,
+                       entry,          entry + (entry->kind == ENTRY_SAMPLE),
+                       MAX(rounds, 2), to_ns - from_ns - MIN(cutter->counted_ns, to_ns - from_ns)};
 
     /* What came just before is the end of a stall, or else only a part of one of these rounds. */
     int r = from_ns - cutter->open.from_ns >= cutter->finder->source->least_ns
-                ? cut(cutter, cutter->settled, from_ns, entry, to_ns) : 0;
+                ? cut(cutter, cutter->settled, from_ns, entry, to_ns)
+                : 0;
     cutter->open = (Stretch){to_ns, .first = entry, .rounds = 1};
     return r ?: ARRAY_PUSH(&cutter->finder->stretches, between);
 }
@@ -146,22 +153,25 @@ bool entry_has_passed(const HistoryEntry *entry, StackHeight height) {
     StackHeight below = (height - entry->passed_height) % STACK_HEIGHTS;
 
     /* A wait for input has counted as one pass itself. */
-    if (entry->passes == 1 && entry->passed_height == entry->facts.height && !entry->stack_is_borrowed)
+    if (entry->passes == 1 && entry->passed_height == entry->facts.height &&
+        !entry->stack_is_borrowed)
         return false;
     return entry->passes > 0 && height && (below == 0 || below > OTHER_STACK_HEIGHTS);
 }
 
 /* Without hooks, any of the waits that were only counted may have been a rest. */
 static bool has_gone_round(const Cutter *cutter, const HistoryEntry *entry) {
-    return cutter->finder->source->is_hooked ? entry_has_passed(entry, rhythm_at_hand(cutter->finder)->home_height)
-                                             : cutter->counted > 0 || entry->stack_is_borrowed;
+    return cutter->finder->source->is_hooked
+               ? entry_has_passed(entry, rhythm_at_hand(cutter->finder)->home_height)
+               : cutter->counted > 0 || entry->stack_is_borrowed;
 }
 
 /* Time that is lost or folded, and a wait that has no stack, may each hide a rest. */
 static bool may_hide_rest(const HistoryEntry *entry) {
     if (entry->kind != ENTRY_BLOCKED)
         return entry->kind >= ENTRY_LOST || entry->kind == ENTRY_RUNNING;
-    return !entry->stack_is_borrowed && (entry->is_total || (!entry->stack && reason_may_be_rest(entry->facts.reason)));
+    return !entry->stack_is_borrowed &&
+           (entry->is_total || (!entry->stack && reason_may_be_rest(entry->facts.reason)));
 }
 
 static int take_entry(Cutter *cutter, const HistoryEntry *entry) {
@@ -190,8 +200,10 @@ static int cut_thread(Finder *finder, size_t thread) {
     int r = load(finder, thread);
     const HistoryEntry *first = finder->entries.items, *end = first + finder->entries.count;
     Rhythm *rhythm = rhythm_at_hand(finder);
-    const HistoryEntry *at_home = ARRAY_FIND(entry, &finder->entries, entry->stack == rhythm->home && entry->facts.height);
-    Cutter cutter = {finder, {finder->span.from_ns, .first = first, .rounds = 1}, first, finder->span.from_ns};
+    const HistoryEntry *at_home =
+        ARRAY_FIND(entry, &finder->entries, entry->stack == rhythm->home && entry->facts.height);
+    Cutter cutter = {
+        finder, {finder->span.from_ns, .first = first, .rounds = 1}, first, finder->span.from_ns};
 
     rhythm->home_height = rhythm->home && at_home ? at_home->facts.height : 0;
     finder->stretches.count = 0;
@@ -218,7 +230,9 @@ static uint64_t usual_length(const Habit *habit, uint64_t tenths) {
 
     for (uint64_t seen = habit->lengths[bucket]; seen < wanted; seen += habit->lengths[++bucket])
         continue;
-    return (2 * (STEPS_PER_DOUBLING + bucket % STEPS_PER_DOUBLING) + 1) << (bucket / STEPS_PER_DOUBLING - 2) >> 1;
+    return (2 * (STEPS_PER_DOUBLING + bucket % STEPS_PER_DOUBLING) + 1)
+               << (bucket / STEPS_PER_DOUBLING - 2) >>
+           1;
 }
 
 static uint64_t count_under(SampleCount *samples, uint32_t stack) {
@@ -228,7 +242,8 @@ static uint64_t count_under(SampleCount *samples, uint32_t stack) {
 }
 
 static int add_count(SampleCount **samples, uint32_t stack, uint64_t count) {
-    SampleCount *found = HASH_GET(*samples, stack, &(uint64_t){stack}) ?: HASH_NEW(*samples, stack, &(uint64_t){stack});
+    SampleCount *found = HASH_GET(*samples, stack, &(uint64_t){stack})
+                             ?: HASH_NEW(*samples, stack, &(uint64_t){stack});
 
     if (!found)
         return -ENOMEM;
@@ -249,7 +264,8 @@ static int count_callers(const Finder *finder, SampleCount **samples) {
     int r = 0;
 
     for (const SampleCount *leaf = leaves; r >= 0 && leaf; leaf = leaf->hh.next) {
-        for (uint32_t chain = (uint32_t)leaf->stack; r >= 0 && chain; chain = parent_of(finder, chain))
+        for (uint32_t chain = (uint32_t)leaf->stack; r >= 0 && chain;
+             chain = parent_of(finder, chain))
             r = add_count(samples, chain, leaf->count);
         r = r ?: add_count(samples, 0, leaf->count);
     }
@@ -294,24 +310,32 @@ static int learn_habit(Finder *finder, size_t thread) {
 
 /* The part of a wait that no rest excuses. */
 static uint64_t held_up_ns(const Finder *finder, const HistoryEntry *entry) {
-    if (entry->is_total || (entry->kind != ENTRY_BLOCKED && entry->kind != ENTRY_PREEMPTED) )
+    if (entry->is_total || (entry->kind != ENTRY_BLOCKED && entry->kind != ENTRY_PREEMPTED))
         return 0;
-    return rhythm_rests_in(rhythm_at_hand(finder), entry) || may_hide_rest(entry) ? entry->facts.runnable_ns : entry->length_ns;
+    return rhythm_rests_in(rhythm_at_hand(finder), entry) || may_hide_rest(entry)
+               ? entry->facts.runnable_ns
+               : entry->length_ns;
 }
 
-/* With no rhythm to go by, only a single wait counts, if it is far longer than others at its site. */
+/* With no rhythm to go by, only a single wait counts, if it is far longer than others at its site.
+ */
 static int add_long_waits(Finder *finder, const Stretch *stretch, uint64_t usual_ns) {
     for (const HistoryEntry *entry = stretch->first; entry < stretch->end; entry++) {
-        const WaitSite *site = entry->kind == ENTRY_BLOCKED ? wait_sites_find(finder->sites, entry->stack) : NULL;
+        const WaitSite *site =
+            entry->kind == ENTRY_BLOCKED ? wait_sites_find(finder->sites, entry->stack) : NULL;
         uint64_t held_ns = held_up_ns(finder, entry), end_ns = entry_end(entry);
-        bool is_usual = site && site->timed_visits > FEW_STRETCHES && entry->facts.reason < REASON_STOPPED &&
-                        held_ns / FAR_LONGER < UINT64_C(1) << (site->length_bits / site->timed_visits - 1);
+        bool is_usual =
+            site && site->timed_visits > FEW_STRETCHES && entry->facts.reason < REASON_STOPPED &&
+            held_ns / FAR_LONGER < UINT64_C(1) << (site->length_bits / site->timed_visits - 1);
 
-        /* A thread that never rests is often kept from the CPU for a moment, and nobody waits for it. */
-        is_usual |= entry->kind == ENTRY_PREEMPTED && !rhythm_at_hand(finder)->home && held_ns < NS_PER_S;
+        /* A thread that never rests is often kept from the CPU for a moment, and nobody waits for
+         * it. */
+        is_usual |=
+            entry->kind == ENTRY_PREEMPTED && !rhythm_at_hand(finder)->home && held_ns < NS_PER_S;
         if (held_ns >= finder->source->least_ns && !is_usual &&
-            ARRAY_PUSH(&finder->found.all, (Stall){finder->thread, end_ns - held_ns, end_ns, usual_ns,
-                                                   stretch->is_unfinished && end_ns >= stretch->to_ns}) < 0)
+            ARRAY_PUSH(&finder->found.all,
+                       (Stall){finder->thread, end_ns - held_ns, end_ns, usual_ns,
+                               stretch->is_unfinished && end_ns >= stretch->to_ns}) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -337,10 +361,12 @@ static uint32_t main_path(const Finder *finder, SampleCount *samples) {
 typedef enum Verdict { ONE_TASK, MAYBE_BACKLOG, MANY_ROUNDS } Verdict;
 
 /*
- * For a thread that can go round with no system call, its samples are the only evidence. It has gone
- * round if some lie on the way to its rest, past the frame at which the main path parts from that.
+ * For a thread that can go round with no system call, its samples are the only evidence. It has
+ * gone round if some lie on the way to its rest, past the frame at which the main path parts from
+ * that.
  */
-static int judge_by_samples(const Finder *finder, const Habit *habit, const Stretch *stretch, bool can_pass) {
+static int judge_by_samples(const Finder *finder, const Habit *habit, const Stretch *stretch,
+                            bool can_pass) {
     enum { ON_THE_WAY = 3 }; /* The samples at the two ends may lie there anyway. */
     uint32_t home = (uint32_t)habit->home, way = home;
     SampleCount *samples = NULL;
@@ -353,14 +379,19 @@ static int judge_by_samples(const Finder *finder, const Habit *habit, const Stre
     bool goes_round = way != home && count_under(samples, way) >= ON_THE_WAY;
     bool is_usual_code = count_under(habit->samples, path) * 2 > count_under(habit->samples, 0);
     HASH_FREE(samples);
-    return r < 0 ? r : goes_round ? MANY_ROUNDS : can_pass && is_usual_code ? MAYBE_BACKLOG : ONE_TASK;
+    return r < 0                       ? r
+           : goes_round                ? MANY_ROUNDS
+           : can_pass && is_usual_code ? MAYBE_BACKLOG
+                                       : ONE_TASK;
 }
 
 static int judge(Finder *finder, const Habit *habit, const Stretch *stretch) {
     const WaitSite *home = wait_sites_find(finder->sites, (uint32_t)habit->home);
     bool knows_usual = home && habit->stretches > FEW_STRETCHES;
-    bool shows_passes = home && finder->source->is_hooked && home->reason >= REASON_EVENTS && home->reason <= REASON_INPUT;
-    Stall stall = {finder->thread, stretch->from_ns, stretch->to_ns, knows_usual ? usual_length(habit, 5) : 0, stretch->is_unfinished};
+    bool shows_passes = home && finder->source->is_hooked && home->reason >= REASON_EVENTS &&
+                        home->reason <= REASON_INPUT;
+    Stall stall = {finder->thread, stretch->from_ns, stretch->to_ns,
+                   knows_usual ? usual_length(habit, 5) : 0, stretch->is_unfinished};
 
     /* A thread's start and its end are no rounds of its loop. */
     bool is_round = (stretch->from_ns > finder->span.from_ns || shows_passes) &&
@@ -380,7 +411,8 @@ static int judge(Finder *finder, const Habit *habit, const Stretch *stretch) {
                       : judge_by_samples(finder, habit, stretch, home->reason != REASON_SLEEP);
     if (verdict < 0)
         return verdict;
-    if (verdict == MANY_ROUNDS || (verdict == MAYBE_BACKLOG && longest_ns >= finder->source->least_ns))
+    if (verdict == MANY_ROUNDS ||
+        (verdict == MAYBE_BACKLOG && longest_ns >= finder->source->least_ns))
         return add_long_waits(finder, stretch, stall.usual_ns);
 
     stall.is_doubtful = verdict == MAYBE_BACKLOG;
@@ -405,7 +437,8 @@ int stalls_find(const StallSource *source, Stalls *ret) {
     for (size_t thread = 0; r >= 0 && thread < source->thread_count; thread++)
         if ((r = learn_habit(&finder, thread)) > 0)
             r = ARRAY_PUSH(&suspects, thread);
-    for (Habit *habit = finder.habits; r >= 0 && suspects.count > 0 && habit; habit = habit->hh.next)
+    for (Habit *habit = finder.habits; r >= 0 && suspects.count > 0 && habit;
+         habit = habit->hh.next)
         r = count_callers(&finder, &habit->samples);
     ARRAY_FOREACH(thread, &suspects)
         r = r < 0 ? r : judge_thread(&finder, *thread);

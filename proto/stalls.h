@@ -43,7 +43,7 @@ typedef ARRAY(uint32_t) RestStacks;
 
 /* What was learnt of one thread. */
 typedef struct Rhythm {
-    RestStacks rests;   /* The stacks at which it waits for work. */
+    RestStacks rests; /* The stacks at which it waits for work. */
     uint32_t home;    /* The one that it keeps coming back to, or 0. */
     StackHeight home_height;
     uint64_t rest_ns; /* All of its time in them. */

@@ -63,8 +63,9 @@ int stall_length_check(uint64_t length_ns, Error *error) {
     const uint64_t least_ns = 10 * NS_PER_MS, most_ns = 3600 * NS_PER_S;
 
     if (length_ns && (length_ns < least_ns || length_ns > most_ns))
-        return error_set(error, -EINVAL, "a stall of %s is not between %s and %s", format_duration(length_ns).text,
-                         format_duration(least_ns).text, format_duration(most_ns).text);
+        return error_set(error, -EINVAL, "a stall of %s is not between %s and %s",
+                         format_duration(length_ns).text, format_duration(least_ns).text,
+                         format_duration(most_ns).text);
     return 0;
 }
 

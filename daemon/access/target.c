@@ -216,7 +216,8 @@ char target_thread_state(const Target *target, pid_t tid) {
     _cleanup_close_ int fd = target_open_thread(target, tid);
     _cleanup_free_ char *status = NULL;
 
-    const char *line = fd >= 0 && read_status(fd, &status) >= 0 ? strstr(status, "\nState:\t") : NULL;
+    const char *line =
+        fd >= 0 && read_status(fd, &status) >= 0 ? strstr(status, "\nState:\t") : NULL;
     return line ? line[strlen("\nState:\t")] : (char)'X';
 }
 

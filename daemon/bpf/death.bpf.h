@@ -7,9 +7,10 @@
 enum { SIGILL = 4, SIGTRAP, SIGBUS = 7, SIGFPE, SIGKILL, SIGSEGV = 11, SIGSYS = 31 };
 enum { SIGCHLD = 17, SIGURG = 23, SIGWINCH = 28 };
 
-#define SIGNAL_BIT(number) (1ULL << (((number) - 1) & 63))
-#define FAULT_SIGNALS \
-    (SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGSYS))
+#define SIGNAL_BIT(number) (1ULL << (((number)-1) & 63))
+#define FAULT_SIGNALS                                                                     \
+    (SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | \
+     SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGSYS))
 
 /* Those from SIGCHLD to SIGURG are ignored by default, or stop or continue the process. */
 #define HARMLESS_SIGNALS ((SIGNAL_BIT(SIGURG + 1) - SIGNAL_BIT(SIGCHLD)) | SIGNAL_BIT(SIGWINCH))
@@ -30,7 +31,8 @@ static __noinline int send_mark(void *context, const Recorded *it, __u32 kind, b
     HookMark mark = {head_of(it->process, it->task->pid, HOOK_MARK), bpf_ktime_get_ns(), kind};
 
     it->thread->busy = true;
-    if ((is_final || allows_mark(it->process, mark.time_ns)) && send_stack(context, it->process, true))
+    if ((is_final || allows_mark(it->process, mark.time_ns)) &&
+        send_stack(context, it->process, true))
         send_event(it->process, &mark, sizeof(mark), mark.time_ns);
     it->thread->busy = false;
     return 0;
@@ -100,8 +102,9 @@ static __noinline int take_signal(__u64 *arguments, const Recorded *it) {
     bpf_probe_read_kernel(&info, sizeof(info), (void *)arguments[1]);
     bool is_fault = SIGNAL_BIT(signal) & FAULT_SIGNALS && info.code > 0;
     if (is_fault) {
-        it->thread->fault = (HookFault){bpf_ktime_get_ns(), info.address, (__s16)signal, (__s16)info.code,
-                                        info.address - user->sp + NEAR_BYTES < 2ULL * NEAR_BYTES};
+        it->thread->fault =
+            (HookFault){bpf_ktime_get_ns(), info.address, (__s16)signal, (__s16)info.code,
+                        info.address - user->sp + NEAR_BYTES < 2ULL * NEAR_BYTES};
         send_mark(arguments, it, MARK_FAULT, !is_handled);
     } else if (it->process->death.sent_signal == signal && SIGNAL_BIT(signal) & FAULT_SIGNALS) {
         it->thread->fault.time_ns = 0;
@@ -142,7 +145,8 @@ static __noinline int note_sender(const __u64 *arguments, struct task_struct *ta
 
     /* A handler that raises its signal again may have another thread take it. */
     if (task->tgid == target->tgid) {
-        if (SIGNAL_BIT(signal) & FAULT_SIGNALS && process->death.sent_signal != signal && find_recorded(task, seat, &it))
+        if (SIGNAL_BIT(signal) & FAULT_SIGNALS && process->death.sent_signal != signal &&
+            find_recorded(task, seat, &it))
             blame_fault(&it, signal);
         return 0;
     }
@@ -158,7 +162,8 @@ int on_signal_sent(const __u64 *arguments) {
     const struct pt_regs *user = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
     struct task_struct *target = (void *)arguments[2];
 
-    if ((int)arguments[4] != 0 || SIGNAL_BIT(arguments[0]) & HARMLESS_SIGNALS || !IS_IN(KILLING, user->orig_ax))
+    if ((int)arguments[4] != 0 || SIGNAL_BIT(arguments[0]) & HARMLESS_SIGNALS ||
+        !IS_IN(KILLING, user->orig_ax))
         return 0;
     FOR_EACH_SEAT(seat, target)
         note_sender(arguments, target, seat);
@@ -169,6 +174,7 @@ int on_signal_sent(const __u64 *arguments) {
 static __always_inline void note_status(HookProcess *process, const struct task_struct *task) {
     const struct signal_struct *shared = task->signal;
 
-    process->death.status = shared->flags & SIGNAL_GROUP_EXIT ? shared->group_exit_code : task->exit_code;
+    process->death.status =
+        shared->flags & SIGNAL_GROUP_EXIT ? shared->group_exit_code : task->exit_code;
     process->death.by_oom_killer = (__u64)BPF_CORE_READ(shared, oom_mm) != 0;
 }

@@ -71,7 +71,8 @@ static __always_inline __u32 write_path(struct file *file, Scratch *scratch) {
     bpf_loop(MAX_PATH_STEPS, prepend_name, &walk, 0);
 
     __u64 at = *(volatile __u64 *)&walk.at & PATH_MASK;
-    return (__u32)bpf_probe_read_kernel_str(scratch->object_text, PATH_MASK, scratch->path + at) & PATH_MASK;
+    return (__u32)bpf_probe_read_kernel_str(scratch->object_text, PATH_MASK, scratch->path + at) &
+           PATH_MASK;
 }
 
 static __always_inline void describe_socket(struct file *file, HookObject *object) {
@@ -93,7 +94,8 @@ static __always_inline void describe_socket(struct file *file, HookObject *objec
 static __noinline __u32 describe_file(struct file *file, Scratch *scratch) {
     struct inode *inode = BPF_CORE_READ(file, f_inode);
 
-    scratch->object = (HookObject){.inode = BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_mode) & TYPE_MASK};
+    scratch->object = (HookObject){.inode = BPF_CORE_READ(inode, i_ino),
+                                   BPF_CORE_READ(inode, i_mode) & TYPE_MASK};
     if (scratch->object.mode != TYPE_SOCKET)
         return sizeof(HookObject) + write_path(file, scratch);
 

@@ -65,12 +65,14 @@ static __always_inline void note_throttling(const Recorded *it, HookEvent *event
     __u64 runnable_ns = event->time_ns - (event->woken_ns ?: event->left_ns);
 
     it->thread->throttled_ns = throttled_ns_of(it->task);
-    if ((event->flags & EVENT_PREEMPTED || event->woken_ns) && (__s64)(it->thread->throttled_ns - before_ns) > (__s64)(runnable_ns / 2))
+    if ((event->flags & EVENT_PREEMPTED || event->woken_ns) &&
+        (__s64)(it->thread->throttled_ns - before_ns) > (__s64)(runnable_ns / 2))
         event->flags |= EVENT_THROTTLED;
 }
 
 /* Only while the thread has just got the CPU back, and is still where it waited. */
-static __always_inline void add_place(void *context, const Recorded *it, WaitDetail detail, HookEvent *event) {
+static __always_inline void add_place(void *context, const Recorded *it, WaitDetail detail,
+                                      HookEvent *event) {
     const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
     bool blocked = !(event->flags & EVENT_PREEMPTED);
 
@@ -90,7 +92,8 @@ static __always_inline void add_place(void *context, const Recorded *it, WaitDet
 }
 
 /* `context` is NULL if the thread has gone on since. */
-static __always_inline void send_wait(void *context, const Recorded *it, __u64 back_ns, WaitDetail detail) {
+static __always_inline void send_wait(void *context, const Recorded *it, __u64 back_ns,
+                                      WaitDetail detail) {
     HookEvent *event = bpf_map_lookup_elem(&wait_events, &(__u32){0});
     HookThread *thread = it->thread;
 
@@ -174,7 +177,8 @@ static __noinline int leave_cpu(struct task_struct *task, __u32 seat, __u32 stat
 
     if (state & TASK_STOPPED_OR_TRACED)
         it.thread->flags |= EVENT_STOPPED;
-    else if (state & TASK_FROZEN || (bpf_core_field_exists(task->frozen) && BPF_CORE_READ_BITFIELD(task, frozen)))
+    else if (state & TASK_FROZEN ||
+             (bpf_core_field_exists(task->frozen) && BPF_CORE_READ_BITFIELD(task, frozen)))
         it.thread->flags |= EVENT_FROZEN;
     else if (state & TASK_UNINTERRUPTIBLE)
         it.thread->flags |= EVENT_UNINTERRUPTIBLE;
@@ -274,7 +278,8 @@ int on_syscall(__u64 *arguments) {
     bool asks = IS_IN(ASKING_FOR_INPUT, syscall);
     Recorded it;
 
-    if (!asks && !(syscall == __NR_write && (__u32)user->di == 2) && !(syscall == __NR_exit_group && (__u8)user->di))
+    if (!asks && !(syscall == __NR_write && (__u32)user->di == 2) &&
+        !(syscall == __NR_exit_group && (__u8)user->di))
         return 0;
 
     struct task_struct *task = bpf_get_current_task_btf();
@@ -308,8 +313,8 @@ static __noinline int take_sample(void *context, struct task_struct *task, __u32
     HookEvent event = {0};
     Recorded it;
 
-    if (task->flags & PF_EXITING || !find_recorded(task, seat, &it) ||
-        it.thread->busy || it.thread->left_ns)
+    if (task->flags & PF_EXITING || !find_recorded(task, seat, &it) || it.thread->busy ||
+        it.thread->left_ns)
         return 0;
 
     /* A session with a lower frequency takes its share of the ticks, evenly spaced. */
@@ -350,7 +355,8 @@ static __noinline int send_task(HookProcess *process, struct task_struct *task, 
 
 static __noinline int send_task_news(HookProcess *process, struct task_struct *task, __u32 kind,
                                      const char *name) {
-    HookNews news = {head_of(process, task->pid, kind), kind == NEWS_EXEC ? process->exec_ns : bpf_ktime_get_ns()};
+    HookNews news = {head_of(process, task->pid, kind),
+                     kind == NEWS_EXEC ? process->exec_ns : bpf_ktime_get_ns()};
 
     bpf_probe_read_kernel_str(news.name, sizeof(news.name), name);
     return send_news(process, &news);

@@ -131,7 +131,8 @@ struct sk_buff_head {
 };
 
 struct sock {
-    struct sock_common __sk_common; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+    struct sock_common
+        __sk_common; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
     struct sk_buff_head sk_receive_queue;
     __u16 sk_protocol;
 };

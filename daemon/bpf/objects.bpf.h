@@ -2,7 +2,8 @@
  * For history.bpf.c: finds the file that the current thread has waited for.
  *
  * Nothing here holds a reference, and another thread can close a file at any moment. Its memory may
- * then become another user's file. So whatever has been described must be found again before it goes.
+ * then become another user's file. So whatever has been described must be found again before it
+ * goes.
  */
 #pragma once
 
@@ -27,15 +28,19 @@ static __always_inline __u64 identity_of(struct file *file) {
 static __always_inline __s32 polled_fd(const struct pt_regs *user, __u32 index) {
     __s32 fd = -1;
 
-    return bpf_probe_read_user(&fd, sizeof(fd), (void *)(user->di + (__u64)index * POLL_ENTRY_BYTES)) ? -1 : fd;
+    return bpf_probe_read_user(&fd, sizeof(fd),
+                               (void *)(user->di + (__u64)index * POLL_ENTRY_BYTES))
+               ? -1
+               : fd;
 }
 
 /* As the wait begins, since the descriptor may be closed and reused before it ends. */
 static __always_inline void note_file(HookThread *thread, const struct pt_regs *user) {
     __u64 syscall = user->orig_ax;
-    struct file *file = IS_IN(ON_DESCRIPTOR, syscall)                     ? file_of((__u32)user->di)
-                        : IS_IN(POLLING, syscall) && (__u32)user->si == 1 ? file_of((__u32)polled_fd(user, 0))
-                                                                          : NULL;
+    struct file *file = IS_IN(ON_DESCRIPTOR, syscall) ? file_of((__u32)user->di)
+                        : IS_IN(POLLING, syscall) && (__u32)user->si == 1
+                            ? file_of((__u32)polled_fd(user, 0))
+                            : NULL;
 
     thread->file = (__u64)file;
     if (file)
@@ -65,8 +70,9 @@ static __always_inline bool has_input(struct file *file) {
     struct socket *socket = BPF_CORE_READ(file, private_data);
     struct pipe_inode_info *pipe = (void *)socket;
 
-    return type == TYPE_SOCKET ? BPF_CORE_READ(socket, sk, sk_receive_queue.qlen) > 0
-                               : type == TYPE_FIFO && BPF_CORE_READ(pipe, head) != BPF_CORE_READ(pipe, tail);
+    return type == TYPE_SOCKET
+               ? BPF_CORE_READ(socket, sk, sk_receive_queue.qlen) > 0
+               : type == TYPE_FIFO && BPF_CORE_READ(pipe, head) != BPF_CORE_READ(pipe, tail);
 }
 
 /* For poll() and select(): the first with input, or else the only one. */
@@ -92,8 +98,8 @@ static long try_descriptor(__u32 index, Search *search) {
     return is_ready;
 }
 
-static long take_mapped_file(struct task_struct *task __attribute__((unused)), struct vm_area_struct *area,
-                             Search *search) {
+static long take_mapped_file(struct task_struct *task __attribute__((unused)),
+                             struct vm_area_struct *area, Search *search) {
     search->found = BPF_CORE_READ(area, vm_file);
     return 0;
 }
@@ -106,7 +112,8 @@ static __noinline struct file *find_file(const HookThread *thread) {
     Search search = {0};
 
     if (thread->file)
-        return identity_of((void *)thread->file) == thread->file_identity ? (void *)thread->file : NULL;
+        return identity_of((void *)thread->file) == thread->file_identity ? (void *)thread->file
+                                                                          : NULL;
     if (IS_IN(ON_DESCRIPTOR, syscall))
         return file_of((__u32)user->di);
     if (IS_IN(EPOLLING, syscall))

@@ -6,13 +6,15 @@
 #include <stdbool.h>
 
 #define BIT_FOR(name, word) | (__NR_##name / 64 == (word) ? 1ULL << __NR_##name % 64 : 0)
-#define IS_IN(SET, syscall)                        \
-    (((syscall) / 64 == 0   ? 0 SET(BIT_FOR, 0)    \
-      : (syscall) / 64 == 1 ? 0 SET(BIT_FOR, 1)    \
-      : (syscall) / 64 == 3 ? 0 SET(BIT_FOR, 3)    \
-      : (syscall) / 64 == 4 ? 0 SET(BIT_FOR, 4)    \
-      : (syscall) / 64 == 6 ? 0 SET(BIT_FOR, 6)    \
-                            : 0) >> (syscall) % 64 & 1)
+#define IS_IN(SET, syscall)                     \
+    (((syscall) / 64 == 0   ? 0 SET(BIT_FOR, 0) \
+      : (syscall) / 64 == 1 ? 0 SET(BIT_FOR, 1) \
+      : (syscall) / 64 == 3 ? 0 SET(BIT_FOR, 3) \
+      : (syscall) / 64 == 4 ? 0 SET(BIT_FOR, 4) \
+      : (syscall) / 64 == 6 ? 0 SET(BIT_FOR, 6) \
+                            : 0) >>             \
+         (syscall) % 64 &                       \
+     1)
 
 // clang-format off
 #define READING(X, w) \

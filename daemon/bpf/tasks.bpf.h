@@ -45,7 +45,7 @@ __s32 owner_threads[MAX_OWNERS], user_threads;
 __s32 max_owner_threads, max_user_threads;
 
 /* Declares `seat` as each that may record the task. */
-#define FOR_EACH_SEAT(seat, task)                                     \
+#define FOR_EACH_SEAT(seat, task)                                       \
     for (__u32 bucket_ = (task)->tgid & (FILTER_BUCKETS - 1), seat = 0; \
          seat < SEATS && filter[bucket_].any; seat++)                   \
         if (filter[bucket_].of_seat[seat])
@@ -73,11 +73,10 @@ static __noinline bool may_see(const HookProcess *process, struct task_struct *t
     const struct cred *cred = task->real_cred;
     __u32 uid = process->uid, gid = process->gid;
 
-    return uid == 0 ||
-           (!((cred->uid.val ^ uid) | (cred->euid.val ^ uid) | (cred->suid.val ^ uid) |
-              (cred->fsuid.val ^ uid) | (cred->gid.val ^ gid) | (cred->egid.val ^ gid) |
-              (cred->sgid.val ^ gid) | (cred->fsgid.val ^ gid)) &&
-            is_dumpable(task));
+    return uid == 0 || (!((cred->uid.val ^ uid) | (cred->euid.val ^ uid) | (cred->suid.val ^ uid) |
+                          (cred->fsuid.val ^ uid) | (cred->gid.val ^ gid) | (cred->egid.val ^ gid) |
+                          (cred->sgid.val ^ gid) | (cred->fsgid.val ^ gid)) &&
+                        is_dumpable(task));
 }
 
 /* It may still await its exec. */
@@ -115,7 +114,8 @@ static __noinline __u64 throttled_ns_of(struct task_struct *task) {
     struct task_group *group = NULL;
     __u64 total_ns = 0;
 
-    if (!bpf_core_field_exists(task->sched_task_group) || !bpf_core_field_exists(group->cfs_bandwidth.throttled_time))
+    if (!bpf_core_field_exists(task->sched_task_group) ||
+        !bpf_core_field_exists(group->cfs_bandwidth.throttled_time))
         return 0;
 
     group = task->sched_task_group;
@@ -129,7 +129,9 @@ static __always_inline __u32 resident_pages_of(struct task_struct *task) {
     struct mm_struct___atomic *older = (void *)task->mm;
     struct mm_struct___percpu *newer = (void *)task->mm;
 
-#define PAGES(kind) (bpf_core_field_exists(older->rss_stat.count) ? older->rss_stat.count[kind].counter : newer->rss_stat[kind].count)
+#define PAGES(kind)                                                                     \
+    (bpf_core_field_exists(older->rss_stat.count) ? older->rss_stat.count[kind].counter \
+                                                  : newer->rss_stat[kind].count)
     __s64 pages = PAGES(FILE_PAGES) + PAGES(ANONYMOUS_PAGES) + PAGES(SHARED_PAGES);
     return pages > 0 ? (__u32)pages : 0;
 }
@@ -142,7 +144,8 @@ static __always_inline void recount_threads(HookProcess *process, struct task_st
     }
 }
 
-static __always_inline __u64 first_moment_of(const HookProcess *process, const struct task_struct *task) {
+static __always_inline __u64 first_moment_of(const HookProcess *process,
+                                             const struct task_struct *task) {
     return task->start_time > process->started_ns ? task->start_time : process->started_ns;
 }
 
@@ -164,7 +167,8 @@ static __noinline HookThread *add_thread(struct task_struct *task, __u32 seat) {
 
     recount_threads(process, task);
     forget_thread(key);
-    if ((owner != 0 && (owner_threads[owner % MAX_OWNERS] >= max_owner_threads || user_threads >= max_user_threads)) ||
+    if ((owner != 0 && (owner_threads[owner % MAX_OWNERS] >= max_owner_threads ||
+                        user_threads >= max_user_threads)) ||
         bpf_map_update_elem(&threads, &key, &blank, BPF_NOEXIST) != 0)
         return NULL;
 
@@ -226,7 +230,8 @@ static __always_inline HookProcess *find_started(struct task_struct *task, __u32
  * use. An interrupt has a stack of its own, unless it came in user mode, and the task is then in no
  * system call. Only another process gets its `name` filled in.
  */
-static __always_inline Waker identify_current(const void *arguments, const HookProcess *process, char *name) {
+static __always_inline Waker identify_current(const void *arguments, const HookProcess *process,
+                                              char *name) {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
 

@@ -27,23 +27,27 @@ static void find_blame(const HookProcess *process, ManifestDeath *death) {
         /* The worker converts the mark's time in its own way. */
         uint64_t time_ns = fault->time_ns + now.ns - now.monotonic_ns - NS_PER_MS;
 
-        death->fault = (ManifestFault){fault->signal, fault->code, fault->address, time_ns, fault->is_near_stack_pointer};
+        death->fault = (ManifestFault){fault->signal, fault->code, fault->address, time_ns,
+                                       fault->is_near_stack_pointer};
         death->tid = seen->fault_tid;
         death->mark = MARK_FAULT;
     } else if (death->signal && death->signal == seen->sent_signal) {
-        death->sender = (ManifestSender){(WakerKind)seen->sender.kind, seen->sender.pid,
-                                         *seen->sender_name ? strndup(seen->sender_name, TASK_NAME_BYTES) : NULL};
+        death->sender = (ManifestSender){
+            (WakerKind)seen->sender.kind, seen->sender.pid,
+            *seen->sender_name ? strndup(seen->sender_name, TASK_NAME_BYTES) : NULL};
     } else if (is_from_panic(process, death)) {
         death->tid = seen->panic_tid;
         death->mark = MARK_PANIC;
-    } else if (seen->ending_mark == (death->signal ? MARK_SIGNAL : MARK_EXIT) && death->signal != SIGKILL) {
+    } else if (seen->ending_mark == (death->signal ? MARK_SIGNAL : MARK_EXIT) &&
+               death->signal != SIGKILL) {
         death->tid = seen->ending_tid;
         death->mark = (MarkKind)seen->ending_mark;
     }
 }
 
 ManifestDeath death_of_status(int status) {
-    return (ManifestDeath){true, WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0};
+    return (ManifestDeath){true, WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+                           WIFSIGNALED(status) ? WTERMSIG(status) : 0};
 }
 
 ManifestDeath history_death(const History *history) {

@@ -21,8 +21,10 @@ static void look_into_epoll(int thread_fd, SleeperObject *object) {
     char path[32];
 
     snprintf(path, sizeof(path), "fdinfo/%d", object->fd);
-    const char *member = read_text_at(thread_fd, path, 4 * KIB, &info) < 0 ? NULL : strstr(info, "tfd:");
-    object->fd = member && !strstr(member + 1, "tfd:") ? (int)strtol(member + strlen("tfd:"), NULL, 10) : -1;
+    const char *member =
+        read_text_at(thread_fd, path, 4 * KIB, &info) < 0 ? NULL : strstr(info, "tfd:");
+    object->fd =
+        member && !strstr(member + 1, "tfd:") ? (int)strtol(member + strlen("tfd:"), NULL, 10) : -1;
     read_link(thread_fd, object);
 }
 
@@ -50,8 +52,10 @@ static void name_peer(const char *protocol, char *peer, SleeperObject *object) {
 
         words[i] = (uint32_t)strtoul(memcpy(word, digits + 8 * i, 8), NULL, 16);
     }
-    if (port && (count == 1 || count == 4) && inet_ntop(count == 1 ? AF_INET : AF_INET6, words, text, sizeof(text)))
-        snprintf(object->name, sizeof(object->name), count == 1 ? "%.3s %s:%lu" : "%.3s [%s]:%lu", protocol, text, port);
+    if (port && (count == 1 || count == 4) &&
+        inet_ntop(count == 1 ? AF_INET : AF_INET6, words, text, sizeof(text)))
+        snprintf(object->name, sizeof(object->name), count == 1 ? "%.3s %s:%lu" : "%.3s [%s]:%lu",
+                 protocol, text, port);
 }
 
 static void search_table(int thread_fd, const char *path, const Sockets *sockets) {
@@ -66,7 +70,8 @@ static void search_table(int thread_fd, const char *path, const Sockets *sockets
             fields[i] = strtok_r(i == 0 ? line : NULL, " ", &place);
 
         Socket wanted = {fields[INODE_FIELD] ? strtoull(fields[INODE_FIELD], NULL, 10) : 0};
-        for (size_t n = ARRAY_COUNT_UP_TO(sockets, inode, wanted.inode); n > 0 && sockets->items[n - 1].inode == wanted.inode; n--) {
+        for (size_t n = ARRAY_COUNT_UP_TO(sockets, inode, wanted.inode);
+             n > 0 && sockets->items[n - 1].inode == wanted.inode; n--) {
             _cleanup_free_ char *peer = wanted.inode ? strdup(fields[PEER_FIELD]) : NULL;
 
             if (peer)

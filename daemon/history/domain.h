@@ -32,7 +32,7 @@ typedef struct Domain {
 
     pthread_mutex_t call_lock; /* Over the worker. */
     Worker *worker;
-    unsigned generation; /* Of the worker, from 1. */
+    unsigned generation;   /* Of the worker, from 1. */
     Deadline job_deadline; /* That of the job that holds the lock, put aside. */
 
     /* Under `news_lock`. */
@@ -140,7 +140,8 @@ int history_send_code(History *history, const CodeMap *map, uint64_t known_ns, E
 
 /* sleepers.c. Only the second is called within that scope. */
 int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Error *error);
-int sleepers_send(History *history, const Attachment *sleepers, Attachment *ret_objects, Error *error);
+int sleepers_send(History *history, const Attachment *sleepers, Attachment *ret_objects,
+                  Error *error);
 
 /* descriptors.c. Blocks. Names each as the hooks would, or leaves its name empty. */
 void descriptors_name(const Target *target, SleeperObjects *objects);

@@ -97,7 +97,7 @@ typedef struct HistoryNews {
     ARRAY(HookNews) tasks;
     Buffer mappings; /* Each is a PERF_RECORD_MMAP2. */
     ARRAY(HistoryStall) stalls;
-    Tids silent; /* The worker needs history_look_at() for these. */
+    Tids silent;             /* The worker needs history_look_at() for these. */
     uint64_t lost_from_ns;   /* Unless 0, some since then are missing. */
     uint64_t unseen_from_ns; /* Unless 0, the worker needs history_update_code(). */
 } HistoryNews;

@@ -12,7 +12,8 @@ enum { BATCH_RECORDS = 4096, BATCH_DOMAINS = 16 };
 static bool has_news(const History *history) {
     const HistoryNews *news = &history->news;
 
-    return news->tasks.count > 0 || news->mappings.count > 0 || news->stalls.count > 0 || news->silent.count > 0 || news->lost_from_ns || news->unseen_from_ns;
+    return news->tasks.count > 0 || news->mappings.count > 0 || news->stalls.count > 0 ||
+           news->silent.count > 0 || news->lost_from_ns || news->unseen_from_ns;
 }
 
 void news_mark_ready(History *history) {
@@ -103,7 +104,8 @@ static void follow_usage(History *history) {
 /* Again with each usage, until the worker has heard it. */
 static void tell_stall_length(History *history) {
     if (history->stall_ns != history->told_stall_ns &&
-        news_notify_worker(history, &(HistoryNotice){.kind = NOTICE_STALL_LENGTH, history->stall_ns}))
+        news_notify_worker(history,
+                           &(HistoryNotice){.kind = NOTICE_STALL_LENGTH, history->stall_ns}))
         history->told_stall_ns = history->stall_ns;
 }
 
@@ -121,9 +123,12 @@ static void take_stall_news(History *history, const HistoryUsage *usage) {
     tell_stall_length(history);
     if (!history->stall_ns)
         return;
-    if (usage->stall.tid && usage->stall.from_ns < usage->stall.to_ns && news->stalls.count < MAX_STALLS)
+    if (usage->stall.tid && usage->stall.from_ns < usage->stall.to_ns &&
+        news->stalls.count < MAX_STALLS)
         (void)ARRAY_PUSH(&news->stalls, usage->stall);
-    for (size_t i = 0; i < ELEMENTSOF(usage->silent) && usage->silent[i] > 0 && news->silent.count < MAX_SILENT; i++)
+    for (size_t i = 0;
+         i < ELEMENTSOF(usage->silent) && usage->silent[i] > 0 && news->silent.count < MAX_SILENT;
+         i++)
         (void)ARRAY_PUSH(&news->silent, usage->silent[i]);
     news_mark_ready(history);
 }
@@ -222,7 +227,9 @@ int histories_new(sd_event *event, const Config *config, Histories **ret) {
     int r = mapping_rings_init(histories, event) ?: hooks_new(&config->limits, &histories->hooks) ?: watch(histories, histories->kick_fd, NULL);
     if (r >= 0 && config->hooks)
         hooks_load_early(histories->hooks);
-    return r ?: sd_event_add_io(event, &histories->source, histories->epoll_fd, EPOLLIN, on_input, histories);
+    return r
+               ?: sd_event_add_io(event, &histories->source, histories->epoll_fd, EPOLLIN, on_input,
+                                  histories);
 }
 
 void histories_free(Histories *histories) {

@@ -79,16 +79,20 @@ int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Err
     }
 
     /* Under Yama, a daemon without root can still read some, as its own descendants. */
-    if (tids->count > 0 && (geteuid() != 0 || histories_check_reading(history->domain->histories, tracee->owner.uid, &ignored) >= 0))
+    if (tids->count > 0 &&
+        (geteuid() != 0 ||
+         histories_check_reading(history->domain->histories, tracee->owner.uid, &ignored) >= 0))
         ret->fd = open_memory(tracee);
     return 0;
 }
 
-int sleepers_send(History *history, const Attachment *sleepers, Attachment *ret_objects, Error *error) {
+int sleepers_send(History *history, const Attachment *sleepers, Attachment *ret_objects,
+                  Error *error) {
     if (sleepers->bytes.count == 0)
         return 0;
     return history_ensure_known(history, error)
-               ?: call_look_at_sleepers(history->domain->worker, &history->settings.session, *sleepers, NULL, ret_objects, error);
+               ?: call_look_at_sleepers(history->domain->worker, &history->settings.session,
+                                        *sleepers, NULL, ret_objects, error);
 }
 
 /* A snapshot checks the right again before any of this leaves the worker. */

@@ -1,4 +1,5 @@
-/* A history's part in a recording. It goes on recording meanwhile, and the worker cuts it to fit. */
+/* A history's part in a recording. It goes on recording meanwhile, and the worker cuts it to fit.
+ */
 #include <inttypes.h>
 #include <sys/mman.h>
 
@@ -41,7 +42,8 @@ static ThreadStatus status_of(const Taking *taking, pid_t tid, bool is_asleep) {
     const History *history = taking->history;
     ThreadStatus status = {{tid, .start_ns = taking->listed_ns}};
 
-    /* Before the hooks are asked. If they then hold nothing, the thread has not changed its state. */
+    /* Before the hooks are asked. If they then hold nothing, the thread has not changed its state.
+     */
     status.guess = is_asleep || target_thread_state(&history->tracee->target, tid) != 'R'
                        ? GUESS_ASLEEP
                        : GUESS_RUNNING;
@@ -54,7 +56,8 @@ static ThreadStatus status_of(const Taking *taking, pid_t tid, bool is_asleep) {
 
 static int list_statuses(const Taking *taking, const Buffer *sleepers, Buffer *out) {
     for (size_t i = 0; i < taking->tids.count; i++) {
-        ThreadStatus status = status_of(taking, taking->tids.items[i], ((const Sleeper *)sleepers->items)[i].ip != 0);
+        ThreadStatus status =
+            status_of(taking, taking->tids.items[i], ((const Sleeper *)sleepers->items)[i].ip != 0);
 
         if (buffer_append(out, &status, sizeof(status)) < 0)
             return -ENOMEM;
@@ -62,7 +65,8 @@ static int list_statuses(const Taking *taking, const Buffer *sleepers, Buffer *o
     return 0;
 }
 
-static int send_code_and_sleepers(const Taking *taking, const Attachment *sleepers, Attachment *objects, Error *error) {
+static int send_code_and_sleepers(const Taking *taking, const Attachment *sleepers,
+                                  Attachment *objects, Error *error) {
     DOMAIN_CALL_SCOPE(taking->history->domain);
 
     return history_send_code(taking->history, &taking->visit->code->map, taking->frozen_ns, error)
@@ -70,7 +74,8 @@ static int send_code_and_sleepers(const Taking *taking, const Attachment *sleepe
 }
 
 static int send_names(History *history, Attachment *objects, Error *error) {
-    SleeperObjects wanted = {(SleeperObject *)objects->bytes.items, objects->bytes.count / sizeof(SleeperObject)};
+    SleeperObjects wanted = {(SleeperObject *)objects->bytes.items,
+                             objects->bytes.count / sizeof(SleeperObject)};
 
     if (wanted.count == 0)
         return 0;
@@ -90,9 +95,10 @@ static int fetch_file(Taking *taking, const Buffer *statuses, Error *error) {
     HistoryRequest request = {history->settings.session, taking->frozen_ns, taking->listed_ns,
                               clock_ns(RECORDING_CLOCK)};
     taking->restarted_ns = history->restarted_ns;
-    return r ?: call_take_history(history->domain->worker, &request,
-                                  (Attachment){taking->fd, *statuses}, &taking->reply,
-                                  &taking->threads, error);
+    return r
+               ?: call_take_history(history->domain->worker, &request,
+                                    (Attachment){taking->fd, *statuses}, &taking->reply,
+                                    &taking->threads, error);
 }
 
 /* Returns 1 if only the history worker has failed. */
@@ -106,7 +112,8 @@ static int take(Taking *taking, Error *error) {
                 ?: make_file(taking, error);
     if (r < 0)
         return r;
-    if (send_code_and_sleepers(taking, &sleepers, &objects, error) < 0 || send_names(taking->history, &objects, error) < 0)
+    if (send_code_and_sleepers(taking, &sleepers, &objects, error) < 0 ||
+        send_names(taking->history, &objects, error) < 0)
         return 1;
 
     /* The descriptor would have outlasted a change of rights. */
@@ -128,13 +135,14 @@ static int add_file(const Taking *taking, Draft *draft, Error *error) {
     int r = charge_add(&memory, taking->reply.file_bytes, error);
     if (r >= 0 && (r = map_file(taking->fd, &file)) < 0)
         return error_set_errno(error, r, "cannot map the history");
-    return r ?: draft_add_file(draft, HISTORY_FILE, (Bytes){file.data, taking->reply.file_bytes},
-                               error);
+    return r
+               ?: draft_add_file(draft, HISTORY_FILE, (Bytes){file.data, taking->reply.file_bytes},
+                                 error);
 }
 
 static int add_gap(Manifest *manifest, GapKind kind, Tally when, char *cause) {
-    if (cause && ARRAY_PUSH(&manifest->gaps,
-                            (ManifestGap){kind, 0, when.from_ns, when.to_ns, cause}) >= 0)
+    if (cause &&
+        ARRAY_PUSH(&manifest->gaps, (ManifestGap){kind, 0, when.from_ns, when.to_ns, cause}) >= 0)
         return 0;
     free(cause);
     return -ENOMEM;
@@ -189,10 +197,11 @@ static int read_threads(const Taking *taking, HistoryThreads *ret) {
 
 int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Draft *draft,
                          HistoryThreads *ret, Error *error) {
-    _cleanup_(taking_clear) Taking taking = {history, visit, frozen_ns, .fd = -1,
-                                             .threads = NO_ATTACHMENT};
+    _cleanup_(taking_clear)
+        Taking taking = {history, visit, frozen_ns, .fd = -1, .threads = NO_ATTACHMENT};
     const HistorySettings *settings = &history->settings;
-    uint64_t from_ns = MAX(settings->start_ns, history_oldest_ns(settings, history->exit_ns ?: frozen_ns));
+    uint64_t from_ns =
+        MAX(settings->start_ns, history_oldest_ns(settings, history->exit_ns ?: frozen_ns));
     Manifest *manifest = draft->manifest;
 
     manifest->history = (ManifestHistory){settings->length_ns, settings->memory_bytes,
@@ -205,7 +214,8 @@ int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Dra
         return r;
     if (r > 0)
         return add_gap(manifest, GAP_HISTORY_LOST, (Tally){1, from_ns, frozen_ns},
-                       text_format("the history is lost, as its worker failed: %s", error->text)) < 0
+                       text_format("the history is lost, as its worker failed: %s", error->text)) <
+                       0
                    ? error_oom(error)
                    : 0;
 

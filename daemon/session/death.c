@@ -1,6 +1,6 @@
 /*
- * Only a process's parent is sure to learn how it ended. Without the hooks there are two ways: /proc
- * while it is a zombie, and from Linux 6.15 its pidfd once it is not.
+ * Only a process's parent is sure to learn how it ended. Without the hooks there are two ways:
+ * /proc while it is a zombie, and from Linux 6.15 its pidfd once it is not.
  */
 #include <sys/ioctl.h>
 

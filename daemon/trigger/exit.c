@@ -80,12 +80,14 @@ void trigger_fire_exit(Triggers *triggers) {
         session->death = death_of_status(status);
 
     /* An end that may have been a crash is better recorded than missed. */
-    bool crashed = session->tracee.request.on_crash && (death_is_crash(death) || !death->status_known);
+    bool crashed =
+        session->tracee.request.on_crash && (death_is_crash(death) || !death->status_known);
     if (!crashed && !session->tracee.request.on_exit)
         return;
 
-    triggers->exit = (ManifestTrigger){crashed ? TRIGGER_CRASH : TRIGGER_EXIT, death->tid, session->exit_ns,
-                                       .status_known = death->status_known, death->exit_code, death->signal};
+    triggers->exit = (ManifestTrigger){
+        crashed ? TRIGGER_CRASH : TRIGGER_EXIT, death->tid,       session->exit_ns,
+        .status_known = death->status_known,    death->exit_code, death->signal};
     if (allowed_ns == UINT64_MAX) {
         trigger_suppress(triggers, 1);
         return;

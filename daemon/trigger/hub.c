@@ -183,8 +183,10 @@ static void describe(SessionObserver *self, Session *session, SessionInfo *info,
     ARRAY_FOREACH(stall, &triggers->stalls) {
         TriggerText name;
 
-        snprintf(name.text, sizeof(name.text), "--on-stall %s", format_duration(stall->length_ns).text);
-        *result = *result < 0 ? *result : describe_one(triggers, name.text, TRIGGER_ARMED, "", info);
+        snprintf(name.text, sizeof(name.text), "--on-stall %s",
+                 format_duration(stall->length_ns).text);
+        *result =
+            *result < 0 ? *result : describe_one(triggers, name.text, TRIGGER_ARMED, "", info);
     }
     if (*result >= 0 && session->tracee.request.on_exit)
         *result = describe_one(triggers, "--on-exit", TRIGGER_ARMED, "", info);

@@ -23,7 +23,8 @@ static int refresh(Triggers *triggers) {
 
     for (StallTrigger *trigger = triggers->stalls.items; count > 0; trigger++, count--) {
         if (trigger->expires_ns <= now_ns) {
-            session_notice(session, "--on-stall %s is disarmed: its time is over", format_duration(trigger->length_ns).text);
+            session_notice(session, "--on-stall %s is disarmed: its time is over",
+                           format_duration(trigger->length_ns).text);
             stall_trigger_clear(trigger);
             continue;
         }
@@ -34,9 +35,11 @@ static int refresh(Triggers *triggers) {
     history_watch_stalls(session->tracee.history, shortest_ns);
 
     triggers->stall_timer = sd_event_source_disable_unref(triggers->stall_timer);
-    return next_ns == UINT64_MAX ? 0
-                                 : sd_event_add_time_relative(session->sessions->event, &triggers->stall_timer, CLOCK_MONOTONIC,
-                                                              (next_ns - now_ns) / NS_PER_US + 1, 1, on_expiry, triggers);
+    return next_ns == UINT64_MAX
+               ? 0
+               : sd_event_add_time_relative(session->sessions->event, &triggers->stall_timer,
+                                            CLOCK_MONOTONIC, (next_ns - now_ns) / NS_PER_US + 1, 1,
+                                            on_expiry, triggers);
 }
 
 static int on_expiry(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
@@ -50,7 +53,8 @@ int trigger_arm_stall(Triggers *triggers, const ArmRequest *request, Error *erro
     if (triggers->session->phase == PHASE_ENDED)
         return error_set(error, -ESRCH, "the session has ended");
     if (!trigger && triggers->stalls.count == MAX_FUNCTION_TRIGGERS)
-        return error_set(error, -EINVAL, "a session can have at most %d triggers on stalls", MAX_FUNCTION_TRIGGERS);
+        return error_set(error, -EINVAL, "a session can have at most %d triggers on stalls",
+                         MAX_FUNCTION_TRIGGERS);
     if (!trigger && ARRAY_PUSH(&triggers->stalls, (StallTrigger){length_ns}) < 0)
         return error_oom(error);
 
@@ -59,9 +63,12 @@ int trigger_arm_stall(Triggers *triggers, const ArmRequest *request, Error *erro
     if (trigger->expires_ns == UINT64_MAX && request->duration_ns)
         return 0;
 
-    trigger->expires_ns = MAX(trigger->expires_ns, request->duration_ns ? clock_ns(RECORDING_CLOCK) + request->duration_ns : UINT64_MAX);
+    trigger->expires_ns =
+        MAX(trigger->expires_ns,
+            request->duration_ns ? clock_ns(RECORDING_CLOCK) + request->duration_ns : UINT64_MAX);
     labels_clear(&trigger->labels);
-    if (text_assign(&trigger->reason, request->reason) < 0 || (request->labels && labels_set_all(&trigger->labels, request->labels) < 0))
+    if (text_assign(&trigger->reason, request->reason) < 0 ||
+        (request->labels && labels_set_all(&trigger->labels, request->labels) < 0))
         return error_oom(error);
 
     int r = refresh(triggers);
@@ -78,9 +85,12 @@ void trigger_fire_stall(Triggers *triggers, const HistoryStall *stall) {
     if (!trigger || !trigger_admit(triggers))
         return;
 
-    _cleanup_free_ char *reason = text_format("%s%sthread %d %s for %s", trigger->reason ?: "", trigger->reason ? ": " : "", stall->tid,
-                                              stall->is_unfinished ? "has been stalled" : "stalled", format_duration(length_ns).text);
-    trigger_fire(triggers, &(SnapshotCause){reason ?: "a stall", trigger->labels,
-                                            {TRIGGER_STALL, stall->tid, stall->to_ns, .start_ns = stall->from_ns, length_ns,
+    _cleanup_free_ char *reason = text_format(
+        "%s%sthread %d %s for %s", trigger->reason ?: "", trigger->reason ? ": " : "", stall->tid,
+        stall->is_unfinished ? "has been stalled" : "stalled", format_duration(length_ns).text);
+    trigger_fire(triggers, &(SnapshotCause){reason ?: "a stall",
+                                            trigger->labels,
+                                            {TRIGGER_STALL, stall->tid, stall->to_ns,
+                                             .start_ns = stall->from_ns, length_ns,
                                              trigger->length_ns, stall->is_unfinished}});
 }

@@ -16,7 +16,7 @@ typedef struct Order {
     uint64_t process_start;
     char *spec;
     bool slow;
-    uint64_t stall_ns; /* Then `spec` is only for messages. */
+    uint64_t stall_ns;   /* Then `spec` is only for messages. */
     uint64_t expires_ns; /* 0 for never. */
     char *reason;
     Labels labels;
@@ -176,7 +176,9 @@ void standing_save(Standing *standing, void (*saved)(void *context), void *conte
 static void carry_out(const Order *order, Triggers *triggers) {
     uint64_t now = clock_ns(RECORDING_CLOCK);
     Strings one = {(char **)&order->spec, 1};
-    FunctionSpecs specs = order->stall_ns ? (FunctionSpecs){.on_stall_ns = order->stall_ns} : order->slow ? (FunctionSpecs){.on_slow = one} : (FunctionSpecs){one};
+    FunctionSpecs specs = order->stall_ns ? (FunctionSpecs){.on_stall_ns = order->stall_ns}
+                          : order->slow   ? (FunctionSpecs){.on_slow = one}
+                                          : (FunctionSpecs){one};
     ArmRequest request = {&specs, false, order->expires_ns ? order->expires_ns - now : 0,
                           order->reason, &order->labels};
     Error error;
@@ -208,7 +210,8 @@ static int merge(Standing *standing, const Order *order) {
         if (!is_for_same(known, order))
             continue;
         siblings += !has_expired(known, NULL);
-        if (known->slow != order->slow || known->stall_ns != order->stall_ns || !streq(known->spec, order->spec))
+        if (known->slow != order->slow || known->stall_ns != order->stall_ns ||
+            !streq(known->spec, order->spec))
             continue;
 
         /* One that is for good stays as it is when an alert asks for it for a time. */
@@ -233,7 +236,8 @@ static int add(Standing *standing, Order order, const ArmRequest *request) {
     order.expires_ns = request->duration_ns ? clock_ns(RECORDING_CLOCK) + request->duration_ns : 0;
     order.reason = (char *)request->reason;
     order.labels = *request->labels;
-    for (size_t i = 0, count = function_specs_count(specs); i < count + (specs->on_stall_ns != 0); i++) {
+    for (size_t i = 0, count = function_specs_count(specs); i < count + (specs->on_stall_ns != 0);
+         i++) {
         order.slow = i >= specs->on_call.count;
         order.stall_ns = i == count ? specs->on_stall_ns : 0;
         order.spec = i == count   ? "--on-stall"

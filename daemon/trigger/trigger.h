@@ -1,8 +1,9 @@
 /*
  * Triggers take snapshots with nobody at a terminal. They observe every session, and keep their
  * state in it. Each kind has a file that turns what it sees into a SnapshotCause: function.c for
- * --on-call and --on-slow, stall.c for --on-stall, exit.c for --on-exit and --on-crash, and request.c for the program's own wish. All
- * kinds share the session's limits, by way of trigger_admit() and trigger_fire().
+ * --on-call and --on-slow, stall.c for --on-stall, exit.c for --on-exit and --on-crash, and
+ * request.c for the program's own wish. All kinds share the session's limits, by way of
+ * trigger_admit() and trigger_fire().
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Ends in the way that its one line of input names, in a thread called "victim", beside a busy one. */
+/* Ends in the way that its one line of input names, in a thread called "victim", beside a busy one.
+ */
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -102,10 +103,16 @@ static const struct {
     const char *name;
     void (*act)(void);
 } endings[] = {
-    {"segv", store_total},  {"divide", divide},   {"abort", check_invariant},
-    {"overflow", recurse},  {"exit", give_up},    {"hoard", hoard},
-    {"finish", finish},     {"raise-again", fault_and_raise_again},
-    {"abort-in-handler", fault_and_abort},        {"survive", survive_and_finish},
+    {"segv", store_total},
+    {"divide", divide},
+    {"abort", check_invariant},
+    {"overflow", recurse},
+    {"exit", give_up},
+    {"hoard", hoard},
+    {"finish", finish},
+    {"raise-again", fault_and_raise_again},
+    {"abort-in-handler", fault_and_abort},
+    {"survive", survive_and_finish},
     {"survive-and-abort", survive_and_abort},
 };
 
@@ -116,7 +123,8 @@ FRAME void *obey(void *unused) {
     puts("ready");
     if (fgets(line, sizeof(line), stdin))
         for (size_t i = 0; i < sizeof(endings) / sizeof(endings[0]); i++)
-            if (strncmp(line, endings[i].name, strlen(line) - 1) == 0 && !endings[i].name[strlen(line) - 1])
+            if (strncmp(line, endings[i].name, strlen(line) - 1) == 0 &&
+                !endings[i].name[strlen(line) - 1])
                 endings[i].act();
     exit(0);
     return unused;

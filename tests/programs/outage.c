@@ -169,7 +169,8 @@ FRAME void epoll_database(void) {
     int set = epoll_create1(0), fd = ask_peer();
     struct epoll_event event = {EPOLLIN};
 
-    REQUIRE(epoll_ctl(set, EPOLL_CTL_ADD, listener, &event) == 0 && epoll_ctl(set, EPOLL_CTL_ADD, fd, &event) == 0);
+    REQUIRE(epoll_ctl(set, EPOLL_CTL_ADD, listener, &event) == 0 &&
+            epoll_ctl(set, EPOLL_CTL_ADD, fd, &event) == 0);
     REQUIRE(epoll_wait(set, &event, 1, -1) == 1);
     close(set);
     reuse(fd);
@@ -278,7 +279,8 @@ FRAME void yield_to_hog(void) {
     pthread_t thread;
 
     CPU_SET((size_t)sched_getcpu(), &one);
-    REQUIRE(sched_getaffinity(0, sizeof(all), &all) == 0 && sched_setaffinity(0, sizeof(one), &one) == 0);
+    REQUIRE(sched_getaffinity(0, sizeof(all), &all) == 0 &&
+            sched_setaffinity(0, sizeof(one), &one) == 0);
     REQUIRE(pthread_create(&thread, NULL, hog, NULL) == 0);
     REQUIRE(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
     FOR_AN_INCIDENT churn(1000);
@@ -401,7 +403,8 @@ int main(int argc, char **argv) {
 
     REQUIRE(argc == 2 && chdir(argv[1]) == 0);
     listener = socket(AF_INET, SOCK_STREAM, 0);
-    REQUIRE(bind(listener, (struct sockaddr *)&address, sizeof(address)) == 0 && listen(listener, 1) == 0);
+    REQUIRE(bind(listener, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+            listen(listener, 1) == 0);
     getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof(address)});
 
     start("bystander", bystander_work, 0);

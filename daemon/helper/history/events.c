@@ -36,7 +36,8 @@ uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const
         return 0;
 
     process->lacks_code |= !process_code_contains(&process->code, stack->frames.items[0].address);
-    if (thread && TAKE(thread->joiner_generation, process->code.generation) != process->code.generation)
+    if (thread &&
+        TAKE(thread->joiner_generation, process->code.generation) != process->code.generation)
         stack_joiner_clear(&thread->joiner);
     if (thread && process->settings.joins_stacks &&
         (stack_joiner_note(&thread->joiner, stack) < 0 || stack_join(&thread->joiner, stack) < 0))
@@ -70,11 +71,12 @@ static void add_counted(EventEntries *out, const WaitCounts *counted, uint32_t s
         out->items[out->count++] = (HistoryEntry){
             from_ns, blocked_ns, stand_in, counted->count[0], ENTRY_BLOCKED, true, true};
     if (preempted_ns > 0)
-        out->items[out->count++] = (HistoryEntry){
-            from_ns + blocked_ns, preempted_ns, 0, counted->count[1], ENTRY_PREEMPTED, true};
+        out->items[out->count++] = (HistoryEntry){from_ns + blocked_ns, preempted_ns,    0,
+                                                  counted->count[1],    ENTRY_PREEMPTED, true};
 }
 
-static void describe_blocked(const ThreadHistory *thread, const HookEvent *event, HistoryEntry *wait) {
+static void describe_blocked(const ThreadHistory *thread, const HookEvent *event,
+                             HistoryEntry *wait) {
     const Look *looks[] = {&thread->last_look, &thread->first_look};
 
     for (size_t i = 0; !wait->stack && i < ELEMENTSOF(looks); i++)
@@ -97,7 +99,8 @@ static void describe_blocked(const ThreadHistory *thread, const HookEvent *event
 /* Converted times can be a little out of order, so each is kept from going back. */
 EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistory *thread,
                                const HookEvent *event, uint32_t stack, const WaitFacts *facts) {
-    bool follows = thread->feed_ns ? event->since_ns == thread->feed_ns : event->flags & EVENT_FIRST;
+    bool follows =
+        thread->feed_ns ? event->since_ns == thread->feed_ns : event->flags & EVENT_FIRST;
     bool hidden = event->flags & EVENT_HIDDEN;
     uint64_t since_ns = thread->at_ns;
     EventEntries out = {.count = 0};
@@ -112,11 +115,18 @@ EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistor
     if (event->head.kind == HOOK_WAIT && event->left_ns <= event->since_ns)
         from_ns = since_ns;
     else if (event->head.kind == HOOK_WAIT)
-        from_ns = MAX(since_ns, to_ns - MIN(to_ns, event->time_ns - MIN(event->time_ns, event->left_ns)));
+        from_ns =
+            MAX(since_ns, to_ns - MIN(to_ns, event->time_ns - MIN(event->time_ns, event->left_ns)));
     add_counted(&out, &event->counted, thread->stand_in, since_ns, from_ns);
 
-    HistoryEntry own = {from_ns, to_ns - from_ns, stack, 1, ENTRY_SAMPLE, .facts = *facts,
-                        stack_height(event->passes.stack_pointer), (uint32_t)MIN(event->passes.count, UINT32_MAX)};
+    HistoryEntry own = {from_ns,
+                        to_ns - from_ns,
+                        stack,
+                        1,
+                        ENTRY_SAMPLE,
+                        .facts = *facts,
+                        stack_height(event->passes.stack_pointer),
+                        (uint32_t)MIN(event->passes.count, UINT32_MAX)};
     if (event->head.kind == HOOK_WAIT)
         own.kind = event->flags & EVENT_PREEMPTED ? ENTRY_PREEMPTED : ENTRY_BLOCKED;
     if (own.kind == ENTRY_BLOCKED)
@@ -141,9 +151,15 @@ EventEntries entries_since_last_event(const ProcessHistory *process, const Threa
     bool has_run = state->session && (!(state->flags & EVENT_FIRST) || state->left_ns ||
                                       state->counted.count[0] || state->counted.count[1]);
     uint64_t feed_ns = feed_time(process, seen_ns);
-    HookEvent event = {{state->left_ns ? HOOK_WAIT : HOOK_EXIT}, state->since_ns, feed_ns, state->counted,
-                       state->passes, .flags = state->flags, .left_ns = state->left_ns};
-    WaitFacts facts = {.reason = wait_reason(state->flags & (EVENT_STOPPED | EVENT_FROZEN), 0, NULL, false)};
+    HookEvent event = {{state->left_ns ? HOOK_WAIT : HOOK_EXIT},
+                       state->since_ns,
+                       feed_ns,
+                       state->counted,
+                       state->passes,
+                       .flags = state->flags,
+                       .left_ns = state->left_ns};
+    WaitFacts facts = {
+        .reason = wait_reason(state->flags & (EVENT_STOPPED | EVENT_FROZEN), 0, NULL, false)};
 
     if (has_run && state->left_ns && state->woken_ns) {
         event.woken_ns = state->woken_ns;
@@ -172,11 +188,14 @@ static void append(ProcessHistory *process, ThreadHistory *thread, const History
 }
 
 /* Just after its stack has been added, if it has one. */
-static WaitFacts facts_of_wait(ProcessHistory *process, const HookEvent *event, const RawStack *raw, uint32_t stack) {
-    WaitFacts facts = {event->flags & EVENT_IN_SYSCALL, (uint32_t)event->syscall, .argument = event->arguments[0]};
+static WaitFacts facts_of_wait(ProcessHistory *process, const HookEvent *event, const RawStack *raw,
+                               uint32_t stack) {
+    WaitFacts facts = {event->flags & EVENT_IN_SYSCALL, (uint32_t)event->syscall,
+                       .argument = event->arguments[0]};
     char name[TASK_NAME_BYTES] = "";
 
-    facts.reason = wait_reason(event->flags, event->syscall, event->arguments, raw && raw->object_is_socket);
+    facts.reason =
+        wait_reason(event->flags, event->syscall, event->arguments, raw && raw->object_is_socket);
     if (raw && raw->object.count > 0)
         facts.object = chains_add_text(&process->chains, (const char *)raw->object.items);
     if (stack) {
@@ -262,7 +281,8 @@ static void apply(ProcessHistory *process, const HookRecord *record, const RawSt
 
 /* Of a record that has a stack. */
 static uint64_t time_of(const ProcessHistory *process, const HookRecord *record) {
-    return process_time(process, record->head.kind == HOOK_MARK ? record->mark.time_ns : record->event.time_ns);
+    return process_time(process, record->head.kind == HOOK_MARK ? record->mark.time_ns
+                                                                : record->event.time_ns);
 }
 
 static bool awaits_code(const ProcessHistory *process, const HookRecord *record,
@@ -272,7 +292,8 @@ static bool awaits_code(const ProcessHistory *process, const HookRecord *record,
 
     uint64_t time_ns = time_of(process, record);
     return process->code_is_changing || process_code_is_behind(&process->code, time_ns) ||
-           (process->clock && time_ns + NOTICE_DELAY_NS > process->clock->items[process->clock->count - 1].ns);
+           (process->clock &&
+            time_ns + NOTICE_DELAY_NS > process->clock->items[process->clock->count - 1].ns);
 }
 
 static size_t held_size(const HeldRecord *held) {

@@ -63,8 +63,8 @@ static void clip(HistoryEntry *entry, uint64_t from_ns, uint64_t to_ns) {
     entry->length_ns = to_ns - entry->from_ns;
     entry->facts.runnable_ns = MIN(entry->facts.runnable_ns, entry->length_ns);
     if (entry->length_ns < whole_ns && entry->count > 1)
-        entry->count = 1 + (uint32_t)((entry->count - 1) * (double)entry->length_ns /
-                                      (double)whole_ns);
+        entry->count =
+            1 + (uint32_t)((entry->count - 1) * (double)entry->length_ns / (double)whole_ns);
 }
 
 static int write_entry(Exporter *exporter, HistoryEntry entry) {
@@ -76,7 +76,8 @@ static int write_entry(Exporter *exporter, HistoryEntry entry) {
         return 0;
     if (entry.kind == ENTRY_LOST)
         tally_add(&exporter->losses, entry.from_ns, entry_end(&entry));
-    if (renumber(exporter, &entry.stack) < 0 || renumber(exporter, &entry.facts.object) < 0 || renumber(exporter, &entry.facts.waker_name) < 0 ||
+    if (renumber(exporter, &entry.stack) < 0 || renumber(exporter, &entry.facts.object) < 0 ||
+        renumber(exporter, &entry.facts.waker_name) < 0 ||
         history_entry_append(&exporter->out, &exporter->at_ns, &entry) < 0)
         return -ENOMEM;
     return exporter->out.count < FLUSH_BYTES ? 0 : flush(exporter);
@@ -138,17 +139,18 @@ static int add_marks(Exporter *exporter, uint64_t frozen_ns) {
     ARRAY_FOREACH(each, &exporter->process->marks) {
         HistoryMark mark = *each;
 
-        if (mark.time_ns <= frozen_ns && (renumber(exporter, &mark.stack) < 0 || ARRAY_PUSH(&exporter->tables.marks, mark) < 0))
+        if (mark.time_ns <= frozen_ns &&
+            (renumber(exporter, &mark.stack) < 0 || ARRAY_PUSH(&exporter->tables.marks, mark) < 0))
             return -ENOMEM;
     }
     return 0;
 }
 
-int process_export(ProcessHistory *process, const HistoryRequest *request,
-                   ThreadStatuses *statuses, int fd, HistoryReply *reply, Buffer *threads) {
-    _cleanup_(exporter_clear) Exporter exporter = {
-        process, fd, .tables = {process_sample_reach(process)},
-        calloc(process->chains.nodes.count + 1, sizeof(uint32_t))};
+int process_export(ProcessHistory *process, const HistoryRequest *request, ThreadStatuses *statuses,
+                   int fd, HistoryReply *reply, Buffer *threads) {
+    _cleanup_(exporter_clear)
+        Exporter exporter = {process, fd, .tables = {process_sample_reach(process)},
+                             calloc(process->chains.nodes.count + 1, sizeof(uint32_t))};
     int r = exporter.numbers ? 0 : -ENOMEM;
 
     reconcile(process, request, statuses);

@@ -26,18 +26,22 @@ void process_take_mark(ProcessHistory *process, const HookMark *mark, const RawS
     if (!raw || mark->kind >= MARK_KINDS)
         return;
 
-    const HistoryMark *earlier = ARRAY_FIND(each, marks, each->kind == mark->kind && each->tid == mark->head.tid);
+    const HistoryMark *earlier =
+        ARRAY_FIND(each, marks, each->kind == mark->kind && each->tid == mark->head.tid);
     if (earlier || marks->count == MAX_MARKS)
         ARRAY_REMOVE(marks, earlier ? (size_t)(earlier - marks->items) : 0, 1);
-    (void)ARRAY_PUSH(marks, (HistoryMark){(MarkKind)mark->kind, mark->head.tid, time_ns, add_best_stack(process, raw, time_ns)});
+    (void)ARRAY_PUSH(marks, (HistoryMark){(MarkKind)mark->kind, mark->head.tid, time_ns,
+                                          add_best_stack(process, raw, time_ns)});
 }
 
-/* The last point is always the latest reading, and is kept once it has moved far from the one before. */
+/* The last point is always the latest reading, and is kept once it has moved far from the one
+ * before. */
 void process_note_memory(ProcessHistory *process, uint64_t time_ns, uint64_t pages) {
     MemoryPoints *points = &process->memory;
 
     if (points->count >= 2) {
-        uint64_t last = points->items[points->count - 1].bytes, before = points->items[points->count - 2].bytes;
+        uint64_t last = points->items[points->count - 1].bytes,
+                 before = points->items[points->count - 2].bytes;
 
         points->count -= MAX(last, before) - MIN(last, before) < before / MEMORY_STEPS;
     }

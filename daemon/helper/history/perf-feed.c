@@ -78,8 +78,7 @@ static void end_wait(ProcessHistory *process, PerfThread *thread, uint64_t time_
         return;
     }
 
-    bool wants_stack = length_ns >= LONG_WAIT_NS ||
-                       (!preempted && detail != WAIT_COUNTED);
+    bool wants_stack = length_ns >= LONG_WAIT_NS || (!preempted && detail != WAIT_COUNTED);
     state->flags |= detail == WAIT_SINGLE ? 0 : EVENT_STAND_IN;
     send(process, thread, HOOK_WAIT, time_ns, wants_stack ? stack_of_wait(process, thread) : NULL);
 }
@@ -152,7 +151,8 @@ static void take_mapping(ProcessHistory *process, const PerfRecord *record) {
 
     if (record->type == PERF_RECORD_MMAP2 && perf_record_mmap(record, &mmap) >= 0 &&
         perf_record_origin(record, &origin) >= 0 && mmap.executable)
-        process_take_code(process, (HistoryMapping){mmap.start, mmap.start + mmap.size, 0, origin.time},
+        process_take_code(process,
+                          (HistoryMapping){mmap.start, mmap.start + mmap.size, 0, origin.time},
                           mmap.inode != 0);
 }
 
@@ -251,10 +251,12 @@ void perf_feed_describe(ProcessHistory *process, ThreadStatus *status) {
         return;
 
     status->hooked = thread->state;
-    if (!thread->state.left_ns || history->last_look.from_ns >= thread->state.left_ns || !stack_of_wait(process, thread)->known)
+    if (!thread->state.left_ns || history->last_look.from_ns >= thread->state.left_ns ||
+        !stack_of_wait(process, thread)->known)
         return;
 
-    history->last_look = (Look){thread->state.left_ns, thread->state.left_ns,
-                                process_add_stack(process, NULL, &thread->leaving, thread->state.left_ns)};
+    history->last_look =
+        (Look){thread->state.left_ns, thread->state.left_ns,
+               process_add_stack(process, NULL, &thread->leaving, thread->state.left_ns)};
     history->last_look.facts.depth = process_last_depth(process);
 }

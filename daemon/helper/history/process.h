@@ -130,7 +130,7 @@ uint64_t process_sample_reach(const ProcessHistory *process);
 
 /* Declares `thread` as each of them, the live ones first. The body must not end or free any. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `thread` is a declarator
-#define EACH_THREAD(thread, process)                                                 \
+#define EACH_THREAD(thread, process) \
     for (ThreadHistory *thread = (process)->live ?: (process)->ended; thread;        \
          thread = thread->info.end_ns ? thread->next                                 \
                                       : (ThreadHistory *)thread->hh.next ?: (process)->ended)
@@ -162,8 +162,8 @@ void process_take_code(ProcessHistory *process, HistoryMapping mapping, bool has
 void process_release_held(ProcessHistory *process, bool all);
 
 /*
- * Unwinds and interns. Leaves the frames in `backtrace`. 0 if there are none. `thread` is NULL for a
- * stack that does not come in its turn, and so must not be joined to the others.
+ * Unwinds and interns. Leaves the frames in `backtrace`. 0 if there are none. `thread` is NULL for
+ * a stack that does not come in its turn, and so must not be joined to the others.
  */
 uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw,
                            uint64_t time_ns);
@@ -207,7 +207,8 @@ void process_watch(ProcessHistory *process, uint64_t stall_ns);
 void process_watch_entry(ProcessHistory *process, ThreadHistory *thread, const HistoryEntry *entry);
 void process_watch_sleeper(ProcessHistory *process, ThreadHistory *thread, const Sleeper *sleeper);
 
-/* Fills in the usage's `stall` and `silent`. Returns whether it must be called again before long. */
+/* Fills in the usage's `stall` and `silent`. Returns whether it must be called again before long.
+ */
 bool process_watch_round(ProcessHistory *process, uint64_t now_ns, HistoryUsage *usage);
 
 /* export.c */
@@ -215,5 +216,5 @@ bool process_watch_round(ProcessHistory *process, uint64_t now_ns, HistoryUsage 
 typedef ARRAY(ThreadStatus) ThreadStatuses;
 
 /* Writes a HISTORY_FILE that ends at the freeze, and appends a HistoryThread for each in it. */
-int process_export(ProcessHistory *process, const HistoryRequest *request,
-                   ThreadStatuses *statuses, int fd, HistoryReply *reply, Buffer *threads);
+int process_export(ProcessHistory *process, const HistoryRequest *request, ThreadStatuses *statuses,
+                   int fd, HistoryReply *reply, Buffer *threads);

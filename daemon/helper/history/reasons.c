@@ -5,7 +5,8 @@
 
 /*
  * glibc waits for a contended mutex with FUTEX_WAIT on the value 2, and for an rwlock with a bitset
- * on 2 or 3, as Rust does for its mutex. It waits for a thread's end on a futex that is not private.
+ * on 2 or 3, as Rust does for its mutex. It waits for a thread's end on a futex that is not
+ * private.
  */
 static WaitReason futex_reason(uint32_t operation, uint32_t value) {
     switch (operation & FUTEX_CMD_MASK) {
@@ -66,7 +67,8 @@ static WaitReason syscall_reason(uint64_t syscall, const __u64 *arguments, bool 
 }
 // clang-format on
 
-WaitReason wait_reason(uint32_t flags, uint64_t syscall, const __u64 arguments[WAIT_ARGUMENTS], bool on_socket) {
+WaitReason wait_reason(uint32_t flags, uint64_t syscall, const __u64 arguments[WAIT_ARGUMENTS],
+                       bool on_socket) {
     if (flags & EVENT_STOPPED)
         return REASON_STOPPED;
     if (flags & EVENT_FROZEN)

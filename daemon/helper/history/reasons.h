@@ -4,4 +4,5 @@
 #include "proto/history-file.h"
 
 /* `flags` are HookEventFlags. */
-WaitReason wait_reason(uint32_t flags, uint64_t syscall, const __u64 arguments[WAIT_ARGUMENTS], bool on_socket);
+WaitReason wait_reason(uint32_t flags, uint64_t syscall, const __u64 arguments[WAIT_ARGUMENTS],
+                       bool on_socket);

@@ -49,7 +49,9 @@ static Waker find_lock_owner(const ProcessHistory *process, const Sleeper *sleep
         return words[2] && words[3] ? owner_named(process, words[2]) : (Waker){0};
     if (words[1] == 0 && words[2] == 0 && words[3])
         return owner_named(process, words[3]);
-    return words[1] <= 3 && words[2] == 0 && words[3] == 0 && words[4] ? owner_named(process, words[4]) : (Waker){0};
+    return words[1] <= 3 && words[2] == 0 && words[3] == 0 && words[4]
+               ? owner_named(process, words[4])
+               : (Waker){0};
 }
 
 static int descriptor_of(const Sleeper *sleeper, WaitReason reason, int memory_fd) {
@@ -58,10 +60,27 @@ static int descriptor_of(const Sleeper *sleeper, WaitReason reason, int memory_f
     switch (sleeper->syscall) {
     case SYS_poll:
     case SYS_ppoll:
-        return sleeper->arguments[1] == 1 && read_at(memory_fd, sleeper->arguments[0], &polled, sizeof(polled)) ? polled.fd : -1;
-    case SYS_read: case SYS_readv: case SYS_pread64: case SYS_preadv: case SYS_write: case SYS_writev:
-    case SYS_pwrite64: case SYS_pwritev: case SYS_fsync: case SYS_fdatasync: case SYS_recvfrom: case SYS_recvmsg:
-    case SYS_sendto: case SYS_sendmsg: case SYS_connect: case SYS_epoll_wait: case SYS_epoll_pwait:
+        return sleeper->arguments[1] == 1 &&
+                       read_at(memory_fd, sleeper->arguments[0], &polled, sizeof(polled))
+                   ? polled.fd
+                   : -1;
+    case SYS_read:
+    case SYS_readv:
+    case SYS_pread64:
+    case SYS_preadv:
+    case SYS_write:
+    case SYS_writev:
+    case SYS_pwrite64:
+    case SYS_pwritev:
+    case SYS_fsync:
+    case SYS_fdatasync:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_connect:
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
         return (int)sleeper->arguments[0];
     default:
         return reason == REASON_FILE_LOCK ? (int)sleeper->arguments[0] : -1;
@@ -72,7 +91,8 @@ static int descriptor_of(const Sleeper *sleeper, WaitReason reason, int memory_f
 static void find_stack(ProcessHistory *process, const Sleeper *sleeper, int memory_fd, Look *look) {
     uint64_t bp = sleeper->hooked.frame_pointer;
     _cleanup_(raw_stack_clear) RawStack raw = {
-        REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP) | (bp ? REGISTER_BIT(REGISTER_BP) : 0),
+        REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP) |
+            (bp ? REGISTER_BIT(REGISTER_BP) : 0),
         {[REGISTER_BP] = bp, [REGISTER_SP] = sleeper->sp, [REGISTER_IP] = sleeper->ip},
     };
     size_t frames = 0;
@@ -83,7 +103,8 @@ static void find_stack(ProcessHistory *process, const Sleeper *sleeper, int memo
         look->to_ns = clock_ns(RECORDING_CLOCK);
         look->stack = process_add_stack(process, NULL, &raw, sleeper->seen_ns);
         size_t found = process->backtrace.frames.count;
-        if (!has_more || !look->stack || process->backtrace.complete || (TAKE(frames, found) == found && size > 64 * KIB))
+        if (!has_more || !look->stack || process->backtrace.complete ||
+            (TAKE(frames, found) == found && size > 64 * KIB))
             break;
     }
     look->facts.depth = look->stack ? process_last_depth(process) : 0;
@@ -91,7 +112,8 @@ static void find_stack(ProcessHistory *process, const Sleeper *sleeper, int memo
 }
 
 static Look *latest_look(ThreadHistory *thread) {
-    return thread->last_look.from_ns > thread->first_look.from_ns ? &thread->last_look : &thread->first_look;
+    return thread->last_look.from_ns > thread->first_look.from_ns ? &thread->last_look
+                                                                  : &thread->first_look;
 }
 
 int process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory_fd) {
@@ -103,8 +125,10 @@ int process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory_
     if (!thread || !sleeper->ip || memory_fd < 0)
         return -1;
 
-    Look look = {sleeper->seen_ns, .facts = {in_syscall, (uint32_t)sleeper->syscall, 0, sleeper->arguments[0]}};
-    look.facts.reason = wait_reason(sleeper->flags | (in_syscall ? EVENT_IN_SYSCALL : 0), look.facts.syscall, sleeper->arguments, false);
+    Look look = {sleeper->seen_ns,
+                 .facts = {in_syscall, (uint32_t)sleeper->syscall, 0, sleeper->arguments[0]}};
+    look.facts.reason = wait_reason(sleeper->flags | (in_syscall ? EVENT_IN_SYSCALL : 0),
+                                    look.facts.syscall, sleeper->arguments, false);
     if (look.facts.reason == REASON_LOCK)
         look.facts.waker = find_lock_owner(process, sleeper, memory_fd);
     find_stack(process, sleeper, memory_fd, &look);

@@ -1,8 +1,9 @@
 /*
- * --on-stall. Each entry costs a comparison. Only once a thread has been away from its home for long
- * is the end of the history searched, just as the report would search it (proto/stalls.h).
+ * --on-stall. Each entry costs a comparison. Only once a thread has been away from its home for
+ * long is the end of the history searched, just as the report would search it (proto/stalls.h).
  *
- * A thread that is blocked sends nothing. So the daemon is asked to look at one that has been silent.
+ * A thread that is blocked sends nothing. So the daemon is asked to look at one that has been
+ * silent.
  */
 #include "common/clock.h"
 #include "daemon/helper/history/perf-feed.h"
@@ -23,7 +24,8 @@ void process_watch(ProcessHistory *process, uint64_t stall_ns) {
     process->is_suspect = true;
 }
 
-void process_watch_entry(ProcessHistory *process, ThreadHistory *thread, const HistoryEntry *entry) {
+void process_watch_entry(ProcessHistory *process, ThreadHistory *thread,
+                         const HistoryEntry *entry) {
     ThreadWatch *watch = &thread->watch;
     bool is_home = entry->kind == ENTRY_BLOCKED && entry->stack && entry->stack == watch->home &&
                    entry->facts.reason < REASON_STOPPED;
@@ -59,16 +61,19 @@ static void search_clear(Search *search) {
 }
 
 /* What it has been found to do since its last event. */
-static EventEntries tail_of(ProcessHistory *process, const ThreadHistory *thread, uint64_t *ret_seen_ns) {
+static EventEntries tail_of(ProcessHistory *process, const ThreadHistory *thread,
+                            uint64_t *ret_seen_ns) {
     const Sleeper *seen = thread->watch.seen;
     ThreadStatus status = {thread->info, .guess = seen && seen->ip ? GUESS_ASLEEP : GUESS_UNKNOWN};
 
-    if (!seen || (seen->hooked.session && thread->feed_ns && seen->hooked.since_ns != thread->feed_ns))
+    if (!seen ||
+        (seen->hooked.session && thread->feed_ns && seen->hooked.since_ns != thread->feed_ns))
         return (EventEntries){.count = 0};
 
     status.hooked = seen->hooked;
     perf_feed_describe(process, &status);
-    *ret_seen_ns = MAX(seen->seen_ns, MAX(thread->first_look.to_ns, thread->last_look.to_ns)) + NS_PER_MS;
+    *ret_seen_ns =
+        MAX(seen->seen_ns, MAX(thread->first_look.to_ns, thread->last_look.to_ns)) + NS_PER_MS;
     return entries_since_last_event(process, thread, &status, *ret_seen_ns);
 }
 
@@ -78,10 +83,12 @@ static int load(void *context, size_t index, HistoryEntries *entries, ThreadSpan
     const Log *log = &thread->log;
     size_t first = log->count;
 
-    for (size_t bytes = 0; first > 0 && (first + 2 > log->count || bytes < WINDOW_BYTES / search->threads.count);)
+    for (size_t bytes = 0;
+         first > 0 && (first + 2 > log->count || bytes < WINDOW_BYTES / search->threads.count);)
         bytes += log->items[--first].bytes.count;
 
-    *ret_span = (ThreadSpan){log->count ? log->items[first].from_ns : thread->at_ns, thread->at_ns, !thread->info.end_ns};
+    *ret_span = (ThreadSpan){log->count ? log->items[first].from_ns : thread->at_ns, thread->at_ns,
+                             !thread->info.end_ns};
     LogReader reader = {log->items + first, log->count - first};
     for (HistoryEntry entry; log_read(&reader, &entry);)
         if (ARRAY_PUSH(entries, entry) < 0)
@@ -101,20 +108,23 @@ static uint32_t parent(void *context, uint32_t chain) {
 }
 
 /* Threads that stall together are one hit. */
-static void consider(ProcessHistory *process, ThreadHistory *thread, const Stall *stall, HistoryStall *ret) {
+static void consider(ProcessHistory *process, ThreadHistory *thread, const Stall *stall,
+                     HistoryStall *ret) {
     ThreadWatch *watch = &thread->watch;
     bool is_told = stall->from_ns < MAX(watch->told_to_ns, process->told_to_ns);
 
     if (stall->is_doubtful || stall->to_ns < process->watched_from_ns)
         return;
-    if (!is_told && stall->is_unfinished && stall->to_ns - stall->from_ns < process->stall_ns + PATIENCE_NS) {
+    if (!is_told && stall->is_unfinished &&
+        stall->to_ns - stall->from_ns < process->stall_ns + PATIENCE_NS) {
         watch->is_stalling = true;
     } else if (!is_told && ret->tid) {
         process->is_suspect = true;
     } else {
         watch->told_to_ns = MAX(watch->told_to_ns, stall->to_ns);
         if (!is_told) {
-            *ret = (HistoryStall){thread->info.tid, stall->is_unfinished, stall->from_ns, stall->to_ns};
+            *ret = (HistoryStall){thread->info.tid, stall->is_unfinished, stall->from_ns,
+                                  stall->to_ns};
             process->told_to_ns = stall->to_ns;
         }
     }
@@ -133,7 +143,8 @@ static void search_for_stall(ProcessHistory *process, uint64_t now_ns, HistorySt
             return;
     }
 
-    StallSource source = {&search, search.threads.count, load, parent, process->settings.hooked, process->stall_ns};
+    StallSource source = {&search, search.threads.count,     load,
+                          parent,  process->settings.hooked, process->stall_ns};
     if (stalls_find(&source, &stalls) < 0)
         return;
     for (size_t i = 0; i < search.threads.count; i++) {
@@ -144,15 +155,20 @@ static void search_for_stall(ProcessHistory *process, uint64_t now_ns, HistorySt
         consider(process, search.threads.items[stall->thread], stall, ret);
 }
 
-/* One that is in a stall may have gone to rest, or may be in it still at the end of our patience. */
+/* One that is in a stall may have gone to rest, or may be in it still at the end of our patience.
+ */
 static uint64_t when_to_ask(const ProcessHistory *process, const ThreadHistory *thread) {
     const ThreadWatch *watch = &thread->watch;
     bool is_away = thread->at_ns >= watch->at_home_ns + process->stall_ns / 2;
 
     if (watch->was_asked_about)
-        return watch->seen && (watch->is_stalling || watch->seen->seen_ns < thread->at_ns + process->stall_ns + PATIENCE_NS)
-                   ? watch->seen->seen_ns + PATIENCE_NS : UINT64_MAX;
-    return thread->at_ns + (is_away && watch->home ? LONG_WAIT_NS : process->stall_ns + PATIENCE_NS);
+        return watch->seen &&
+                       (watch->is_stalling ||
+                        watch->seen->seen_ns < thread->at_ns + process->stall_ns + PATIENCE_NS)
+                   ? watch->seen->seen_ns + PATIENCE_NS
+                   : UINT64_MAX;
+    return thread->at_ns +
+           (is_away && watch->home ? LONG_WAIT_NS : process->stall_ns + PATIENCE_NS);
 }
 
 bool process_watch_round(ProcessHistory *process, uint64_t now_ns, HistoryUsage *usage) {
@@ -163,7 +179,8 @@ bool process_watch_round(ProcessHistory *process, uint64_t now_ns, HistoryUsage 
         uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
         search_for_stall(process, now_ns, &usage->stall);
-        process->next_search_ns = now_ns + (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * SEARCH_SHARE;
+        process->next_search_ns =
+            now_ns + (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * SEARCH_SHARE;
     }
     for (ThreadHistory *thread = process->live; thread; thread = thread->hh.next) {
         uint64_t due_ns = when_to_ask(process, thread);

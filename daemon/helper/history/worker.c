@@ -34,8 +34,8 @@ int history_worker_new(int request_fd, int usage_fd, HistoryWorker **ret) {
     if (!worker)
         return -ENOMEM;
 
-    *worker = (HistoryWorker){.epoll_fd = epoll_create1(EPOLL_CLOEXEC), usage_fd,
-                              .shared_bytes = HISTORY_WORKER_BYTES};
+    *worker = (HistoryWorker){
+        .epoll_fd = epoll_create1(EPOLL_CLOEXEC), usage_fd, .shared_bytes = HISTORY_WORKER_BYTES};
     return watch(worker, request_fd, EPOLLIN, FROM_REQUESTS)
                ?: watch(worker, usage_fd, EPOLLIN, FROM_NOTICES)
                ?: symbol_pool_new(&worker->binaries.symbols) ?: read_clocks(worker);
@@ -207,12 +207,15 @@ static void do_round(HistoryWorker *worker) {
 void history_worker_run(HistoryWorker *worker) {
     for (bool has_request = false; !has_request;) {
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-        uint64_t due_ns = worker->round_ns + (worker->perf_fed ? PERF_FEED_TICK_NS : worker->watched ? WATCHING_TICK_NS : CALM_TICK_NS);
+        uint64_t due_ns = worker->round_ns + (worker->perf_fed  ? PERF_FEED_TICK_NS
+                                              : worker->watched ? WATCHING_TICK_NS
+                                                                : CALM_TICK_NS);
         bool is_timed = worker->perf_fed || worker->has_work_left, woken = false;
         struct epoll_event events[8];
 
-        int n = epoll_wait(worker->epoll_fd, events, ELEMENTSOF(events),
-                           is_timed ? (int)((due_ns - MIN(due_ns, now_ns) + NS_PER_MS - 1) / NS_PER_MS) : -1);
+        int n = epoll_wait(
+            worker->epoll_fd, events, ELEMENTSOF(events),
+            is_timed ? (int)((due_ns - MIN(due_ns, now_ns) + NS_PER_MS - 1) / NS_PER_MS) : -1);
         for (int i = 0; i < n; i++) {
             has_request |= events[i].data.u32 == FROM_REQUESTS;
             woken |= events[i].data.u32 == FROM_RING;

@@ -20,7 +20,7 @@ typedef struct HistoryWorker {
     bool has_work_left; /* It must look again, even if nothing wakes it. */
     size_t shared_bytes;
     uint64_t round_ns;   /* When the last round began, on CLOCK_MONOTONIC. */
-    uint64_t fed_ns; /* Likewise, when the ring last held something. */
+    uint64_t fed_ns;     /* Likewise, when the ring last held something. */
     uint64_t counted_ns; /* When `shared_bytes` was last counted. */
 } HistoryWorker;
 
