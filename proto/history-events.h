@@ -150,9 +150,9 @@ typedef enum WaitDetail {
 
 /*
  * A process may have 500 short waits a second as events, after a first thousand. `*spent_ns` keeps
- * that account, as the time up to which the allowance is used. The further ahead it lies, the longer
- * the period below which waits are only counted. Such a wait becomes a stand-in with a probability
- * in proportion to its length, so time by stack is unbiased.
+ * that account, as the time up to which the allowance is used. The further ahead it lies, the
+ * longer the period below which waits are only counted. Such a wait becomes a stand-in with a
+ * probability in proportion to its length, so time by stack is unbiased.
  */
 static inline WaitDetail judge_wait(__u64 *spent_ns, __u64 now_ns, __u64 length_ns, int preempted,
                                     __u32 random) {

@@ -56,9 +56,12 @@ static void write_daemon(FILE *page, const char *socket) {
     write_metric(page, "pttrace_losses_total", now.losses,
                  "Times that a thread or its side records were missed.");
     write_metric(page, "pttrace_store_bytes", now.store_bytes, "Disk space that recordings take.");
-    write_metric(page, "pttrace_history_memory_bytes", now.memory_bytes, "Memory that the sessions' histories take.");
-    write_metric(page, "pttrace_history_seconds", now.history_ns / NS_PER_S, "How far back the sessions' histories reach, added up.");
-    write_metric(page, "pttrace_lost_events_total", now.lost_events, "Waits and samples that came faster than they could be taken.");
+    write_metric(page, "pttrace_history_memory_bytes", now.memory_bytes,
+                 "Memory that the sessions' histories take.");
+    write_metric(page, "pttrace_history_seconds", now.history_ns / NS_PER_S,
+                 "How far back the sessions' histories reach, added up.");
+    write_metric(page, "pttrace_lost_events_total", now.lost_events,
+                 "Waits and samples that came faster than they could be taken.");
     declare(page, "pttrace_triggers", "Triggers, by their state.");
     for (TriggerState i = 0; i < TRIGGER_STATES; i++)
         fprintf(page, "pttrace_triggers{state=\"%s\"} %" PRIu64 "\n", trigger_state_names[i],

@@ -7,9 +7,9 @@
 #include "common/text.h"
 
 static void print_sessions(const ListReply *reply) {
-    _cleanup_(table_clear) Table table =
-        table_with((const char *[]){"NAME", "PID", "PROCESS", "STATE", "ENGINES", "THREADS",
-                                    "SNAPSHOTS", "LABELS", "SUPPRESSED", "TRIGGERS", "UNIT", "MEMORY", "HISTORY", "LOST", NULL});
+    _cleanup_(table_clear) Table table = table_with((const char *[]){
+        "NAME", "PID", "PROCESS", "STATE", "ENGINES", "THREADS", "SNAPSHOTS", "LABELS",
+        "SUPPRESSED", "TRIGGERS", "UNIT", "MEMORY", "HISTORY", "LOST", NULL});
 
     ARRAY_FOREACH(session, &reply->sessions) {
         _cleanup_(strings_clear) Strings labels = {0}, triggers = {0};
@@ -33,8 +33,10 @@ static void print_sessions(const ListReply *reply) {
         table_add(&table, "%" PRIu64, session->suppressed);
         table_add_list(&table, &triggers);
         table_add(&table, "%s", session->unit ?: "");
-        table_add(&table, "%s", session->memory_bytes ? format_size(session->memory_bytes).text : "");
-        table_add(&table, "%s", session->history_ns ? format_duration(session->history_ns).text : "");
+        table_add(&table, "%s",
+                  session->memory_bytes ? format_size(session->memory_bytes).text : "");
+        table_add(&table, "%s",
+                  session->history_ns ? format_duration(session->history_ns).text : "");
         table_add(&table, "%" PRIu64, session->lost_events);
     }
     table_print(&table);

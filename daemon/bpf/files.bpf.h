@@ -72,19 +72,20 @@ static __always_inline __u32 write_path(struct file *file, Scratch *scratch) {
     bpf_loop(MAX_PATH_STEPS, prepend_name, &walk, 0);
 
     __u64 at = *(volatile __u64 *)&walk.at & PATH_MASK;
-    return (__u32)bpf_probe_read_kernel_str(scratch->object_text, PATH_MASK, scratch->path + at) & PATH_MASK;
+    return (__u32)bpf_probe_read_kernel_str(scratch->object_text, PATH_MASK, scratch->path + at) &
+           PATH_MASK;
 }
 
 static __always_inline bool waits_on_descriptor(__u64 syscall) {
 #define BIT_FOR(name, word) (__NR_##name / 64 == (word) ? 1ULL << __NR_##name % 64 : 0)
-#define BITS_OF(word)                                                                            \
-    (BIT_FOR(read, word) | BIT_FOR(write, word) | BIT_FOR(ioctl, word) | BIT_FOR(pread64, word) | \
-     BIT_FOR(pwrite64, word) | BIT_FOR(readv, word) | BIT_FOR(writev, word) |                     \
-     BIT_FOR(sendfile, word) | BIT_FOR(connect, word) | BIT_FOR(accept, word) |                   \
-     BIT_FOR(sendto, word) | BIT_FOR(recvfrom, word) | BIT_FOR(sendmsg, word) |                   \
+#define BITS_OF(word)                                                                              \
+    (BIT_FOR(read, word) | BIT_FOR(write, word) | BIT_FOR(ioctl, word) | BIT_FOR(pread64, word) |  \
+     BIT_FOR(pwrite64, word) | BIT_FOR(readv, word) | BIT_FOR(writev, word) |                      \
+     BIT_FOR(sendfile, word) | BIT_FOR(connect, word) | BIT_FOR(accept, word) |                    \
+     BIT_FOR(sendto, word) | BIT_FOR(recvfrom, word) | BIT_FOR(sendmsg, word) |                    \
      BIT_FOR(recvmsg, word) | BIT_FOR(fcntl, word) | BIT_FOR(flock, word) | BIT_FOR(fsync, word) | \
-     BIT_FOR(fdatasync, word) | BIT_FOR(ftruncate, word) | BIT_FOR(sync_file_range, word) |       \
-     BIT_FOR(fallocate, word) | BIT_FOR(accept4, word) | BIT_FOR(preadv, word) |                  \
+     BIT_FOR(fdatasync, word) | BIT_FOR(ftruncate, word) | BIT_FOR(sync_file_range, word) |        \
+     BIT_FOR(fallocate, word) | BIT_FOR(accept4, word) | BIT_FOR(preadv, word) |                   \
      BIT_FOR(pwritev, word) | BIT_FOR(recvmmsg, word) | BIT_FOR(sendmmsg, word))
     __u64 word = syscall / 64;
     __u64 bits = word == 0 ? BITS_OF(0) : word == 1 ? BITS_OF(1) : word == 4 ? BITS_OF(4) : 0;

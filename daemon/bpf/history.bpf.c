@@ -261,7 +261,8 @@ static __noinline int send_task(HookProcess *process, struct task_struct *task, 
 
 static __noinline int send_task_news(HookProcess *process, struct task_struct *task, __u32 kind,
                                      const char *name) {
-    HookNews news = {head_of(process, task->pid, kind), kind == NEWS_EXEC ? process->exec_ns : bpf_ktime_get_ns()};
+    HookNews news = {head_of(process, task->pid, kind),
+                     kind == NEWS_EXEC ? process->exec_ns : bpf_ktime_get_ns()};
 
     bpf_probe_read_kernel_str(news.name, sizeof(news.name), name);
     return send_news(process, &news);

@@ -153,8 +153,7 @@ static int open_timer(const Hooks *hooks, int cpu, uint64_t period_ns) {
     _cleanup_close_ int fd =
         (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 
-    if (fd < 0 ||
-        ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(hooks->bpf->progs.on_tick)) < 0)
+    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(hooks->bpf->progs.on_tick)) < 0)
         return negative_errno();
     return TAKE_FD(fd);
 }

@@ -40,7 +40,8 @@ typedef struct HookProcess {
     __u64 missed_threads;
     __u64 ended_ns; /* 0 while it lives. */
 
-    __u64 exec_ns; /* While an exec is under way, and it is not yet known who may see the program. */
+    __u64
+        exec_ns; /* While an exec is under way, and it is not yet known who may see the program. */
 
     /* From its first exec that the owner may not see, to the end of the last. 0 for none. */
     __u64 hidden_from_ns, hidden_to_ns;

@@ -68,9 +68,9 @@ static int add_rings(Hooks *hooks, const uint32_t *sizes, HookRings *rings, Erro
         int *fd = &rings->fds[which];
 
         *fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "pttrace_ring", 0, 0, sizes[which], NULL);
-        if (*fd < 0 || bpf_map_update_elem(bpf_map__fd(hooks->bpf->maps.rings),
-                                           &(uint32_t){rings->index * DOMAIN_RINGS + which}, fd,
-                                           BPF_ANY) < 0)
+        if (*fd < 0 ||
+            bpf_map_update_elem(bpf_map__fd(hooks->bpf->maps.rings),
+                                &(uint32_t){rings->index * DOMAIN_RINGS + which}, fd, BPF_ANY) < 0)
             return error_set_errno(error, negative_errno(), "cannot make a ring for history");
     }
     return 0;
@@ -116,7 +116,9 @@ static int number_owner(Hooks *hooks, uid_t uid, __u32 *ret, Error *error) {
     if (uid != 0 && !known &&
         (hooks->owners.count + 1 == MAX_OWNERS || ARRAY_PUSH(&hooks->owners, uid) < 0))
         return error_set(error, -EOPNOTSUPP, "they have room for no more users");
-    *ret = uid == 0 ? 0 : known ? (__u32)(known - hooks->owners.items) + 1 : (__u32)hooks->owners.count;
+    *ret = uid == 0 ? 0
+           : known  ? (__u32)(known - hooks->owners.items) + 1
+                    : (__u32)hooks->owners.count;
     return 0;
 }
 

@@ -105,7 +105,8 @@ struct sock_common {
 };
 
 struct sock {
-    struct sock_common __sk_common; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+    struct sock_common
+        __sk_common; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
     __u16 sk_protocol;
 };
 

@@ -45,7 +45,7 @@ __s32 owner_threads[MAX_OWNERS], user_threads;
 __s32 max_owner_threads, max_user_threads;
 
 /* Declares `seat` as each that may record the task. */
-#define FOR_EACH_SEAT(seat, task)                                     \
+#define FOR_EACH_SEAT(seat, task)                                       \
     for (__u32 bucket_ = (task)->tgid & (FILTER_BUCKETS - 1), seat = 0; \
          seat < SEATS && filter[bucket_].any; seat++)                   \
         if (filter[bucket_].of_seat[seat])
@@ -73,11 +73,10 @@ static __noinline bool may_see(const HookProcess *process, struct task_struct *t
     const struct cred *cred = task->real_cred;
     __u32 uid = process->uid, gid = process->gid;
 
-    return uid == 0 ||
-           (!((cred->uid.val ^ uid) | (cred->euid.val ^ uid) | (cred->suid.val ^ uid) |
-              (cred->fsuid.val ^ uid) | (cred->gid.val ^ gid) | (cred->egid.val ^ gid) |
-              (cred->sgid.val ^ gid) | (cred->fsgid.val ^ gid)) &&
-            is_dumpable(task));
+    return uid == 0 || (!((cred->uid.val ^ uid) | (cred->euid.val ^ uid) | (cred->suid.val ^ uid) |
+                          (cred->fsuid.val ^ uid) | (cred->gid.val ^ gid) | (cred->egid.val ^ gid) |
+                          (cred->sgid.val ^ gid) | (cred->fsgid.val ^ gid)) &&
+                        is_dumpable(task));
 }
 
 /* It may still await its exec. */
@@ -117,7 +116,8 @@ static __always_inline void recount_threads(HookProcess *process, struct task_st
     }
 }
 
-static __always_inline __u64 first_moment_of(const HookProcess *process, const struct task_struct *task) {
+static __always_inline __u64 first_moment_of(const HookProcess *process,
+                                             const struct task_struct *task) {
     return task->start_time > process->started_ns ? task->start_time : process->started_ns;
 }
 

@@ -65,7 +65,10 @@ static void check_rights(const Sessions *sessions, const Credentials *caller, St
         strings_add(problems, "%s", error.text);
 
     if (histories_check_reading(sessions->histories, caller->uid, &error) < 0)
-        strings_add(problems, "threads that are asleep at a snapshot show no stack for that wait, as %s; change that, or attach as root", error.text);
+        strings_add(
+            problems,
+            "threads that are asleep at a snapshot show no stack for that wait, as %s; change that, or attach as root",
+            error.text);
     if (ring_lock_limit() != UINT64_MAX)
         strings_add(problems,
                     "all rings together are limited to %s; raise the daemon's RLIMIT_MEMLOCK "

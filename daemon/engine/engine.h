@@ -88,7 +88,8 @@ typedef struct EngineType {
     /* Since when nothing of this thread has been overwritten: 0 for ever, UINT64_MAX if unknown. */
     uint64_t (*whole_from)(const Engine *engine, const Capture *capture, const ThreadCopy *copy);
 
-    /* The time of the oldest thing that it has outside the history. Without this, all code is kept. */
+    /* The time of the oldest thing that it has outside the history. Without this, all code is kept.
+     */
     uint64_t (*kept_from)(const Engine *engine, const Capture *capture);
 } EngineType;
 

@@ -5,8 +5,8 @@
 #include "daemon/helper/operations.h"
 
 /* The request's attached bytes as an ARRAY, which borrows them. */
-#define ATTACHED(Array)                                  \
-    ((Array){(void *)context->in.bytes.items,            \
+#define ATTACHED(Array)                       \
+    ((Array){(void *)context->in.bytes.items, \
              context->in.bytes.count / sizeof(*((Array){0}).items)})
 
 typedef ARRAY(HistoryThread) HistoryThreads;

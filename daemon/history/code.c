@@ -32,7 +32,9 @@ static int send_binaries(Worker *worker, const CodeMap *map, Buffer *wanted, Err
                                      ? image_open_copy(file->image)
                                      : -1;
 
-        int r = fd < 0 ? 0 : call_add_history_image(worker, &number, (Attachment){fd}, NULL, NULL, error);
+        int r = fd < 0
+                    ? 0
+                    : call_add_history_image(worker, &number, (Attachment){fd}, NULL, NULL, error);
         if (r < 0 && worker_is_lost(worker))
             return r;
     }
@@ -43,8 +45,8 @@ int history_send_code(History *history, const CodeMap *map, uint64_t known_ns, E
     _cleanup_(attachment_clear) Attachment in = NO_ATTACHMENT, out = NO_ATTACHMENT;
     CodeUpdate update = {history->settings.session, false, known_ns};
 
-    int r = list_mappings(map, &in.bytes) < 0 ? error_oom(error)
-                                              : history_ensure_known(history, error);
+    int r =
+        list_mappings(map, &in.bytes) < 0 ? error_oom(error) : history_ensure_known(history, error);
     if (r < 0)
         return r;
 

@@ -32,7 +32,7 @@ typedef struct Domain {
 
     pthread_mutex_t call_lock; /* Over the worker. */
     Worker *worker;
-    unsigned generation; /* Of the worker, from 1. */
+    unsigned generation;   /* Of the worker, from 1. */
     Deadline job_deadline; /* That of the job that holds the lock, put aside. */
 
     /* Under `news_lock`. */

@@ -17,13 +17,13 @@
 #define GENERAL_REGISTERS \
     (((UINT64_C(2) << PERF_REG_X86_IP) - 1) | UINT64_C(0xff) << PERF_REG_X86_R8)
 
-#define COST_WITHOUT_HOOKS                                                                         \
+#define COST_WITHOUT_HOOKS                                                                        \
     "each thread needs perf events, which slow a server that switches often by a third or more, " \
     "and brief threads are missed"
 
 int histories_probe(Histories *histories, Error *detail) {
     int r = !histories->config->hooks ? error_set(detail, -EOPNOTSUPP, "hooks = no is set")
-                                        : hooks_check(histories->hooks, detail);
+                                      : hooks_check(histories->hooks, detail);
 
     return r < 0 ? error_set(detail, r, "no shared hooks, as %s; " COST_WITHOUT_HOOKS, detail->text)
                  : error_set(detail, 0, "shared hooks, with no perf event for each thread");
@@ -32,7 +32,8 @@ int histories_probe(Histories *histories, Error *detail) {
 HistoryNeeds history_least_needs(void) {
     return (HistoryNeeds){.sample = {.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
                                                     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-                                     GENERAL_REGISTERS, USUAL_STACK_BYTES}};
+                                     GENERAL_REGISTERS,
+                                     USUAL_STACK_BYTES}};
 }
 
 int history_check_request(const AttachRequest *request, Error *error) {
@@ -67,7 +68,7 @@ static HistorySettings choose_settings(const Tracee *tracee, const HistoryNeeds 
 
 static bool copies_whole_stacks(const History *history) {
     return history->hooked && !(history->settings.flags & HISTORY_FRAME_POINTERS) &&
- !(history->settings.flags & HISTORY_SAMPLES && history->tracee->request.stack_bytes);
+           !(history->settings.flags & HISTORY_SAMPLES && history->tracee->request.stack_bytes);
 }
 
 /* What keeps this session from the hooks, which the host may well have. */
@@ -83,7 +84,7 @@ static int hook(Histories *histories, History *history, size_t threads, Error *e
     const Tracee *tracee = history->tracee;
 
     int r = !histories->config->hooks ? error_set(error, -EOPNOTSUPP, "hooks = no is set")
-                                        : check_fit(history, threads, error);
+                                      : check_fit(history, threads, error);
     if (r >= 0)
         r = domain_join(histories, history, true, error);
     if (r < 0)
@@ -139,10 +140,9 @@ int history_open(Histories *histories, Tracee *tracee, const HistoryNeeds *needs
     };
 
     /* A size that was asked for is set aside. The default is charged as it comes to be used. */
-    int r = charge_add(&history->memory,
-                       history->memory_is_fixed ? history->settings.memory_bytes
-                                                : LEAST_HISTORY_CHARGE,
-                       error);
+    int r = charge_add(
+        &history->memory,
+        history->memory_is_fixed ? history->settings.memory_bytes : LEAST_HISTORY_CHARGE, error);
     if (r >= 0 && (r = hook(histories, history, threads, error)) == -EOPNOTSUPP)
         r = do_without_hooks(histories, history, notes, error);
     if (r < 0) {
@@ -152,7 +152,8 @@ int history_open(Histories *histories, Tracee *tracee, const HistoryNeeds *needs
 
     history->settings.session = (uint32_t)history->session;
     history->settings.hooked = history->hooked != NULL;
-    history->settings.joins_stacks = needs->flags & HISTORY_SAMPLES && !copies_whole_stacks(history);
+    history->settings.joins_stacks =
+        needs->flags & HISTORY_SAMPLES && !copies_whole_stacks(history);
     tracee->has_thread_rings |= !history->hooked;
     history->wants_news = !tracee->has_thread_rings;
     return 0;

@@ -95,7 +95,7 @@ void history_listen(History *history, HistoryListener *listener, void *context);
 /* Times are on RECORDING_CLOCK. */
 typedef struct HistoryNews {
     ARRAY(HookNews) tasks;
-    Buffer mappings; /* Each is a PERF_RECORD_MMAP2. */
+    Buffer mappings;         /* Each is a PERF_RECORD_MMAP2. */
     uint64_t lost_from_ns;   /* Unless 0, some since then are missing. */
     uint64_t unseen_from_ns; /* Unless 0, the worker needs history_update_code(). */
 } HistoryNews;

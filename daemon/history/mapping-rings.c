@@ -59,9 +59,9 @@ static void pass_on(History *history, const PerfRecord *record, const PerfMmap *
                     uint64_t time_ns, bool ring_was_full) {
     Buffer *queue = &history->news.mappings;
 
-    news_notify_worker(history,
-                       &(HistoryNotice){.kind = mmap->inode ? NOTICE_FILE_CODE : NOTICE_ANONYMOUS_CODE,
-                                        .mapping = {mmap->start, mmap->start + mmap->size, 0, time_ns}});
+    news_notify_worker(
+        history, &(HistoryNotice){.kind = mmap->inode ? NOTICE_FILE_CODE : NOTICE_ANONYMOUS_CODE,
+                                  .mapping = {mmap->start, mmap->start + mmap->size, 0, time_ns}});
     if (!history->wants_news)
         return;
 
@@ -98,7 +98,8 @@ static void take_records(MappingRings *mappings, Bytes records, bool ring_was_fu
             buffer_append(&mappings->undecided, record.whole.data, record.whole.size);
         for (uint32_t seat = 0; !must_wait && seat < SEATS; seat++)
             if (members[seat] && was_recorded(members[seat]->hooked, origin.time))
-                pass_on(members[seat], &record, &mmap, origin.time + now.ns - now.monotonic_ns, ring_was_full);
+                pass_on(members[seat], &record, &mmap, origin.time + now.ns - now.monotonic_ns,
+                        ring_was_full);
     }
 }
 
@@ -154,9 +155,11 @@ int mapping_rings_init(Histories *histories, sd_event *event) {
     MappingRings *mappings = &histories->mappings;
 
     mappings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    int r = sd_event_add_io(event, &mappings->input, mappings->epoll_fd, EPOLLIN, on_input, histories);
-    return r ?: sd_event_add_time(event, &mappings->pause, CLOCK_MONOTONIC, UINT64_MAX, 1,
-                                  on_pause_end, histories);
+    int r =
+        sd_event_add_io(event, &mappings->input, mappings->epoll_fd, EPOLLIN, on_input, histories);
+    return r
+               ?: sd_event_add_time(event, &mappings->pause, CLOCK_MONOTONIC, UINT64_MAX, 1,
+                                    on_pause_end, histories);
 }
 
 void mapping_rings_clear(MappingRings *mappings) {

@@ -12,7 +12,8 @@ enum { BATCH_RECORDS = 4096, BATCH_DOMAINS = 16 };
 static bool has_news(const History *history) {
     const HistoryNews *news = &history->news;
 
-    return news->tasks.count > 0 || news->mappings.count > 0 || news->lost_from_ns || news->unseen_from_ns;
+    return news->tasks.count > 0 || news->mappings.count > 0 || news->lost_from_ns ||
+           news->unseen_from_ns;
 }
 
 void news_mark_ready(History *history) {
@@ -192,7 +193,9 @@ int histories_new(sd_event *event, const Config *config, Histories **ret) {
     int r = mapping_rings_init(histories, event) ?: hooks_new(&config->limits, &histories->hooks) ?: watch(histories, histories->kick_fd, NULL);
     if (r >= 0 && config->hooks)
         hooks_load_early(histories->hooks);
-    return r ?: sd_event_add_io(event, &histories->source, histories->epoll_fd, EPOLLIN, on_input, histories);
+    return r
+               ?: sd_event_add_io(event, &histories->source, histories->epoll_fd, EPOLLIN, on_input,
+                                  histories);
 }
 
 void histories_free(Histories *histories) {

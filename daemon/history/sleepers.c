@@ -27,7 +27,8 @@ static bool find_sleeper(const History *history, pid_t tid, Sleeper *ret) {
 
     *ret = (Sleeper){tid, .seen_ns = clock_ns(RECORDING_CLOCK)};
     if (history->hooked) {
-        HookThread state = hooks_read_thread(history->domain->histories->hooks, history->hooked, tid);
+        HookThread state =
+            hooks_read_thread(history->domain->histories->hooks, history->hooked, tid);
 
         if (state.session && !state.left_ns)
             return false;

@@ -1,4 +1,5 @@
-/* A history's part in a recording. It goes on recording meanwhile, and the worker cuts it to fit. */
+/* A history's part in a recording. It goes on recording meanwhile, and the worker cuts it to fit.
+ */
 #include <inttypes.h>
 #include <sys/mman.h>
 
@@ -41,7 +42,8 @@ static ThreadStatus status_of(const Taking *taking, pid_t tid, bool is_asleep) {
     const History *history = taking->history;
     ThreadStatus status = {{tid, .start_ns = taking->listed_ns}};
 
-    /* Before the hooks are asked. If they then hold nothing, the thread has not changed its state. */
+    /* Before the hooks are asked. If they then hold nothing, the thread has not changed its state.
+     */
     status.guess = is_asleep || !target_thread_is_running(&history->tracee->target, tid)
                        ? GUESS_ASLEEP
                        : GUESS_RUNNING;
@@ -86,9 +88,10 @@ static int fetch_file(Taking *taking, const Buffer *statuses, Error *error) {
     HistoryRequest request = {history->settings.session, taking->frozen_ns, taking->listed_ns,
                               clock_ns(RECORDING_CLOCK)};
     taking->restarted_ns = history->restarted_ns;
-    return r ?: call_take_history(history->domain->worker, &request,
-                                  (Attachment){taking->fd, *statuses}, &taking->reply,
-                                  &taking->threads, error);
+    return r
+               ?: call_take_history(history->domain->worker, &request,
+                                    (Attachment){taking->fd, *statuses}, &taking->reply,
+                                    &taking->threads, error);
 }
 
 /* Returns 1 if only the history worker has failed. */
@@ -124,13 +127,14 @@ static int add_file(const Taking *taking, Draft *draft, Error *error) {
     int r = charge_add(&memory, taking->reply.file_bytes, error);
     if (r >= 0 && (r = map_file(taking->fd, &file)) < 0)
         return error_set_errno(error, r, "cannot map the history");
-    return r ?: draft_add_file(draft, HISTORY_FILE, (Bytes){file.data, taking->reply.file_bytes},
-                               error);
+    return r
+               ?: draft_add_file(draft, HISTORY_FILE, (Bytes){file.data, taking->reply.file_bytes},
+                                 error);
 }
 
 static int add_gap(Manifest *manifest, GapKind kind, Tally when, char *cause) {
-    if (cause && ARRAY_PUSH(&manifest->gaps,
-                            (ManifestGap){kind, 0, when.from_ns, when.to_ns, cause}) >= 0)
+    if (cause &&
+        ARRAY_PUSH(&manifest->gaps, (ManifestGap){kind, 0, when.from_ns, when.to_ns, cause}) >= 0)
         return 0;
     free(cause);
     return -ENOMEM;
@@ -185,10 +189,11 @@ static int read_threads(const Taking *taking, HistoryThreads *ret) {
 
 int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Draft *draft,
                          HistoryThreads *ret, Error *error) {
-    _cleanup_(taking_clear) Taking taking = {history, visit, frozen_ns, .fd = -1,
-                                             .threads = NO_ATTACHMENT};
+    _cleanup_(taking_clear)
+        Taking taking = {history, visit, frozen_ns, .fd = -1, .threads = NO_ATTACHMENT};
     const HistorySettings *settings = &history->settings;
-    uint64_t from_ns = MAX(settings->start_ns, history_oldest_ns(settings, history->exit_ns ?: frozen_ns));
+    uint64_t from_ns =
+        MAX(settings->start_ns, history_oldest_ns(settings, history->exit_ns ?: frozen_ns));
     Manifest *manifest = draft->manifest;
 
     manifest->history = (ManifestHistory){settings->length_ns, settings->memory_bytes,
@@ -201,7 +206,8 @@ int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Dra
         return r;
     if (r > 0)
         return add_gap(manifest, GAP_HISTORY_LOST, (Tally){1, from_ns, frozen_ns},
-                       text_format("the history is lost, as its worker failed: %s", error->text)) < 0
+                       text_format("the history is lost, as its worker failed: %s", error->text)) <
+                       0
                    ? error_oom(error)
                    : 0;
 

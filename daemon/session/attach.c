@@ -49,7 +49,8 @@ static uint64_t choose_buffer(Attach *attach, const EngineType *type, size_t thr
     uint64_t lock_limit = type->rings ? ring_lock_limit() : UINT64_MAX; /* Perf's alone. */
     uint64_t left = ring_memory_left(session);
     uint64_t bytes =
-        asked ? ring_round_size(asked) : default_buffer(session, MIN(lock_limit, left), type->in_history ? 0 : threads);
+        asked ? ring_round_size(asked)
+              : default_buffer(session, MIN(lock_limit, left), type->in_history ? 0 : threads);
 
     if (asked && bytes != asked)
         strings_add(notes, "the buffer is rounded up to %s, a power of two",
@@ -142,8 +143,10 @@ static int take_first_look(Attach *attach, Error *error) {
     Error why;
 
     if (histories_check_reading(session->sessions->histories, session->tracee.owner.uid, &why) < 0)
-        strings_add(&session->notes,
-                    "you may not read the stacks of threads that are asleep now, as %s; they show once the threads have run", why.text);
+        strings_add(
+            &session->notes,
+            "you may not read the stacks of threads that are asleep now, as %s; they show once the threads have run",
+            why.text);
 
     int r = visit_update_code(visit, &(CodeNews){0}, error);
     if (r < 0 || history_is_hooked(session->tracee.history))

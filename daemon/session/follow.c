@@ -55,8 +55,9 @@ static int open_one(ThreadScan *scan, pid_t tid, Error *error) {
         return error_oom(error);
 
     int r = thread_open(scan->tracee, &request, fair_share(scan), &thread, error);
-    if (r >= 0 && (r = descriptors_check_reserve(scan->known.count > 0 ? RESERVE_LARGE : RESERVE_SMALL,
-                                                 thread_last_fd(thread), error)) < 0)
+    if (r >= 0 &&
+        (r = descriptors_check_reserve(scan->known.count > 0 ? RESERVE_LARGE : RESERVE_SMALL,
+                                       thread_last_fd(thread), error)) < 0)
         thread_free(thread);
     if (r == -ESRCH)
         return 0;
@@ -97,7 +98,8 @@ int thread_scan_open(ThreadScan *scan, Error *error) {
 
 static void enable_opened(ThreadScan *scan) {
     for (; scan->enabled < scan->opened.count; scan->enabled++)
-        thread_start(scan->opened.items[scan->enabled], scan->initial && scan->tracee->request.at_exec);
+        thread_start(scan->opened.items[scan->enabled],
+                     scan->initial && scan->tracee->request.at_exec);
 }
 
 int thread_scan_settle(ThreadScan *scan, Error *error) {
@@ -313,8 +315,8 @@ static void keep_all_ended(Follow *follow, uint64_t now_ns) {
 }
 
 bool follow_has_lost_track(const Session *session) {
-    return session->tracee.has_thread_rings && session->threads.open.count == 0 && session->threads.skipped.count == 0 &&
-           !target_has_exited(&session->tracee.target);
+    return session->tracee.has_thread_rings && session->threads.open.count == 0 &&
+           session->threads.skipped.count == 0 && !target_has_exited(&session->tracee.target);
 }
 
 static void follow_finish(void *state, int result, const Error *error) {
@@ -353,7 +355,8 @@ static void follow_finish(void *state, int result, const Error *error) {
 void follow_soon(Session *session) {
     static const JobType type = {sizeof(Follow), follow_prepare, follow_run, follow_finish};
 
-    if (session->phase != PHASE_ENDED && session->tracee.has_thread_rings && !TAKE(session->threads.scan_queued, true))
+    if (session->phase != PHASE_ENDED && session->tracee.has_thread_rings &&
+        !TAKE(session->threads.scan_queued, true))
         lane_submit(&session->threads.lane, &type,
                     &(Follow){session_ref(session),
                               {&session->tracee, .may_shrink = true, .settled = true}});

@@ -41,7 +41,8 @@ static int merge_history(Capture *capture, HistoryThreads *history) {
     ARRAY_SORT(&capture->threads, compare_threads);
     capture->history_from_ns = capture->frozen_at.ns;
     ARRAY_FOREACH(thread, history) {
-        ThreadCopy copy = {.tid = thread->tid, thread->inner_tid, .start_ns = thread->start_ns, thread->end_ns};
+        ThreadCopy copy = {
+            .tid = thread->tid, thread->inner_tid, .start_ns = thread->start_ns, thread->end_ns};
 
         memcpy(copy.name.text, thread->name, sizeof(thread->name));
         capture->history_from_ns = MIN(capture->history_from_ns, thread->start_ns);
@@ -62,14 +63,14 @@ static uint64_t history_from_ns(const HistoryThreads *sorted, const ThreadCopy *
 }
 
 /* `repeats` is how many earlier threads had its tid. */
-static int add_thread(Draft *draft, const Capture *capture, const ThreadCopy *copy, unsigned repeats,
-                      uint64_t from_ns, const Tracee *tracee, Error *error) {
+static int add_thread(Draft *draft, const Capture *capture, const ThreadCopy *copy,
+                      unsigned repeats, uint64_t from_ns, const Tracee *tracee, Error *error) {
     Manifest *manifest = draft->manifest;
     uint64_t samples_from_ns = manifest->sample.frequency ? from_ns : 0;
 
     if (ARRAY_PUSH(&manifest->threads,
-                   (ManifestThread){copy->tid, .start_ns = MIN(copy->start_ns, from_ns), copy->end_ns,
-                                    samples_from_ns, from_ns, from_ns}) < 0)
+                   (ManifestThread){copy->tid, .start_ns = MIN(copy->start_ns, from_ns),
+                                    copy->end_ns, samples_from_ns, from_ns, from_ns}) < 0)
         return error_oom(error);
 
     ManifestThread *thread = &manifest->threads.items[manifest->threads.count - 1];
@@ -94,7 +95,8 @@ static int add_threads(Draft *draft, Capture *capture, const HistoryThreads *his
         const ThreadCopy *copy = capture->threads.items[i];
 
         repeats = i > 0 && capture->threads.items[i - 1]->tid == copy->tid ? repeats + 1 : 0;
-        r = add_thread(draft, capture, copy, repeats, history_from_ns(history, copy), tracee, error);
+        r = add_thread(draft, capture, copy, repeats, history_from_ns(history, copy), tracee,
+                       error);
     }
     return r;
 }
@@ -122,7 +124,9 @@ static uint64_t kept_from_ns(const Capture *capture, const Tracee *tracee) {
 
     ARRAY_FOREACH(engine, &tracee->engines)
         if (!(*engine)->type->in_history)
-            from_ns = MIN(from_ns, (*engine)->type->kept_from ? (*engine)->type->kept_from(*engine, capture) : 0);
+            from_ns =
+                MIN(from_ns,
+                    (*engine)->type->kept_from ? (*engine)->type->kept_from(*engine, capture) : 0);
     return from_ns;
 }
 
@@ -160,7 +164,8 @@ static int add_files(Draft *draft, Capture *capture, Visit *visit, Error *error)
     _cleanup_(array_clear) HistoryThreads history = {0};
 
     int r = code_map_add_to_draft(&visit->code->map, visit->worker, draft, error)
-                ?: history_add_to_draft(tracee->history, visit, capture->frozen_at.ns, draft, &history, error);
+                ?: history_add_to_draft(tracee->history, visit, capture->frozen_at.ns, draft,
+                                        &history, error);
     if (r >= 0 && merge_history(capture, &history) < 0)
         return error_oom(error);
     ENGINES_WITH(complete, engine, tracee)

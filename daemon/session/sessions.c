@@ -34,7 +34,8 @@ int sessions_init(Sessions *sessions) {
 
     sessions->warm_fd = perf_event_open_disabled(warm, 0, &ignored);
 
-    int r = describe_host(&sessions->host) ?: histories_new(sessions->event, sessions->config, &sessions->histories);
+    int r = describe_host(&sessions->host)
+                ?: histories_new(sessions->event, sessions->config, &sessions->histories);
     return r < 0 ? r : image_table_new(sessions->store, sessions->quota, &sessions->images);
 }
 

@@ -22,7 +22,8 @@ static void note_loss(Session *session, pid_t tid, uint64_t from_ns, const char 
         from_ns <= last->to_ns + NS_PER_S)
         last->to_ns = now;
     else
-        session_add_gap(session, (ManifestGap){GAP_SIDEBAND_LOST, tid, from_ns, now, (char *)cause});
+        session_add_gap(session,
+                        (ManifestGap){GAP_SIDEBAND_LOST, tid, from_ns, now, (char *)cause});
     follow_soon(session);
     inspect_soon(session, from_ns);
 }

@@ -1,6 +1,7 @@
 /*
- * The kernel's running report of a process's mappings, threads and names, read on the loop. It comes
- * from a perf ring on each thread if the session has those anyway, and otherwise from the hooks.
+ * The kernel's running report of a process's mappings, threads and names, read on the loop. It
+ * comes from a perf ring on each thread if the session has those anyway, and otherwise from the
+ * hooks.
  */
 #pragma once
 

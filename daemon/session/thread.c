@@ -29,7 +29,8 @@ static int open_rings(Thread *thread, const Tracee *tracee, const RingRequest *r
     return r;
 }
 
-int thread_open(const Tracee *tracee, const RingRequest *request, uint64_t feed_share_bytes, Thread **ret, Error *error) {
+int thread_open(const Tracee *tracee, const RingRequest *request, uint64_t feed_share_bytes,
+                Thread **ret, Error *error) {
     _cleanup_close_ int thread_fd = target_open_thread(&tracee->target, request->tid);
     if (thread_fd < 0)
         return error_set_errno(error, thread_fd, "cannot open thread %d", request->tid);
@@ -49,7 +50,8 @@ int thread_open(const Tracee *tracee, const RingRequest *request, uint64_t feed_
     r = open_rings(thread, tracee, request, error);
     if (r >= 0 && !history_is_hooked(tracee->history))
         r = thread_feed_open(tracee->history,
-                             &(RingRequest){request->tid, request->at_exec, true, request->account, feed_share_bytes},
+                             &(RingRequest){request->tid, request->at_exec, true, request->account,
+                                            feed_share_bytes},
                              &thread->feed, error);
     if (r >= 0)
         r = target_check_thread(&tracee->target, thread_fd, &tracee->owner, error);

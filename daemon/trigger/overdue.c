@@ -36,7 +36,9 @@ static bool has_left_frame(Worker *worker, const Target *target, const ProbeHit 
     Error ignored;
 
     return thread_fd == -ESRCH ||
-           (call_find_stack_pointer(worker, &(pid_t){entry->tid}, NO_ATTACHMENT, &sp, NULL, &ignored) >= 0 && sp > entry->sp);
+           (call_find_stack_pointer(worker, &(pid_t){entry->tid}, NO_ATTACHMENT, &sp, NULL,
+                                    &ignored) >= 0 &&
+            sp > entry->sp);
 }
 
 /* It fails if the check could not be made, which says nothing about the call. */

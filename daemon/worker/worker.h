@@ -21,9 +21,9 @@ typedef struct Employer {
 } Employer;
 
 typedef enum WorkerKind {
-    WORKER_OWNER,  /* With the employer's rights. */
-    WORKER_PARSER, /* The same, but never root's. It is handed descriptors. */
-    WORKER_WARM,   /* A parser that is kept between jobs, to be quick, and is never refused. */
+    WORKER_OWNER,   /* With the employer's rights. */
+    WORKER_PARSER,  /* The same, but never root's. It is handed descriptors. */
+    WORKER_WARM,    /* A parser that is kept between jobs, to be quick, and is never refused. */
     WORKER_LASTING, /* A parser that outlasts its job, until worker_end(). */
 } WorkerKind;
 

@@ -61,7 +61,9 @@ static double mapped_kib(int dir_fd) {
 
     for (char *rest = maps, *line; (line = strsep(&rest, "\n"));)
         if (strchr(line, '-') && strchr(line, '-') < strchrnul(line, ' '))
-            field = strstr(line, "bpf-map") ? NULL : strstr(line, "[perf_event]") ? "Size:" : "Pss:";
+            field = strstr(line, "bpf-map")        ? NULL
+                    : strstr(line, "[perf_event]") ? "Size:"
+                                                   : "Pss:";
         else if (field && skip_prefix(line, field))
             kib += number_after(line, field);
     return kib;
@@ -73,7 +75,8 @@ typedef struct Memory {
 } Memory;
 
 static void add_memory(int dir_fd, void *sum) {
-    _cleanup_(closedirp) DIR *descriptors = fdopendir(openat(dir_fd, "fdinfo", O_RDONLY | O_CLOEXEC));
+    _cleanup_(closedirp) DIR *descriptors =
+        fdopendir(openat(dir_fd, "fdinfo", O_RDONLY | O_CLOEXEC));
     Memory *memory = sum;
 
     memory->kib += mapped_kib(dir_fd);

@@ -1,4 +1,5 @@
-/* The CPU time that recording adds to each request of a real server, the recorder's own included. */
+/* The CPU time that recording adds to each request of a real server, the recorder's own included.
+ */
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -28,10 +29,10 @@ static double under_pttrace(Subject *subject, const Server *server, pid_t record
 }
 
 static double under_perf(const Server *server) {
-    pid_t perf = spawn_target(-1, ARGV("perf", "record", "--quiet", "--no-buildid", "--no-bpf-event",
-                                       "--call-graph", "dwarf", "-e", "cpu-clock/freq=199/", "-e",
-                                       "context-switches/period=1/", "--switch-events", "-p",
-                                       format("%d", server->pid), "-o", "/dev/null"));
+    pid_t perf = spawn_target(
+        -1, ARGV("perf", "record", "--quiet", "--no-buildid", "--no-bpf-event", "--call-graph",
+                 "dwarf", "-e", "cpu-clock/freq=199/", "-e", "context-switches/period=1/",
+                 "--switch-events", "-p", format("%d", server->pid), "-o", "/dev/null"));
     usleep(WARM_UP_US);
 
     double ns = ns_per_request(server, perf);
@@ -68,9 +69,11 @@ static void measure_redis(Subject *subject) {
     pid_t other = fork_target(sleep_for_ever, NULL, 1);
     Costs costs = measure(subject, &server, server.pid);
 
-    expect_at_most(1.10, costs.ours, "times the %.1f us of CPU for a Redis request; perf takes %.2f",
+    expect_at_most(1.10, costs.ours,
+                   "times the %.1f us of CPU for a Redis request; perf takes %.2f",
                    costs.plain_ns / NS_PER_US, costs.perfs);
-    expect_at_most(1.05, measure(subject, &server, other).ours, "times, for a Redis that is not recorded");
+    expect_at_most(1.05, measure(subject, &server, other).ours,
+                   "times, for a Redis that is not recorded");
     end_target(other);
     server_stop(&server);
 }
@@ -103,7 +106,8 @@ static void measure_busy_thread(Subject *subject) {
 
     Server loop = {"A busy thread", fork_target(keep_busy, NULL, 1), .count_requests = count_laps};
     Costs costs = measure(subject, &loop, loop.pid);
-    expect_at_most(1.02, costs.ours, "times the CPU for a busy thread's work; perf takes %.3f", costs.perfs);
+    expect_at_most(1.02, costs.ours, "times the CPU for a busy thread's work; perf takes %.3f",
+                   costs.perfs);
     end_target(loop.pid);
 }
 

@@ -1,4 +1,5 @@
-/* How much a history holds in its memory: ten minutes, thousands of threads, thousands of sessions. */
+/* How much a history holds in its memory: ten minutes, thousands of threads, thousands of sessions.
+ */
 #include <sys/resource.h>
 
 #include "tests/bench/footprint.h"
@@ -42,22 +43,27 @@ static Taken take(Subject *subject, pid_t pid) {
 
 /* Applies a jq filter, which gives one number, to the JSON report. */
 static double figure_in(const char *recording, const char *filter) {
-    _cleanup_free_ char *text = output_of(ARGV("sh", "-c", "\"$0\" report --json --top 100000 \"$1\" | jq \"$2\"",
-                                               built("client/ptctl/ptctl"), recording, filter));
+    _cleanup_free_ char *text =
+        output_of(ARGV("sh", "-c", "\"$0\" report --json --top 100000 \"$1\" | jq \"$2\"",
+                       built("client/ptctl/ptctl"), recording, filter));
     return strtod(text, NULL);
 }
 
 static void expect_stall(Subject *subject, pid_t pid, const char *function, double most_mib) {
     Taken taken = take(subject, pid);
-    double stall_ns = figure_in(taken.path, format("[.longWaits[] | select(.stack | index(\"%s\")) | .durationNs] | max", function));
+    double stall_ns = figure_in(
+        taken.path,
+        format("[.longWaits[] | select(.stack | index(\"%s\")) | .durationNs] | max", function));
 
     expect_at_most(DEFAULT_MEMORY_MIB, most_mib, "MiB in all, at its most");
-    expect_at_least((double)STALL_NS / NS_PER_MS, stall_ns / NS_PER_MS, "ms of the stall in %s, ten minutes later", function);
+    expect_at_least((double)STALL_NS / NS_PER_MS, stall_ns / NS_PER_MS,
+                    "ms of the stall in %s, ten minutes later", function);
     expect_at_most(1000, taken.snapshot_ms, "ms for a snapshot");
     expect_at_most(1000, taken.report_ms, "ms for its report");
 }
 
-static void watch_memory(const Subject *subjects, double *most_mib, size_t count, unsigned seconds) {
+static void watch_memory(const Subject *subjects, double *most_mib, size_t count,
+                         unsigned seconds) {
     for (double end_ms = now_ms() + seconds * 1000.0; now_ms() < end_ms; sleep(1))
         for (size_t i = 0; i < count; i++) {
             double mib = footprint_mib(subjects[i].pid);
@@ -98,7 +104,8 @@ static void measure_ten_times_the_threads(void) {
 
     subject_attach(&subject, waiters, 0);
     watch_memory(&subject, &most_mib, 1, SECONDS);
-    expect_at_most(DEFAULT_MEMORY_MIB, most_mib, "MiB in all for %d such threads, over %d s", 10 * WAITERS, SECONDS);
+    expect_at_most(DEFAULT_MEMORY_MIB, most_mib, "MiB in all for %d such threads, over %d s",
+                   10 * WAITERS, SECONDS);
     end_target(waiters);
     subject_stop(&subject);
 }
@@ -120,7 +127,9 @@ static void *start_brief_threads(void *argument) {
         uint64_t due_ns = start_ns + i * BIRTH_SPACING_NS;
         pthread_t thread;
 
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){(time_t)(due_ns / NS_PER_S), (long)(due_ns % NS_PER_S)}, NULL);
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
+                        &(struct timespec){(time_t)(due_ns / NS_PER_S), (long)(due_ns % NS_PER_S)},
+                        NULL);
         if (pthread_create(&thread, NULL, live_briefly, NULL) == 0)
             pthread_detach(thread);
     }
@@ -139,10 +148,12 @@ static void measure_brief_threads(void) {
     if (write(go[1], "", 1) != 1)
         die("cannot start the threads");
     sleep(3);
-    expect_at_least(BRIEF_THREADS - 10,
-                    figure_in(take(&subject, target).path,
-                              "[.longWaits[] | select(.stack | index(\"live_briefly\")) | .tid] | unique | length"),
-                    "of %d threads that live 100 ms are seen with their wait", BRIEF_THREADS);
+    expect_at_least(
+        BRIEF_THREADS - 10,
+        figure_in(
+            take(&subject, target).path,
+            "[.longWaits[] | select(.stack | index(\"live_briefly\")) | .tid] | unique | length"),
+        "of %d threads that live 100 ms are seen with their wait", BRIEF_THREADS);
     end_target(target);
     subject_stop(&subject);
 }
@@ -163,7 +174,8 @@ static void measure_idle_sessions(void) {
     getrlimit(RLIMIT_NOFILE, &descriptors);
     size_t count = MIN(WANTED, descriptors.rlim_max / DESCRIPTORS_EACH);
     if (count < WANTED)
-        printf("The hard limit of %ju descriptors allows %zu sessions, not %d.\n", (uintmax_t)descriptors.rlim_max, count, WANTED);
+        printf("The hard limit of %ju descriptors allows %zu sessions, not %d.\n",
+               (uintmax_t)descriptors.rlim_max, count, WANTED);
     for (size_t i = 0; i < count; i++)
         pids[i] = fork_target(sleep_for_ever, NULL, 1);
 
@@ -176,11 +188,15 @@ static void measure_idle_sessions(void) {
 
     double wakeups = footprint_of(subject.pid).wakeups;
     sleep(IDLE_SECONDS);
-    printf("%.0f wakeups of the daemon and its workers in %d s\n", footprint_of(subject.pid).wakeups - wakeups, IDLE_SECONDS);
-    expect_at_most(64, (footprint_mib(subject.pid) - empty_mib) * KIB / (double)count, "KiB in all for each of %zu idle sessions", count);
+    printf("%.0f wakeups of the daemon and its workers in %d s\n",
+           footprint_of(subject.pid).wakeups - wakeups, IDLE_SECONDS);
+    expect_at_most(64, (footprint_mib(subject.pid) - empty_mib) * KIB / (double)count,
+                   "KiB in all for each of %zu idle sessions", count);
 
     double full_ms = ping_p99();
-    expect_at_most(5, full_ms / empty_ms, "the 99th percentile of a call: %.2f ms / %.2f ms with no session", full_ms, empty_ms);
+    expect_at_most(5, full_ms / empty_ms,
+                   "the 99th percentile of a call: %.2f ms / %.2f ms with no session", full_ms,
+                   empty_ms);
     subject_stop(&subject);
     for (size_t i = 0; i < count; i++)
         end_target(pids[i]);

@@ -64,10 +64,10 @@ static double count_commands(const Server *server) {
 Server redis_start(void) {
     Server server = server_new("Redis", count_commands);
 
-    launch(&server, ARGV("redis-server", "--bind", HOST, "--port", server.port, "--save", "", "--dir",
-                         server.directory, "--enable-debug-command", "yes"));
-    server.client = spawn_target(SERVER_CPU, ARGV("redis-benchmark", "-p", server.port, "-c", "1", "-n",
-                                                  "2000000000", "-q", "get", "key"));
+    launch(&server, ARGV("redis-server", "--bind", HOST, "--port", server.port, "--save", "",
+                         "--dir", server.directory, "--enable-debug-command", "yes"));
+    server.client = spawn_target(SERVER_CPU, ARGV("redis-benchmark", "-p", server.port, "-c", "1",
+                                                  "-n", "2000000000", "-q", "get", "key"));
     return server;
 }
 
@@ -91,13 +91,16 @@ Server nginx_start(void) {
                       "  server { listen " HOST ":%s; root .; location /count { stub_status; } }\n"
                       "}\n",
                       server.port));
-    launch(&server, ARGV("/usr/sbin/nginx", "-e", "stderr", "-p", server.directory, "-c", "nginx.conf"));
+    launch(&server,
+           ARGV("/usr/sbin/nginx", "-e", "stderr", "-p", server.directory, "-c", "nginx.conf"));
     server.client = spawn_target(SERVER_CPU, ARGV("wrk", "-t", "1", "-c", "1", "-d", "1h",
                                                   format("http://" HOST ":%s/page", server.port)));
     return server;
 }
 
-#define AS_NOBODY "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=KILL", "env", "-C", "/"
+#define AS_NOBODY                                                                             \
+    "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig=KILL", "env", \
+        "-C", "/"
 #define TO_DATABASE(server) "-h", HOST, "-p", (server)->port, "-U", "bench"
 
 static double query(const Server *server, const char *text) {
@@ -111,25 +114,33 @@ static double count_queries(const Server *server) {
 /* pgbench's select-only script, with a count that can be read at any moment. */
 Server postgresql_start(void) {
     Server server = server_new("PostgreSQL", count_queries);
-    const char *data = format("%s/data", server.directory), *script = format("%s/script", server.directory);
+    const char *data = format("%s/data", server.directory),
+               *script = format("%s/script", server.directory);
     glob_t found;
 
-    if (glob("/usr/lib/postgresql/*/bin", 0, NULL, &found) != 0 || chown(server.directory, 65534, 65534) < 0)
+    if (glob("/usr/lib/postgresql/*/bin", 0, NULL, &found) != 0 ||
+        chown(server.directory, 65534, 65534) < 0)
         die("cannot set up PostgreSQL");
 
     const char *bin = found.gl_pathv[0];
-    run_command(ARGV(AS_NOBODY, format("%s/initdb", bin), "-N", "-A", "trust", "-U", "bench", "--no-locale", data));
-    launch(&server, ARGV(AS_NOBODY, format("%s/postgres", bin), "-D", data, "-h", HOST, "-p", server.port, "-k", "",
-                         "-c", "log_min_messages=fatal"));
-    run_command(ARGV("sh", "-c", "until pg_isready \"$@\"; do sleep 0.1; done", "sh", TO_DATABASE(&server), "-d", "postgres"));
-    run_command(ARGV("sh", "-c", "pgbench \"$@\" 2>&1", "sh", "-i", TO_DATABASE(&server), "postgres"));
+    run_command(ARGV(AS_NOBODY, format("%s/initdb", bin), "-N", "-A", "trust", "-U", "bench",
+                     "--no-locale", data));
+    launch(&server, ARGV(AS_NOBODY, format("%s/postgres", bin), "-D", data, "-h", HOST, "-p",
+                         server.port, "-k", "", "-c", "log_min_messages=fatal"));
+    run_command(ARGV("sh", "-c", "until pg_isready \"$@\"; do sleep 0.1; done", "sh",
+                     TO_DATABASE(&server), "-d", "postgres"));
+    run_command(
+        ARGV("sh", "-c", "pgbench \"$@\" 2>&1", "sh", "-i", TO_DATABASE(&server), "postgres"));
     query(&server, "CREATE UNLOGGED SEQUENCE requests");
-    write_text(script, "\\set aid random(1, 100000)\n"
-                       "SELECT abalance, nextval('requests') FROM pgbench_accounts WHERE aid = :aid;\n");
-    server.client = spawn_target(SERVER_CPU, ARGV("pgbench", "-n", "-T", "3600", "-f", script, TO_DATABASE(&server), "postgres"));
+    write_text(script,
+               "\\set aid random(1, 100000)\n"
+               "SELECT abalance, nextval('requests') FROM pgbench_accounts WHERE aid = :aid;\n");
+    server.client = spawn_target(SERVER_CPU, ARGV("pgbench", "-n", "-T", "3600", "-f", script,
+                                                  TO_DATABASE(&server), "postgres"));
     while (count_queries(&server) < 100)
         usleep(10000);
-    server.pid = (pid_t)query(&server, "SELECT pid FROM pg_stat_activity WHERE application_name = 'pgbench'");
+    server.pid = (pid_t)query(
+        &server, "SELECT pid FROM pg_stat_activity WHERE application_name = 'pgbench'");
     globfree(&found);
     return server;
 }

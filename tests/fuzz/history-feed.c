@@ -15,8 +15,17 @@ enum { CODE_START = 0x400000, CODE_END = 0x500000, REGISTER_MASK = 0xff01ff };
 #define END_NS (UINT64_C(1) << 62)
 
 static ProcessHistory *new_process(Binaries *binaries, uint32_t flags, bool hooked) {
-    HistorySettings settings = {1, 1, flags, hooked, .joins_stacks = !hooked, 1, END_NS, 64 * KIB, 1000,
-                                PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+    HistorySettings settings = {1,
+                                1,
+                                flags,
+                                hooked,
+                                .joins_stacks = !hooked,
+                                1,
+                                END_NS,
+                                64 * KIB,
+                                1000,
+                                PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER |
+                                    PERF_SAMPLE_STACK_USER,
                                 REGISTER_MASK};
     ProcessHistory *process = process_new(&settings, binaries, NULL);
 
@@ -35,7 +44,8 @@ static void check_file(int fd) {
         uint64_t at_ns = stream->start_ns;
 
         for (HistoryEntry entry; history_entry_read(&cursor, &at_ns, &entry);)
-            REQUIRE(entry.stack <= tables.links.count && entry.facts.object <= tables.links.count && at_ns <= END_NS);
+            REQUIRE(entry.stack <= tables.links.count && entry.facts.object <= tables.links.count &&
+                    at_ns <= END_NS);
         REQUIRE(!cursor.failed);
     }
 }
@@ -48,8 +58,8 @@ static void finish(ProcessHistory *process) {
         _cleanup_(array_clear) Buffer threads = {0};
 
         process_trim(process, END_NS, budget + sizeof(*process));
-        REQUIRE(process_export(process, &(HistoryRequest){1, END_NS, END_NS, END_NS}, &(ThreadStatuses){0}, fd,
-                               &(HistoryReply){0}, &threads) >= 0);
+        REQUIRE(process_export(process, &(HistoryRequest){1, END_NS, END_NS, END_NS},
+                               &(ThreadStatuses){0}, fd, &(HistoryReply){0}, &threads) >= 0);
         check_file(fd);
     }
     process_free(process);
@@ -62,7 +72,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     ProcessHistory *table = NULL;
 
     REQUIRE(symbol_pool_new(&binaries.symbols) >= 0);
-    ProcessHistory *hooked = new_process(&binaries, flags, true), *unhooked = new_process(&binaries, HISTORY_SAMPLES, false);
+    ProcessHistory *hooked = new_process(&binaries, flags, true),
+                   *unhooked = new_process(&binaries, HISTORY_SAMPLES, false);
     HASH_ADD(hh, table, key, sizeof(hooked->key), hooked);
 
     for (Bytes input = {data, size}; input.size > 0;) {

@@ -182,11 +182,20 @@ static const struct {
     const char *name;
     int64_t (*run)(void);
 } commands[] = {
-    {"mix", mix},           {"spent", tell_spent},      {"stall", stall},
-    {"chatter", chatter},   {"brief", start_brief_threads}, {"read", read_fifo},
-    {"write", write_fifo},  {"secret", work_in_secret}, {"dumpable", set_dumpable},
-    {"uid", set_uid},       {"name", set_name},         {"exec", execute},
-    {"map", map_code},      {"flood", flood},
+    {"mix", mix},
+    {"spent", tell_spent},
+    {"stall", stall},
+    {"chatter", chatter},
+    {"brief", start_brief_threads},
+    {"read", read_fifo},
+    {"write", write_fifo},
+    {"secret", work_in_secret},
+    {"dumpable", set_dumpable},
+    {"uid", set_uid},
+    {"name", set_name},
+    {"exec", execute},
+    {"map", map_code},
+    {"flood", flood},
 };
 
 int main(void) {

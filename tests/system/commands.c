@@ -26,9 +26,11 @@ Test(commands, attach_names_the_session_and_its_engine) {
     assert_contains(result.err, format("using the %s engine", text_at(listed, "/engines/0")));
     cr_assert_eq(int_at(listed, "/pid"), puppet->pid);
     cr_assert_str_eq(text_at(listed, "/labels/tier"), "web");
-    assert_matches(ok(ptctl("list")),
-                   format("^NAME +PID.*\n%s +%d +puppet +recording .*tier=web +0 +- +[^ ]+ +[0-9.]+ MiB +[0-9.]+ m?s +0$",
-                          session, puppet->pid));
+    assert_matches(
+        ok(ptctl("list")),
+        format(
+            "^NAME +PID.*\n%s +%d +puppet +recording .*tier=web +0 +- +[^ ]+ +[0-9.]+ MiB +[0-9.]+ m?s +0$",
+            session, puppet->pid));
 }
 
 Test(commands, list_aligns_wide_characters) {

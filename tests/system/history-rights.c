@@ -1,4 +1,5 @@
-/* The hooks see every task, and must tell each user only of their own. These run in the guest too. */
+/* The hooks see every task, and must tell each user only of their own. These run in the guest too.
+ */
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -28,7 +29,8 @@ typedef struct Recorded {
 static Recorded start_alices(void) {
     Child *target = target_start(ARGV(AS_ALICE, scratch("waits")));
 
-    return (Recorded){target, ok(ptctl_as(AS_ALICE, "attach", format("%d", target->pid), "--engine=sample"))};
+    return (Recorded){
+        target, ok(ptctl_as(AS_ALICE, "attach", format("%d", target->pid), "--engine=sample"))};
 }
 
 static const char *alices_snapshot(Recorded recorded) {
@@ -68,12 +70,14 @@ Test(history_rights, nothing_shows_of_the_time_that_a_process_was_not_dumpable) 
 
 static const char *install_setuid(void) {
     ok(run("cp", program("waits"), scratch("bobs-program")));
-    cr_assert(chown(scratch("bobs-program"), 61002, 61002) == 0 && chmod(scratch("bobs-program"), 04755) == 0);
+    cr_assert(chown(scratch("bobs-program"), 61002, 61002) == 0 &&
+              chmod(scratch("bobs-program"), 04755) == 0);
     return format("exec %s", scratch("bobs-program"));
 }
 
 Test(history_rights, nothing_shows_of_a_setuid_program_or_its_mappings) {
-    const char *recording = record_around(ARGV(install_setuid(), "secret", "name canary", "uid 61001", format("exec %s", scratch("waits"))));
+    const char *recording = record_around(ARGV(install_setuid(), "secret", "name canary",
+                                               "uid 61001", format("exec %s", scratch("waits"))));
 
     assert_no_secret(recording);
     assert_lacks(json_to_line(manifest_of(recording)), "bobs-program");
@@ -82,21 +86,25 @@ Test(history_rights, nothing_shows_of_a_setuid_program_or_its_mappings) {
 
 /* It makes itself dumpable, so that only its uids tell. */
 Test(history_rights, nothing_shows_of_the_time_under_another_uid) {
-    assert_no_secret(record_around(ARGV(install_setuid(), "dumpable 1", "secret", "uid 61001", format("exec %s", scratch("waits")))));
+    assert_no_secret(record_around(ARGV(install_setuid(), "dumpable 1", "secret", "uid 61001",
+                                        format("exec %s", scratch("waits")))));
 }
 
 Test(history_rights, a_waker_is_named_only_if_the_owner_could_record_it) {
     start_daemon("");
     Recorded alices = start_alices();
-    Child *own = target_start(ARGV(AS_ALICE, scratch("waits"))), *bobs = target_start(ARGV(AS_BOB, scratch("waits")));
+    Child *own = target_start(ARGV(AS_ALICE, scratch("waits"))),
+          *bobs = target_start(ARGV(AS_BOB, scratch("waits")));
 
     perform(bobs, "name canary-name");
-    const char *from_bob = pass_through_fifo(alices.target, bobs), *from_own = pass_through_fifo(alices.target, own);
+    const char *from_bob = pass_through_fifo(alices.target, bobs),
+               *from_own = pass_through_fifo(alices.target, own);
     const char *recording = alices_snapshot(alices);
     json_object *waits = json_at(report_of(recording), "/longWaits");
 
     cr_assert_eq(int_at(json_find(waits, "object", from_own), "/waker/pid"), own->pid);
-    cr_assert_str_eq(json_to_line(json_at(json_find(waits, "object", from_bob), "/waker")), "{\"kind\":\"otherUser\"}");
+    cr_assert_str_eq(json_to_line(json_at(json_find(waits, "object", from_bob), "/waker")),
+                     "{\"kind\":\"otherUser\"}");
 
     /* The program's own binary holds the text that it wrote. */
     ok(run("cp", "-r", recording, scratch("copy")));
@@ -109,7 +117,8 @@ Test(history_rights, a_waker_is_named_only_if_the_owner_could_record_it) {
 Test(history_rights, a_flood_loses_nothing_of_another_users) {
     Child *daemon = start_daemon("");
     Child *bobs = target_start(ARGV(AS_BOB, scratch("waits")));
-    const char *session = ok(ptctl_as(AS_BOB, "attach", format("%d", bobs->pid), "--engine=sample", "--memory=2M", "--frequency=999"));
+    const char *session = ok(ptctl_as(AS_BOB, "attach", format("%d", bobs->pid), "--engine=sample",
+                                      "--memory=2M", "--frequency=999"));
     pid_t worker = (pid_t)strtol(history_workers(daemon), NULL, 10);
     Recorded alices = start_alices();
 
@@ -127,7 +136,8 @@ Test(history_rights, a_flood_loses_nothing_of_another_users) {
 
     kill(worker, SIGCONT);
     cr_assert_not_null(gap_in(ok(ptctl_as(AS_BOB, "snapshot", session)), "eventsLost"));
-    cr_assert_gt(int_at(parse_json(ok(ptctl_as(AS_BOB, "list", "--json"))), "/sessions/0/lostEvents"), 0);
+    cr_assert_gt(
+        int_at(parse_json(ok(ptctl_as(AS_BOB, "list", "--json"))), "/sessions/0/lostEvents"), 0);
 }
 
 Test(history_rights, a_worker_that_its_owner_stops_holds_up_nobody_else) {

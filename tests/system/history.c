@@ -13,10 +13,12 @@ static Child *start_waits(void) {
 }
 
 /* The rest of the program's own measure is its way into the kernel and back. */
-static void assert_wait(json_object *report, const char *function, int64_t asked_ms, int64_t own_ns) {
+static void assert_wait(json_object *report, const char *function, int64_t asked_ms,
+                        int64_t own_ns) {
     json_object *wait = long_wait_in(report, function);
 
-    cr_assert_not_null(wait, "no wait in %s: %.3000s", function, json_to_line(json_at(report, "/longWaits")));
+    cr_assert_not_null(wait, "no wait in %s: %.3000s", function,
+                       json_to_line(json_at(report, "/longWaits")));
     int64_t ns = int_at(wait, "/durationNs");
     cr_assert(ns > asked_ms * (int64_t)NS_PER_MS * 9 / 10 && ns <= own_ns + (int64_t)NS_PER_MS / 5,
               "%jd ns, where the program measured %jd", ns, own_ns);
@@ -28,20 +30,24 @@ static int64_t cpu_time_of(json_object *report, const char *function) {
 }
 
 static void assert_near(int64_t value, int64_t expected, const char *what) {
-    cr_assert(value > expected * 3 / 4 && value < expected * 5 / 4, "%s: %jd, not %jd", what, value, expected);
+    cr_assert(value > expected * 3 / 4 && value < expected * 5 / 4, "%s: %jd, not %jd", what, value,
+              expected);
 }
 
 /*
- * The smaller share rests on 400 samples, so a quarter is five standard deviations. A busy host takes
- * time from a guest that the program's clock counts, and in which no sample can be taken.
+ * The smaller share rests on 400 samples, so a quarter is five standard deviations. A busy host
+ * takes time from a guest that the program's clock counts, and in which no sample can be taken.
  */
 static void assert_shares(json_object *report, Child *target) {
     int64_t larger_ns = perform(target, "spent 0"), smaller_ns = perform(target, "spent 1");
     int64_t found_ns = cpu_time_of(report, "larger_share") + cpu_time_of(report, "smaller_share");
 
-    assert_near(cpu_time_of(report, "smaller_share") * 1000 / found_ns, smaller_ns * 1000 / (larger_ns + smaller_ns), "thousandths in smaller_share");
-    cr_assert(found_ns > (larger_ns + smaller_ns) / 4 && found_ns < (larger_ns + smaller_ns) * 11 / 10);
-    assert_near(figure_of(report, "short_rest", "/totalNs"), perform(target, "spent 2"), "ns in short_rest");
+    assert_near(cpu_time_of(report, "smaller_share") * 1000 / found_ns,
+                smaller_ns * 1000 / (larger_ns + smaller_ns), "thousandths in smaller_share");
+    cr_assert(found_ns > (larger_ns + smaller_ns) / 4 &&
+              found_ns < (larger_ns + smaller_ns) * 11 / 10);
+    assert_near(figure_of(report, "short_rest", "/totalNs"), perform(target, "spent 2"),
+                "ns in short_rest");
 }
 
 static void check_known_costs(void) {
@@ -89,7 +95,8 @@ Test(history, waits_too_many_for_an_event_each_still_add_up) {
 Test(history, a_long_wait_outlasts_the_detail_around_it) {
     daemon_start_with_hooks("max-ring-memory-per-user = 330K");
     Child *target = start_waits();
-    const char *session = attach(target, "--engine=sample", "--frequency=1999", "--stack-size=1024");
+    const char *session =
+        attach(target, "--engine=sample", "--frequency=1999", "--stack-size=1024");
     json_object *detail_from;
     const char *recording;
 
@@ -99,7 +106,8 @@ Test(history, a_long_wait_outlasts_the_detail_around_it) {
         perform(target, "mix 300");
         recording = snapshot(session);
     } while (json_pointer_get(manifest_of(recording), "/history/detailFromNs", &detail_from) < 0 ||
-             json_object_get_int64(detail_from) < int_at(long_wait_in(report_of(recording), "stall"), "/startNs"));
+             json_object_get_int64(detail_from) <
+                 int_at(long_wait_in(report_of(recording), "stall"), "/startNs"));
 
     assert_wait(report_of(recording), "stall", 300, stall_ns);
     assert_contains(ok(ptctl("report", recording)), "full detail");
@@ -159,7 +167,8 @@ Test(history, threads_are_seen_from_their_first_instruction) {
 Test(history, a_wait_has_its_call_its_object_and_its_waker) {
     daemon_start_with_hooks(NULL);
     Child *reader = start_waits(), *writer = start_waits();
-    const char *session = attach(reader, "--engine=sample"), *path = pass_through_fifo(reader, writer);
+    const char *session = attach(reader, "--engine=sample"),
+               *path = pass_through_fifo(reader, writer);
     json_object *wait = long_wait_in(report_of(snapshot(session)), "read_fifo");
 
     cr_assert_str_eq(text_at(wait, "/syscall"), "read");
@@ -184,7 +193,8 @@ Test(history, stacks_follow_an_exec) {
 
 static void check_killed_worker(Child *daemon) {
     Child *target = start_waits();
-    const char *session = attach(target, "--engine=sample"), *first = history_workers(daemon), *next;
+    const char *session = attach(target, "--engine=sample"), *first = history_workers(daemon),
+               *next;
 
     assert_lacks(read_text(format("/proc/%s/status", first)), "Uid:\t0\t");
     perform(target, "secret");
@@ -209,12 +219,15 @@ Test(history, a_killed_worker_of_perf_events_too) {
 
 /* The ids of the links and perf events by which the daemon's programs are attached. */
 static const char *attachments_of(const Child *daemon) {
-    return ok(run("sh", "-c", "cat /proc/$0/fdinfo/* 2>&1 | sed -n 's/^link_id:\t//p'; ls -l /proc/$0/fd | grep -o perf_event; true",
-                  format("%d", daemon->pid)));
+    return ok(run(
+        "sh", "-c",
+        "cat /proc/$0/fdinfo/* 2>&1 | sed -n 's/^link_id:\t//p'; ls -l /proc/$0/fd | grep -o perf_event; true",
+        format("%d", daemon->pid)));
 }
 
 static bool program_exists(uint32_t id) {
-    _cleanup_close_ int fd = (int)syscall(SYS_bpf, BPF_PROG_GET_FD_BY_ID, &(union bpf_attr){.prog_id = id}, sizeof(union bpf_attr));
+    _cleanup_close_ int fd = (int)syscall(SYS_bpf, BPF_PROG_GET_FD_BY_ID,
+                                          &(union bpf_attr){.prog_id = id}, sizeof(union bpf_attr));
 
     cr_assert(fd >= 0 || errno == ENOENT);
     return fd >= 0;
@@ -229,9 +242,11 @@ Test(history, hooks_are_attached_only_for_sessions_and_go_with_a_killed_daemon) 
     AWAIT(streq(attachments_of(daemon), unused));
 
     attach(target, "--engine=sample");
-    cr_assert_gt(count_lines(attachments_of(daemon), "perf_event"), count_lines(unused, "perf_event"));
+    cr_assert_gt(count_lines(attachments_of(daemon), "perf_event"),
+                 count_lines(unused, "perf_event"));
 
-    char *ids = ok(run("sh", "-c", format("cat /proc/%d/fdinfo/* 2>&1 | sed -n 's/^prog_id:\t//p'", daemon->pid)));
+    char *ids = ok(run(
+        "sh", "-c", format("cat /proc/%d/fdinfo/* 2>&1 | sed -n 's/^prog_id:\t//p'", daemon->pid)));
     cr_assert(program_exists((uint32_t)strtoul(ids, NULL, 10)));
     kill(daemon->pid, SIGKILL);
     child_finish(daemon);

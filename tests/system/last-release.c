@@ -58,7 +58,8 @@ Test(last_release, its_ptctl_drives_the_daemon) {
     cr_assert_str_eq(text_at(listed(old_ptctl("recordings", "--json"), "/recordings/0"), "/reason"),
                      "by hand");
     assert_sampled(report_of(recording), "spin_in_main");
-    assert_refused(old_ptctl("report", recording), 1, "format version 2 and this pttrace reads up to 1");
+    assert_refused(old_ptctl("report", recording), 1,
+                   "format version 2 and this pttrace reads up to 1");
 
     cr_assert_str_eq(ok(old_ptctl("stop", "web")), recording);
     ok(old_ptctl("rm", recording));

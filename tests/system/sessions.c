@@ -217,7 +217,8 @@ Test(sessions, tell_of_lost_mappings_and_recover) {
     kill(daemon->pid, SIGCONT);
 
     Result result = ptctl("snapshot", session);
-    cr_assert(strstr(result.err, "mapped faster") || strstr(result.err, "--sideband-buffer"), "%s", result.err);
+    cr_assert(strstr(result.err, "mapped faster") || strstr(result.err, "--sideband-buffer"), "%s",
+              result.err);
     assert_sampled(report_of(ok(result)), "spin_in_main");
 }
 

@@ -16,13 +16,14 @@ Child *daemon_start_with_hooks(const char *configuration) {
 
 /* They alone among its grandchildren have an epoll descriptor. */
 char *history_workers(const Child *daemon) {
-    return text_trim(ok(run("sh", "-c",
-                            "for spawner in $(cat /proc/$0/task/*/children); do"
-                            "  for pid in $(cat /proc/$spawner/task/*/children); do"
-                            "    if ls -l /proc/$pid/fd 2>&1 | grep -q eventpoll; then echo $pid; fi;"
-                            "  done; "
-                            "done",
-                            format("%d", daemon->pid))));
+    return text_trim(
+        ok(run("sh", "-c",
+               "for spawner in $(cat /proc/$0/task/*/children); do"
+               "  for pid in $(cat /proc/$spawner/task/*/children); do"
+               "    if ls -l /proc/$pid/fd 2>&1 | grep -q eventpoll; then echo $pid; fi;"
+               "  done; "
+               "done",
+               format("%d", daemon->pid))));
 }
 
 static bool has_function(json_object *wait, const char *function) {

@@ -18,5 +18,6 @@ size_t count_long_waits(json_object *report, const char *function);
 /* The manifest's first gap of this kind, or NULL. */
 json_object *gap_in(const char *recording, const char *kind);
 
-/* Has the reader wait on a new FIFO for long, until the writer wakes it. Returns the FIFO's path. */
+/* Has the reader wait on a new FIFO for long, until the writer wakes it. Returns the FIFO's path.
+ */
 const char *pass_through_fifo(Child *reader, Child *writer);

@@ -31,7 +31,8 @@ static void feed_free(void *object) {
 
 static Feed *feed_new(uint64_t length_ns, size_t budget) {
     Feed *feed = at_teardown(feed_free, calloc(1, sizeof(*feed)));
-    HistorySettings settings = {1, 1, HISTORY_SAMPLES, .start_ns = START_NS, length_ns, budget, PERIOD_NS};
+    HistorySettings settings = {1,         1,      HISTORY_SAMPLES, .start_ns = START_NS,
+                                length_ns, budget, PERIOD_NS};
 
     cr_assert_eq(symbol_pool_new(&feed->binaries.symbols), 0);
     feed->process = process_new(&settings, &feed->binaries, NULL);
@@ -42,9 +43,13 @@ static Feed *feed_new(uint64_t length_ns, size_t budget) {
 }
 
 static void send_event(Feed *feed, HookKind kind, uint64_t place, uint64_t left_ns) {
-    RawStack stack = {REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP), {[REGISTER_IP] = place}};
-    HookRecord record = {.event = {{kind, 1, 1}, feed->event_ns, feed->now_ns,
-                                   .flags = feed->event_ns == START_NS ? EVENT_FIRST : 0, .left_ns = left_ns}};
+    RawStack stack = {REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP),
+                      {[REGISTER_IP] = place}};
+    HookRecord record = {.event = {{kind, 1, 1},
+                                   feed->event_ns,
+                                   feed->now_ns,
+                                   .flags = feed->event_ns == START_NS ? EVENT_FIRST : 0,
+                                   .left_ns = left_ns}};
 
     feed->event_ns = feed->now_ns;
     process_take(feed->process, &record, &stack);
@@ -103,7 +108,8 @@ static Found take(Feed *feed) {
     HistoryReply reply;
 
     process_trim(feed->process, feed->now_ns, feed->budget);
-    cr_assert_eq(process_export(feed->process, &request, &(ThreadStatuses){0}, fd, &reply, &threads), 0);
+    cr_assert_eq(
+        process_export(feed->process, &request, &(ThreadStatuses){0}, fd, &reply, &threads), 0);
     cr_assert_eq(history_tables_read(read_file(format("/proc/self/fd/%d", fd)), &tables), 0);
     cr_assert_eq(tables.streams.count, 1);
 
@@ -122,10 +128,13 @@ static Found check_stall_and_totals(uint64_t length_ns, size_t budget) {
 
     Found found = take(feed);
     cr_assert_eq(found.from_ns, START_NS);
-    cr_assert(found.stall.from_ns == stalled_ns && found.stall.length_ns == STALL_NS && !found.stall.is_total);
+    cr_assert(found.stall.from_ns == stalled_ns && found.stall.length_ns == STALL_NS &&
+              !found.stall.is_total);
     for (size_t place = 0; place < PLACES; place++)
-        cr_assert_leq(MAX(found.ns[place], feed->true_ns[place]) - MIN(found.ns[place], feed->true_ns[place]),
-                      feed->true_ns[place] / 100, "place %zu has %ju ns, not %ju", place, found.ns[place], feed->true_ns[place]);
+        cr_assert_leq(MAX(found.ns[place], feed->true_ns[place]) -
+                          MIN(found.ns[place], feed->true_ns[place]),
+                      feed->true_ns[place] / 100, "place %zu has %ju ns, not %ju", place,
+                      found.ns[place], feed->true_ns[place]);
     cr_assert_leq(feed->most_bytes, budget);
     return found;
 }
@@ -137,7 +146,8 @@ Test(history_worker, with_room_nothing_is_folded) {
 Test(history_worker, folding_keeps_each_total_and_the_long_wait) {
     Found found = check_stall_and_totals(600 * NS_PER_S, 128 * KIB);
 
-    cr_assert(found.detail_from_ns > START_NS + 500 * NS_PER_S && found.detail_from_ns < START_NS + 595 * NS_PER_S);
+    cr_assert(found.detail_from_ns > START_NS + 500 * NS_PER_S &&
+              found.detail_from_ns < START_NS + 595 * NS_PER_S);
 }
 
 Test(history_worker, ten_times_the_time_fits_the_same_memory) {

@@ -64,7 +64,8 @@ static void forget_known(ProcessCode *code) {
 }
 
 static bool are_same(const HistoryMappings *a, const HistoryMappings *b) {
-    return a->count == b->count && (a->count == 0 || memcmp(a->items, b->items, a->count * sizeof(*a->items)) == 0);
+    return a->count == b->count &&
+           (a->count == 0 || memcmp(a->items, b->items, a->count * sizeof(*a->items)) == 0);
 }
 
 void process_code_clear(ProcessCode *code) {
@@ -128,12 +129,9 @@ static void add_regions(const ProcessCode *code, const HistoryMappings *mappings
     ARRAY_FOREACH(mapping, mappings) {
         const Binary *binary = find_binary(code->binaries, mapping->image);
 
-        out->items[out->count++] = (Region){mapping->start,
-                                            mapping->end,
-                                            mapping->offset,
-                                            mapping->since_ns,
-                                            .path = "",
-                                            .image = binary ? binary->image : NULL};
+        out->items[out->count++] =
+            (Region){mapping->start,    mapping->end, mapping->offset,
+                     mapping->since_ns, .path = "",   .image = binary ? binary->image : NULL};
     }
 }
 

@@ -1,7 +1,7 @@
 /*
  * A process's code, as far as unwinding needs it. The daemon sends the mappings and their binaries,
- * some time after the process has mapped them. A notice tells at once that it has, and the stacks from
- * then on wait until the daemon has caught up.
+ * some time after the process has mapped them. A notice tells at once that it has, and the stacks
+ * from then on wait until the daemon has caught up.
  */
 #pragma once
 

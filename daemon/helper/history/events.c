@@ -35,7 +35,8 @@ uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const
         return 0;
 
     process->lacks_code |= !process_code_contains(&process->code, stack->frames.items[0].address);
-    if (thread && TAKE(thread->joiner_generation, process->code.generation) != process->code.generation)
+    if (thread &&
+        TAKE(thread->joiner_generation, process->code.generation) != process->code.generation)
         stack_joiner_clear(&thread->joiner);
     if (thread && process->settings.joins_stacks &&
         (stack_joiner_note(&thread->joiner, stack) < 0 || stack_join(&thread->joiner, stack) < 0))
@@ -58,8 +59,8 @@ static void add_counted(EventEntries *out, const WaitCounts *counted, uint32_t s
         out->items[out->count++] = (HistoryEntry){
             from_ns, blocked_ns, stand_in, counted->count[0], ENTRY_BLOCKED, true, true};
     if (preempted_ns > 0)
-        out->items[out->count++] = (HistoryEntry){
-            from_ns + blocked_ns, preempted_ns, 0, counted->count[1], ENTRY_PREEMPTED, true};
+        out->items[out->count++] = (HistoryEntry){from_ns + blocked_ns, preempted_ns,    0,
+                                                  counted->count[1],    ENTRY_PREEMPTED, true};
 }
 
 static void describe_blocked(const ThreadHistory *thread, const HookEvent *event, uint32_t object,
@@ -88,7 +89,8 @@ static void describe_blocked(const ThreadHistory *thread, const HookEvent *event
 /* Converted times can be a little out of order, so each is kept from going back. */
 EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistory *thread,
                                const HookEvent *event, uint32_t stack, uint32_t object) {
-    bool follows = thread->feed_ns ? event->since_ns == thread->feed_ns : event->flags & EVENT_FIRST;
+    bool follows =
+        thread->feed_ns ? event->since_ns == thread->feed_ns : event->flags & EVENT_FIRST;
     bool hidden = event->flags & EVENT_HIDDEN;
     uint64_t since_ns = thread->at_ns;
     EventEntries out = {.count = 0};
@@ -207,7 +209,8 @@ static bool awaits_code(const ProcessHistory *process, const HookRecord *record,
 
     uint64_t time_ns = process_time(process, record->event.time_ns);
     return process->code_is_changing || process_code_is_behind(&process->code, time_ns) ||
-           (process->clock && time_ns + NOTICE_DELAY_NS > process->clock->items[process->clock->count - 1].ns);
+           (process->clock &&
+            time_ns + NOTICE_DELAY_NS > process->clock->items[process->clock->count - 1].ns);
 }
 
 static size_t held_size(const HeldRecord *held) {

@@ -60,8 +60,8 @@ static void clip(HistoryEntry *entry, uint64_t from_ns, uint64_t to_ns) {
     entry->length_ns = to_ns - entry->from_ns;
     entry->facts.runnable_ns = MIN(entry->facts.runnable_ns, entry->length_ns);
     if (entry->length_ns < whole_ns && entry->count > 1)
-        entry->count = 1 + (uint32_t)((entry->count - 1) * (double)entry->length_ns /
-                                      (double)whole_ns);
+        entry->count =
+            1 + (uint32_t)((entry->count - 1) * (double)entry->length_ns / (double)whole_ns);
 }
 
 static int write_entry(Exporter *exporter, HistoryEntry entry) {
@@ -160,11 +160,11 @@ static uint64_t feed_time(const ProcessHistory *process, uint64_t time_ns) {
     return time_ns + now->monotonic_ns - now->ns;
 }
 
-int process_export(ProcessHistory *process, const HistoryRequest *request,
-                   ThreadStatuses *statuses, int fd, HistoryReply *reply, Buffer *threads) {
-    _cleanup_(exporter_clear) Exporter exporter = {
-        process, fd, .tables = {process_sample_reach(process)},
-        calloc(process->chains.nodes.count + 1, sizeof(uint32_t))};
+int process_export(ProcessHistory *process, const HistoryRequest *request, ThreadStatuses *statuses,
+                   int fd, HistoryReply *reply, Buffer *threads) {
+    _cleanup_(exporter_clear)
+        Exporter exporter = {process, fd, .tables = {process_sample_reach(process)},
+                             calloc(process->chains.nodes.count + 1, sizeof(uint32_t))};
     int r = exporter.numbers ? 0 : -ENOMEM;
 
     reconcile(process, request, statuses);

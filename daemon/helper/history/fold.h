@@ -1,14 +1,14 @@
 /*
- * Folding replaces the short events of a period by totals, one for each state and stack, laid end to
- * end over the same time. Long waits, losses and long runs stay as they are. A run is work that no
- * blocked wait interrupts.
+ * Folding replaces the short events of a period by totals, one for each state and stack, laid end
+ * to end over the same time. Long waits, losses and long runs stay as they are. A run is work that
+ * no blocked wait interrupts.
  */
 #pragma once
 
 #include "daemon/helper/history/log.h"
 
 typedef struct Folding {
-    unsigned level; /* Blocks of this level go to the next, */
+    unsigned level;     /* Blocks of this level go to the next, */
     uint64_t before_ns; /* if they begin before this time. */
     uint64_t sample_reach_ns;
 

@@ -136,7 +136,8 @@ void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget) {
     if (process->chains.used > 2 * process->swept_chains + LEAST_WORTH_A_SWEEP)
         sweep_chains(process);
 
-    /* With every wait in it, full detail soon reaches further back than the calls that it is for. */
+    /* With every wait in it, full detail soon reaches further back than the calls that it is for.
+     */
     Census census = take_census(process);
     if (process->settings.flags & HISTORY_EVERY_WAIT && census.levels[0].bytes > budget / 4) {
         fold_level(process, 0, &census.levels[0]);

@@ -152,7 +152,8 @@ static void take_mapping(ProcessHistory *process, const PerfRecord *record) {
 
     if (record->type == PERF_RECORD_MMAP2 && perf_record_mmap(record, &mmap) >= 0 &&
         perf_record_origin(record, &origin) >= 0 && mmap.executable)
-        process_take_code(process, (HistoryMapping){mmap.start, mmap.start + mmap.size, 0, origin.time},
+        process_take_code(process,
+                          (HistoryMapping){mmap.start, mmap.start + mmap.size, 0, origin.time},
                           mmap.inode != 0);
 }
 

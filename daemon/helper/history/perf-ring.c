@@ -76,7 +76,8 @@ bool perf_ring_find(const PerfRing *ring, uint64_t from_ns, uint64_t to_ns, Buff
             continue;
 
         Cursor cursor = cursor_over(copy_out(ring, at, size, copy));
-        /* It must have been clear of the next record too, which is written before the head moves. */
+        /* It must have been clear of the next record too, which is written before the head moves.
+         */
         uint64_t reach = at + size - perf_ring_head(ring);
         return reach + size <= ring->size && perf_record_next(&cursor, ret) > 0 &&
                ret->type == PERF_RECORD_SAMPLE;

@@ -9,7 +9,8 @@ typedef struct PerfRing {
     int fd;
 } PerfRing;
 
-/* Takes over `fd`, even if it fails. An `overwritten` ring is written backwards, over the oldest. */
+/* Takes over `fd`, even if it fails. An `overwritten` ring is written backwards, over the oldest.
+ */
 int perf_ring_map(int fd, size_t size, bool overwritten, PerfRing *ret);
 void perf_ring_unmap(PerfRing *ring);
 

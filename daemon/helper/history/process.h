@@ -108,7 +108,7 @@ uint64_t process_sample_reach(const ProcessHistory *process);
 
 /* Declares `thread` as each of them, the live ones first. The body must not end or free any. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `thread` is a declarator
-#define EACH_THREAD(thread, process)                                                 \
+#define EACH_THREAD(thread, process) \
     for (ThreadHistory *thread = (process)->live ?: (process)->ended; thread;        \
          thread = thread->info.end_ns ? thread->next                                 \
                                       : (ThreadHistory *)thread->hh.next ?: (process)->ended)
@@ -140,8 +140,8 @@ void process_take_code(ProcessHistory *process, HistoryMapping mapping, bool has
 void process_release_held(ProcessHistory *process, bool all);
 
 /*
- * Unwinds and interns. Leaves the frames in `backtrace`. 0 if there are none. `thread` is NULL for a
- * stack that does not come in its turn, and so must not be joined to the others.
+ * Unwinds and interns. Leaves the frames in `backtrace`. 0 if there are none. `thread` is NULL for
+ * a stack that does not come in its turn, and so must not be joined to the others.
  */
 uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw,
                            uint64_t time_ns);
@@ -170,5 +170,5 @@ void process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory
 typedef ARRAY(ThreadStatus) ThreadStatuses;
 
 /* Writes a HISTORY_FILE that ends at the freeze, and appends a HistoryThread for each in it. */
-int process_export(ProcessHistory *process, const HistoryRequest *request,
-                   ThreadStatuses *statuses, int fd, HistoryReply *reply, Buffer *threads);
+int process_export(ProcessHistory *process, const HistoryRequest *request, ThreadStatuses *statuses,
+                   int fd, HistoryReply *reply, Buffer *threads);

@@ -25,8 +25,8 @@ void process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory
             (sleeper->bp ? REGISTER_BIT(REGISTER_BP) : 0),
         {[REGISTER_BP] = sleeper->bp, [REGISTER_SP] = sleeper->sp, [REGISTER_IP] = sleeper->ip},
     };
-    Look look = {sleeper->seen_ns,
-                 .facts = {sleeper->syscall >= 0, (uint32_t)sleeper->syscall, 0, sleeper->argument}};
+    Look look = {sleeper->seen_ns, .facts = {sleeper->syscall >= 0, (uint32_t)sleeper->syscall, 0,
+                                             sleeper->argument}};
 
     if (!thread)
         return;

@@ -32,8 +32,8 @@ int history_worker_new(int request_fd, int usage_fd, HistoryWorker **ret) {
     if (!worker)
         return -ENOMEM;
 
-    *worker = (HistoryWorker){.epoll_fd = epoll_create1(EPOLL_CLOEXEC), usage_fd,
-                              .shared_bytes = HISTORY_WORKER_BYTES};
+    *worker = (HistoryWorker){
+        .epoll_fd = epoll_create1(EPOLL_CLOEXEC), usage_fd, .shared_bytes = HISTORY_WORKER_BYTES};
     return watch(worker, request_fd, EPOLLIN, FROM_REQUESTS)
                ?: watch(worker, usage_fd, EPOLLIN, FROM_NOTICES)
                ?: symbol_pool_new(&worker->binaries.symbols) ?: read_clocks(worker);
@@ -125,7 +125,8 @@ void history_worker_tidy(HistoryWorker *worker, ProcessHistory *process, uint64_
     HistoryUsage usage = {process->settings.session, TAKE(process->lacks_code, false),
                           process->own_bytes,        worker->shared_bytes,
                           process->whole_from_ns,    process->lost_events};
-    process->is_active = send(worker->usage_fd, &usage, sizeof(usage), MSG_DONTWAIT | MSG_NOSIGNAL) < 0;
+    process->is_active =
+        send(worker->usage_fd, &usage, sizeof(usage), MSG_DONTWAIT | MSG_NOSIGNAL) < 0;
     process->reported_ns = now_ns;
 }
 
@@ -171,8 +172,9 @@ void history_worker_run(HistoryWorker *worker) {
         bool is_timed = worker->perf_fed || worker->has_work_left, woken = false;
         struct epoll_event events[8];
 
-        int n = epoll_wait(worker->epoll_fd, events, ELEMENTSOF(events),
-                           is_timed ? (int)((due_ns - MIN(due_ns, now_ns) + NS_PER_MS - 1) / NS_PER_MS) : -1);
+        int n = epoll_wait(
+            worker->epoll_fd, events, ELEMENTSOF(events),
+            is_timed ? (int)((due_ns - MIN(due_ns, now_ns) + NS_PER_MS - 1) / NS_PER_MS) : -1);
         for (int i = 0; i < n; i++) {
             has_request |= events[i].data.u32 == FROM_REQUESTS;
             woken |= events[i].data.u32 == FROM_RING;
