@@ -28,7 +28,7 @@ _/etc/pttrace/alerts.token_
 _/etc/pttrace/alerts.conf_
 	Optional, with the syntax of *pttraced.conf*(5). *[alerts]* takes the options
 	above as keys, and *rate-limit*, *retry-for* and *request-timeout*. Each
-	*[rule* _NAME_*]* takes *match*, *session*, *pid*, *unit*, *label*, *on-slow*,
+	*[rule* _NAME_*]* takes *match*, *session*, *pid*, *unit*, *label*, *on-stall*, *on-slow*,
 	*on-call*, *for* and *snapshot*.
 
 _/usr/share/pttrace/_

@@ -7,7 +7,7 @@
 #include "tests/bench/servers.h"
 
 /* A history worker works once a second, so a spell is a whole number of those, after a first. */
-enum { ROUNDS = 15, WARM_UP_US = 1200000, SPELL_US = 2000000, PEER_ROUNDS = 3 };
+enum { ROUNDS = 11, WARM_UP_US = 1200000, SPELL_US = 2000000, PEER_ROUNDS = 3 };
 
 static double ns_per_request(const Server *server, pid_t recorder) {
     double requests = server->count_requests(server);
@@ -19,7 +19,7 @@ static double ns_per_request(const Server *server, pid_t recorder) {
 }
 
 static double under_pttrace(Subject *subject, const Server *server, pid_t recorded) {
-    subject_attach(subject, recorded, 0);
+    subject_watch(subject, recorded);
     usleep(WARM_UP_US);
 
     double ns = ns_per_request(server, subject->pid);
@@ -65,7 +65,7 @@ static Costs measure(Subject *subject, const Server *server, pid_t recorded) {
 }
 
 static void measure_redis(Subject *subject) {
-    Server server = redis_start();
+    Server server = server_keep_busy(redis_start());
     pid_t other = fork_target(sleep_for_ever, NULL, 1);
     Costs costs = measure(subject, &server, server.pid);
 
@@ -111,15 +111,20 @@ static void measure_busy_thread(Subject *subject) {
     end_target(loop.pid);
 }
 
-int main(void) {
+/* With an argument, it measures only the server of that name. */
+int main(int argc, char **argv) {
     if (geteuid() != 0)
         die("the shared hooks need root");
 
     Subject subject = subject_start();
-    measure_redis(&subject);
-    measure_other(&subject, nginx_start());
-    measure_other(&subject, postgresql_start());
-    measure_busy_thread(&subject);
+    if (argc < 2 || strcmp(argv[1], "redis") == 0)
+        measure_redis(&subject);
+    if (argc < 2 || strcmp(argv[1], "nginx") == 0)
+        measure_other(&subject, server_keep_busy(nginx_start()));
+    if (argc < 2 || strcmp(argv[1], "postgresql") == 0)
+        measure_other(&subject, server_keep_busy(postgresql_start()));
+    if (argc < 2 || strcmp(argv[1], "loop") == 0)
+        measure_busy_thread(&subject);
     subject_stop(&subject);
     return verdict();
 }

@@ -75,12 +75,12 @@ static void watch_memory(const Subject *subjects, double *most_mib, size_t count
 /* Each has a daemon of its own, and they spend the ten minutes together. */
 static void measure_ten_minutes(void) {
     Subject subjects[] = {subject_start(), subject_start()};
-    Server redis = redis_start();
+    Server redis = server_keep_busy(redis_start());
     pid_t waiters = fork_target(wait_often, NULL, WAITERS);
     double most_mib[ELEMENTSOF(subjects)] = {0};
 
-    subject_attach(&subjects[0], waiters, 0);
-    subject_attach(&subjects[1], redis.pid, 0);
+    subject_watch(&subjects[0], waiters);
+    subject_watch(&subjects[1], redis.pid);
     sleep(3);
     redis_do(&redis, "debug", "sleep", "0.9");
     watch_memory(subjects, most_mib, ELEMENTSOF(subjects), TEN_MINUTES_S + 1);

@@ -17,8 +17,8 @@ foreach name : ['scale', 'session']
   executable('bench-' + name, name + '.c', 'subject.c', dependencies: [control, measure, threads])
 endforeach
 
-foreach name : ['history-cost', 'history-reach']
-  executable(
+foreach name : ['history-cost', 'history-reach', 'stalls']
+  bench = executable(
     'bench-' + name,
     name + '.c',
     'footprint.c',
@@ -27,6 +27,9 @@ foreach name : ['history-cost', 'history-reach']
     dependencies: [control, measure, threads],
   )
 endforeach
+
+# The last of those, in a short form.
+test('healthy-servers', bench, args: '12', suite: 'servers', timeout: 300, is_parallel: false)
 
 executable(
   'bench-store',

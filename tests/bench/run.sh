@@ -5,7 +5,7 @@
 set -euo pipefail
 build=$1
 here=$(dirname "$0")
-known=(decode trail triggers history session scale store soak)
+known=(decode trail triggers history stalls session scale store soak)
 
 # shellcheck source=tests/demo/daemon.sh
 source "$here/../demo/daemon.sh"
@@ -40,6 +40,10 @@ bench_history() {
 
     "$build/tests/bench/bench-history-cost" || status=1
     "$build/tests/bench/bench-history-reach" && return "$status"
+}
+
+bench_stalls() {
+    "$build/tests/bench/bench-stalls" 600
 }
 
 bench_session() {

@@ -16,7 +16,7 @@ static struct sockaddr_in loopback(uint16_t port) {
     return (struct sockaddr_in){AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
 }
 
-static Server server_new(const char *name, double (*count_requests)(const Server *)) {
+static Server server_new(const char *name, double (*count_requests)(const Server *), void (*start_client)(Server *)) {
     _cleanup_close_ int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_in address = loopback(0);
     char *directory = mkdtemp(format("/tmp/pttrace-bench.XXXXXX"));
@@ -24,25 +24,37 @@ static Server server_new(const char *name, double (*count_requests)(const Server
     if (!directory || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
         getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0)
         die("cannot find a port and a directory for %s", name);
-    return (Server){name, .port = format("%u", ntohs(address.sin_port)), directory, count_requests};
+    return (Server){name, .port = format("%u", ntohs(address.sin_port)), directory, count_requests, start_client};
+}
+
+int server_connect(const Server *server) {
+    struct sockaddr_in address = loopback((uint16_t)strtoul(server->port, NULL, 10));
+    _cleanup_close_ int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    return connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? -1 : TAKE_FD(fd);
 }
 
 static void launch(Server *server, const char *const *argv) {
-    struct sockaddr_in address = loopback((uint16_t)strtoul(server->port, NULL, 10));
-
-    server->pid = server->leader = spawn_target(SERVER_CPU, argv);
+    server->pid = server->leader = spawn_target(-1, argv);
     for (;; usleep(10000)) {
-        _cleanup_close_ int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        _cleanup_close_ int fd = server_connect(server);
 
-        if (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+        if (fd >= 0)
             return;
         if (waitpid(server->leader, NULL, WNOHANG) != 0)
             die("%s did not start", server->name);
     }
 }
 
+Server server_keep_busy(Server server) {
+    run_command(ARGV("taskset", "-apc", format("%d", SERVER_CPU), format("%d", server.leader)));
+    server.start_client(&server);
+    return server;
+}
+
 void server_stop(Server *server) {
-    end_target(server->client);
+    if (server->client)
+        end_target(server->client);
     kill(server->leader, SIGINT);
     waitpid(server->leader, NULL, 0);
     remove_tree_at(AT_FDCWD, server->directory);
@@ -61,13 +73,16 @@ static double count_commands(const Server *server) {
                        "total_commands_processed:");
 }
 
+static void start_redis_benchmark(Server *server) {
+    server->client = spawn_target(SERVER_CPU, ARGV("redis-benchmark", "-p", server->port, "-c", "1",
+                                                  "-n", "2000000000", "-q", "get", "key"));
+}
+
 Server redis_start(void) {
-    Server server = server_new("Redis", count_commands);
+    Server server = server_new("Redis", count_commands, start_redis_benchmark);
 
     launch(&server, ARGV("redis-server", "--bind", HOST, "--port", server.port, "--save", "",
                          "--dir", server.directory, "--enable-debug-command", "yes"));
-    server.client = spawn_target(SERVER_CPU, ARGV("redis-benchmark", "-p", server.port, "-c", "1",
-                                                  "-n", "2000000000", "-q", "get", "key"));
     return server;
 }
 
@@ -78,8 +93,13 @@ static double count_pages(const Server *server) {
                        "");
 }
 
+static void start_wrk(Server *server) {
+    server->client = spawn_target(SERVER_CPU, ARGV("wrk", "-t", "1", "-c", "1", "-d", "1h",
+                                                  format("http://" HOST ":%s/page", server->port)));
+}
+
 Server nginx_start(void) {
-    Server server = server_new("nginx", count_pages);
+    Server server = server_new("nginx", count_pages, start_wrk);
 
     write_text(format("%s/page", server.directory), format("%1000s", "text"));
     write_text(format("%s/nginx.conf", server.directory),
@@ -93,8 +113,6 @@ Server nginx_start(void) {
                       server.port));
     launch(&server,
            ARGV("/usr/sbin/nginx", "-e", "stderr", "-p", server.directory, "-c", "nginx.conf"));
-    server.client = spawn_target(SERVER_CPU, ARGV("wrk", "-t", "1", "-c", "1", "-d", "1h",
-                                                  format("http://" HOST ":%s/page", server.port)));
     return server;
 }
 
@@ -112,10 +130,23 @@ static double count_queries(const Server *server) {
 }
 
 /* pgbench's select-only script, with a count that can be read at any moment. */
+static void start_pgbench(Server *server) {
+    const char *script = format("%s/script", server->directory);
+
+    write_text(script,
+               "\\set aid random(1, 100000)\n"
+               "SELECT abalance, nextval('requests') FROM pgbench_accounts WHERE aid = :aid;\n");
+    server->client = spawn_target(SERVER_CPU, ARGV("pgbench", "-n", "-T", "3600", "-f", script,
+                                                  TO_DATABASE(server), "postgres"));
+    while (count_queries(server) < 100)
+        usleep(10000);
+    server->pid = (pid_t)query(
+        server, "SELECT pid FROM pg_stat_activity WHERE application_name = 'pgbench'");
+}
+
 Server postgresql_start(void) {
-    Server server = server_new("PostgreSQL", count_queries);
-    const char *data = format("%s/data", server.directory),
-               *script = format("%s/script", server.directory);
+    Server server = server_new("PostgreSQL", count_queries, start_pgbench);
+    const char *data = format("%s/data", server.directory);
     glob_t found;
 
     if (glob("/usr/lib/postgresql/*/bin", 0, NULL, &found) != 0 ||
@@ -132,15 +163,6 @@ Server postgresql_start(void) {
     run_command(
         ARGV("sh", "-c", "pgbench \"$@\" 2>&1", "sh", "-i", TO_DATABASE(&server), "postgres"));
     query(&server, "CREATE UNLOGGED SEQUENCE requests");
-    write_text(script,
-               "\\set aid random(1, 100000)\n"
-               "SELECT abalance, nextval('requests') FROM pgbench_accounts WHERE aid = :aid;\n");
-    server.client = spawn_target(SERVER_CPU, ARGV("pgbench", "-n", "-T", "3600", "-f", script,
-                                                  TO_DATABASE(&server), "postgres"));
-    while (count_queries(&server) < 100)
-        usleep(10000);
-    server.pid = (pid_t)query(
-        &server, "SELECT pid FROM pg_stat_activity WHERE application_name = 'pgbench'");
     globfree(&found);
     return server;
 }

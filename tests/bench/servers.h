@@ -1,4 +1,4 @@
-/* Debian's servers on loopback, each kept busy by one client that shares its CPU. */
+/* Debian's servers on loopback. */
 #pragma once
 
 #include "tests/bench/subject.h"
@@ -9,11 +9,17 @@ typedef struct Server {
     pid_t leader, client;
     char *port, *directory;
     double (*count_requests)(const struct Server *server);
+    void (*start_client)(struct Server *server);
 } Server;
 
 Server redis_start(void);
 Server nginx_start(void);
 Server postgresql_start(void);
+
+/* Gives it one client that never pauses, and has the two share a CPU. */
+Server server_keep_busy(Server server);
+
+int server_connect(const Server *server);
 void server_stop(Server *server);
 
 /* Runs a command of Redis, and discards the answer. */

@@ -31,8 +31,12 @@ void *sleep_for_ever(void *unused);
 void subject_attach(Subject *subject, pid_t pid, uint64_t buffer_bytes);
 void subject_attach_with(Subject *subject, pid_t pid, const char *engine, uint64_t buffer_bytes);
 
+/* With `--on-stall 300ms`, and all else as by default. */
+void subject_watch(Subject *subject, pid_t pid);
+
 /* With pid 0, these act on every session. */
 BatchReply subject_snapshot(Client *client, pid_t pid);
+BatchReply subject_stop_sessions(Subject *subject, pid_t pid);
 void subject_detach(Subject *subject, pid_t pid);
 
 /* The time to write and sync one new file beside the store: the least that a recording can take. */

@@ -113,6 +113,18 @@ Test(history_rights, a_waker_is_named_only_if_the_owner_could_record_it) {
     cr_assert_eq(run("grep", "-rq", "waits", scratch("copy")).status, 0);
 }
 
+Test(history_rights, so_is_the_sender_of_a_signal) {
+    start_daemon("");
+    Recorded by_own = start_alices(), by_root = start_alices();
+
+    ok(run(AS_ALICE, "sh", "-c", "kill -KILL $0", format("%d", by_own.target->pid)));
+    kill(by_root.target->pid, SIGKILL);
+    child_finish(by_own.target);
+    child_finish(by_root.target);
+    cr_assert_str_eq(text_at(manifest_of(alices_snapshot(by_own)), "/death/sender/name"), "sh");
+    cr_assert_str_eq(json_to_line(json_at(manifest_of(alices_snapshot(by_root)), "/death/sender")), "{\"kind\":\"otherUser\"}");
+}
+
 /* Bob's worker is stopped, so his ring overflows. So do the rings of mappings, which all share. */
 Test(history_rights, a_flood_loses_nothing_of_another_users) {
     Child *daemon = start_daemon("");

@@ -83,30 +83,10 @@ static void fetch_page(void) {
     assert_contains((char *)answer.items, "Content-Encoding: gzip");
 }
 
-static Child *start_nginx(void) {
-    write_text(scratch("nginx.conf"),
-               format("daemon off; master_process off; pid nginx.pid;\n"
-                      "error_log stderr notice; events {}\n"
-                      "http {\n"
-                      "  access_log off; gzip on; gzip_types *; gzip_http_version 1.0;\n"
-                      "  client_body_temp_path temp; proxy_temp_path temp; scgi_temp_path temp;\n"
-                      "  fastcgi_temp_path temp; uwsgi_temp_path temp;\n"
-                      "  server { listen unix:%s; root .; }\n"
-                      "}\n",
-                      scratch("nginx.sock")));
-    Child *nginx = child_start(ARGV("sh", "-c", "exec \"$@\" 2>&1", "sh", "/usr/sbin/nginx", "-e",
-                                    "stderr", "-p", scratch(""), "-c", "nginx.conf"));
-
-    /* It listens before it logs this. */
-    while (!strstr(child_read_line(nginx), "getrlimit"))
-        continue;
-    return nginx;
-}
-
 Test(sample_debian, nginx) {
     daemon_start(NULL);
     write_text(scratch("page"), ok(run("seq", "100000")));
-    Child *nginx = start_nginx();
+    Child *nginx = nginx_start("");
     const char *session = attach(nginx, "--engine", "sample", "--frequency", "999");
 
     for (int i = 0; i < 10; i++)

@@ -70,3 +70,23 @@ int64_t figure_of(json_object *report, const char *function, const char *pointer
     cr_assert_not_null(entry, "%s is not in the report", function);
     return int_at(entry, pointer);
 }
+
+Child *nginx_start(const char *directives) {
+    write_text(scratch("nginx.conf"),
+               format("daemon off; master_process off; pid nginx.pid;\n"
+                      "error_log stderr notice; events {}\n"
+                      "http {\n"
+                      "  access_log off; gzip on; gzip_types *; gzip_http_version 1.0;\n"
+                      "  client_body_temp_path temp; proxy_temp_path temp; scgi_temp_path temp;\n"
+                      "  fastcgi_temp_path temp; uwsgi_temp_path temp;\n"
+                      "  server { listen unix:%s; root .; %s }\n"
+                      "}\n",
+                      scratch("nginx.sock"), directives));
+    Child *nginx = child_start(ARGV("sh", "-c", "exec \"$@\" 2>&1", "sh", "/usr/sbin/nginx", "-e",
+                                    "stderr", "-p", scratch(""), "-c", "nginx.conf"));
+
+    /* It listens before it logs this. */
+    while (!strstr(child_read_line(nginx), "getrlimit"))
+        continue;
+    return nginx;
+}

@@ -20,3 +20,6 @@ void assert_stacks(const char *stacks, const char *leaf, const char *whole, size
 
 /* A figure of the report's, for a function that must be in it. */
 int64_t figure_of(json_object *report, const char *function, const char *pointer);
+
+/* Debian's, as one process that serves the scratch directory on scratch("nginx.sock"). */
+Child *nginx_start(const char *directives);
