@@ -90,8 +90,8 @@ static inline int waker_has_ids(const Waker *waker) {
 }
 
 /*
- * The outermost place at which a thread has asked for input or had a counted wait, and how often. A
- * loop that is saturated passes through its wait without blocking, and this alone shows it.
+ * The outermost place at which a thread has had a counted wait, taken data from a socket, or been
+ * sampled in epoll_wait() or its like; and how often. That shows a saturated loop going round.
  */
 typedef struct Passes {
     __u64 stack_pointer;
@@ -149,8 +149,14 @@ typedef enum MarkKind {
     MARK_NONE,
     MARK_FAULT,  /* A signal for the thread's own instruction, which a handler may yet deal with. */
     MARK_SIGNAL, /* A signal that ends the process. */
-    MARK_PANIC,  /* Go or Rust begins to report a panic. */
+    MARK_PANIC,  /* One of the others, whose stack shows a panic in Go or Rust. */
     MARK_EXIT,   /* The thread ends the process with a code other than 0. */
+
+    /*
+     * The thread reads a page for the first time. By the time that a panic in Rust ends the process
+     * its stack is gone, but unwinding it has taken code and tables that nothing else uses.
+     */
+    MARK_FIRST_TOUCH,
     MARK_KINDS,
 } MarkKind;
 
@@ -195,8 +201,7 @@ typedef struct HookThread {
     char waker_name[TASK_NAME_BYTES];
     __u32 slot; /* Of its HookProcess. */
     __u32 owner;
-    __u16 busy; /* A hook is at work on it, and a timer must keep out. */
-    __u16 wants_place;
+    __u32 busy; /* A hook is at work on it, and a timer must keep out. */
 } HookThread;
 
 typedef enum WaitDetail {

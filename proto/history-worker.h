@@ -126,6 +126,7 @@ typedef struct HistoryReply {
     uint64_t detail_from_ns; /* Nothing later has been folded. */
     Tally losses;            /* Stretches of a thread's time. */
     Tally dropped_threads;
+    pid_t panic_tid; /* That of the file's MARK_PANIC, or 0. */
 } HistoryReply;
 
 typedef struct HistoryStall {

@@ -120,6 +120,7 @@ typedef struct Cutter {
     /* Where the last entry that was no total ended, and the totals of waits since. */
     const HistoryEntry *settled;
     uint64_t settled_ns, counted_ns, counted;
+    bool has_just_rested;
 } Cutter;
 
 /* Ends the open stretch, and begins the next at `next`. */
@@ -149,21 +150,38 @@ static int cut_rounds(Cutter *cutter, const HistoryEntry *entry, uint64_t rounds
     return r ?: ARRAY_PUSH(&cutter->finder->stretches, between);
 }
 
-bool entry_has_passed(const HistoryEntry *entry, StackHeight height) {
-    StackHeight below = (height - entry->passed_height) % STACK_HEIGHTS;
+bool entry_has_passed(const HistoryEntry *entry, RoundMarks marks) {
+    StackHeight below = (marks.home - entry->passed_height) % STACK_HEIGHTS;
 
-    /* A wait for input has counted as one pass itself. */
-    if (entry->passes == 1 && entry->passed_height == entry->facts.height &&
-        !entry->stack_is_borrowed)
-        return false;
-    return entry->passes > 0 && height && (below == 0 || below > OTHER_STACK_HEIGHTS);
+    return entry->passes > 0 && marks.home && (entry->passed_height == marks.input || below == 0 || below > OTHER_STACK_HEIGHTS);
 }
 
 /* Without hooks, any of the waits that were only counted may have been a rest. */
 static bool has_gone_round(const Cutter *cutter, const HistoryEntry *entry) {
-    return cutter->finder->source->is_hooked
-               ? entry_has_passed(entry, rhythm_at_hand(cutter->finder)->home_height)
-               : cutter->counted > 0 || entry->stack_is_borrowed;
+    bool is_first_read = cutter->has_just_rested && entry->passes == 1 && cutter->counted == 0 && !entry->stack_is_borrowed;
+
+    if (!cutter->finder->source->is_hooked)
+        return cutter->counted > 0 || entry->stack_is_borrowed;
+    return !is_first_read && entry_has_passed(entry, rhythm_at_hand(cutter->finder)->round_marks);
+}
+
+/* The input's place is the one that most rounds have passed last, if there is such a one. */
+static RoundMarks find_round_marks(const HistoryEntries *entries, uint32_t home) {
+    RoundMarks marks = {0};
+    size_t lead = 0;
+
+    ARRAY_FOREACH(entry, entries) {
+        if (!home || entry->stack != home || !entry->facts.height)
+            continue;
+
+        marks.home = entry->facts.height;
+        if (entry->passes == 0 || (entry->passed_height == marks.home && entry->facts.reason != REASON_INPUT))
+            continue;
+        if (lead == 0)
+            marks.input = entry->passed_height;
+        lead = marks.input == entry->passed_height ? lead + 1 : lead - 1;
+    }
+    return marks;
 }
 
 /* Time that is lost or folded, and a wait that has no stack, may each hide a rest. */
@@ -190,6 +208,7 @@ static int take_entry(Cutter *cutter, const HistoryEntry *entry) {
     if (r >= 0 && (rests || may_hide_rest(entry)))
         r = cut(cutter, entry, entry->from_ns, entry, entry_end(entry) - entry->facts.runnable_ns);
 
+    cutter->has_just_rested = rests;
     cutter->settled = entry + 1;
     cutter->settled_ns = entry_end(entry);
     cutter->counted_ns = cutter->counted = 0;
@@ -200,12 +219,10 @@ static int cut_thread(Finder *finder, size_t thread) {
     int r = load(finder, thread);
     const HistoryEntry *first = finder->entries.items, *end = first + finder->entries.count;
     Rhythm *rhythm = rhythm_at_hand(finder);
-    const HistoryEntry *at_home =
-        ARRAY_FIND(entry, &finder->entries, entry->stack == rhythm->home && entry->facts.height);
     Cutter cutter = {
         finder, {finder->span.from_ns, .first = first, .rounds = 1}, first, finder->span.from_ns};
 
-    rhythm->home_height = rhythm->home && at_home ? at_home->facts.height : 0;
+    rhythm->round_marks = find_round_marks(&finder->entries, rhythm->home);
     finder->stretches.count = 0;
     for (const HistoryEntry *entry = first; r >= 0 && entry < end; entry++)
         r = take_entry(&cutter, entry);
@@ -361,7 +378,7 @@ static uint32_t main_path(const Finder *finder, SampleCount *samples) {
 typedef enum Verdict { ONE_TASK, MAYBE_BACKLOG, MANY_ROUNDS } Verdict;
 
 /*
- * For a thread that can go round with no system call, its samples are the only evidence. It has
+ * For a thread that can go round unseen, its samples are the only evidence. It has
  * gone round if some lie on the way to its rest, past the frame at which the main path parts from
  * that.
  */
@@ -388,13 +405,13 @@ static int judge_by_samples(const Finder *finder, const Habit *habit, const Stre
 static int judge(Finder *finder, const Habit *habit, const Stretch *stretch) {
     const WaitSite *home = wait_sites_find(finder->sites, (uint32_t)habit->home);
     bool knows_usual = home && habit->stretches > FEW_STRETCHES;
-    bool shows_passes = home && finder->source->is_hooked && home->reason >= REASON_EVENTS &&
-                        home->reason <= REASON_INPUT;
+    bool waits_for_input = home && home->reason >= REASON_EVENTS && home->reason <= REASON_INPUT;
+    bool shows_passes = waits_for_input && rhythm_at_hand(finder)->round_marks.input;
     Stall stall = {finder->thread, stretch->from_ns, stretch->to_ns,
                    knows_usual ? usual_length(habit, 5) : 0, stretch->is_unfinished};
 
     /* A thread's start and its end are no rounds of its loop. */
-    bool is_round = (stretch->from_ns > finder->span.from_ns || shows_passes) &&
+    bool is_round = (stretch->from_ns > finder->span.from_ns || waits_for_input) &&
                     (stretch->to_ns < finder->span.to_ns || finder->span.is_alive);
     if (!home || !is_round || (!knows_usual && home->reason != REASON_EVENTS))
         return add_long_waits(finder, stretch, stall.usual_ns);

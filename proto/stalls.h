@@ -35,17 +35,23 @@ typedef struct Stall {
     uint64_t usual_ns; /* The median stretch, or 0 if too few are known. */
     bool is_unfinished;
 
-    /* It ran only its usual code, and can go round without a system call. This may be a backlog. */
+    /* It ran only its usual code, and can go round unseen. This may be a backlog. */
     bool is_doubtful;
 } Stall;
 
 typedef ARRAY(uint32_t) RestStacks;
 
+/* The places whose passing shows that a thread has gone round its loop. Either may be 0. */
+typedef struct RoundMarks {
+    StackHeight home;  /* Or anywhere further out. */
+    StackHeight input; /* Where it usually reads a request from a socket. */
+} RoundMarks;
+
 /* What was learnt of one thread. */
 typedef struct Rhythm {
     RestStacks rests; /* The stacks at which it waits for work. */
     uint32_t home;    /* The one that it keeps coming back to, or 0. */
-    StackHeight home_height;
+    RoundMarks round_marks;
     uint64_t rest_ns; /* All of its time in them. */
 } Rhythm;
 
@@ -57,8 +63,8 @@ typedef struct Stalls {
 int stalls_find(const StallSource *source, Stalls *ret);
 void stalls_clear(Stalls *stalls);
 
-/* Whether the thread has passed this place or one further out, on its way to the entry. */
-bool entry_has_passed(const HistoryEntry *entry, StackHeight height);
+/* Whether the thread has passed one of them on its way to the entry. */
+bool entry_has_passed(const HistoryEntry *entry, RoundMarks marks);
 
 /* Its `runnable_ns` is no part of the rest, though. */
 bool rhythm_rests_in(const Rhythm *rhythm, const HistoryEntry *entry);

@@ -15,24 +15,30 @@ enum { SIGCHLD = 17, SIGURG = 23, SIGWINCH = 28 };
 /* Those from SIGCHLD to SIGURG are ignored by default, or stop or continue the process. */
 #define HARMLESS_SIGNALS ((SIGNAL_BIT(SIGURG + 1) - SIGNAL_BIT(SIGCHLD)) | SIGNAL_BIT(SIGWINCH))
 
-/* A runtime can handle faults without end, so a process gets the stacks of 100 a second. */
-static __always_inline bool allows_mark(HookProcess *process, __u64 now_ns) {
-    enum { COST_NS = 10000000, BURST_NS = 1000000000 };
-    __u64 spent_ns = process->marks_spent_ns > now_ns ? process->marks_spent_ns : now_ns;
+/* Most marks come to nothing, so a process gets 50 of a kind in a second, after a first 100. */
+static __always_inline bool allows_mark(__u64 *spent_ns, __u64 now_ns) {
+    enum { COST_NS = 20000000, BURST_NS = 2000000000 };
+    __u64 from_ns = *spent_ns > now_ns ? *spent_ns : now_ns;
 
-    if (spent_ns > now_ns + BURST_NS)
+    if (from_ns > now_ns + BURST_NS)
         return false;
-    process->marks_spent_ns = spent_ns + COST_NS;
+    *spent_ns = from_ns + COST_NS;
     return true;
 }
 
-/* Frame pointers can lead from one stack to another, as from a signal's or from Go's own. */
-static __noinline int send_mark(void *context, const Recorded *it, __u32 kind, bool is_final) {
+/*
+ * `spent_ns` is NULL for a mark that must go. Frame pointers can lead from one stack to another, as
+ * from a signal's or from Go's own.
+ */
+static __noinline int send_mark(void *context, const Recorded *it, __u32 kind, __u64 *spent_ns) {
     HookMark mark = {head_of(it->process, it->task->pid, HOOK_MARK), bpf_ktime_get_ns(), kind};
+    void *ring = ring_of(it->process, EVENT_RING);
+
+    if (!ring || (spent_ns && (quarters_full(ring) >= 2 || !allows_mark(spent_ns, mark.time_ns))))
+        return 0;
 
     it->thread->busy = true;
-    if ((is_final || allows_mark(it->process, mark.time_ns)) &&
-        send_stack(context, it->process, true))
+    if (send_stack(context, it->process, kind != MARK_FIRST_TOUCH))
         send_event(it->process, &mark, sizeof(mark), mark.time_ns);
     it->thread->busy = false;
     return 0;
@@ -63,32 +69,28 @@ static __always_inline void note_ending(void *context, const Recorded *it, __u32
         return;
     death->ending_tid = it->task->pid;
     death->ending_mark = kind;
-    send_mark(context, it, kind, true);
+    send_mark(context, it, kind, NULL);
 }
 
-static __always_inline void note_exit_call(void *context, const Recorded *it) {
-    blame_fault(it, 0);
-    note_ending(context, it, MARK_EXIT);
+/* Only while the thread still has its memory. */
+static __noinline int note_exit_call(void *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
+    Recorded it;
+
+    FOR_EACH_SEAT(seat, task)
+        if (user->orig_ax == __NR_exit_group && (__u8)user->di && BPF_CORE_READ(task, mm) &&
+            find_recorded(task, seat, &it) && may_see(it.process, task)) {
+            blame_fault(&it, 0);
+            note_ending(context, &it, MARK_EXIT);
+        }
+    return 0;
 }
 
-/* By the time that a panic ends the process, its stack may be gone. Its report begins like this. */
-static __always_inline void note_error_output(void *context, const Recorded *it, const void *text) {
-    static const union {
-        char text[8];
-        __u64 word;
-    } beginnings[] = {{{'t', 'h', 'r', 'e', 'a', 'd', ' ', '\''}},
-                      {{'\n', 't', 'h', 'r', 'e', 'a', 'd', ' '}},
-                      {{'f', 'a', 't', 'a', 'l', ' ', 'e', 'r'}},
-                      {{'p', 'a', 'n', 'i', 'c', ':', ' '}}};
-    __u64 word = 0;
-
-    bpf_probe_read_user(&word, sizeof(word), text);
-    if (word == beginnings[0].word || word == beginnings[1].word || word == beginnings[2].word ||
-        (word << 8 >> 8) == beginnings[3].word) {
-        it->process->death.panic_ns = bpf_ktime_get_ns();
-        it->process->death.panic_tid = it->task->pid;
-        send_mark(context, it, MARK_PANIC, false);
-    }
+/* On do_group_exit(), before Linux 6.16, where the memory is gone by the tracepoint of an exit. */
+SEC("kprobe")
+int on_exit_call_by_kprobe(void *context) {
+    return note_exit_call(context);
 }
 
 static __noinline int take_signal(__u64 *arguments, const Recorded *it) {
@@ -105,7 +107,7 @@ static __noinline int take_signal(__u64 *arguments, const Recorded *it) {
         it->thread->fault =
             (HookFault){bpf_ktime_get_ns(), info.address, (__s16)signal, (__s16)info.code,
                         info.address - user->sp + NEAR_BYTES < 2ULL * NEAR_BYTES};
-        send_mark(arguments, it, MARK_FAULT, !is_handled);
+        send_mark(arguments, it, MARK_FAULT, is_handled ? &it->process->faults_spent_ns : NULL);
     } else if (it->process->death.sent_signal == signal && SIGNAL_BIT(signal) & FAULT_SIGNALS) {
         it->thread->fault.time_ns = 0;
     }

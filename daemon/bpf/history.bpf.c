@@ -78,7 +78,6 @@ static __always_inline void add_place(void *context, const Recorded *it, WaitDet
 
     if (blocked && (__s64)user->orig_ax >= 0) {
         it->thread->placed_ns = event->time_ns;
-        it->thread->wants_place = false;
         event->flags |= EVENT_IN_SYSCALL;
         event->syscall = user->orig_ax;
         event->arguments[0] = user->di;
@@ -141,7 +140,7 @@ static __noinline int settle(void *context, const Recorded *it) {
     /* A wait that began before recording did may have been long. */
     if (thread->left_ns == it->process->started_ns)
         detail = WAIT_SINGLE;
-    if (detail != WAIT_SINGLE && !preempted && !IS_IN(ASKING_FOR_INPUT, user->orig_ax))
+    if (detail != WAIT_SINGLE && !preempted)
         note_pass(thread, user->sp);
 
     if (detail != WAIT_COUNTED || it->process->flags & HISTORY_EVERY_WAIT) {
@@ -253,68 +252,48 @@ int on_waking(const __u64 *arguments) {
     return 0;
 }
 
-/* A loop that has been saturated from the start never waits, and so shows its place this way. */
-static __noinline int show_place(void *context, const Recorded *it) {
-    const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
-    __u64 now_ns = it->thread->placed_ns = bpf_ktime_get_ns();
-    HookEvent event = {.flags = EVENT_IN_SYSCALL, .left_ns = now_ns - 1, .syscall = user->orig_ax};
+/*
+ * Runs in a thread that takes data from a socket. A hook on every system call would show more, but
+ * would slow each of them on the host by far more than all of these do.
+ */
+SEC("tp_btf/skb_copy_datagram_iovec")
+int on_input(void *context __attribute__((unused))) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    Recorded it;
 
-    it->thread->busy = true;
-    it->thread->wants_place = false;
-    close_stretch(it, HOOK_WAIT, now_ns, &event);
-    if (may_send(it, &event, false)) {
-        event.flags |= send_stack(context, it->process, false) ? EVENT_HAS_STACK : 0;
-        send_event(it->process, &event, sizeof(event), now_ns);
+    FOR_EACH_SEAT(seat, task) {
+        const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
+
+        if (IS_IN(READING, user->orig_ax) && find_recorded(task, seat, &it))
+            note_pass(it.thread, user->sp);
     }
-    it->thread->busy = false;
     return 0;
 }
 
-/* Every system call of the host comes here, so the number is tested before anything is loaded. */
-SEC("tp_btf/sys_enter")
-int on_syscall(__u64 *arguments) {
-    const struct pt_regs *user = (void *)arguments[0];
-    __u64 syscall = arguments[1];
-    bool asks = IS_IN(ASKING_FOR_INPUT, syscall);
+/* The arguments are the address, the registers and the CPU's error code. */
+SEC("tp_btf/page_fault_user")
+int on_page_fault(__u64 *arguments) {
+    enum { IS_PRESENT = 1, IS_WRITE = 2 };
+    struct task_struct *task = bpf_get_current_task_btf();
     Recorded it;
 
-    if (!asks && !(syscall == __NR_write && (__u32)user->di == 2) &&
-        !(syscall == __NR_exit_group && (__u8)user->di))
-        return 0;
-
-    struct task_struct *task = bpf_get_current_task_btf();
     FOR_EACH_SEAT(seat, task) {
         if (!find_recorded(task, seat, &it))
             continue;
-        if (asks && it.thread->wants_place && !IS_IN(READING, syscall))
-            show_place(arguments, &it);
-        if (asks)
-            note_pass(it.thread, user->sp);
-        else if (may_see(it.process, task) && syscall == __NR_write)
-            note_error_output(arguments, &it, (void *)user->si);
-        else if (may_see(it.process, task))
-            note_exit_call(arguments, &it);
+        it.thread->page_address = arguments[0];
+        if (!(arguments[2] & (IS_PRESENT | IS_WRITE)) && may_see(it.process, task))
+            send_mark(arguments, &it, MARK_FIRST_TOUCH, &it.process->touches_spent_ns);
     }
-    return 0;
-}
-
-SEC("tp_btf/page_fault_user")
-int on_page_fault(const __u64 *arguments) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    Recorded it;
-
-    FOR_EACH_SEAT(seat, task)
-        if (find_recorded(task, seat, &it))
-            it.thread->page_address = arguments[0];
     return 0;
 }
 
 static __noinline int take_sample(void *context, struct task_struct *task, __u32 seat) {
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
     HookEvent event = {0};
+    __u32 kind = HOOK_SAMPLE;
     Recorded it;
 
-    if (task->flags & PF_EXITING || !find_recorded(task, seat, &it) || it.thread->busy ||
-        it.thread->left_ns)
+    if (task->flags & PF_EXITING || !find_recorded(task, seat, &it) || it.thread->busy || it.thread->left_ns)
         return 0;
 
     /* A session with a lower frequency takes its share of the ticks, evenly spaced. */
@@ -322,10 +301,22 @@ static __noinline int take_sample(void *context, struct task_struct *task, __u32
     if (now_ns % it.process->sample_period_ns >= tick_ns)
         return 0;
 
-    close_stretch(&it, HOOK_SAMPLE, now_ns, &event);
+    /* A loop that has been saturated from the start never waits, and so shows its place this way. */
+    if (IS_IN(MULTIPLEXING, user->orig_ax) && now_ns - it.thread->placed_ns > PLACE_SPACING_NS) {
+        kind = HOOK_WAIT;
+        event.flags = EVENT_IN_SYSCALL;
+        event.left_ns = now_ns - 1;
+        event.syscall = user->orig_ax;
+        event.arguments[0] = user->di;
+        event.arguments[1] = user->si;
+        it.thread->placed_ns = now_ns;
+    } else if (IS_IN(MULTIPLEXING, user->orig_ax)) {
+        note_pass(it.thread, user->sp);
+    }
+
+    close_stretch(&it, kind, now_ns, &event);
     if (!may_send(&it, &event, false))
         return 0;
-    it.thread->wants_place = now_ns - it.thread->placed_ns > PLACE_SPACING_NS;
     it.thread->throttled_ns = throttled_ns_of(task);
     event.resident_pages = resident_pages_of(task);
     event.flags |= send_stack(context, it.process, false) ? EVENT_HAS_STACK : 0;
@@ -412,9 +403,10 @@ static __noinline int end_thread(struct task_struct *task, __u32 seat) {
 
 /* An entry can outlast its session, so this forgets without asking the filter. */
 SEC("tp_btf/sched_process_exit")
-int on_exit(const __u64 *arguments) {
+int on_exit(__u64 *arguments) {
     struct task_struct *task = (void *)arguments[0];
 
+    note_exit_call(arguments);
     FOR_EACH_SEAT(seat, task)
         end_thread(task, seat);
     for (__u32 seat = 0; seat < SEATS; seat++)

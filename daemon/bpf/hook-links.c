@@ -67,9 +67,10 @@ static int load(Hooks *hooks) {
     if (!bpf)
         return negative_errno();
 
-    bpf_program__set_autoload(has_return_tracepoint() ? bpf->progs.on_return_by_kprobe
-                                                      : bpf->progs.on_return_by_tracepoint,
-                              false);
+    bool needs_kprobes = !has_return_tracepoint();
+    bpf_program__set_autoload(bpf->progs.on_return_by_tracepoint, !needs_kprobes);
+    bpf_program__set_autoload(bpf->progs.on_return_by_kprobe, needs_kprobes);
+    bpf_program__set_autoload(bpf->progs.on_exit_call_by_kprobe, needs_kprobes);
     bpf_map__set_max_entries(bpf->maps.processes, hooks->places);
     bpf_map__set_max_entries(bpf->maps.slots, hooks->places);
     bpf_map__set_max_entries(bpf->maps.domains, hooks->places);
@@ -107,7 +108,7 @@ void hooks_unload(Hooks *hooks) {
 }
 
 /* gcc gives the function a suffix when it drops an argument. */
-static int attach_kprobe(struct history_bpf *bpf) {
+static int attach_kprobes(struct history_bpf *bpf) {
     static const char *const names[] = {"finish_task_switch.isra.0", "finish_task_switch"};
     struct bpf_link **link = &bpf->links.on_return_by_kprobe;
 
@@ -119,13 +120,18 @@ static int attach_kprobe(struct history_bpf *bpf) {
         return -ENOENT;
     for (size_t i = 0; !*link && i < ELEMENTSOF(names); i++)
         *link = bpf_program__attach_kprobe(bpf->progs.on_return_by_kprobe, false, names[i]);
-    return *link ? 0 : negative_errno();
+    if (!*link)
+        return negative_errno();
+
+    /* Without this one, only the stack of an exit() is missed. */
+    bpf->links.on_exit_call_by_kprobe = bpf_program__attach_kprobe(bpf->progs.on_exit_call_by_kprobe, false, "do_group_exit");
+    return 0;
 }
 
 int hooks_attach(Hooks *hooks, Error *error) {
     const char *what = "a kprobe on finish_task_switch";
 
-    int r = attach_kprobe(hooks->bpf);
+    int r = attach_kprobes(hooks->bpf);
     if (r >= 0) {
         what = "a tracepoint";
         r = history_bpf__attach(hooks->bpf);

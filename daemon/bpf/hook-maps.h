@@ -28,8 +28,6 @@ typedef struct HookDeath {
     Waker sender;
     char sender_name[TASK_NAME_BYTES];
 
-    __u64 panic_ns;
-    __s32 panic_tid;
     __s32 ending_tid;  /* The first thread that took a fatal signal, or called exit(). */
     __u32 ending_mark; /* MARK_SIGNAL or MARK_EXIT */
     __s32 fault_tid;
@@ -56,7 +54,7 @@ typedef struct HookProcess {
     __u64 lost_events;
     __u64 lost_news;
     __u64 missed_threads;
-    __u64 marks_spent_ns; /* Like `spent_ns`, for marks that may come to nothing. */
+    __u64 faults_spent_ns, touches_spent_ns; /* Like `spent_ns`, for those marks. */
     __u64 ended_ns;       /* 0 while it lives. */
     HookDeath death;
 

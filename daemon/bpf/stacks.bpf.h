@@ -95,7 +95,7 @@ static __noinline bool send_stack(void *context, const HookProcess *process, boo
     void *ring = ring_of(process, EVENT_RING);
 
     /* An io_uring thread has no user state, and an exiting one may have no memory. */
-    if (!ring || !user->ip || task->flags & PF_EXITING || !send_registers(ring, head, user))
+    if (!ring || !user->ip || !BPF_CORE_READ(task, mm) || !send_registers(ring, head, user))
         return false;
     if (with_callchain || process->flags & HISTORY_FRAME_POINTERS)
         send_callchain(context, ring, head);

@@ -22,9 +22,7 @@
 #define POLLING(X, w) X(poll, w) X(ppoll, w)
 #define SELECTING(X, w) X(select, w) X(pselect6, w)
 #define EPOLLING(X, w) X(epoll_wait, w) X(epoll_pwait, w) X(epoll_pwait2, w)
-
-#define ASKING_FOR_INPUT(X, w) \
-    READING(X, w) POLLING(X, w) SELECTING(X, w) EPOLLING(X, w) X(io_uring_enter, w)
+#define MULTIPLEXING(X, w) POLLING(X, w) SELECTING(X, w) EPOLLING(X, w)
 
 /* The first argument is a descriptor, whose file the call holds while it waits. */
 #define ON_DESCRIPTOR(X, w) \

@@ -5,19 +5,6 @@
 #include "common/text.h"
 #include "daemon/history/domain.h"
 
-/* Unwinding the stack after a panic runs every destructor. */
-#define LONGEST_PANIC_NS (60 * NS_PER_S)
-
-enum { GO_PANIC_CODE = 2, RUST_PANIC_CODE = 101 };
-
-static bool is_from_panic(const HookProcess *process, const ManifestDeath *death) {
-    const HookDeath *seen = &process->death;
-
-    return seen->panic_tid && process->ended_ns < seen->panic_ns + LONGEST_PANIC_NS &&
-           (death->exit_code == GO_PANIC_CODE || death->exit_code == RUST_PANIC_CODE ||
-            (death->signal == SIGABRT && seen->ending_tid == seen->panic_tid));
-}
-
 static void find_blame(const HookProcess *process, ManifestDeath *death) {
     const HookDeath *seen = &process->death;
     const HookFault *fault = &seen->fault;
@@ -35,9 +22,6 @@ static void find_blame(const HookProcess *process, ManifestDeath *death) {
         death->sender = (ManifestSender){
             (WakerKind)seen->sender.kind, seen->sender.pid,
             *seen->sender_name ? strndup(seen->sender_name, TASK_NAME_BYTES) : NULL};
-    } else if (is_from_panic(process, death)) {
-        death->tid = seen->panic_tid;
-        death->mark = MARK_PANIC;
     } else if (seen->ending_mark == (death->signal ? MARK_SIGNAL : MARK_EXIT) &&
                death->signal != SIGKILL) {
         death->tid = seen->ending_tid;
@@ -61,4 +45,12 @@ ManifestDeath history_death(const History *history) {
     if (!death.by_oom_killer && (death.signal || death.exit_code))
         find_blame(process, &death);
     return death;
+}
+
+void death_note_panic(ManifestDeath *death, pid_t tid) {
+    enum { GO_PANIC_CODE = 2, RUST_PANIC_CODE = 101 };
+    bool fits = death->exit_code == GO_PANIC_CODE || death->exit_code == RUST_PANIC_CODE || death->signal == SIGABRT;
+
+    if (tid > 0 && tid == death->tid && fits && death->mark != MARK_FAULT)
+        death->mark = MARK_PANIC;
 }

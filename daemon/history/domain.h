@@ -143,6 +143,9 @@ int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Err
 int sleepers_send(History *history, const Attachment *sleepers, Attachment *ret_objects,
                   Error *error);
 
+/* death.c. The worker has found that this thread, unless 0, has panicked. */
+void death_note_panic(ManifestDeath *death, pid_t tid);
+
 /* descriptors.c. Blocks. Names each as the hooks would, or leaves its name empty. */
 void descriptors_name(const Target *target, SleeperObjects *objects);
 

@@ -219,6 +219,7 @@ int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Dra
                    ? error_oom(error)
                    : 0;
 
+    death_note_panic(&manifest->death, taking.reply.panic_tid);
     if (taking.reply.detail_from_ns > from_ns)
         manifest->history.detail_from_ns = MIN(taking.reply.detail_from_ns, frozen_ns);
     if (add_gaps(&taking, from_ns, manifest) < 0 || read_threads(&taking, ret) < 0)

@@ -169,3 +169,12 @@ const Image *process_code_image(ProcessCode *code, uint64_t address) {
 
     return site && site->region ? site->region->image : NULL;
 }
+
+const char *process_code_name(ProcessCode *code, uint64_t address, uint64_t time_ns) {
+    if (!code->space && make_space(code) < 0)
+        return "";
+
+    code->unwinder.sites.time_ns = time_ns;
+    const Site *site = sites_get_named(&code->unwinder.sites, address);
+    return site ? site->function.symbol->name : "";
+}

@@ -52,3 +52,6 @@ int process_code_unwind(ProcessCode *code, const Sample *sample, Backtrace *stac
 /* Of an address in the stack that was unwound last. */
 const Image *process_code_image(ProcessCode *code, uint64_t address);
 bool process_code_contains(const ProcessCode *code, uint64_t address);
+
+/* Of the function at an address. Empty if it has none. */
+const char *process_code_name(ProcessCode *code, uint64_t address, uint64_t time_ns);

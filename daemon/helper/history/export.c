@@ -132,18 +132,20 @@ static void reconcile(ProcessHistory *process, const HistoryRequest *request,
             process_end_thread(process, thread, 0);
 }
 
-static int add_marks(Exporter *exporter, uint64_t frozen_ns) {
+static int add_mark(Exporter *exporter, HistoryMark mark, uint64_t frozen_ns) {
+    if (mark.kind == MARK_NONE || mark.kind == MARK_FIRST_TOUCH || mark.time_ns > frozen_ns)
+        return 0;
+    return renumber(exporter, &mark.stack) ?: ARRAY_PUSH(&exporter->tables.marks, mark);
+}
+
+static int add_marks_and_memory(Exporter *exporter, HistoryMark panic, uint64_t frozen_ns) {
     ARRAY_FOREACH(point, &exporter->process->memory)
         if (point->time_ns <= frozen_ns && ARRAY_PUSH(&exporter->tables.memory, *point) < 0)
             return -ENOMEM;
-    ARRAY_FOREACH(each, &exporter->process->marks) {
-        HistoryMark mark = *each;
-
-        if (mark.time_ns <= frozen_ns &&
-            (renumber(exporter, &mark.stack) < 0 || ARRAY_PUSH(&exporter->tables.marks, mark) < 0))
+    ARRAY_FOREACH(mark, &exporter->process->marks)
+        if (add_mark(exporter, *mark, frozen_ns) < 0)
             return -ENOMEM;
-    }
-    return 0;
+    return add_mark(exporter, panic, frozen_ns);
 }
 
 int process_export(ProcessHistory *process, const HistoryRequest *request, ThreadStatuses *statuses,
@@ -151,6 +153,7 @@ int process_export(ProcessHistory *process, const HistoryRequest *request, Threa
     _cleanup_(exporter_clear)
         Exporter exporter = {process, fd, .tables = {process_sample_reach(process)},
                              calloc(process->chains.nodes.count + 1, sizeof(uint32_t))};
+    HistoryMark panic = process_find_panic(process);
     int r = exporter.numbers ? 0 : -ENOMEM;
 
     reconcile(process, request, statuses);
@@ -169,9 +172,9 @@ int process_export(ProcessHistory *process, const HistoryRequest *request, Threa
                 ?: buffer_append(threads, &info, sizeof(info));
     }
     if (r >= 0)
-        r = add_marks(&exporter, request->frozen_ns) ?: history_tables_append(&exporter.out, &exporter.tables) ?: flush(&exporter);
+        r = add_marks_and_memory(&exporter, panic, request->frozen_ns) ?: history_tables_append(&exporter.out, &exporter.tables) ?: flush(&exporter);
 
     *reply = (HistoryReply){exporter.written, process->detail_from_ns, exporter.losses,
-                            process->dropped_threads};
+                            process->dropped_threads, panic.tid};
     return r;
 }

@@ -3,7 +3,10 @@
 
 #define PAGE_BYTES (4 * KIB)
 
-enum { MAX_MARKS = 64, MAX_MEMORY_POINTS = 256, MEMORY_STEPS = 16 };
+/* Unwinding the stack after a panic runs every destructor. */
+#define LONGEST_PANIC_NS (60 * NS_PER_S)
+
+enum { MAX_MARKS = 64, MAX_TOUCHES = 16, MAX_MEMORY_POINTS = 256, MEMORY_STEPS = 16 };
 
 /* The kernel's walk of frame pointers helps only where the copy of the stack falls short. */
 static uint32_t add_best_stack(ProcessHistory *process, const RawStack *raw, uint64_t time_ns) {
@@ -12,7 +15,7 @@ static uint32_t add_best_stack(ProcessHistory *process, const RawStack *raw, uin
     copy_alone.callers = process->code.by_callchain ? raw->callers : (Buffer){0};
     uint32_t stack = process_add_stack(process, NULL, &copy_alone, time_ns);
     size_t frames = process->backtrace.frames.count;
-    if (process->backtrace.complete)
+    if (process->backtrace.complete || raw->callers.count == 0)
         return stack;
 
     uint32_t walked = process_add_stack(process, NULL, raw, time_ns);
@@ -26,12 +29,42 @@ void process_take_mark(ProcessHistory *process, const HookMark *mark, const RawS
     if (!raw || mark->kind >= MARK_KINDS)
         return;
 
-    const HistoryMark *earlier =
-        ARRAY_FIND(each, marks, each->kind == mark->kind && each->tid == mark->head.tid);
-    if (earlier || marks->count == MAX_MARKS)
-        ARRAY_REMOVE(marks, earlier ? (size_t)(earlier - marks->items) : 0, 1);
-    (void)ARRAY_PUSH(marks, (HistoryMark){(MarkKind)mark->kind, mark->head.tid, time_ns,
-                                          add_best_stack(process, raw, time_ns)});
+    size_t alike = 0;
+    const HistoryMark *oldest = NULL;
+    ARRAY_FOREACH(each, marks)
+        if (each->kind == mark->kind && (each->tid == mark->head.tid || each->kind == MARK_FIRST_TOUCH) && alike++ == 0)
+            oldest = each;
+
+    bool replaces = alike >= (mark->kind == MARK_FIRST_TOUCH ? MAX_TOUCHES : 1);
+    if (replaces || marks->count == MAX_MARKS)
+        ARRAY_REMOVE(marks, replaces ? (size_t)(oldest - marks->items) : 0, 1);
+    (void)ARRAY_PUSH(marks, (HistoryMark){(MarkKind)mark->kind, mark->head.tid, time_ns, add_best_stack(process, raw, time_ns)});
+}
+
+static bool shows_panic(ProcessHistory *process, const HistoryMark *mark) {
+    static const char *const signs[] = {"rust_panic", "rust_begin_unwind", "runtime.gopanic"};
+
+    for (uint32_t chain = mark->stack; chain; chain = process->chains.nodes.items[chain - 1].parent) {
+        const char *name = process_code_name(&process->code, process->chains.nodes.items[chain - 1].word, mark->time_ns);
+
+        for (size_t i = 0; i < ELEMENTSOF(signs); i++)
+            if (strstr(name, signs[i]))
+                return true;
+    }
+    return false;
+}
+
+HistoryMark process_find_panic(ProcessHistory *process) {
+    const HistoryMarks *marks = &process->marks;
+    const HistoryMark *ending = ARRAY_FIND(mark, marks, mark->kind == MARK_EXIT || mark->kind == MARK_SIGNAL);
+
+    for (size_t i = marks->count; ending && i-- > 0;) {
+        const HistoryMark *mark = &marks->items[i];
+
+        if (mark->tid == ending->tid && mark->time_ns + LONGEST_PANIC_NS > ending->time_ns && shows_panic(process, mark))
+            return (HistoryMark){MARK_PANIC, mark->tid, mark->time_ns, mark->stack};
+    }
+    return (HistoryMark){0};
 }
 
 /* The last point is always the latest reading, and is kept once it has moved far from the one

@@ -13,6 +13,7 @@
 #include "daemon/helper/history/clock-bridge.h"
 #include "daemon/helper/history/code.h"
 #include "daemon/helper/history/log.h"
+#include "proto/stalls.h"
 
 /* Where a thread was found blocked, for a wait that brings no stack of its own. */
 typedef struct Look {
@@ -24,7 +25,7 @@ typedef struct Look {
 /* For watch.c */
 typedef struct ThreadWatch {
     uint32_t home; /* These two are as its Rhythm last had them. */
-    StackHeight home_height;
+    RoundMarks round_marks;
     uint64_t at_home_ns;
     uint64_t told_to_ns; /* The end of its last stall that the daemon has heard of. */
     bool is_stalling;
@@ -188,6 +189,10 @@ EventEntries entries_since_last_event(const ProcessHistory *process, const Threa
 /* marks.c */
 
 void process_take_mark(ProcessHistory *process, const HookMark *mark, const RawStack *raw);
+
+/* Zero unless the process has ended, and its marks show a panic. */
+HistoryMark process_find_panic(ProcessHistory *process);
+
 void process_note_memory(ProcessHistory *process, uint64_t time_ns, uint64_t pages);
 
 /* memory.c */

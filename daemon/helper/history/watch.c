@@ -29,7 +29,7 @@ void process_watch_entry(ProcessHistory *process, ThreadHistory *thread,
     ThreadWatch *watch = &thread->watch;
     bool is_home = entry->kind == ENTRY_BLOCKED && entry->stack && entry->stack == watch->home &&
                    entry->facts.reason < REASON_STOPPED;
-    bool has_passed = entry_has_passed(entry, watch->home_height);
+    bool has_passed = entry_has_passed(entry, watch->round_marks);
 
     watch->was_asked_about = false;
     free(TAKE_PTR(watch->seen));
@@ -149,7 +149,7 @@ static void search_for_stall(ProcessHistory *process, uint64_t now_ns, HistorySt
         return;
     for (size_t i = 0; i < search.threads.count; i++) {
         search.threads.items[i]->watch.home = stalls.rhythms.items[i].home;
-        search.threads.items[i]->watch.home_height = stalls.rhythms.items[i].home_height;
+        search.threads.items[i]->watch.round_marks = stalls.rhythms.items[i].round_marks;
     }
     ARRAY_FOREACH(stall, &stalls.all)
         consider(process, search.threads.items[stall->thread], stall, ret);
