@@ -7,6 +7,7 @@ subdir('report')
 subdir('source')
 subdir('timeline')
 subdir('trace')
+subdir('verdict')
 
 decoding = declare_dependency(
   link_with: static_library('decoding', decoding_sources, dependencies: decoding_dependencies),

@@ -15,7 +15,7 @@ typedef struct Settings {
 } Settings;
 
 static const Option options[] = {
-    {"top", "N", "Show N functions (default 30)", option_count, offsetof(Settings, top)},
+    {"top", "N", "Show N rows of each table (default 30)", option_count, offsetof(Settings, top)},
     {"json", NULL, "Print JSON, with every function", option_flag, offsetof(Settings, json)},
     {0},
 };
@@ -45,8 +45,8 @@ static const Usage diff_usage = {
 static const Usage usage = {
     .command = "ptctl report",
     .operands = "SOURCE",
-    .summary = "Show what happened in a recording: the trigger's call, the time by function, the\n"
-               "slowest calls, and where threads waited.\n" SOURCE_HELP,
+    .summary = "Show what happened in a recording: why it crashed or stalled, the trigger's call,\n"
+               "the time by function, the slowest calls, and where threads waited.\n" SOURCE_HELP,
     .example = "ptctl report \"$(ptctl snapshot nginx)\"",
     .options = {report_options, options, decode_options},
     .choices = recording_choices,

@@ -8,6 +8,8 @@
 #include "client/ptctl/attach-options.h"
 #include "client/ptctl/run-to-entry.h"
 #include "client/ptctl/run-trail.h"
+#include "client/report/text.h"
+#include "client/source/source.h"
 #include "common/io.h"
 #include "common/text.h"
 
@@ -94,7 +96,21 @@ static int await_exit(pid_t pid, Error *reason) {
                      info.si_status, strsignal(info.si_status));
 }
 
-static int stop_session(const Remote *remote, const char *name, const char *reason) {
+/* A plain exit code needs no words, and a recording that cannot be read here is no failure. */
+static void tell_of_crash(const char *recording) {
+    _cleanup_(trace_freep) Trace *trace = NULL;
+    _cleanup_(ending_clear) Ending ending = {0};
+    const ManifestDeath *death = &ending.death;
+    Screen screen = screen_open(stderr);
+    Error error;
+
+    if (source_open(recording, &(DecodeOptions){0}, &trace, &error) >= 0 &&
+        ending_read(trace, &ending) >= 0 && death_is_crash(death) &&
+        (death->signal || death->fault.signal || death->mark == MARK_PANIC))
+        print_ending(&screen, trace, &ending);
+}
+
+static int stop_session(const Remote *remote, const char *name, const char *reason, int status) {
     _cleanup_(stop_reply_clear) BatchReply reply = {0};
     BatchRequest request = {{.session = (char *)name, .pid = child_pid}, reason, (char *)reason};
     Error error;
@@ -106,6 +122,8 @@ static int stop_session(const Remote *remote, const char *name, const char *reas
         return EXIT_SUCCESS;
 
     print_recording_notes(&reply.recordings.items[reply.recordings.count - 1]);
+    if (status != EXIT_SUCCESS && !remote->json)
+        tell_of_crash(reply.recordings.items[reply.recordings.count - 1].path);
     if (remote->json)
         print_json(&stop_reply_schema, &reply);
     else
@@ -146,17 +164,17 @@ static int release_child(const Held *held, char **command, const FunctionSpecs *
     if (r >= 0 && probes)
         r = arm_at_entry(held->pid, functions, remote, session, &reason);
     if (r < 0) {
-        stop_session(remote, session, NULL);
+        stop_session(remote, session, NULL, 0);
         return fail(&reason);
     }
     if (read_all(held->fd, &exec_errno, sizeof(exec_errno)) == sizeof(exec_errno)) {
         print_note("cannot run %s: %s", command[0], strerror(exec_errno));
-        stop_session(remote, session, NULL);
+        stop_session(remote, session, NULL, 0);
         return exec_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     }
 
     int status = await_exit(held->pid, &reason);
-    int stopped = stop_session(remote, session, reason.text);
+    int stopped = stop_session(remote, session, reason.text, status);
     return status ?: stopped;
 }
 

@@ -1,6 +1,7 @@
 #include "client/report/profile.h"
 
 #include "client/report/by-symbol.h"
+#include "client/trace/call-path.h"
 #include "common/text.h"
 
 /* A cause may name an address, so there is no end to them. The rest are counted together. */
@@ -41,14 +42,9 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
 
     profile->track = &profile->tracks.items[profile->tracks.count - 1];
     profile->folded_until_ns = 0;
+    if (profile->trace)
+        profile->history = history_reader(profile->trace, track->thread);
     return 0;
-}
-
-static bool is_in_c_library(const Symbol *symbol) {
-    const char *file = symbol->image ? path_basename(symbol->image) : "";
-
-    return skip_prefix(file, "libc.so") || skip_prefix(file, "libc-") ||
-           skip_prefix(file, "libpthread");
 }
 
 /*
@@ -56,7 +52,7 @@ static bool is_in_c_library(const Symbol *symbol) {
  * and that have no names where the library is stripped. Such frames do not say what was waited for.
  */
 static bool is_c_library_helper(const Symbol *symbol) {
-    return is_in_c_library(symbol) &&
+    return symbol_is_in_c_library(symbol) &&
            (symbol->kind == SYMBOL_UNNAMED || strstr(symbol->name, "syscall_cancel"));
 }
 
@@ -66,7 +62,7 @@ static Traits find_traits(const Symbol *symbol) {
         .is_off_cpu = symbol_is_off_cpu(symbol),
         .is_unknown = symbol_is_unknown(symbol),
         .is_go_idling = symbol_is_go_idling(symbol),
-        .is_in_c_library = is_in_c_library(symbol),
+        .is_in_c_library = symbol_is_in_c_library(symbol),
         .is_c_library_helper = is_c_library_helper(symbol),
     };
 }
@@ -111,7 +107,18 @@ static void blame_wait(Profile *profile, uint64_t duration_ns) {
     }
 }
 
-static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns, uint64_t count) {
+static void describe_wait(Profile *profile, WaitTotals *wait, uint64_t start_ns,
+                          uint64_t duration_ns) {
+    const HistoryEntry *entry = history_blocked_at(&profile->history, start_ns + duration_ns / 2);
+
+    if (entry && (entry->facts.in_syscall || entry->facts.object)) {
+        wait->longest_ns = duration_ns;
+        wait->facts = entry->facts;
+    }
+}
+
+static int add_wait(Profile *profile, const OpenSlice *open, uint64_t duration_ns) {
+    const Symbol *state = open->symbol;
     pid_t tid = profile->track->track.thread->info->tid;
     bool blocked = traits_of(profile, state)->is_blocked;
     const Symbol *idling = blocked ? find_go_idling(profile) : NULL;
@@ -134,7 +141,9 @@ static int add_wait(Profile *profile, const Symbol *state, uint64_t duration_ns,
     if (!wait)
         return -ENOMEM;
 
-    wait->count += count;
+    if (blocked && !open->is_total && duration_ns > wait->longest_ns)
+        describe_wait(profile, wait, open->start_ns, duration_ns);
+    wait->count += open->is_total ? profile->waits_in_total : 1;
     wait->total_ns += duration_ns;
     profile->track->away.off_cpu_ns += duration_ns;
     if (wait->tids.count > 0 && wait->tids.items[wait->tids.count - 1] == tid)
@@ -236,8 +245,7 @@ static int end_state(Profile *profile, OpenSlice *open, uint64_t duration_ns) {
             around->longest_wait_ns = duration_ns;
         }
     }
-    return add_wait(profile, open->symbol, duration_ns,
-                    open->is_total ? profile->waits_in_total : 1);
+    return add_wait(profile, open, duration_ns);
 }
 
 static int add_end(Profile *profile, uint64_t time_ns) {

@@ -4,6 +4,7 @@
 #include "client/report/coverage.h"
 #include "client/report/histogram.h"
 #include "client/timeline/slice.h"
+#include "client/trace/history.h"
 #include "common/hash.h"
 
 /* The parts of some time that are not known to be CPU time. */
@@ -68,6 +69,8 @@ typedef struct WaitTotals {
     uint64_t count;
     uint64_t total_ns;
     ARRAY(pid_t) tids;
+    uint64_t longest_ns; /* Of those that the history describes, */
+    WaitFacts facts;     /* and what it says of that one. */
     UT_hash_handle hh;
 } WaitTotals;
 
@@ -132,6 +135,7 @@ typedef struct OpenSlice {
 
 typedef struct Profile {
     SliceSink sink;
+    const Trace *trace; /* If it is set, waits get their facts. */
     ARRAY(EngineTotals) engines;
     ARRAY(TrackTotals) tracks;
     GapCauses gaps;
@@ -139,6 +143,7 @@ typedef struct Profile {
 
     EngineTotals *engine;
     TrackTotals *track;
+    HistoryReader history; /* The track's. */
     ARRAY(OpenSlice) stack;
     uint64_t waits_in_total;  /* For the state that is open, if that is a total. */
     uint64_t folded_until_ns; /* The end of the track's latest folded total, or 0. */

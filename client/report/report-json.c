@@ -1,30 +1,5 @@
+#include "client/report/json-document.h"
 #include "client/report/report.h"
-#include "client/trace/history-names.h"
-
-/* Lets a document be built without a check at every step: a failed allocation is remembered. */
-typedef struct Document {
-    bool out_of_memory;
-} Document;
-
-/* Adds to an object, or with no key to an array. Returns the value, or NULL. */
-static json_object *add(Document *document, json_object *parent, const char *key,
-                        json_object *value) {
-    if (!parent)
-        json_object_put(value);
-    else if ((key ? json_set(parent, key, value) : json_append(parent, value)) >= 0)
-        return value;
-
-    document->out_of_memory = true;
-    return NULL;
-}
-
-static void add_number(Document *document, json_object *parent, const char *key, uint64_t value) {
-    add(document, parent, key, json_object_new_uint64(value));
-}
-
-static void add_text(Document *document, json_object *parent, const char *key, const char *text) {
-    add(document, parent, key, json_new_text(text ?: ""));
-}
 
 static void add_away(Document *document, json_object *entry, Away away) {
     add_number(document, entry, "offCpuNs", away.off_cpu_ns);
@@ -33,7 +8,7 @@ static void add_away(Document *document, json_object *entry, Away away) {
 
 static void add_function(Document *document, json_object *list, const EngineTotals *engine,
                          const FunctionTotals *function) {
-    json_object *entry = add(document, list, NULL, json_object_new_object());
+    json_object *entry = add_value(document, list, NULL, json_object_new_object());
 
     add_text(document, entry, "name", function->symbol->name);
     add_number(document, entry, "calls", function->calls);
@@ -52,7 +27,7 @@ static void add_function(Document *document, json_object *list, const EngineTota
     if (function->symbol->image)
         add_text(document, entry, "image", function->symbol->image);
     if (function->symbol->inlined)
-        add(document, entry, "inlined", json_object_new_boolean(true));
+        add_flag(document, entry, "inlined", true);
 
     SourceLine source = symbol_source(function->symbol);
     if (source.file) {
@@ -64,25 +39,25 @@ static void add_function(Document *document, json_object *list, const EngineTota
 /* From innermost first and padded, to outermost first. */
 static void add_stack(Document *document, json_object *entry, const Symbol *const *frames,
                       size_t count) {
-    json_object *stack = add(document, entry, "stack", json_object_new_array());
+    json_object *stack = add_value(document, entry, "stack", json_object_new_array());
 
     while (count-- > 0)
         if (frames[count])
             add_text(document, stack, NULL, frames[count]->name);
 }
 
-static void add_wait(Document *document, json_object *list, const EngineTotals *engine,
-                     const WaitTotals *wait) {
-    json_object *entry = add(document, list, NULL, json_object_new_object());
+static void add_wait(Document *document, json_object *list, const Trace *trace,
+                     const EngineTotals *engine, const WaitTotals *wait) {
+    json_object *entry = add_value(document, list, NULL, json_object_new_object());
 
     add_text(document, entry, "state", wait->place.state->name);
     add_number(document, entry, "count", wait->count);
     add_number(document, entry, "totalNs", wait->total_ns);
     add_text(document, entry, "engine", engine->name);
-
+    add_call_and_object(document, entry, trace, &wait->facts);
     add_stack(document, entry, wait->place.frames, WAIT_FRAMES);
 
-    json_object *tids = add(document, entry, "tids", json_object_new_array());
+    json_object *tids = add_value(document, entry, "tids", json_object_new_array());
     ARRAY_FOREACH(tid, &wait->tids)
         add_number(document, tids, NULL, (uint64_t)*tid);
 }
@@ -90,7 +65,7 @@ static void add_wait(Document *document, json_object *list, const EngineTotals *
 static void add_slowest(Document *document, json_object *list, const EngineTotals *engine) {
     for (const SlowCall *call = engine->slowest;
          call < engine->slowest + SLOWEST_CALLS && call->thread; call++) {
-        json_object *entry = add(document, list, NULL, json_object_new_object());
+        json_object *entry = add_value(document, list, NULL, json_object_new_object());
 
         add_text(document, entry, "name", call->path[0]->name);
         add_number(document, entry, "tid", (uint64_t)call->thread->info->tid);
@@ -106,7 +81,7 @@ static void add_slowest(Document *document, json_object *list, const EngineTotal
 static void add_rows(Document *document, json_object *list, const TreeNode *node,
                      const char *engine, size_t depth) {
     if (node->key.symbol) {
-        json_object *entry = add(document, list, NULL, json_object_new_object());
+        json_object *entry = add_value(document, list, NULL, json_object_new_object());
 
         add_text(document, entry, "name", node->key.symbol->name);
         add_number(document, entry, "depth", depth++);
@@ -122,7 +97,7 @@ static void add_rows(Document *document, json_object *list, const TreeNode *node
 static void add_close_up(Document *document, json_object *root, const char *key,
                          const CloseUp *close_up) {
     if (close_up->node)
-        add_rows(document, add(document, root, key, json_object_new_array()), close_up->node,
+        add_rows(document, add_value(document, root, key, json_object_new_array()), close_up->node,
                  close_up->span.track.engine, 0);
 }
 
@@ -130,28 +105,28 @@ static void add_trees(Document *document, json_object *root, const Report *repor
     const ManifestTrigger *hit = &report->trace->manifest.trigger;
 
     if (hit->kind != TRIGGER_NONE)
-        add(document, root, "trigger", schema_write(&manifest_trigger_schema, hit));
+        add_value(document, root, "trigger", schema_write(&manifest_trigger_schema, hit));
     add_close_up(document, root, "offendingCall", &report->focus.offender);
     add_close_up(document, root, "typicalCall", &report->focus.typical);
     if (!report->with_tree)
         return;
 
-    json_object *list = add(document, root, "tree", json_object_new_array());
+    json_object *list = add_value(document, root, "tree", json_object_new_array());
     ARRAY_FOREACH(tree, &report->tree.roots)
         add_rows(document, list, tree->node, tree->track.engine, 0);
 }
 
 static void add_engines(Document *document, json_object *root, const Profile *profile) {
-    json_object *engines = add(document, root, "engines", json_object_new_array());
-    json_object *functions = add(document, root, "functions", json_object_new_array());
-    json_object *states = add(document, root, "states", json_object_new_array());
-    json_object *waits = add(document, root, "waits", json_object_new_array());
-    json_object *slowest = add(document, root, "slowest", json_object_new_array());
+    json_object *engines = add_value(document, root, "engines", json_object_new_array());
+    json_object *functions = add_value(document, root, "functions", json_object_new_array());
+    json_object *states = add_value(document, root, "states", json_object_new_array());
+    json_object *waits = add_value(document, root, "waits", json_object_new_array());
+    json_object *slowest = add_value(document, root, "slowest", json_object_new_array());
 
     /* Backwards, so that an engine that sees every call comes before the samples. */
     for (size_t i = profile->engines.count; i-- > 0;) {
         const EngineTotals *engine = &profile->engines.items[i];
-        json_object *entry = add(document, engines, NULL, json_object_new_object());
+        json_object *entry = add_value(document, engines, NULL, json_object_new_object());
 
         add_text(document, entry, "name", engine->name);
         add_text(document, entry, "timing", time_quality_name(engine->time_quality));
@@ -163,7 +138,7 @@ static void add_engines(Document *document, json_object *root, const Profile *pr
             add_function(document, function->symbol->kind == SYMBOL_STATE ? states : functions,
                          engine, function);
         for (const WaitTotals *wait = engine->waits; wait; wait = wait->hh.next)
-            add_wait(document, waits, engine, wait);
+            add_wait(document, waits, profile->trace, engine, wait);
         add_slowest(document, slowest, engine);
     }
 }
@@ -171,11 +146,11 @@ static void add_engines(Document *document, json_object *root, const Profile *pr
 /* Every thread is listed, with the figures of its most detailed track if it has any. */
 static void add_threads(Document *document, json_object *root, const Trace *trace,
                         const Profile *profile) {
-    json_object *threads = add(document, root, "threads", json_object_new_array());
+    json_object *threads = add_value(document, root, "threads", json_object_new_array());
     size_t next = 0;
 
     ARRAY_FOREACH(thread, &trace->threads) {
-        json_object *entry = add(document, threads, NULL, json_object_new_object());
+        json_object *entry = add_value(document, threads, NULL, json_object_new_object());
         TrackTotals totals = {0};
 
         while (next < profile->tracks.count && profile->tracks.items[next].track.thread == thread)
@@ -191,10 +166,10 @@ static void add_threads(Document *document, json_object *root, const Trace *trac
 }
 
 static void add_gap_causes(Document *document, json_object *parent, const GapCauses *gaps) {
-    json_object *causes = add(document, parent, "gapCauses", json_object_new_array());
+    json_object *causes = add_value(document, parent, "gapCauses", json_object_new_array());
 
     ARRAY_FOREACH(gap, gaps) {
-        json_object *entry = add(document, causes, NULL, json_object_new_object());
+        json_object *entry = add_value(document, causes, NULL, json_object_new_object());
 
         add_text(document, entry, "cause", gap->cause);
         add_number(document, entry, "count", gap->count);
@@ -204,7 +179,7 @@ static void add_gap_causes(Document *document, json_object *parent, const GapCau
 
 static void add_coverage(Document *document, json_object *root, const Trace *trace,
                          const Coverage *coverage) {
-    json_object *history = add(document, root, "history", json_object_new_object());
+    json_object *history = add_value(document, root, "history", json_object_new_object());
 
     add_number(document, history, "fromNs", coverage->from_ns);
     add_number(document, history, "toNs", coverage->to_ns);
@@ -216,52 +191,24 @@ static void add_coverage(Document *document, json_object *root, const Trace *tra
     add_gap_causes(document, history, &coverage->gaps);
 }
 
-static void add_waker(Document *document, json_object *entry, const WaitFacts *facts) {
-    static const char *const kinds[WAKER_KINDS] = {
-        [WAKER_THREAD] = "thread",
-        [WAKER_OTHER_USER] = "otherUser",
-        [WAKER_KERNEL_THREAD] = "kernelThread",
-        [WAKER_INTERRUPT] = "interrupt",
-    };
-    json_object *waker = add(document, entry, "waker", json_object_new_object());
-
-    add_text(document, waker, "kind", kinds[facts->waker.kind]);
-    if (facts->waker.kind == WAKER_THREAD) {
-        add_number(document, waker, "pid", (uint64_t)facts->waker.pid);
-        add_number(document, waker, "tid", (uint64_t)facts->waker.tid);
-    }
-    add_number(document, entry, "runnableNs", facts->runnable_ns);
-}
-
-static void add_wait_facts(Document *document, json_object *entry, const Trace *trace,
-                           const WaitFacts *facts) {
-    if (facts->in_syscall)
-        add_text(document, entry, "syscall", history_name_syscall(facts).text);
-    if (facts->object) {
-        _cleanup_free_ char *object = history_name_object(trace, facts);
-
-        document->out_of_memory |= !object;
-        add_text(document, entry, "object", object);
-    }
-    if (facts->waker.kind != WAKER_UNKNOWN)
-        add_waker(document, entry, facts);
-}
-
 static void add_long_waits(Document *document, json_object *root, const Report *report) {
     const LongWaits *waits = &report->long_waits;
 
     add_number(document, root, "longWaitCount", waits->count);
-    json_object *list = add(document, root, "longWaits", json_object_new_array());
+    json_object *list = add_value(document, root, "longWaits", json_object_new_array());
     ARRAY_FOREACH(wait, &waits->list) {
-        json_object *entry = add(document, list, NULL, json_object_new_object());
+        json_object *entry = add_value(document, list, NULL, json_object_new_object());
 
         add_number(document, entry, "tid", (uint64_t)wait->thread->info->tid);
         add_number(document, entry, "startNs", wait->entry.from_ns);
         add_number(document, entry, "durationNs", wait->entry.length_ns);
         add_text(document, entry, "state", long_wait_state(wait));
         if (long_wait_is_unfinished(report->trace, wait))
-            add(document, entry, "unfinished", json_object_new_boolean(true));
-        add_wait_facts(document, entry, report->trace, &wait->entry.facts);
+            add_flag(document, entry, "unfinished", true);
+        add_call_and_object(document, entry, report->trace, &wait->entry.facts);
+        add_waker(document, entry, report->trace, &wait->entry.facts);
+        if (wait->entry.facts.waker.kind != WAKER_UNKNOWN)
+            add_number(document, entry, "runnableNs", wait->entry.facts.runnable_ns);
         add_stack(document, entry, long_wait_frames(waits, wait), wait->frame_count);
     }
 }
@@ -273,16 +220,17 @@ json_object *report_to_json(const Report *report) {
     _cleanup_json_ json_object *root = json_object_new_object();
     Document document = {0};
 
-    json_object *process = add(&document, root, "process", json_object_new_object());
+    json_object *process = add_value(&document, root, "process", json_object_new_object());
     add_number(&document, process, "pid", (uint64_t)manifest->process.pid);
     add_text(&document, process, "name", manifest->process.name);
     add_text(&document, root, "reason", manifest->reason);
     add_number(&document, root, "coveredNs", manifest->covered_ns);
-    add(&document, root, "offCpuKnown", json_object_new_boolean(!trace->off_cpu_unknown));
+    add_value(&document, root, "offCpuKnown", json_object_new_boolean(!trace->off_cpu_unknown));
     add_number(&document, root, "gaps", profile->gap_count);
     add_gap_causes(&document, root, &profile->gaps);
     if (trace_has_history(trace))
         add_coverage(&document, root, trace, &report->coverage);
+    add_verdict(&document, root, trace, &report->verdict);
     add_threads(&document, root, trace, profile);
     add_engines(&document, root, profile);
     add_long_waits(&document, root, report);

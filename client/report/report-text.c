@@ -4,7 +4,7 @@
 #include "client/timeline/decoder.h"
 #include "common/text.h"
 
-enum { LABEL_COLUMNS = 9, SHOWN_LOSSES = 3 };
+enum { LABEL_COLUMNS = 9, SHOWN_LOSSES = 3, FIRST_SCREEN_LINES = 24, FIRST_SCREEN_COLUMNS = 100 };
 
 #define put_field(screen, label, style, ...)                          \
     (screen_put(screen, STYLE_HEADING, "%-*s", LABEL_COLUMNS, label), \
@@ -38,7 +38,9 @@ static void print_reason(Screen *screen, const Manifest *manifest) {
     if (hit->suppressed > 0)
         print_field(screen, "", STYLE_PLAIN, "%" PRIu64 " earlier hit%s made no recording",
                     hit->suppressed, plural(hit->suppressed));
+}
 
+static void print_labels(Screen *screen, const Manifest *manifest) {
     ARRAY_FOREACH(label, &manifest->labels)
         print_field(screen, label == manifest->labels.items ? "Labels" : "", STYLE_PLAIN, "%s=%s",
                     label->key, label->value);
@@ -149,16 +151,32 @@ static void print_losses(Screen *screen, const Report *report) {
                     shown - SHOWN_LOSSES);
 }
 
-static void print_heading(Screen *screen, const Report *report) {
+/* Returns whether it told of a crash or a stall. */
+static bool print_opening(Screen *screen, const Report *report) {
     const Trace *trace = report->trace;
-    const Profile *profile = &report->profile;
     const Manifest *manifest = &trace->manifest;
+    size_t columns = TAKE(screen->columns, MIN(screen->columns, FIRST_SCREEN_COLUMNS));
+    bool is_incident = false;
 
     print_field(screen, "Process", STYLE_PLAIN, "%s (pid %d), %zu thread%s",
                 manifest->process.name ?: "", manifest->process.pid, trace->threads.count,
                 plural(trace->threads.count));
     print_taken(screen, manifest);
     print_reason(screen, manifest);
+    if (trace_has_history(trace) || report->verdict.ending.has_ended) {
+        screen_end_line(screen);
+        is_incident = print_verdict(screen, trace, &report->verdict);
+        screen_end_line(screen);
+    }
+    screen->columns = columns;
+    return is_incident;
+}
+
+static void print_extent(Screen *screen, const Report *report) {
+    const Trace *trace = report->trace;
+    const Profile *profile = &report->profile;
+
+    print_labels(screen, &trace->manifest);
     for (size_t i = profile->engines.count; i-- > 0;)
         print_coverage(screen, trace, &profile->engines.items[i]);
     if (trace_has_history(trace))
@@ -178,15 +196,25 @@ static void print_engine(Screen *screen, const Report *report, const EngineTotal
             return;
         }
     print_functions(screen, report->trace, engine, top);
-    print_slowest(screen, report->trace, engine);
-    print_waits(screen, engine);
+    print_slowest(screen, report, engine, top);
+    print_waits(screen, report, engine, top);
 }
 
 void report_print(const Report *report, size_t top, Screen *screen) {
     const Profile *profile = &report->profile;
 
-    print_heading(screen, report);
-    print_focus(screen, &report->focus, profile);
+    bool is_incident = print_opening(screen, report);
+    print_extent(screen, report);
+
+    /* After a crash, whichever function began last would look guilty. */
+    if (report->verdict.ending.path.frames.count == 0)
+        print_focus(screen, &report->focus);
+    if (!report->with_tree)
+        print_idle_threads(screen, report->trace, &report->verdict);
+
+    /* The tables begin with the busiest functions, which a reader would take for the cause. */
+    while (is_incident && screen->lines < FIRST_SCREEN_LINES - 2)
+        screen_end_line(screen);
     if (profile->engines.count == 0 && report->long_waits.count == 0) {
         screen_end_line(screen);
         screen_say(screen, STYLE_PLAIN, "No thread was seen running or waiting.");
@@ -196,5 +224,6 @@ void report_print(const Report *report, size_t top, Screen *screen) {
     for (size_t i = profile->engines.count; i-- > 0;)
         print_engine(screen, report, &profile->engines.items[i], top);
     if (!has_sampled_engine(profile))
-        print_long_waits(screen, report);
+        print_long_waits(screen, report, top);
+    print_other_stalls(screen, report->trace, &report->verdict, top);
 }

@@ -35,6 +35,7 @@ void report_init(Report *report, Trace *trace, bool with_tree) {
                        trace,
                        .with_tree = with_tree};
     profile_init(&report->profile);
+    report->profile.trace = trace;
     call_tree_init(&report->tree);
     report->tree.by_cpu = true;
     focus_init(&report->focus, trace);
@@ -46,6 +47,7 @@ void report_clear(Report *report) {
     focus_clear(&report->focus);
     coverage_clear(&report->coverage);
     long_waits_clear(&report->long_waits);
+    verdict_clear(&report->verdict);
 }
 
 static int read_history(Report *report) {
@@ -66,10 +68,14 @@ static int read_history(Report *report) {
 }
 
 int report_build(Report *report, Error *error) {
+    if (verdict_find(report->trace, &report->verdict) < 0)
+        return error_oom(error);
+
     int r = timeline_write(report->trace, &report->sink, error);
     if (r < 0)
         return r;
-    if (trace_has_history(report->trace) && read_history(report) < 0)
+    if (verdict_select(report->trace, &report->verdict) < 0 ||
+        (trace_has_history(report->trace) && read_history(report) < 0))
         return error_oom(error);
     return is_triggered(report) ? focus_look(&report->focus, error) : r;
 }

@@ -91,4 +91,5 @@ void screen_wrap(Screen *screen, size_t indent, Style style, const char *format,
 void screen_end_line(Screen *screen) {
     fputc('\n', screen->out);
     screen->used = 0;
+    screen->lines++;
 }

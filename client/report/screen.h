@@ -9,7 +9,9 @@ typedef struct Screen {
     FILE *out;
     size_t columns; /* SIZE_MAX if lines may have any length. */
     bool colour;
-    size_t used; /* Of the current line. */
+    size_t used;   /* Of the current line. */
+    size_t lines;  /* Those that have ended. */
+    size_t indent; /* For a sentence that is put in pieces: where its further lines start. */
 } Screen;
 
 /* Has a width and colour only if `out` is a terminal, and colour only without NO_COLOR. */

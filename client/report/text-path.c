@@ -1,9 +1,11 @@
 #include "client/report/text.h"
 
+#include <inttypes.h>
+
 #include "common/text.h"
 
 /* About three lines of a table in 80 columns. */
-enum { PATH_COLUMNS = 140, LEADING_FRAMES = 3 };
+enum { PATH_COLUMNS = 140, LEADING_FRAMES = 3, LOCATED_FRAMES = 2 };
 
 #define SEPARATOR " < "
 
@@ -28,7 +30,7 @@ static void choose_frames(const Symbol *const *path, size_t count, bool *chosen)
         for (size_t i = 0; i < count && (used < PATH_COLUMNS || worth == WORTH_MOST); i++)
             if (worth_of(path[i], i) == (Worth)worth) {
                 chosen[i] = true;
-                used += text_width(path[i]->name) + strlen(SEPARATOR);
+                used += text_width(short_name(path[i]->name)) + strlen(SEPARATOR);
             }
 }
 
@@ -42,11 +44,75 @@ void put_path(Screen *screen, const Symbol *const *path, size_t count, bool has_
         return;
 
     choose_frames(path, count, chosen);
-    screen_wrap(screen, indent, STYLE_PLAIN, "%s", path[0]->name);
+    screen_wrap(screen, indent, STYLE_PLAIN, "%s", short_name(path[0]->name));
     for (size_t i = 1; i < count; i++)
         if (chosen[i])
             screen_wrap(screen, indent, STYLE_FAINT, "%s%s", chosen[i - 1] ? SEPARATOR : " << ",
-                        path[i]->name);
+                        short_name(path[i]->name));
     if (has_more || !chosen[count - 1])
         screen_wrap(screen, indent, STYLE_FAINT, SEPARATOR "...");
+}
+
+size_t path_end_in_program(const CallPath *path) {
+    const PathFrame *frames = path->frames.items;
+    size_t end = path->frames.count;
+
+    while (end > 0 && (symbol_is_in_c_library(frames[end - 1].symbol) ||
+                       streq(frames[end - 1].symbol->name, "_start")))
+        end--;
+    return end ?: path->frames.count;
+}
+
+/* Of the C library's innermost frames, only the function that the program called says anything. */
+static size_t path_start_in_program(const CallPath *path, size_t end) {
+    const PathFrame *frames = path->frames.items;
+    size_t start = 0;
+
+    while (start + 1 < end && symbol_is_in_c_library(frames[start].symbol) &&
+           symbol_is_in_c_library(frames[start + 1].symbol))
+        start++;
+    return start;
+}
+
+void put_call_path(Screen *screen, const Trace *trace, const CallPath *path, size_t lines) {
+    const PathFrame *frames = path->frames.items;
+    size_t end = path_end_in_program(path), start = path_start_in_program(path, end);
+    size_t indent = screen->used, last_line = screen->lines + lines - 1, located = 0;
+    const char *separator = "";
+
+    for (size_t i = start; i < end; i++) {
+        const Symbol *symbol = frames[i].symbol;
+
+        if (i > start &&
+            (symbol == frames[i - 1].symbol ||
+             (symbol->kind == SYMBOL_UNNAMED && frames[i - 1].symbol->kind == SYMBOL_UNNAMED))) {
+            separator = " << ";
+            continue;
+        }
+
+        SourceLine line = located < LOCATED_FRAMES && !symbol_is_in_c_library(symbol)
+                              ? call_path_line(trace, path, i)
+                              : (SourceLine){0};
+        _cleanup_free_ char *place =
+            line.file ? text_format(" (%s:%" PRIu32 ")", path_basename(line.file), line.line)
+                      : NULL;
+        ShortName buffer;
+        const char *name = name_shorten(symbol->name, NULL, &buffer);
+        size_t width = strlen(separator) + text_width(name) + text_width(place ?: "");
+
+        if (i > start && width + strlen(SEPARATOR "...") > screen_room(screen)) {
+            if (screen->lines >= last_line) {
+                screen_put(screen, STYLE_FAINT, SEPARATOR "...");
+                return;
+            }
+            screen_end_line(screen);
+            screen_put(screen, STYLE_PLAIN, "%*s", (int)MIN(indent, screen->columns / 2), "");
+            separator++;
+        }
+        screen_put(screen, STYLE_FAINT, "%s", separator);
+        screen_put(screen, STYLE_PLAIN, "%s", name);
+        screen_put(screen, STYLE_FAINT, "%s", place ?: "");
+        located += place != NULL;
+        separator = SEPARATOR;
+    }
 }

@@ -4,7 +4,7 @@
 #include "client/timeline/decoder.h"
 #include "common/text.h"
 
-enum { TOP_WAITS = 8, ROOM_FOR_NAMES = 24 };
+enum { ROOM_FOR_NAMES = 24 };
 
 QuantityText format_time(TimeQuality quality, uint64_t time_ns) {
     QuantityText events;
@@ -28,13 +28,14 @@ void put_heading(Screen *screen, const char *heading) {
     screen_put(screen, STYLE_HEADING, " %*s", CELL_COLUMNS - 1, heading);
 }
 
-void put_function(Screen *screen, Style style, const Symbol *symbol) {
+void put_function(Screen *screen, Style style, const Symbol *symbol, const char *rival) {
+    ShortName buffer;
     SourceLine source = symbol_source(symbol);
     _cleanup_free_ char *origin =
         source.file ? text_format("  %s:%" PRIu32, path_basename(source.file), source.line) : NULL;
     const char *remark = symbol->inlined ? " (inlined)" : "";
 
-    screen_put(screen, style, "%s", symbol->name);
+    screen_put(screen, style, "%s", name_shorten(symbol->name, rival, &buffer));
     if (text_width(origin ?: "") + strlen(remark) <= screen_room(screen))
         screen_put(screen, STYLE_FAINT, "%s%s", origin ?: "", remark);
 }
@@ -120,6 +121,20 @@ static const char *explain_silence(const Trace *trace, const EngineTotals *engin
     return cause ?: "If child processes do the work, attach to them.";
 }
 
+static const char *find_rival(const EngineTotals *engine, const Symbol *symbol) {
+    Rivalry rivalry = rivalry_for(symbol->name);
+
+    ARRAY_FOREACH(other, &engine->functions)
+        if (!rivalry_consider(&rivalry, other->symbol->name))
+            break;
+    return rivalry.rival;
+}
+
+void print_more_rows(Screen *screen, size_t rows, size_t top) {
+    if (rows > top)
+        screen_say(screen, STYLE_FAINT, "and %zu more; --top or --json shows them", rows - top);
+}
+
 void print_functions(Screen *screen, const Trace *trace, const EngineTotals *engine, size_t top) {
     bool shown[COLUMNS];
     size_t rows = 0;
@@ -137,7 +152,7 @@ void print_functions(Screen *screen, const Trace *trace, const EngineTotals *eng
             if (shown[column_order[i]])
                 put_cell(screen, column_order[i], engine, function);
         screen_put(screen, STYLE_PLAIN, "  ");
-        put_function(screen, STYLE_PLAIN, function->symbol);
+        put_function(screen, STYLE_PLAIN, function->symbol, find_rival(engine, function->symbol));
         screen_end_line(screen);
     }
     if (rows == 0) {
@@ -145,14 +160,10 @@ void print_functions(Screen *screen, const Trace *trace, const EngineTotals *eng
         screen_say(screen, STYLE_PLAIN, "No thread was seen running. %s",
                    explain_silence(trace, engine));
     }
-    if (rows > top)
-        screen_say(screen, STYLE_FAINT, "and %zu more; --top or --json shows them", rows - top);
+    print_more_rows(screen, rows, top);
 }
 
-void print_slowest(Screen *screen, const Trace *trace, const EngineTotals *engine) {
-    if (!engine->slowest[0].thread)
-        return;
-
+static void print_slowest_heading(Screen *screen, const Trace *trace, const EngineTotals *engine) {
     screen_end_line(screen);
     put_heading(screen, "LASTED");
     if (!trace->off_cpu_unknown)
@@ -161,9 +172,18 @@ void print_slowest(Screen *screen, const Trace *trace, const EngineTotals *engin
     screen_put_line(screen, STYLE_HEADING,
                     engine->time_quality == TIME_SAMPLED ? "  LONGEST STAYS, OF ONE CALL OR SEVERAL"
                                                          : "  SLOWEST CALLS");
+}
+
+void print_slowest(Screen *screen, const Report *report, const EngineTotals *engine, size_t top) {
+    const Trace *trace = report->trace;
+    size_t rows = 0;
 
     for (const SlowCall *call = engine->slowest;
-         call < engine->slowest + SLOWEST_CALLS && call->thread; call++) {
+         call < engine->slowest + SLOWEST_CALLS && call->thread && rows < top; call++) {
+        if (verdict_is_idle(&report->verdict, call->thread->info->tid))
+            continue;
+        if (rows++ == 0)
+            print_slowest_heading(screen, trace, engine);
         put_time(screen, STYLE_PLAIN, engine->time_quality, call->duration_ns);
         if (!trace->off_cpu_unknown)
             put_time(screen, STYLE_PLAIN, engine->time_quality, call->away.off_cpu_ns);
@@ -185,25 +205,35 @@ static void put_wait_place(Screen *screen, const WaitPlace *place) {
         screen_put(screen, STYLE_FAINT, " (no stack was kept)");
 }
 
-void print_waits(Screen *screen, const EngineTotals *engine) {
-    const WaitTotals *wait = engine->waits;
+/* Go's own idling has one row as it is. */
+static bool is_of_idle_threads(const Verdict *verdict, const WaitTotals *wait) {
+    const Symbol *innermost = wait->place.frames[0];
 
-    if (!wait)
-        return;
+    return !(innermost && symbol_is_go_idling(innermost)) &&
+           !ARRAY_FIND(tid, &wait->tids, !verdict_is_idle(verdict, *tid));
+}
 
+static void print_waits_heading(Screen *screen) {
     screen_end_line(screen);
     put_heading(screen, "OFF CPU");
     put_heading(screen, "WAITS");
     put_heading(screen, "THREADS");
     screen_say(screen, STYLE_HEADING, "  WHERE");
-    for (size_t rows = 0; wait && rows < TOP_WAITS; rows++, wait = wait->hh.next) {
+}
+
+void print_waits(Screen *screen, const Report *report, const EngineTotals *engine, size_t top) {
+    size_t rows = 0;
+
+    for (const WaitTotals *wait = engine->waits; wait; wait = wait->hh.next) {
+        if (is_of_idle_threads(&report->verdict, wait) || rows++ >= top)
+            continue;
+        if (rows == 1)
+            print_waits_heading(screen);
         put_time(screen, STYLE_PLAIN, engine->time_quality, wait->total_ns);
         put_count(screen, STYLE_PLAIN, wait->count);
         put_count(screen, STYLE_PLAIN, wait->tids.count);
         put_wait_place(screen, &wait->place);
         screen_end_line(screen);
     }
-    if (wait)
-        screen_say(screen, STYLE_FAINT, "and %u more; --json shows them",
-                   HASH_COUNT(engine->waits) - TOP_WAITS);
+    print_more_rows(screen, rows, top);
 }

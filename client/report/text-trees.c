@@ -17,6 +17,16 @@ static bool is_idle(const TreeNode *node) {
            node->away.off_cpu_ns >= node->total_ns - node->total_ns / 10;
 }
 
+static const char *rival_among_siblings(const TreeNode *node) {
+    Rivalry rivalry = rivalry_for(node->key.symbol->name);
+
+    for (const TreeNode *other = node->key.parent ? node->key.parent->children : NULL; other;
+         other = other->next)
+        if (!rivalry_consider(&rivalry, other->key.symbol->name))
+            break;
+    return rivalry.rival;
+}
+
 static void print_branch(Screen *screen, const Trace *trace, const TreeRoot *root,
                          const TreeNode *node, size_t depth) {
     TimeQuality quality = root->track.time_quality;
@@ -31,7 +41,7 @@ static void print_branch(Screen *screen, const Trace *trace, const TreeRoot *roo
         if (quality != TIME_SAMPLED)
             put_count(screen, STYLE_PLAIN, node->calls);
         put_indent(screen, depth);
-        put_function(screen, STYLE_PLAIN, node->key.symbol);
+        put_function(screen, STYLE_PLAIN, node->key.symbol, rival_among_siblings(node));
         screen_end_line(screen);
         if (!is_idle(node))
             print_branch(screen, trace, root, node, depth + 1);
@@ -81,7 +91,7 @@ static void print_compared(Screen *screen, const Focus *focus, const TreeNode *n
         if (focus->typical.node)
             put_share(screen, STYLE_PLAIN, &focus->typical, typical);
         put_indent(screen, depth++);
-        put_function(screen, style, node->key.symbol);
+        put_function(screen, style, node->key.symbol, rival_among_siblings(node));
         screen_end_line(screen);
     }
 
@@ -154,43 +164,9 @@ static void print_offender(Screen *screen, const Focus *focus) {
     print_compared(screen, focus, offender->node, same ? typical->node : NULL, typical->node, 0);
 }
 
-static uint64_t busy_during(const SlowCall *call, const Span *span) {
-    uint64_t from_ns = MAX(call->start_ns, span->from_ns),
-             to_ns = MIN(call->start_ns + call->duration_ns, span->to_ns);
-
-    if (!call->thread || call->thread == span->track.thread ||
-        to_ns < from_ns + (span->to_ns - span->from_ns) / 2)
-        return 0;
-    return cpu_time_in(call->duration_ns, call->away);
-}
-
-/* A call that mostly waited has often waited for this. */
-static void print_meanwhile(Screen *screen, const CloseUp *offender, const Profile *profile) {
-    uint64_t most_ns = offender->node->total_ns / 10;
-    const SlowCall *busiest = NULL;
-
-    ARRAY_FOREACH(engine, &profile->engines)
-        for (const SlowCall *call = engine->slowest; call < engine->slowest + SLOWEST_CALLS; call++)
-            if (busy_during(call, &offender->span) > most_ns) {
-                most_ns = busy_during(call, &offender->span);
-                busiest = call;
-            }
-    if (!busiest || offender->node->away.off_cpu_ns < offender->node->total_ns / 2)
-        return;
-
-    screen_end_line(screen);
-    screen_say(screen, STYLE_PLAIN, "Meanwhile, thread %d (%s) spent %s in",
-               busiest->thread->info->tid, busiest->thread->info->name ?: "",
-               format_duration(busiest->duration_ns).text);
-    screen_put(screen, STYLE_PLAIN, "  ");
-    put_path(screen, busiest->path, PATH_FRAMES, busiest->depth >= PATH_FRAMES);
-    screen_end_line(screen);
-}
-
-void print_focus(Screen *screen, const Focus *focus, const Profile *profile) {
+void print_focus(Screen *screen, const Focus *focus) {
     if (focus->offender.node) {
         print_offender(screen, focus);
-        print_meanwhile(screen, &focus->offender, profile);
     } else if (focus->last_place.node) {
         introduce(screen, focus, "The last call before that,", &focus->last_place.span);
         screen_put(screen, STYLE_PLAIN, "  ");

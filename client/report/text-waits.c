@@ -2,7 +2,7 @@
 #include "client/report/text.h"
 #include "client/trace/history-names.h"
 
-enum { TOP_LONG_WAITS = 5, INDENT = 2 * CELL_COLUMNS + 2 };
+enum { INDENT = 2 * CELL_COLUMNS + 2 };
 
 #define put_detail(screen, ...) screen_wrap(screen, INDENT, STYLE_PLAIN, __VA_ARGS__)
 
@@ -51,31 +51,36 @@ static void print_long_wait(Screen *screen, const Report *report, const LongWait
     screen_end_line(screen);
 }
 
-static bool repeats_stack(const LongWait *const *shown, size_t count, const LongWait *wait) {
-    for (size_t i = 0; i < count; i++)
-        if (shown[i]->entry.stack == wait->entry.stack && shown[i]->entry.kind == wait->entry.kind)
-            return true;
-    return false;
-}
+/* A hash table of the kinds and stacks that have a row. */
+typedef struct ShownPlace {
+    uint64_t place;
+    UT_hash_handle hh;
+} ShownPlace;
 
-void print_long_waits(Screen *screen, const Report *report) {
-    const LongWaits *waits = &report->long_waits;
-    const LongWait *shown[TOP_LONG_WAITS];
-    size_t rows = 0;
-
-    if (waits->list.count == 0)
-        return;
-
+static void print_heading(Screen *screen) {
     screen_end_line(screen);
     put_heading(screen, "LASTED");
     put_heading(screen, "THREAD");
     screen_put_line(screen, STYLE_HEADING, "  LONGEST WAITS, ONE FOR EACH STACK");
-    ARRAY_FOREACH(wait, &waits->list)
-        if (rows < TOP_LONG_WAITS && !repeats_stack(shown, rows, wait)) {
-            print_long_wait(screen, report, wait);
-            shown[rows++] = wait;
-        }
-    if (waits->list.count > rows)
+}
+
+void print_long_waits(Screen *screen, const Report *report, size_t top) {
+    const LongWaits *waits = &report->long_waits;
+    ShownPlace *shown = NULL;
+    size_t rows = 0;
+
+    ARRAY_FOREACH(wait, &waits->list) {
+        uint64_t place = (uint64_t)wait->entry.kind << 32 | wait->entry.stack;
+
+        if (rows == top || verdict_is_idle(&report->verdict, wait->thread->info->tid) ||
+            HASH_GET(shown, place, &place) || !HASH_NEW(shown, place, &place))
+            continue;
+        if (rows++ == 0)
+            print_heading(screen);
+        print_long_wait(screen, report, wait);
+    }
+    HASH_FREE(shown);
+    if (rows > 0 && waits->list.count > rows)
         screen_say(screen, STYLE_FAINT, "and %zu more; --json shows them",
                    waits->list.count - rows);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/report/report.h"
+#include "client/report/short-name.h"
 #include "common/quantity.h"
 
 /* Of a column of times or counts, with the space before it. */
@@ -21,16 +22,19 @@ void put_time(Screen *screen, Style style, TimeQuality quality, uint64_t time_ns
 void put_count(Screen *screen, Style style, uint64_t count);
 void put_heading(Screen *screen, const char *heading);
 
-/* With its file and line, if there is room. */
-void put_function(Screen *screen, Style style, const Symbol *symbol);
+/* With its file and line, if there is room. `rival` is as for name_shorten(). */
+void put_function(Screen *screen, Style style, const Symbol *symbol, const char *rival);
 
 void print_functions(Screen *screen, const Trace *trace, const EngineTotals *engine, size_t top);
-void print_slowest(Screen *screen, const Trace *trace, const EngineTotals *engine);
-void print_waits(Screen *screen, const EngineTotals *engine);
+void print_slowest(Screen *screen, const Report *report, const EngineTotals *engine, size_t top);
+void print_waits(Screen *screen, const Report *report, const EngineTotals *engine, size_t top);
+
+/* Says how many of a table's rows are not shown, if any. */
+void print_more_rows(Screen *screen, size_t rows, size_t top);
 
 /* text-waits.c */
 
-void print_long_waits(Screen *screen, const Report *report);
+void print_long_waits(Screen *screen, const Report *report, size_t top);
 
 /* text-path.c */
 
@@ -40,7 +44,32 @@ void print_long_waits(Screen *screen, const Report *report);
  */
 void put_path(Screen *screen, const Symbol *const *path, size_t count, bool has_more);
 
+/* The same in at most `lines`, with the source lines of the program's innermost frames. */
+void put_call_path(Screen *screen, const Trace *trace, const CallPath *path, size_t lines);
+
+/* How many frames are left without those by which the C library starts a thread. */
+size_t path_end_in_program(const CallPath *path);
+
+/* text-verdict.c */
+
+/* The time of day in UTC after `prefix`, or nothing if it is not known. */
+void put_moment(Screen *screen, const Trace *trace, const char *prefix, uint64_t time_ns);
+
+/* Returns whether it told of a crash or a stall. */
+bool print_verdict(Screen *screen, const Trace *trace, const Verdict *verdict);
+void print_other_stalls(Screen *screen, const Trace *trace, const Verdict *verdict, size_t top);
+void print_idle_threads(Screen *screen, Trace *trace, const Verdict *verdict);
+
+/* text-causes.c */
+
+void print_chain(Screen *screen, const Trace *trace, const Chain *chain);
+void put_root_cause(Screen *screen, const Trace *trace, const Chain *chain);
+
+/* text-crash.c */
+
+void print_ending(Screen *screen, const Trace *trace, const Ending *ending);
+
 /* text-trees.c */
 
 void print_tree(Screen *screen, const Trace *trace, const TreeRoot *root);
-void print_focus(Screen *screen, const Focus *focus, const Profile *profile);
+void print_focus(Screen *screen, const Focus *focus);

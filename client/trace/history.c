@@ -31,6 +31,7 @@ static bool makes_sense(const HistoryReader *reader, const HistoryEntry *entry) 
     bool may_be_total = entry->kind == ENTRY_RUNNING || entry_is_wait(entry);
 
     return entry->stack <= reader->chain_count && entry->facts.object <= reader->chain_count &&
+           entry->facts.waker_name <= reader->chain_count &&
            (entry->is_total ? may_be_total : entry->kind != ENTRY_RUNNING);
 }
 
@@ -82,7 +83,8 @@ static bool clip(HistoryEntry *entry, uint64_t from_ns, uint64_t to_ns) {
     if (from_ns >= MIN(to_ns, end_ns))
         return false;
     if (end_ns > to_ns) {
-        entry->facts.waker = (Waker){0};
+        if (entry->facts.waker.kind != WAKER_LOCK_OWNER)
+            entry->facts.waker = (Waker){0};
         entry->facts.runnable_ns = 0;
     }
     entry->from_ns = from_ns;
@@ -113,4 +115,14 @@ bool history_next(HistoryReader *reader) {
             return true;
         }
     return false;
+}
+
+const HistoryEntry *history_blocked_at(HistoryReader *reader, uint64_t time_ns) {
+    const HistoryEntry *entry = &reader->entry;
+
+    while (entry_end(entry) <= time_ns)
+        if (!history_next(reader))
+            return NULL;
+    return entry->kind == ENTRY_BLOCKED && !entry->is_total && entry->from_ns <= time_ns ? entry
+                                                                                         : NULL;
 }

@@ -43,6 +43,9 @@ HistoryReader history_reader(const Trace *trace, const TraceThread *thread);
 /* Moves to the next entry. False after the last. */
 bool history_next(HistoryReader *reader);
 
+/* Moves on to the single blocked entry at that time, or gives NULL. Times must not go back. */
+const HistoryEntry *history_blocked_at(HistoryReader *reader, uint64_t time_ns);
+
 /* Counts up to history_bytes(). */
 static inline uint64_t history_bytes_read(const HistoryReader *reader) {
     return reader->bytes_begun - reader->cursor.left;
@@ -50,6 +53,16 @@ static inline uint64_t history_bytes_read(const HistoryReader *reader) {
 
 static inline bool entry_is_wait(const HistoryEntry *entry) {
     return entry->kind == ENTRY_BLOCKED || entry->kind == ENTRY_PREEMPTED;
+}
+
+/* It only shows where a saturated loop would wait, and is no real wait. */
+static inline bool entry_is_pass(const HistoryEntry *entry) {
+    return entry->kind == ENTRY_BLOCKED && entry->length_ns == 1;
+}
+
+/* When a blocked thread could run again. */
+static inline uint64_t entry_woken_ns(const HistoryEntry *entry) {
+    return entry_end(entry) - entry->facts.runnable_ns;
 }
 
 static inline bool entry_is_long_wait(const HistoryEntry *entry) {

@@ -308,3 +308,12 @@ InlinedSpan address_space_inlined(AddressSpace *space, uint64_t address, uint64_
     span.size = MIN(span.size, region->end - address);
     return span;
 }
+
+SourceLine address_space_line(AddressSpace *space, uint64_t address, uint64_t time_ns) {
+    const Region *region = address_space_find(space, address, time_ns);
+
+    if (!region || !region->image)
+        return (SourceLine){0};
+    return image_line(region->image, region->offset + (address - region->start), space->pool,
+                      region->path);
+}

@@ -61,5 +61,8 @@ bool address_space_has_perf_map(const AddressSpace *space);
 /* The inlined calls that the code at `address` belongs to. Reads debug information. */
 InlinedSpan address_space_inlined(AddressSpace *space, uint64_t address, uint64_t time_ns);
 
+/* Its line, likewise. */
+SourceLine address_space_line(AddressSpace *space, uint64_t address, uint64_t time_ns);
+
 /* Costs a search or two: callers on a hot path cache the answer. */
 SymbolSpan address_space_symbol(AddressSpace *space, uint64_t address, uint64_t time_ns);

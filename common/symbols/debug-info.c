@@ -105,8 +105,7 @@ static Dwarf_Line *code_row(LineTable table, size_t index) {
     return dwarf_lineendsequence(row, &is_end) == 0 && !is_end ? row : NULL;
 }
 
-/* Later rows for the same address are those of the body, or of what was inlined there. */
-static Dwarf_Line *first_row_for(LineTable table, uint64_t address) {
+static size_t count_rows_before(LineTable table, uint64_t address) {
     size_t low = 0;
 
     for (size_t high = table.count; low < high;) {
@@ -117,26 +116,44 @@ static Dwarf_Line *first_row_for(LineTable table, uint64_t address) {
         else
             high = middle;
     }
+    return low;
+}
+
+/* Later rows for the same address are those of the body, or of what was inlined there. */
+static Dwarf_Line *first_row_for(LineTable table, uint64_t address) {
+    size_t low = count_rows_before(table, address);
+
     for (size_t i = low; i < table.count && row_address(table, i) == address; i++)
         if (code_row(table, i))
             return code_row(table, i);
     return low > 0 ? code_row(table, low - 1) : NULL;
 }
 
-SourceLine debug_info_function_source(DebugInfo *info, uint64_t address) {
+static SourceLine source_of_row(DebugInfo *info, Dwarf_Line *row) {
     Dwarf_Files *files;
-    LinePlace place;
     size_t index;
     int line;
+
+    if (!row || dwarf_lineno(row, &line) < 0 || dwarf_line_file(row, &files, &index) < 0)
+        return (SourceLine){0};
+    return source_line(info, files, index, line);
+}
+
+SourceLine debug_info_line(DebugInfo *info, uint64_t address) {
+    LOCK_SCOPE(&info->lock);
+    LineTable table = unit_index_lines(&info->index, address);
+    size_t rows = count_rows_before(table, address + 1);
+
+    return source_of_row(info, rows > 0 ? code_row(table, rows - 1) : NULL);
+}
+
+SourceLine debug_info_function_source(DebugInfo *info, uint64_t address) {
+    LinePlace place;
 
     LOCK_SCOPE(&info->lock);
     if (unit_index_place(&info->index, address, &place))
         return source_at(info, place);
-
-    Dwarf_Line *row = first_row_for(unit_index_lines(&info->index, address), address);
-    if (!row || dwarf_lineno(row, &line) < 0 || dwarf_line_file(row, &files, &index) < 0)
-        return (SourceLine){0};
-    return source_line(info, files, index, line);
+    return source_of_row(info, first_row_for(unit_index_lines(&info->index, address), address));
 }
 
 /* dwarf_decl_file() refuses file 0, which is clang's main file, and asserts on split units. */

@@ -16,6 +16,9 @@ void debug_info_free(DebugInfo *info);
 /* Where the function that starts at `address` was written. */
 SourceLine debug_info_function_source(DebugInfo *info, uint64_t address);
 
+/* The line of the instruction that `address` lies in. */
+SourceLine debug_info_line(DebugInfo *info, uint64_t address);
+
 /* One place where the compiler put a function's body instead of a call to it. */
 typedef struct InlinedCall {
     const Symbol *symbol;

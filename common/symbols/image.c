@@ -171,6 +171,17 @@ InlinedSpan image_inlined(Image *image, uint64_t offset, SymbolPool *pool, const
     return debug_info_inlined(image->debug_info, address, pool, path);
 }
 
+SourceLine image_line(Image *image, uint64_t offset, SymbolPool *pool, const char *path) {
+    uint64_t address;
+
+    pthread_mutex_lock(&image->lock);
+    int r = locate(image, offset, pool, path, &address);
+    pthread_mutex_unlock(&image->lock);
+
+    return r >= 0 && image->debug_info ? debug_info_line(image->debug_info, address)
+                                       : (SourceLine){0};
+}
+
 int image_frame_rule(Image *image, uint64_t offset, FrameRule **ret) {
     uint64_t address;
 

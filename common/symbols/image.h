@@ -35,6 +35,9 @@ int image_symbol(Image *image, uint64_t offset, SymbolPool *pool, const char *pa
 /* The inlined calls that the code at `offset` belongs to. The other arguments are as above. */
 InlinedSpan image_inlined(Image *image, uint64_t offset, SymbolPool *pool, const char *path);
 
+/* Its line, likewise. */
+SourceLine image_line(Image *image, uint64_t offset, SymbolPool *pool, const char *path);
+
 /* How to find the caller of the code at `offset`. -ENOENT if the file does not say. */
 int image_frame_rule(Image *image, uint64_t offset, FrameRule **ret);
 

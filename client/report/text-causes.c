@@ -1,0 +1,204 @@
+/* A chain of causes, in sentences. */
+#include "client/report/text.h"
+#include "client/trace/history-names.h"
+
+/* A longer chain shows its first link and its last ones, so that it fits the first screen. */
+enum { SHOWN_LINKS = 4, LINES_FOR_PATHS = 8, MOST_PATH_LINES = 4, INDENT = 2, PATH_INDENT = 4 };
+
+#define put_words(screen, ...) screen_wrap(screen, screen->indent, STYLE_PLAIN, __VA_ARGS__)
+
+static const char *const awaited[WAIT_REASONS] = {
+    [REASON_EVENTS] = " for events",         [REASON_POLL] = " for events",
+    [REASON_INPUT] = " for input",           [REASON_CONDITION] = " for a condition",
+    [REASON_CHILD] = " for a child",         [REASON_LOCK] = " for a lock",
+    [REASON_FILE_LOCK] = " for a file lock", [REASON_OUTPUT] = " to send",
+    [REASON_DISK] = " for the disk",         [REASON_PAGE_FAULT] = " for the disk in a page fault",
+};
+
+static void put_wait(Screen *screen, const Trace *trace, const Share *share) {
+    const WaitFacts *facts = &share->facts;
+    _cleanup_free_ char *object = history_name_object(trace, facts);
+    bool is_futex = facts->reason == REASON_LOCK || facts->reason == REASON_CONDITION;
+
+    put_words(screen, "waited %s%s", format_duration(share->duration_ns).text,
+              awaited[facts->reason] ?: "");
+    if (facts->in_syscall && !is_futex && facts->reason != REASON_PAGE_FAULT)
+        put_words(screen, " in %s", history_name_syscall(facts).text);
+    if (object && *object)
+        put_words(screen, " on %s", object);
+    if (share->count > 1)
+        put_words(screen, " (%llu waits)", (unsigned long long)share->count);
+}
+
+static void put_share(Screen *screen, const Trace *trace, const Share *share) {
+    static const char *const deeds[THREAD_STATES] = {
+        [THREAD_RUNNING] = "ran",
+        [THREAD_RUNNABLE] = "could run but had no CPU",
+        [THREAD_THROTTLED] = "was kept from the CPU by its cgroup's quota",
+        [THREAD_SLEEPING] = "slept",
+        [THREAD_STOPPED] = "was stopped",
+        [THREAD_FROZEN] = "was frozen",
+    };
+
+    if (share->state == THREAD_BLOCKED)
+        put_wait(screen, trace, share);
+    else
+        put_words(screen, "%s for %s", deeds[share->state],
+                  format_duration(share->duration_ns).text);
+}
+
+static void begin_line(Screen *screen, size_t indent) {
+    screen_put(screen, STYLE_PLAIN, "%*s", (int)indent, "");
+    screen->indent = indent + INDENT;
+}
+
+static void print_path(Screen *screen, const Trace *trace, const Share *share, size_t lines) {
+    if (share->path.frames.count > 0) {
+        put_words(screen, ", in");
+        screen_end_line(screen);
+        begin_line(screen, PATH_INDENT);
+        put_call_path(screen, trace, &share->path, lines);
+    }
+    screen_end_line(screen);
+}
+
+static bool is_on_or_near_cpu(const Share *share) {
+    return share->state <= THREAD_THROTTLED;
+}
+
+/* Running and waiting for a CPU happen in the same place, which is given once. */
+static void print_shares(Screen *screen, const Trace *trace, const Cause *cause, size_t lines) {
+    const Share *lesser = cause->lesser, *end = lesser + MAX_LESSER_SHARES;
+    bool same_place = is_on_or_near_cpu(&cause->main);
+
+    put_share(screen, trace, &cause->main);
+    for (const Share *share = lesser; share < end && share->duration_ns; share++)
+        if (same_place && is_on_or_near_cpu(share)) {
+            put_words(screen, " and ");
+            put_share(screen, trace, share);
+        }
+    print_path(screen, trace, &cause->main, lines);
+
+    for (const Share *share = lesser; share < end && share->duration_ns; share++)
+        if (!same_place || !is_on_or_near_cpu(share)) {
+            begin_line(screen, INDENT);
+            put_words(screen, "It also ");
+            put_share(screen, trace, share);
+            if (lines > 2 && (share->state == THREAD_RUNNING || !is_on_or_near_cpu(share)))
+                print_path(screen, trace, share, 1);
+            else
+                screen_end_line(screen);
+        }
+}
+
+static const char *how_it_ended(const WaitFacts *facts) {
+    if (facts->waker.kind == WAKER_LOCK_OWNER)
+        return "The lock is held by";
+    return reason_is_lock(facts->reason) ? "The lock was released by" : "It was woken by";
+}
+
+static void put_thread(Screen *screen, const ManifestThread *thread) {
+    put_words(screen, " thread %d (%s)", thread->tid, thread->name ?: "");
+}
+
+static void put_waker(Screen *screen, const Trace *trace, const WaitFacts *facts) {
+    const Waker *waker = &facts->waker;
+    const ManifestThread *thread =
+        ARRAY_FIND(each, &trace->manifest.threads, each->tid == waker->tid);
+    _cleanup_free_ char *name = chain_text(&trace->history.links, facts->waker_name);
+
+    put_words(screen, "%s", how_it_ended(facts));
+    if (waker->kind == WAKER_OTHER_USER)
+        put_words(screen, " another user's process");
+    else if (waker->pid != trace->manifest.process.pid)
+        put_words(screen, name && *name ? " process %d (%s)" : " process %d", waker->pid, name);
+    else if (thread)
+        put_thread(screen, thread);
+    else
+        put_words(screen, " thread %d, which was not recorded", waker->tid);
+}
+
+/* Says what lies beyond the last link, or that this is not known. */
+static void print_end(Screen *screen, const Trace *trace, const Chain *chain) {
+    const Share *last = &chain_root(chain)->main;
+    const WaitFacts *facts = &last->facts;
+    bool has_waker = waker_has_ids(&facts->waker) || facts->waker.kind == WAKER_OTHER_USER;
+    bool needs_waker = reason_is_lock(facts->reason) || facts->reason == REASON_CONDITION;
+
+    if (last->state != THREAD_BLOCKED || facts->reason == REASON_DISK ||
+        facts->reason == REASON_PAGE_FAULT ||
+        (chain->end == CHAIN_AT_ROOT && !has_waker && !needs_waker))
+        return;
+
+    begin_line(screen, INDENT);
+    if (chain->end == CHAIN_MANY_WAKERS)
+        put_words(screen, "No one thread was seen to account for much of that wait");
+    else if (has_waker)
+        put_waker(screen, trace, facts);
+    else if (facts->waker.kind == WAKER_INTERRUPT)
+        put_words(screen, "A timer or an interrupt ended the wait; whom it waited for is unknown");
+    else
+        put_words(screen, "Whom it waited for is unknown");
+
+    if (chain->end == CHAIN_IDLE_WAKER)
+        put_words(screen,
+                  ", which was not seen busy for most of that time; why it came late is unknown");
+    if (chain->end == CHAIN_DEADLOCK)
+        put_words(screen, ", which closes the cycle");
+    put_words(screen, ".");
+    screen_end_line(screen);
+}
+
+void print_chain(Screen *screen, const Trace *trace, const Chain *chain) {
+    size_t count = chain->causes.count, left_out = count - MIN(count, SHOWN_LINKS);
+
+    if (count == 0) {
+        screen_say(screen, STYLE_PLAIN, "%*sThe history of that time is lost.", INDENT, "");
+        return;
+    }
+
+    size_t lines = MIN(LINES_FOR_PATHS / (count - left_out), MOST_PATH_LINES);
+    for (size_t i = 0; i < count; i++) {
+        const Cause *cause = &chain->causes.items[i];
+
+        if (i > 0 && i <= left_out)
+            continue;
+        begin_line(screen, INDENT);
+        if (i == 0) {
+            put_words(screen, "It ");
+        } else {
+            if (left_out > 0 && i == left_out + 1)
+                put_words(screen, "Through %zu more thread%s, that leads to", left_out,
+                          plural(left_out));
+            else
+                put_words(screen, "%s", how_it_ended(&cause[-1].main.facts));
+            put_thread(screen, cause->thread);
+            put_words(screen, ", which ");
+        }
+        print_shares(screen, trace, cause, lines);
+    }
+    print_end(screen, trace, chain);
+}
+
+void put_root_cause(Screen *screen, const Trace *trace, const Chain *chain) {
+    const Cause *root = chain_root(chain);
+
+    screen->indent = screen->used;
+    if (!root) {
+        put_words(screen, "unknown");
+        return;
+    }
+    if (chain->end == CHAIN_DEADLOCK)
+        put_words(screen, "deadlock: ");
+    if (chain->causes.count > 1)
+        put_words(screen, "behind thread %d (%s), which ", root->thread->tid,
+                  root->thread->name ?: "");
+    put_share(screen, trace, &root->main);
+    if (root->main.path.frames.count == 0)
+        return;
+
+    size_t indent = screen->indent;
+    screen_end_line(screen);
+    screen_put(screen, STYLE_PLAIN, "%*s", (int)indent, "");
+    put_call_path(screen, trace, &root->main.path, 1);
+}

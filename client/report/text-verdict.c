@@ -1,0 +1,180 @@
+/* The verdict that a report leads with, and the table of the stalls that it leaves out. */
+#include "client/report/text.h"
+#include "common/text.h"
+
+#define put_bad(screen, ...) screen_wrap(screen, 0, STYLE_WORSE, __VA_ARGS__)
+#define put_plain(screen, ...) screen_wrap(screen, 0, STYLE_PLAIN, __VA_ARGS__)
+
+void put_moment(Screen *screen, const Trace *trace, const char *prefix, uint64_t time_ns) {
+    const ClockReading *end = &trace->manifest.frozen_at;
+
+    if (time_ns == 0 || end->realtime_ns == 0)
+        return;
+
+    TimeText utc = format_utc(end->realtime_ns - end->ns + time_ns);
+    put_plain(screen, "%s%.12s", prefix, strchr(utc.text, 'T') ? strchr(utc.text, 'T') + 1 : "");
+}
+
+/* What befalls a whole process has nothing to do with any thread's name or stack. */
+static bool print_halt(Screen *screen, const Trace *trace, const Finding *finding) {
+    const Cause *root = chain_root(&finding->example->chain);
+
+    if (!root || (root->main.state != THREAD_STOPPED && root->main.state != THREAD_FROZEN))
+        return false;
+
+    put_bad(screen, "The process was %s for %s", thread_state_names[root->main.state],
+            format_duration(root->main.duration_ns).text);
+    put_moment(screen, trace, " at ", root->window.from_ns);
+    screen_say(screen, STYLE_PLAIN, ", %s. That stalled %zu thread%s%s.",
+               root->main.state == THREAD_STOPPED ? "by a signal or a debugger" : "with its cgroup",
+               finding->thread_count, plural(finding->thread_count),
+               finding->example->is_unfinished ? ", and has not ended" : "");
+    return true;
+}
+
+static void print_headline(Screen *screen, const Trace *trace, const Finding *finding) {
+    const ExplainedStall *stall = finding->example;
+    size_t others = finding->thread_count - 1;
+
+    if (stall->chain.end == CHAIN_DEADLOCK)
+        put_bad(screen, "A deadlock: thread");
+    else
+        put_bad(screen, "Thread");
+    put_bad(screen, " %d (%s)", stall->thread->tid, stall->thread->name ?: "");
+    if (others > 0)
+        put_bad(screen, " and %zu other%s", others, plural(others));
+    put_bad(screen, " %s for %s",
+            !stall->is_unfinished ? "stalled"
+            : others > 0          ? "have been stalled"
+                                  : "has been stalled",
+            format_duration(stall_length_ns(stall)).text);
+    put_moment(screen, trace, stall->is_unfinished ? " since " : " at ", stall->window.from_ns);
+    if (stall->usual_ns > 0)
+        put_plain(screen, "; it usually takes %s", format_duration(stall->usual_ns).text);
+    screen_say(screen, STYLE_PLAIN, ".");
+}
+
+static void print_lead(Screen *screen, const Trace *trace, const Verdict *verdict) {
+    if (print_halt(screen, trace, verdict->lead))
+        return;
+
+    print_headline(screen, trace, verdict->lead);
+    print_chain(screen, trace, &verdict->lead->example->chain);
+    if (verdict->usual_work.frames.count > 0) {
+        screen_put(screen, STYLE_PLAIN, "  At other times it runs mostly in ");
+        put_call_path(screen, trace, &verdict->usual_work, 1);
+        screen_end_line(screen);
+    }
+}
+
+/* The tree of the call that follows says all about one that only ran. */
+static bool print_slow_call(Screen *screen, const Trace *trace, const ExplainedStall *call) {
+    if (call->chain.causes.count == 0 || call->chain.causes.items[0].main.state == THREAD_RUNNING)
+        return false;
+
+    put_bad(screen, "Thread %d (%s) was in the slow call for %s", call->thread->tid,
+            call->thread->name ?: "", format_duration(stall_length_ns(call)).text);
+    put_moment(screen, trace, " from ", call->window.from_ns);
+    screen_say(screen, STYLE_PLAIN, ".");
+    print_chain(screen, trace, &call->chain);
+    return true;
+}
+
+/* A crash comes before any stall, and so does a slow call that was none. */
+static const Finding *shown_finding(const Verdict *verdict) {
+    bool is_outranked =
+        (ending_is_failure(&verdict->ending) && death_is_crash(&verdict->ending.death)) ||
+        (verdict->slow_call.thread && verdict->lead_choice != LEAD_TRIGGER);
+
+    return is_outranked ? NULL : verdict->lead;
+}
+
+static void print_remainder(Screen *screen, const Verdict *verdict) {
+    const Finding *shown = shown_finding(verdict);
+    size_t others = verdict->findings.count - (shown != NULL);
+
+    if (shown && others > 0 && verdict->lead_choice == LEAD_NEAR_ALERT)
+        put_plain(screen, "That stall is the nearest to the alert's start. ");
+    if (others > 0)
+        screen_say(screen, STYLE_PLAIN, "%zu %sstall%s the tables.", others, shown ? "other " : "",
+                   others == 1 ? " follows" : "s follow");
+    else if (!shown)
+        screen_say(screen, STYLE_PLAIN, "No stall of %s or more was found.",
+                   format_duration(verdict->least_ns).text);
+    if (verdict->longest_doubtful_ns > 0)
+        screen_say(
+            screen, STYLE_PLAIN,
+            "A thread was busy without a rest for %s in its usual code, perhaps with a backlog.",
+            format_duration(verdict->longest_doubtful_ns).text);
+}
+
+bool print_verdict(Screen *screen, const Trace *trace, const Verdict *verdict) {
+    bool is_incident = ending_is_failure(&verdict->ending);
+
+    if (verdict->ending.has_ended && (is_incident || !shown_finding(verdict)))
+        print_ending(screen, trace, &verdict->ending);
+    if (shown_finding(verdict)) {
+        print_lead(screen, trace, verdict);
+        if (verdict->ending.has_ended && !is_incident)
+            print_ending(screen, trace, &verdict->ending);
+        is_incident = true;
+    } else if (!is_incident) {
+        is_incident = print_slow_call(screen, trace, &verdict->slow_call);
+    }
+    if (trace_has_history(trace))
+        print_remainder(screen, verdict);
+    return is_incident;
+}
+
+void print_other_stalls(Screen *screen, const Trace *trace, const Verdict *verdict, size_t top) {
+    const Finding *shown = shown_finding(verdict);
+    size_t others = verdict->findings.count - (shown != NULL), rows = 0;
+
+    if (others == 0)
+        return;
+
+    screen_end_line(screen);
+    put_heading(screen, "STALLED");
+    put_heading(screen, "THREADS");
+    screen_put_line(screen, STYLE_HEADING, "  WHEN, WHO AND WHY");
+    ARRAY_FOREACH(finding, &verdict->findings) {
+        const ExplainedStall *stall = finding->example;
+
+        if (finding == shown || rows++ >= top)
+            continue;
+        put_time(screen, STYLE_PLAIN, TIME_MEASURED, stall_length_ns(stall));
+        put_count(screen, STYLE_PLAIN, finding->thread_count);
+        put_moment(screen, trace, "  ", stall->window.from_ns);
+        screen_put_line(screen, STYLE_PLAIN, "  thread %d (%s)%s", stall->thread->tid,
+                        stall->thread->name ?: "", stall->is_unfinished ? ", still stalled" : "");
+        screen_put(screen, STYLE_PLAIN, "%*s", 2 * CELL_COLUMNS + 2, "");
+        put_root_cause(screen, trace, &stall->chain);
+        screen_end_line(screen);
+    }
+    print_more_rows(screen, others, top);
+}
+
+void print_idle_threads(Screen *screen, Trace *trace, const Verdict *verdict) {
+    enum { NAMED = 4 };
+    const char *names[NAMED + 1];
+    size_t count = 0;
+
+    if (verdict->idle_tids.count == 0)
+        return;
+
+    ARRAY_FOREACH(tid, &verdict->idle_tids) {
+        const char *name = trace_find_thread(trace, *tid, 0)->info->name ?: "";
+        size_t known = 0;
+
+        while (known < count && !streq(names[known], name))
+            known++;
+        if (known == count && count <= NAMED)
+            names[count++] = name;
+    }
+    screen_end_line(screen);
+    screen_put(screen, STYLE_FAINT, "Left out: the waits of %zu idle thread%s",
+               verdict->idle_tids.count, plural(verdict->idle_tids.count));
+    for (size_t i = 0; i < count; i++)
+        screen_put(screen, STYLE_FAINT, "%s%s", i == 0 ? " (" : ", ", i < NAMED ? names[i] : "...");
+    screen_put_line(screen, STYLE_FAINT, "); --thread shows them");
+}

@@ -1,0 +1,42 @@
+#include "client/trace/call-path.h"
+
+#include "client/trace/history-names.h"
+#include "common/text.h"
+
+int call_path_name(Trace *trace, uint32_t chain, uint64_t time_ns, CallPath *path) {
+    _cleanup_(backtrace_clear) Backtrace stack = {0};
+
+    path->frames.count = 0;
+    path->time_ns = time_ns;
+    if (history_name_stack(trace, chain, time_ns, &stack) < 0)
+        return -ENOMEM;
+
+    ARRAY_FOREACH(frame, &stack.frames) {
+        uint64_t address = frame->address;
+
+        for (const InlinedCall *call = frame->inlined; call; call = call->outer)
+            if (ARRAY_PUSH(&path->frames, (PathFrame){call->symbol, TAKE(address, 0)}) < 0)
+                return -ENOMEM;
+        if (ARRAY_PUSH(&path->frames, (PathFrame){frame->symbol, address}) < 0)
+            return -ENOMEM;
+    }
+    if (stack.complete || stack.frames.count == 0)
+        return 0;
+
+    const Symbol *truncated = symbol_pool_state(trace->symbols, STATE_TRUNCATED);
+    return truncated ? ARRAY_PUSH(&path->frames, (PathFrame){truncated}) : -ENOMEM;
+}
+
+SourceLine call_path_line(const Trace *trace, const CallPath *path, size_t frame) {
+    uint64_t address = path->frames.items[frame].address;
+
+    return address ? address_space_line(trace->spaces.items[0], address, path->time_ns)
+                   : (SourceLine){0};
+}
+
+bool symbol_is_in_c_library(const Symbol *symbol) {
+    const char *file = symbol->image ? path_basename(symbol->image) : "";
+
+    return skip_prefix(file, "libc.so") || skip_prefix(file, "libc-") ||
+           skip_prefix(file, "libpthread");
+}

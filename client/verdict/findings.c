@@ -1,0 +1,130 @@
+/*
+ * Each stall makes a claim, for some time, on every thread in its chain and on what lay at its
+ * root. Sorting the claims brings together those that overlap, whose stalls are then joined.
+ */
+#include "client/verdict/findings.h"
+
+typedef enum ClaimKind { CLAIM_THREAD, CLAIM_STATE, CLAIM_OBJECT, CLAIM_LOCK } ClaimKind;
+
+typedef struct Claim {
+    ClaimKind kind;
+    uint64_t what;
+    TimeWindow window;
+    size_t stall;
+} Claim;
+
+typedef ARRAY(Claim) Claims;
+
+void findings_clear(Findings *findings) {
+    ARRAY_FOREACH(finding, findings)
+        array_clear(&finding->stalls);
+    array_clear(findings);
+}
+
+static int add_claims(Claims *claims, const Chain *chain, size_t stall) {
+    const Cause *root = chain_root(chain);
+
+    ARRAY_FOREACH(cause, &chain->causes)
+        if (ARRAY_PUSH(claims, (Claim){CLAIM_THREAD, (uint64_t)cause->thread->tid, cause->window,
+                                       stall}) < 0)
+            return -ENOMEM;
+    if (!root || root->main.state == THREAD_RUNNING || root->main.state == THREAD_SLEEPING)
+        return 0;
+
+    const WaitFacts *facts = &root->main.facts;
+    if (root->main.state != THREAD_BLOCKED)
+        return ARRAY_PUSH(claims, (Claim){CLAIM_STATE, root->main.state, root->window, stall});
+    if (facts->reason == REASON_LOCK && facts->argument)
+        return ARRAY_PUSH(claims, (Claim){CLAIM_LOCK, facts->argument, root->window, stall});
+    if (facts->object)
+        return ARRAY_PUSH(claims, (Claim){CLAIM_OBJECT, facts->object, root->window, stall});
+    return 0;
+}
+
+static int compare_claims(const void *left, const void *right) {
+    const Claim *a = left, *b = right;
+
+    return COMPARE(a->kind, b->kind)
+               ?: COMPARE(a->what, b->what) ?: COMPARE(a->window.from_ns, b->window.from_ns);
+}
+
+/* `earlier` leads from each stall towards the first of its finding, which leads to itself. */
+static size_t first_of(size_t *earlier, size_t stall) {
+    while (earlier[stall] != stall)
+        stall = earlier[stall] = earlier[earlier[stall]];
+    return stall;
+}
+
+static void join_overlaps(const Claims *claims, size_t *earlier) {
+    const Claim *longest = NULL; /* Of those so far on the same thing, the one that ends last. */
+
+    ARRAY_FOREACH(claim, claims) {
+        bool overlaps = longest && longest->kind == claim->kind && longest->what == claim->what &&
+                        claim->window.from_ns < longest->window.to_ns;
+
+        if (overlaps) {
+            size_t a = first_of(earlier, longest->stall), b = first_of(earlier, claim->stall);
+
+            earlier[MAX(a, b)] = MIN(a, b);
+        }
+        if (!overlaps || claim->window.to_ns > longest->window.to_ns)
+            longest = claim;
+    }
+}
+
+/* A side of a deadlock says most, and a thread with no rhythm least. */
+static int worth_as_example(const ExplainedStall *stall) {
+    if (stall->chain.end == CHAIN_DEADLOCK)
+        return stall->chain.cycle_start == 0 ? 3 : 2;
+    return stall->usual_ns > 0;
+}
+
+static int compare_tids(const void *a, const void *b) {
+    return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
+}
+
+static int sum_up(Finding *finding) {
+    _cleanup_(array_clear) ARRAY(pid_t) tids = {0};
+
+    ARRAY_FOREACH(stall, &finding->stalls) {
+        if (!finding->example || worth_as_example(*stall) > worth_as_example(finding->example))
+            finding->example = *stall;
+        if (ARRAY_PUSH(&tids, (*stall)->thread->tid) < 0)
+            return -ENOMEM;
+    }
+    ARRAY_SORT(&tids, compare_tids);
+    ARRAY_FOREACH(tid, &tids)
+        finding->thread_count += tid == tids.items || *tid != tid[-1];
+    return 0;
+}
+
+int findings_group(const ExplainedStalls *stalls, Findings *findings) {
+    _cleanup_free_ size_t *earlier = calloc(stalls->count + 1, sizeof(*earlier));
+    _cleanup_free_ size_t *finding_of = calloc(stalls->count + 1, sizeof(*finding_of));
+    _cleanup_(array_clear) Claims claims = {0};
+
+    if (!earlier || !finding_of || ARRAY_RESERVE(findings, stalls->count) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < stalls->count; i++) {
+        earlier[i] = i;
+        if (add_claims(&claims, &stalls->items[i].chain, i) < 0)
+            return -ENOMEM;
+    }
+    ARRAY_SORT(&claims, compare_claims);
+    join_overlaps(&claims, earlier);
+
+    for (size_t i = 0; i < stalls->count; i++) {
+        size_t first = first_of(earlier, i);
+
+        if (first == i) {
+            finding_of[i] = findings->count;
+            findings->items[findings->count++] = (Finding){0};
+        }
+        if (ARRAY_PUSH(&findings->items[finding_of[first]].stalls, &stalls->items[i]) < 0)
+            return -ENOMEM;
+    }
+    ARRAY_FOREACH(finding, findings)
+        if (sum_up(finding) < 0)
+            return -ENOMEM;
+    return 0;
+}

@@ -1,0 +1,30 @@
+/* Stalls that overlap and share a cause are one finding. */
+#pragma once
+
+#include "client/verdict/causes.h"
+
+typedef struct ExplainedStall {
+    const ManifestThread *thread;
+    TimeWindow window;
+    uint64_t usual_ns; /* 0 if that is not known. */
+    bool is_unfinished;
+    Chain chain;
+} ExplainedStall;
+
+typedef ARRAY(ExplainedStall) ExplainedStalls;
+
+typedef struct Finding {
+    ARRAY(const ExplainedStall *) stalls; /* In the order in which they were given. */
+    const ExplainedStall *example;        /* The one that shows the cause best. */
+    size_t thread_count;
+} Finding;
+
+typedef ARRAY(Finding) Findings;
+
+static inline uint64_t stall_length_ns(const ExplainedStall *stall) {
+    return stall->window.to_ns - stall->window.from_ns;
+}
+
+/* The findings point into `stalls`, and are in the order of their first ones. */
+int findings_group(const ExplainedStalls *stalls, Findings *findings);
+void findings_clear(Findings *findings);
