@@ -8,6 +8,7 @@ decoding_sources += files(
   'perf.c',
   'perfetto.c',
   'svg.c',
+  'wake-ups.c',
   'warm-up.c',
 )
 decoding_dependencies += dependency('libisal')

@@ -8,8 +8,11 @@
 #include "client/export/export.h"
 #include "client/export/perfetto-fields.h"
 #include "client/export/protobuf.h"
+#include "client/export/wake-ups.h"
 #include "client/export/warm-up.h"
 #include "client/report/by-symbol.h"
+#include "client/trace/history-names.h"
+#include "client/trace/history.h"
 #include "common/text.h"
 
 enum {
@@ -53,12 +56,15 @@ typedef struct Perfetto {
     uint32_t last_iid; /* They go by first use, so the file does not depend on who decoded what. */
     Template end;
     const TraceThread *thread;
+    HistoryReader history;     /* That thread's. */
+    uint32_t *first_sequences; /* By thread: that of its own track, or 0. */
     uint64_t too_deep;
     bool cut_inside; /* The slice at the last level has lost children. */
 
     /* As they were before the draft, and when its stretch starts. */
     uint64_t earlier_time_ns;
     uint64_t earlier_too_deep;
+    HistoryReader earlier_history;
     uint64_t draft_start_ns;
 } Perfetto;
 
@@ -240,7 +246,11 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
         write_track(perfetto, track) < 0 || write_sequence_start(perfetto, track->time_quality) < 0)
         return error_oom(error);
 
+    if (perfetto->thread != track->thread)
+        perfetto->first_sequences[track->thread - perfetto->trace->threads.items] =
+            perfetto->sequence;
     perfetto->thread = track->thread;
+    perfetto->history = history_reader(perfetto->trace, track->thread);
     perfetto->end = make_template(perfetto, NULL);
     return 0;
 }
@@ -296,14 +306,33 @@ static int write_begin(Perfetto *perfetto, const SliceEvent *slice) {
     return written(perfetto, pb_end(pb_end(at, event), packet));
 }
 
+/* What the history says of the wait that ends here, if this is one. */
+static const WaitFacts *facts_of_wait(Perfetto *perfetto, const SliceEvent *end) {
+    if (!end->symbol || end->symbol->kind != SYMBOL_STATE ||
+        !streq(end->symbol->name, STATE_BLOCKED))
+        return NULL;
+
+    const HistoryEntry *wait = history_blocked_at(
+        &perfetto->history, end->time_ns - (end->time_ns - perfetto->time_ns + 1) / 2);
+    return wait ? &wait->facts : NULL;
+}
+
 static int write_end(Perfetto *perfetto, const SliceEvent *slice) {
-    uint8_t *at = reserve(perfetto, 0);
+    const WaitFacts *facts = facts_of_wait(perfetto, slice);
+    _cleanup_free_ char *bytes =
+        facts && facts->object ? history_name_object(perfetto->trace, facts) : NULL;
+    _cleanup_free_ char *object = bytes ? text_to_utf8(bytes) : NULL;
+    uint8_t *at = reserve(perfetto, strlen(object ?: ""));
     if (!at)
         return -ENOMEM;
 
     uint8_t *packet = pb_begin(at, TRACE_PACKET);
     uint8_t *event = pb_begin(put_header(packet, perfetto, slice->time_ns), PACKET_TRACK_EVENT);
     at = put_event_fields(event, perfetto, NULL);
+    if (facts && facts->in_syscall)
+        at = put_annotation(at, "syscall", history_name_syscall(facts).text);
+    if (object)
+        at = put_annotation(at, "object", object);
     if (unlikely(slice->evidence == SEEN_INFERRED))
         at = put_annotation(at, "end", "not seen: inferred from what came next, if anything");
     if (unlikely(slice->evidence == SEEN_CLIPPED))
@@ -431,6 +460,7 @@ static int begin_draft(SliceSink *sink, uint64_t start_ns, Error *error) {
 
     perfetto->earlier_time_ns = TAKE(perfetto->time_ns, start_ns);
     perfetto->earlier_too_deep = perfetto->too_deep;
+    perfetto->earlier_history = perfetto->history;
     perfetto->draft_start_ns = start_ns;
     return output_hold(perfetto->output, error);
 }
@@ -448,6 +478,7 @@ static void discard_draft(SliceSink *sink) {
     Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
 
     output_discard(perfetto->output);
+    perfetto->history = perfetto->earlier_history;
     rewind_draft(perfetto);
 }
 
@@ -529,6 +560,44 @@ static int write_trigger(Perfetto *perfetto) {
     return lasts ? write_end(perfetto, &(SliceEvent){.time_ns = hit->time_ns}) : 0;
 }
 
+/* An instant on a thread's track. It names its clock, as these come in no order of time. */
+static int write_arrow_end(Perfetto *perfetto, size_t thread, uint64_t time_ns, uint64_t id,
+                           bool is_head) {
+    uint8_t *at = reserve(perfetto, 0);
+    if (!at)
+        return -ENOMEM;
+
+    uint8_t *packet = pb_begin(at, TRACE_PACKET);
+    at = pb_number(pb_number(packet, PACKET_TIMESTAMP, time_ns), PACKET_CLOCK_ID,
+                   CLOCK_ID_MONOTONIC_RAW);
+
+    uint8_t *event = pb_begin(put_sequence(at, perfetto), PACKET_TRACK_EVENT);
+    at = pb_number(event, EVENT_TYPE, EVENT_TYPE_INSTANT);
+    at = pb_number(at, EVENT_TRACK_UUID, sequence_uuid(perfetto->first_sequences[thread]));
+    at = pb_string(pb_string(at, EVENT_CATEGORY, "wakeup"), EVENT_NAME,
+                   is_head ? "[woken]" : "[wakes]");
+    at = pb_fixed64(at, is_head ? EVENT_TERMINATING_FLOW_ID : EVENT_FLOW_ID, id);
+    return written(perfetto, pb_end(pb_end(at, event), packet));
+}
+
+static int write_arrows(Perfetto *perfetto, Error *error) {
+    _cleanup_(array_clear) WakeUps wake_ups = {0};
+    int r = wake_ups_list(perfetto->trace, &wake_ups) < 0 ? error_oom(error) : 0;
+
+    for (size_t i = 0; r >= 0 && i < wake_ups.count; i++) {
+        const WakeUp *wake_up = &wake_ups.items[i];
+
+        if (!perfetto->first_sequences[wake_up->waker] ||
+            !perfetto->first_sequences[wake_up->woken])
+            continue;
+        if (write_arrow_end(perfetto, wake_up->waker, wake_up->woken_ns - 1, i + 1, false) < 0 ||
+            write_arrow_end(perfetto, wake_up->woken, wake_up->running_ns - 1, i + 1, true) < 0)
+            return error_oom(error);
+        r = output_drain(perfetto->output, error);
+    }
+    return r;
+}
+
 static int finish(SliceSink *sink, Error *error) {
     Perfetto *perfetto = CONTAINER_OF(sink, Perfetto, sink);
 
@@ -536,6 +605,10 @@ static int finish(SliceSink *sink, Error *error) {
     if (perfetto->sequence == 0 &&
         write_process(perfetto, perfetto->trace->manifest.process.pid, TIME_MEASURED) < 0)
         return error_oom(error);
+
+    int r = write_arrows(perfetto, error);
+    if (r < 0)
+        return r;
 
     if (perfetto->trace->manifest.trigger.kind != TRIGGER_NONE && write_trigger(perfetto) < 0)
         return error_oom(error);
@@ -554,12 +627,14 @@ static void perfetto_free(SliceSink *sink) {
 
     warm_up_finish(&perfetto->warm_up);
     array_clear(&perfetto->names);
+    free(perfetto->first_sequences);
     free(perfetto);
 }
 
 int perfetto_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
     static const Drafting drafting = {MAX_LEVELS - 1, begin_draft, accept_draft, discard_draft};
-    Perfetto *perfetto = malloc(sizeof(*perfetto));
+    _cleanup_free_ uint32_t *sequences = calloc(trace->threads.count + 1, sizeof(*sequences));
+    Perfetto *perfetto = sequences ? malloc(sizeof(*perfetto)) : NULL;
     if (!perfetto)
         return -ENOMEM;
 
@@ -567,6 +642,7 @@ int perfetto_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
         (Perfetto){{begin_track, write_slices, finish, perfetto_free, .ignores_addresses = true},
                    trace,
                    output};
+    perfetto->first_sequences = TAKE_PTR(sequences);
     perfetto->sink.drafting = output->gzip ? &drafting : NULL;
     warm_up_start(&perfetto->warm_up, trace);
     *ret = &perfetto->sink;

@@ -6,7 +6,7 @@
 
 #include "common/array.h"
 
-enum { PB_WIRE_VARINT = 0, PB_WIRE_BYTES = 2, PB_MORE = 0x80 };
+enum { PB_WIRE_VARINT = 0, PB_WIRE_FIXED64 = 1, PB_WIRE_BYTES = 2, PB_MORE = 0x80 };
 
 #define PB_KEY(field, wire_type) ((field) << 3 | (wire_type))
 
@@ -19,6 +19,10 @@ static inline uint8_t *pb_varint(uint8_t *at, uint64_t value) {
 
 static inline uint8_t *pb_number(uint8_t *at, unsigned field, uint64_t value) {
     return pb_varint(pb_varint(at, PB_KEY(field, PB_WIRE_VARINT)), value);
+}
+
+static inline uint8_t *pb_fixed64(uint8_t *at, unsigned field, uint64_t value) {
+    return mempcpy(pb_varint(at, PB_KEY(field, PB_WIRE_FIXED64)), &value, sizeof(value));
 }
 
 static inline uint8_t *pb_bytes(uint8_t *at, unsigned field, const void *data, size_t size) {

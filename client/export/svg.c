@@ -48,8 +48,9 @@ typedef struct Svg {
     Trace *trace;
     Output *output;
     Chart chart;
-    bool timed;    /* Some track has a clock, so those without one have no place on the axis. */
-    bool skipping; /* The current track is such a one. */
+    Verdict verdict; /* For its idle threads, which get no lanes. */
+    bool timed;      /* Some track has a clock, so those without one have no place on the axis. */
+    bool skipping;   /* The current track is such a one, or is idle. */
     const char *skipped; /* The engine of such a track. */
     bool out_of_memory;
     int y; /* Where the next thing goes. */
@@ -142,7 +143,8 @@ static void put_label(Svg *svg, const Lane *lane, const Box *box, int cells) {
     else
         snprintf(detail, sizeof(detail), " \u00d7%" PRIu64, box->count);
 
-    const char *name = box->kind == BOX_GAP ? "gap" : box->name;
+    ShortName buffer;
+    const char *name = box->kind == BOX_GAP ? "gap" : name_shorten(box->name, NULL, &buffer);
     put_text(svg, name, MIN(cells, NAME_CELLS));
     if (text_width(name) + text_width(detail) <= (size_t)cells)
         put(svg, "%s", detail);
@@ -291,6 +293,15 @@ static void put_header(Svg *svg) {
     svg->y = HEADER;
 }
 
+static void put_idle_threads(Svg *svg) {
+    size_t count = svg->verdict.idle_tids.count;
+
+    svg->y += LANE_HEADER;
+    put(svg,
+        "<text class='dim' x='%d' y='%d'><tspan class='ink lane'>%zu idle thread%s</tspan> only waited for work; --thread draws any</text>\n",
+        MARGIN, svg->y - 6, count, plural(count));
+}
+
 static void put_legend(Svg *svg) {
     static const char *const keys[][2] = {
         {"c2", "a call, or \u00d7N short ones"},
@@ -316,7 +327,8 @@ static void put_picture(Svg *svg) {
     ARRAY_FOREACH(lane, &svg->chart.lanes)
         bottom += LANE_HEADER + (int)lane->row_count * ROW;
 
-    int height = bottom + 2 * ROW + CELL;
+    bool has_idle = svg->verdict.idle_tids.count > 0;
+    int height = bottom + (has_idle ? LANE_HEADER : 0) + 2 * ROW + CELL;
     put(svg,
         "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d'>\n",
         WIDTH, height, WIDTH, height);
@@ -332,6 +344,8 @@ static void put_picture(Svg *svg) {
         put_lane(svg, lane);
     if (shows_trigger(svg))
         put_trigger(svg, trigger_y, bottom);
+    if (has_idle)
+        put_idle_threads(svg);
     put_legend(svg);
     put(svg, "</svg>\n");
 }
@@ -371,6 +385,7 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
     svg->timed |= track->time_quality != TIME_NONE;
     svg->skipping = svg->timed && track->time_quality == TIME_NONE;
     svg->skipped = svg->skipping ? track->engine : svg->skipped;
+    svg->skipping |= verdict_is_idle(&svg->verdict, track->thread->info->tid);
     return chart_begin_lane(&svg->chart, track) < 0 ? error_oom(error) : 0;
 }
 
@@ -387,6 +402,7 @@ static void svg_free(SliceSink *sink) {
     Svg *svg = CONTAINER_OF(sink, Svg, sink);
 
     chart_clear(&svg->chart);
+    verdict_clear(&svg->verdict);
     free(svg);
 }
 
@@ -400,6 +416,10 @@ int svg_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
     svg->chart.favoured_tid = trace->manifest.trigger.tid ?: -1;
     ARRAY_FOREACH(track, &tracks)
         svg->timed |= track->time_quality != TIME_NONE;
+    if (verdict_find(trace, &svg->verdict) < 0) {
+        svg_free(&svg->sink);
+        return -ENOMEM;
+    }
     *ret = &svg->sink;
     return 0;
 }

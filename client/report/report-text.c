@@ -200,21 +200,35 @@ static void print_engine(Screen *screen, const Report *report, const EngineTotal
     print_waits(screen, report, engine, top);
 }
 
+/* The tables begin with the busiest functions, which must not be taken for part of the verdict. */
+static void end_first_screen(Screen *screen) {
+    screen_end_line(screen);
+    screen_say(screen, STYLE_FAINT, "What follows is of all threads, to blame or not.");
+    while (screen->lines < FIRST_SCREEN_LINES - 2)
+        screen_end_line(screen);
+}
+
+/* Once a crash has its thread, the last call of another is of no interest. */
+static bool shows_culprit(const Focus *focus, const Ending *ending) {
+    return !focus->last_place.node || !ending->thread ||
+           focus->last_place.span.track.thread->info == ending->thread;
+}
+
 void report_print(const Report *report, size_t top, Screen *screen) {
     const Profile *profile = &report->profile;
 
+    bool has_failed = ending_is_failure(&report->verdict.ending);
     bool is_incident = print_opening(screen, report);
     print_extent(screen, report);
 
-    /* After a crash, whichever function began last would look guilty. */
-    if (report->verdict.ending.path.frames.count == 0)
+    if (!has_failed)
         print_focus(screen, &report->focus);
     if (!report->with_tree)
         print_idle_threads(screen, report->trace, &report->verdict);
-
-    /* The tables begin with the busiest functions, which a reader would take for the cause. */
-    while (is_incident && screen->lines < FIRST_SCREEN_LINES - 2)
-        screen_end_line(screen);
+    if (is_incident)
+        end_first_screen(screen);
+    if (has_failed && shows_culprit(&report->focus, &report->verdict.ending))
+        print_focus(screen, &report->focus);
     if (profile->engines.count == 0 && report->long_waits.count == 0) {
         screen_end_line(screen);
         screen_say(screen, STYLE_PLAIN, "No thread was seen running or waiting.");

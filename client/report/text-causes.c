@@ -63,7 +63,7 @@ static void print_path(Screen *screen, const Trace *trace, const Share *share, s
 }
 
 static bool is_on_or_near_cpu(const Share *share) {
-    return share->state <= THREAD_THROTTLED;
+    return share->state == THREAD_RUNNING || state_lacks_cpu(share->state);
 }
 
 /* Running and waiting for a CPU happen in the same place, which is given once. */

@@ -167,7 +167,7 @@ static void print_offender(Screen *screen, const Focus *focus) {
 void print_focus(Screen *screen, const Focus *focus) {
     if (focus->offender.node) {
         print_offender(screen, focus);
-    } else if (focus->last_place.node) {
+    } else if (focus->last_place.node && focus->trace->manifest.trigger.kind != TRIGGER_STALL) {
         introduce(screen, focus, "The last call before that,", &focus->last_place.span);
         screen_put(screen, STYLE_PLAIN, "  ");
         put_callers(screen, focus->last_place.node);

@@ -1,6 +1,6 @@
 #include "client/verdict/causes.h"
 
-enum { MAX_LINKS = 32, NOTABLE_FRACTION = 5 };
+enum { MAX_LINKS = 32, NOTABLE_FRACTION = 5, TRIFLING_FRACTION = 50 };
 
 /* A thread and the times in which to look at it. */
 typedef struct Lead {
@@ -75,7 +75,7 @@ static int find_deadlock(ThreadActivity *activity, size_t thread, TimeWindow win
 static int describe(Trace *trace, const Parts *parts, const Part *part, Share *share) {
     const HistoryEntry *example = &part->example;
     ThreadState state = part->key.state;
-    bool lacked_cpu = state == THREAD_RUNNABLE || state == THREAD_THROTTLED;
+    bool lacked_cpu = state_lacks_cpu(state);
 
     *share = (Share){state, part->total_ns, part->count};
     if (state == THREAD_BLOCKED || state == THREAD_SLEEPING)
@@ -84,6 +84,14 @@ static int describe(Trace *trace, const Parts *parts, const Part *part, Share *s
                                     (!example->stack || example->length_ns < part->total_ns / 2)))
         return work_main_path(trace, parts->samples, &share->path);
     return call_path_name(trace, example->stack, example->from_ns, &share->path);
+}
+
+/* A lack of CPU stretches all else, so a part is also held against the time without that. */
+static bool is_notable(const Parts *parts, const Part *part, uint64_t total_ns) {
+    uint64_t lack_ns = state_lacks_cpu(parts->largest->key.state) ? parts->largest->total_ns : 0;
+
+    return part->total_ns >= (total_ns - lack_ns) / NOTABLE_FRACTION &&
+           part->total_ns > total_ns / TRIFLING_FRACTION;
 }
 
 static int add_cause(ThreadActivity *activity, const Lead *lead, const Parts *parts, Chain *chain) {
@@ -97,7 +105,7 @@ static int add_cause(ThreadActivity *activity, const Lead *lead, const Parts *pa
     int r = describe(activity->trace, parts, parts->largest, &cause->main);
     const Part *part = parts->largest->hh.next;
     for (size_t i = 0; r >= 0 && i < MAX_LESSER_SHARES && part; i++, part = part->hh.next)
-        if (part->total_ns >= lead->total_ns / NOTABLE_FRACTION)
+        if (is_notable(parts, part, lead->total_ns))
             r = describe(activity->trace, parts, part, &cause->lesser[i]);
     return r;
 }

@@ -79,6 +79,15 @@ static int worth_as_example(const ExplainedStall *stall) {
     return stall->usual_ns > 0;
 }
 
+/* A waiter's chain shows the lock's holder too, while the holder's own shows no waiter. */
+static bool is_better_example(const ExplainedStall *stall, const ExplainedStall *best) {
+    int order = COMPARE(worth_as_example(stall), worth_as_example(best));
+
+    return order != 0 ? order > 0
+                      : best->chain.causes.count == 1 && stall->chain.causes.count > 1 &&
+                            stall_length_ns(stall) > stall_length_ns(best) / 2;
+}
+
 static int compare_tids(const void *a, const void *b) {
     return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
 }
@@ -87,7 +96,7 @@ static int sum_up(Finding *finding) {
     _cleanup_(array_clear) ARRAY(pid_t) tids = {0};
 
     ARRAY_FOREACH(stall, &finding->stalls) {
-        if (!finding->example || worth_as_example(*stall) > worth_as_example(finding->example))
+        if (!finding->example || is_better_example(*stall, finding->example))
             finding->example = *stall;
         if (ARRAY_PUSH(&tids, (*stall)->thread->tid) < 0)
             return -ENOMEM;

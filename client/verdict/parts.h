@@ -15,6 +15,10 @@ typedef enum ThreadState {
     THREAD_STATES,
 } ThreadState;
 
+static inline bool state_lacks_cpu(ThreadState state) {
+    return state == THREAD_RUNNABLE || state == THREAD_THROTTLED;
+}
+
 extern const char *const thread_state_names[THREAD_STATES];
 
 /* What the entries of one part have in common. */

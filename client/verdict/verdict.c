@@ -99,11 +99,19 @@ static void mark_involved(Trace *trace, const ExplainedStall *stall, bool *is_in
                     trace->threads.items] = true;
 }
 
+static bool has_selection(const DecodeOptions *options) {
+    return options->threads.count > 0 || options->from.anchor != NOT_GIVEN ||
+           options->to.anchor != NOT_GIVEN;
+}
+
+/* Nothing is left out of what the user has chosen, or if nothing else would be left. */
 static int find_idle(const ThreadActivity *activity, Verdict *verdict) {
     Trace *trace = activity->trace;
     _cleanup_free_ bool *is_involved = calloc(trace->threads.count + 1, sizeof(*is_involved));
     if (!is_involved)
         return -ENOMEM;
+    if (has_selection(&trace->options))
+        return 0;
 
     mark_involved(trace, &verdict->slow_call, is_involved);
     ARRAY_FOREACH(stall, &verdict->stalls)
@@ -122,6 +130,8 @@ static int find_idle(const ThreadActivity *activity, Verdict *verdict) {
             ARRAY_PUSH(&verdict->idle_tids, tid) < 0)
             return -ENOMEM;
     }
+    if (verdict->idle_tids.count == trace->threads.count)
+        array_clear(&verdict->idle_tids);
     return 0;
 }
 
@@ -176,6 +186,13 @@ static uint64_t distance_ns(TimeWindow window, uint64_t time_ns) {
                                     : time_ns - MIN(time_ns, window.to_ns);
 }
 
+/* Whether a finding's example may stand for this stall of it. */
+static bool covers(const ExplainedStall *example, const ExplainedStall *stall) {
+    return example->chain.end == CHAIN_DEADLOCK ||
+           (example->usual_ns > 0 && stall->usual_ns == 0) ||
+           ARRAY_FIND(cause, &example->chain.causes, cause->thread == stall->thread);
+}
+
 static void choose_lead(const Manifest *manifest, Verdict *verdict) {
     uint64_t alert_ns = alert_start_ns(manifest), nearest_ns = UINT64_MAX;
 
@@ -183,8 +200,7 @@ static void choose_lead(const Manifest *manifest, Verdict *verdict) {
     ARRAY_FOREACH(finding, &verdict->findings)
         ARRAY_FOREACH(stall, &finding->stalls) {
             if (is_triggers_stall(&manifest->trigger, *stall)) {
-                if (finding->example->chain.end != CHAIN_DEADLOCK &&
-                    ((*stall)->usual_ns > 0 || finding->example->usual_ns == 0))
+                if (!covers(finding->example, *stall))
                     finding->example = *stall;
                 verdict->lead = finding;
                 verdict->lead_choice = LEAD_TRIGGER;
@@ -214,7 +230,7 @@ static bool is_selected(Trace *trace, const ExplainedStall *stall) {
 }
 
 static void drop_unselected(Trace *trace, Verdict *verdict) {
-    size_t stalls = 0, idle = 0;
+    size_t stalls = 0;
 
     ARRAY_FOREACH(stall, &verdict->stalls)
         if (is_selected(trace, stall))
@@ -222,11 +238,6 @@ static void drop_unselected(Trace *trace, Verdict *verdict) {
         else
             stall_clear(stall);
     verdict->stalls.count = stalls;
-
-    /* Threads that were asked for are shown, and so are idle ones if there are no others. */
-    if (trace->options.threads.count == 0 && verdict->idle_tids.count < trace->threads.count)
-        idle = verdict->idle_tids.count;
-    verdict->idle_tids.count = idle;
 }
 
 int verdict_select(Trace *trace, Verdict *verdict) {

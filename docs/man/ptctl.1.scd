@@ -15,6 +15,10 @@ is a _session_. A snapshot writes that past to a directory, which is a
 _recording_. Reading a recording needs no daemon, and *latest* stands for your
 newest one.
 
+*ptctl report* leads with a verdict: how the process crashed, or where a thread
+stalled and the chain of causes that the kernel saw. Times of day are in UTC.
+Tables of time by function follow.
+
 Members of the group *pttrace* may record their own processes.
 
 Sizes are powers of 1024, such as 4M, 4m or 4MiB. Durations need a unit, as in

@@ -1,9 +1,19 @@
+demo_options = ['b_sanitize=none', 'optimization=2', 'debug=true']
+
 executable(
   'demo-server',
+  'server.c',
+  include_directories: top,
+  dependencies: threads,
+  override_options: demo_options,
+)
+
+executable(
+  'demo-server-trail',
   'server.c',
   c_args: '-finstrument-functions',
   include_directories: top,
   link_with: [pttrail_hooks, pttrail.get_shared_lib()],
   dependencies: threads,
-  override_options: ['b_sanitize=none', 'optimization=2', 'debug=true'],
+  override_options: demo_options,
 )

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Usage: run.sh BUILD_DIRECTORY [OUTPUT_DIRECTORY]
-# Starts a private daemon, catches a small server's rare slow request, and shows its cause.
+# Starts a private daemon and catches a small server's rare stall twice: in the plain program, with
+# no function named, and then with every call in a build for `trail`.
 set -euo pipefail
 
 build=$1
@@ -21,18 +22,32 @@ show() {
     "$@"
 }
 
-start_daemon "$build/daemon/pttraced"
-exec 4< <(exec "$build/tests/demo/demo-server")
-server=$!
-read -r port <&4
+# catch PROGRAM ATTACH_OPTION... loads the server until it has stalled, and sets `recording`.
+catch() {
+    local port
 
-show ptctl attach "$server" --name shop --engine trail --on-slow handle_request:100ms
-echo "Sending 900 requests, of which one in 600 is slow..." >&2
-"$build/tests/demo/demo-server" "$port" 300
-show ptctl recordings
-recording=$(show ptctl stop shop | sed -n 1p)
-echo "${recording:?no request was slow}"
-show ptctl report "$recording" --top 15
+    exec 4< <(exec "$build/tests/demo/$1")
+    server=$!
+    read -r port <&4
+
+    show ptctl attach "$server" --name shop "${@:2}"
+    echo "Sending 900 requests, of which one in 600 is slow..." >&2
+    "$build/tests/demo/demo-server" "$port" 300
+    recording=$(show ptctl stop shop | sed -n 1p)
+    echo "${recording:?no request was slow}"
+    kill "$server"
+    server=
+}
+
+start_daemon "$build/daemon/pttraced"
+
+printf '\n1. An unmodified server, and no function named.\n'
+catch demo-server --engine sample --on-stall 200ms
+show ptctl report "$recording" | sed -n '/^Engine/,$!p'
+
+printf '2. The same server rebuilt for the trail engine, which sees every call.\n'
+catch demo-server-trail --engine trail --on-slow handle_request:200ms
+show ptctl report "$recording" --top 5
 
 mkdir -p "$output"
 output=$(realpath "$output")

@@ -18,13 +18,13 @@ Manifest fixture_manifest = {
 DecodeOptions fixture_options;
 Buffer fixture_entries;
 
-static HistoryTables tables = {500 * NS_PER_US};
+HistoryTables fixture_tables = {500 * NS_PER_US};
 static size_t stream_offset; /* Of the latest, within the entries. */
 static uint64_t at_ns;
 
 static void end_stream(void) {
-    if (tables.streams.count > 0)
-        tables.streams.items[tables.streams.count - 1].entries.size =
+    if (fixture_tables.streams.count > 0)
+        fixture_tables.streams.items[fixture_tables.streams.count - 1].entries.size =
             fixture_entries.count - stream_offset;
 }
 
@@ -32,7 +32,7 @@ void given_stream(pid_t tid, uint64_t start_us) {
     end_stream();
     stream_offset = fixture_entries.count;
     at_ns = start_us * NS_PER_US;
-    cr_assert_eq(ARRAY_PUSH(&tables.streams, (HistoryStream){tid, at_ns}), 0);
+    cr_assert_eq(ARRAY_PUSH(&fixture_tables.streams, (HistoryStream){tid, at_ns}), 0);
 }
 
 void given_thread(pid_t tid, uint64_t start_us, uint64_t end_us) {
@@ -45,12 +45,12 @@ void given_thread(pid_t tid, uint64_t start_us, uint64_t end_us) {
 
 static uint32_t extend(uint32_t parent, uint64_t word) {
     const ChainLink *known =
-        ARRAY_FIND(link, &tables.links, link->parent == parent && link->word == word);
+        ARRAY_FIND(link, &fixture_tables.links, link->parent == parent && link->word == word);
 
     if (known)
-        return (uint32_t)(known - tables.links.items) + 1;
-    cr_assert_eq(ARRAY_PUSH(&tables.links, (ChainLink){word, parent}), 0);
-    return (uint32_t)tables.links.count;
+        return (uint32_t)(known - fixture_tables.links.items) + 1;
+    cr_assert_eq(ARRAY_PUSH(&fixture_tables.links, (ChainLink){word, parent}), 0);
+    return (uint32_t)fixture_tables.links.count;
 }
 
 uint32_t stack_chain(const char *letters) {
@@ -99,8 +99,8 @@ const char *fixture_write(void) {
 
     end_stream();
     cr_assert_eq(make_directories(directory, 0700), 0);
-    if (tables.streams.count > 0 && !manifest_find_file(&fixture_manifest, HISTORY_FILE)) {
-        cr_assert_eq(history_tables_append(&fixture_entries, &tables), 0);
+    if (fixture_tables.streams.count > 0 && !manifest_find_file(&fixture_manifest, HISTORY_FILE)) {
+        cr_assert_eq(history_tables_append(&fixture_entries, &fixture_tables), 0);
         given_file(HISTORY_FILE, buffer_bytes(&fixture_entries));
     }
 

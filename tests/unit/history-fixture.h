@@ -14,6 +14,7 @@ enum { FIXTURE_PID = 7 };
 extern Manifest fixture_manifest;
 extern DecodeOptions fixture_options;
 extern Buffer fixture_entries;
+extern HistoryTables fixture_tables;
 
 /* Entries go to the latest stream. */
 void given_thread(pid_t tid, uint64_t start_us, uint64_t end_us);

@@ -41,6 +41,7 @@ unit_tests = executable(
   'quota.c',
   'sample-decoder.c',
   'settings.c',
+  'short-name.c',
   'site-check.c',
   'slice-log.c',
   'stack-builder.c',
@@ -48,6 +49,7 @@ unit_tests = executable(
   'text.c',
   'trail-layout.c',
   'unwind.c',
+  'verdict.c',
   dependencies: [alerts, daemon, helper, decoding, support],
 )
 test('unit', unit_tests, suite: 'unit', timeout: 300)
