@@ -114,7 +114,7 @@ static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *hom
     if (is_regular(visits, most) && site->reason == REASON_EVENTS && visits->count >= most / 2)
         return true;
     if (site->reason == REASON_SLEEP && home->reason == REASON_SLEEP &&
-        site->visits >= home->visits)
+        site->visits >= home->visits / 8 + LEAST_VISITS)
         return true;
     if (site->depth > home->depth)
         return false;

@@ -1,6 +1,6 @@
 /*
  * Three passes over the threads. The first learns their rests. The second cuts their time into
- * stretches, and learns from the short ones what is usual. The third judges the long ones.
+ * stretches, and learns what is usual. The third judges the long ones.
  */
 #include "proto/stalls.h"
 
@@ -34,6 +34,7 @@ typedef struct Stretch {
     uint64_t rounds; /* Over 1 if it stands for several, whose ends are not known. */
     uint64_t busy_ns;
     bool is_unfinished;
+    bool is_in_rush; /* The thread did not block just before it, or just after. */
 } Stretch;
 
 typedef struct Finder {
@@ -142,11 +143,13 @@ static int cut_rounds(Cutter *cutter, const HistoryEntry *entry, uint64_t rounds
                        entry,          entry + (entry->kind == ENTRY_SAMPLE),
                        MAX(rounds, 2), to_ns - from_ns - MIN(cutter->counted_ns, to_ns - from_ns)};
 
+    cutter->open.is_in_rush = true;
+
     /* What came just before is the end of a stall, or else only a part of one of these rounds. */
     int r = from_ns - cutter->open.from_ns >= cutter->finder->source->least_ns
                 ? cut(cutter, cutter->settled, from_ns, entry, to_ns)
                 : 0;
-    cutter->open = (Stretch){to_ns, .first = entry, .rounds = 1};
+    cutter->open = (Stretch){to_ns, .first = entry, .rounds = 1, .is_in_rush = true};
     return r ?: ARRAY_PUSH(&cutter->finder->stretches, between);
 }
 
@@ -205,8 +208,13 @@ static int take_entry(Cutter *cutter, const HistoryEntry *entry) {
 
     if (has_gone_round(cutter, entry))
         r = cut_rounds(cutter, entry, entry->passes ?: cutter->counted);
-    if (r >= 0 && (rests || may_hide_rest(entry)))
+    if (r >= 0 && (rests || may_hide_rest(entry))) {
+        bool only_passed = rests && entry->length_ns <= 1;
+
+        cutter->open.is_in_rush |= only_passed;
         r = cut(cutter, entry, entry->from_ns, entry, entry_end(entry) - entry->facts.runnable_ns);
+        cutter->open.is_in_rush = only_passed;
+    }
 
     cutter->has_just_rested = rests;
     cutter->settled = entry + 1;
@@ -220,7 +228,7 @@ static int cut_thread(Finder *finder, size_t thread) {
     const HistoryEntry *first = finder->entries.items, *end = first + finder->entries.count;
     Rhythm *rhythm = rhythm_at_hand(finder);
     Cutter cutter = {
-        finder, {finder->span.from_ns, .first = first, .rounds = 1}, first, finder->span.from_ns};
+        finder, {finder->span.from_ns, .first = first, .rounds = 1, .is_in_rush = true}, first, finder->span.from_ns};
 
     rhythm->round_marks = find_round_marks(&finder->entries, rhythm->home);
     finder->stretches.count = 0;
@@ -317,7 +325,7 @@ static int learn_habit(Finder *finder, size_t thread) {
         habit->lengths[bucket_of(stretch->busy_ns / stretch->rounds)] += stretch->rounds;
         habit->stretches += stretch->rounds;
         has_long |= is_long(finder, stretch);
-        if (rhythm->home && !is_long(finder, stretch) && count_leaves(stretch, &habit->samples) < 0)
+        if (rhythm->home && (!is_long(finder, stretch) || stretch->is_in_rush) && count_leaves(stretch, &habit->samples) < 0)
             return -ENOMEM;
     }
     return has_long;
@@ -394,7 +402,14 @@ static int judge_by_samples(const Finder *finder, const Habit *habit, const Stre
         way = parent_of(finder, way);
 
     bool goes_round = way != home && count_under(samples, way) >= ON_THE_WAY;
-    bool is_usual_code = count_under(habit->samples, path) * 2 > count_under(habit->samples, 0);
+
+    /* A loop that is known to be saturated must be seen to do something else, to be called stalled. */
+    uint64_t in_path = count_under(habit->samples, path), in_all = count_under(habit->samples, 0);
+    if (stretch->is_in_rush) {
+        in_path -= MIN(in_path, count_under(samples, path));
+        in_all -= MIN(in_all, count_under(samples, 0));
+    }
+    bool is_usual_code = stretch->is_in_rush ? in_path * 4 >= in_all : in_path * 2 > in_all;
     HASH_FREE(samples);
     return r < 0                       ? r
            : goes_round                ? MANY_ROUNDS

@@ -86,7 +86,7 @@ static __always_inline void add_place(void *context, const Recorded *it, WaitDet
     }
     if (event->time_ns - event->left_ns >= LONG_WAIT_NS || (blocked && detail != WAIT_COUNTED))
         event->flags |= send_stack(context, it->process, false) ? EVENT_HAS_STACK : 0;
-    if (blocked && detail == WAIT_SINGLE && !(event->flags & (EVENT_STOPPED | EVENT_FROZEN)))
+    if (blocked && detail != WAIT_COUNTED && !(event->flags & (EVENT_STOPPED | EVENT_FROZEN)))
         event->flags |= send_object(it->process, it->thread) ? EVENT_HAS_OBJECT : 0;
 }
 
@@ -393,7 +393,7 @@ static __noinline int end_thread(struct task_struct *task, __u32 seat) {
         event.since_ns = process->missed_threads ? event.time_ns : first_moment_of(process, task);
     }
     send_event(process, &event, sizeof(event), event.time_ns);
-    if (process->threads == 0) {
+    if (task->signal->live.counter == 0) {
         note_status(process, task);
         process->ended_ns = event.time_ns;
         send_task_news(process, task, NEWS_LAST_THREAD_END, "");

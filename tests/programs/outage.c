@@ -376,8 +376,8 @@ static void play(size_t index) {
     if (incidents[index].by_keeper)
         have_keeper(incidents[index].by_keeper);
     next_for_server = incidents[index].by_server;
-    while (incidents[index].by_server && sem_wait(&act_ended) < 0)
-        continue;
+    while (incidents[index].by_server && sem_trywait(&act_ended) < 0)
+        usleep(US_PER_MS);
     if (!incidents[index].never_ends)
         await_rounds(20);
 }

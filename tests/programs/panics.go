@@ -7,6 +7,9 @@ var sink int
 
 //go:noinline
 func look_up_price(prices []int, index int) int {
+	if index >= len(prices) {
+		panic("no such price")
+	}
 	return prices[index]
 }
 

@@ -41,17 +41,18 @@ void process_take_mark(ProcessHistory *process, const HookMark *mark, const RawS
     (void)ARRAY_PUSH(marks, (HistoryMark){(MarkKind)mark->kind, mark->head.tid, time_ns, add_best_stack(process, raw, time_ns)});
 }
 
-static bool shows_panic(ProcessHistory *process, const HistoryMark *mark) {
+/* The stack up to the frame at which a panic begins, or 0. */
+static uint32_t stack_of_panic(ProcessHistory *process, const HistoryMark *mark) {
     static const char *const signs[] = {"rust_panic", "rust_begin_unwind", "runtime.gopanic"};
+    uint32_t found = 0;
 
     for (uint32_t chain = mark->stack; chain; chain = process->chains.nodes.items[chain - 1].parent) {
         const char *name = process_code_name(&process->code, process->chains.nodes.items[chain - 1].word, mark->time_ns);
 
         for (size_t i = 0; i < ELEMENTSOF(signs); i++)
-            if (strstr(name, signs[i]))
-                return true;
+            found = strstr(name, signs[i]) ? chain : found;
     }
-    return false;
+    return found;
 }
 
 HistoryMark process_find_panic(ProcessHistory *process) {
@@ -60,9 +61,11 @@ HistoryMark process_find_panic(ProcessHistory *process) {
 
     for (size_t i = marks->count; ending && i-- > 0;) {
         const HistoryMark *mark = &marks->items[i];
+        bool is_near = mark->tid == ending->tid && mark->time_ns + LONGEST_PANIC_NS > ending->time_ns;
+        uint32_t stack = is_near ? stack_of_panic(process, mark) : 0;
 
-        if (mark->tid == ending->tid && mark->time_ns + LONGEST_PANIC_NS > ending->time_ns && shows_panic(process, mark))
-            return (HistoryMark){MARK_PANIC, mark->tid, mark->time_ns, mark->stack};
+        if (stack)
+            return (HistoryMark){MARK_PANIC, mark->tid, mark->time_ns, stack};
     }
     return (HistoryMark){0};
 }
