@@ -95,7 +95,8 @@ static inline int waker_has_ids(const Waker *waker) {
  */
 typedef struct Passes {
     __u64 stack_pointer;
-    __u64 count;
+    __u32 count;
+    __u32 is_input; /* It is the place of a socket's read. */
 } Passes;
 
 /* Short waits that were only counted. The second of each pair is for preemption. */

@@ -101,7 +101,7 @@ int history_entry_append(Buffer *out, uint64_t *at_ns, const HistoryEntry *entry
     put_facts(out, facts);
     if (entry->passes) {
         put(out, entry->passed_height);
-        put(out, entry->passes);
+        put(out, 2 * (uint64_t)entry->passes + entry->passed_input);
     }
     *at_ns = entry_end(entry);
     return 0;
@@ -152,7 +152,10 @@ bool history_entry_read(Cursor *in, uint64_t *at_ns, HistoryEntry *ret) {
     get_facts(in, tag, more, ret->length_ns, &ret->facts);
     if (more & MORE_PASSES) {
         ret->passed_height = (StackHeight)get(in, STACK_HEIGHTS - 1);
-        ret->passes = get_u32(in);
+
+        uint64_t passes = get(in, 2 * (uint64_t)UINT32_MAX + 1);
+        ret->passes = (uint32_t)(passes / 2);
+        ret->passed_input = passes % 2;
     }
 
     *at_ns = entry_end(ret);

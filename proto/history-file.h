@@ -86,6 +86,7 @@ typedef struct HistoryEntry {
     /* The thread's Passes since the last entry that was no total. Only the hooks tell these. */
     StackHeight passed_height;
     uint32_t passes;
+    bool passed_input;
 } HistoryEntry;
 
 typedef ARRAY(HistoryEntry) HistoryEntries;

@@ -168,7 +168,7 @@ static bool has_gone_round(const Cutter *cutter, const HistoryEntry *entry) {
     return !is_first_read && entry_has_passed(entry, rhythm_at_hand(cutter->finder)->round_marks);
 }
 
-/* The input's place is the one that most rounds have passed last, if there is such a one. */
+/* The input's place is the one that most rounds have read at, if there is such a one. */
 static RoundMarks find_round_marks(const HistoryEntries *entries, uint32_t home) {
     RoundMarks marks = {0};
     size_t lead = 0;
@@ -178,11 +178,13 @@ static RoundMarks find_round_marks(const HistoryEntries *entries, uint32_t home)
             continue;
 
         marks.home = entry->facts.height;
-        if (entry->passes == 0 || (entry->passed_height == marks.home && entry->facts.reason != REASON_INPUT))
+        if (entry->passes > 0 && !entry->passed_input)
             continue;
+
+        StackHeight input = entry->passes > 0 ? entry->passed_height : 0;
         if (lead == 0)
-            marks.input = entry->passed_height;
-        lead = marks.input == entry->passed_height ? lead + 1 : lead - 1;
+            marks.input = input;
+        lead = marks.input == input ? lead + 1 : lead - 1;
     }
     return marks;
 }
@@ -372,6 +374,60 @@ static bool is_within(const Finder *finder, uint32_t chain, uint32_t start) {
     return chain == start;
 }
 
+/* The samples of one long stretch, beside the others of its habit. */
+typedef struct Contrast {
+    const Habit *habit;
+    const Stretch *stretch;
+    SampleCount *own;
+} Contrast;
+
+static void contrast_clear(Contrast *contrast) {
+    HASH_FREE(contrast->own);
+}
+
+static uint64_t count_elsewhere(const Contrast *contrast, uint32_t stack) {
+    uint64_t count = count_under(contrast->habit->samples, stack);
+
+    return count - (contrast->stretch->is_in_rush ? MIN(count, count_under(contrast->own, stack)) : 0);
+}
+
+/* The outermost call in a stack under which few of the other samples lie, or 0. */
+static uint32_t unusual_call(const Finder *finder, const Contrast *contrast, uint32_t stack) {
+    uint32_t found = 0;
+
+    for (uint32_t call = parent_of(finder, stack); call && count_elsewhere(contrast, call) * 8 < count_elsewhere(contrast, 0); call = parent_of(finder, call))
+        found = call;
+    return found;
+}
+
+/* Among many rounds that go unseen, one can stand out by staying in an unusual call. */
+static int add_unusual_runs(Finder *finder, const Contrast *contrast, uint64_t usual_ns) {
+    enum { LEAST_SAMPLES = 5 };
+    const Stretch *stretch = contrast->stretch;
+    Stall run = {finder->thread, .usual_ns = usual_ns};
+    uint32_t call = 0, samples = 0;
+
+    for (const HistoryEntry *entry = stretch->first; entry <= stretch->end; entry++) {
+        bool is_last = entry == stretch->end;
+        if (!is_last && (entry->kind != ENTRY_SAMPLE || !entry->stack))
+            continue;
+
+        uint32_t next = is_last ? 0 : unusual_call(finder, contrast, entry->stack);
+        if (next != call) {
+            run.is_unfinished = is_last && stretch->is_unfinished;
+            if (call && samples >= LEAST_SAMPLES && run.to_ns - run.from_ns >= finder->source->least_ns &&
+                ARRAY_PUSH(&finder->found.all, run) < 0)
+                return -ENOMEM;
+            run.from_ns = is_last ? 0 : entry->from_ns;
+            call = next;
+            samples = 0;
+        }
+        run.to_ns = is_last ? 0 : entry->from_ns;
+        samples++;
+    }
+    return 0;
+}
+
 /* The longest start of a stack that holds four fifths of the samples. */
 static uint32_t main_path(const Finder *finder, SampleCount *samples) {
     uint64_t all = count_under(samples, 0);
@@ -390,31 +446,38 @@ typedef enum Verdict { ONE_TASK, MAYBE_BACKLOG, MANY_ROUNDS } Verdict;
  * gone round if some lie on the way to its rest, past the frame at which the main path parts from
  * that.
  */
-static int judge_by_samples(const Finder *finder, const Habit *habit, const Stretch *stretch,
-                            bool can_pass) {
+static Verdict judge_by_samples(const Finder *finder, const Contrast *contrast, bool can_pass) {
     enum { ON_THE_WAY = 3 }; /* The samples at the two ends may lie there anyway. */
-    uint32_t home = (uint32_t)habit->home, way = home;
-    SampleCount *samples = NULL;
+    uint32_t home = (uint32_t)contrast->habit->home, way = home, path = main_path(finder, contrast->own);
 
-    int r = count_leaves(stretch, &samples) ?: count_callers(finder, &samples);
-    uint32_t path = main_path(finder, samples);
     while (parent_of(finder, way) && !is_within(finder, path, parent_of(finder, way)))
         way = parent_of(finder, way);
-
-    bool goes_round = way != home && count_under(samples, way) >= ON_THE_WAY;
+    if (way != home && count_under(contrast->own, way) >= ON_THE_WAY)
+        return MANY_ROUNDS;
 
     /* A loop that is known to be saturated must be seen to do something else, to be called stalled. */
-    uint64_t in_path = count_under(habit->samples, path), in_all = count_under(habit->samples, 0);
-    if (stretch->is_in_rush) {
-        in_path -= MIN(in_path, count_under(samples, path));
-        in_all -= MIN(in_all, count_under(samples, 0));
-    }
-    bool is_usual_code = stretch->is_in_rush ? in_path * 4 >= in_all : in_path * 2 > in_all;
-    HASH_FREE(samples);
-    return r < 0                       ? r
-           : goes_round                ? MANY_ROUNDS
-           : can_pass && is_usual_code ? MAYBE_BACKLOG
-                                       : ONE_TASK;
+    uint64_t in_path = count_elsewhere(contrast, path), in_all = count_elsewhere(contrast, 0);
+    bool is_usual_code = contrast->stretch->is_in_rush ? in_path * 4 >= in_all : in_path * 2 > in_all;
+    return can_pass && is_usual_code ? MAYBE_BACKLOG : ONE_TASK;
+}
+
+/* It is far longer than usual, but may hold many rounds. */
+static int judge_unseen(Finder *finder, const Habit *habit, const Stretch *stretch, Stall stall, bool can_pass) {
+    _cleanup_(contrast_clear) Contrast contrast = {habit, stretch};
+    size_t known = finder->found.all.count;
+
+    if (count_leaves(stretch, &contrast.own) < 0 || count_callers(finder, &contrast.own) < 0)
+        return -ENOMEM;
+
+    Verdict verdict = judge_by_samples(finder, &contrast, can_pass);
+    int r = verdict == ONE_TASK ? 0 : add_long_waits(finder, stretch, stall.usual_ns);
+    if (r >= 0 && verdict != ONE_TASK && finder->found.all.count == known)
+        r = add_unusual_runs(finder, &contrast, stall.usual_ns);
+    if (r < 0 || verdict == MANY_ROUNDS || finder->found.all.count > known)
+        return r;
+
+    stall.is_doubtful = verdict == MAYBE_BACKLOG;
+    return ARRAY_PUSH(&finder->found.all, stall);
 }
 
 static int judge(Finder *finder, const Habit *habit, const Stretch *stretch) {
@@ -438,17 +501,8 @@ static int judge(Finder *finder, const Habit *habit, const Stretch *stretch) {
     for (const HistoryEntry *entry = stretch->first; entry < stretch->end; entry++)
         longest_ns = MAX(longest_ns, held_up_ns(finder, entry));
 
-    int verdict = shows_passes || longest_ns * 2 > stretch->busy_ns
-                      ? ONE_TASK
-                      : judge_by_samples(finder, habit, stretch, home->reason != REASON_SLEEP);
-    if (verdict < 0)
-        return verdict;
-    if (verdict == MANY_ROUNDS ||
-        (verdict == MAYBE_BACKLOG && longest_ns >= finder->source->least_ns))
-        return add_long_waits(finder, stretch, stall.usual_ns);
-
-    stall.is_doubtful = verdict == MAYBE_BACKLOG;
-    return ARRAY_PUSH(&finder->found.all, stall);
+    return shows_passes || longest_ns * 2 > stretch->busy_ns ? ARRAY_PUSH(&finder->found.all, stall)
+                                                             : judge_unseen(finder, habit, stretch, stall, home->reason != REASON_SLEEP);
 }
 
 static int judge_thread(Finder *finder, size_t thread) {

@@ -117,9 +117,9 @@ static __always_inline void send_wait(void *context, const Recorded *it, __u64 b
     send_event(it->process, event, sizeof(*event), back_ns);
 }
 
-static __always_inline void note_pass(HookThread *thread, __u64 stack_pointer) {
+static __always_inline void note_pass(HookThread *thread, __u64 stack_pointer, bool is_input) {
     if (stack_pointer > thread->passes.stack_pointer)
-        thread->passes = (Passes){stack_pointer};
+        thread->passes = (Passes){stack_pointer, 0, is_input};
     thread->passes.count += stack_pointer == thread->passes.stack_pointer;
 }
 
@@ -141,7 +141,7 @@ static __noinline int settle(void *context, const Recorded *it) {
     if (thread->left_ns == it->process->started_ns)
         detail = WAIT_SINGLE;
     if (detail != WAIT_SINGLE && !preempted)
-        note_pass(thread, user->sp);
+        note_pass(thread, user->sp, IS_IN(READING, user->orig_ax));
 
     if (detail != WAIT_COUNTED || it->process->flags & HISTORY_EVERY_WAIT) {
         send_wait(context, it, back_ns, detail);
@@ -265,7 +265,7 @@ int on_input(void *context __attribute__((unused))) {
         const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
 
         if (IS_IN(READING, user->orig_ax) && find_recorded(task, seat, &it))
-            note_pass(it.thread, user->sp);
+            note_pass(it.thread, user->sp, true);
     }
     return 0;
 }
@@ -311,7 +311,7 @@ static __noinline int take_sample(void *context, struct task_struct *task, __u32
         event.arguments[1] = user->si;
         it.thread->placed_ns = now_ns;
     } else if (IS_IN(MULTIPLEXING, user->orig_ax)) {
-        note_pass(it.thread, user->sp);
+        note_pass(it.thread, user->sp, false);
     }
 
     close_stretch(&it, kind, now_ns, &event);

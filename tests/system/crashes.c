@@ -1,5 +1,6 @@
 /* Each way to die, beside a busy bystander. */
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "tests/system/verdict.h"
 
@@ -73,6 +74,7 @@ Test(crashes, a_kill_has_its_sender_and_blames_no_thread) {
         const char *session = attach(target, "--engine=sample");
 
         kill(target->pid, *signal);
+        cr_assert_eq(waitid(P_PID, (id_t)target->pid, &(siginfo_t){0}, WEXITED | WNOWAIT), 0);
         child_finish(target);
 
         const char *recording = snapshot(session);

@@ -126,7 +126,7 @@ EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistor
                         ENTRY_SAMPLE,
                         .facts = *facts,
                         stack_height(event->passes.stack_pointer),
-                        (uint32_t)MIN(event->passes.count, UINT32_MAX)};
+                        event->passes.count, event->passes.is_input};
     if (event->head.kind == HOOK_WAIT)
         own.kind = event->flags & EVENT_PREEMPTED ? ENTRY_PREEMPTED : ENTRY_BLOCKED;
     if (own.kind == ENTRY_BLOCKED)
