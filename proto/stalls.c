@@ -11,6 +11,7 @@ enum {
     LENGTH_BUCKETS = 64 * STEPS_PER_DOUBLING,
     FEW_STRETCHES = 2, /* So many others tell what is usual. */
     FAR_LONGER = 10,
+    UNUSUAL_FRACTION = 12, /* Code is unusual if it has less than this part of the other samples. */
     OTHER_STACK_HEIGHTS = 1024 * 1024 / 16, /* A place this far below a rest is on another stack. */
 };
 
@@ -24,7 +25,7 @@ typedef struct SampleCount {
 typedef struct Habit {
     uint64_t home;
     uint64_t lengths[LENGTH_BUCKETS], stretches;
-    SampleCount *samples; /* By each start of their stacks. Those under 0 are all of them. */
+    SampleCount *samples; /* By each call in their stacks. Those under 0 are all of them. */
     UT_hash_handle hh;
 } Habit;
 
@@ -285,13 +286,13 @@ static int count_leaves(const Stretch *stretch, SampleCount **leaves) {
     return 0;
 }
 
-/* From the counts of whole stacks to those of each start of them. */
+/* From the counts of whole stacks to those of each call in them. */
 static int count_callers(const Finder *finder, SampleCount **samples) {
     SampleCount *leaves = TAKE_PTR(*samples);
     int r = 0;
 
     for (const SampleCount *leaf = leaves; r >= 0 && leaf; leaf = leaf->hh.next) {
-        for (uint32_t chain = (uint32_t)leaf->stack; r >= 0 && chain;
+        for (uint32_t chain = parent_of(finder, (uint32_t)leaf->stack); r >= 0 && chain;
              chain = parent_of(finder, chain))
             r = add_count(samples, chain, leaf->count);
         r = r ?: add_count(samples, 0, leaf->count);
@@ -395,7 +396,7 @@ static uint64_t count_elsewhere(const Contrast *contrast, uint32_t stack) {
 static uint32_t unusual_call(const Finder *finder, const Contrast *contrast, uint32_t stack) {
     uint32_t found = 0;
 
-    for (uint32_t call = parent_of(finder, stack); call && count_elsewhere(contrast, call) * 8 < count_elsewhere(contrast, 0); call = parent_of(finder, call))
+    for (uint32_t call = parent_of(finder, stack); call && count_elsewhere(contrast, call) * UNUSUAL_FRACTION < count_elsewhere(contrast, 0); call = parent_of(finder, call))
         found = call;
     return found;
 }
@@ -457,7 +458,10 @@ static Verdict judge_by_samples(const Finder *finder, const Contrast *contrast, 
 
     /* A loop that is known to be saturated must be seen to do something else, to be called stalled. */
     uint64_t in_path = count_elsewhere(contrast, path), in_all = count_elsewhere(contrast, 0);
-    bool is_usual_code = contrast->stretch->is_in_rush ? in_path * 4 >= in_all : in_path * 2 > in_all;
+    bool is_usual_code = in_path * UNUSUAL_FRACTION >= in_all && (in_all > 0 || contrast->stretch->is_in_rush);
+
+    /* Without its beginning, nothing shows that it ever did. */
+    is_usual_code |= contrast->stretch->from_ns == finder->span.from_ns;
     return can_pass && is_usual_code ? MAYBE_BACKLOG : ONE_TASK;
 }
 
