@@ -4,7 +4,7 @@
 #include "client/timeline/decoder.h"
 #include "common/text.h"
 
-enum { LABEL_COLUMNS = 9, SHOWN_LOSSES = 3, FIRST_SCREEN_LINES = 24, FIRST_SCREEN_COLUMNS = 100 };
+enum { LABEL_COLUMNS = 9, SHOWN_LOSSES = 3 };
 
 #define put_field(screen, label, style, ...)                          \
     (screen_put(screen, STYLE_HEADING, "%-*s", LABEL_COLUMNS, label), \

@@ -7,7 +7,7 @@
 
 #define CUT_MARK ".."
 
-enum { NARROWEST = 40, USUAL_COLUMNS = 80 };
+enum { NARROWEST = 40, USUAL_COLUMNS = 80, PUNCTUATION_COLUMNS = 4 };
 
 Screen screen_open(FILE *out) {
     const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
@@ -86,6 +86,26 @@ void screen_wrap(Screen *screen, size_t indent, Style style, const char *format,
             screen_put(screen, STYLE_PLAIN, "%*s", (int)indent, "");
         }
     }
+}
+
+void screen_phrase(Screen *screen, const char *format, ...) {
+    size_t indent = MIN(screen->indent, screen->columns / 2);
+    va_list arguments;
+
+    va_start(arguments, format);
+    _cleanup_free_ char *text = format_printable(format, arguments);
+    va_end(arguments);
+    if (!text)
+        return;
+
+    /* Room is left for the punctuation that may follow. */
+    bool breaks = *text == ' ' && screen->used > indent &&
+                  text_width(text) + PUNCTUATION_COLUMNS > screen_room(screen);
+    if (breaks) {
+        screen_end_line(screen);
+        screen_put(screen, STYLE_PLAIN, "%*s", (int)indent, "");
+    }
+    screen_wrap(screen, indent, STYLE_PLAIN, "%s", text + breaks);
 }
 
 void screen_end_line(Screen *screen) {

@@ -11,7 +11,7 @@ typedef struct Screen {
     bool colour;
     size_t used;   /* Of the current line. */
     size_t lines;  /* Those that have ended. */
-    size_t indent; /* For a sentence that is put in pieces: where its further lines start. */
+    size_t indent; /* Where the further lines of screen_phrase() start. */
 } Screen;
 
 /* Has a width and colour only if `out` is a terminal, and colour only without NO_COLOR. */
@@ -25,6 +25,9 @@ void screen_put(Screen *screen, Style style, const char *format, ...) _printf_(3
 /* The same, but goes on in further lines that start at column `indent`. */
 void screen_wrap(Screen *screen, size_t indent, Style style, const char *format, ...)
     _printf_(4, 5);
+
+/* Adds a part of a sentence that is best not broken, on a new line if it does not fit this one. */
+void screen_phrase(Screen *screen, const char *format, ...) _printf_(2, 3);
 
 void screen_end_line(Screen *screen);
 

@@ -5,8 +5,6 @@
 /* A longer chain shows its first link and its last ones, so that it fits the first screen. */
 enum { SHOWN_LINKS = 4, LINES_FOR_PATHS = 8, MOST_PATH_LINES = 4, INDENT = 2, PATH_INDENT = 4 };
 
-#define put_words(screen, ...) screen_wrap(screen, screen->indent, STYLE_PLAIN, __VA_ARGS__)
-
 static const char *const awaited[WAIT_REASONS] = {
     [REASON_EVENTS] = " for events",         [REASON_POLL] = " for events",
     [REASON_INPUT] = " for input",           [REASON_CONDITION] = " for a condition",
@@ -20,14 +18,14 @@ static void put_wait(Screen *screen, const Trace *trace, const Share *share) {
     _cleanup_free_ char *object = history_name_object(trace, facts);
     bool is_futex = facts->reason == REASON_LOCK || facts->reason == REASON_CONDITION;
 
-    put_words(screen, "waited %s%s", format_duration(share->duration_ns).text,
-              awaited[facts->reason] ?: "");
+    screen_phrase(screen, " waited %s%s", format_duration(share->duration_ns).text,
+                  awaited[facts->reason] ?: "");
     if (facts->in_syscall && !is_futex && facts->reason != REASON_PAGE_FAULT)
-        put_words(screen, " in %s", history_name_syscall(facts).text);
+        screen_phrase(screen, " in %s", history_name_syscall(facts).text);
     if (object && *object)
-        put_words(screen, " on %s", object);
+        screen_phrase(screen, " on %s", object);
     if (share->count > 1)
-        put_words(screen, " (%llu waits)", (unsigned long long)share->count);
+        screen_phrase(screen, " (%llu waits)", (unsigned long long)share->count);
 }
 
 static void put_share(Screen *screen, const Trace *trace, const Share *share) {
@@ -43,8 +41,8 @@ static void put_share(Screen *screen, const Trace *trace, const Share *share) {
     if (share->state == THREAD_BLOCKED)
         put_wait(screen, trace, share);
     else
-        put_words(screen, "%s for %s", deeds[share->state],
-                  format_duration(share->duration_ns).text);
+        screen_phrase(screen, " %s for %s", deeds[share->state],
+                      format_duration(share->duration_ns).text);
 }
 
 static void begin_line(Screen *screen, size_t indent) {
@@ -54,7 +52,7 @@ static void begin_line(Screen *screen, size_t indent) {
 
 static void print_path(Screen *screen, const Trace *trace, const Share *share, size_t lines) {
     if (share->path.frames.count > 0) {
-        put_words(screen, ", in");
+        screen_phrase(screen, ", in");
         screen_end_line(screen);
         begin_line(screen, PATH_INDENT);
         put_call_path(screen, trace, &share->path, lines);
@@ -74,7 +72,7 @@ static void print_shares(Screen *screen, const Trace *trace, const Cause *cause,
     put_share(screen, trace, &cause->main);
     for (const Share *share = lesser; share < end && share->duration_ns; share++)
         if (same_place && is_on_or_near_cpu(share)) {
-            put_words(screen, " and ");
+            screen_phrase(screen, " and");
             put_share(screen, trace, share);
         }
     print_path(screen, trace, &cause->main, lines);
@@ -82,7 +80,7 @@ static void print_shares(Screen *screen, const Trace *trace, const Cause *cause,
     for (const Share *share = lesser; share < end && share->duration_ns; share++)
         if (!same_place || !is_on_or_near_cpu(share)) {
             begin_line(screen, INDENT);
-            put_words(screen, "It also ");
+            screen_phrase(screen, "It also");
             put_share(screen, trace, share);
             if (lines > 2 && (share->state == THREAD_RUNNING || !is_on_or_near_cpu(share)))
                 print_path(screen, trace, share, 1);
@@ -98,7 +96,7 @@ static const char *how_it_ended(const WaitFacts *facts) {
 }
 
 static void put_thread(Screen *screen, const ManifestThread *thread) {
-    put_words(screen, " thread %d (%s)", thread->tid, thread->name ?: "");
+    screen_phrase(screen, " thread %d (%s)", thread->tid, thread->name ?: "");
 }
 
 static void put_waker(Screen *screen, const Trace *trace, const WaitFacts *facts) {
@@ -107,15 +105,15 @@ static void put_waker(Screen *screen, const Trace *trace, const WaitFacts *facts
         ARRAY_FIND(each, &trace->manifest.threads, each->tid == waker->tid);
     _cleanup_free_ char *name = chain_text(&trace->history.links, facts->waker_name);
 
-    put_words(screen, "%s", how_it_ended(facts));
+    screen_phrase(screen, "%s", how_it_ended(facts));
     if (waker->kind == WAKER_OTHER_USER)
-        put_words(screen, " another user's process");
+        screen_phrase(screen, " another user's process");
     else if (waker->pid != trace->manifest.process.pid)
-        put_words(screen, name && *name ? " process %d (%s)" : " process %d", waker->pid, name);
+        screen_phrase(screen, name && *name ? " process %d (%s)" : " process %d", waker->pid, name);
     else if (thread)
         put_thread(screen, thread);
     else
-        put_words(screen, " thread %d, which was not recorded", waker->tid);
+        screen_phrase(screen, " thread %d, which was not recorded", waker->tid);
 }
 
 /* Says what lies beyond the last link, or that this is not known. */
@@ -132,20 +130,21 @@ static void print_end(Screen *screen, const Trace *trace, const Chain *chain) {
 
     begin_line(screen, INDENT);
     if (chain->end == CHAIN_MANY_WAKERS)
-        put_words(screen, "No one thread was seen to account for much of that wait");
+        screen_phrase(screen, "No one thread was seen to account for much of that wait");
     else if (has_waker)
         put_waker(screen, trace, facts);
     else if (facts->waker.kind == WAKER_INTERRUPT)
-        put_words(screen, "A timer or an interrupt ended the wait; whom it waited for is unknown");
+        screen_phrase(screen,
+                      "A timer or an interrupt ended the wait; whom it waited for is unknown");
     else
-        put_words(screen, "Whom it waited for is unknown");
+        screen_phrase(screen, "Whom it waited for is unknown");
 
     if (chain->end == CHAIN_IDLE_WAKER)
-        put_words(screen,
-                  ", which was not seen busy for most of that time; why it came late is unknown");
+        screen_phrase(
+            screen, ", which was not seen busy for most of that time; why it came late is unknown");
     if (chain->end == CHAIN_DEADLOCK)
-        put_words(screen, ", which closes the cycle");
-    put_words(screen, ".");
+        screen_phrase(screen, ", which closes the cycle");
+    screen_phrase(screen, ".");
     screen_end_line(screen);
 }
 
@@ -165,15 +164,15 @@ void print_chain(Screen *screen, const Trace *trace, const Chain *chain) {
             continue;
         begin_line(screen, INDENT);
         if (i == 0) {
-            put_words(screen, "It ");
+            screen_phrase(screen, "It");
         } else {
             if (left_out > 0 && i == left_out + 1)
-                put_words(screen, "Through %zu more thread%s, that leads to", left_out,
-                          plural(left_out));
+                screen_phrase(screen, "Through %zu more thread%s, that leads to", left_out,
+                              plural(left_out));
             else
-                put_words(screen, "%s", how_it_ended(&cause[-1].main.facts));
+                screen_phrase(screen, "%s", how_it_ended(&cause[-1].main.facts));
             put_thread(screen, cause->thread);
-            put_words(screen, ", which ");
+            screen_phrase(screen, ", which");
         }
         print_shares(screen, trace, cause, lines);
     }
@@ -185,14 +184,16 @@ void put_root_cause(Screen *screen, const Trace *trace, const Chain *chain) {
 
     screen->indent = screen->used;
     if (!root) {
-        put_words(screen, "unknown");
+        screen_phrase(screen, "The history of that time is lost.");
         return;
     }
-    if (chain->end == CHAIN_DEADLOCK)
-        put_words(screen, "deadlock: ");
     if (chain->causes.count > 1)
-        put_words(screen, "behind thread %d (%s), which ", root->thread->tid,
-                  root->thread->name ?: "");
+        screen_phrase(screen, "%s thread %d (%s), which",
+                      chain->end == CHAIN_DEADLOCK ? "In a deadlock with" : "Behind",
+                      root->thread->tid, root->thread->name ?: "");
+    else
+        screen_phrase(screen,
+                      chain->end == CHAIN_DEADLOCK ? "In a deadlock with itself, it" : "It");
     put_share(screen, trace, &root->main);
     if (root->main.path.frames.count == 0)
         return;

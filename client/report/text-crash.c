@@ -121,9 +121,12 @@ static void print_stack(Screen *screen, const Trace *trace, const CallPath *path
 
         for (size_t i = 0; i < MAX(period, 1); i++)
             print_frame(screen, trace, path, frame + i);
-        if (period)
-            screen_put_line(screen, STYLE_FAINT, "%*s(the last %zu frame%s, %zu more times)",
-                            INDENT, "", period, plural(period), repeats - 1);
+        if (period == 1)
+            screen_put_line(screen, STYLE_FAINT, "%*s(the same, %zu more times)", INDENT, "",
+                            repeats - 1);
+        else if (period > 1)
+            screen_put_line(screen, STYLE_FAINT, "%*s(the last %zu frames, %zu more times)", INDENT,
+                            "", period, repeats - 1);
         frame += MAX(period, 1) * repeats;
     }
     if (frame < end)

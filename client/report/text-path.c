@@ -5,7 +5,7 @@
 #include "common/text.h"
 
 /* About three lines of a table in 80 columns. */
-enum { PATH_COLUMNS = 140, LEADING_FRAMES = 3, LOCATED_FRAMES = 2 };
+enum { PATH_COLUMNS = 140, LEADING_FRAMES = 3, LOCATED_FRAMES = 2, SHORT_PATH_FRAMES = 6 };
 
 #define SEPARATOR " < "
 
@@ -74,6 +74,11 @@ static size_t path_start_in_program(const CallPath *path, size_t end) {
     return start;
 }
 
+/* A recursion, or a run of frames without names. */
+static bool adds_little(const Symbol *caller, const Symbol *callee) {
+    return caller == callee || (caller->kind == SYMBOL_UNNAMED && callee->kind == SYMBOL_UNNAMED);
+}
+
 void put_call_path(Screen *screen, const Trace *trace, const CallPath *path, size_t lines) {
     const PathFrame *frames = path->frames.items;
     size_t end = path_end_in_program(path), start = path_start_in_program(path, end);
@@ -83,9 +88,8 @@ void put_call_path(Screen *screen, const Trace *trace, const CallPath *path, siz
     for (size_t i = start; i < end; i++) {
         const Symbol *symbol = frames[i].symbol;
 
-        if (i > start &&
-            (symbol == frames[i - 1].symbol ||
-             (symbol->kind == SYMBOL_UNNAMED && frames[i - 1].symbol->kind == SYMBOL_UNNAMED))) {
+        if (end - start > SHORT_PATH_FRAMES && i > start && i + 1 < end &&
+            adds_little(symbol, frames[i - 1].symbol)) {
             separator = " << ";
             continue;
         }

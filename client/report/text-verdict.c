@@ -2,6 +2,8 @@
 #include "client/report/text.h"
 #include "common/text.h"
 
+enum { LINES_FOR_A_BRIEF = 4 };
+
 #define put_bad(screen, ...) screen_wrap(screen, 0, STYLE_WORSE, __VA_ARGS__)
 #define put_plain(screen, ...) screen_wrap(screen, 0, STYLE_PLAIN, __VA_ARGS__)
 
@@ -32,14 +34,14 @@ static bool print_halt(Screen *screen, const Trace *trace, const Finding *findin
     return true;
 }
 
-static void print_headline(Screen *screen, const Trace *trace, const Finding *finding) {
+static void print_headline(Screen *screen, const Trace *trace, const Finding *finding, bool leads) {
     const ExplainedStall *stall = finding->example;
     size_t others = finding->thread_count - 1;
 
     if (stall->chain.end == CHAIN_DEADLOCK)
-        put_bad(screen, "A deadlock: thread");
+        put_bad(screen, leads ? "A deadlock: thread" : "Separately, a deadlock: thread");
     else
-        put_bad(screen, "Thread");
+        put_bad(screen, leads ? "Thread" : "Separately, thread");
     put_bad(screen, " %d (%s)", stall->thread->tid, stall->thread->name ?: "");
     if (others > 0)
         put_bad(screen, " and %zu other%s", others, plural(others));
@@ -58,7 +60,7 @@ static void print_lead(Screen *screen, const Trace *trace, const Verdict *verdic
     if (print_halt(screen, trace, verdict->lead))
         return;
 
-    print_headline(screen, trace, verdict->lead);
+    print_headline(screen, trace, verdict->lead, true);
     print_chain(screen, trace, &verdict->lead->example->chain);
     if (verdict->usual_work.frames.count > 0) {
         screen_put(screen, STYLE_PLAIN, "  At other times it runs mostly in ");
@@ -89,15 +91,41 @@ static const Finding *shown_finding(const Verdict *verdict) {
     return is_outranked ? NULL : verdict->lead;
 }
 
+static void print_brief(Screen *screen, const Trace *trace, const Finding *finding) {
+    print_headline(screen, trace, finding, false);
+    screen_put(screen, STYLE_PLAIN, "  ");
+    put_root_cause(screen, trace, &finding->example->chain);
+    screen_end_line(screen);
+}
+
+/*
+ * Further findings, as far as the first screen has room: first those at the time of the lead, which
+ * may be linked to it in a way that was not seen. Threads with no rhythm are left to the table.
+ */
+static void print_briefs(Screen *screen, const Trace *trace, const Verdict *verdict) {
+    enum { MOST_BRIEFS = 2 };
+    TimeWindow lead = verdict->lead->example->window;
+    size_t shown = 0;
+
+    for (int pass = 0; pass < 2; pass++)
+        ARRAY_FOREACH(finding, &verdict->findings) {
+            const ExplainedStall *stall = finding->example;
+            bool overlaps =
+                stall->window.from_ns < lead.to_ns && lead.from_ns < stall->window.to_ns;
+
+            if (finding != verdict->lead && stall->usual_ns > 0 && overlaps == (pass == 0) &&
+                screen->lines + LINES_FOR_A_BRIEF < FIRST_SCREEN_LINES && shown++ < MOST_BRIEFS)
+                print_brief(screen, trace, finding);
+        }
+}
+
 static void print_remainder(Screen *screen, const Verdict *verdict) {
     const Finding *shown = shown_finding(verdict);
     size_t others = verdict->findings.count - (shown != NULL);
 
-    if (shown && others > 0 && verdict->lead_choice == LEAD_NEAR_ALERT)
-        put_plain(screen, "That stall is the nearest to the alert's start. ");
     if (others > 0)
-        screen_say(screen, STYLE_PLAIN, "%zu %sstall%s the tables.", others, shown ? "other " : "",
-                   others == 1 ? " follows" : "s follow");
+        screen_say(screen, STYLE_PLAIN, "The last table has %zu %sstall%s.", others,
+                   shown ? "other " : "", plural(others));
     else if (!shown)
         screen_say(screen, STYLE_PLAIN, "No stall of %s or more was found.",
                    format_duration(verdict->least_ns).text);
@@ -115,6 +143,9 @@ bool print_verdict(Screen *screen, const Trace *trace, const Verdict *verdict) {
         print_ending(screen, trace, &verdict->ending);
     if (shown_finding(verdict)) {
         print_lead(screen, trace, verdict);
+        if (verdict->lead_choice == LEAD_NEAR_ALERT && verdict->findings.count > 1)
+            screen_say(screen, STYLE_PLAIN, "That stall is the nearest to the alert's start.");
+        print_briefs(screen, trace, verdict);
         if (verdict->ending.has_ended && !is_incident)
             print_ending(screen, trace, &verdict->ending);
         is_incident = true;

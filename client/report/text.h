@@ -8,6 +8,9 @@
 /* Of a column of times or counts, with the space before it. */
 enum { CELL_COLUMNS = 9 };
 
+/* The verdict must fit a screen of this size. */
+enum { FIRST_SCREEN_LINES = 24, FIRST_SCREEN_COLUMNS = 100 };
+
 static inline const char *plural(uint64_t count) {
     return count == 1 ? "" : "s";
 }

@@ -21,20 +21,33 @@ bool ending_is_stack_overflow(const Ending *ending) {
 
 static bool is_machinery(const Symbol *symbol) {
     static const char *const prefixes[] = {
-        "runtime.", "internal/runtime", "panic",         "std::", "<std::",
-        "core::",   "<core::",          "<alloc::",      "rust_", "__rust",
-        "__cxa_",   "__cxxabiv1",       "__gnu_cxx::__",
+        "runtime.", "internal/runtime", "std::",      "<std::",
+        "core::",   "<core::",          "<alloc::",   "rust_",
+        "__rust",   "__cxa_",           "__cxxabiv1", "__gnu_cxx::__",
     };
 
     for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
         if (skip_prefix(symbol->name, prefixes[i]))
             return true;
-    return symbol_is_in_c_library(symbol) || strstr(symbol->image ?: "", "/libstdc++");
+    return streq(symbol->name, "panic") || symbol_is_in_c_library(symbol) ||
+           strstr(symbol->image ?: "", "/libstdc++");
+}
+
+/* Printing a panic runs code of all kinds, such as a decompressor for its backtrace. */
+static size_t find_start_of_panic(const CallPath *path) {
+    for (size_t i = path->frames.count; i-- > 0;) {
+        const char *name = path->frames.items[i].symbol->name;
+
+        if (skip_prefix(name, "core::panicking::") ||
+            skip_prefix(name, "std::panicking::begin_panic") || streq(name, "runtime.gopanic"))
+            return i;
+    }
+    return 0;
 }
 
 /* The call that the program itself made, as to abort(), is kept. */
 static size_t find_telling_frame(const CallPath *path) {
-    for (size_t i = 0; i < path->frames.count; i++)
+    for (size_t i = find_start_of_panic(path); i < path->frames.count; i++)
         if (!is_machinery(path->frames.items[i].symbol))
             return i > 0 ? i - 1 : 0;
     return 0;

@@ -6,10 +6,14 @@ const char *const thread_state_names[THREAD_STATES] = {
     [THREAD_FROZEN] = "frozen",
 };
 
-/* The part that waits with this stack belong to. Those that were only counted have no facts. */
+/*
+ * The parts that waits with one stack have gone to. Of very many short waits, the kernel takes the
+ * object of a few and the call of some more, and only counts the rest.
+ */
 typedef struct KnownSite {
     uint64_t stack;
-    Part *part;
+    Part *with_call, *with_object;
+    bool has_several_objects;
     UT_hash_handle hh;
 } KnownSite;
 
@@ -69,20 +73,33 @@ static int note_site(Parts *parts, uint32_t stack, Part *part) {
     if (!site)
         return -ENOMEM;
 
-    site->part = part;
+    if (part->key.object) {
+        site->has_several_objects |= site->with_object && site->with_object != part;
+        site->with_object = part;
+    } else {
+        site->with_call = part;
+    }
     return 0;
 }
 
-/* Moves the time of waits that have only a stack to the part that describes that stack. */
+static void move_time(Part *from, Part *to) {
+    to->total_ns += TAKE(from->total_ns, 0);
+    to->count += TAKE(from->count, 0);
+}
+
+/* Short waits that lack facts get those of the others at their site, if those agree. */
 static void merge_counted(Parts *parts) {
     for (const KnownSite *site = parts->sites; site; site = site->hh.next) {
         PartKey key = {THREAD_BLOCKED, (uint32_t)site->stack};
         Part *counted = HASH_GET(parts->largest, key, &key);
+        Part *known =
+            site->with_object && !site->has_several_objects ? site->with_object : site->with_call;
 
-        if (counted && !has_facts(&counted->example)) {
-            site->part->total_ns += TAKE(counted->total_ns, 0);
-            site->part->count += TAKE(counted->count, 0);
-        }
+        if (known && counted && !has_facts(&counted->example))
+            move_time(counted, known);
+        if (known && site->with_call && site->with_call != known &&
+            site->with_call->example.length_ns < LONG_WAIT_NS)
+            move_time(site->with_call, known);
     }
 }
 

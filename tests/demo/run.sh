@@ -12,6 +12,7 @@ PATH=$build/client/ptctl:$PATH
 source "$(dirname "$0")/daemon.sh"
 
 clean_up() {
+    [[ -z ${load-} ]] || kill "$load"
     [[ -z ${server-} ]] || kill "$server"
     stop_daemon
 }
@@ -22,31 +23,43 @@ show() {
     "$@"
 }
 
-# catch PROGRAM ATTACH_OPTION... loads the server until it has stalled, and sets `recording`.
-catch() {
-    local port
-
+# start_server PROGRAM sets `server` and `port`.
+start_server() {
     exec 4< <(exec "$build/tests/demo/$1")
     server=$!
     read -r port <&4
+}
 
-    show ptctl attach "$server" --name shop "${@:2}"
-    echo "Sending 900 requests, of which one in 600 is slow..." >&2
-    "$build/tests/demo/demo-server" "$port" 300
-    recording=$(show ptctl stop shop | sed -n 1p)
-    echo "${recording:?no request was slow}"
-    kill "$server"
-    server=
+# Waits for the trigger's recording, for a minute at most.
+await_recording() {
+    for _ in {1..600}; do
+        [[ $(ptctl recordings --json) != *'"path"'* ]] || return 0
+        sleep 0.1
+    done
+    echo "No request was slow." >&2
+    return 1
 }
 
 start_daemon "$build/daemon/pttraced"
 
-printf '\n1. An unmodified server, and no function named.\n'
-catch demo-server --engine sample --on-stall 200ms
-show ptctl report "$recording" | sed -n '/^Engine/,$!p'
+printf '\n1. An unmodified server under load, and no function named.\n'
+start_server demo-server
+"$build/tests/demo/demo-server" "$port" 1000000 &
+load=$!
+show ptctl attach "$server" --name shop --on-stall 200ms --engine sample
+await_recording
+show ptctl report latest | sed -n '/^Engine/,$!p'
+ptctl stop shop >/dev/null
+kill "$load" "$server"
+load=
 
 printf '2. The same server rebuilt for the trail engine, which sees every call.\n'
-catch demo-server-trail --engine trail --on-slow handle_request:200ms
+start_server demo-server-trail
+show ptctl attach "$server" --name shop --engine trail --on-slow handle_request:200ms
+echo "Sending 900 requests, of which one in 600 is slow..." >&2
+"$build/tests/demo/demo-server" "$port" 300
+recording=$(show ptctl stop shop | sed -n 1p)
+echo "${recording:?no request was slow}"
 show ptctl report "$recording" --top 5
 
 mkdir -p "$output"

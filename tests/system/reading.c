@@ -195,7 +195,8 @@ Test(reading, a_sampled_recording_shows_work_and_waiting_apart) {
     const char *text = ok(ptctl("report", recording));
 
     assert_contains(text, "Engine   sample at 199 Hz; times are estimated from samples");
-    assert_contains(text, "[blocked] clock_nanosleep");
+    assert_contains(text, "the waits of 1 idle thread");
+    assert_contains(ok(ptctl("report", recording, "--from=0")), "[blocked] clock_nanosleep");
     cr_assert_gt(int_at(report, "/functions/0/samples"), 0);
     cr_assert_gt(length_at(json_find(events_of(recording), "kind", "sample"), "/stack"), 0);
     assert_perfetto_agrees_with_report(recording);

@@ -116,7 +116,7 @@ static void given_long_waits(void) {
                       text_chain("tcp 10.0.0.7:5432"),
                       3,
                       {WAKER_THREAD, FIXTURE_PID, 8},
-                      5000});
+                      .runnable_ns = 5000});
     PREEMPTED(1000000, 1100000, "");
     BLOCKED(1800000, 2000000, "?d", .facts = {true, 9999});
 }

@@ -110,7 +110,7 @@ Test(verdict, a_chosen_thread_keeps_its_causes) {
 
 Test(verdict, a_chain_ends_at_a_peer) {
     SERVER_WAITS(SERVER, 1600, LOCK(LEDGER), BY(SECOND));
-    SERVER_WAITS(SECOND, 1599, IN(SYS_recvfrom, REASON_INPUT),
+    SERVER_WAITS(SECOND, 1599, IN(SYS_recvfrom, REASON_INPUT), .argument = 5,
                  .object = text_chain("tcp 10.0.0.7:5432"));
 
     json_object *report = fixture_report();
@@ -156,7 +156,7 @@ Test(verdict, short_waits_for_the_disk_add_up_with_those_that_were_counted) {
     rounds(0, START);
     for (uint64_t at = START; at < 1600; at += 10) {
         WAIT(at, at + 3, at % 20 ? "acd" : "ace", IN(SYS_fsync, REASON_DISK),
-             .object = text_chain("/data"));
+             .object = at % 30 ? 0 : text_chain("/data"));
         COUNTED(US(at + 3), US(at + 6), "acd", 5);
         SAMPLE(US(at + 7), "acf");
     }
@@ -216,7 +216,7 @@ static void given_two_sleeps(void) {
 Test(verdict, the_longest_stall_leads) {
     given_two_sleeps();
     assert_contains(first_screen(), "stalled for 701 ms at 00:01:00.200");
-    assert_contains(first_screen(), "1 other stall follows the tables.");
+    assert_contains(first_screen(), "Separately, thread 7 (thread-7) stalled for 301 ms");
 }
 
 Test(verdict, unless_another_is_nearer_the_start_of_an_alert) {
