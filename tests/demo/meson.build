@@ -9,7 +9,7 @@ executable(
 )
 
 executable(
-  'demo-server-trail',
+  'demo-trail',
   'server.c',
   c_args: '-finstrument-functions',
   include_directories: top,

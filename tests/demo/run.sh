@@ -54,7 +54,7 @@ kill "$load" "$server"
 load=
 
 printf '2. The same server rebuilt for the trail engine, which sees every call.\n'
-start_server demo-server-trail
+start_server demo-trail
 show ptctl attach "$server" --name shop --engine trail --on-slow handle_request:200ms
 echo "Sending 900 requests, of which one in 600 is slow..." >&2
 "$build/tests/demo/demo-server" "$port" 300
