@@ -199,7 +199,8 @@ void put_root_cause(Screen *screen, const Trace *trace, const Chain *chain) {
         return;
 
     size_t indent = screen->indent;
+    screen_phrase(screen, ", in");
     screen_end_line(screen);
-    screen_put(screen, STYLE_PLAIN, "%*s", (int)indent, "");
-    put_call_path(screen, trace, &root->main.path, 1);
+    screen_put(screen, STYLE_PLAIN, "%*s", (int)indent + INDENT, "");
+    put_call_path(screen, trace, &root->main.path, 2);
 }

@@ -2,7 +2,7 @@
 #include "client/report/text.h"
 #include "common/text.h"
 
-enum { LINES_FOR_A_BRIEF = 4 };
+enum { LINES_FOR_A_BRIEF = 6 };
 
 #define put_bad(screen, ...) screen_wrap(screen, 0, STYLE_WORSE, __VA_ARGS__)
 #define put_plain(screen, ...) screen_wrap(screen, 0, STYLE_PLAIN, __VA_ARGS__)
@@ -186,7 +186,7 @@ void print_other_stalls(Screen *screen, const Trace *trace, const Verdict *verdi
 }
 
 void print_idle_threads(Screen *screen, Trace *trace, const Verdict *verdict) {
-    enum { NAMED = 4 };
+    enum { NAMED = 2 };
     const char *names[NAMED + 1];
     size_t count = 0;
 

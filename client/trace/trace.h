@@ -80,6 +80,8 @@ typedef struct TimeWindow {
     uint64_t to_ns;
 } TimeWindow;
 
+typedef ARRAY(TimeWindow) TimeWindows;
+
 typedef struct Trace {
     DecodeOptions options;
     TimeWindow window; /* What --from and --to come to, once the timeline has worked that out. */

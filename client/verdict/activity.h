@@ -7,8 +7,6 @@
 #include "client/trace/history.h"
 #include "proto/stalls.h"
 
-typedef ARRAY(TimeWindow) TimeWindows; /* In order, and without overlap. */
-
 typedef struct Bookmarks {
     ARRAY(HistoryReader) readers; /* In time order. */
     HistoryEntry last_wait;       /* Zero if the thread never blocked. */

@@ -50,6 +50,7 @@ typedef struct Parts {
 
 void parts_clear(Parts *parts);
 
-/* `parts` starts out zeroed, and is to be cleared even after a failure. */
+/* The windows must not overlap. `parts` starts out zeroed, and is to be cleared even after a
+ * failure. */
 int parts_add_up(ThreadActivity *activity, size_t thread, const TimeWindows *windows, RestRule rule,
                  Parts *parts);

@@ -240,17 +240,34 @@ static void drop_unselected(Trace *trace, Verdict *verdict) {
     verdict->stalls.count = stalls;
 }
 
+static int compare_starts(const void *a, const void *b) {
+    return COMPARE(((const TimeWindow *)a)->from_ns, ((const TimeWindow *)b)->from_ns);
+}
+
+/* What a thread did in any stall, or while it caused one, is not usual. */
+static int find_usual_work(Trace *trace, Verdict *verdict) {
+    const Cause *root = verdict->lead ? chain_root(&verdict->lead->example->chain) : NULL;
+    const TraceThread *worker =
+        root && root->main.state == THREAD_RUNNING
+            ? trace_find_thread(trace, root->thread->tid, root->window.from_ns)
+            : NULL;
+    _cleanup_(array_clear) TimeWindows unusual = {0};
+
+    if (!worker)
+        return 0;
+    ARRAY_FOREACH(stall, &verdict->stalls)
+        ARRAY_FOREACH(cause, &stall->chain.causes)
+            if (cause->thread == root->thread && ARRAY_PUSH(&unusual, cause->window) < 0)
+                return -ENOMEM;
+    ARRAY_SORT(&unusual, compare_starts);
+    return work_usual_path(trace, worker, &unusual, &verdict->usual_work);
+}
+
 int verdict_select(Trace *trace, Verdict *verdict) {
     drop_unselected(trace, verdict);
     ARRAY_SORT(&verdict->stalls, longest_first);
     if (findings_group(&verdict->stalls, &verdict->findings) < 0)
         return -ENOMEM;
     choose_lead(&trace->manifest, verdict);
-
-    const Cause *root = verdict->lead ? chain_root(&verdict->lead->example->chain) : NULL;
-    const TraceThread *worker =
-        root && root->main.state == THREAD_RUNNING
-            ? trace_find_thread(trace, root->thread->tid, root->window.from_ns)
-            : NULL;
-    return worker ? work_usual_path(trace, worker, root->window, &verdict->usual_work) : 0;
+    return find_usual_work(trace, verdict);
 }

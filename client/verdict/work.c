@@ -101,16 +101,20 @@ int work_main_path(Trace *trace, const SampleCounts *counts, CallPath *path) {
     return 0;
 }
 
-int work_usual_path(Trace *trace, const TraceThread *thread, TimeWindow except, CallPath *path) {
+int work_usual_path(Trace *trace, const TraceThread *thread, const TimeWindows *except,
+                    CallPath *path) {
     SampleCounts *counts = NULL;
     uint64_t samples = 0;
+    size_t next = 0; /* The first window that has not ended. */
     int r = 0;
 
     for (HistoryReader reader = history_reader(trace, thread); r >= 0 && history_next(&reader);) {
         const HistoryEntry *entry = &reader.entry;
 
+        while (next < except->count && except->items[next].to_ns < entry->from_ns)
+            next++;
         if ((entry->kind == ENTRY_SAMPLE || entry->kind == ENTRY_RUNNING) &&
-            (entry_end(entry) < except.from_ns || entry->from_ns > except.to_ns)) {
+            (next == except->count || entry_end(entry) < except->items[next].from_ns)) {
             samples += entry->is_total ? entry->count : 1;
             r = sample_counts_add(&counts, entry);
         }

@@ -18,5 +18,7 @@ int sample_counts_add(SampleCounts **counts, const HistoryEntry *entry);
 /* The longest path of functions that more than half of the samples lie in. None without samples. */
 int work_main_path(Trace *trace, const SampleCounts *counts, CallPath *path);
 
-/* The same for all of a thread's samples outside `except`. None if they are too few to tell. */
-int work_usual_path(Trace *trace, const TraceThread *thread, TimeWindow except, CallPath *path);
+/* The same for all of a thread's samples outside `except`, which is sorted by start. None if they
+ * are too few to tell. */
+int work_usual_path(Trace *trace, const TraceThread *thread, const TimeWindows *except,
+                    CallPath *path);

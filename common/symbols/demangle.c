@@ -6,6 +6,10 @@
 
 #include "common/text.h"
 
+/* libiberty's own limit refuses names of over 1,024 bytes. This bounds its use of the stack
+ * instead. */
+enum { MAX_MANGLED_BYTES = 4096 };
+
 typedef struct Writer {
     Demangled *out;
     jmp_buf full;
@@ -34,14 +38,15 @@ static bool write_rust(const char *name, Writer *writer) {
 /* A suffix such as ".cold" or "@VERSION" stays as it is, just as on the name of a C function. */
 static bool write_cplusplus(const char *name, Writer *writer) {
     size_t length = strcspn(name, ".@");
-    char stem[DEMANGLE_RECURSION_LIMIT];
+    char stem[MAX_MANGLED_BYTES];
 
     if (length >= sizeof(stem))
         return false;
 
     *(char *)mempcpy(stem, name, length) = '\0';
     writer->out->length = 0;
-    if (!cplus_demangle_v3_callback(stem, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP, append, writer))
+    if (!cplus_demangle_v3_callback(
+            stem, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT, append, writer))
         return false;
 
     append(name + length, strlen(name + length), writer);

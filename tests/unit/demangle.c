@@ -41,3 +41,21 @@ Test(demangle, a_name_that_doubles_at_each_step_stays) {
     }
     cr_assert_eq(demangle(name, &buffer), name);
 }
+
+Test(demangle, a_name_of_over_a_kilobyte_is_demangled) {
+    const char *name = "_Z1f";
+    Demangled buffer;
+
+    for (int i = 0; i < 300; i++)
+        name = format("%s3Row", name);
+    cr_assert_eq(strlen(demangle(name, &buffer)), strlen("f()") + 300 * strlen("Row, ") - 2);
+}
+
+Test(demangle, the_deepest_name_fits_the_stack) {
+    char name[4096] = "_Z1f";
+    Demangled buffer;
+
+    memset(name + 4, 'P', sizeof(name) - 6);
+    name[sizeof(name) - 2] = 'i';
+    cr_assert_eq(demangle(name, &buffer), name);
+}
