@@ -38,6 +38,10 @@ static void assert_first_lines_have(const char *recording, const char *word) {
     assert_contains(ok(run("sh", "-c", "\"$0\" report \"$1\" | head -n 24", PTCTL, recording)), word);
 }
 
+Test(verdicts, the_installed_service_has_the_hooks) {
+    assert_contains(ptctl("doctor").out, "shared hooks, with no perf event");
+}
+
 Test(verdicts, a_quota_is_named) {
     const char *recording = record_under(CGROUP "/cpu.max", "20000 1000000", "max");
 

@@ -1,4 +1,4 @@
-#include "proto/rests.h"
+#include "proto/stalls/rests.h"
 
 enum {
     LEAST_VISITS = 3,   /* With fewer, nobody keeps coming back to a site. */
