@@ -8,6 +8,7 @@ typedef struct Lead {
     TimeWindows windows;
     uint64_t total_ns;
     RestRule rests;
+    TimeWindow span; /* From the first window to the last. */
 } Lead;
 
 typedef ARRAY(Hold) Holds;
@@ -95,10 +96,7 @@ static bool is_notable(const Parts *parts, const Part *part, uint64_t total_ns) 
 }
 
 static int add_cause(ThreadActivity *activity, const Lead *lead, const Parts *parts, Chain *chain) {
-    const TimeWindow *windows = lead->windows.items;
-    Cause *cause =
-        add_link(chain, activity_thread(activity, lead->thread),
-                 (TimeWindow){windows[0].from_ns, windows[lead->windows.count - 1].to_ns});
+    Cause *cause = add_link(chain, activity_thread(activity, lead->thread), lead->span);
     if (!cause)
         return -ENOMEM;
 
@@ -187,7 +185,10 @@ static int find_next_lead(ThreadActivity *activity, const Releases *releases, co
     }
 
     lead_clear(lead);
-    *lead = (Lead){(size_t)waker, .total_ns = held_ns, rests_of_waker(facts)};
+    *lead = (Lead){(size_t)waker,
+                   .total_ns = held_ns,
+                   rests_of_waker(facts),
+                   {holds.items[0].window.from_ns, holds.items[holds.count - 1].window.to_ns}};
     ARRAY_FOREACH(hold, &holds)
         if (ARRAY_PUSH(&lead->windows, hold->window) < 0)
             return -ENOMEM;
@@ -214,7 +215,7 @@ static int follow_lead(ThreadActivity *activity, const Releases *releases, Lead 
 int chain_follow(ThreadActivity *activity, const Releases *releases, size_t thread,
                  TimeWindow window, Chain *chain) {
     _cleanup_(lead_clear)
-        Lead lead = {thread, .total_ns = window.to_ns - window.from_ns, RESTS_NONE};
+        Lead lead = {thread, .total_ns = window.to_ns - window.from_ns, RESTS_NONE, window};
 
     int r = find_deadlock(activity, thread, window, chain);
     if (r != 0)
