@@ -7,6 +7,9 @@ static int load_thread(void *context, size_t index, HistoryEntries *entries, Thr
     const TraceThread *thread = &trace->threads.items[index];
     uint64_t end_ns = thread->info->end_ns;
 
+    /* The finder does arithmetic on the pointer even if there are no entries. */
+    if (ARRAY_RESERVE(entries, 1) < 0)
+        return -ENOMEM;
     for (HistoryReader reader = history_reader(trace, thread); history_next(&reader);)
         if (ARRAY_PUSH(entries, reader.entry) < 0)
             return -ENOMEM;
