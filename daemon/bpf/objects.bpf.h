@@ -104,7 +104,7 @@ static long take_mapped_file(struct task_struct *task __attribute__((unused)),
     return 0;
 }
 
-static __noinline struct file *find_file(const HookThread *thread) {
+static __always_inline struct file *search_for_file(const HookThread *thread) {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
     __u64 syscall = user->orig_ax;
@@ -126,17 +126,22 @@ static __noinline struct file *find_file(const HookThread *thread) {
     return search.found;
 }
 
-static __noinline bool send_object(const HookProcess *process, const HookThread *thread) {
+/* These two are global, so that the verifier goes through each once, and not for every caller. */
+__noinline __u64 find_file(const HookThread *thread) {
+    return thread ? (__u64)search_for_file(thread) : 0;
+}
+
+__noinline int send_object(const HookProcess *process, const HookThread *thread) {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
     Scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){0});
-    struct file *file = find_file(thread);
+    __u64 file = find_file(thread);
     __u64 size = 0;
 
-    if (!scratch)
+    if (!scratch || !process)
         return false;
     if (file) {
-        size = describe_file(file, scratch);
+        size = describe_file((struct file *)file, scratch);
         /* While interrupts are off, a mapping can be looked up only once, and stays locked. */
         size = (__s64)user->orig_ax < 0 || find_file(thread) == file ? size : 0;
     } else if (user->orig_ax == __NR_openat) {
