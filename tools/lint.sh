@@ -57,15 +57,17 @@ tidy_each() {
     xargs -0 -r -n 1 -P "$(nproc)" clang-tidy --quiet "$@" 2>&1 | without_counts
 }
 
-# Each assertion doubles the paths through a test, so the analyser follows fewer of them there.
+# The analyser's default of 225,000 steps a function would take half of CI's time. Each assertion
+# doubles the paths through a test, so it follows fewer still there.
 lint_tidy() {
     local status=0
 
-    sources '*.c' ':!tests/' ':!*.bpf.c' | tidy_each -p "$1" || status=1
+    sources '*.c' ':!tests/' ':!*.bpf.c' |
+        tidy_each -p "$1" --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=40000} || status=1
     sources '*.bpf.c' | xargs -0 -I{} clang-tidy --quiet {} -- -target bpf -I. \
         -idirafter /usr/include/x86_64-linux-gnu 2>&1 | without_counts || status=1
     sources 'tests/*.c' ':!tests/rigs/guest/fakept.c' |
-        tidy_each -p "$1" --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=40000} || status=1
+        tidy_each -p "$1" --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=8000} || status=1
     return "$status"
 }
 

@@ -50,11 +50,14 @@ static Seam seam_by_offset(const AuxChunk *chunk, const AuxChunk *next) {
 /* How many bytes at the end of `tail` are also the start of `newer`, if enough to rule out chance.
  */
 static size_t short_overlap(Bytes tail, Bytes newer) {
-    const uint8_t *found =
-        newer.size < MIN_OVERLAP ? NULL : memmem(tail.data, tail.size, newer.data, MIN_OVERLAP);
-    size_t size = found ? (size_t)(tail.data + tail.size - found) : 0;
+    const uint8_t *end = tail.data + tail.size;
 
-    return found && size <= newer.size && memcmp(found, newer.data, size) == 0 ? size : 0;
+    /* A loop can write the same packets again and again, so the first match may be a false one. */
+    for (const uint8_t *found = end - MIN(tail.size, newer.size);
+         newer.size >= MIN_OVERLAP && (found = memmem(found, (size_t)(end - found), newer.data, MIN_OVERLAP)); found++)
+        if (memcmp(found, newer.data, (size_t)(end - found)) == 0)
+            return (size_t)(end - found);
+    return 0;
 }
 
 /* The same for less, provided that it has the `least` bytes from the last PSB on. */

@@ -116,6 +116,10 @@ static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *hom
     if (site->reason == REASON_SLEEP && home->reason == REASON_SLEEP &&
         site->visits >= home->visits / 8 + LEAST_VISITS)
         return true;
+
+    /* A background thread often has one wait with a time limit, and another without. */
+    if (site->reason == home->reason && site->depth == home->depth && site->reason != REASON_INPUT && site->reason != REASON_SLEEP)
+        return true;
     if (site->depth > home->depth)
         return false;
 

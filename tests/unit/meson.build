@@ -45,6 +45,7 @@ unit_tests = executable(
   'site-check.c',
   'slice-log.c',
   'stack-builder.c',
+  'stalls.c',
   'symbols.c',
   'text.c',
   'trail-layout.c',

@@ -43,3 +43,20 @@ Test(perf_aux, a_short_overlap_will_do_if_it_has_the_last_psb) {
     assert_joined(STREAM_BYTES / 2, STREAM_BYTES / 2 + 40);
     assert_joined(STREAM_BYTES / 2 - 9, STREAM_BYTES / 2 + PSB_BYTES);
 }
+
+Test(perf_aux, a_loop_that_repeats_the_start_of_the_overlap_does_not_hide_it) {
+    enum { LOOP_BYTES = 300, BEGIN = 1000, END = 2000 };
+    static uint8_t bytes[STREAM_BYTES];
+    AuxChunk chunks[] = {{.bytes = {bytes, END}}, {.bytes = {bytes + BEGIN, STREAM_BYTES - BEGIN}}};
+    PerfFile file = {.snapshots = true, .chunks = {chunks, ELEMENTSOF(chunks)}};
+    _cleanup_(trace_freep) Trace *trace = NULL;
+    _cleanup_(array_clear) AuxRuns runs = {0};
+    unsigned seed = 1;
+    Error error;
+
+    for (size_t i = 0; i < sizeof(bytes); i++)
+        bytes[i] = (uint8_t)(rand_r(&seed) | 1);
+    memcpy(bytes + BEGIN / 2, bytes + BEGIN, LOOP_BYTES);
+    cr_assert(trace_new(&trace) >= 0 && perf_aux_join(&file, trace, &runs, &error) >= 0);
+    cr_assert(runs.count == 1 && runs.items[0].bytes.size == STREAM_BYTES);
+}
