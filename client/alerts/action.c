@@ -124,6 +124,16 @@ static int labels_that_fit(const Action *action, const Labels *labels, Labels *r
     return 0;
 }
 
+/* The report leads with the stall that is nearest to this time. */
+static int add_start(const Alert *alert, Labels *labels) {
+    enum { MAX_TIME_BYTES = 64 };
+
+    if (!alert->starts_at || strlen(alert->starts_at) > MAX_TIME_BYTES ||
+        labels->count >= ALERT_MAX_LABELS || labels_get(labels, "startsAt"))
+        return 0;
+    return ARRAY_PUSH(labels, (Label){"startsAt", alert->starts_at});
+}
+
 Outcome actor_act(Actor *actor, const Alert *alert, Attempt *attempt) {
     const Rule *rule = rules_find(&actor->config->rules, alert);
     Action action = {actor->config->socket, alert, rule, attempt};
@@ -132,7 +142,7 @@ Outcome actor_act(Actor *actor, const Alert *alert, Attempt *attempt) {
     _cleanup_free_ char *reason = text_format("alert %.100s", alert_name(alert));
 
     if (!reason || rule_select(rule, alert, &selectors) < 0 ||
-        labels_that_fit(&action, &alert->labels, &labels) < 0) {
+        labels_that_fit(&action, &alert->labels, &labels) < 0 || add_start(alert, &labels) < 0) {
         log_first_try(&action, "out of memory");
         return OUTCOME_UNDELIVERED;
     }

@@ -54,7 +54,9 @@ static size_t short_overlap(Bytes tail, Bytes newer) {
 
     /* A loop can write the same packets again and again, so the first match may be a false one. */
     for (const uint8_t *found = end - MIN(tail.size, newer.size);
-         newer.size >= MIN_OVERLAP && (found = memmem(found, (size_t)(end - found), newer.data, MIN_OVERLAP)); found++)
+         newer.size >= MIN_OVERLAP &&
+         (found = memmem(found, (size_t)(end - found), newer.data, MIN_OVERLAP));
+         found++)
         if (memcmp(found, newer.data, (size_t)(end - found)) == 0)
             return (size_t)(end - found);
     return 0;

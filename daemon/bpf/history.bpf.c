@@ -140,7 +140,7 @@ static __noinline int settle(void *context, const Recorded *it) {
     /* A wait that began before recording did may have been long. */
     if (thread->left_ns == it->process->started_ns)
         detail = WAIT_SINGLE;
-    if (detail != WAIT_SINGLE && !preempted)
+    if (detail != WAIT_SINGLE && !(thread->flags & EVENT_LEAVING_FLAGS))
         note_pass(thread, user->sp, IS_IN(READING, user->orig_ax));
 
     if (detail != WAIT_COUNTED || it->process->flags & HISTORY_EVERY_WAIT) {
@@ -293,7 +293,8 @@ static __noinline int take_sample(void *context, struct task_struct *task, __u32
     __u32 kind = HOOK_SAMPLE;
     Recorded it;
 
-    if (task->flags & PF_EXITING || !find_recorded(task, seat, &it) || it.thread->busy || it.thread->left_ns)
+    if (task->flags & PF_EXITING || !find_recorded(task, seat, &it) || it.thread->busy ||
+        it.thread->left_ns)
         return 0;
 
     /* A session with a lower frequency takes its share of the ticks, evenly spaced. */
@@ -301,7 +302,8 @@ static __noinline int take_sample(void *context, struct task_struct *task, __u32
     if (now_ns % it.process->sample_period_ns >= tick_ns)
         return 0;
 
-    /* A loop that has been saturated from the start never waits, and so shows its place this way. */
+    /* A loop that has been saturated from the start never waits, and so shows its place this way.
+     */
     if (IS_IN(MULTIPLEXING, user->orig_ax) && now_ns - it.thread->placed_ns > PLACE_SPACING_NS) {
         kind = HOOK_WAIT;
         event.flags = EVENT_IN_SYSCALL;

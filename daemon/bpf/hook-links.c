@@ -124,7 +124,8 @@ static int attach_kprobes(struct history_bpf *bpf) {
         return negative_errno();
 
     /* Without this one, only the stack of an exit() is missed. */
-    bpf->links.on_exit_call_by_kprobe = bpf_program__attach_kprobe(bpf->progs.on_exit_call_by_kprobe, false, "do_group_exit");
+    bpf->links.on_exit_call_by_kprobe =
+        bpf_program__attach_kprobe(bpf->progs.on_exit_call_by_kprobe, false, "do_group_exit");
     return 0;
 }
 

@@ -55,7 +55,7 @@ typedef struct HookProcess {
     __u64 lost_news;
     __u64 missed_threads;
     __u64 faults_spent_ns, touches_spent_ns; /* Like `spent_ns`, for those marks. */
-    __u64 ended_ns;       /* 0 while it lives. */
+    __u64 ended_ns;                          /* 0 while it lives. */
     HookDeath death;
 
     __u64

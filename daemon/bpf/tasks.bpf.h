@@ -129,8 +129,10 @@ static __always_inline __u32 resident_pages_of(struct task_struct *task) {
     struct mm_struct___atomic *older = (void *)task->mm;
     struct mm_struct___percpu *newer = (void *)task->mm;
 
-#define PAGES(kind) \
-    (bpf_core_field_exists(older->rss_stat.count) ? BPF_CORE_READ(older, rss_stat.count[kind].counter) : BPF_CORE_READ(newer, rss_stat[kind].count))
+#define PAGES(kind)                                           \
+    (bpf_core_field_exists(older->rss_stat.count)             \
+         ? BPF_CORE_READ(older, rss_stat.count[kind].counter) \
+         : BPF_CORE_READ(newer, rss_stat[kind].count))
     __s64 pages = PAGES(FILE_PAGES) + PAGES(ANONYMOUS_PAGES) + PAGES(SHARED_PAGES);
     return pages > 0 ? (__u32)pages : 0;
 }

@@ -49,7 +49,8 @@ ManifestDeath history_death(const History *history) {
 
 void death_note_panic(ManifestDeath *death, pid_t tid) {
     enum { GO_PANIC_CODE = 2, RUST_PANIC_CODE = 101 };
-    bool fits = death->exit_code == GO_PANIC_CODE || death->exit_code == RUST_PANIC_CODE || death->signal == SIGABRT;
+    bool fits = death->exit_code == GO_PANIC_CODE || death->exit_code == RUST_PANIC_CODE ||
+                death->signal == SIGABRT;
 
     if (tid > 0 && tid == death->tid && fits && death->mark != MARK_FAULT)
         death->mark = MARK_PANIC;

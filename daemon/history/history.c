@@ -35,8 +35,7 @@ HistoryNeeds history_least_needs(void) {
     return (HistoryNeeds){.sample = {FREQUENCY,
                                      .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
                                                     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-                                     GENERAL_REGISTERS,
-                                     USUAL_STACK_BYTES}};
+                                     GENERAL_REGISTERS, USUAL_STACK_BYTES}};
 }
 
 int history_check_request(const AttachRequest *request, Error *error) {

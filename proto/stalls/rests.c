@@ -1,5 +1,7 @@
 #include "proto/stalls/rests.h"
 
+#include <sys/syscall.h>
+
 enum {
     LEAST_VISITS = 3,   /* With fewer, nobody keeps coming back to a site. */
     RARE_FRACTION = 32, /* Nor if a thread has this many times as many at another. */
@@ -20,6 +22,8 @@ static void describe(WaitSite *site, const HistoryEntry *entry) {
         site->reason == REASON_UNKNOWN) {
         site->reason = entry->facts.reason;
         site->depth = entry->facts.depth;
+        site->accepts = site->reason == REASON_EVENTS &&
+                        (entry->facts.syscall == SYS_accept || entry->facts.syscall == SYS_accept4);
         site->reads_commands = site->reason == REASON_INPUT && entry->facts.argument == 0;
     }
 }
@@ -90,10 +94,14 @@ static double typical_bits(const WaitSite *site) {
 static const WaitSite *choose_home(const ThreadSites *visited, uint64_t most) {
     const WaitSite *home = NULL;
 
+    /* A thread that accepts a connection and then reads from it waits for work in both places. */
+    bool reads = ARRAY_FIND(
+        each, visited, each->site->reason == REASON_INPUT || each->site->reason == REASON_POLL);
+
     ARRAY_FOREACH(visits, visited) {
         const WaitSite *site = visits->site;
 
-        if (is_regular(visits, most) &&
+        if (is_regular(visits, most) && !(site->accepts && reads) &&
             (!home || site->depth < home->depth ||
              (site->depth == home->depth && typical_bits(site) > typical_bits(home))))
             home = site;
@@ -109,7 +117,8 @@ static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *hom
 
     if (!is_candidate(site))
         return false;
-    if (!home || site->reason == REASON_PARKED || site->reads_commands || site->depth < home->depth)
+    if (!home || site->reason == REASON_PARKED || site->reads_commands || site->accepts ||
+        site->depth < home->depth)
         return true;
     if (is_regular(visits, most) && site->reason == REASON_EVENTS && visits->count >= most / 2)
         return true;
@@ -118,7 +127,8 @@ static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *hom
         return true;
 
     /* A background thread often has one wait with a time limit, and another without. */
-    if (site->reason == home->reason && site->depth == home->depth && site->reason != REASON_INPUT && site->reason != REASON_SLEEP)
+    if (site->reason == home->reason && site->depth == home->depth &&
+        site->reason != REASON_INPUT && site->reason != REASON_SLEEP)
         return true;
     if (site->depth > home->depth)
         return false;

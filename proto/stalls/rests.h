@@ -13,6 +13,7 @@ typedef struct WaitSite {
     WaitReason reason;
     bool is_described;   /* Its reason and depth are known. */
     bool reads_commands; /* On standard input. */
+    bool accepts;
     uint8_t depth;
     UT_hash_handle hh;
 } WaitSite;

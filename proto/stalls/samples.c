@@ -65,7 +65,8 @@ void contrast_clear(Contrast *contrast) {
 static uint64_t count_elsewhere(const Contrast *contrast, SampleCount *samples, uint32_t call) {
     uint64_t count = count_under(samples, call);
 
-    return count - (contrast->stretch->is_in_rush ? MIN(count, count_under(contrast->own, call)) : 0);
+    return count -
+           (contrast->stretch->is_in_rush ? MIN(count, count_under(contrast->own, call)) : 0);
 }
 
 static bool is_common_in(const Contrast *contrast, SampleCount *samples, uint32_t call) {
@@ -74,9 +75,11 @@ static bool is_common_in(const Contrast *contrast, SampleCount *samples, uint32_
     return count > 0 && count * UNUSUAL_FRACTION >= count_elsewhere(contrast, samples, 0);
 }
 
-/* Threads with one home can have different jobs. In a rush, a lack of other samples proves nothing. */
+/* Threads with one home can have different jobs. In a rush, a lack of other samples proves nothing.
+ */
 static bool is_usual_call(const Finder *finder, const Contrast *contrast, uint32_t call) {
-    return is_common_in(contrast, contrast->habit->samples, call) || is_common_in(contrast, finder->samples, call) ||
+    return is_common_in(contrast, contrast->habit->samples, call) ||
+           is_common_in(contrast, finder->samples, call) ||
            (contrast->stretch->is_in_rush && count_elsewhere(contrast, finder->samples, 0) == 0);
 }
 
@@ -84,7 +87,8 @@ static bool is_usual_call(const Finder *finder, const Contrast *contrast, uint32
 static uint32_t unusual_call(const Finder *finder, const Contrast *contrast, uint32_t stack) {
     uint32_t found = 0;
 
-    for (uint32_t call = parent_of(finder, stack); call && !is_usual_call(finder, contrast, call); call = parent_of(finder, call))
+    for (uint32_t call = parent_of(finder, stack); call && !is_usual_call(finder, contrast, call);
+         call = parent_of(finder, call))
         found = call;
     return found;
 }
@@ -103,7 +107,8 @@ int add_unusual_runs(Finder *finder, const Contrast *contrast, uint64_t usual_ns
         uint32_t next = is_last ? 0 : unusual_call(finder, contrast, entry->stack);
         if (next != call) {
             run.is_unfinished = is_last && stretch->is_unfinished;
-            if (call && samples >= LEAST_SAMPLES && run.to_ns - run.from_ns >= finder->source->least_ns &&
+            if (call && samples >= LEAST_SAMPLES &&
+                run.to_ns - run.from_ns >= finder->source->least_ns &&
                 ARRAY_PUSH(&finder->found.all, run) < 0)
                 return -ENOMEM;
             run.from_ns = is_last ? 0 : entry->from_ns;
@@ -134,7 +139,8 @@ static uint32_t main_path(const Finder *finder, SampleCount *samples) {
  */
 SampleVerdict judge_by_samples(const Finder *finder, const Contrast *contrast, bool can_pass) {
     enum { ON_THE_WAY = 3 }; /* The samples at the two ends may lie there anyway. */
-    uint32_t home = (uint32_t)contrast->habit->home, way = home, path = main_path(finder, contrast->own);
+    uint32_t home = (uint32_t)contrast->habit->home, way = home,
+             path = main_path(finder, contrast->own);
 
     while (parent_of(finder, way) && !is_within(finder, path, parent_of(finder, way)))
         way = parent_of(finder, way);
@@ -142,6 +148,7 @@ SampleVerdict judge_by_samples(const Finder *finder, const Contrast *contrast, b
         return MANY_ROUNDS;
 
     /* Without its beginning, nothing shows that it ever did anything else. */
-    bool is_usual_code = is_usual_call(finder, contrast, path) || contrast->stretch->from_ns == finder->span.from_ns;
+    bool is_usual_code =
+        is_usual_call(finder, contrast, path) || contrast->stretch->from_ns == finder->span.from_ns;
     return can_pass && is_usual_code ? MAYBE_BACKLOG : ONE_TASK;
 }

@@ -143,7 +143,8 @@ static int add_long_waits(Finder *finder, const Stretch *stretch, uint64_t usual
 }
 
 /* It is far longer than usual, but may hold many rounds. */
-static int judge_unseen(Finder *finder, const Habit *habit, const Stretch *stretch, Stall stall, bool can_pass) {
+static int judge_unseen(Finder *finder, const Habit *habit, const Stretch *stretch, Stall stall,
+                        bool can_pass) {
     _cleanup_(contrast_clear) Contrast contrast = {habit, stretch};
     size_t known = finder->found.all.count;
 
@@ -182,8 +183,9 @@ static int judge(Finder *finder, const Habit *habit, const Stretch *stretch) {
     for (const HistoryEntry *entry = stretch->first; entry < stretch->end; entry++)
         longest_ns = MAX(longest_ns, held_up_ns(finder, entry));
 
-    return shows_passes || longest_ns * 2 > stretch->busy_ns ? ARRAY_PUSH(&finder->found.all, stall)
-                                                             : judge_unseen(finder, habit, stretch, stall, home->reason != REASON_SLEEP);
+    return shows_passes || longest_ns * 2 > stretch->busy_ns
+               ? ARRAY_PUSH(&finder->found.all, stall)
+               : judge_unseen(finder, habit, stretch, stall, home->reason != REASON_SLEEP);
 }
 
 static int judge_thread(Finder *finder, size_t thread) {

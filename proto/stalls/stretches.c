@@ -7,7 +7,9 @@ enum { OTHER_STACK_HEIGHTS = 1024 * 1024 / 16 };
 int finder_load(Finder *finder, size_t thread) {
     finder->thread = thread;
     finder->entries.count = 0;
-    return finder->source->load(finder->source->context, thread, &finder->entries, &finder->span);
+    return ARRAY_RESERVE(&finder->entries, 1)
+               ?: finder->source->load(finder->source->context, thread, &finder->entries,
+                                       &finder->span);
 }
 
 typedef struct Cutter {
@@ -52,12 +54,14 @@ static int cut_rounds(Cutter *cutter, const HistoryEntry *entry, uint64_t rounds
 bool entry_has_passed(const HistoryEntry *entry, RoundMarks marks) {
     StackHeight below = (marks.home - entry->passed_height) % STACK_HEIGHTS;
 
-    return entry->passes > 0 && marks.home && (entry->passed_height == marks.input || below == 0 || below > OTHER_STACK_HEIGHTS);
+    return entry->passes > 0 && marks.home &&
+           (entry->passed_height == marks.input || below == 0 || below > OTHER_STACK_HEIGHTS);
 }
 
 /* Without hooks, any of the waits that were only counted may have been a rest. */
 static bool has_gone_round(const Cutter *cutter, const HistoryEntry *entry) {
-    bool is_first_read = cutter->has_just_rested && entry->passes == 1 && cutter->counted == 0 && !entry->stack_is_borrowed;
+    bool is_first_read = cutter->has_just_rested && entry->passes == 1 && cutter->counted == 0 &&
+                         !entry->stack_is_borrowed;
 
     if (!cutter->finder->source->is_hooked)
         return cutter->counted > 0 || entry->stack_is_borrowed;
@@ -124,8 +128,10 @@ int finder_cut(Finder *finder, size_t thread) {
     int r = finder_load(finder, thread);
     const HistoryEntry *first = finder->entries.items, *end = first + finder->entries.count;
     Rhythm *rhythm = rhythm_at_hand(finder);
-    Cutter cutter = {
-        finder, {finder->span.from_ns, .first = first, .rounds = 1, .is_in_rush = true}, first, finder->span.from_ns};
+    Cutter cutter = {finder,
+                     {finder->span.from_ns, .first = first, .rounds = 1, .is_in_rush = true},
+                     first,
+                     finder->span.from_ns};
 
     rhythm->round_marks = find_round_marks(&finder->entries, rhythm->home);
     finder->stretches.count = 0;

@@ -16,7 +16,8 @@ static struct sockaddr_in loopback(uint16_t port) {
     return (struct sockaddr_in){AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
 }
 
-static Server server_new(const char *name, double (*count_requests)(const Server *), void (*start_client)(Server *)) {
+static Server server_new(const char *name, double (*count_requests)(const Server *),
+                         void (*start_client)(Server *)) {
     _cleanup_close_ int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_in address = loopback(0);
     char *directory = mkdtemp(format("/tmp/pttrace-bench.XXXXXX"));
@@ -24,7 +25,8 @@ static Server server_new(const char *name, double (*count_requests)(const Server
     if (!directory || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
         getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0)
         die("cannot find a port and a directory for %s", name);
-    return (Server){name, .port = format("%u", ntohs(address.sin_port)), directory, count_requests, start_client};
+    return (Server){name, .port = format("%u", ntohs(address.sin_port)), directory, count_requests,
+                    start_client};
 }
 
 int server_connect(const Server *server) {
@@ -75,7 +77,7 @@ static double count_commands(const Server *server) {
 
 static void start_redis_benchmark(Server *server) {
     server->client = spawn_target(SERVER_CPU, ARGV("redis-benchmark", "-p", server->port, "-c", "1",
-                                                  "-n", "2000000000", "-q", "get", "key"));
+                                                   "-n", "2000000000", "-q", "get", "key"));
 }
 
 Server redis_start(void) {
@@ -94,8 +96,9 @@ static double count_pages(const Server *server) {
 }
 
 static void start_wrk(Server *server) {
-    server->client = spawn_target(SERVER_CPU, ARGV("wrk", "-t", "1", "-c", "1", "-d", "1h",
-                                                  format("http://" HOST ":%s/page", server->port)));
+    server->client =
+        spawn_target(SERVER_CPU, ARGV("wrk", "-t", "1", "-c", "1", "-d", "1h",
+                                      format("http://" HOST ":%s/page", server->port)));
 }
 
 Server nginx_start(void) {
@@ -137,11 +140,11 @@ static void start_pgbench(Server *server) {
                "\\set aid random(1, 100000)\n"
                "SELECT abalance, nextval('requests') FROM pgbench_accounts WHERE aid = :aid;\n");
     server->client = spawn_target(SERVER_CPU, ARGV("pgbench", "-n", "-T", "3600", "-f", script,
-                                                  TO_DATABASE(server), "postgres"));
+                                                   TO_DATABASE(server), "postgres"));
     while (count_queries(server) < 100)
         usleep(10000);
-    server->pid = (pid_t)query(
-        server, "SELECT pid FROM pg_stat_activity WHERE application_name = 'pgbench'");
+    server->pid =
+        (pid_t)query(server, "SELECT pid FROM pg_stat_activity WHERE application_name = 'pgbench'");
 }
 
 Server postgresql_start(void) {

@@ -1,8 +1,8 @@
 /*
  * Usage: bench-stalls SECONDS
  *
- * Counts what --on-stall 300ms finds in healthy servers. Three each of Redis, nginx and PostgreSQL run
- * side by side, under idle, steady and bursty load from clients that time every request.
+ * Counts what --on-stall 300ms finds in healthy servers. Three each of Redis, nginx and PostgreSQL
+ * run side by side, under idle, steady and bursty load from clients that time every request.
  */
 #include <arpa/inet.h>
 
@@ -37,7 +37,8 @@ typedef struct Caller {
 static uint64_t end_ns;
 
 /* Each answer ends with these bytes, which it has nowhere else. */
-static void exchange(int fd, const void *request, size_t size, const char *ending, size_t ending_size) {
+static void exchange(int fd, const void *request, size_t size, const char *ending,
+                     size_t ending_size) {
     char answer[4096];
     size_t got = 0;
 
@@ -76,7 +77,8 @@ static void greet_postgresql(int fd) {
 static void ask_postgresql(int fd, unsigned number) {
     char message[256] = "Q";
     int length = snprintf(message + 5, sizeof(message) - 5, "%s WHERE aid = %u",
-                          number % 8 ? "SELECT abalance FROM pgbench_accounts" : "UPDATE pgbench_accounts SET abalance = abalance + 1",
+                          number % 8 ? "SELECT abalance FROM pgbench_accounts"
+                                     : "UPDATE pgbench_accounts SET abalance = abalance + 1",
                           number * 7919 % 100000 + 1);
 
     memcpy(message + 1, &(uint32_t){htonl((uint32_t)length + 5)}, sizeof(uint32_t));
@@ -87,16 +89,21 @@ static void ask_postgresql(int fd, unsigned number) {
 static uint64_t pause_ns(Load load, uint64_t now_ns) {
     uint64_t in_cycle_ns = now_ns % (10 * NS_PER_S);
 
-    return load == IDLE ? 45 * NS_PER_S : load == STEADY ? 10 * NS_PER_MS : in_cycle_ns < NS_PER_S ? 0 : 10 * NS_PER_S - in_cycle_ns;
+    return load == IDLE             ? 45 * NS_PER_S
+           : load == STEADY         ? 10 * NS_PER_MS
+           : in_cycle_ns < NS_PER_S ? 0
+                                    : 10 * NS_PER_S - in_cycle_ns;
 }
 
 static void *call(void *argument) {
     Caller *caller = argument;
 
     for (uint64_t from_ns; (from_ns = clock_ns(RECORDING_CLOCK)) < end_ns;) {
-        caller->protocol->ask(caller->fd, (unsigned)caller->requests++ + (unsigned)caller->fd * 1000);
+        caller->protocol->ask(caller->fd,
+                              (unsigned)caller->requests++ + (unsigned)caller->fd * 1000);
 
-        uint64_t to_ns = clock_ns(RECORDING_CLOCK), ns = MIN(pause_ns(caller->load, to_ns), end_ns - MIN(end_ns, to_ns));
+        uint64_t to_ns = clock_ns(RECORDING_CLOCK),
+                 ns = MIN(pause_ns(caller->load, to_ns), end_ns - MIN(end_ns, to_ns));
         if (to_ns - from_ns >= SLOW_NS && ARRAY_PUSH(&caller->slow, (Span){from_ns, to_ns}) < 0)
             die("out of memory");
         if (ns > 0)
@@ -132,15 +139,19 @@ static void trial_start(Trial *trial, const Protocol *protocol, Load load) {
 
 static bool was_slow(const Trial *trial, Span stall) {
     for (size_t i = 0; i < CONNECTIONS; i++)
-        if (ARRAY_FIND(slow, &trial->callers[i].slow, slow->from_ns < stall.to_ns && stall.from_ns < slow->to_ns))
+        if (ARRAY_FIND(slow, &trial->callers[i].slow,
+                       slow->from_ns < stall.to_ns && stall.from_ns < slow->to_ns))
             return true;
     return false;
 }
 
-/* A server can lack a CPU while nobody asks it anything. That is true, though no latency shows it. */
+/* A server can lack a CPU while nobody asks it anything. That is true, though no latency shows it.
+ */
 static bool lacked_cpu(const char *recording, uint64_t from_ns) {
-    _cleanup_free_ char *state = output_of(ARGV("sh", "-c", "\"$0\" report --json \"$1\" | jq \"$2\"", built("client/ptctl/ptctl"), recording,
-                                                format(".stalls | min_by(.startNs - %ju | fabs) | .causes[-1].state", (uintmax_t)from_ns)));
+    _cleanup_free_ char *state = output_of(ARGV(
+        "sh", "-c", "\"$0\" report --json \"$1\" | jq \"$2\"", built("client/ptctl/ptctl"),
+        recording,
+        format(".stalls | min_by(.startNs - %ju | fabs) | .causes[-1].state", (uintmax_t)from_ns)));
     return strstr(state, "runnable");
 }
 
@@ -162,20 +173,25 @@ static void trial_finish(Trial *trial) {
         else if (lacked_cpu(recording->path, manifest.trigger.start_ns))
             starved++;
         else if (unexplained++ < 2)
-            printf("%.2000s\n", output_of(ARGV(built("client/ptctl/ptctl"), "report", recording->path)));
+            printf("%.2000s\n",
+                   output_of(ARGV(built("client/ptctl/ptctl"), "report", recording->path)));
     }
     for (size_t i = 0; i < CONNECTIONS; i++) {
         requests += trial->callers[i].requests;
         close(trial->callers[i].fd);
     }
-    expect_at_most(0, (double)unexplained, "unexplained triggers in %ju requests to %s, %s; %zu with a slow request, %zu for lack of a CPU",
-                   (uintmax_t)requests, trial->server.name, loads[trial->callers->load], slow, starved);
+    expect_at_most(
+        0, (double)unexplained,
+        "unexplained triggers in %ju requests to %s, %s; %zu with a slow request, %zu for lack of a CPU",
+        (uintmax_t)requests, trial->server.name, loads[trial->callers->load], slow, starved);
     server_stop(&trial->server);
     subject_stop(&trial->subject);
 }
 
 int main(int argc, char **argv) {
-    static const Protocol protocols[] = {{redis_start, NULL, ask_redis}, {nginx_start, NULL, ask_nginx}, {postgresql_start, greet_postgresql, ask_postgresql}};
+    static const Protocol protocols[] = {{redis_start, NULL, ask_redis},
+                                         {nginx_start, NULL, ask_nginx},
+                                         {postgresql_start, greet_postgresql, ask_postgresql}};
     static Trial trials[ELEMENTSOF(protocols) * LOADS];
 
     if (argc != 2)

@@ -102,16 +102,20 @@ static void call_attach(Subject *subject, const AttachRequest *request) {
     _cleanup_(attach_reply_clear) AttachReply reply = {0};
     Error error;
 
-    if (client_call(&subject->client, "Attach", &attach_request_schema, request, &attach_reply_schema, &reply, &error) < 0)
+    if (client_call(&subject->client, "Attach", &attach_request_schema, request,
+                    &attach_reply_schema, &reply, &error) < 0)
         die("%s", error.text);
 }
 
 void subject_attach_with(Subject *subject, pid_t pid, const char *engine, uint64_t buffer_bytes) {
-    call_attach(subject, &(AttachRequest){pid, .engines = {(char *[]){(char *)engine}, 1}, .buffer_bytes = buffer_bytes});
+    call_attach(subject, &(AttachRequest){pid, .engines = {(char *[]){(char *)engine}, 1},
+                                          .buffer_bytes = buffer_bytes});
 }
 
 void subject_watch(Subject *subject, pid_t pid) {
-    call_attach(subject, &(AttachRequest){pid, .engines = {(char *[]){"sample"}, 1}, .functions.on_stall_ns = 300 * NS_PER_MS, .min_interval_ns = NS_PER_S});
+    call_attach(subject, &(AttachRequest){pid, .engines = {(char *[]){"sample"}, 1},
+                                          .functions.on_stall_ns = 300 * NS_PER_MS,
+                                          .min_interval_ns = NS_PER_S});
 }
 
 static BatchReply call_batch(Client *client, const char *method, pid_t pid,

@@ -53,6 +53,8 @@ static void check_file(int fd) {
 /* Once as it is, and then within so little memory that it is folded. */
 static void finish(ProcessHistory *process) {
     process_release_held(process, true);
+    process_watch(process, NS_PER_MS);
+    process_watch_round(process, END_NS, &(HistoryUsage){0});
     for (size_t budget = MIB; budget >= KIB; budget /= KIB) {
         _cleanup_close_ int fd = memfd_create("history", MFD_CLOEXEC);
         _cleanup_(array_clear) Buffer threads = {0};

@@ -35,7 +35,8 @@ static const char *record_under(const char *file, const char *during, const char
 }
 
 static void assert_first_lines_have(const char *recording, const char *word) {
-    assert_contains(ok(run("sh", "-c", "\"$0\" report \"$1\" | head -n 24", PTCTL, recording)), word);
+    assert_contains(ok(run("sh", "-c", "\"$0\" report \"$1\" | head -n 24", PTCTL, recording)),
+                    word);
 }
 
 Test(verdicts, the_installed_service_has_the_hooks) {

@@ -87,7 +87,8 @@ Test(crashes, a_kill_has_its_sender_and_blames_no_thread) {
 
 Test(crashes, the_trigger_passes_over_success_and_sigterm) {
     daemon_start_with_hooks(NULL);
-    for (const char *const *ending = ARGV("finish", "survive", "terminate", "segv"); *ending; ending++) {
+    for (const char *const *ending = ARGV("finish", "survive", "terminate", "segv"); *ending;
+         ending++) {
         Child *target = target_start(ARGV(program("crashes")));
 
         attach(target, "--engine=sample", "--on-crash", "--name", *ending);
@@ -106,7 +107,8 @@ Test(crashes, the_trigger_passes_over_success_and_sigterm) {
 
 Test(crashes, run_tells_the_same) {
     daemon_start_with_hooks(NULL);
-    Child *ptctl = target_start(ARGV(product("ptctl"), "run", "--engine=sample", "--", program("crashes")));
+    Child *ptctl =
+        target_start(ARGV(product("ptctl"), "run", "--engine=sample", "--", program("crashes")));
 
     child_write_line(ptctl, "segv");
     Result result = child_finish(ptctl);

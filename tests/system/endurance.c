@@ -147,7 +147,7 @@ static void kill_after(Trial *trial, Child *daemon, unsigned longest_us) {
 
 /* Some answers are waited for, so that a slow machine gets as far as a fast one. */
 static void kill_at_work(Trial *trial) {
-    Child *daemon = daemon_start("buffer = 64K");
+    Child *daemon = daemon_start("hooks = no"); /* It then starts far sooner. */
     Request requests[TARGETS];
     size_t first = below(trial, TARGETS), awaited = below(trial, TARGETS), n = 0;
 

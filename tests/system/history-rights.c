@@ -122,7 +122,8 @@ Test(history_rights, so_is_the_sender_of_a_signal) {
     child_finish(by_own.target);
     child_finish(by_root.target);
     cr_assert_str_eq(text_at(manifest_of(alices_snapshot(by_own)), "/death/sender/name"), "sh");
-    cr_assert_str_eq(json_to_line(json_at(manifest_of(alices_snapshot(by_root)), "/death/sender")), "{\"kind\":\"otherUser\"}");
+    cr_assert_str_eq(json_to_line(json_at(manifest_of(alices_snapshot(by_root)), "/death/sender")),
+                     "{\"kind\":\"otherUser\"}");
 }
 
 /* Bob's worker is stopped, so his ring overflows. So do the rings of mappings, which all share. */

@@ -94,7 +94,11 @@ Test(report, shows_a_go_programs_work_and_not_its_idle_threads) {
 
     assert_stacks(stacks_of(recording), "sha256.block", ";main.hashing;", 5);
     assert_contains(text, "Its goroutine was parked");
-    cr_assert_lt(strstr(text, " -  main.hashing"), strstr(text, " -  main.serve"), "%s", text);
+    /* The callee comes first, unless a sample has fallen in the caller alone. */
+    cr_assert(strstr(text, " -  main.hashing") < strstr(text, " -  main.serve") ||
+                  figure_of(report_of(recording), "main.serve", "/totalNs") >
+                      figure_of(report_of(recording), "main.hashing", "/totalNs"),
+              "%s", text);
     assert_contains(text, "[blocked] runtime.schedule (idle)\n");
     assert_lacks(text, "runtime.futexsleep < runtime.notesleep < runtime.stopm");
 

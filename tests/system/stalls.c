@@ -23,7 +23,9 @@ static const char *record(const char *incident) {
 
 /* On a busy machine, work can be the lesser part beside the lack of a CPU. */
 static void assert_works_in(json_object *cause, const char *function) {
-    cr_assert(streq(text_at(cause, "/state"), "running") || streq(text_at(cause, "/state"), "runnable"), "%s", json_to_line(cause));
+    cr_assert(streq(text_at(cause, "/state"), "running") ||
+                  streq(text_at(cause, "/state"), "runnable"),
+              "%s", json_to_line(cause));
     assert_in_stack(cause, function);
 }
 
@@ -59,7 +61,8 @@ static void assert_peer_named(const char *incident, const char *function) {
 
     outage_play(outage, incident);
     const char *recording = snapshot(outage.session), *screen = first_screen(recording);
-    json_object *cause = json_find(json_at(stall_of(recording, "server"), "/causes"), "object", peer);
+    json_object *cause =
+        json_find(json_at(stall_of(recording, "server"), "/causes"), "object", peer);
 
     cr_assert_not_null(cause, "%s", screen);
     assert_in_stack(cause, function);
@@ -145,7 +148,9 @@ Test(stalls, a_stop_is_said_to_be) {
 
     const char *recording = snapshot(outage.session);
     cr_assert_str_eq(text_at(stall_of(recording, "server"), "/causes/0/state"), "stopped");
-    assert_contains(ok(run("sh", "-c", "\"$0\" report \"$1\" | head -n 24", product("ptctl"), recording)), "stopped");
+    assert_contains(
+        ok(run("sh", "-c", "\"$0\" report \"$1\" | head -n 24", product("ptctl"), recording)),
+        "stopped");
 }
 
 Test(stalls, work_has_its_path) {
@@ -178,7 +183,8 @@ Test(stalls, calm_and_saturated_loops_have_none) {
     for (size_t i = 0; i < json_object_array_length(stalls); i++) {
         json_object *stall = json_object_array_get_idx(stalls, i);
 
-        cr_assert_str_eq(text_at(root_cause(stall), "/state"), "runnable", "%s", json_to_line(stall));
+        cr_assert_str_eq(text_at(root_cause(stall), "/state"), "runnable", "%s",
+                         json_to_line(stall));
     }
 }
 

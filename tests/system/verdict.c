@@ -30,14 +30,16 @@ const char *first_screen(const char *recording) {
 }
 
 const char *thread_name(const char *recording, int64_t tid) {
-    return text_at(json_find(json_at(manifest_of(recording), "/threads"), "tid", format("%jd", tid)), "/name");
+    return text_at(
+        json_find(json_at(manifest_of(recording), "/threads"), "tid", format("%jd", tid)), "/name");
 }
 
 json_object *stall_of(const char *recording, const char *thread) {
     json_object *stalls = json_at(report_of(recording), "/stalls");
 
     for (size_t i = 0; i < json_object_array_length(stalls); i++)
-        if (streq(thread_name(recording, int_at(json_object_array_get_idx(stalls, i), "/tid")), thread))
+        if (streq(thread_name(recording, int_at(json_object_array_get_idx(stalls, i), "/tid")),
+                  thread))
             return json_object_array_get_idx(stalls, i);
     cr_assert_fail("no %s has stalled: %.3000s", thread, json_to_line(stalls));
     return NULL;

@@ -9,7 +9,8 @@
 SUITE(verdicts_elsewhere);
 
 static const char *with_trail(const char *name) {
-    return build_with_pttrail(name, "cc", "-O2", "-g", "-pthread", "-D_GNU_SOURCE", source_path(format("tests/programs/%s.c", name)));
+    return build_with_pttrail(name, "cc", "-O2", "-g", "-pthread", "-D_GNU_SOURCE",
+                              source_path(format("tests/programs/%s.c", name)));
 }
 
 Test(verdicts_elsewhere, a_mutex_with_trail) {
@@ -27,7 +28,8 @@ Test(verdicts_elsewhere, a_crash_with_trail) {
 
 static void assert_panic_explained(const char *name) {
     daemon_start_with_hooks(NULL);
-    const char *recording = record_ending(program(name), "sample", "now"), *screen = first_screen(recording);
+    const char *recording = record_ending(program(name), "sample", "now"),
+               *screen = first_screen(recording);
 
     assert_in_stack(json_at(report_of(recording), "/crash"), "look_up_price");
     assert_contains(screen, "panic");
@@ -47,7 +49,8 @@ Test(verdicts_elsewhere, an_alert_arms_the_trigger) {
     Outage outage = outage_start(program("outage"), ARGV("--engine=sample", "--name=shop"));
     Receiver receiver = receiver_start("[rule slow]\nsession = shop\non-stall = 500ms\nfor = 1h\n");
 
-    post(receiver, "{\"alerts\": [{\"status\": \"firing\", \"labels\": {\"alertname\": \"Slow\"}}]}");
+    post(receiver,
+         "{\"alerts\": [{\"status\": \"firing\", \"labels\": {\"alertname\": \"Slow\"}}]}");
     await_outcome(receiver, "armed", 1);
     outage_play(outage, "sleep");
     assert_contains(text_at(manifest_of(await_recording(1)), "/reason"), "Slow");
@@ -67,14 +70,17 @@ static const char *await_screen_with(const char *text, size_t *seen) {
 Test(verdicts_elsewhere, redis_in_keys_and_in_flushall) {
     skip_under_asan();
     daemon_start_with_hooks(NULL);
-    Child *redis = child_start(ARGV("redis-server", "--port", "0", "--unixsocket", scratch("redis.sock"), "--save", "",
-                                    "--dir", scratch(""), "--enable-debug-command", "yes"));
+    Child *redis =
+        child_start(ARGV("redis-server", "--port", "0", "--unixsocket", scratch("redis.sock"),
+                         "--save", "", "--dir", scratch(""), "--enable-debug-command", "yes"));
     size_t seen = 0;
 
     AWAIT(run(REDIS_CLIENT, "debug", "populate", "2000000").status == 0);
     attach(redis, "--on-stall=300ms", "--min-interval=0s");
     ok(run("redis-benchmark", "-s", scratch("redis.sock"), "-n", "20000", "-q", "get", "key:1"));
-    child_start(ARGV("sh", "-c", "exec redis-benchmark -s \"$0\" -n 1000000000 -c 4 -q get key:1 >/dev/null", scratch("redis.sock")));
+    child_start(ARGV("sh", "-c",
+                     "exec redis-benchmark -s \"$0\" -n 1000000000 -c 4 -q get key:1 >/dev/null",
+                     scratch("redis.sock")));
 
     ok(run("sh", "-c", "\"$@\" >/dev/null", "sh", REDIS_CLIENT, "keys", "*"));
     await_screen_with("keysCommand", &seen);

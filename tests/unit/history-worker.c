@@ -146,7 +146,9 @@ Test(history_worker, with_room_nothing_is_folded) {
 Test(history_worker, folding_keeps_each_total_and_the_long_wait) {
     Found found = check_stall_and_totals(600 * NS_PER_S, 128 * KIB);
 
-    cr_assert(found.detail_from_ns > START_NS + 400 * NS_PER_S && found.detail_from_ns < START_NS + 597 * NS_PER_S, "%ju", found.detail_from_ns);
+    cr_assert(found.detail_from_ns > START_NS + 400 * NS_PER_S &&
+                  found.detail_from_ns < START_NS + 597 * NS_PER_S,
+              "%ju", found.detail_from_ns);
 }
 
 Test(history_worker, ten_times_the_time_fits_the_same_memory) {

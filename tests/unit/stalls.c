@@ -1,6 +1,8 @@
 /* What is and is not a stall, in made-up histories of one thread. */
 #include "proto/stalls.h"
 
+#include <sys/syscall.h>
+
 #include "tests/support/support.h"
 
 SUITE(stall_rules);
@@ -29,7 +31,10 @@ static void wait_at(uint32_t stack, WaitReason reason, uint8_t depth, uint64_t m
 
 static void work(uint32_t leaf, uint64_t ms, bool reads_requests) {
     for (uint64_t i = 0; i < ms / 5; i++)
-        add((HistoryEntry){.stack = leaf, .passed_height = INPUT_HEIGHT, reads_requests ? 100 : 0, true}, 5 * NS_PER_MS);
+        add(
+            (HistoryEntry){
+                .stack = leaf, .passed_height = INPUT_HEIGHT, reads_requests ? 100 : 0, true},
+            5 * NS_PER_MS);
 }
 
 static void serve(WaitReason home, bool reads_requests) {
@@ -38,11 +43,13 @@ static void serve(WaitReason home, bool reads_requests) {
             add((HistoryEntry){.stack = USUAL_LEAF}, NS_PER_US);
         wait_at(HOME, home, HOME_DEPTH, 2);
         history.items[history.count - 1].passed_height = INPUT_HEIGHT;
-        history.items[history.count - 1].passes = history.items[history.count - 1].passed_input = reads_requests;
+        history.items[history.count - 1].passes = history.items[history.count - 1].passed_input =
+            reads_requests;
     }
 }
 
-static int load(_unused_ void *context, _unused_ size_t thread, HistoryEntries *entries, ThreadSpan *ret_span) {
+static int load(_unused_ void *context, _unused_ size_t thread, HistoryEntries *entries,
+                ThreadSpan *ret_span) {
     *ret_span = (ThreadSpan){START_NS, now_ns, true};
     ARRAY_FOREACH(entry, &history)
         cr_assert_eq(ARRAY_PUSH(entries, *entry), 0);
@@ -58,10 +65,12 @@ static void assert_stalls(const char *expected) {
     _cleanup_(stalls_clear) Stalls stalls = {0};
     const char *found = "";
 
-    cr_assert_eq(stalls_find(&(StallSource){NULL, 1, load, parent, true, LONG_WAIT_NS}, &stalls), 0);
+    cr_assert_eq(stalls_find(&(StallSource){NULL, 1, load, parent, true, LONG_WAIT_NS}, &stalls),
+                 0);
     ARRAY_FOREACH(stall, &stalls.all)
-        found = format("%s%s%ju%s%s", found, *found ? " " : "", (stall->to_ns - stall->from_ns) / NS_PER_MS,
-                       stall->is_doubtful ? "?" : "", stall->is_unfinished ? "+" : "");
+        found = format("%s%s%ju%s%s", found, *found ? " " : "",
+                       (stall->to_ns - stall->from_ns) / NS_PER_MS, stall->is_doubtful ? "?" : "",
+                       stall->is_unfinished ? "+" : "");
     array_clear(&history);
     cr_assert_str_eq(found, expected);
 }
@@ -89,6 +98,16 @@ Test(stall_rules, a_background_thread_may_have_two_rests) {
     serve(REASON_CONDITION, false);
     wait_at(OTHER_WAIT, REASON_CONDITION, HOME_DEPTH, 20000);
     serve(REASON_CONDITION, false);
+    assert_stalls("");
+}
+
+Test(stall_rules, a_connection_may_idle_between_requests) {
+    for (int connection = 0; connection < 5; connection++) {
+        wait_at(OTHER_WAIT, REASON_EVENTS, HOME_DEPTH - 1, 1);
+        history.items[history.count - 1].facts.syscall = SYS_accept4;
+        wait_at(HOME, REASON_INPUT, HOME_DEPTH, 1);
+    }
+    wait_at(HOME, REASON_INPUT, HOME_DEPTH, 9000);
     assert_stalls("");
 }
 

@@ -126,7 +126,8 @@ EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistor
                         ENTRY_SAMPLE,
                         .facts = *facts,
                         stack_height(event->passes.stack_pointer),
-                        event->passes.count, event->passes.is_input};
+                        event->passes.count,
+                        event->passes.is_input};
     if (event->head.kind == HOOK_WAIT)
         own.kind = event->flags & EVENT_PREEMPTED ? ENTRY_PREEMPTED : ENTRY_BLOCKED;
     if (own.kind == ENTRY_BLOCKED)

@@ -19,7 +19,9 @@ static uint32_t add_best_stack(ProcessHistory *process, const RawStack *raw, uin
         return stack;
 
     uint32_t walked = process_add_stack(process, NULL, raw, time_ns);
-    return process->backtrace.frames.count > frames ? walked : stack;
+    bool has_holes =
+        ARRAY_FIND(frame, &process->backtrace.frames, frame->address == FRAMES_SKIPPED);
+    return process->backtrace.frames.count > frames && !has_holes ? walked : stack;
 }
 
 void process_take_mark(ProcessHistory *process, const HookMark *mark, const RawStack *raw) {
@@ -32,13 +34,15 @@ void process_take_mark(ProcessHistory *process, const HookMark *mark, const RawS
     size_t alike = 0;
     const HistoryMark *oldest = NULL;
     ARRAY_FOREACH(each, marks)
-        if (each->kind == mark->kind && (each->tid == mark->head.tid || each->kind == MARK_FIRST_TOUCH) && alike++ == 0)
+        if (each->kind == mark->kind &&
+            (each->tid == mark->head.tid || each->kind == MARK_FIRST_TOUCH) && alike++ == 0)
             oldest = each;
 
     bool replaces = alike >= (mark->kind == MARK_FIRST_TOUCH ? MAX_TOUCHES : 1);
     if (replaces || marks->count == MAX_MARKS)
         ARRAY_REMOVE(marks, replaces ? (size_t)(oldest - marks->items) : 0, 1);
-    (void)ARRAY_PUSH(marks, (HistoryMark){(MarkKind)mark->kind, mark->head.tid, time_ns, add_best_stack(process, raw, time_ns)});
+    (void)ARRAY_PUSH(marks, (HistoryMark){(MarkKind)mark->kind, mark->head.tid, time_ns,
+                                          add_best_stack(process, raw, time_ns)});
 }
 
 /* The stack up to the frame at which a panic begins, or 0. */
@@ -46,8 +50,10 @@ static uint32_t stack_of_panic(ProcessHistory *process, const HistoryMark *mark)
     static const char *const signs[] = {"rust_panic", "rust_begin_unwind", "runtime.gopanic"};
     uint32_t found = 0;
 
-    for (uint32_t chain = mark->stack; chain; chain = process->chains.nodes.items[chain - 1].parent) {
-        const char *name = process_code_name(&process->code, process->chains.nodes.items[chain - 1].word, mark->time_ns);
+    for (uint32_t chain = mark->stack; chain;
+         chain = process->chains.nodes.items[chain - 1].parent) {
+        const char *name = process_code_name(
+            &process->code, process->chains.nodes.items[chain - 1].word, mark->time_ns);
 
         for (size_t i = 0; i < ELEMENTSOF(signs); i++)
             found = strstr(name, signs[i]) ? chain : found;
@@ -57,11 +63,13 @@ static uint32_t stack_of_panic(ProcessHistory *process, const HistoryMark *mark)
 
 HistoryMark process_find_panic(ProcessHistory *process) {
     const HistoryMarks *marks = &process->marks;
-    const HistoryMark *ending = ARRAY_FIND(mark, marks, mark->kind == MARK_EXIT || mark->kind == MARK_SIGNAL);
+    const HistoryMark *ending =
+        ARRAY_FIND(mark, marks, mark->kind == MARK_EXIT || mark->kind == MARK_SIGNAL);
 
     for (size_t i = marks->count; ending && i-- > 0;) {
         const HistoryMark *mark = &marks->items[i];
-        bool is_near = mark->tid == ending->tid && mark->time_ns + LONGEST_PANIC_NS > ending->time_ns;
+        bool is_near =
+            mark->tid == ending->tid && mark->time_ns + LONGEST_PANIC_NS > ending->time_ns;
         uint32_t stack = is_near ? stack_of_panic(process, mark) : 0;
 
         if (stack)
