@@ -1,4 +1,4 @@
-/* The program in tests/recordings/version-1. It needs no libc, which keeps that recording small. */
+/* The program in tests/recordings/version-*. It needs no libc, which keeps those small. */
 #include <sys/syscall.h>
 #include <time.h>
 

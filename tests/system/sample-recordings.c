@@ -35,6 +35,18 @@ Test(sample_recordings, version_1_always_opens) {
     cr_assert_eq(int_at(report, "/gaps"), 0);
 }
 
+Test(sample_recordings, version_2_always_opens) {
+    const char *path = source_path("tests/recordings/version-2"), *stacks = stacks_of(path);
+    json_object *report = report_of(path);
+
+    assert_stacks(stacks, "count", "begin;count", 3);
+    assert_contains(stacks, "\nbegin;rest;call_kernel;[blocked]\n");
+    cr_assert_gt(figure_of(report, "rest", "/offCpuNs"), 9 * (int64_t)NS_PER_MS);
+    cr_assert_str_eq(text_at(report, "/longWaits/0/stack/1"), "await_input");
+    cr_assert_str_eq(text_at(report, "/longWaits/0/syscall"), "read");
+    cr_assert_eq(int_at(report, "/gaps"), 0);
+}
+
 typedef enum Damage { REMOVED, CUT_SHORT, ALTERED, MADE_A_FIFO, DAMAGE_COUNT } Damage;
 
 /* Makes scratch("copy") anew, and returns the path in it of the file that was hit. */
