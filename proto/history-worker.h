@@ -7,7 +7,7 @@
 #include "proto/history-events.h"
 
 /* What a worker is taken to need before it holds anything, with its share of the hooks' maps. */
-#define HISTORY_WORKER_BYTES (4 * MIB)
+#define HISTORY_WORKER_BYTES (8 * MIB)
 
 /* Beyond these, the threads that ended first are dropped. A manifest lists each. */
 enum { HISTORY_MAX_ENDED_THREADS = 10000 };
@@ -135,7 +135,7 @@ typedef struct HistoryStall {
     uint64_t from_ns, to_ns;
 } HistoryStall;
 
-/* The worker sends this unasked on a second socket: once a second at most, or for --on-stall. */
+/* The worker sends this unasked through a pipe: once a second at most, or for --on-stall. */
 typedef struct HistoryUsage {
     uint32_t session;
     uint32_t lacks_code; /* A thread ran code in no known mapping. */
@@ -147,7 +147,7 @@ typedef struct HistoryUsage {
     pid_t silent[32]; /* Up to a 0: threads that may be stuck, for the daemon to look at. */
 } HistoryUsage;
 
-/* The daemon sends this on that socket, from its loop. It is dropped if the socket is full. */
+/* The daemon sends this on a second socket, from its loop. It is dropped if the socket is full. */
 typedef struct HistoryNotice {
     uint32_t session;
     enum {

@@ -144,6 +144,7 @@ enum { TRAIL_MAX_PARTS = 8192 };
     X(split_trail_copy,     TrailSplitRequest, TrailSplitReply, 1) \
     X(run_command,          CommandRequest,    Nothing,         0) \
     X(begin_history,        Nothing,           Nothing,         0) \
+    X(use_history_pipe,     Nothing,           Nothing,         0) \
     X(use_history_ring,     uint64_t,          Nothing,         0) \
     X(add_history,          HistorySettings,   Nothing,         0) \
     X(remove_history,       uint32_t,          Nothing,         0) \

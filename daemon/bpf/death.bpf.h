@@ -44,21 +44,26 @@ static __noinline int send_mark(void *context, const Recorded *it, __u32 kind, _
     return 0;
 }
 
+static __always_inline bool is_handling_fault(const Recorded *it) {
+    const struct task_struct *task = it->task;
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
+
+    return task->blocked.sig[0] & SIGNAL_BIT(it->thread->fault.signal) ||
+           user->sp - task->sas_ss_sp < task->sas_ss_size;
+}
+
 /*
  * The thread is about to end its process, with this signal or with 0 by exit(). Its latest fault is
  * to blame if it raises that signal again, or shows other signs of being in the handler still.
  */
 static __always_inline void blame_fault(const Recorded *it, int signal) {
     const HookFault *fault = &it->thread->fault;
-    const struct task_struct *task = it->task;
-    const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
     HookDeath *death = &it->process->death;
 
     if (fault->time_ns && !death->ending_tid &&
-        (signal == fault->signal || task->blocked.sig[0] & SIGNAL_BIT(fault->signal) ||
-         user->sp - task->sas_ss_sp < task->sas_ss_size)) {
+        (signal == fault->signal || is_handling_fault(it))) {
         death->fault = *fault;
-        death->fault_tid = task->pid;
+        death->fault_tid = it->task->pid;
     }
 }
 
@@ -94,7 +99,7 @@ int on_exit_call_by_kprobe(void *context) {
 }
 
 static __noinline int take_signal(__u64 *arguments, const Recorded *it) {
-    enum { NEAR_BYTES = 65536 };
+    enum { NEAR_BYTES = 65536, SENT_BY_KERNEL = 0x80, MOMENT_NS = 100000000 };
     const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
     struct k_sigaction *action = (void *)arguments[2];
     int signal = (int)arguments[0];
@@ -103,12 +108,18 @@ static __noinline int take_signal(__u64 *arguments, const Recorded *it) {
 
     bpf_probe_read_kernel(&info, sizeof(info), (void *)arguments[1]);
     bool is_fault = SIGNAL_BIT(signal) & FAULT_SIGNALS && info.code > 0;
-    if (is_fault) {
+
+    /* If a handler's frame does not fit on the stack, the kernel sends another, with no address. */
+    bool is_repeat =
+        info.code == SENT_BY_KERNEL && bpf_ktime_get_ns() - it->thread->fault.time_ns < MOMENT_NS;
+    if (is_fault && !is_repeat) {
         it->thread->fault =
             (HookFault){bpf_ktime_get_ns(), info.address, (__s16)signal, (__s16)info.code,
                         info.address - user->sp + NEAR_BYTES < 2ULL * NEAR_BYTES};
         send_mark(arguments, it, MARK_FAULT, is_handled ? &it->process->faults_spent_ns : NULL);
-    } else if (it->process->death.sent_signal == signal && SIGNAL_BIT(signal) & FAULT_SIGNALS) {
+    } else if (!is_fault &&
+               (signal == it->thread->fault.signal ? it->process->death.sent_signal == signal
+                                                   : is_handled && !is_handling_fault(it))) {
         it->thread->fault.time_ns = 0;
     }
     if (is_handled || signal == SIGKILL || SIGNAL_BIT(signal) & HARMLESS_SIGNALS)
@@ -142,7 +153,7 @@ static __noinline int note_sender(const __u64 *arguments, struct task_struct *ta
         return 0;
 
     Waker sender = identify_current(arguments, process, name);
-    if (sender.kind == WAKER_INTERRUPT || sender.kind == WAKER_KERNEL_THREAD)
+    if (sender.kind != WAKER_THREAD && sender.kind != WAKER_OTHER_USER)
         return 0;
 
     /* A handler that raises its signal again may have another thread take it. */

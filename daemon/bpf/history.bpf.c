@@ -24,7 +24,8 @@ static __always_inline void close_stretch(const Recorded *it, __u32 kind, __u64 
     event->since_ns = thread->since_ns;
     event->time_ns = now_ns;
     event->counted = thread->counted;
-    event->passes = thread->passes;
+    if (it->process->hidden_to_ns < thread->since_ns && !(it->task->flags & PF_EXITING))
+        event->passes = thread->passes;
     event->flags |= thread->flags;
     thread->since_ns = now_ns;
     thread->counted = (WaitCounts){0};
@@ -40,7 +41,7 @@ static __always_inline bool may_send(const Recorded *it, const HookEvent *event,
     void *ring = ring_of(it->process, EVENT_RING);
 
     if (it->task->flags & PF_EXITING ? event->flags & EVENT_HIDDEN
-                                     : !may_see(it->process, it->task)) {
+                                     : !note_rights(it->process, it->task, event->time_ns)) {
         it->thread->flags = EVENT_HIDDEN;
         return false;
     }
@@ -168,6 +169,8 @@ static __noinline int leave_cpu(struct task_struct *task, __u32 seat, __u32 stat
 
     if (it.thread->back_ns)
         settle(NULL, &it); /* The kernel skips a kprobe at times. */
+    if (it.process->uid != 0)
+        note_rights(it.process, task, now_ns);
     it.thread->left_ns = now_ns;
     if (state == 0) {
         it.thread->flags |= EVENT_PREEMPTED;
@@ -281,7 +284,8 @@ int on_page_fault(__u64 *arguments) {
         if (!find_recorded(task, seat, &it))
             continue;
         it.thread->page_address = arguments[0];
-        if (!(arguments[2] & (IS_PRESENT | IS_WRITE)) && may_see(it.process, task))
+        if (note_rights(it.process, task, bpf_ktime_get_ns()) &&
+            !(arguments[2] & (IS_PRESENT | IS_WRITE)))
             send_mark(arguments, &it, MARK_FIRST_TOUCH, &it.process->touches_spent_ns);
     }
     return 0;
@@ -451,6 +455,8 @@ static __noinline int begin_program(HookProcess *process, struct task_struct *ta
     } else if (process->hidden_to_ns == ~0ULL) {
         process->hidden_to_ns = began_ns;
     }
+    if (seen)
+        process->seen_ns = bpf_ktime_get_ns();
 
     process->death = (HookDeath){0};
     recount_threads(process, task);

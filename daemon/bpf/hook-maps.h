@@ -61,7 +61,10 @@ typedef struct HookProcess {
     __u64
         exec_ns; /* While an exec is under way, and it is not yet known who may see the program. */
 
-    /* From its first exec that the owner may not see, to the end of the last. 0 for none. */
+    /* When its owner was last found to have the right to it. Root always has. */
+    __u64 seen_ns;
+
+    /* From the start of the first time without that right, to the end of the last. 0 for none. */
     __u64 hidden_from_ns, hidden_to_ns;
 } HookProcess;
 

@@ -79,6 +79,21 @@ static __noinline bool may_see(const HookProcess *process, struct task_struct *t
                         is_dumpable(task));
 }
 
+/* Mappings come by another way, and the daemon lets them pass by what this has noted. */
+static __noinline bool note_rights(HookProcess *process, struct task_struct *task, __u64 now_ns) {
+    if (task->flags & PF_EXITING)
+        return false;
+    if (!may_see(process, task)) {
+        process->hidden_from_ns = process->hidden_from_ns ?: process->seen_ns ?: process->started_ns;
+        process->hidden_to_ns = ~0ULL;
+        return false;
+    }
+    if (process->hidden_to_ns == ~0ULL)
+        process->hidden_to_ns = now_ns;
+    process->seen_ns = now_ns;
+    return true;
+}
+
 /* It may still await its exec. */
 static __noinline HookProcess *find_process(struct task_struct *task, __u32 seat, __u32 *ret_slot) {
     __u32 key = hook_key(task->tgid, seat), *slot = bpf_map_lookup_elem(&slots, &key);
@@ -243,6 +258,8 @@ static __always_inline Waker identify_current(const void *arguments, const HookP
         return (Waker){WAKER_KERNEL_THREAD};
     if ((__s64)user->orig_ax < 0)
         return (Waker){WAKER_INTERRUPT};
+    if (task->tgid != process->pid && process->uid != 0 && !BPF_CORE_READ(task, mm))
+        return (Waker){WAKER_UNKNOWN};
     if (task->tgid != process->pid && !may_see(process, task))
         return (Waker){WAKER_OTHER_USER};
     if (task->tgid != process->pid)

@@ -35,6 +35,11 @@ SERVE(begin_history, Nothing, Nothing) {
                    error);
 }
 
+SERVE(use_history_pipe, Nothing, Nothing) {
+    context->history->usage_fd = TAKE_FD(context->in.fd);
+    return 0;
+}
+
 SERVE(use_history_ring, uint64_t, Nothing) {
     return explain(history_worker_use_ring(context->history, TAKE_FD(context->in.fd), *request),
                    error);

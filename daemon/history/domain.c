@@ -1,6 +1,7 @@
 /* A domain's rings, and the life of its worker. */
 #include "daemon/history/domain.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -56,7 +57,8 @@ static int domain_new(Histories *histories, const DomainKey *key, const History 
                        .employer = {employer->spawner, employer->account, &domain->owner},
                        charge_of(employer->account, RESOURCE_RING_MEMORY),
                        .call_lock = PTHREAD_MUTEX_INITIALIZER,
-                       .usage_fd = -1};
+                       .usage_fd = -1,
+                       .notice_fd = -1};
     if (schema_copy(&credentials_schema, employer->credentials, &domain->owner) < 0)
         return error_oom(error);
 
@@ -120,18 +122,23 @@ void domain_end_calls(Domain *domain) {
     pthread_mutex_unlock(&domain->call_lock);
 }
 
+/* What the loop reads must be a pipe. A socket could bring it a descriptor that is slow to close.
+ */
 static int set_up_worker(Domain *domain, Error *error) {
-    int pair[2];
+    int notices[2] = {-1, -1}, usage[2] = {-1, -1};
+    bool made =
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, notices) == 0 &&
+        shutdown(notices[0], SHUT_RD) == 0 && pipe2(usage, O_CLOEXEC | O_NONBLOCK) == 0;
+    _cleanup_close_ int notice_fd = notices[0], their_notice_fd = notices[1],
+                        their_usage_fd = usage[1];
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
-        return error_set_errno(error, negative_errno(), "cannot start a history worker");
-
-    _cleanup_close_ int theirs = pair[1];
-    int r = news_watch_worker(domain, pair[0]);
+    int r = made ? news_watch_worker(domain, usage[0], TAKE_FD(notice_fd)) : negative_errno();
     if (r < 0)
-        return error_set_errno(error, r, "cannot watch a history worker");
+        return error_set_errno(error, r, "cannot start a history worker");
 
-    r = call_begin_history(domain->worker, NULL, (Attachment){theirs}, NULL, NULL, error);
+    r = call_begin_history(domain->worker, NULL, (Attachment){their_notice_fd}, NULL, NULL, error)
+            ?: call_use_history_pipe(domain->worker, NULL, (Attachment){their_usage_fd}, NULL, NULL,
+                                     error);
     if (r >= 0 && domain->key.hooked)
         r = call_use_history_ring(domain->worker, &(uint64_t){domain->ring_bytes},
                                   (Attachment){domain->rings.fds[EVENT_RING]}, NULL, NULL, error);

@@ -40,7 +40,7 @@ typedef struct Domain {
     struct ring_buffer *news;
     uint64_t clock_offset_ns; /* These two are for the batch of news at hand. */
     unsigned drained;
-    int usage_fd; /* -1 once the worker has died. */
+    int usage_fd, notice_fd; /* -1 once the worker has died. */
     uint64_t shared_bytes;
     uint64_t lost_news;
 } Domain;
@@ -50,7 +50,7 @@ typedef struct MappingRings {
     ARRAY(Ring) rings; /* One for each CPU. */
     int epoll_fd;
     sd_event_source *input, *pause;
-    Buffer undecided; /* Records from the middle of an exec. */
+    Buffer undecided; /* Records that the hooks have yet to judge. */
     History *by_pid;  /* A hash table by hook_key(). */
     uint64_t lost_ns; /* When a ring was last found to have overflowed. */
 } MappingRings;
@@ -138,7 +138,8 @@ int history_list_threads(const History *history, Tids *tids, Error *error);
 /* code.c, likewise */
 int history_send_code(History *history, const CodeMap *map, uint64_t known_ns, Error *error);
 
-/* sleepers.c. Only the second is called within that scope. */
+/* sleepers.c. Only the last is called within that scope. */
+int sleepers_check_right(const Tracee *tracee, Error *error);
 int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Error *error);
 int sleepers_send(History *history, const Attachment *sleepers, Attachment *ret_objects,
                   Error *error);
@@ -157,10 +158,13 @@ int thread_feeds_hand_over_again(const History *history, Error *error);
 
 int news_watch_ring(Domain *domain);
 
-/* Takes over `fd`, in the place of the last worker's. */
-int news_watch_worker(Domain *domain, int fd);
+/* Takes them over, in the place of the last worker's. */
+int news_watch_worker(Domain *domain, int usage_fd, int notice_fd);
 bool news_worker_has_died(Domain *domain);
 void news_forget_domain(Domain *domain);
+
+/* A worker has just come to know the session, and has heard nothing else of it. */
+void news_note_introduction(History *history);
 
 int news_add_member(History *history);
 void news_remove_member(History *history);

@@ -226,6 +226,7 @@ static int introduce(History *history, Error *error) {
     if (is_first && history->hooked)
         hooks_begin_process(history->hooked, settings.session, now.monotonic_ns);
 
+    news_note_introduction(history);
     history->generation = history->domain->generation;
     history->restarted_ns = is_first ? 0 : now.ns;
     return tell_threads(history, now.ns, error) ?: thread_feeds_hand_over_again(history, error);

@@ -41,17 +41,25 @@ void mapping_rings_remove_member(History *history) {
         HASH_DELETE(by_pid, mappings->by_pid, history);
 }
 
-/* At other times, the pid was another process's, or its owner had no right to it. */
-static bool was_recorded(const volatile HookProcess *process, uint64_t monotonic_ns) {
-    return process->session && !process->awaits_exec && monotonic_ns >= process->started_ns &&
-           (!process->ended_ns || monotonic_ns < (process->exec_ns ?: process->ended_ns)) &&
-           !hook_was_hidden(process, monotonic_ns);
+/* Whether the hooks have found the owner's right, or the lack of it, at this time or since. */
+static bool is_judged(const volatile HookProcess *process, uint64_t monotonic_ns) {
+    uint64_t exec_ns = process->exec_ns;
+
+    if (exec_ns && monotonic_ns >= exec_ns)
+        return false;
+    return process->uid == 0 || process->awaits_exec || monotonic_ns < process->started_ns ||
+           monotonic_ns <= process->seen_ns || hook_was_hidden(process, monotonic_ns);
 }
 
 static bool is_undecided(const volatile HookProcess *process, uint64_t monotonic_ns) {
-    uint64_t exec_ns = process->exec_ns;
+    return process->session && !process->ended_ns && !is_judged(process, monotonic_ns);
+}
 
-    return exec_ns && monotonic_ns >= exec_ns && process->session && !process->ended_ns;
+/* At other times, the pid was another process's, or its owner had no right to it. */
+static bool was_recorded(const volatile HookProcess *process, uint64_t monotonic_ns) {
+    return process->session && !process->awaits_exec && monotonic_ns >= process->started_ns &&
+           (!process->ended_ns || monotonic_ns < process->ended_ns) &&
+           is_judged(process, monotonic_ns) && !hook_was_hidden(process, monotonic_ns);
 }
 
 /* A record ends with its time. */
@@ -94,7 +102,9 @@ static void take_records(MappingRings *mappings, Bytes records, bool ring_was_fu
             members[seat] = find_member(mappings, hook_key(mmap.pid, seat));
             must_wait |= members[seat] && is_undecided(members[seat]->hooked, origin.time);
         }
-        if (must_wait)
+        if (must_wait && mappings->undecided.count >= MAX_QUEUED_BYTES)
+            mappings->lost_ns = now.ns;
+        else if (must_wait)
             buffer_append(&mappings->undecided, record.whole.data, record.whole.size);
         for (uint32_t seat = 0; !must_wait && seat < SEATS; seat++)
             if (members[seat] && was_recorded(members[seat]->hooked, origin.time))

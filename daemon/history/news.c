@@ -81,7 +81,7 @@ void news_ask_for_code(History *history, uint64_t from_ns) {
 
 bool news_notify_worker(const History *history, HistoryNotice *notice) {
     notice->session = (uint32_t)history->session;
-    return send(history->domain->usage_fd, notice, sizeof(*notice), MSG_NOSIGNAL) > 0;
+    return send(history->domain->notice_fd, notice, sizeof(*notice), MSG_NOSIGNAL) > 0;
 }
 
 /* The charge follows the use, with room to grow. Where it cannot, the worker is told to stop. */
@@ -153,11 +153,10 @@ static void note_death(Domain *domain) {
     uint64_t now_ns = clock_ns(RECORDING_CLOCK);
 
     closep(&domain->usage_fd);
+    closep(&domain->notice_fd);
     for (History *history = domain->members; history; history = history->hh.next) {
         history->lost_by_earlier_workers += history->usage.lost_events;
         history->usage = (HistoryUsage){.whole_from_ns = now_ns};
-        history->allowance_bytes = UINT64_MAX;
-        history->told_stall_ns = 0;
         news_ask_for_code(history, now_ns);
     }
 }
@@ -165,7 +164,7 @@ static void note_death(Domain *domain) {
 static void drain_usage(Domain *domain) {
     for (int i = 0; domain->usage_fd >= 0 && i < BATCH_RECORDS; i++) {
         HistoryUsage usage;
-        ssize_t n = recv(domain->usage_fd, &usage, sizeof(usage), 0);
+        ssize_t n = read(domain->usage_fd, &usage, sizeof(usage));
 
         if (n == sizeof(usage))
             take_usage(domain, &usage);
@@ -252,15 +251,16 @@ int news_watch_ring(Domain *domain) {
     return ring ? watch(domain->histories, fd, domain) : -ENOMEM;
 }
 
-int news_watch_worker(Domain *domain, int fd) {
+int news_watch_worker(Domain *domain, int usage_fd, int notice_fd) {
     LOCK_SCOPE(&domain->histories->news_lock);
 
     if (domain->usage_fd >= 0) {
         epoll_ctl(domain->histories->epoll_fd, EPOLL_CTL_DEL, domain->usage_fd, NULL);
         note_death(domain);
     }
-    domain->usage_fd = fd;
-    return watch(domain->histories, fd, domain);
+    domain->usage_fd = usage_fd;
+    domain->notice_fd = notice_fd;
+    return watch(domain->histories, usage_fd, domain);
 }
 
 bool news_worker_has_died(Domain *domain) {
@@ -281,6 +281,15 @@ void news_forget_domain(Domain *domain) {
     pthread_mutex_unlock(&domain->histories->news_lock);
     ring_buffer__free(domain->news);
     closep(&domain->usage_fd);
+    closep(&domain->notice_fd);
+}
+
+void news_note_introduction(History *history) {
+    LOCK_SCOPE(&history->domain->histories->news_lock);
+
+    history->allowance_bytes = UINT64_MAX;
+    history->told_stall_ns = 0;
+    tell_stall_length(history);
 }
 
 int news_add_member(History *history) {
@@ -288,7 +297,6 @@ int news_add_member(History *history) {
     LOCK_SCOPE(&domain->histories->news_lock);
 
     history->drained_ns = history->usage.whole_from_ns = history->settings.start_ns;
-    history->allowance_bytes = UINT64_MAX;
     HASH_ADD(hh, domain->members, session, sizeof(history->session), history);
     if (!HASH_WAS_ADDED(history))
         return -ENOMEM;

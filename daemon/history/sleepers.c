@@ -56,15 +56,17 @@ static Sleeper find_sleeper(const History *history, pid_t tid) {
     return sleeper;
 }
 
-/* The descriptor is tied to the memory of the moment, so the right is checked after opening it. */
 static int open_memory(const Tracee *tracee) {
     _cleanup_close_ int thread_fd = target_open_live_thread(&tracee->target);
-    _cleanup_close_ int fd = thread_fd < 0 ? -1 : openat(thread_fd, "mem", O_RDONLY | O_CLOEXEC);
-    Error ignored;
 
-    return fd >= 0 && target_check_thread(&tracee->target, thread_fd, &tracee->owner, &ignored) >= 0
-               ? TAKE_FD(fd)
-               : -1;
+    return thread_fd < 0 ? -1 : openat(thread_fd, "mem", O_RDONLY | O_CLOEXEC);
+}
+
+int sleepers_check_right(const Tracee *tracee, Error *error) {
+    _cleanup_close_ int thread_fd = target_open_live_thread(&tracee->target);
+
+    return thread_fd < 0 ? -ESRCH
+                         : target_check_thread(&tracee->target, thread_fd, &tracee->owner, error);
 }
 
 int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Error *error) {
@@ -83,6 +85,15 @@ int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Err
         (geteuid() != 0 ||
          histories_check_reading(history->domain->histories, tracee->owner.uid, &ignored) >= 0))
         ret->fd = open_memory(tracee);
+
+    /* What has been read is tied to its moment, so the right is checked afterwards. */
+    int r = tids->count > 0 ? sleepers_check_right(tracee, error) : 0;
+    if (r >= 0 || r == -EACCES)
+        return r;
+
+    closep(&ret->fd);
+    for (size_t i = 0; i < tids->count; i++)
+        ((Sleeper *)ret->bytes.items)[i] = (Sleeper){tids->items[i]};
     return 0;
 }
 
@@ -95,7 +106,6 @@ int sleepers_send(History *history, const Attachment *sleepers, Attachment *ret_
                                         *sleepers, NULL, ret_objects, error);
 }
 
-/* A snapshot checks the right again before any of this leaves the worker. */
 int history_look_at(History *history, const Tids *tids, Error *error) {
     _cleanup_(attachment_clear) Attachment sleepers = NO_ATTACHMENT, objects = NO_ATTACHMENT;
 
@@ -104,5 +114,10 @@ int history_look_at(History *history, const Tids *tids, Error *error) {
         return r;
 
     DOMAIN_CALL_SCOPE(history->domain);
-    return sleepers_send(history, &sleepers, &objects, error);
+    r = sleepers_send(history, &sleepers, &objects, error);
+
+    /* The descriptor would have outlasted a change of rights. */
+    if (tids->count > 0 && r >= 0 && sleepers_check_right(history->tracee, error) == -EACCES)
+        return -EACCES;
+    return r;
 }

@@ -80,6 +80,8 @@ static int send_names(History *history, Attachment *objects, Error *error) {
     if (wanted.count == 0)
         return 0;
     descriptors_name(&history->tracee->target, &wanted);
+    if (sleepers_check_right(history->tracee, error) < 0)
+        return 0;
 
     DOMAIN_CALL_SCOPE(history->domain);
     return history_ensure_known(history, error)
@@ -117,7 +119,7 @@ static int take(Taking *taking, Error *error) {
         return 1;
 
     /* The descriptor would have outlasted a change of rights. */
-    if (sleepers.fd >= 0 && (r = visit_authorise(taking->visit, error)) < 0)
+    if (taking->tids.count > 0 && (r = visit_authorise(taking->visit, error)) < 0)
         return r;
     if (list_statuses(taking, &sleepers.bytes, &statuses) < 0)
         return error_oom(error);
@@ -210,6 +212,7 @@ int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Dra
         manifest->sample = history->sample;
 
     int r = take(&taking, error);
+    visit->tracee->revoked |= r == -EACCES;
     if (r < 0)
         return r;
     if (r > 0)

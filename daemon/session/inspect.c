@@ -20,12 +20,19 @@ CodeNews inspect_take_news(Session *session) {
     return TAKE_STRUCT(session->inspector.news);
 }
 
+static int look_at(Tracee *tracee, const Tids *tids, Error *error) {
+    int r = history_look_at(tracee->history, tids, error);
+
+    tracee->revoked |= r == -EACCES;
+    return r;
+}
+
 int inspect_for_history(const Visit *visit, uint64_t known_ns, const Tids *tids, Error *error) {
     History *history = visit->tracee->history;
 
     code_map_keep_files(&visit->code->map, visit->worker);
     return history_update_code(history, &visit->code->map, known_ns, error)
-               ?: history_look_at(history, tids, error);
+               ?: look_at(visit->tracee, tids, error);
 }
 
 static void inspection_prepare(void *state) {
@@ -110,13 +117,15 @@ static void glance_prepare(void *state) {
 static int glance_run(void *state, Error *error) {
     const Glance *glance = state;
 
-    return history_look_at(glance->session->tracee.history, &glance->tids, error);
+    return look_at(&glance->session->tracee, &glance->tids, error);
 }
 
 /* A worker that has failed is replaced, and asks again. */
-static void glance_finish(void *state, _unused_ int result, _unused_ const Error *error) {
+static void glance_finish(void *state, int result, const Error *error) {
     Glance *glance = state;
 
+    if (result == -EACCES)
+        session_take_failure(glance->session, "", error);
     array_clear(&glance->tids);
     session_unref(glance->session);
 }

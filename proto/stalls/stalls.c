@@ -129,6 +129,11 @@ static int add_long_waits(Finder *finder, const Stretch *stretch, uint64_t usual
             site && site->timed_visits > FEW_STRETCHES && entry->facts.reason < REASON_STOPPED &&
             held_ns / FAR_LONGER < UINT64_C(1) << (site->length_bits / site->timed_visits - 1);
 
+        /* Only its owner proves that a futex is a lock, and no condition on which the thread idles.
+         */
+        is_usual |= entry->facts.reason == REASON_LOCK && !rhythm_at_hand(finder)->home &&
+                    !waker_has_ids(&entry->facts.waker);
+
         /* A thread that never rests is often kept from the CPU for a moment, and nobody waits for
          * it. */
         is_usual |=

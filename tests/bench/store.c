@@ -3,6 +3,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "client/runtime/pttrail.h"
@@ -62,6 +63,8 @@ typedef struct Taken {
     const char *path;
     uint64_t bytes; /* Without its binaries. */
     size_t threads, binaries;
+    double paused_ms;
+    nlink_t fewest_links; /* Of a binary. */
 } Taken;
 
 static Taken take_snapshot(Subject *subject, pid_t pid) {
@@ -75,11 +78,16 @@ static Taken take_snapshot(Subject *subject, pid_t pid) {
     if (manifest_load(fd, &manifest, &error) < 0)
         die("%s", error.text);
     taken.threads = manifest.threads.count;
-    ARRAY_FOREACH(file, &manifest.files)
-        if (skip_prefix(file->path, IMAGES_DIRECTORY))
-            taken.binaries++;
-        else
+    taken.paused_ms = (double)manifest.paused_ns / (double)NS_PER_MS;
+    ARRAY_FOREACH(file, &manifest.files) {
+        struct stat status;
+
+        if (!skip_prefix(file->path, IMAGES_DIRECTORY))
             taken.bytes += file->size;
+        else if (fstatat(fd, file->path, &status, 0) == 0 &&
+                 (taken.binaries++ == 0 || status.st_nlink < taken.fewest_links))
+            taken.fewest_links = status.st_nlink;
+    }
     return taken;
 }
 
@@ -320,11 +328,31 @@ static void measure_threads(void) {
     subject_stop(&subject);
 }
 
+static double copy_ms(size_t bytes) {
+    if (bytes == 0)
+        die("the recording is empty");
+
+    _cleanup_free_ char *from = malloc(bytes), *to = malloc(bytes);
+
+    if (!from || !to)
+        die("out of memory");
+    memset(from, 1, bytes);
+    memset(to, 2, bytes);
+    __asm__ volatile("" : : "r"(from), "r"(to) : "memory");
+
+    double start_ms = now_ms();
+    memcpy(to, from, bytes);
+    __asm__ volatile("" : : "r"(to) : "memory");
+    return now_ms() - start_ms;
+}
+
+/* A binary that is stored once has a link from the store, and one from each recording. */
 static void measure_full_ring(void) {
     enum { ROUNDS = 21, CALLS = 200000 };
     Subject subject = subject_start();
     pid_t pid = record(&subject, 1, 4 * MIB, make_calls, CALLS);
-    Figures snapshots = {0}, writes = {0};
+    Figures snapshots = {0}, writes = {0}, pauses = {0}, copies = {0};
+    unsigned stored_again = 0;
 
     if (take_snapshot(&subject, pid).bytes < 4 * MIB - PAGE_BYTES)
         die("the ring is not full");
@@ -333,9 +361,14 @@ static void measure_full_ring(void) {
 
         figures_add(&snapshots, taken.ms);
         figures_add(&writes, subject_write_ms(&subject, taken.bytes));
+        figures_add(&pauses, taken.paused_ms);
+        figures_add(&copies, copy_ms(taken.bytes));
+        stored_again += taken.fewest_links < (nlink_t)round + 3;
     }
 
-    double snapshot_ms = median(&snapshots), write_ms = median(&writes);
+    double snapshot_ms = median(&snapshots), write_ms = median(&writes), copy = median(&copies);
+    expect_at_most(2 * copy + 0.1, median(&pauses), "ms of pause; memcpy takes %.2f ms", copy);
+    expect_at_most(0, stored_again, "snapshots stored a binary again");
     expect_at_most(2, snapshot_ms / write_ms,
                    "a repeat snapshot of a full 4 MiB ring: %.1f ms / %.1f ms to write and sync it",
                    snapshot_ms, write_ms);

@@ -89,6 +89,11 @@ FRAME void survive_fault(void) {
         store_total();
 }
 
+static void overflow_with_handler(void) {
+    signal(SIGSEGV, abort_in_handler);
+    recurse();
+}
+
 static void survive_and_finish(void) {
     survive_fault();
     finish();
@@ -107,6 +112,7 @@ static const struct {
     {"divide", divide},
     {"abort", check_invariant},
     {"overflow", recurse},
+    {"overflow-with-handler", overflow_with_handler},
     {"exit", give_up},
     {"hoard", hoard},
     {"finish", finish},

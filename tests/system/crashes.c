@@ -49,6 +49,10 @@ Test(crashes, a_stack_overflow) {
     assert_blames("overflow", SIGSEGV, "recurse", "stack overflow");
 }
 
+Test(crashes, one_that_leaves_no_room_for_its_handler) {
+    assert_blames("overflow-with-handler", SIGSEGV, "recurse", "stack overflow");
+}
+
 Test(crashes, an_exit_code) {
     const char *recording = record("exit");
 

@@ -61,11 +61,21 @@ static void assert_no_secret(const char *recording) {
 }
 
 Test(history_rights, the_same_work_shows_if_nothing_is_hidden) {
-    assert_contains(stacks_of(record_around(ARGV("secret"))), "secret_work");
+    const char *recording = record_around(ARGV("secret", "map 1"));
+
+    assert_contains(stacks_of(recording), "secret_work");
+    assert_contains(json_to_line(json_at(manifest_of(recording), "/mappings")), "//anon");
 }
 
 Test(history_rights, nothing_shows_of_the_time_that_a_process_was_not_dumpable) {
     assert_no_secret(record_around(ARGV("dumpable 0", "secret", "dumpable 1")));
+}
+
+Test(history_rights, nor_does_code_that_it_mapped_then) {
+    const char *shown =
+        record_around(ARGV("dumpable 0", "secret", "map 1", "secret", "dumpable 1"));
+
+    assert_lacks(json_to_line(json_at(manifest_of(shown), "/mappings")), "//anon");
 }
 
 static const char *install_setuid(void) {

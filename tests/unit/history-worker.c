@@ -1,8 +1,11 @@
 /* The inside of a history worker, fed with made-up events: hours of them take a moment. */
+#include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "common/io.h"
 #include "daemon/helper/history/process.h"
+#include "daemon/helper/history/reasons.h"
 #include "tests/support/support.h"
 
 SUITE(history_worker);
@@ -137,6 +140,25 @@ static Found check_stall_and_totals(uint64_t length_ns, size_t budget) {
                       found.ns[place], feed->true_ns[place]);
     cr_assert_leq(feed->most_bytes, budget);
     return found;
+}
+
+Test(history_worker, a_futex_is_a_lock_or_a_condition_as_each_libc_uses_it) {
+    enum { SP = 0x7000, ELSEWHERE = 0x100000 };
+    const struct {
+        __u64 arguments[WAIT_ARGUMENTS];
+        WaitReason reason;
+    } waits[] = {
+        {{ELSEWHERE, FUTEX_WAIT_PRIVATE, 2}, REASON_LOCK},
+        {{SP + 40, FUTEX_WAIT_PRIVATE, 2}, REASON_CONDITION},
+        {{ELSEWHERE, FUTEX_WAIT_PRIVATE, FUTEX_WAITERS | 16}, REASON_LOCK},
+        {{ELSEWHERE, FUTEX_WAIT_PRIVATE, FUTEX_WAITERS}, REASON_CONDITION},
+        {{ELSEWHERE, FUTEX_WAIT_BITSET_PRIVATE, 0}, REASON_CONDITION},
+        {{ELSEWHERE, FUTEX_WAIT_PRIVATE, 0}, REASON_PARKED},
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(waits); i++)
+        cr_assert_eq(wait_reason(EVENT_IN_SYSCALL, SYS_futex, waits[i].arguments, SP, false),
+                     waits[i].reason, "%zu", i);
 }
 
 Test(history_worker, with_room_nothing_is_folded) {

@@ -160,9 +160,9 @@ EventEntries entries_since_last_event(const ProcessHistory *process, const Threa
                        .flags = state->flags,
                        .left_ns = state->left_ns};
     WaitFacts facts = {
-        .reason = wait_reason(state->flags & (EVENT_STOPPED | EVENT_FROZEN), 0, NULL, false)};
+        .reason = wait_reason(state->flags & (EVENT_STOPPED | EVENT_FROZEN), 0, NULL, 0, false)};
 
-    if (has_run && state->left_ns && state->woken_ns) {
+    if (has_run && state->left_ns && state->woken_ns > state->left_ns) {
         event.woken_ns = state->woken_ns;
         event.waker = state->waker;
     }
@@ -196,7 +196,8 @@ static WaitFacts facts_of_wait(ProcessHistory *process, const HookEvent *event, 
     char name[TASK_NAME_BYTES] = "";
 
     facts.reason =
-        wait_reason(event->flags, event->syscall, event->arguments, raw && raw->object_is_socket);
+        wait_reason(event->flags, event->syscall, event->arguments,
+                    stack ? raw->registers[REGISTER_SP] : 0, raw && raw->object_is_socket);
     if (raw && raw->object.count > 0)
         facts.object = chains_add_text(&process->chains, (const char *)raw->object.items);
     if (stack) {

@@ -7,11 +7,17 @@
  * glibc waits for a contended mutex with FUTEX_WAIT on the value 2, and for an rwlock with a bitset
  * on 2 or 3, as Rust does for its mutex. It waits for a thread's end on a futex that is not
  * private.
+ * musl's conditions wait on 2 as well, but in the waiter's own frame.
  */
-static WaitReason futex_reason(uint32_t operation, uint32_t value) {
+static WaitReason futex_reason(uint32_t operation, uint32_t value, bool is_on_own_stack) {
+    enum { MAX_TID = 1 << 22 };
+
     switch (operation & FUTEX_CMD_MASK) {
     case FUTEX_WAIT:
-        return value == 2 || value & FUTEX_WAITERS ? REASON_LOCK : REASON_PARKED;
+        if (value & FUTEX_WAITERS)
+            return value & FUTEX_TID_MASK && (value & FUTEX_TID_MASK) <= MAX_TID ? REASON_LOCK
+                                                                                 : REASON_CONDITION;
+        return value != 2 ? REASON_PARKED : is_on_own_stack ? REASON_CONDITION : REASON_LOCK;
     case FUTEX_WAIT_BITSET:
         if (value == 2 || value == 3)
             return REASON_LOCK;
@@ -25,10 +31,14 @@ static WaitReason futex_reason(uint32_t operation, uint32_t value) {
 }
 
 // clang-format off
-static WaitReason syscall_reason(uint64_t syscall, const __u64 *arguments, bool on_disk) {
+static WaitReason syscall_reason(uint64_t syscall, const __u64 *arguments, uint64_t stack_pointer,
+                                 bool on_disk) {
+    enum { NEAR_FRAME_BYTES = 256 };
+
     switch (syscall) {
     case SYS_futex:
-        return futex_reason((uint32_t)arguments[1], (uint32_t)arguments[2]);
+        return futex_reason((uint32_t)arguments[1], (uint32_t)arguments[2],
+                            arguments[0] - stack_pointer < NEAR_FRAME_BYTES);
     case SYS_epoll_wait: case SYS_epoll_pwait: case SYS_epoll_pwait2: case SYS_accept:
     case SYS_accept4: case SYS_io_uring_enter: case SYS_io_getevents: case SYS_io_pgetevents:
         return REASON_EVENTS;
@@ -68,12 +78,13 @@ static WaitReason syscall_reason(uint64_t syscall, const __u64 *arguments, bool 
 // clang-format on
 
 WaitReason wait_reason(uint32_t flags, uint64_t syscall, const __u64 arguments[WAIT_ARGUMENTS],
-                       bool on_socket) {
+                       uint64_t stack_pointer, bool on_socket) {
     if (flags & EVENT_STOPPED)
         return REASON_STOPPED;
     if (flags & EVENT_FROZEN)
         return REASON_FROZEN;
     if (flags & EVENT_IN_SYSCALL)
-        return syscall_reason(syscall, arguments, flags & EVENT_UNINTERRUPTIBLE && !on_socket);
+        return syscall_reason(syscall, arguments, stack_pointer,
+                              flags & EVENT_UNINTERRUPTIBLE && !on_socket);
     return flags & EVENT_UNINTERRUPTIBLE ? REASON_PAGE_FAULT : REASON_UNKNOWN;
 }

@@ -5,4 +5,4 @@
 
 /* `flags` are HookEventFlags. */
 WaitReason wait_reason(uint32_t flags, uint64_t syscall, const __u64 arguments[WAIT_ARGUMENTS],
-                       bool on_socket);
+                       uint64_t stack_pointer, bool on_socket);

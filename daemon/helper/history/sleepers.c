@@ -128,7 +128,7 @@ int process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory_
     Look look = {sleeper->seen_ns,
                  .facts = {in_syscall, (uint32_t)sleeper->syscall, 0, sleeper->arguments[0]}};
     look.facts.reason = wait_reason(sleeper->flags | (in_syscall ? EVENT_IN_SYSCALL : 0),
-                                    look.facts.syscall, sleeper->arguments, false);
+                                    look.facts.syscall, sleeper->arguments, sleeper->sp, false);
     if (look.facts.reason == REASON_LOCK)
         look.facts.waker = find_lock_owner(process, sleeper, memory_fd);
     find_stack(process, sleeper, memory_fd, &look);

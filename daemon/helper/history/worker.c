@@ -29,15 +29,17 @@ static int read_clocks(HistoryWorker *worker) {
 }
 
 /* It lasts as long as the process, and so is never freed. */
-int history_worker_new(int request_fd, int usage_fd, HistoryWorker **ret) {
+int history_worker_new(int request_fd, int notice_fd, HistoryWorker **ret) {
     HistoryWorker *worker = *ret = malloc(sizeof(*worker));
     if (!worker)
         return -ENOMEM;
 
-    *worker = (HistoryWorker){
-        .epoll_fd = epoll_create1(EPOLL_CLOEXEC), usage_fd, .shared_bytes = HISTORY_WORKER_BYTES};
+    *worker = (HistoryWorker){.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+                              notice_fd,
+                              -1,
+                              .shared_bytes = HISTORY_WORKER_BYTES};
     return watch(worker, request_fd, EPOLLIN, FROM_REQUESTS)
-               ?: watch(worker, usage_fd, EPOLLIN, FROM_NOTICES)
+               ?: watch(worker, notice_fd, EPOLLIN, FROM_NOTICES)
                ?: symbol_pool_new(&worker->binaries.symbols) ?: read_clocks(worker);
 }
 
@@ -97,7 +99,7 @@ static void set_watch(HistoryWorker *worker, ProcessHistory *process, uint64_t s
 static void take_notices(HistoryWorker *worker) {
     HistoryNotice notice;
 
-    while (recv(worker->usage_fd, &notice, sizeof(notice), MSG_DONTWAIT) > 0) {
+    while (recv(worker->notice_fd, &notice, sizeof(notice), MSG_DONTWAIT) > 0) {
         ProcessHistory *process = HASH_GET(worker->processes, key, &(uint64_t){notice.session});
 
         if (process && notice.kind == NOTICE_ALLOWANCE)
@@ -129,7 +131,7 @@ static size_t budget_of(const HistoryWorker *worker, const ProcessHistory *proce
     uint64_t memory = process->settings.memory_bytes;
     uint64_t share = worker->shared_bytes / HASH_COUNT(worker->processes);
 
-    return MIN(MAX(memory - MIN(memory, share), memory / 4) / 4 * 3, process->allowance_bytes);
+    return MIN(MAX(memory - MIN(memory, share), memory / 4) / 3 * 2, process->allowance_bytes);
 }
 
 static bool send_usage(const HistoryWorker *worker, ProcessHistory *process, HistoryUsage usage) {
@@ -139,7 +141,7 @@ static bool send_usage(const HistoryWorker *worker, ProcessHistory *process, His
     usage.shared_bytes = worker->shared_bytes;
     usage.whole_from_ns = process->whole_from_ns;
     usage.lost_events = process->lost_events;
-    return send(worker->usage_fd, &usage, sizeof(usage), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+    return write(worker->usage_fd, &usage, sizeof(usage)) > 0;
 }
 
 void history_worker_tidy(HistoryWorker *worker, ProcessHistory *process, uint64_t now_ns) {
@@ -148,7 +150,7 @@ void history_worker_tidy(HistoryWorker *worker, ProcessHistory *process, uint64_
     process->reported_ns = now_ns;
 }
 
-/* One message names only so many silent threads. What the socket does not take is tried again. */
+/* One message names only so many silent threads. What the pipe does not take is tried again. */
 static void watch_for_stalls(HistoryWorker *worker, ProcessHistory *process) {
     enum { MAX_MESSAGES = 32 };
     HistoryUsage *usage = &process->unsent;

@@ -16,7 +16,7 @@ typedef struct HistoryWorker {
     Assemblies assemblies;
 
     int epoll_fd;
-    int usage_fd;
+    int notice_fd, usage_fd;
     bool has_work_left; /* It must look again, even if nothing wakes it. */
     size_t shared_bytes;
     uint64_t round_ns;   /* When the last round began, on CLOCK_MONOTONIC. */
@@ -24,8 +24,8 @@ typedef struct HistoryWorker {
     uint64_t counted_ns; /* When `shared_bytes` was last counted. */
 } HistoryWorker;
 
-/* `request_fd` is the daemon's socket. Takes over `usage_fd`, for HistoryUsage. */
-int history_worker_new(int request_fd, int usage_fd, HistoryWorker **ret);
+/* `request_fd` is the daemon's socket. Takes over `notice_fd`, for HistoryNotice. */
+int history_worker_new(int request_fd, int notice_fd, HistoryWorker **ret);
 
 /* Takes over the descriptor of a BPF ring. */
 int history_worker_use_ring(HistoryWorker *worker, int fd, size_t size);
