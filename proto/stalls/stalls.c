@@ -147,6 +147,26 @@ static int add_long_waits(Finder *finder, const Stretch *stretch, uint64_t usual
     return 0;
 }
 
+/* Many short waits make one task if they are at a site that the threads seldom come to otherwise.
+ */
+static bool waits_somewhere_new(const Finder *finder, const Stretch *stretch) {
+    enum { LEAST_WAITS = 10, SHARE = 4 };
+    uint64_t waits = 0;
+
+    for (const HistoryEntry *entry = stretch->first; entry < stretch->end; entry++)
+        waits += entry->kind == ENTRY_BLOCKED ? entry->count : 0;
+
+    uint64_t new_waits = 0;
+    for (const HistoryEntry *entry = stretch->first; entry < stretch->end; entry++) {
+        const WaitSite *site =
+            entry->kind == ENTRY_BLOCKED ? wait_sites_find(finder->sites, entry->stack) : NULL;
+
+        if (site && site->reason >= REASON_OUTPUT && site->visits <= waits * SHARE)
+            new_waits += entry->count;
+    }
+    return new_waits >= LEAST_WAITS && new_waits * 2 > waits && !stretch->is_in_rush;
+}
+
 /* It is far longer than usual, but may hold many rounds. */
 static int judge_unseen(Finder *finder, const Habit *habit, const Stretch *stretch, Stall stall,
                         bool can_pass) {
@@ -156,7 +176,9 @@ static int judge_unseen(Finder *finder, const Habit *habit, const Stretch *stret
     if (contrast_fill(finder, &contrast) < 0)
         return -ENOMEM;
 
-    SampleVerdict verdict = judge_by_samples(finder, &contrast, can_pass);
+    SampleVerdict verdict = waits_somewhere_new(finder, stretch)
+                                ? ONE_TASK
+                                : judge_by_samples(finder, &contrast, can_pass);
     int r = verdict == ONE_TASK ? 0 : add_long_waits(finder, stretch, stall.usual_ns);
     if (r >= 0 && verdict != ONE_TASK && finder->found.all.count == known)
         r = add_unusual_runs(finder, &contrast, stall.usual_ns);

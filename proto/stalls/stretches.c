@@ -41,13 +41,15 @@ static int cut_rounds(Cutter *cutter, const HistoryEntry *entry, uint64_t rounds
                        entry,          entry + (entry->kind == ENTRY_SAMPLE),
                        MAX(rounds, 2), to_ns - from_ns - MIN(cutter->counted_ns, to_ns - from_ns)};
 
-    cutter->open.is_in_rush = true;
+    bool is_rush = cutter->counted == 0;
+
+    cutter->open.is_in_rush |= is_rush;
 
     /* What came just before is the end of a stall, or else only a part of one of these rounds. */
     int r = from_ns - cutter->open.from_ns >= cutter->finder->source->least_ns
                 ? cut(cutter, cutter->settled, from_ns, entry, to_ns)
                 : 0;
-    cutter->open = (Stretch){to_ns, .first = entry, .rounds = 1, .is_in_rush = true};
+    cutter->open = (Stretch){to_ns, .first = entry, .rounds = 1, .is_in_rush = is_rush};
     return r ?: ARRAY_PUSH(&cutter->finder->stretches, between);
 }
 
