@@ -218,7 +218,9 @@ char target_thread_state(const Target *target, pid_t tid) {
 
     const char *line =
         fd >= 0 && read_status(fd, &status) >= 0 ? strstr(status, "\nState:\t") : NULL;
-    return line ? line[strlen("\nState:\t")] : (char)'X';
+    if (!line)
+        return 'X';
+    return line[strlen("\nState:\t")];
 }
 
 pid_t target_inner_tid(const Target *target, int thread_fd, pid_t tid) {

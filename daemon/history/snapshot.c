@@ -55,9 +55,11 @@ static ThreadStatus status_of(const Taking *taking, pid_t tid, bool is_asleep) {
 }
 
 static int list_statuses(const Taking *taking, const Buffer *sleepers, Buffer *out) {
+    const Sleeper *sleeper = (const Sleeper *)sleepers->items;
+
     for (size_t i = 0; i < taking->tids.count; i++) {
         ThreadStatus status =
-            status_of(taking, taking->tids.items[i], ((const Sleeper *)sleepers->items)[i].ip != 0);
+            status_of(taking, taking->tids.items[i], sleeper && sleeper[i].ip != 0);
 
         if (buffer_append(out, &status, sizeof(status)) < 0)
             return -ENOMEM;

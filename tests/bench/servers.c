@@ -109,6 +109,7 @@ Server nginx_start(void) {
                format("daemon off; master_process off; pid nginx.pid; events {}\n"
                       "http {\n"
                       "  access_log off; keepalive_requests 2000000000;\n"
+                      "  client_header_timeout 1h; keepalive_timeout 1h;\n"
                       "  client_body_temp_path temp; proxy_temp_path temp; scgi_temp_path temp;\n"
                       "  fastcgi_temp_path temp; uwsgi_temp_path temp;\n"
                       "  server { listen " HOST ":%s; root .; location /count { stub_status; } }\n"

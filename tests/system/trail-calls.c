@@ -34,7 +34,10 @@ static Recorded record_argv(Way way, int status, const char *const *command) {
     cr_assert_eq(result.status, status, "exit code %d:\n%s", result.status, result.err);
     if (way == TO_DAEMON)
         assert_contains(strsep(&result.err, "\n"), "the snapshot covers");
-    cr_assert_str_empty(result.err, "%s", result.err);
+    if (status > 128)
+        assert_contains(result.err, sigabbrev_np(status - 128));
+    else
+        cr_assert_str_empty(result.err, "%s", result.err);
 
     Recorded recorded = {scratch("trail"), .out = ok((Result){.out = result.out})};
     if (way == TO_DAEMON)

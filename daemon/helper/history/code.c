@@ -46,6 +46,7 @@ static void release_binary(Binaries *binaries, uint64_t number) {
 
     if (!binary || --binary->users > 0)
         return;
+    // NOLINTNEXTLINE(clang-analyzer-*): it cannot follow uthash
     HASH_DEL(binaries->table, binary);
     image_free(binary->image);
     free(binary);
@@ -129,6 +130,7 @@ static void add_regions(const ProcessCode *code, const HistoryMappings *mappings
     ARRAY_FOREACH(mapping, mappings) {
         const Binary *binary = find_binary(code->binaries, mapping->image);
 
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the caller has reserved the room
         out->items[out->count++] =
             (Region){mapping->start,    mapping->end, mapping->offset,
                      mapping->since_ns, .path = "",   .image = binary ? binary->image : NULL};

@@ -13,5 +13,6 @@ typedef ARRAY(Assembly) Assemblies; /* By CPU. */
 
 void assemblies_clear(Assemblies *assemblies);
 
-/* `processes` is a hash table by session. A record of any other session is dropped. */
-void hook_feed_take(Assemblies *assemblies, ProcessHistory *processes, Bytes record);
+/* `processes` is a hash table by session. `bytes` is one record, and one of any other session is
+ * dropped. */
+void hook_feed_take(Assemblies *assemblies, ProcessHistory *processes, Bytes bytes);

@@ -26,7 +26,8 @@ int log_append(Log *log, uint64_t start_ns, uint64_t span_ns, const HistoryEntry
 
         if (last)
             block_trim(last);
-        if (ARRAY_PUSH(log, (Block){.from_ns = from_ns, from_ns}) < 0)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a log with blocks has `items`
+        if (ARRAY_PUSH(log, (Block){.from_ns = from_ns, .to_ns = from_ns}) < 0)
             return -ENOMEM;
         last = &log->items[log->count - 1];
     }

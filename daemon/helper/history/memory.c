@@ -80,7 +80,7 @@ static void drop_before(ProcessHistory *process, uint64_t time_ns) {
 }
 
 static void drop_ended(ProcessHistory *process, size_t keep) {
-    while (process->ended_count > keep) {
+    while (process->ended && process->ended_count > keep) {
         tally_add(&process->dropped_threads, process->ended->info.start_ns,
                   process->ended->info.end_ns);
         process_drop_thread(process);
