@@ -78,7 +78,7 @@ static __always_inline bool has_input(struct file *file) {
 /* For poll() and select(): the first with input, or else the only one. */
 typedef struct Search {
     struct file *found;
-    __u64 candidates;
+    __u64 has_seen_one; /* With a count, the verifier would never find the loop's end. */
 } Search;
 
 static long try_descriptor(__u32 index, Search *search) {
@@ -93,8 +93,10 @@ static long try_descriptor(__u32 index, Search *search) {
 
     struct file *file = file_of(bits ? index : (__u32)polled_fd(user, index));
     bool is_ready = file && has_input(file);
-    if (file)
-        search->found = is_ready || search->candidates++ == 0 ? file : NULL;
+    if (file) {
+        search->found = is_ready || !search->has_seen_one ? file : NULL;
+        search->has_seen_one = true;
+    }
     return is_ready;
 }
 
