@@ -167,8 +167,12 @@ static __noinline int leave_cpu(struct task_struct *task, __u32 seat, __u32 stat
     if (!find_recorded(task, seat, &it))
         return 0;
 
+    /* The kernel skips a hook at times. A wait whose end went unseen must not pass for work. */
+    if (it.thread->left_ns && !it.thread->back_ns)
+        it.thread->back_ns =
+            it.thread->woken_ns > it.thread->left_ns ? it.thread->woken_ns : now_ns;
     if (it.thread->back_ns)
-        settle(NULL, &it); /* The kernel skips a kprobe at times. */
+        settle(NULL, &it);
     if (it.process->uid != 0)
         note_rights(it.process, task, now_ns);
     it.thread->left_ns = now_ns;
@@ -180,6 +184,7 @@ static __noinline int leave_cpu(struct task_struct *task, __u32 seat, __u32 stat
     if (state & TASK_STOPPED_OR_TRACED)
         it.thread->flags |= EVENT_STOPPED;
     else if (state & TASK_FROZEN ||
+             // NOLINTNEXTLINE(clang-analyzer-core.*): libbpf's macro covers every size of field
              (bpf_core_field_exists(task->frozen) && BPF_CORE_READ_BITFIELD(task, frozen)))
         it.thread->flags |= EVENT_FROZEN;
     else if (state & TASK_UNINTERRUPTIBLE)
