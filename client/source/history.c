@@ -8,17 +8,17 @@ static int compare_streams(const void *left, const void *right) {
     return COMPARE(a->tid, b->tid) ?: COMPARE(a->start_ns, b->start_ns);
 }
 
-static bool ended_before(const ManifestThread *thread, const HistoryStream *stream) {
-    return (COMPARE(thread->tid, stream->tid) ?: COMPARE(thread->end_ns, stream->start_ns)) < 0;
+static bool ended_by(const ManifestThread *thread, const HistoryStream *stream) {
+    return (COMPARE(thread->tid, stream->tid) ?: COMPARE(thread->end_ns, stream->start_ns)) <= 0;
 }
 
-/* A stream belongs to the first thread with its tid that had not ended before its start. */
+/* A stream belongs to the first thread with its tid that had not ended by its start. */
 static int assign_streams(Trace *trace) {
     size_t at = 0;
 
     ARRAY_SORT(&trace->history.streams, compare_streams);
     ARRAY_FOREACH(stream, &trace->history.streams) {
-        while (at < trace->threads.count && ended_before(trace->threads.items[at].info, stream))
+        while (at < trace->threads.count && ended_by(trace->threads.items[at].info, stream))
             at++;
         if (at < trace->threads.count && trace->threads.items[at].info->tid == stream->tid &&
             ARRAY_PUSH(&trace->threads.items[at].history, *stream) < 0)

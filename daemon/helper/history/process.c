@@ -63,18 +63,6 @@ ThreadHistory *process_find_thread(const ProcessHistory *process, pid_t tid) {
     return HASH_GET(process->live, key, &(uint64_t){(uint32_t)tid});
 }
 
-ThreadHistory *process_get_thread(ProcessHistory *process, pid_t tid, uint64_t start_ns) {
-    ThreadHistory *thread = process_find_thread(process, tid);
-
-    if (!thread && (thread = HASH_NEW(process->live, key, &(uint64_t){(uint32_t)tid}))) {
-        thread->at_ns = MAX(start_ns, process->settings.start_ns);
-        thread->info = (HistoryThread){tid, tid, .start_ns = thread->at_ns};
-        thread->joiner.max_links = MAX_JOINER_LINKS;
-        process->own_bytes += sizeof(*thread);
-    }
-    return thread;
-}
-
 /* A thread is still listed for a moment after its last event. */
 static ThreadHistory *find_just_ended(const ProcessHistory *process, pid_t tid, uint64_t time_ns) {
     for (ThreadHistory *thread = process->ended ? process->ended->prev : NULL;
@@ -83,6 +71,22 @@ static ThreadHistory *find_just_ended(const ProcessHistory *process, pid_t tid, 
         if (thread->info.tid == tid)
             return thread;
     return NULL;
+}
+
+ThreadHistory *process_get_thread(ProcessHistory *process, pid_t tid, uint64_t start_ns) {
+    ThreadHistory *thread = process_find_thread(process, tid);
+
+    if (!thread && (thread = HASH_NEW(process->live, key, &(uint64_t){(uint32_t)tid}))) {
+        /* A thread that execs takes over the main thread's id, and its time of birth too. */
+        const ThreadHistory *former =
+            tid == process->settings.pid ? find_just_ended(process, tid, start_ns) : NULL;
+
+        thread->at_ns = MAX(start_ns, former ? former->info.end_ns : process->settings.start_ns);
+        thread->info = (HistoryThread){tid, tid, .start_ns = thread->at_ns};
+        thread->joiner.max_links = MAX_JOINER_LINKS;
+        process->own_bytes += sizeof(*thread);
+    }
+    return thread;
 }
 
 ThreadHistory *process_list_thread(ProcessHistory *process, const HistoryThread *info,
