@@ -92,7 +92,7 @@ int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Err
         return r;
 
     closep(&ret->fd);
-    for (size_t i = 0; i < tids->count; i++)
+    for (size_t i = 0; i < ret->bytes.count / sizeof(Sleeper); i++)
         ((Sleeper *)ret->bytes.items)[i] = (Sleeper){tids->items[i]};
     return 0;
 }

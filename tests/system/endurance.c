@@ -125,7 +125,8 @@ static void meddle(Trial *trial) {
     enum { DELETE, MOVE_OUT, RENAME, WAYS };
     unsigned way = below(trial, 4 * WAYS);
 
-    if (way >= WAYS || trial->recordings.count == 0)
+    /* One always stays, to be checked at the end. */
+    if (way >= WAYS || trial->recordings.count <= 1)
         return;
 
     size_t index = below(trial, trial->recordings.count);

@@ -198,6 +198,7 @@ static void check_killed_worker(Child *daemon) {
 
     assert_lacks(read_text(format("/proc/%s/status", first)), "Uid:\t0\t");
     perform(target, "secret");
+    snapshot(session); /* Or the wait may still be in a ring, which outlasts the worker. */
     cr_assert_eq(kill((pid_t)strtol(first, NULL, 10), SIGKILL), 0);
     AWAIT(*(next = history_workers(daemon)) && !streq(next, first));
     snapshot(session); /* By its end, the new worker knows the session. */
