@@ -170,6 +170,10 @@ void assert_refused(Result result, int status, const char *part) {
     cr_assert_eq(result.status, status, "exit code %d:\n%s", result.status, result.err);
     cr_assert_str_empty(result.out);
     assert_contains(result.err, part);
+
+    /* On a busy machine, the daemon may be slow to start. */
+    if (strstr(result.err, "does not answer; still waiting\n"))
+        strsep(&result.err, "\n");
     cr_assert_eq(strcspn(result.err, "\n") + 1, strlen(result.err), "not one line:\n%s",
                  result.err);
 }

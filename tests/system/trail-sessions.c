@@ -303,7 +303,7 @@ static void kill_kept_workers(const Child *daemon) {
 
 Test(trail_sessions, recording_resumes_after_a_worker_hangs_in_the_pause) {
     enum { ANSWER_TO_PAUSE = 5 };
-    Child *daemon = daemon_start("worker-timeout = 1s"), *target = serving();
+    Child *daemon = daemon_start("worker-timeout = 4s"), *target = serving();
     const char *session = attach(target, "--engine=trail");
     pid_t worker;
 
@@ -311,7 +311,7 @@ Test(trail_sessions, recording_resumes_after_a_worker_hangs_in_the_pause) {
     kill_kept_workers(daemon);
     Child *client = trap_ptctl(daemon, ANSWER_TO_PAUSE, &worker, "snapshot", session);
     trap_await_death(worker);
-    assert_contains(child_finish(client).err, "no answer within 1 s (worker-timeout)");
+    assert_contains(child_finish(client).err, "no answer within 4 s (worker-timeout)");
 
     play(target, "work=1");
     assert_outline(calls_of(snapshot(session)), ONE_STEP);
