@@ -1,4 +1,5 @@
 /* Sessions that follow systemd's units, sessions.d, and the command after a recording. */
+#include <glob.h>
 #include <netinet/in.h>
 #include <signal.h>
 
@@ -115,16 +116,27 @@ Test(units, a_session_attached_by_pid_is_found_by_its_unit) {
     cr_assert_eq(int_at(manifest_of(snapshot("--unit", "single")), "/process/pid"), pid);
 }
 
-static char *daemon_switches(void) {
-    return ok(run("sh", "-c", "cat /proc/$0/task/*/status | grep ctxt_switches",
-                  unit_property("pttraced", "MainPID")));
+/* This starts no program, since new code anywhere on the host wakes the daemon. */
+static long switches_of(const char *pid) {
+    _cleanup_(globfree) glob_t statuses = {0};
+    long switches = 0;
+
+    cr_assert_eq(glob(format("/proc/%s/task/*/status", pid), 0, NULL, &statuses), 0);
+    for (size_t i = 0; i < statuses.gl_pathc; i++) {
+        const char *line = strstr(read_text(statuses.gl_pathv[i]), "\nvoluntary_ctxt_switches:");
+
+        cr_assert_not_null(line);
+        switches += strtol(strchr(line, ':') + 1, NULL, 10);
+    }
+    return switches;
 }
 
 static bool daemon_sleeps_for_a_second(void) {
-    const char *before = daemon_switches();
+    const char *pid = unit_property("pttraced", "MainPID");
+    long before = switches_of(pid);
 
     sleep(1);
-    return streq(before, daemon_switches());
+    return switches_of(pid) == before;
 }
 
 Test(units, exited_workers_do_not_pile_up_and_an_idle_unit_wakes_nobody) {
