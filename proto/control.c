@@ -51,7 +51,10 @@ const Schema recording_info_schema = SCHEMA(RecordingInfo,
     FIELD(RecordingInfo, covered_ns, "coveredNs", .optional = true),
     FIELD(RecordingInfo, size_bytes, "sizeBytes"),
     FIELD(RecordingInfo, labels, "labels"),
-    STRINGS_FIELD(RecordingInfo, notes, "notes"));
+    STRINGS_FIELD(RecordingInfo, notes, "notes"),
+    FIELD(RecordingInfo, group, "group", .optional = true),
+    FIELD(RecordingInfo, incident, "incident", .optional = true),
+    FIELD(RecordingInfo, incident_size, "incidentSize", .optional = true));
 
 static const Schema failure_schema = SCHEMA(Failure,
     FIELD(Failure, session, "session"),
@@ -64,7 +67,10 @@ static const Schema engine_info_schema = SCHEMA(EngineInfo,
 
 const Schema attach_request_schema = SCHEMA(AttachRequest,
     FIELD(AttachRequest, pid, "pid", .optional = true),
+    FIELD(AttachRequest, children, "children", .optional = true),
     FIELD(AttachRequest, unit, "unit", .optional = true),
+    FIELD(AttachRequest, cgroup, "cgroup", .optional = true),
+    FIELD(AttachRequest, container, "container", .optional = true),
     FIELD(AttachRequest, name, "name", .optional = true),
     FIELD(AttachRequest, labels, "labels", .optional = true),
     STRINGS_FIELD(AttachRequest, engines, "engines", .optional = true),
@@ -97,18 +103,21 @@ const Schema attach_reply_schema = SCHEMA(AttachReply,
     STRINGS_FIELD(AttachReply, notes, "notes"),
     OBJECTS_FIELD(AttachReply, sessions, "sessions", session_info_schema, .optional = true));
 
-#define SELECTOR_FIELDS                                              \
-    FIELD(BatchRequest, which.session, "session", .optional = true), \
-    FIELD(BatchRequest, which.pid, "pid", .optional = true),         \
-    FIELD(BatchRequest, which.unit, "unit", .optional = true),       \
-    FIELD(BatchRequest, which.labels, "labels", .optional = true),   \
+#define SELECTOR_FIELDS                                                  \
+    FIELD(BatchRequest, which.session, "session", .optional = true),     \
+    FIELD(BatchRequest, which.pid, "pid", .optional = true),             \
+    FIELD(BatchRequest, which.unit, "unit", .optional = true),           \
+    FIELD(BatchRequest, which.cgroup, "cgroup", .optional = true),       \
+    FIELD(BatchRequest, which.container, "container", .optional = true), \
+    FIELD(BatchRequest, which.labels, "labels", .optional = true),       \
     FIELD(BatchRequest, which.all, "all", .optional = true)
 
 const Schema snapshot_request_schema = SCHEMA(BatchRequest,
     SELECTOR_FIELDS,
     FIELD(BatchRequest, skip_saved, "skipSaved", .optional = true),
     FIELD(BatchRequest, reason, "reason", .optional = true),
-    FIELD(BatchRequest, recording_labels, "recordingLabels", .optional = true));
+    FIELD(BatchRequest, recording_labels, "recordingLabels", .optional = true),
+    OBJECT_FIELD(BatchRequest, alert, "alert", manifest_alert_schema, .optional = true));
 
 const Schema arm_request_schema = SCHEMA(BatchRequest,
     SELECTOR_FIELDS,
@@ -117,7 +126,8 @@ const Schema arm_request_schema = SCHEMA(BatchRequest,
     FIELD(BatchRequest, functions.on_stall_ns, "onStallNs", .optional = true),
     FIELD(BatchRequest, duration_ns, "durationNs", .optional = true),
     FIELD(BatchRequest, reason, "reason", .optional = true),
-    FIELD(BatchRequest, recording_labels, "recordingLabels", .optional = true));
+    FIELD(BatchRequest, recording_labels, "recordingLabels", .optional = true),
+    OBJECT_FIELD(BatchRequest, alert, "alert", manifest_alert_schema, .optional = true));
 
 const Schema arm_reply_schema = SCHEMA(BatchReply,
     STRINGS_FIELD(BatchReply, sessions, "sessions"),
@@ -146,6 +156,10 @@ const Schema recordings_reply_schema = SCHEMA(RecordingsReply,
 
 const Schema recordings_request_schema = SCHEMA(RecordingsRequest,
     FIELD(RecordingsRequest, name, "name", .optional = true),
+    FIELD(RecordingsRequest, session, "session", .optional = true),
+    FIELD(RecordingsRequest, labels, "labels", .optional = true),
+    FIELD(RecordingsRequest, since_ns, "sinceNs", .optional = true),
+    FIELD(RecordingsRequest, incident, "incident", .optional = true),
     FIELD(RecordingsRequest, latest, "latest", .optional = true));
 
 const Schema remove_request_schema = SCHEMA(RemoveRequest,
@@ -200,6 +214,9 @@ int recording_info_from_manifest(const Manifest *manifest, const char *path, Rec
         .covered_ns = manifest->covered_ns,
         .labels = manifest->labels,
         .notes = manifest->notes,
+        .group = manifest->group,
+        .incident = manifest->incident.id,
+        .incident_size = manifest->incident.size,
     };
 
     ARRAY_FOREACH(file, &manifest->files)

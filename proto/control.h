@@ -32,7 +32,10 @@ static inline bool function_specs_are_empty(const FunctionSpecs *specs) {
 /* Whatever is zero takes its default. */
 typedef struct AttachRequest {
     pid_t pid;
+    bool children;
     char *unit;
+    char *cgroup;
+    char *container;
     char *name;
     Labels labels;
     Strings engines;
@@ -64,6 +67,8 @@ typedef struct Selector {
     char *session;
     pid_t pid;
     char *unit;
+    char *cgroup;
+    char *container;
     Labels labels;
     bool all;
 } Selector;
@@ -74,6 +79,7 @@ typedef struct BatchRequest {
     bool snapshot; /* Stop */
     char *reason;
     Labels recording_labels;
+    ManifestAlert alert;     /* Snapshot and Arm */
     FunctionSpecs functions; /* Arm */
     uint64_t duration_ns;    /* Arm */
     bool skip_saved;         /* Snapshot */
@@ -134,6 +140,9 @@ typedef struct RecordingInfo {
     uint64_t size_bytes;
     Labels labels;
     Strings notes;
+    char *group;
+    char *incident;
+    uint32_t incident_size;
 } RecordingInfo;
 
 typedef ARRAY(RecordingInfo) RecordingInfos;
@@ -163,6 +172,10 @@ typedef struct ListReply {
 
 typedef struct RecordingsRequest {
     char *name;
+    char *session;
+    Labels labels;
+    uint64_t since_ns; /* On CLOCK_REALTIME. */
+    char *incident;
     bool latest;
 } RecordingsRequest;
 

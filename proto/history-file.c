@@ -168,11 +168,12 @@ void history_tables_clear(HistoryTables *tables) {
     array_clear(&tables->streams);
     array_clear(&tables->marks);
     array_clear(&tables->memory);
+    array_clear(&tables->titles);
 }
 
 int history_tables_append(Buffer *out, const HistoryTables *tables) {
-    size_t numbers = 6 + 2 * tables->links.count + 3 * tables->streams.count +
-                     4 * tables->marks.count + 2 * tables->memory.count;
+    size_t numbers = 7 + 2 * tables->links.count + 3 * tables->streams.count +
+                     4 * tables->marks.count + 2 * tables->memory.count + 3 * tables->titles.count;
     uint64_t offset = 0;
 
     if (ARRAY_RESERVE(out, numbers * MAX_NUMBER_BYTES) < 0)
@@ -203,6 +204,12 @@ int history_tables_append(Buffer *out, const HistoryTables *tables) {
         put(out, point->time_ns);
         put(out, point->bytes);
     }
+    put(out, tables->titles.count);
+    ARRAY_FOREACH(title, &tables->titles) {
+        put(out, title->from_ns);
+        put(out, title->to_ns - title->from_ns);
+        put(out, title->text);
+    }
     return buffer_append(out, &offset, sizeof(offset));
 }
 
@@ -221,6 +228,20 @@ static int read_marks_and_memory(Cursor *in, HistoryTables *tables) {
 
         point.bytes = get(in, UINT64_MAX);
         if (ARRAY_PUSH(&tables->memory, point) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/* A file may end without this table. */
+static int read_titles(Cursor *in, HistoryTables *tables) {
+    for (uint32_t left = in->left > sizeof(uint64_t) ? get_u32(in) : 0; left > 0 && !in->failed;
+         left--) {
+        TitleSpan title = {get(in, UINT64_MAX)};
+
+        title.to_ns = title.from_ns + get(in, UINT64_MAX - title.from_ns);
+        title.text = (uint32_t)get(in, tables->links.count);
+        if (ARRAY_PUSH(&tables->titles, title) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -249,7 +270,7 @@ int history_tables_read(Bytes file, HistoryTables *ret) {
         if (ARRAY_PUSH(&tables.streams, stream) < 0)
             return -ENOMEM;
     }
-    if (read_marks_and_memory(&in, &tables) < 0)
+    if (read_marks_and_memory(&in, &tables) < 0 || read_titles(&in, &tables) < 0)
         return -ENOMEM;
     if (last.failed || in.failed || entries.failed || in.left != sizeof(uint64_t))
         return -EBADMSG;

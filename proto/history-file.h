@@ -139,12 +139,22 @@ typedef struct MemoryPoint {
 
 typedef ARRAY(MemoryPoint) MemoryPoints;
 
+/* A time throughout which the process had this title: its command line, with spaces between. */
+typedef struct TitleSpan {
+    uint64_t from_ns;
+    uint64_t to_ns;
+    uint32_t text; /* A chain. */
+} TitleSpan;
+
+typedef ARRAY(TitleSpan) TitleSpans;
+
 typedef struct HistoryTables {
     uint64_t sample_reach_ns; /* The most CPU time that a sample stands for, on either side. */
     ChainLinks links;         /* Number 1 comes first, and a parent before its children. */
     ARRAY(HistoryStream) streams;
     HistoryMarks marks;
     MemoryPoints memory; /* Oldest first. */
+    TitleSpans titles;   /* Likewise. Between two, the title is not known. */
 } HistoryTables;
 
 void history_tables_clear(HistoryTables *tables);

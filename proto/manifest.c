@@ -98,7 +98,18 @@ static const Schema process_schema = SCHEMA(ManifestProcess,
     FIELD(ManifestProcess, inner_pid, "innerPid"),
     FIELD(ManifestProcess, uid, "uid"),
     FIELD(ManifestProcess, name, "name"),
-    FIELD(ManifestProcess, exit_ns, "exitNs", .optional = true));
+    FIELD(ManifestProcess, exit_ns, "exitNs", .optional = true),
+    FIELD(ManifestProcess, parent_pid, "parentPid", .optional = true));
+
+static const Schema incident_schema = SCHEMA(ManifestIncident,
+    FIELD(ManifestIncident, id, "id"),
+    FIELD(ManifestIncident, size, "size"));
+
+const Schema manifest_alert_schema = SCHEMA(ManifestAlert,
+    FIELD(ManifestAlert, starts_at, "startsAt", .optional = true),
+    FIELD(ManifestAlert, fingerprint, "fingerprint", .optional = true),
+    FIELD(ManifestAlert, annotations, "annotations", .optional = true),
+    FIELD(ManifestAlert, generator_url, "generatorURL", .optional = true));
 
 const char *const waker_kind_names[] = {"unknown", "thread", "otherUser", "kernelThread",
                                         "interrupt", "lockOwner", NULL};
@@ -164,8 +175,11 @@ const Schema manifest_schema = SCHEMA(Manifest,
     FIELD(Manifest, version, "version"),
     FIELD(Manifest, session, "session"),
     FIELD(Manifest, unit, "unit", .optional = true),
+    FIELD(Manifest, group, "group", .optional = true),
     FIELD(Manifest, reason, "reason"),
     FIELD(Manifest, labels, "labels"),
+    OBJECT_FIELD(Manifest, incident, "incident", incident_schema, .optional = true),
+    OBJECT_FIELD(Manifest, alert, "alert", manifest_alert_schema, .optional = true),
     OBJECT_FIELD(Manifest, host, "host", host_schema),
     OBJECT_FIELD(Manifest, frozen_at, "frozenAt", clock_reading_schema),
     OBJECT_FIELD(Manifest, tsc, "tscConversion", tsc_conversion_schema),

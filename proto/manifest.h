@@ -169,7 +169,27 @@ typedef struct ManifestProcess {
     uid_t uid;
     char *name;
     uint64_t exit_ns; /* 0 while it lives. */
+    pid_t parent_pid; /* 0 if it is not known. */
 } ManifestProcess;
+
+enum { INCIDENT_ID_DIGITS = 16 };
+
+/* The recordings that one request, trigger or alert made. They have the same `frozen_at`. */
+typedef struct ManifestIncident {
+    char *id;      /* INCIDENT_ID_DIGITS in lower-case hexadecimal. NULL in version 1. */
+    uint32_t size; /* How many were asked for. Some may have failed. */
+} ManifestIncident;
+
+/* The alert that asked for a recording, or armed its trigger, in its sender's words. */
+typedef struct ManifestAlert {
+    char *starts_at; /* RFC 3339 */
+    char *fingerprint;
+    Labels annotations;
+    char *generator_url;
+} ManifestAlert;
+
+/* The most text in one, with the keys of its annotations. */
+enum { MAX_ALERT_BYTES = 16 * KIB };
 
 /* A tid can appear again, after the kernel has reused it or after an exec. */
 typedef struct ManifestThread {
@@ -231,8 +251,11 @@ typedef struct Manifest {
     uint32_t version;
     char *session;
     char *unit;
+    char *group;
     char *reason;
     Labels labels;
+    ManifestIncident incident;
+    ManifestAlert alert;
     Host host;
     ClockReading frozen_at; /* The moment that the recording ends. */
     uint64_t paused_ns;     /* For how long the rings stood still. */
@@ -257,6 +280,7 @@ typedef struct Manifest {
 DECLARE_SCHEMA(Manifest, manifest)
 DECLARE_SCHEMA(Host, host)
 DECLARE_SCHEMA(ManifestTrigger, manifest_trigger)
+DECLARE_SCHEMA(ManifestAlert, manifest_alert)
 DECLARE_SCHEMA(ManifestDeath, manifest_death)
 DECLARE_SCHEMA(PtSettings, pt_settings)
 DECLARE_SCHEMA(ManifestGap, manifest_gap)
