@@ -176,6 +176,8 @@ static int select_threads(Trace *trace, Error *error) {
     _cleanup_(selection_clear) Selection selection = {0};
     const DecodeOptions *options = &trace->options;
 
+    if (trace->processes.count > 1)
+        return error_set(error, -EINVAL, "--format perf takes one recording at a time");
     if (trace->manifest.files.count == 0 || !strings_contain(&trace->manifest.engines, "pt"))
         return error_set(
             error, -EMEDIUMTYPE,

@@ -72,10 +72,10 @@ static const Option options[] = {
 
 static const Usage usage = {
     .command = "ptctl decode",
-    .operands = "SOURCE",
+    .operands = "SOURCE...",
     .summary =
         "Turn a recording into a timeline, a picture or another tool's format. Without -o, folded\n"
-        "and events go to standard output, and the rest to a file here, named after SOURCE.\n" SOURCE_HELP,
+        "and events go to standard output, and the rest to a file here, named after SOURCE.\n" SOURCES_HELP,
     .example = "ptctl decode latest -o incident.svg",
     .options = {options, decode_options},
     .choices = recording_choices,
@@ -155,16 +155,16 @@ static void put_heap_on_huge_pages(void) {
     madvise(start, (size_t)((char *)sbrk(0) - start), MADV_HUGEPAGE);
 }
 
-static int decode(const char *source, const Settings *settings, Error *error) {
+static int decode(const Sources *sources, const Settings *settings, Error *error) {
     _cleanup_(trace_freep) Trace *trace = NULL;
     _cleanup_free_ char *path = NULL;
     _cleanup_(output_clear) Output output = OUTPUT_INIT;
 
     put_heap_on_huge_pages();
-    int r = source_open(source, &settings->decode, &trace, error);
+    int r = sources_open(&sources->paths, &settings->decode, &trace, error);
     if (r < 0)
         return r;
-    if (choose_path(source, settings, &path) < 0)
+    if (choose_path(sources->name, settings, &path) < 0)
         return error_oom(error);
 
     Packing gzip = gzip_packing(&settings->decode);
@@ -182,10 +182,10 @@ static int decode(const char *source, const Settings *settings, Error *error) {
 
 int command_decode(int argc, char **argv) {
     Settings settings = {0};
-    const char *source = source_operand(&usage, options_parse(&usage, argc, argv, &settings));
+    const Sources *sources = source_operands(&usage, options_parse(&usage, argc, argv, &settings));
     Error error;
 
     settings.format = settings.format ?: format_for(settings.output);
     survive_failed_writes();
-    return conclude(decode(source, &settings, &error), &error);
+    return conclude(decode(sources, &settings, &error), &error);
 }

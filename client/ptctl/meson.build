@@ -17,6 +17,7 @@ ptctl = executable(
   'self-test-trial.c',
   'self-test.c',
   'snapshot.c',
+  'sources.c',
   'table.c',
   'view-server.c',
   'view.c',

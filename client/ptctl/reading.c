@@ -1,6 +1,5 @@
 #include "client/ptctl/reading.h"
 
-#include <fnmatch.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -51,61 +50,6 @@ const Option decode_options[] = {
     {0},
 };
 
-static bool looks_like_recording_name(const char *word) {
-    return fnmatch("[0-9]*T[0-9]*Z-*", word, FNM_PATHNAME) == 0;
-}
-
-int source_resolve(const char *socket, const char *word, char **ret, Error *error) {
-    _cleanup_(recordings_reply_clear) RecordingsReply reply = {0};
-    bool latest = strcasecmp(word, SOURCE_LATEST) == 0;
-    struct stat status;
-
-    if ((!latest && !looks_like_recording_name(word)) || lstat(word, &status) == 0)
-        return text_assign(ret, word) < 0 ? error_oom(error) : 0;
-
-    RecordingsRequest which = {latest ? NULL : (char *)word, .latest = true};
-    int r = remote_call(&(Remote){socket}, "Recordings", &recordings_request_schema, &which,
-                        &recordings_reply_schema, &reply, error);
-    if (r == -EREMOTEIO) /* An older daemon can only list them all. */
-        r = remote_call(&(Remote){socket}, "Recordings", &empty_schema, NULL,
-                        &recordings_reply_schema, &reply, error);
-    if (r < 0)
-        return error_set(error, r, "cannot look up '%s': %s", word, error->text);
-
-    for (size_t i = reply.recordings.count; i-- > 0;) {
-        RecordingInfo *recording = &reply.recordings.items[i];
-
-        if (latest || streq(path_basename(recording->path), word)) {
-            *ret = TAKE_PTR(recording->path);
-            return 0;
-        }
-    }
-    if (latest)
-        return error_set(error, -ENOENT, "there are no recordings; 'ptctl snapshot' makes one");
-    return error_set(error, -ENOENT, "there is no recording '%s'; 'ptctl recordings' lists them",
-                     word);
-}
-
-const char *source_path_of(const char *word) {
-    static Strings paths;
-    char *path = NULL;
-    Error error;
-
-    int r = ARRAY_RESERVE(&paths, 1) < 0 ? error_oom(&error)
-                                         : source_resolve(NULL, word, &path, &error);
-    if (r < 0)
-        exit(fail(&error));
-    return paths.items[paths.count++] = path;
-}
-
-const char *source_operand(const Usage *usage, Operands operands) {
-    if (operands.count == 0)
-        exit(usage_error(usage, "name a recording; 'ptctl recordings' lists them"));
-    if (operands.count > 1)
-        exit(usage_error(usage, "one source at a time: '%s' is a second", operands.items[1]));
-    return source_path_of(operands.items[0]);
-}
-
 /* Prints each distinct note once, and only so many. */
 static void print_notes(const Strings *notes) {
     const char *printed[MAX_NOTES_OF_A_KIND];
@@ -134,20 +78,26 @@ static void warn_of_useless_symfs(const char *symfs) {
         print_note("--symfs %s: %s", symfs, strerror(ENOTDIR));
 }
 
-void print_trace_warnings(const Trace *trace) {
-    _cleanup_(strings_clear) Strings losses = {0};
-
-    /* Without memory for a note, the others are still worth printing. */
-    ARRAY_FOREACH(mapping, &trace->manifest.mappings)
+/* Without memory for a note, the others are still worth printing. */
+static void list_shortfalls(const Manifest *manifest, Strings *notes, Strings *losses) {
+    ARRAY_FOREACH(note, &manifest->notes)
+        strings_add(notes, "%s", *note);
+    ARRAY_FOREACH(mapping, &manifest->mappings)
         if (!mapping->image && mapping->missing)
-            strings_add(&losses, "the recording has no copy of %s: %s", mapping->path,
+            strings_add(losses, "the recording has no copy of %s: %s", mapping->path,
                         mapping->missing);
-    ARRAY_FOREACH(gap, &trace->manifest.gaps)
-        if (gap_is_loss(gap->kind) && !strings_contain(&trace->manifest.notes, gap->cause))
-            strings_add(&losses, "the recording is incomplete: %s", gap->cause);
+    ARRAY_FOREACH(gap, &manifest->gaps)
+        if (gap_is_loss(gap->kind) && !strings_contain(&manifest->notes, gap->cause))
+            strings_add(losses, "the recording is incomplete: %s", gap->cause);
+}
 
+void print_trace_warnings(const Trace *trace) {
+    _cleanup_(strings_clear) Strings notes = {0}, losses = {0};
+
+    ARRAY_FOREACH(process, &trace->processes)
+        list_shortfalls(process->manifest, &notes, &losses);
     warn_of_useless_symfs(trace->options.symfs);
-    print_notes(&trace->manifest.notes);
+    print_notes(&notes);
     print_notes(&losses);
     print_notes(&trace->warnings);
 }

@@ -2,29 +2,21 @@
 #pragma once
 
 #include "client/export/export.h"
-#include "client/ptctl/remote.h"
+#include "client/ptctl/sources.h"
 
 #define SOURCE_HELP                                                                            \
     "SOURCE is a recording (its path, its name, or 'latest'), a PTTRAIL_FILE, or a trace of\n" \
     "perf, magic-trace or camtrail."
+
+#define SOURCES_HELP                                                          \
+    SOURCE_HELP " Several recordings of one host make one timeline, and an\n" \
+                "incident's ID or 'latest-incident' stands for all of its recordings."
 
 OptionParser option_threads; /* ThreadChoice: adds "12", "12,13" or "12 13" */
 OptionParser option_moment;  /* Moment: "1.5ms", "-2ms", "@422896530300" or "@422.9s" */
 
 /* For settings that begin with a DecodeOptions. */
 extern const Option decode_options[];
-
-/*
- * The path that `word` stands for, to be freed. Unless a file is so named, the daemon at `socket`
- * (NULL for the usual one) is asked about "latest" and about the bare name of a recording.
- */
-int source_resolve(const char *socket, const char *word, char **ret, Error *error);
-
-/* The same, for as long as the process lives. Prints any error, and exits. */
-const char *source_path_of(const char *word);
-
-/* The path of the one operand. Exits with EXIT_USAGE if there is not exactly one. */
-const char *source_operand(const Usage *usage, Operands operands);
 
 /* Tells the user on stderr what the trace lacks. Decoding may add to that, so call it after. */
 void print_trace_warnings(const Trace *trace);

@@ -44,9 +44,9 @@ static const Usage diff_usage = {
 
 static const Usage usage = {
     .command = "ptctl report",
-    .operands = "SOURCE",
+    .operands = "SOURCE...",
     .summary = "Show what happened in a recording: why it crashed or stalled, the trigger's call,\n"
-               "the time by function, the slowest calls, and where threads waited.\n" SOURCE_HELP,
+               "the time by function, the slowest calls, and where threads waited.\n" SOURCES_HELP,
     .example = "ptctl report \"$(ptctl snapshot nginx)\"",
     .options = {report_options, options, decode_options},
     .choices = recording_choices,
@@ -62,9 +62,9 @@ static void reading_clear(Reading *reading) {
     trace_free(reading->trace);
 }
 
-static int read_source(const char *source, const Settings *settings, Reading *reading,
+static int read_source(const Sources *sources, const Settings *settings, Reading *reading,
                        Error *error) {
-    int r = source_open(source, &settings->decode, &reading->trace, error);
+    int r = sources_open(&sources->paths, &settings->decode, &reading->trace, error);
     if (r < 0)
         return r;
 
@@ -76,11 +76,11 @@ static int read_source(const char *source, const Settings *settings, Reading *re
     return r;
 }
 
-static int report(const char *source, const Settings *settings, Error *error) {
+static int report(const Sources *sources, const Settings *settings, Error *error) {
     _cleanup_(reading_clear) Reading reading = {0};
     Screen screen = screen_open(stdout);
 
-    int r = read_source(source, settings, &reading, error);
+    int r = read_source(sources, settings, &reading, error);
     if (r < 0)
         return r;
     if (settings->json)
@@ -89,7 +89,8 @@ static int report(const char *source, const Settings *settings, Error *error) {
     return 0;
 }
 
-static int compare(const char *first, const char *second, const Settings *settings, Error *error) {
+static int compare(const Sources *first, const Sources *second, const Settings *settings,
+                   Error *error) {
     _cleanup_(reading_clear) Reading before = {0}, after = {0};
     _cleanup_(diff_clear) Diff diff = {0};
     Screen screen = screen_open(stdout);
@@ -110,11 +111,11 @@ static int compare(const char *first, const char *second, const Settings *settin
 
 int command_report(int argc, char **argv) {
     Settings settings = {.top = DEFAULT_TOP};
-    const char *source = source_operand(&usage, options_parse(&usage, argc, argv, &settings));
+    const Sources *sources = source_operands(&usage, options_parse(&usage, argc, argv, &settings));
     Error error;
 
     survive_failed_writes();
-    return conclude(report(source, &settings, &error), &error);
+    return conclude(report(sources, &settings, &error), &error);
 }
 
 int command_diff(int argc, char **argv) {
@@ -125,8 +126,10 @@ int command_diff(int argc, char **argv) {
     if (operands.count != 2)
         return usage_error(&diff_usage, "name two recordings; 'ptctl recordings' lists them");
 
-    const char *first = source_path_of(operands.items[0]);
-    const char *second = source_path_of(operands.items[1]);
+    const Sources *first =
+        source_operands(&diff_usage, (Operands){.items = operands.items, .count = 1});
+    const Sources *second =
+        source_operands(&diff_usage, (Operands){.items = operands.items + 1, .count = 1});
     survive_failed_writes();
     return conclude(compare(first, second, &settings, &error), &error);
 }

@@ -39,10 +39,10 @@ static const Option options[] = {
 
 static const Usage usage = {
     .command = "ptctl view",
-    .operands = "SOURCE",
+    .operands = "SOURCE...",
     .summary =
         "Open a recording's timeline in the Perfetto UI. It is served once, on loopback, at a\n"
-        "secret address, and goes no further than the browser.\n" SOURCE_HELP,
+        "secret address, and goes no further than the browser.\n" SOURCES_HELP,
     .example = "ptctl view latest",
     .options = {options, decode_options},
     .choices = recording_choices,
@@ -92,7 +92,7 @@ static int listen_with_secret(ViewSite *site, uint16_t port, Error *error) {
     return listener_open(address, &site->listener, error);
 }
 
-static int decode_into_memory(ViewSite *site, const char *source, const DecodeOptions *decode,
+static int decode_into_memory(ViewSite *site, const Sources *sources, const DecodeOptions *decode,
                               Error *error) {
     _cleanup_(trace_freep) Trace *trace = NULL;
     _cleanup_(output_clear) Output output = OUTPUT_INIT;
@@ -101,7 +101,7 @@ static int decode_into_memory(ViewSite *site, const char *source, const DecodeOp
     if (site->timeline_fd < 0)
         return error_set_errno(error, negative_errno(), "cannot hold the timeline");
 
-    int r = source_open(source, decode, &trace, error);
+    int r = sources_open(&sources->paths, decode, &trace, error);
     if (r >= 0)
         r = output_open_fd(&output, site->timeline_fd, "the timeline", gzip_packing(decode), error);
     if (r >= 0)
@@ -196,10 +196,10 @@ static int serve(ViewSite *site, const char *browser, Error *error) {
     return view_server_run(site, &stopped, error);
 }
 
-static int view(const char *source, const Settings *settings, Error *error) {
-    _cleanup_free_ char *resolved = realpath(source, NULL);
+static int view(const Sources *sources, const Settings *settings, Error *error) {
+    _cleanup_free_ char *resolved = realpath(sources->name, NULL);
     _cleanup_(site_clear) ViewSite site = {.listener.fd = -1,
-                                           .title = path_basename(resolved ?: source),
+                                           .title = path_basename(resolved ?: sources->name),
                                            .ui_fd = -1,
                                            .timeline_fd = -1};
 
@@ -209,15 +209,15 @@ static int view(const char *source, const Settings *settings, Error *error) {
     if (r >= 0)
         r = listen_with_secret(&site, settings->port, error);
     if (r >= 0)
-        r = decode_into_memory(&site, source, &settings->decode, error);
+        r = decode_into_memory(&site, sources, &settings->decode, error);
     return r < 0 ? r : serve(&site, settings->no_browser ? NULL : find_browser(), error);
 }
 
 int command_view(int argc, char **argv) {
     Settings settings = {.ui = variable("PTTRACE_UI") ?: PUBLIC_UI};
-    const char *source = source_operand(&usage, options_parse(&usage, argc, argv, &settings));
+    const Sources *sources = source_operands(&usage, options_parse(&usage, argc, argv, &settings));
     Error error;
 
     survive_failed_writes();
-    return conclude(view(source, &settings, &error), &error);
+    return conclude(view(sources, &settings, &error), &error);
 }

@@ -30,7 +30,7 @@ static void add_name(Document *document, json_object *parent, const char *key, c
     if (!chain)
         return;
 
-    _cleanup_free_ char *name = chain_text(&trace->history.links, chain);
+    _cleanup_free_ char *name = chain_text(&trace->links, chain);
     document->out_of_memory |= !name;
     add_text(document, parent, key, name);
 }

@@ -43,5 +43,5 @@ static inline const char *long_wait_state(const LongWait *wait) {
 
 /* Whether the thread was still waiting when the snapshot was taken. */
 static inline bool long_wait_is_unfinished(const Trace *trace, const LongWait *wait) {
-    return entry_end(&wait->entry) >= trace->manifest.frozen_at.ns;
+    return entry_end(&wait->entry) >= thread_manifest(trace, wait->thread)->frozen_at.ns;
 }

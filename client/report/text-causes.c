@@ -50,12 +50,12 @@ static void begin_line(Screen *screen, size_t indent) {
     screen->indent = indent + INDENT;
 }
 
-static void print_path(Screen *screen, const Trace *trace, const Share *share, size_t lines) {
+static void print_path(Screen *screen, const Share *share, size_t lines) {
     if (share->path.frames.count > 0) {
         screen_phrase(screen, ", in");
         screen_end_line(screen);
         begin_line(screen, PATH_INDENT);
-        put_call_path(screen, trace, &share->path, lines);
+        put_call_path(screen, &share->path, lines);
     }
     screen_end_line(screen);
 }
@@ -75,7 +75,7 @@ static void print_shares(Screen *screen, const Trace *trace, const Cause *cause,
             screen_phrase(screen, " and");
             put_share(screen, trace, share);
         }
-    print_path(screen, trace, &cause->main, lines);
+    print_path(screen, &cause->main, lines);
 
     for (const Share *share = lesser; share < end && share->duration_ns; share++)
         if (!same_place || !is_on_or_near_cpu(share)) {
@@ -83,7 +83,7 @@ static void print_shares(Screen *screen, const Trace *trace, const Cause *cause,
             screen_phrase(screen, "It also");
             put_share(screen, trace, share);
             if (lines > 2 && (share->state == THREAD_RUNNING || !is_on_or_near_cpu(share)))
-                print_path(screen, trace, share, 1);
+                print_path(screen, share, 1);
             else
                 screen_end_line(screen);
         }
@@ -103,7 +103,7 @@ static void put_waker(Screen *screen, const Trace *trace, const WaitFacts *facts
     const Waker *waker = &facts->waker;
     const ManifestThread *thread =
         ARRAY_FIND(each, &trace->manifest.threads, each->tid == waker->tid);
-    _cleanup_free_ char *name = chain_text(&trace->history.links, facts->waker_name);
+    _cleanup_free_ char *name = chain_text(&trace->links, facts->waker_name);
 
     screen_phrase(screen, "%s", how_it_ended(facts));
     if (waker->kind == WAKER_OTHER_USER)
@@ -202,5 +202,5 @@ void put_root_cause(Screen *screen, const Trace *trace, const Chain *chain) {
     screen_phrase(screen, ", in");
     screen_end_line(screen);
     screen_put(screen, STYLE_PLAIN, "%*s", (int)indent + INDENT, "");
-    put_call_path(screen, trace, &root->main.path, 2);
+    put_call_path(screen, &root->main.path, 2);
 }

@@ -102,8 +102,8 @@ static size_t find_cycle(const CallPath *path, size_t start) {
     return 0;
 }
 
-static void print_frame(Screen *screen, const Trace *trace, const CallPath *path, size_t frame) {
-    SourceLine line = call_path_line(trace, path, frame);
+static void print_frame(Screen *screen, const CallPath *path, size_t frame) {
+    SourceLine line = call_path_line(path, frame);
 
     screen_put(screen, STYLE_PLAIN, "%*s%s", INDENT, "",
                short_name(path->frames.items[frame].symbol->name));
@@ -112,7 +112,7 @@ static void print_frame(Screen *screen, const Trace *trace, const CallPath *path
     screen_end_line(screen);
 }
 
-static void print_stack(Screen *screen, const Trace *trace, const CallPath *path, size_t frame) {
+static void print_stack(Screen *screen, const CallPath *path, size_t frame) {
     size_t end = path_end_in_program(path), last_line = screen->lines + STACK_LINES;
 
     while (frame < end && screen->lines < last_line) {
@@ -120,7 +120,7 @@ static void print_stack(Screen *screen, const Trace *trace, const CallPath *path
         size_t repeats = period ? count_repeats(path, frame, period) : 1;
 
         for (size_t i = 0; i < MAX(period, 1); i++)
-            print_frame(screen, trace, path, frame + i);
+            print_frame(screen, path, frame + i);
         if (period == 1)
             screen_put_line(screen, STYLE_FAINT, "%*s(the same, %zu more times)", INDENT, "",
                             repeats - 1);
@@ -150,6 +150,6 @@ void print_ending(Screen *screen, const Trace *trace, const Ending *ending) {
         print_growth(screen, ending);
     if (death->tid && (death->fault.signal || ending->path.frames.count > 0)) {
         print_deed(screen, trace, ending);
-        print_stack(screen, trace, &ending->path, ending->first_telling_frame);
+        print_stack(screen, &ending->path, ending->first_telling_frame);
     }
 }

@@ -79,7 +79,7 @@ static bool adds_little(const Symbol *caller, const Symbol *callee) {
     return caller == callee || (caller->kind == SYMBOL_UNNAMED && callee->kind == SYMBOL_UNNAMED);
 }
 
-void put_call_path(Screen *screen, const Trace *trace, const CallPath *path, size_t lines) {
+void put_call_path(Screen *screen, const CallPath *path, size_t lines) {
     const PathFrame *frames = path->frames.items;
     size_t end = path_end_in_program(path), start = path_start_in_program(path, end);
     size_t indent = screen->used, last_line = screen->lines + lines - 1, located = 0;
@@ -95,7 +95,7 @@ void put_call_path(Screen *screen, const Trace *trace, const CallPath *path, siz
         }
 
         SourceLine line = located < LOCATED_FRAMES && !symbol_is_in_c_library(symbol)
-                              ? call_path_line(trace, path, i)
+                              ? call_path_line(path, i)
                               : (SourceLine){0};
         _cleanup_free_ char *place =
             line.file ? text_format(" (%s:%" PRIu32 ")", path_basename(line.file), line.line)

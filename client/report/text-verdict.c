@@ -64,7 +64,7 @@ static void print_lead(Screen *screen, const Trace *trace, const Verdict *verdic
     print_chain(screen, trace, &verdict->lead->example->chain);
     if (verdict->usual_work.frames.count > 0) {
         screen_put(screen, STYLE_PLAIN, "  At other times it runs mostly in ");
-        put_call_path(screen, trace, &verdict->usual_work, 1);
+        put_call_path(screen, &verdict->usual_work, 1);
         screen_end_line(screen);
     }
 }

@@ -48,7 +48,7 @@ void print_long_waits(Screen *screen, const Report *report, size_t top);
 void put_path(Screen *screen, const Symbol *const *path, size_t count, bool has_more);
 
 /* The same in at most `lines`, with the source lines of the program's innermost frames. */
-void put_call_path(Screen *screen, const Trace *trace, const CallPath *path, size_t lines);
+void put_call_path(Screen *screen, const CallPath *path, size_t lines);
 
 /* How many frames are left without those by which the C library starts a thread. */
 size_t path_end_in_program(const CallPath *path);

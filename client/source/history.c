@@ -1,6 +1,7 @@
 #include "client/source/history.h"
 
 #include "client/trace/history.h"
+#include "common/text.h"
 
 static int compare_streams(const void *left, const void *right) {
     const HistoryStream *a = left, *b = right;
@@ -13,11 +14,11 @@ static bool ended_by(const ManifestThread *thread, const HistoryStream *stream) 
 }
 
 /* A stream belongs to the first thread with its tid that had not ended by its start. */
-static int assign_streams(Trace *trace) {
+static int assign_streams(Trace *trace, HistoryTables *tables) {
     size_t at = 0;
 
-    ARRAY_SORT(&trace->history.streams, compare_streams);
-    ARRAY_FOREACH(stream, &trace->history.streams) {
+    ARRAY_SORT(&tables->streams, compare_streams);
+    ARRAY_FOREACH(stream, &tables->streams) {
         while (at < trace->threads.count && ended_by(trace->threads.items[at].info, stream))
             at++;
         if (at < trace->threads.count && trace->threads.items[at].info->tid == stream->tid &&
@@ -70,11 +71,48 @@ static int list_off_cpu(const Trace *trace, TraceThread *thread) {
                : 0;
 }
 
+static int add_titles(Trace *trace, TraceProcess *process) {
+    const HistoryTables *tables = &process->history;
+
+    ARRAY_FOREACH(span, &tables->titles) {
+        _cleanup_free_ char *text = chain_text(&tables->links, span->text);
+        const char *kept = text ? trace_keep_text(trace, text_trim(text)) : NULL;
+
+        if (!kept || (*kept && ARRAY_PUSH(&process->titles,
+                                          (ProcessTitle){{span->from_ns, span->to_ns}, kept}) < 0))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/* A chain then has one number throughout the trace, which also tells whose it is. */
+static int move_links(Trace *trace, TraceProcess *process) {
+    HistoryTables *tables = &process->history;
+    uint32_t before = process->chains_before;
+
+    if (tables->links.count > UINT32_MAX - before ||
+        ARRAY_RESERVE(&trace->links, tables->links.count) < 0)
+        return -ENOMEM;
+
+    ARRAY_FOREACH(link, &tables->links)
+        trace->links.items[trace->links.count++] =
+            (ChainLink){link->word, link->parent ? link->parent + before : 0};
+    ARRAY_FOREACH(mark, &tables->marks)
+        mark->stack += mark->stack ? before : 0;
+    process->chain_count = (uint32_t)tables->links.count;
+    array_clear(&tables->links);
+    array_clear(&tables->titles);
+    return 0;
+}
+
 int history_read(Trace *trace, Bytes file) {
-    int r = file.size > 0 ? history_tables_read(file, &trace->history) : 0;
+    TraceProcess *process = trace_newest_process(trace);
+
+    int r = file.size > 0 ? history_tables_read(file, &process->history) : 0;
     if (r < 0)
         return r;
-    if (assign_streams(trace) < 0)
+    if ((!trace->options.withholds_program_data && add_titles(trace, process) < 0) ||
+        move_links(trace, process) < 0 || assign_streams(trace, &process->history) < 0)
         return -ENOMEM;
 
     ARRAY_FOREACH(thread, &trace->threads)

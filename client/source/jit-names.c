@@ -47,13 +47,19 @@ static int read_map(Trace *trace, int fd, const char *path, AddressSpace *only, 
     return use_map(trace, buffer_bytes(&kept), path, only, error);
 }
 
+static int use_saved_maps(Trace *trace, Error *error) {
+    ARRAY_FOREACH(process, &trace->processes)
+        if (process->saved_perf_map.size > 0 &&
+            use_map(trace, process->saved_perf_map, PERF_MAP_FILE, process->space, error) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
 int jit_names_load(Trace *trace, Error *error) {
     const char *path = trace->options.perf_map;
 
-    if (!path && trace->saved_perf_map.size == 0)
-        return 0;
     if (!path)
-        return use_map(trace, trace->saved_perf_map, PERF_MAP_FILE, NULL, error);
+        return use_saved_maps(trace, error);
 
     _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)

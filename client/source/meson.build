@@ -16,6 +16,7 @@ decoding_sources += files(
   'perf-tasks.c',
   'pt-split.c',
   'recording.c',
+  'recordings.c',
   'sexp.c',
   'source.c',
   'splice.c',

@@ -7,6 +7,12 @@
 bool recording_recognize(int fd);
 int recording_read(Trace *trace, int dir_fd, const char *path, Error *error);
 
+/* For the newest process, which has its manifest. Its threads are appended, and not sorted in. */
+int recording_read_files(Trace *trace, int dir_fd, const char *path, Error *error);
+
+/* Several recordings as one trace. An error names the one that is at fault. */
+int recordings_read(Trace *trace, const Strings *paths, Error *error);
+
 /* A PTTRAIL_FILE, which must outlive the trace. Damage costs the chunks that it touches. */
 bool trail_file_recognize(int fd);
 int trail_file_read(Trace *trace, Bytes file, Error *error);

@@ -42,8 +42,22 @@ static int verify(const ManifestFile *file, Bytes bytes, Error *error) {
     return 0;
 }
 
+static Image *find_saved_image(const Trace *trace, const ManifestFile *file) {
+    const SavedImage *saved =
+        ARRAY_FIND(each, &trace->saved_images,
+                   each->file->size == file->size && streq(each->file->checksum, file->checksum) &&
+                       streq(each->file->path, file->path));
+
+    return saved ? saved->image : NULL;
+}
+
 static int load_image(Trace *trace, int dir_fd, const char *directory, Entry *entry, Error *error) {
     _cleanup_(image_freep) Image *image = NULL;
+
+    entry->image = find_saved_image(trace, entry->file);
+    if (entry->image)
+        return 0;
+
     _cleanup_close_ int fd = source_file_open(dir_fd, entry->file->path, error);
     if (fd < 0)
         return fd;
@@ -60,12 +74,14 @@ static int load_image(Trace *trace, int dir_fd, const char *directory, Entry *en
         return error_oom(error);
 
     entry->image = TAKE_PTR(image);
-    return 0;
+    return ARRAY_PUSH(&trace->saved_images, (SavedImage){entry->file, entry->image}) < 0
+               ? error_oom(error)
+               : 0;
 }
 
 static int load_files(Trace *trace, int dir_fd, const char *directory, Entries *entries,
                       Error *error) {
-    ARRAY_FOREACH(file, &trace->manifest.files) {
+    ARRAY_FOREACH(file, &trace_newest_process(trace)->manifest->files) {
         bool is_image = skip_prefix(file->path, IMAGES_DIRECTORY "/");
         bool is_needed = !is_image && !streq(file->path, PERF_MAP_FILE);
         Entry entry = {.file = file};
@@ -86,8 +102,9 @@ static int load_files(Trace *trace, int dir_fd, const char *directory, Entries *
 
 static int add_address_space(Trace *trace, const Entries *entries, AddressSpace **ret) {
     _cleanup_(array_clear) Regions regions = {0};
+    const Manifest *manifest = trace_newest_process(trace)->manifest;
 
-    ARRAY_FOREACH(mapping, &trace->manifest.mappings) {
+    ARRAY_FOREACH(mapping, &manifest->mappings) {
         Region region = {
             .start = mapping->start,
             .end = mapping->end,
@@ -105,7 +122,7 @@ static int add_address_space(Trace *trace, const Entries *entries, AddressSpace 
     }
 
     for (const DecoderType *const *decoder = decoders; *decoder; decoder++)
-        if ((*decoder)->patch_code && (*decoder)->patch_code(&trace->manifest, &regions) < 0)
+        if ((*decoder)->patch_code && (*decoder)->patch_code(manifest, &regions) < 0)
             return -ENOMEM;
 
     *ret = trace_add_space(trace, &regions);
@@ -155,18 +172,41 @@ static int read_history(Trace *trace, const Entries *entries, Error *error) {
     return r < 0 ? error_oom(error) : 0;
 }
 
-int recording_read(Trace *trace, int dir_fd, const char *path, Error *error) {
-    _cleanup_(array_clear) Entries entries = {0};
+static int read_threads(Trace *trace, const Entries *entries, Error *error) {
+    if (add_threads(trace, entries) < 0)
+        return error_oom(error);
+    return manifest_has_history(trace_newest_process(trace)->manifest)
+               ? read_history(trace, entries, error)
+               : read_switches(trace, entries, error);
+}
 
-    int r = manifest_load(dir_fd, &trace->manifest, error);
-    if (r >= 0)
-        r = load_files(trace, dir_fd, path, &entries, error);
+int recording_read_files(Trace *trace, int dir_fd, const char *path, Error *error) {
+    _cleanup_(array_clear) Entries entries = {0};
+    TraceProcess *process = trace_newest_process(trace);
+
+    if (trace->options.withholds_program_data)
+        array_clear(&process->manifest->trigger.arguments);
+
+    int r = load_files(trace, dir_fd, path, &entries, error);
     if (r < 0)
         return r;
 
-    trace->saved_perf_map = find_entry(&entries, PERF_MAP_FILE).bytes;
-    if (add_threads(trace, &entries) < 0)
+    process->saved_perf_map = find_entry(&entries, PERF_MAP_FILE).bytes;
+    if (ARRAY_RESERVE(&trace->threads, process->manifest->threads.count) < 0)
         return error_oom(error);
-    return trace_has_history(trace) ? read_history(trace, &entries, error)
-                                    : read_switches(trace, &entries, error);
+
+    /* The threads of earlier recordings are set aside, so that none is taken for one of these. */
+    TraceThreads all = TAKE_STRUCT(trace->threads);
+    r = read_threads(trace, &entries, error);
+    ARRAY_FOREACH(thread, &trace->threads)
+        all.items[all.count++] = *thread;
+    array_clear(&trace->threads);
+    trace->threads = all;
+    return r;
+}
+
+int recording_read(Trace *trace, int dir_fd, const char *path, Error *error) {
+    int r = manifest_load(dir_fd, &trace->manifest, error);
+
+    return r < 0 ? r : recording_read_files(trace, dir_fd, path, error);
 }

@@ -35,6 +35,16 @@ static int read_source(Trace *trace, int fd, const char *path, Error *error) {
         "lists them), a PTTRAIL_FILE, a perf.data file, a magic-trace directory or a camtrail file");
 }
 
+static int trace_for(const DecodeOptions *options, Trace **ret) {
+    if (trace_new(ret) < 0)
+        return -ENOMEM;
+
+    (*ret)->options = *options;
+    (*ret)->decoders = decoders;
+    symbol_pool_set_symfs((*ret)->symbols, options->symfs);
+    return 0;
+}
+
 int source_open(const char *path, const DecodeOptions *options, Trace **ret, Error *error) {
     _cleanup_(trace_freep) Trace *trace = NULL;
     _cleanup_close_ int fd =
@@ -42,12 +52,10 @@ int source_open(const char *path, const DecodeOptions *options, Trace **ret, Err
 
     if (fd < 0)
         return error_set_errno(error, negative_errno(), "cannot open %s", path);
-    if (trace_new(&trace) < 0)
+    if (trace_for(options, &trace) < 0 ||
+        !(trace->processes.items[0].path = trace_keep_text(trace, path)))
         return error_oom(error);
 
-    trace->options = *options;
-    trace->decoders = decoders;
-    symbol_pool_set_symfs(trace->symbols, options->symfs);
     int r = read_source(trace, fd, path, error);
     if (r < 0)
         return error_set(error, r, "%s: %s", streq(path, "-") ? "standard input" : path,
@@ -56,6 +64,22 @@ int source_open(const char *path, const DecodeOptions *options, Trace **ret, Err
     r = jit_names_load(trace, error);
     if (r >= 0 && !recording_recognize(fd))
         r = jit_names_load_local(trace, error);
+    if (r < 0)
+        return r;
+
+    *ret = TAKE_PTR(trace);
+    return 0;
+}
+
+int sources_open(const Strings *paths, const DecodeOptions *options, Trace **ret, Error *error) {
+    _cleanup_(trace_freep) Trace *trace = NULL;
+
+    if (paths->count == 1)
+        return source_open(paths->items[0], options, ret, error);
+    if (trace_for(options, &trace) < 0)
+        return error_oom(error);
+
+    int r = recordings_read(trace, paths, error) ?: jit_names_load(trace, error);
     if (r < 0)
         return r;
 

@@ -9,3 +9,6 @@
 #include "client/trace/trace.h"
 
 int source_open(const char *path, const DecodeOptions *options, Trace **ret, Error *error);
+
+/* One source of any kind, or several recordings of one host and boot as one trace. */
+int sources_open(const Strings *paths, const DecodeOptions *options, Trace **ret, Error *error);

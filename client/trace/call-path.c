@@ -7,6 +7,7 @@ int call_path_name(Trace *trace, uint32_t chain, uint64_t time_ns, CallPath *pat
     _cleanup_(backtrace_clear) Backtrace stack = {0};
 
     path->frames.count = 0;
+    path->space = history_chain_owner(trace, chain)->space;
     path->time_ns = time_ns;
     if (history_name_stack(trace, chain, time_ns, &stack) < 0)
         return -ENOMEM;
@@ -27,11 +28,10 @@ int call_path_name(Trace *trace, uint32_t chain, uint64_t time_ns, CallPath *pat
     return truncated ? ARRAY_PUSH(&path->frames, (PathFrame){truncated}) : -ENOMEM;
 }
 
-SourceLine call_path_line(const Trace *trace, const CallPath *path, size_t frame) {
+SourceLine call_path_line(const CallPath *path, size_t frame) {
     uint64_t address = path->frames.items[frame].address;
 
-    return address ? address_space_line(trace->spaces.items[0], address, path->time_ns)
-                   : (SourceLine){0};
+    return address ? address_space_line(path->space, address, path->time_ns) : (SourceLine){0};
 }
 
 bool symbol_is_in_c_library(const Symbol *symbol) {

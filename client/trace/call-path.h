@@ -11,7 +11,8 @@ typedef struct PathFrame {
 
 typedef struct CallPath {
     ARRAY(PathFrame) frames; /* Innermost first. */
-    uint64_t time_ns;        /* The addresses go by the mappings of this time. */
+    AddressSpace *space;
+    uint64_t time_ns; /* The addresses go by its mappings of this time. */
 } CallPath;
 
 static inline void call_path_clear(CallPath *path) {
@@ -22,6 +23,6 @@ static inline void call_path_clear(CallPath *path) {
 int call_path_name(Trace *trace, uint32_t chain, uint64_t time_ns, CallPath *path);
 
 /* The line that the frame was at. It has no file if that is not known. */
-SourceLine call_path_line(const Trace *trace, const CallPath *path, size_t frame);
+SourceLine call_path_line(const CallPath *path, size_t frame);
 
 bool symbol_is_in_c_library(const Symbol *symbol);

@@ -27,6 +27,9 @@ typedef struct DecodeOptions {
     uint32_t jobs;      /* Threads to use; 0 for one for each CPU. */
     bool inline_frames; /* In PT timelines. Sampled stacks always have them. */
 
+    /* Leaves process titles and a trigger's argument registers out of the Trace altogether. */
+    bool withholds_program_data;
+
     const char *engine; /* NULL for all. */
     ThreadChoice threads;
     Moment from;

@@ -10,24 +10,33 @@ typedef struct NamedLink {
 } NamedLink;
 
 struct HistoryNames {
-    Unwinder unwinder;
-    NamedLink links[]; /* As in the history's tables. */
+    ARRAY(Unwinder) unwinders; /* By process. */
+    NamedLink links[];         /* As in the trace. */
 };
 
 void history_names_free(HistoryNames *names) {
     if (names)
-        unwinder_clear(&names->unwinder);
+        ARRAY_CLEAR_WITH(&names->unwinders, unwinder_clear);
     free(names);
 }
 
-/* A recording is of one process, so it has one address space. */
 static HistoryNames *names_new(Trace *trace) {
-    HistoryNames *names =
-        calloc(1, sizeof(*names) + trace->history.links.count * sizeof(*names->links));
+    HistoryNames *names = calloc(1, sizeof(*names) + trace->links.count * sizeof(*names->links));
 
-    if (names && unwinder_init(&names->unwinder, trace->symbols, trace->spaces.items[0], false) < 0)
-        history_names_free(TAKE_PTR(names));
+    ARRAY_FOREACH(process, &trace->processes) {
+        Unwinder unwinder;
+
+        if (names && (unwinder_init(&unwinder, trace->symbols, process->space, false) < 0 ||
+                      ARRAY_PUSH(&names->unwinders, unwinder) < 0))
+            history_names_free(TAKE_PTR(names));
+    }
     return names;
+}
+
+const TraceProcess *history_chain_owner(const Trace *trace, uint32_t chain) {
+    size_t begun = chain ? ARRAY_COUNT_UP_TO(&trace->processes, chains_before, chain - 1) : 1;
+
+    return &trace->processes.items[begun - 1];
 }
 
 static int look_up(Unwinder *unwinder, uint64_t word, uint64_t time_ns, NamedLink *link) {
@@ -48,11 +57,13 @@ static int look_up(Unwinder *unwinder, uint64_t word, uint64_t time_ns, NamedLin
 }
 
 int history_name_stack(Trace *trace, uint32_t chain, uint64_t time_ns, Backtrace *stack) {
-    const ChainLink *links = trace->history.links.items;
+    const ChainLink *links = trace->links.items;
 
     if (!trace->history_names && !(trace->history_names = names_new(trace)))
         return -ENOMEM;
 
+    Unwinder *unwinder = &trace->history_names->unwinders
+                              .items[history_chain_owner(trace, chain) - trace->processes.items];
     stack->frames.count = 0;
     for (; chain && links[chain - 1].word != FRAMES_CUT_OFF &&
            stack->frames.count < UNWIND_MAX_FRAMES;
@@ -60,7 +71,7 @@ int history_name_stack(Trace *trace, uint32_t chain, uint64_t time_ns, Backtrace
         NamedLink *link = &trace->history_names->links[chain - 1];
 
         if (unlikely(time_ns < link->since_ns || time_ns >= link->until_ns) &&
-            look_up(&trace->history_names->unwinder, links[chain - 1].word, time_ns, link) < 0)
+            look_up(unwinder, links[chain - 1].word, time_ns, link) < 0)
             return -ENOMEM;
         if (ARRAY_PUSH(&stack->frames, link->frame) < 0)
             return -ENOMEM;

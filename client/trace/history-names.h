@@ -12,9 +12,12 @@
  */
 int history_name_stack(Trace *trace, uint32_t chain, uint64_t time_ns, Backtrace *stack);
 
+/* The process from whose history a chain came. */
+const TraceProcess *history_chain_owner(const Trace *trace, uint32_t chain);
+
 /* What a wait was for, such as a path. To be freed. NULL without memory. */
 static inline char *history_name_object(const Trace *trace, const WaitFacts *facts) {
-    return chain_text(&trace->history.links, facts->object);
+    return chain_text(&trace->links, facts->object);
 }
 
 typedef struct SyscallName {

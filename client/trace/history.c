@@ -23,7 +23,8 @@ HistoryReader history_reader(const Trace *trace, const TraceThread *thread) {
         .streams_end = thread->history.count > 0 ? streams + thread->history.count : streams,
         .given_ns = history_from_ns(thread),
         .end_ns = thread->info->end_ns,
-        .chain_count = trace->history.links.count,
+        .chains_before = thread_process(trace, thread)->chains_before,
+        .chain_count = thread_process(trace, thread)->chain_count,
     };
 }
 
@@ -48,7 +49,11 @@ static void skip_damage(HistoryReader *reader) {
     reader->cursor = (Cursor){0};
 }
 
-/* The next entry as the file has it. */
+static void renumber(const HistoryReader *reader, uint32_t *chain) {
+    *chain += *chain ? reader->chains_before : 0;
+}
+
+/* The next entry as the file has it, but with the trace's numbers for its chains. */
 static bool read_entry(HistoryReader *reader) {
     HistoryEntry *entry = &reader->entry;
 
@@ -69,6 +74,9 @@ static bool read_entry(HistoryReader *reader) {
         reader->loss = "the session's owner had no right to the process";
     else
         reader->loss = NULL;
+    renumber(reader, &entry->stack);
+    renumber(reader, &entry->facts.object);
+    renumber(reader, &entry->facts.waker_name);
     return true;
 }
 

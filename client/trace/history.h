@@ -8,7 +8,8 @@
  *             history_name_stack(trace, reader.entry.stack, reader.entry.from_ns, &stack);
  *
  * The file is not trusted, but what a reader gives can be: entries lie within the thread's life, in
- * order and without overlap, and their chains exist. Damage becomes an ENTRY_LOST.
+ * order and without overlap, and their chains exist in the trace's links. Damage becomes an
+ * ENTRY_LOST.
  */
 #pragma once
 
@@ -29,8 +30,8 @@ typedef struct HistoryReader {
     uint64_t cursor_ns; /* What the cursor's next entry counts from. */
     uint64_t given_ns;  /* The end of the latest entry, before which no other may begin. */
     uint64_t end_ns;
-    size_t chain_count;
-    uint64_t bytes_begun; /* Of the streams up to the cursor's. */
+    uint32_t chains_before, chain_count; /* As in its process. */
+    uint64_t bytes_begun;                /* Of the streams up to the cursor's. */
 } HistoryReader;
 
 /* Where the thread's history begins. That is its end if it has none. */

@@ -19,7 +19,8 @@ Bytes thread_stream(const TraceThread *thread, const char *kind) {
 
 int trace_new(Trace **ret) {
     _cleanup_(trace_freep) Trace *trace = calloc(1, sizeof(*trace));
-    if (!trace || symbol_pool_new(&trace->symbols) < 0)
+    if (!trace || symbol_pool_new(&trace->symbols) < 0 ||
+        ARRAY_PUSH(&trace->processes, (TraceProcess){&trace->manifest}) < 0)
         return -ENOMEM;
 
     trace->window.to_ns = UINT64_MAX;
@@ -34,6 +35,14 @@ static void thread_clear(TraceThread *thread) {
     array_clear(&thread->gaps);
 }
 
+static void process_clear(Trace *trace, TraceProcess *process) {
+    history_tables_clear(&process->history);
+    array_clear(&process->titles);
+    manifest_clear(process->manifest);
+    if (process->manifest != &trace->manifest)
+        free(process->manifest);
+}
+
 void trace_free(Trace *trace) {
     if (!trace)
         return;
@@ -41,7 +50,7 @@ void trace_free(Trace *trace) {
     ARRAY_FOREACH(thread, &trace->threads)
         thread_clear(thread);
     history_names_free(trace->history_names);
-    history_tables_clear(&trace->history);
+    array_clear(&trace->links);
     decoder_cache_clear(&trace->decoder_cache);
     ARRAY_FOREACH(space, &trace->spaces)
         address_space_free(*space);
@@ -59,11 +68,14 @@ void trace_free(Trace *trace) {
     array_clear(&trace->threads);
     array_clear(&trace->spaces);
     array_clear(&trace->images);
+    array_clear(&trace->saved_images);
     array_clear(&trace->mapped_files);
     strings_clear(&trace->warnings);
     strings_clear(&trace->texts);
     symbol_pool_free(trace->symbols);
-    manifest_clear(&trace->manifest);
+    ARRAY_FOREACH(process, &trace->processes)
+        process_clear(trace, process);
+    array_clear(&trace->processes);
     free(trace);
 }
 
@@ -80,6 +92,27 @@ AddressSpace *trace_add_space(Trace *trace, const Regions *mappings) {
         address_space_new(trace->symbols, mappings->items, mappings->count, &space) < 0)
         return NULL;
     return trace->spaces.items[trace->spaces.count++] = space;
+}
+
+int trace_add_process(Trace *trace) {
+    Manifest *manifest =
+        ARRAY_RESERVE(&trace->processes, 1) < 0 ? NULL : calloc(1, sizeof(*manifest));
+
+    return manifest
+               ? ARRAY_PUSH(&trace->processes,
+                            (TraceProcess){manifest, .chains_before = (uint32_t)trace->links.count})
+               : -ENOMEM;
+}
+
+const char *process_title_in(const TraceProcess *process, TimeWindow window) {
+    uint64_t half_ns = (window.to_ns - window.from_ns) / 2;
+    size_t begun = ARRAY_COUNT_UP_TO(&process->titles, window.from_ns, window.from_ns + half_ns);
+    if (begun == 0)
+        return NULL;
+
+    const ProcessTitle *title = &process->titles.items[begun - 1];
+    uint64_t from_ns = MAX(title->window.from_ns, window.from_ns);
+    return MIN(title->window.to_ns, window.to_ns) >= from_ns + half_ns ? title->text : NULL;
 }
 
 static int compare_threads(const void *left, const void *right) {
@@ -106,14 +139,21 @@ static int collect_gaps(const Manifest *manifest, TraceThread *thread) {
 }
 
 int trace_add_threads(Trace *trace, AddressSpace *space) {
-    const Manifest *manifest = &trace->manifest;
+    TraceProcess *process = trace_newest_process(trace);
+    const Manifest *manifest = process->manifest;
 
+    process->space = space;
     ARRAY_FOREACH(info, &manifest->threads)
-        if (ARRAY_PUSH(&trace->threads, (TraceThread){manifest->process.pid, info, space}) < 0 ||
+        if (ARRAY_PUSH(&trace->threads, (TraceThread){manifest->process.pid, info, space,
+                                                      .process = trace->processes.count - 1}) < 0 ||
             collect_gaps(manifest, &trace->threads.items[trace->threads.count - 1]) < 0)
             return -ENOMEM;
-    ARRAY_SORT(&trace->threads, compare_threads);
+    trace_sort_threads(trace);
     return 0;
+}
+
+void trace_sort_threads(Trace *trace) {
+    ARRAY_SORT(&trace->threads, compare_threads);
 }
 
 void trace_keep_threads(Trace *trace, bool (*wanted)(const Trace *, const TraceThread *)) {

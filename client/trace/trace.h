@@ -1,7 +1,8 @@
 /*
  * A Trace is a source once it has been opened: its threads, the code that they ran, and each
  * thread's streams. A stream is bytes of some kind, which mean nothing at this level. Sources fill
- * a Trace in, and everything later only reads it, apart from adding warnings.
+ * a Trace in, and everything later only reads it, apart from adding warnings. Several recordings
+ * of one host make one Trace, with a TraceProcess for each.
  *
  *     source -> Trace -> decoder -> flow events -> timeline -> slices -> report or exporter
  */
@@ -49,7 +50,10 @@ typedef struct TraceThread {
     ARRAY(HistoryStream) history;    /* See history.h. They too continue each other. */
     ARRAY(OffCpu) off_cpu;           /* In time order. A history fills it in only beside streams. */
     ARRAY(const ManifestGap *) gaps; /* Its own and the whole process's, in time order. */
+    size_t process;                  /* Its index in the trace's. */
 } TraceThread;
+
+typedef ARRAY(TraceThread) TraceThreads;
 
 /* Adds a stream that is whole from the thread's start, unless it is empty. */
 int thread_add_stream(TraceThread *thread, const char *kind, Bytes bytes);
@@ -66,6 +70,7 @@ static inline uint64_t off_cpu_known_from(const TraceThread *thread) {
 typedef struct DecoderCache {
     void *object;
     void (*free)(void *object);
+    const Manifest *manifest; /* It serves only the threads of this one. */
 } DecoderCache;
 
 static inline void decoder_cache_clear(DecoderCache *cache) {
@@ -82,23 +87,53 @@ typedef struct TimeWindow {
 
 typedef ARRAY(TimeWindow) TimeWindows;
 
+/* A time throughout which a process had this title, such as "postgres: app shop UPDATE". */
+typedef struct ProcessTitle {
+    TimeWindow window;
+    const char *text;
+} ProcessTitle;
+
+/* What one source holds beside its threads. Another tool's trace has one, whatever its pids. */
+typedef struct TraceProcess {
+    Manifest *manifest;
+    const char *path;       /* Of the source. */
+    AddressSpace *space;    /* Of a recording. */
+    HistoryTables history;  /* Without links. Its chains are numbered as in the trace's. */
+    uint32_t chains_before; /* Those of the earlier processes. */
+    uint32_t chain_count;
+    ARRAY(ProcessTitle) titles; /* Oldest first. */
+    Bytes saved_perf_map;       /* The source's own, if it has one. */
+} TraceProcess;
+
+/* A binary that a recording holds. Later recordings with the same one share it. */
+typedef struct SavedImage {
+    const ManifestFile *file;
+    Image *image;
+} SavedImage;
+
 typedef struct Trace {
     DecodeOptions options;
     TimeWindow window; /* What --from and --to come to, once the timeline has worked that out. */
     Progress progress;
-    Manifest manifest;      /* Sources other than recordings fill in what they know. */
+
+    /*
+     * That of the first process, which is the one that crashed or fired a trigger, if any did.
+     * Sources other than recordings fill in what they know.
+     */
+    Manifest manifest;
+    ARRAY(TraceProcess) processes; /* Never empty. */
     bool off_cpu_unknown;   /* Its format has no context switches, so waits look like work. */
     bool kernel_lacks_code; /* The kernel was traced too, but its code is not here. */
     SymbolPool *symbols;
-    ARRAY(TraceThread) threads; /* By tid, and then by time. */
-    HistoryTables history;
+    TraceThreads threads;        /* By tid, and then by time. */
+    ChainLinks links;            /* Of all histories, one after another. */
     HistoryNames *history_names; /* The cache of history-names.h. */
     Strings warnings;            /* Damage that was stepped over, for the user to hear of. */
     Strings texts;               /* See trace_keep_text(). */
     ARRAY(AddressSpace *) spaces;
     ARRAY(Image *) images;
+    ARRAY(SavedImage) saved_images;
     ARRAY(Bytes) mapped_files;
-    Bytes saved_perf_map; /* The source's own, if it has one. */
     ARRAY(PerfMap *) perf_maps;
     Kallsyms *kallsyms;
     ARRAY(Buffer) buffers;                     /* Whatever a source had to copy. */
@@ -107,10 +142,34 @@ typedef struct Trace {
     _Atomic uint64_t slow_path_bytes; /* How many a decoder's fast path has had to pass up. */
 } Trace;
 
-/* Whether it is a recording of the kind that has a HISTORY_FILE, even if that was lost. */
-static inline bool trace_has_history(const Trace *trace) {
-    return trace->manifest.version >= 2;
+static inline const TraceProcess *thread_process(const Trace *trace, const TraceThread *thread) {
+    return &trace->processes.items[thread->process];
 }
+
+static inline const Manifest *thread_manifest(const Trace *trace, const TraceThread *thread) {
+    return thread_process(trace, thread)->manifest;
+}
+
+/* The one that a source is filling in. */
+static inline TraceProcess *trace_newest_process(Trace *trace) {
+    return &trace->processes.items[trace->processes.count - 1];
+}
+
+/* Whether it is a recording of the kind that has a HISTORY_FILE, even if that was lost. */
+static inline bool manifest_has_history(const Manifest *manifest) {
+    return manifest->version >= 2;
+}
+
+/* Whether any of its recordings is. */
+static inline bool trace_has_history(const Trace *trace) {
+    return ARRAY_FIND(process, &trace->processes, manifest_has_history(process->manifest));
+}
+
+/*
+ * The title that the process had for over half of the window, which may be a single moment. NULL if
+ * that is not known, or if the options withhold it.
+ */
+const char *process_title_in(const TraceProcess *process, TimeWindow window);
 
 /* How much of the time between these two lies in the window. */
 static inline uint64_t trace_time_in_window(const Trace *trace, uint64_t from_ns, uint64_t to_ns) {
@@ -130,8 +189,14 @@ const char *trace_keep_text(Trace *trace, const char *text);
 /* As address_space_new(), for a space that lives as long as the trace. NULL without memory. */
 AddressSpace *trace_add_space(Trace *trace, const Regions *mappings);
 
-/* Gives each thread of the manifest a TraceThread in `space`, with its gaps but no streams yet. */
+/* Adds a process with an empty manifest. */
+int trace_add_process(Trace *trace);
+
+/* Gives each thread of the newest process a TraceThread in `space`, with gaps but no streams yet.
+ */
 int trace_add_threads(Trace *trace, AddressSpace *space);
+
+void trace_sort_threads(Trace *trace);
 
 /* Forgets the other threads. */
 void trace_keep_threads(Trace *trace, bool (*wanted)(const Trace *, const TraceThread *));

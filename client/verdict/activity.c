@@ -14,14 +14,14 @@ static int load_thread(void *context, size_t index, HistoryEntries *entries, Thr
         if (ARRAY_PUSH(entries, reader.entry) < 0)
             return -ENOMEM;
     *ret_span = (ThreadSpan){MIN(history_from_ns(thread), end_ns), end_ns,
-                             end_ns >= trace->manifest.frozen_at.ns};
+                             end_ns >= thread_manifest(trace, thread)->frozen_at.ns};
     return 0;
 }
 
 static uint32_t parent_of(void *context, uint32_t chain) {
     const Trace *trace = context;
 
-    return chain ? trace->history.links.items[chain - 1].parent : 0;
+    return chain ? trace->links.items[chain - 1].parent : 0;
 }
 
 int activity_init(ThreadActivity *activity, Trace *trace, uint64_t least_ns) {

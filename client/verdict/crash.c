@@ -93,10 +93,10 @@ int ending_read(Trace *trace, Ending *ending) {
     const TraceThread *thread =
         death->tid ? trace_find_thread(trace, death->tid, UINT64_MAX) : NULL;
     ending->thread = thread ? thread->info : NULL;
-    find_growth(&trace->history.memory, ending);
+    find_growth(&trace->processes.items[0].history.memory, ending);
 
     const HistoryMark *mark =
-        ARRAY_FIND(each, &trace->history.marks,
+        ARRAY_FIND(each, &trace->processes.items[0].history.marks,
                    each->tid == death->tid && each->kind == death->mark &&
                        (each->kind != MARK_FAULT || each->time_ns >= death->fault.time_ns));
     if (!mark)

@@ -202,7 +202,7 @@ Test(pt_decoder, cycles_time_each_packet) {
     disable(0);
     assert_flow(TO_SYSCALL);
     ASSERT_TIMES(100, 100, 110, 130, 160, 200, END_NS);
-    cr_assert_eq(pt_time_quality(trace), TIME_MEASURED);
+    cr_assert_eq(pt_time_quality(&trace->manifest), TIME_MEASURED);
 }
 
 Test(pt_decoder, a_branch_does_not_take_the_time_of_the_tnt_after_it) {
@@ -226,7 +226,7 @@ Test(pt_decoder, mtc_packets_advance_time) {
     ASSERT_TIMES(100, 120, 120);
 
     trace->manifest.pt.tsc_art_numerator = 0;
-    cr_assert_eq(pt_time_quality(trace), TIME_COARSE);
+    cr_assert_eq(pt_time_quality(&trace->manifest), TIME_COARSE);
 }
 
 Test(pt_decoder, restores_the_top_of_the_tsc_across_a_wrap) {
@@ -256,7 +256,7 @@ Test(pt_decoder, counts_events_where_there_is_no_time) {
     run_to_syscall();
     assert_flow(TO_SYSCALL);
     ASSERT_TIMES(1, 2, 3, 4, 5, 6, 7);
-    cr_assert_eq(pt_time_quality(trace), TIME_NONE);
+    cr_assert_eq(pt_time_quality(&trace->manifest), TIME_NONE);
     cr_assert_eq(pt_first_time(trace, set_packets(&(TraceThread){0}, stream_so_far()), &ns),
                  -ENODATA);
 }

@@ -9,7 +9,7 @@
 
 extern const DecoderType pt_decoder;
 
-TimeQuality pt_time_quality(const Trace *trace);
+TimeQuality pt_time_quality(const Manifest *manifest);
 
 /* False if libipt must decode every piece. */
 bool pt_has_fast_path(const Trace *trace);

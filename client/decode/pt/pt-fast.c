@@ -233,7 +233,7 @@ step bool on_enable(Walk *walk, Packet packet) {
 
 /* By erratum SKL014, a direct branch out of the filter may leave its target out of the TIP.PGD. */
 static bool hides_exit(const PtFlow *flow, uint64_t target) {
-    return flow->hides_filter_exits && !pt_filter_passes(&flow->trace->manifest.pt, target);
+    return flow->hides_filter_exits && !pt_filter_passes(&flow->manifest->pt, target);
 }
 
 /*
@@ -458,7 +458,7 @@ step bool read_body(Walk *walk, const uint8_t *end) {
 }
 
 bool pt_fast_decode(PtFlow *flow, Graph *graph, Bytes packets) {
-    const PtSettings *settings = &flow->trace->manifest.pt;
+    const PtSettings *settings = &flow->manifest->pt;
     const uint8_t *end = packets.data + packets.size;
     FlowEvent *events = flow->events->items;
     Context context = {

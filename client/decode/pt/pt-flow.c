@@ -4,7 +4,8 @@
 
 #include "client/decode/pt/pt-config.h"
 
-int pt_flow_init(PtFlow *flow, Trace *trace, bool timed, Mismatches *mismatches) {
+int pt_flow_init(PtFlow *flow, Trace *trace, const Manifest *manifest, bool timed,
+                 Mismatches *mismatches) {
     static const char *const states[N_ABSENCES] = {
         [ABSENCE_SYSCALL] = STATE_SYSCALL,
         [ABSENCE_INTERRUPT] = STATE_INTERRUPT,
@@ -12,9 +13,10 @@ int pt_flow_init(PtFlow *flow, Trace *trace, bool timed, Mismatches *mismatches)
     };
 
     flow->trace = trace;
+    flow->manifest = manifest;
     flow->timed = timed;
     flow->mismatches = mismatches;
-    flow->scale = timed ? pt_timescale_of(&trace->manifest) : (PtTimescale){0};
+    flow->scale = timed ? pt_timescale_of(manifest) : (PtTimescale){0};
     for (size_t i = 0; i < N_ABSENCES; i++) {
         flow->absences[i] = symbol_pool_state(trace->symbols, states[i]);
         if (!flow->absences[i])
@@ -25,7 +27,7 @@ int pt_flow_init(PtFlow *flow, Trace *trace, bool timed, Mismatches *mismatches)
 
 void pt_flow_begin(PtFlow *flow, AddressSpace *space, const Piece *piece, PieceEvents *events,
                    PieceSpill *spill) {
-    const Manifest *manifest = &flow->trace->manifest;
+    const Manifest *manifest = flow->manifest;
 
     flow->now_ns = piece->header.has_tsc ? pt_timescale_ns(&flow->scale, piece->header.tsc) : 0;
     flow->hides_filter_exits =

@@ -35,6 +35,7 @@ struct PieceSpill {
 
 typedef struct PtFlow {
     Trace *trace;
+    const Manifest *manifest;
     bool timed; /* If not, all times are 0. */
     PtTimescale scale;
     const Symbol *absences[N_ABSENCES];
@@ -50,7 +51,8 @@ typedef struct PtFlow {
 } PtFlow;
 
 /* `flow` must be zeroed. */
-int pt_flow_init(PtFlow *flow, Trace *trace, bool timed, Mismatches *mismatches);
+int pt_flow_init(PtFlow *flow, Trace *trace, const Manifest *manifest, bool timed,
+                 Mismatches *mismatches);
 
 /* Empties `events`. `spill` may be NULL. */
 void pt_flow_begin(PtFlow *flow, AddressSpace *space, const Piece *piece, PieceEvents *events,

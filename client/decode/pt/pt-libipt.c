@@ -171,7 +171,7 @@ static void run_to_branch(Decoder *decoder, uint64_t start) {
  * 0. In looking for it, libipt wrongly stops at any branch that ends a block, so this goes on.
  */
 static uint64_t find_hidden_exit(Decoder *decoder) {
-    const PtSettings *settings = &decoder->flow->trace->manifest.pt;
+    const PtSettings *settings = &decoder->flow->manifest->pt;
 
     for (unsigned count = 0; count < MAX_BLOCKS_PER_PACKET; count++) {
         uint64_t target = direct_target(decoder);
@@ -331,8 +331,7 @@ static int next_event(Decoder *decoder) {
  * reads for it and whether that fails, depends on what its cache holds.
  */
 static bool is_false_return(Decoder *decoder, const uint8_t *position, uint64_t target) {
-    return decoder->pending == PENDING_RETURN &&
-           !decoder->flow->trace->manifest.pt.return_compression &&
+    return decoder->pending == PENDING_RETURN && !decoder->flow->manifest->pt.return_compression &&
            !recovery_skip_to_tip(&decoder->tips, position, target);
 }
 
@@ -455,7 +454,7 @@ static void report(Decoder *decoder, const Recovery *recovery, enum pt_error_cod
     if (code == pte_nomap)
         report_missing_code(flow, decoder->image->unreadable);
     else if (code == pte_retstack_empty && decoder->recovered &&
-             flow->trace->manifest.pt.return_compression)
+             flow->manifest->pt.return_compression)
         pt_flow_gap(flow, FLOW_UNSEEN, decoder->site, "a compressed return's call was not seen");
     else if (code == pte_not_supported)
         pt_flow_gap(flow, FLOW_GAP, 0, "the thread ran code that is not 64-bit");
@@ -466,7 +465,7 @@ static void report(Decoder *decoder, const Recovery *recovery, enum pt_error_cod
 }
 
 static struct pt_block_decoder *new_block_decoder(const PtFlow *flow, Bytes bytes) {
-    struct pt_config config = pt_config_for(&flow->trace->manifest, bytes);
+    struct pt_config config = pt_config_for(flow->manifest, bytes);
 
     config.flags.variant.block.end_on_call = true;
     config.flags.variant.block.end_on_jump = true;
@@ -476,7 +475,7 @@ static struct pt_block_decoder *new_block_decoder(const PtFlow *flow, Bytes byte
 
 void pt_libipt_decode(PtFlow *flow, CodeImage *image, Bytes packets) {
     const uint8_t *base = packets.data - PIECE_HEADROOM;
-    Recovery recovery = recovery_begin(packets, &flow->trace->manifest.pt);
+    Recovery recovery = recovery_begin(packets, &flow->manifest->pt);
     Decoder decoder = {flow, image,
                        new_block_decoder(flow, (Bytes){base, PIECE_HEADROOM + packets.size}),
                        .reads_ahead = flow->timed && pt_library_version().minor >= 1};

@@ -58,10 +58,11 @@ static void worker_free(Worker *worker) {
 DEFINE_CLEANUP(Worker *, worker_free)
 DEFINE_CLEANUP(PtPool *, pt_pool_free)
 
-static int add_worker(PtPool *pool, bool timed) {
+static int add_worker(PtPool *pool, const Manifest *manifest, bool timed) {
     _cleanup_(worker_freep) Worker *worker = calloc(1, sizeof(*worker));
 
-    if (!worker || pt_flow_init(&worker->flow, pool->trace, timed, &pool->mismatches) < 0 ||
+    if (!worker ||
+        pt_flow_init(&worker->flow, pool->trace, manifest, timed, &pool->mismatches) < 0 ||
         code_image_init(&worker->image, &worker->flow.code) < 0 ||
         ARRAY_RESERVE(&pool->workers, 1) < 0)
         return -ENOMEM;
@@ -71,7 +72,7 @@ static int add_worker(PtPool *pool, bool timed) {
     return 0;
 }
 
-int pt_pool_new(Trace *trace, bool timed, PtPool **ret) {
+int pt_pool_new(Trace *trace, const Manifest *manifest, bool timed, PtPool **ret) {
     size_t n_workers = MIN(decode_options_jobs(&trace->options), (uint32_t)MAX_WORKERS);
     _cleanup_(pt_pool_freep) PtPool *pool = malloc(sizeof(*pool));
     if (!pool)
@@ -85,7 +86,7 @@ int pt_pool_new(Trace *trace, bool timed, PtPool **ret) {
         .slot_decoded = PTHREAD_COND_INITIALIZER,
     };
     while (pool->workers.count < n_workers)
-        if (add_worker(pool, timed) < 0)
+        if (add_worker(pool, manifest, timed) < 0)
             return -ENOMEM;
 
     for (size_t i = 0; i < n_workers * SLOTS_PER_WORKER; i++) {
@@ -117,7 +118,7 @@ static int decode_piece(Worker *worker, Slot *slot, PieceSpill *spill) {
     Bytes packets;
 
     if (pt_piece_prepare(&slot->piece, &worker->scratch, &packets) < 0 ||
-        (trace->kernel_lacks_code && pt_remove_kernel(&trace->manifest, &packets) < 0))
+        (trace->kernel_lacks_code && pt_remove_kernel(worker->flow.manifest, &packets) < 0))
         return -ENOMEM;
 
     pt_flow_begin(&worker->flow, space, &slot->piece, &slot->events, spill);

@@ -9,7 +9,8 @@
 
 typedef struct PtPool PtPool;
 
-int pt_pool_new(Trace *trace, bool timed, PtPool **ret);
+/* For the threads of the recording with that manifest. */
+int pt_pool_new(Trace *trace, const Manifest *manifest, bool timed, PtPool **ret);
 void pt_pool_free(PtPool *pool);
 
 /* For its time scale. */

@@ -224,7 +224,7 @@ int probe_filter_init(ProbeFilter *filter, Trace *trace, const TraceThread *thre
     *filter = (ProbeFilter){
         .sink.write = on_batch,
         .space = thread->space,
-        .has_ranges = trace->manifest.pt.filters.count > 0,
+        .has_ranges = thread_manifest(trace, thread)->pt.filters.count > 0,
         .state = symbol_pool_state(trace->symbols, STATE_PROBE),
         .filtered = symbol_pool_state(trace->symbols, STATE_FILTERED),
         .unknown_caller = symbol_pool_state(trace->symbols, STATE_TRUNCATED),

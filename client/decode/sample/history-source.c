@@ -79,8 +79,10 @@ static int wait_stack(SampleSource *source, Backtrace *stack) {
 int sample_decode_history(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
     HistorySource history = {
         .source = {next_mark, next_wait, mark_stack, wait_stack,
-                   .start_ns = history_from_ns(thread), .reach_ns = trace->history.sample_reach_ns,
-                   .neighbours_ns = 2 * trace->history.sample_reach_ns, .preemption_is_held = true},
+                   .start_ns = history_from_ns(thread),
+                   .reach_ns = thread_process(trace, thread)->history.sample_reach_ns,
+                   .neighbours_ns = 2 * thread_process(trace, thread)->history.sample_reach_ns,
+                   .preemption_is_held = true},
         .trace = trace,
         .marks = history_reader(trace, thread),
         .waits = history_reader(trace, thread),

@@ -142,7 +142,7 @@ static int wait_stack(SampleSource *source, Backtrace *stack) {
 }
 
 int sample_decode_raw(Trace *trace, const TraceThread *thread, FlowSink *sink, Error *error) {
-    const SampleSettings *settings = &trace->manifest.sample;
+    const SampleSettings *settings = &thread_manifest(trace, thread)->sample;
     SampleStream samples = sample_stream_over(thread_stream(thread, SAMPLES_FILE), settings);
     SampleStream waits = sample_stream_over(thread_stream(thread, WAITS_FILE), settings);
     uint64_t period_ns = settings->frequency > 0 ? NS_PER_S / settings->frequency : 0;

@@ -18,18 +18,19 @@ static uint64_t waits_whole_from(_unused_ const Trace *trace, const TraceThread 
 
 static bool describe(const Trace *trace, Track *track) {
     const TraceThread *thread = track->thread;
+    const Manifest *manifest = thread_manifest(trace, thread);
 
     track->time_quality = TIME_SAMPLED;
-    if (trace_has_history(trace)) {
+    if (manifest_has_history(manifest)) {
         track->bytes = history_bytes(thread);
         track->decode = sample_decode_history;
-        return track->bytes > 0 && trace->manifest.sample.frequency > 0;
+        return track->bytes > 0 && manifest->sample.frequency > 0;
     }
 
     track->bytes =
         thread_stream(thread, SAMPLES_FILE).size + thread_stream(thread, WAITS_FILE).size;
     track->decode = sample_decode_raw;
-    return track->bytes > 0 || (trace->manifest.sample.frequency > 0 && thread->off_cpu.count > 0);
+    return track->bytes > 0 || (manifest->sample.frequency > 0 && thread->off_cpu.count > 0);
 }
 
 static bool has_record_since(Bytes stream, uint32_t type, uint64_t time_ns) {
@@ -44,7 +45,8 @@ static bool has_record_since(Bytes stream, uint32_t type, uint64_t time_ns) {
 }
 
 static Activity activity(const Trace *trace, const TraceThread *thread) {
-    uint64_t from_ns = off_cpu_known_from(thread), frequency = trace->manifest.sample.frequency;
+    uint64_t from_ns = off_cpu_known_from(thread),
+             frequency = thread_manifest(trace, thread)->sample.frequency;
 
     if (has_record_since(thread_stream(thread, SAMPLES_FILE), PERF_RECORD_SAMPLE, from_ns))
         return ACTIVITY_RAN;

@@ -107,7 +107,6 @@ static int take_frame_event(Decoder *decoder, const TrailEvent *event) {
 }
 
 static int take_event(Decoder *decoder, const TrailEvent *event) {
-    const Trace *trace = decoder->sites.trace;
     TrailKind kind = trail_kind(event);
 
     if (kind == TRAIL_THREAD_NAME || kind > TRAIL_THREAD_UNWOUND)
@@ -115,7 +114,8 @@ static int take_event(Decoder *decoder, const TrailEvent *event) {
 
     /* Damage in a file is marked without a time. */
     const ManifestThread *info = decoder->thread->info;
-    uint64_t time_ns = event->tsc ? tsc_to_ns(&trace->manifest.tsc, event->tsc) : info->start_ns;
+    const Manifest *manifest = thread_manifest(decoder->sites.trace, decoder->thread);
+    uint64_t time_ns = event->tsc ? tsc_to_ns(&manifest->tsc, event->tsc) : info->start_ns;
     if (advance(decoder, MIN(time_ns, info->end_ns)) < 0)
         return -ENOMEM;
 
@@ -169,7 +169,8 @@ static uint64_t whole_from(const Trace *trace, const TraceThread *thread) {
     cursor_read(&cursor, &first, sizeof(first));
     if (trail_kind(&first) == TRAIL_THREAD_BEGIN)
         return thread->info->start_ns;
-    return first.tsc ? tsc_to_ns(&trace->manifest.tsc, first.tsc) : WHOLE_FROM_UNKNOWN;
+    return first.tsc ? tsc_to_ns(&thread_manifest(trace, thread)->tsc, first.tsc)
+                     : WHOLE_FROM_UNKNOWN;
 }
 
 static bool describe(_unused_ const Trace *trace, Track *track) {
