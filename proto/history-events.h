@@ -14,6 +14,7 @@ enum {
     STACK_PIECE_BYTES = 2048,
     STACK_REGISTERS = 17, /* As DWARF numbers them, up to the instruction pointer. */
     TASK_NAME_BYTES = 16,
+    TITLE_BYTES = 100,
     WAIT_ARGUMENTS = 3, /* Of a system call: enough for a futex's address, operation and value. */
 };
 
@@ -36,6 +37,7 @@ typedef enum HookKind {
     HOOK_BIRTH,     /* HookTask */
     HOOK_NAME,      /* HookTask */
     HOOK_EXEC,      /* HookTask */
+    HOOK_TITLE,     /* HookTitle */
     HOOK_KINDS,
 } HookKind;
 
@@ -67,6 +69,7 @@ typedef struct HookObject {
     __u16 protocol;
     __u16 peer_port; /* In network order. */
     __u8 peer_address[16];
+    __u16 own_port; /* Likewise. */
 } HookObject;
 
 typedef enum WakerKind {
@@ -182,6 +185,31 @@ typedef struct HookTask {
     char name[TASK_NAME_BYTES];
 } HookTask;
 
+/* Where a process's command line lies. Its environment follows, and a title may take that too. */
+typedef struct TitleArea {
+    __u64 start;
+    __u32 argument_bytes;
+    __u32 room_bytes;
+} TitleArea;
+
+static inline TitleArea title_area(__u64 start, __u64 arguments_end, __u64 environment_end) {
+    __u64 end = environment_end > arguments_end ? environment_end : arguments_end;
+
+    return (TitleArea){start, (__u32)(arguments_end - start), (__u32)(end - start)};
+}
+
+/* The start of that area. */
+typedef struct Title {
+    __u32 argument_bytes;
+    char text[TITLE_BYTES];
+} Title;
+
+typedef struct HookTitle {
+    HookHead head;
+    __u64 from_ns, to_ns;
+    Title title;
+} HookTitle;
+
 /* What the hooks hold of a thread between its events. The daemon reads it for a snapshot. */
 typedef struct HookThread {
     __u32 session;
@@ -200,7 +228,9 @@ typedef struct HookThread {
     HookFault fault;           /* Its latest. */
     Waker waker;
     char waker_name[TASK_NAME_BYTES];
-    __u32 slot; /* Of its HookProcess. */
+    Waker sender; /* If an interrupt woke it while a task was writing to a socket: that task, */
+    __u32 sender_ports; /* and the ports of the other end. */
+    __u32 slot;         /* Of its HookProcess. */
     __u32 owner;
     __u32 busy; /* A hook is at work on it, and a timer must keep out. */
 } HookThread;

@@ -84,6 +84,12 @@ typedef struct Sleeper {
     uint32_t flags;    /* Its EVENT_LEAVING_FLAGS */
 } Sleeper;
 
+/* The sleepers follow. */
+typedef struct LookRequest {
+    uint32_t session;
+    TitleArea title;
+} LookRequest;
+
 /* The reply lists the sleepers that wait on one descriptor. It is sent back with their names. */
 typedef struct SleeperObject {
     pid_t tid;
@@ -133,6 +139,7 @@ typedef struct HistoryStall {
     pid_t tid; /* 0 for none. */
     uint32_t is_unfinished;
     uint64_t from_ns, to_ns;
+    pid_t wakers[16]; /* Up to a 0: the other processes on its chain of causes. */
 } HistoryStall;
 
 /* The worker sends this unasked through a pipe: once a second at most, or for --on-stall. */

@@ -84,6 +84,7 @@ static int pin(pid_t pid, bool may_be_thread, Target *target) {
         return may_be_thread ? pin(target->pid, false, target) : -ESRCH;
     }
     target->inner_pid = (pid_t)status_numbers(status, "NStgid").last ?: pid;
+    target->parent_pid = (pid_t)status_numbers(status, "PPid").first;
     target->uid = status_numbers(status, "Uid").first;
     target->pidfd = pidfd_open(pid, 0);
     return target->pidfd < 0 ? negative_errno() : 0;
@@ -188,16 +189,30 @@ bool target_is_traced(const Target *target) {
     return r < 0 ? r != -ESRCH : status_numbers(status, "TracerPid").first != 0;
 }
 
-/* The name before the last parenthesis can hold anything. */
-uint64_t target_start_time(const Target *target) {
-    enum { FIELDS_AFTER_NAME = 20 };
-    _cleanup_free_ char *stat = NULL;
+/* Numbered as in proc(5). The name before the last parenthesis can hold anything. */
+static uint64_t stat_field(const char *stat, int number) {
+    const char *at = stat ? strrchr(stat, ')') : NULL;
 
-    const char *at =
-        read_text_at(target->proc_fd, "stat", 4 * KIB, &stat) < 0 ? NULL : strrchr(stat, ')');
-    for (int i = 0; at && i < FIELDS_AFTER_NAME; i++)
+    for (int field = 2; at && field < number; field++)
         at = strchr(at + 1, ' ');
     return at ? strtoull(at, NULL, 10) : 0;
+}
+
+uint64_t target_start_time(const Target *target) {
+    enum { START_TIME = 22 };
+    _cleanup_free_ char *stat = NULL;
+
+    read_text_at(target->proc_fd, "stat", 4 * KIB, &stat);
+    return stat_field(stat, START_TIME);
+}
+
+TitleArea target_title_area(const Target *target) {
+    enum { ARGUMENTS_START = 48, ARGUMENTS_END = 49, ENVIRONMENT_END = 51 };
+    _cleanup_free_ char *stat = NULL;
+
+    read_text_at(target->proc_fd, "stat", 4 * KIB, &stat);
+    return title_area(stat_field(stat, ARGUMENTS_START), stat_field(stat, ARGUMENTS_END),
+                      stat_field(stat, ENVIRONMENT_END));
 }
 
 bool target_has_group(const Target *target, gid_t group) {

@@ -14,6 +14,7 @@ typedef struct TaskName {
 typedef struct Target {
     pid_t pid;
     pid_t inner_pid; /* In its own PID namespace. */
+    pid_t parent_pid;
     uid_t uid;
     int pidfd;
     int proc_fd;
@@ -48,6 +49,9 @@ int target_open_live_thread(const Target *target);
 /* In clock ticks since boot, or 0 if it is gone. Waits for any exec. It is a hint, and no identity.
  */
 uint64_t target_start_time(const Target *target);
+
+/* Zero if it is gone. Waits for any exec too. */
+TitleArea target_title_area(const Target *target);
 
 bool target_has_group(const Target *target, gid_t group);
 

@@ -83,6 +83,7 @@ static __always_inline void describe_socket(struct file *file, HookObject *objec
     object->family = BPF_CORE_READ(sock, __sk_common.skc_family);
     object->protocol = BPF_CORE_READ(sock, sk_protocol);
     object->peer_port = BPF_CORE_READ(sock, __sk_common.skc_dport);
+    object->own_port = __builtin_bswap16(BPF_CORE_READ(sock, __sk_common.skc_num));
     if (object->family == FAMILY_INET)
         bpf_core_read(object->peer_address, sizeof(__u32), &sock->__sk_common.skc_daddr);
     else if (bpf_core_field_exists(sock->__sk_common.skc_v6_daddr))

@@ -89,6 +89,11 @@ static __always_inline void add_place(void *context, const Recorded *it, WaitDet
         event->flags |= send_stack(context, it->process, false) ? EVENT_HAS_STACK : 0;
     if (blocked && detail != WAIT_COUNTED && !(event->flags & (EVENT_STOPPED | EVENT_FROZEN)))
         event->flags |= send_object(it->process, it->thread) ? EVENT_HAS_OBJECT : 0;
+    if (event->flags & EVENT_HAS_OBJECT && event->woken_ns && was_woken_by_sender(it->thread))
+        event->waker = it->thread->sender;
+    if (event->time_ns - event->left_ns >= LONG_WAIT_NS)
+        send_title(it->process, it->process->threads == 1 ? event->left_ns : event->time_ns,
+                   event->time_ns);
 }
 
 /* `context` is NULL if the thread has gone on since. */
@@ -256,6 +261,9 @@ int on_waking(const __u64 *arguments) {
         if (find_recorded(task, seat, &it)) {
             it.thread->waker = identify_current(arguments, it.process, it.thread->waker_name);
             it.thread->woken_ns = bpf_ktime_get_ns();
+            it.thread->sender_ports = 0;
+            if (it.thread->waker.kind == WAKER_INTERRUPT)
+                note_possible_sender(it.process, it.thread);
         }
     return 0;
 }
@@ -330,6 +338,7 @@ static __noinline int take_sample(void *context, struct task_struct *task, __u32
         return 0;
     it.thread->throttled_ns = throttled_ns_of(task);
     event.resident_pages = resident_pages_of(task);
+    send_title(it.process, now_ns, now_ns);
     event.flags |= send_stack(context, it.process, false) ? EVENT_HAS_STACK : 0;
     return send_event(it.process, &event, sizeof(event), now_ns);
 }

@@ -31,7 +31,7 @@ struct cred {
 
 /* Whether a task is dumpable has been kept in three places. */
 struct mm_struct {
-    unsigned long start_stack;
+    unsigned long start_stack, arg_start, arg_end, env_end;
 };
 
 /* So have its counts of pages. */
@@ -121,7 +121,7 @@ struct in6_addr {
 
 struct sock_common {
     __u32 skc_daddr;
-    __u16 skc_dport;
+    __u16 skc_dport, skc_num;
     __u16 skc_family;
     struct in6_addr skc_v6_daddr;
 };

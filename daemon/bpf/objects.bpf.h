@@ -159,3 +159,38 @@ __noinline int send_object(const HookProcess *process, const HookThread *thread)
     return ring && size > 0 && size <= sizeof(HookObject) + PATH_BYTES &&
            bpf_ringbuf_output(ring, &scratch->object, size, BPF_RB_NO_WAKEUP) == 0;
 }
+
+static __always_inline __u32 port_pair(__u16 own, __u16 peer) {
+    return (__u32)own << 16 | peer;
+}
+
+/*
+ * A packet for this host wakes its reader from a softirq, which runs while its sender is still in
+ * the call. That task is the waker if the wait turns out to have been for its socket's other end.
+ */
+static __noinline int note_possible_sender(const HookProcess *process, HookThread *thread) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
+    struct {
+        __u16 peer, own; /* The second is in the host's order. */
+    } ports = {0};
+
+    if (task->flags & PF_KTHREAD || !IS_IN(WRITING, user->orig_ax))
+        return 0;
+
+    struct file *file = file_of((__u32)user->di);
+    struct socket *socket = BPF_CORE_READ(file, private_data);
+    struct sock *sock = BPF_CORE_READ(socket, sk);
+    bpf_core_read(&ports, sizeof(ports), &sock->__sk_common.skc_dport);
+    thread->sender_ports = port_pair(ports.peer, __builtin_bswap16(ports.own));
+    thread->sender = identify_task(process, thread->waker_name);
+    return 0;
+}
+
+/* Just after send_object(). */
+static __always_inline bool was_woken_by_sender(const HookThread *thread) {
+    const Scratch *scratch = bpf_map_lookup_elem(&scratches, &(__u32){0});
+
+    return scratch && scratch->object.peer_port &&
+           thread->sender_ports == port_pair(scratch->object.own_port, scratch->object.peer_port);
+}

@@ -108,3 +108,25 @@ static __noinline bool send_stack(void *context, const HookProcess *process, boo
              0);
     return true;
 }
+
+/* The start of the command line, which lies at the top of the main thread's stack. */
+static __noinline int send_title(const HookProcess *process, __u64 from_ns, __u64 to_ns) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    TitleArea area = title_area(task->mm->arg_start, task->mm->arg_end, task->mm->env_end);
+    __u64 size = area.room_bytes;
+    void *ring = ring_of(process, EVENT_RING);
+
+    HookTitle *record = ring ? bpf_ringbuf_reserve(ring, sizeof(*record), 0) : NULL;
+    if (!record)
+        return 0;
+
+    *record =
+        (HookTitle){head_of(process, task->pid, HOOK_TITLE), from_ns, to_ns, {area.argument_bytes}};
+    barrier_var(size); /* Or the compiler drops the bound that the verifier needs. */
+    if (bpf_probe_read_user(record->title.text, size < TITLE_BYTES ? size : TITLE_BYTES,
+                            (void *)area.start))
+        bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+    else
+        bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+    return 0;
+}

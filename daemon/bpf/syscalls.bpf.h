@@ -19,6 +19,8 @@
 // clang-format off
 #define READING(X, w) \
     X(read, w) X(readv, w) X(recvfrom, w) X(recvmsg, w) X(recvmmsg, w) X(accept, w) X(accept4, w)
+#define WRITING(X, w) \
+    X(write, w) X(writev, w) X(sendfile, w) X(sendto, w) X(sendmsg, w) X(sendmmsg, w) X(shutdown, w)
 #define POLLING(X, w) X(poll, w) X(ppoll, w)
 #define SELECTING(X, w) X(select, w) X(pselect6, w)
 #define EPOLLING(X, w) X(epoll_wait, w) X(epoll_pwait, w) X(epoll_pwait2, w)

@@ -241,10 +241,22 @@ static __always_inline HookProcess *find_started(struct task_struct *task, __u32
     return process && !process->awaits_exec ? process : NULL;
 }
 
+/* The current task, as the process's owner may know it. Only another process gets its `name`. */
+static __always_inline Waker identify_task(const HookProcess *process, char *name) {
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    if (task->tgid != process->pid && process->uid != 0 && !BPF_CORE_READ(task, mm))
+        return (Waker){WAKER_UNKNOWN};
+    if (task->tgid != process->pid && !may_see(process, task))
+        return (Waker){WAKER_OTHER_USER};
+    if (task->tgid != process->pid)
+        bpf_get_current_comm(name, TASK_NAME_BYTES);
+    return (Waker){WAKER_THREAD, task->tgid, task->pid};
+}
+
 /*
- * Who is running a hook, as the process's owner may know it. A hook's arguments lie on the stack in
- * use. An interrupt has a stack of its own, unless it came in user mode, and the task is then in no
- * system call. Only another process gets its `name` filled in.
+ * Who is running a hook. A hook's arguments lie on the stack in use. An interrupt has a stack of
+ * its own, unless it came in user mode, and the task is then in no system call.
  */
 static __always_inline Waker identify_current(const void *arguments, const HookProcess *process,
                                               char *name) {
@@ -258,11 +270,5 @@ static __always_inline Waker identify_current(const void *arguments, const HookP
         return (Waker){WAKER_KERNEL_THREAD};
     if ((__s64)user->orig_ax < 0)
         return (Waker){WAKER_INTERRUPT};
-    if (task->tgid != process->pid && process->uid != 0 && !BPF_CORE_READ(task, mm))
-        return (Waker){WAKER_UNKNOWN};
-    if (task->tgid != process->pid && !may_see(process, task))
-        return (Waker){WAKER_OTHER_USER};
-    if (task->tgid != process->pid)
-        bpf_get_current_comm(name, TASK_NAME_BYTES);
-    return (Waker){WAKER_THREAD, task->tgid, task->pid};
+    return identify_task(process, name);
 }

@@ -19,6 +19,8 @@ struct Run {
     struct Run *prev, *next;
     SessionInfo session;
     char *recording;
+    char *incident; /* Until that has landed. */
+    Strings pinned; /* The rest of the incident, if this is its first run. */
     Launch launch;
 };
 
@@ -66,6 +68,8 @@ static void run_free(Run *run) {
     credentials_clear(&run->launch.user);
     strings_clear(&run->launch.arguments);
     strings_clear(&run->launch.environment);
+    strings_clear(&run->pinned);
+    free(run->incident);
     free(run->recording);
     free(run);
 }
@@ -78,33 +82,46 @@ static void run_finish(void *state, int result, const Error *error) {
 
     DL_DELETE(run->runner->runs, run);
     store_unpin(run->runner->sessions->store, run->recording);
+    ARRAY_FOREACH(path, &run->pinned)
+        store_unpin(run->runner->sessions->store, *path);
     if (result >= 0)
         return;
     error_format(&message, 0, "after-recording failed for %s: %s", run->recording, error->text);
     sessions_warn(run->runner->sessions, &run->session, message.text);
 }
 
-static int describe(const RecordingInfo *recording, Strings *environment) {
-    _cleanup_free_ char *cut = strndup(recording->reason, KIB);
-    _cleanup_free_ char *reason = cut ? text_to_printable(cut) : NULL;
+static int add_text(Strings *environment, const char *name, const char *text) {
+    _cleanup_free_ char *cut = strndup(text ?: "", KIB);
+    _cleanup_free_ char *printable = cut ? text_to_printable(cut) : NULL;
 
-    if (!reason || strings_add(environment, "PTTRACE_RECORDING=%s", recording->path) < 0 ||
+    return printable ? strings_add(environment, "%s=%s", name, printable) : -ENOMEM;
+}
+
+static int describe(const Config *config, const RecordingInfo *recording,
+                    const ManifestAlert *alert, Strings *environment) {
+    if (strings_add(environment, "PTTRACE_RECORDING=%s", recording->path) < 0 ||
         strings_add(environment, "PTTRACE_SESSION=%s", recording->session) < 0 ||
         strings_add(environment, "PTTRACE_PID=%d", recording->pid) < 0 ||
         strings_add(environment, "PTTRACE_UNIT=%s", recording->unit ?: "") < 0 ||
-        strings_add(environment, "PTTRACE_TIME=%s", recording->time) < 0)
+        strings_add(environment, "PTTRACE_TIME=%s", recording->time) < 0 ||
+        strings_add(environment, "PTTRACE_INCIDENT=%s", recording->incident) < 0 ||
+        strings_add(environment, "PTTRACE_SOCKET=%s", config->socket) < 0 ||
+        add_text(environment, "PTTRACE_ALERT_STARTS_AT", alert->starts_at) < 0 ||
+        add_text(environment, "PTTRACE_ALERT_FINGERPRINT", alert->fingerprint) < 0)
         return -ENOMEM;
-    return strings_add(environment, "PTTRACE_REASON=%s", reason);
+    return add_text(environment, "PTTRACE_REASON", recording->reason);
 }
 
-static Run *run_new(Session *session, const Command *command, const RecordingInfo *recording) {
+static Run *run_new(Session *session, const Command *command, const RecordingInfo *recording,
+                    const ManifestAlert *alert) {
     _cleanup_(run_freep) Run *run = calloc(1, sizeof(*run));
 
     if (!run || session_describe(session, &run->session) < 0 ||
         text_assign(&run->recording, recording->path) < 0 ||
+        text_assign(&run->incident, recording->incident) < 0 ||
         schema_copy(&credentials_schema, &session->tracee.owner, &run->launch.user) < 0 ||
         command_expand(command, recording->path, &run->launch.arguments) < 0 ||
-        describe(recording, &run->launch.environment) < 0)
+        describe(session->sessions->config, recording, alert, &run->launch.environment) < 0)
         return NULL;
     return TAKE_PTR(run);
 }
@@ -118,8 +135,8 @@ static bool has_room(const Runner *runner, uid_t user) {
     return count < MAX_RUNS_PER_USER;
 }
 
-static void on_recording(SessionObserver *self, Session *session, const RecordingInfo *recording) {
-    static const JobType type = {.run = run_command, .finish = run_finish};
+static void on_recording(SessionObserver *self, Session *session, const RecordingInfo *recording,
+                         const ManifestAlert *alert) {
     Runner *runner = CONTAINER_OF(self, Runner, observer);
     const Command *own = &session->group.after_recording;
     const Command *usual = &runner->sessions->config->after_recording;
@@ -129,7 +146,7 @@ static void on_recording(SessionObserver *self, Session *session, const Recordin
         return;
 
     bool room = has_room(runner, session->tracee.owner.uid);
-    Run *run = room ? run_new(session, command, recording) : NULL;
+    Run *run = room ? run_new(session, command, recording, alert) : NULL;
     if (!run) {
         session_notice(session, "after-recording failed for %s: %s", recording->path,
                        room ? "out of memory" : "too many commands are waiting");
@@ -139,12 +156,48 @@ static void on_recording(SessionObserver *self, Session *session, const Recordin
     run->launch.timeout_ns = own->timeout_ns ?: usual->timeout_ns ?: DEFAULT_TIMEOUT_NS;
     DL_APPEND(runner->runs, run);
     store_pin(runner->sessions->store, run->recording);
-    job_submit(runner->sessions->jobs, POOL_COMMANDS, session->tracee.owner.uid, &type, run);
+}
+
+typedef ARRAY(Run *) Runs;
+
+/* Among the runs of one owner. The first may read the whole incident, and so keeps all of it. */
+static void number_run(const Runs *earlier, Run *run) {
+    Run *first = NULL;
+    size_t index = 1;
+
+    ARRAY_FOREACH(other, earlier)
+        if ((*other)->launch.user.uid == run->launch.user.uid && index++ == 1)
+            first = *other;
+    if (first && strings_add(&first->pinned, "%s", run->recording) >= 0)
+        store_pin(run->runner->sessions->store, run->recording);
+    strings_add(&run->launch.environment, "PTTRACE_INCIDENT_INDEX=%zu", index);
+}
+
+static void submit(Run *run) {
+    static const JobType type = {.run = run_command, .finish = run_finish};
+
+    free(TAKE_PTR(run->incident));
+    job_submit(run->runner->sessions->jobs, POOL_COMMANDS, run->launch.user.uid, &type, run);
+}
+
+static void on_incident(SessionObserver *self, const char *id) {
+    _cleanup_(array_clear) Runs runs = {0};
+    Run *run, *next;
+
+    DL_FOREACH_SAFE(CONTAINER_OF(self, Runner, observer)->runs, run, next)
+        if (run->incident && streq(run->incident, id)) {
+            number_run(&runs, run);
+            if (ARRAY_PUSH(&runs, run) < 0)
+                submit(run);
+        }
+    ARRAY_FOREACH(each, &runs)
+        submit(*each);
 }
 
 int runner_init(Runner *runner, Sessions *sessions) {
-    *runner =
-        (Runner){{.recording = on_recording}, sessions, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    *runner = (Runner){{.recording = on_recording, .incident = on_incident},
+                       sessions,
+                       eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     sessions_add_observer(sessions, &runner->observer);
     return runner->stop_fd < 0 ? negative_errno() : 0;
 }

@@ -1,7 +1,7 @@
 /*
- * Runs the configured command after each recording, a few at a time, as the session's owner: in a
- * transient unit where there is systemd, and else in a worker. A failure is told to those who
- * watch.
+ * Runs the configured command for each recording once its incident has landed, a few at a time, as
+ * the session's owner: in a transient unit where there is systemd, and else in a worker. A failure
+ * is told to those who watch.
  */
 #pragma once
 

@@ -20,8 +20,9 @@ struct Batch {
     BatchReply reply;
     int first_result;
     Error first_error;
-    BatchRequest arm; /* Arm's request, for the orders that it leaves. */
-    Strings pinned;   /* Its new recordings, so that none is evicted for another. */
+    Incident *incident; /* While its snapshots are being started. */
+    BatchRequest arm;   /* Arm's request, for the orders that it leaves. */
+    Strings pinned;     /* Its new recordings, so that none is evicted for another. */
 };
 
 static void batch_reply(void *context) {
@@ -95,8 +96,14 @@ static void add_recording(Batch *batch, const RecordingInfo *recording) {
     RecordingInfo shown = *recording, copy = {0};
 
     if (!role_has(batch->call->role, RIGHT_RECORD))
-        shown = (RecordingInfo){recording->path, recording->session, recording->reason,
-                                recording->time, recording->pid,     .process = ""};
+        shown = (RecordingInfo){recording->path,
+                                recording->session,
+                                recording->reason,
+                                recording->time,
+                                recording->pid,
+                                .process = "",
+                                .incident = recording->incident,
+                                recording->incident_size};
     if (ARRAY_RESERVE(recordings, 1) >= 0 &&
         schema_copy(&recording_info_schema, &shown, &copy) >= 0)
         recordings->items[recordings->count++] = copy;
@@ -138,9 +145,14 @@ static void on_snapshot(void *context, Session *session, int result, const Recor
     batch_step(batch);
 }
 
+static Occasion occasion_of(const BatchRequest *request, const char *usual_reason) {
+    return (Occasion){request->reason ?: (char *)usual_reason, request->recording_labels,
+                      request->alert};
+}
+
 static ArmRequest arm_request_of(const BatchRequest *request) {
-    return (ArmRequest){&request->functions, true, request->duration_ns, request->reason,
-                        &request->recording_labels};
+    return (ArmRequest){&request->functions, true, request->duration_ns,
+                        occasion_of(request, NULL)};
 }
 
 /* A selector means a session's whole group, unless it gives the session's pid or own name. */
@@ -227,10 +239,10 @@ static bool narrow_to_one_owner(Selection *selection, uid_t caller) {
 
 static void take_snapshot(Batch *batch, Session *session, const BatchRequest *request,
                           const char *reason, SnapshotDone *done) {
-    SnapshotCause cause = {request->reason ?: (char *)reason, request->recording_labels};
+    SnapshotCause cause = {occasion_of(request, reason)};
     Error error;
 
-    if (snapshot_start(session, &cause, done, batch) < 0)
+    if (snapshot_start(session, batch->incident, &cause, done, batch) < 0)
         done(batch, session, error_oom(&error), NULL, &error);
 }
 
@@ -283,11 +295,21 @@ static void arm_watch(Batch *batch, const UnitWatch *watch) {
                 plan->request.name);
 }
 
+static size_t alert_bytes(const ManifestAlert *alert) {
+    size_t bytes = strlen(alert->starts_at ?: "") + strlen(alert->fingerprint ?: "") +
+                   strlen(alert->generator_url ?: "");
+
+    ARRAY_FOREACH(annotation, &alert->annotations)
+        bytes += strlen(annotation->key) + strlen(annotation->value);
+    return bytes;
+}
+
 static void batch_start(Call *call, const BatchRequest *request, BatchAction *act,
                         const Schema *reply_schema) {
     const Selector *which = &request->which;
     const Credentials *reach = role_reach(call->role, &call->caller);
-    const Sessions *sessions = call->server->sessions;
+    Sessions *sessions = call->server->sessions;
+    _cleanup_(incident_unrefp) Incident *incident = incident_new(sessions);
     _cleanup_(selection_clear) Selection selection = {0};
     _cleanup_free_ Batch *batch = malloc(sizeof(*batch));
 
@@ -296,7 +318,11 @@ static void batch_start(Call *call, const BatchRequest *request, BatchAction *ac
                     "give either all, or some of session, pid, unit and labels");
         return;
     }
-    if (!batch || sessions_select(sessions, reach, which, &selection.sessions) < 0 ||
+    if (alert_bytes(&request->alert) > MAX_ALERT_BYTES) {
+        call_fail(call, CONTROL_INTERFACE ".InvalidOption", "the alert has over 16 KiB of text");
+        return;
+    }
+    if (!batch || !incident || sessions_select(sessions, reach, which, &selection.sessions) < 0 ||
         (act != snapshot_one &&
          units_select(call->server->units, reach, which, &selection.watches) < 0)) {
         call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
@@ -313,7 +339,8 @@ static void batch_start(Call *call, const BatchRequest *request, BatchAction *ac
         return;
     }
 
-    *batch = (Batch){call, reply_schema, .pending = selection.sessions.count + 1};
+    *batch =
+        (Batch){call, reply_schema, .pending = selection.sessions.count + 1, .incident = incident};
     if (act == arm_one && schema_copy(&arm_request_schema, request, &batch->arm) < 0) {
         call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
         return;

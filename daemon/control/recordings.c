@@ -1,6 +1,7 @@
 /* Recordings and Remove, which need the disk and so a job. */
 #include "daemon/control/methods.h"
 #include "daemon/control/server.h"
+#include "daemon/session/incident.h"
 #include "daemon/store/listing.h"
 
 typedef struct ListingCall {
@@ -10,13 +11,10 @@ typedef struct ListingCall {
 } ListingCall;
 
 static int listing_run(void *state, Error *error) {
-    ListingCall *self = state;
-
-    self->listing.request = &self->request;
-    return listing_step(&self->listing, error);
+    return listing_step(&((ListingCall *)state)->listing, error);
 }
 
-static void submit_listing(ListingCall *self);
+static void submit_listing(void *state);
 
 /* A listing goes to the back of the queue after each step, and ends when its client has gone. */
 static void listing_finish(void *state, int result, const Error *error) {
@@ -32,18 +30,30 @@ static void listing_finish(void *state, int result, const Error *error) {
         call_reply(self->call, &recordings_reply_schema, &self->listing.reply);
     recordings_request_clear(&self->request);
     listing_clear(&self->listing);
+    free(self);
 }
 
-static void submit_listing(ListingCall *self) {
-    static const JobType type = {sizeof(ListingCall), .run = listing_run, listing_finish};
+static void submit_listing(void *state) {
+    static const JobType type = {.run = listing_run, listing_finish};
+    const Call *call = ((ListingCall *)state)->call;
 
-    job_submit(self->call->server->sessions->jobs, POOL_FILES, self->call->caller.uid, &type, self);
+    job_submit(call->server->sessions->jobs, POOL_FILES, call->caller.uid, &type, state);
 }
 
 void method_recordings(Call *call, void *request) {
-    submit_listing(&(ListingCall){call,
-                                  TAKE_STRUCT(*(RecordingsRequest *)request),
-                                  {call->server->sessions->store, &call->caller}});
+    Sessions *sessions = call->server->sessions;
+    ListingCall *self = malloc(sizeof(*self));
+    if (!self) {
+        call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
+        return;
+    }
+
+    *self = (ListingCall){call,
+                          TAKE_STRUCT(*(RecordingsRequest *)request),
+                          {sessions->store, &call->caller, &self->request}};
+    if (!(self->request.latest || self->request.incident) ||
+        incidents_await(sessions, &call->caller, submit_listing, self) < 0)
+        submit_listing(self);
 }
 
 typedef struct Removal {

@@ -111,14 +111,16 @@ SERVE(set_history_code, CodeUpdate, Nothing) {
     return 0;
 }
 
-SERVE(look_at_sleepers, uint32_t, Nothing) {
-    ProcessHistory *process = find_current(context, *request);
+SERVE(look_at_sleepers, LookRequest, Nothing) {
+    ProcessHistory *process = find_current(context, request->session);
     Sleepers sleepers = ATTACHED(Sleepers);
 
     if (!process)
         return explain(-ENOENT, error);
 
     context->history->has_work_left |= process->stall_ns != 0;
+    process_read_title(process, &request->title,
+                       HASH_COUNT(process->live) == 1 ? sleepers.items : NULL, context->in.fd);
     ARRAY_FOREACH(sleeper, &sleepers) {
         SleeperObject object = {sleeper->tid, process_look_at(process, sleeper, context->in.fd)};
 

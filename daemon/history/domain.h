@@ -138,10 +138,20 @@ int history_list_threads(const History *history, Tids *tids, Error *error);
 /* code.c, likewise */
 int history_send_code(History *history, const CodeMap *map, uint64_t known_ns, Error *error);
 
+/* What a history worker is sent, to look at a process whose threads are blocked. */
+typedef struct Sleepers {
+    TitleArea title;
+    Attachment threads; /* A Sleeper for each, and a descriptor for their memory. */
+} Sleepers;
+
+static inline void sleepers_clear(Sleepers *sleepers) {
+    attachment_clear(&sleepers->threads);
+}
+
 /* sleepers.c. Only the last is called within that scope. */
 int sleepers_check_right(const Tracee *tracee, Error *error);
-int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Error *error);
-int sleepers_send(History *history, const Attachment *sleepers, Attachment *ret_objects,
+int sleepers_find(const History *history, const Tids *tids, Sleepers *ret, Error *error);
+int sleepers_send(History *history, const Sleepers *sleepers, Attachment *ret_objects,
                   Error *error);
 
 /* death.c. The worker has found that this thread, unless 0, has panicked. */

@@ -69,14 +69,14 @@ int sleepers_check_right(const Tracee *tracee, Error *error) {
                          : target_check_thread(&tracee->target, thread_fd, &tracee->owner, error);
 }
 
-int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Error *error) {
+int sleepers_find(const History *history, const Tids *tids, Sleepers *ret, Error *error) {
     const Tracee *tracee = history->tracee;
     Error ignored;
 
     ARRAY_FOREACH(tid, tids) {
         Sleeper sleeper = find_sleeper(history, *tid);
 
-        if (buffer_append(&ret->bytes, &sleeper, sizeof(sleeper)) < 0)
+        if (buffer_append(&ret->threads.bytes, &sleeper, sizeof(sleeper)) < 0)
             return error_oom(error);
     }
 
@@ -84,30 +84,33 @@ int sleepers_find(const History *history, const Tids *tids, Attachment *ret, Err
     if (tids->count > 0 &&
         (geteuid() != 0 ||
          histories_check_reading(history->domain->histories, tracee->owner.uid, &ignored) >= 0))
-        ret->fd = open_memory(tracee);
+        ret->threads.fd = open_memory(tracee);
+    ret->title = target_title_area(&tracee->target);
 
     /* What has been read is tied to its moment, so the right is checked afterwards. */
     int r = tids->count > 0 ? sleepers_check_right(tracee, error) : 0;
     if (r >= 0 || r == -EACCES)
         return r;
 
-    closep(&ret->fd);
-    for (size_t i = 0; i < ret->bytes.count / sizeof(Sleeper); i++)
-        ((Sleeper *)ret->bytes.items)[i] = (Sleeper){tids->items[i]};
+    closep(&ret->threads.fd);
+    for (size_t i = 0; i < ret->threads.bytes.count / sizeof(Sleeper); i++)
+        ((Sleeper *)ret->threads.bytes.items)[i] = (Sleeper){tids->items[i]};
     return 0;
 }
 
-int sleepers_send(History *history, const Attachment *sleepers, Attachment *ret_objects,
+int sleepers_send(History *history, const Sleepers *sleepers, Attachment *ret_objects,
                   Error *error) {
-    if (sleepers->bytes.count == 0)
+    if (sleepers->threads.bytes.count == 0)
         return 0;
     return history_ensure_known(history, error)
-               ?: call_look_at_sleepers(history->domain->worker, &history->settings.session,
-                                        *sleepers, NULL, ret_objects, error);
+               ?: call_look_at_sleepers(history->domain->worker,
+                                        &(LookRequest){history->settings.session, sleepers->title},
+                                        sleepers->threads, NULL, ret_objects, error);
 }
 
 int history_look_at(History *history, const Tids *tids, Error *error) {
-    _cleanup_(attachment_clear) Attachment sleepers = NO_ATTACHMENT, objects = NO_ATTACHMENT;
+    _cleanup_(sleepers_clear) Sleepers sleepers = {.threads = NO_ATTACHMENT};
+    _cleanup_(attachment_clear) Attachment objects = NO_ATTACHMENT;
 
     int r = sleepers_find(history, tids, &sleepers, error);
     if (r < 0)

@@ -67,7 +67,7 @@ static int list_statuses(const Taking *taking, const Buffer *sleepers, Buffer *o
     return 0;
 }
 
-static int send_code_and_sleepers(const Taking *taking, const Attachment *sleepers,
+static int send_code_and_sleepers(const Taking *taking, const Sleepers *sleepers,
                                   Attachment *objects, Error *error) {
     DOMAIN_CALL_SCOPE(taking->history->domain);
 
@@ -107,7 +107,8 @@ static int fetch_file(Taking *taking, const Buffer *statuses, Error *error) {
 
 /* Returns 1 if only the history worker has failed. */
 static int take(Taking *taking, Error *error) {
-    _cleanup_(attachment_clear) Attachment sleepers = NO_ATTACHMENT, objects = NO_ATTACHMENT;
+    _cleanup_(sleepers_clear) Sleepers sleepers = {.threads = NO_ATTACHMENT};
+    _cleanup_(attachment_clear) Attachment objects = NO_ATTACHMENT;
     _cleanup_(array_clear) Buffer statuses = {0};
 
     taking->listed_ns = clock_ns(RECORDING_CLOCK);
@@ -123,7 +124,7 @@ static int take(Taking *taking, Error *error) {
     /* The descriptor would have outlasted a change of rights. */
     if (taking->tids.count > 0 && (r = visit_authorise(taking->visit, error)) < 0)
         return r;
-    if (list_statuses(taking, &sleepers.bytes, &statuses) < 0)
+    if (list_statuses(taking, &sleepers.threads.bytes, &statuses) < 0)
         return error_oom(error);
     if (fetch_file(taking, &statuses, error) < 0)
         return 1;

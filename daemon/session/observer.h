@@ -30,7 +30,9 @@ struct SessionObserver {
     void (*stall)(SessionObserver *self, Session *session, const HistoryStall *stall);
     void (*exit)(SessionObserver *self, Session *session);
 
-    void (*recording)(SessionObserver *self, Session *session, const RecordingInfo *recording);
+    void (*recording)(SessionObserver *self, Session *session, const RecordingInfo *recording,
+                      const ManifestAlert *alert);
+    void (*incident)(SessionObserver *self, const char *id); /* After its last recording. */
     void (*announce)(SessionObserver *self, const WatchReply *news);
 
     /* These add the observer's part to a description. They set `*result` if memory runs out. */

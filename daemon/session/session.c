@@ -20,6 +20,11 @@ bool session_is_in_group(const Session *session, const char *name) {
     return session->group.name && streq(session->group.name, name);
 }
 
+bool sessions_share_group(const Session *a, const Session *b) {
+    return a->tracee.owner.uid == b->tracee.owner.uid && b->group.name &&
+           session_is_in_group(a, b->group.name);
+}
+
 static Totals *totals_of(Sessions *sessions, uid_t uid) {
     Totals *totals;
 

@@ -28,6 +28,9 @@ typedef struct Totals {
     uint64_t lost_events; /* Of the sessions that have ended. */
 } Totals;
 
+typedef struct Incident Incident;
+typedef struct IncidentWaiter IncidentWaiter;
+
 /* All the sessions, and what they share. */
 typedef struct Sessions {
     sd_event *event;
@@ -44,6 +47,9 @@ typedef struct Sessions {
     Session *list;
     size_t unfreed; /* With those that have ended, and are no longer listed. */
     Totals *totals;
+    Incident *incidents; /* The open ones. */
+    IncidentWaiter *incident_waiters;
+    uint64_t last_incident;
     SessionObserver *observers;
     size_t observed_bytes; /* What they keep in each session. */
 } Sessions;
@@ -143,6 +149,7 @@ static inline Visit session_visit(Session *session) {
 }
 
 bool session_is_in_group(const Session *session, const char *name);
+bool sessions_share_group(const Session *a, const Session *b);
 
 /* Once its threads are in: makes the session visible, and watches for the process's exit. */
 int session_begin(Session *session);

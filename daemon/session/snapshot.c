@@ -12,6 +12,7 @@ enum { MAX_REMEMBERED = 1000 };
 
 typedef struct Snapshot {
     Session *session;
+    Incident *incident;
     SnapshotCause cause;
     bool after_exit;
     SnapshotDone *done;
@@ -28,9 +29,13 @@ typedef struct Snapshot {
 } Snapshot;
 
 // clang-format off
+const Schema occasion_schema = SCHEMA(Occasion,
+    FIELD(Occasion, reason, "reason", .optional = true),
+    FIELD(Occasion, labels, "labels"),
+    OBJECT_FIELD(Occasion, alert, "alert", manifest_alert_schema, .optional = true));
+
 static const Schema cause_schema = SCHEMA(SnapshotCause,
-    FIELD(SnapshotCause, reason, "reason"),
-    FIELD(SnapshotCause, labels, "labels"),
+    OBJECT_FIELD(SnapshotCause, occasion, "occasion", occasion_schema),
     OBJECT_FIELD(SnapshotCause, trigger, "trigger", manifest_trigger_schema));
 // clang-format on
 
@@ -50,7 +55,7 @@ static void conclude(void *state, int result, const Error *error) {
             schema_copy(&recording_info_schema, recording, &kept) >= 0)
             session->recordings.items[session->recordings.count++] = kept;
         session_announce(session, WATCH_RECORDING, recording, NULL);
-        NOTIFY(session->sessions, recording, session, recording);
+        NOTIFY(session->sessions, recording, session, recording, &snapshot->cause.occasion.alert);
     } else {
         session_take_failure(session, "no snapshot: ", error);
     }
@@ -63,6 +68,7 @@ static void conclude(void *state, int result, const Error *error) {
     capture_clear(&snapshot->capture, &session->tracee);
     manifest_clear(&snapshot->manifest);
     schema_clear(&cause_schema, &snapshot->cause);
+    incident_unref(snapshot->incident);
     session_unref(session);
 }
 
@@ -105,9 +111,15 @@ static int copy_run(void *state, Error *error) {
 
     capture->memory = charge_of(tracee->employer.account, RESOURCE_SNAPSHOT_MEMORY);
     int r = charge_add(&capture->memory, bytes, error);
-    return r < 0 ? r
-                 : threads_capture(snapshot->threads, tracee, &tracee->engines,
-                                   snapshot->cause.trigger.kind != TRIGGER_NONE, capture, error);
+    if (r >= 0)
+        r = threads_capture(snapshot->threads, tracee, &tracee->engines,
+                            snapshot->cause.trigger.kind != TRIGGER_NONE, capture, error);
+
+    /* A history can be cut at any past moment. Rings end when they are frozen, just after it. */
+    if (!tracee->has_thread_rings &&
+        !ARRAY_FIND(engine, &tracee->engines, !(*engine)->type->in_history))
+        capture->frozen_at = snapshot->incident->moment;
+    return r;
 }
 
 static int add_tally(Manifest *manifest, const Tally *tally, const char *what) {
@@ -123,9 +135,12 @@ static int add_tally(Manifest *manifest, const Tally *tally, const char *what) {
 }
 
 /* All of the manifest that comes from the loop's state. */
-static int describe_session(Session *session, const SnapshotCause *cause, const Capture *capture,
-                            Manifest *ret) {
+static int describe_session(Snapshot *snapshot) {
+    Session *session = snapshot->session;
     const Target *target = &session->tracee.target;
+    const Occasion *occasion = &snapshot->cause.occasion;
+    const Capture *capture = &snapshot->capture;
+    Manifest *ret = &snapshot->manifest;
     _cleanup_(strings_clear) Strings engines = {0};
 
     if (engines_list_names(&session->tracee.engines, &engines) < 0)
@@ -135,8 +150,11 @@ static int describe_session(Session *session, const SnapshotCause *cause, const 
         .version = RECORDING_FORMAT_VERSION,
         .session = session->tracee.request.name,
         .unit = session->tracee.unit,
-        .reason = cause->reason,
-        .trigger = cause->trigger,
+        .group = session->group.name,
+        .reason = occasion->reason,
+        .incident = {snapshot->incident->id, snapshot->incident->size},
+        .alert = occasion->alert,
+        .trigger = snapshot->cause.trigger,
         .labels = session->tracee.request.labels,
         .host = session->sessions->host,
         .frozen_at = capture->frozen_at,
@@ -144,13 +162,13 @@ static int describe_session(Session *session, const SnapshotCause *cause, const 
         .tsc = tsc_conversion_between(&session->tracee.started, &capture->frozen_at),
         .engines = engines,
         .process = {target->pid, target->inner_pid, target->uid, (char *)session->process_name.text,
-                    session->exit_ns},
+                    session->exit_ns, target->parent_pid},
         .death = session->death,
         .gaps = session->gaps,
     };
     int r = schema_copy(&manifest_schema, &borrowed, ret);
     NOTIFY(session->sessions, annotate, session, ret, &r);
-    if (r < 0 || labels_set_all(&ret->labels, &cause->labels) < 0)
+    if (r < 0 || labels_set_all(&ret->labels, &occasion->labels) < 0)
         return -ENOMEM;
 
     ENGINES_WITH(sees_all_threads, engine, &session->tracee)
@@ -178,7 +196,7 @@ static int gather(Snapshot *snapshot) {
         (*copy)->refs++;
         capture->threads.items[capture->threads.count++] = *copy;
     }
-    return describe_session(session, &snapshot->cause, capture, &snapshot->manifest);
+    return describe_session(snapshot);
 }
 
 static void copy_finish(void *state, int result, const Error *error) {
@@ -202,21 +220,25 @@ static void copy_finish(void *state, int result, const Error *error) {
     lane_submit(&session->inspector.lane, &write, snapshot);
 }
 
-int snapshot_start(Session *session, const SnapshotCause *cause, SnapshotDone *done,
-                   void *context) {
+int snapshot_start(Session *session, Incident *incident, const SnapshotCause *cause,
+                   SnapshotDone *done, void *context) {
     static const JobType copy = {0, copy_prepare, copy_run, copy_finish};
     _cleanup_free_ Snapshot *snapshot = malloc(sizeof(*snapshot));
     if (!snapshot)
         return -ENOMEM;
 
     *snapshot = (Snapshot){session,
+                           incident,
                            .done = done,
                            context,
                            &session->threads.open,
                            session_visit(session),
                            session->sessions->store};
-    if (schema_copy(&cause_schema, cause, &snapshot->cause) < 0)
+    if (schema_copy(&cause_schema, cause, &snapshot->cause) < 0 ||
+        incident_add(incident, session->tracee.owner.uid) < 0) {
+        schema_clear(&cause_schema, &snapshot->cause);
         return -ENOMEM;
+    }
 
     snapshot->after_exit = session->exit_ns > 0;
     session_ref(session)->snapshots_since_exit += snapshot->after_exit;

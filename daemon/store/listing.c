@@ -44,7 +44,16 @@ static int find_candidates(Listing *listing) {
     return r;
 }
 
-/* Returns 1 if it is a recording, and has been added. */
+static bool is_wanted(const RecordingsRequest *request, const Manifest *manifest) {
+    return (!request->session || streq(request->session, manifest->session) ||
+            streq(request->session, manifest->group ?: manifest->session)) &&
+           (!request->incident ||
+            (manifest->incident.id && streq(request->incident, manifest->incident.id))) &&
+           manifest->frozen_at.realtime_ns >= request->since_ns &&
+           labels_include(&manifest->labels, &request->labels);
+}
+
+/* Returns 1 if it is a recording that is wanted, and has been added. */
 static int read_candidate(Listing *listing, const char *path) {
     const Store *store = listing->store;
     const char *inside = path + strlen(store->path) + 1;
@@ -61,6 +70,9 @@ static int read_candidate(Listing *listing, const char *path) {
             log_about(NULL, LOG_WARNING, "not listing %s: %s", path, error.text);
         return 0;
     }
+
+    if (!is_wanted(listing->request, &manifest))
+        return 0;
 
     RecordingInfo info = {0};
     if (ARRAY_RESERVE(list, 1) < 0 || recording_info_from_manifest(&manifest, path, &info) < 0)

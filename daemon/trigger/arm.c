@@ -33,9 +33,8 @@ void function_unref(FunctionTrigger *trigger) {
     if (--trigger->refs > 0)
         return;
     DL_DELETE(trigger->triggers->functions, trigger);
-    labels_clear(&trigger->labels);
+    occasion_clear(&trigger->occasion);
     array_clear(&trigger->return_sites);
-    free(trigger->reason);
     free(trigger);
     session_unref(session);
 }
@@ -160,9 +159,8 @@ static int add_nth(Arming *arming, const ArmRequest *request, size_t n, Error *e
 
     trigger->expires_ns =
         MAX(trigger->expires_ns, request->duration_ns ? now + request->duration_ns : UINT64_MAX);
-    labels_clear(&trigger->labels);
-    if (text_assign(&trigger->reason, request->reason) < 0 ||
-        (request->labels && labels_set_all(&trigger->labels, request->labels) < 0))
+    occasion_clear(&trigger->occasion);
+    if (schema_copy(&occasion_schema, &request->occasion, &trigger->occasion) < 0)
         return error_oom(error);
     return 0;
 }

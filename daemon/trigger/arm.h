@@ -10,8 +10,7 @@ typedef struct ArmRequest {
     const FunctionSpecs *specs;
     bool must_exist;      /* Or else an unknown function is a notice, and is waited for. */
     uint64_t duration_ns; /* 0 for good. */
-    const char *reason;   /* These two go into its recordings, and may be NULL. */
-    const Labels *labels;
+    Occasion occasion;    /* For its recordings. It is borrowed. */
 } ArmRequest;
 
 /* The notes tell of triggers that cannot fire yet, or will miss some calls. */

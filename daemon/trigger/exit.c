@@ -60,7 +60,7 @@ static void fire(Triggers *triggers) {
                      sigdescr_np(hit->signal) ?: "real-time");
     else
         error_format(&reason, 0, "exit code %d", hit->exit_code);
-    trigger_fire(triggers, &(SnapshotCause){reason.text, .trigger = *hit});
+    trigger_fire(triggers, &(SnapshotCause){{reason.text}, *hit});
 }
 
 static int on_interval_over(_unused_ sd_event_source *source, _unused_ uint64_t now,

@@ -21,7 +21,8 @@ static bool is_slow(const FunctionTrigger *trigger) {
 }
 
 static char *describe_hit(const FunctionTrigger *trigger, const ManifestTrigger *hit) {
-    const char *before = trigger->reason ?: "", *between = trigger->reason ? ": " : "";
+    const char *before = trigger->occasion.reason ?: "",
+               *between = trigger->occasion.reason ? ": " : "";
 
     if (!is_slow(trigger))
         return text_format("%s%s%s was called", before, between, hit->function);
@@ -49,7 +50,10 @@ void function_fire(FunctionTrigger *trigger, const ProbeHit *entry, uint64_t end
         .unfinished = unfinished,
     };
     _cleanup_free_ char *reason = describe_hit(trigger, &hit);
-    trigger_fire(trigger->triggers, &(SnapshotCause){reason ?: hit.function, trigger->labels, hit});
+    trigger_fire(
+        trigger->triggers,
+        &(SnapshotCause){
+            {reason ?: hit.function, trigger->occasion.labels, trigger->occasion.alert}, hit});
 }
 
 static void on_slow_call(void *context, const ProbeHit *entry, uint64_t end_ns) {

@@ -28,8 +28,7 @@ struct FunctionTrigger {
     Triggers *triggers;
     TriggerSpec spec;
     FunctionTrigger *prev, *next;
-    char *reason;
-    Labels labels;
+    Occasion occasion;
     uint64_t expires_ns;
     unsigned refs;
     bool disarmed; /* For good. */

@@ -36,9 +36,10 @@ static void fire(Triggers *triggers, ProgramRequest *request, pid_t tid) {
     uint32_t more = request->total - TAKE(triggers->requests_seen, request->total);
     trigger_suppress(triggers, more > 0 ? more - 1 : 0);
     if (trigger_admit(triggers))
-        trigger_fire(triggers, &(SnapshotCause){*request->reason.text ? request->reason.text
-                                                                      : "asked for by the program",
-                                                .trigger = hit});
+        trigger_fire(
+            triggers,
+            &(SnapshotCause){
+                {*request->reason.text ? request->reason.text : "asked for by the program"}, hit});
 }
 
 static void check_finish(void *state, int found, _unused_ const Error *error) {

@@ -1,11 +1,12 @@
 /* --on-stall. The history worker finds the stalls, from the shortest length that is armed. */
+#include <utlist.h>
+
 #include "common/quantity.h"
 #include "common/text.h"
 #include "daemon/trigger/arm.h"
 
 static void stall_trigger_clear(StallTrigger *trigger) {
-    free(trigger->reason);
-    labels_clear(&trigger->labels);
+    occasion_clear(&trigger->occasion);
 }
 
 void triggers_clear_stalls(Triggers *triggers) {
@@ -66,13 +67,30 @@ int trigger_arm_stall(Triggers *triggers, const ArmRequest *request, Error *erro
     trigger->expires_ns =
         MAX(trigger->expires_ns,
             request->duration_ns ? clock_ns(RECORDING_CLOCK) + request->duration_ns : UINT64_MAX);
-    labels_clear(&trigger->labels);
-    if (text_assign(&trigger->reason, request->reason) < 0 ||
-        (request->labels && labels_set_all(&trigger->labels, request->labels) < 0))
+    occasion_clear(&trigger->occasion);
+    if (schema_copy(&occasion_schema, &request->occasion, &trigger->occasion) < 0)
         return error_oom(error);
 
     int r = refresh(triggers);
     return r < 0 ? error_set_errno(error, r, "cannot set a timer") : 0;
+}
+
+/* The worker's word counts only for the sessions of the same group. */
+static void bring_in_causes(const Triggers *triggers, const HistoryStall *stall, Incident *incident,
+                            Occasion occasion) {
+    const Session *stalled = triggers->session;
+    _cleanup_free_ char *reason = text_format("on the chain of causes of %s: %s",
+                                              stalled->tracee.request.name, occasion.reason);
+    Session *session;
+
+    occasion.reason = reason ?: occasion.reason;
+    DL_FOREACH(stalled->sessions->list, session)
+        for (size_t i = 0; i < ELEMENTSOF(stall->wakers); i++)
+            if (stall->wakers[i] == session->tracee.target.pid && session != stalled &&
+                session->phase != PHASE_ATTACHING && sessions_share_group(session, stalled)) {
+                trigger_bring_in(triggers_of(triggers->hub, session), incident, &occasion);
+                break;
+            }
 }
 
 /* The one that was armed last has the most to say, as for an alert. */
@@ -85,12 +103,16 @@ void trigger_fire_stall(Triggers *triggers, const HistoryStall *stall) {
     if (!trigger || !trigger_admit(triggers))
         return;
 
+    _cleanup_(incident_unrefp) Incident *incident = incident_new(triggers->session->sessions);
+    SnapshotCause cause = {trigger->occasion,
+                           {TRIGGER_STALL, stall->tid, stall->to_ns, .start_ns = stall->from_ns,
+                            length_ns, trigger->length_ns, stall->is_unfinished}};
+    const char *asked = trigger->occasion.reason;
     _cleanup_free_ char *reason = text_format(
-        "%s%sthread %d %s for %s", trigger->reason ?: "", trigger->reason ? ": " : "", stall->tid,
+        "%s%sthread %d %s for %s", asked ?: "", asked ? ": " : "", stall->tid,
         stall->is_unfinished ? "has been stalled" : "stalled", format_duration(length_ns).text);
-    trigger_fire(triggers, &(SnapshotCause){reason ?: "a stall",
-                                            trigger->labels,
-                                            {TRIGGER_STALL, stall->tid, stall->to_ns,
-                                             .start_ns = stall->from_ns, length_ns,
-                                             trigger->length_ns, stall->is_unfinished}});
+
+    cause.occasion.reason = reason ?: "a stall";
+    trigger_fire_in(triggers, incident, &cause);
+    bring_in_causes(triggers, stall, incident, cause.occasion);
 }

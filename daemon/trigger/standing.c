@@ -18,8 +18,7 @@ typedef struct Order {
     bool slow;
     uint64_t stall_ns;   /* Then `spec` is only for messages. */
     uint64_t expires_ns; /* 0 for never. */
-    char *reason;
-    Labels labels;
+    Occasion occasion;
 } Order;
 
 /* Pids and times mean nothing after a reboot. */
@@ -38,8 +37,9 @@ static const Schema order_schema = SCHEMA(Order,
     FIELD(Order, slow, "slow"),
     FIELD(Order, stall_ns, "stallNs", .optional = true),
     FIELD(Order, expires_ns, "expiresNs"),
-    FIELD(Order, reason, "reason", .optional = true),
-    FIELD(Order, labels, "labels"));
+    FIELD(Order, occasion.reason, "reason", .optional = true),
+    FIELD(Order, occasion.labels, "labels"),
+    OBJECT_FIELD(Order, occasion.alert, "alert", manifest_alert_schema, .optional = true));
 
 static const Schema orders_schema = SCHEMA(Orders,
     FIELD(Orders, boot, "boot"),
@@ -180,7 +180,7 @@ static void carry_out(const Order *order, Triggers *triggers) {
                           : order->slow   ? (FunctionSpecs){.on_slow = one}
                                           : (FunctionSpecs){one};
     ArmRequest request = {&specs, false, order->expires_ns ? order->expires_ns - now : 0,
-                          order->reason, &order->labels};
+                          order->occasion};
     Error error;
 
     if ((!order->expires_ns || order->expires_ns > now) &&
@@ -234,8 +234,7 @@ static int add(Standing *standing, Order order, const ArmRequest *request) {
     Session *session;
 
     order.expires_ns = request->duration_ns ? clock_ns(RECORDING_CLOCK) + request->duration_ns : 0;
-    order.reason = (char *)request->reason;
-    order.labels = *request->labels;
+    order.occasion = request->occasion;
     for (size_t i = 0, count = function_specs_count(specs); i < count + (specs->on_stall_ns != 0);
          i++) {
         order.slow = i >= specs->on_call.count;

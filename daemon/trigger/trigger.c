@@ -32,27 +32,46 @@ bool trigger_admit(Triggers *triggers) {
     return admitted;
 }
 
-static void on_snapshot(void *context, Session *session, int result,
-                        _unused_ const RecordingInfo *recording, const Error *error) {
-    Triggers *triggers = context;
-
-    triggers->under_way--;
-    triggers->fired += result >= 0;
+static void on_brought_in(void *context, Session *session, int result,
+                          _unused_ const RecordingInfo *recording, const Error *error) {
+    ((Triggers *)context)->under_way--;
     if (result < 0 && !session->tracee.revoked)
         session_notice(session, "a trigger's snapshot failed: %s", error->text);
 }
 
-void trigger_fire(Triggers *triggers, const SnapshotCause *cause) {
+static void on_snapshot(void *context, Session *session, int result, const RecordingInfo *recording,
+                        const Error *error) {
+    ((Triggers *)context)->fired += result >= 0;
+    on_brought_in(context, session, result, recording, error);
+}
+
+void trigger_fire_in(Triggers *triggers, Incident *incident, const SnapshotCause *cause) {
     SnapshotCause counted = *cause;
 
     counted.trigger.suppressed = triggers->suppressed - triggers->suppressed_before;
-    if (snapshot_start(triggers->session, &counted, on_snapshot, triggers) < 0) {
+    if (!incident ||
+        snapshot_start(triggers->session, incident, &counted, on_snapshot, triggers) < 0) {
         trigger_suppress(triggers, 1);
         return;
     }
     triggers->under_way++;
     triggers->fired_ns = clock_ns(RECORDING_CLOCK);
     triggers->suppressed_before = triggers->suppressed;
+}
+
+void trigger_fire(Triggers *triggers, const SnapshotCause *cause) {
+    _cleanup_(incident_unrefp) Incident *incident = incident_new(triggers->session->sessions);
+
+    trigger_fire_in(triggers, incident, cause);
+}
+
+void trigger_bring_in(Triggers *triggers, Incident *incident, const Occasion *occasion) {
+    if (!incident || triggers->under_way >= MAX_UNDER_WAY ||
+        snapshot_start(triggers->session, incident, &(SnapshotCause){*occasion}, on_brought_in,
+                       triggers) < 0)
+        return;
+    triggers->under_way++;
+    triggers->fired_ns = clock_ns(RECORDING_CLOCK);
 }
 
 void triggers_retire_probes(Triggers *triggers, ManifestProbes *probes, uint64_t to_ns) {

@@ -29,8 +29,7 @@ void trigger_hub_clear(TriggerHub *hub);
 typedef struct StallTrigger {
     uint64_t length_ns;
     uint64_t expires_ns; /* UINT64_MAX for never. */
-    char *reason;
-    Labels labels;
+    Occasion occasion;
 } StallTrigger;
 
 /* One session's. */
@@ -69,6 +68,15 @@ void trigger_suppress(Triggers *triggers, uint64_t hits);
 
 /* For a hit that has been admitted. */
 void trigger_fire(Triggers *triggers, const SnapshotCause *cause);
+
+/* The same, within an incident that may get other recordings. */
+void trigger_fire_in(Triggers *triggers, Incident *incident, const SnapshotCause *cause);
+
+/*
+ * Adds a session to another's incident. That counts for its --min-interval, so that it does not
+ * tell of the same stall again.
+ */
+void trigger_bring_in(Triggers *triggers, Incident *incident, const Occasion *occasion);
 
 /* Takes over probes that have just been removed, as the rings may still show them. */
 void triggers_retire_probes(Triggers *triggers, ManifestProbes *probes, uint64_t to_ns);

@@ -345,7 +345,11 @@ void process_take_code(ProcessHistory *process, HistoryMapping mapping, bool has
 
 void process_take(ProcessHistory *process, const HookRecord *record, const RawStack *stack) {
     process->is_active = true;
-    if (process->held.count == 0 && !awaits_code(process, record, stack)) {
+    if (record->head.kind == HOOK_TITLE) {
+        process_note_title(process, &record->title.title,
+                           process_time(process, record->title.from_ns),
+                           process_time(process, record->title.to_ns));
+    } else if (process->held.count == 0 && !awaits_code(process, record, stack)) {
         apply(process, record, stack);
     } else if (!hold(process, record, stack)) {
         process->lost_events++;

@@ -148,6 +148,20 @@ static int add_marks_and_memory(Exporter *exporter, HistoryMark panic, uint64_t 
     return add_mark(exporter, panic, frozen_ns);
 }
 
+static int add_titles(Exporter *exporter, uint64_t frozen_ns) {
+    ARRAY_FOREACH(each, &exporter->process->titles) {
+        TitleSpan title = {each->from_ns, MIN(each->to_ns, frozen_ns), each->text};
+
+        /* The title that the snapshot itself has read stands for its moment, if no other does. */
+        title.from_ns =
+            exporter->tables.titles.count ? title.from_ns : MIN(title.from_ns, frozen_ns);
+        if (title.from_ns <= frozen_ns && (renumber(exporter, &title.text) < 0 ||
+                                           ARRAY_PUSH(&exporter->tables.titles, title) < 0))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
 int process_export(ProcessHistory *process, const HistoryRequest *request, ThreadStatuses *statuses,
                    int fd, HistoryReply *reply, Buffer *threads) {
     _cleanup_(exporter_clear)
@@ -172,7 +186,10 @@ int process_export(ProcessHistory *process, const HistoryRequest *request, Threa
                 ?: buffer_append(threads, &info, sizeof(info));
     }
     if (r >= 0)
-        r = add_marks_and_memory(&exporter, panic, request->frozen_ns) ?: history_tables_append(&exporter.out, &exporter.tables) ?: flush(&exporter);
+        r = add_marks_and_memory(&exporter, panic, request->frozen_ns)
+                ?: add_titles(&exporter, request->frozen_ns);
+    if (r >= 0)
+        r = history_tables_append(&exporter.out, &exporter.tables) ?: flush(&exporter);
 
     *reply = (HistoryReply){exporter.written, process->detail_from_ns, exporter.losses,
                             process->dropped_threads, panic.tid};

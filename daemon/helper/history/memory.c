@@ -59,6 +59,8 @@ static void sweep_chains(ProcessHistory *process) {
     }
     ARRAY_FOREACH(mark, &process->marks)
         chains_mark(chains, mark->stack, marks);
+    ARRAY_FOREACH(title, &process->titles)
+        chains_mark(chains, title->text, marks);
     chains_sweep(chains, marks);
     process->swept_chains = chains->used;
 }
@@ -74,6 +76,7 @@ static void drop_before(ProcessHistory *process, uint64_t time_ns) {
         process_drop_thread(process);
     EACH_THREAD(thread, process)
         log_drop_before(&thread->log, time_ns);
+    ARRAY_REMOVE(&process->titles, 0, ARRAY_COUNT_UP_TO(&process->titles, to_ns, time_ns));
     for (size_t i = 0; i < ELEMENTSOF(tallies); i++)
         if (tallies[i]->to_ns < time_ns)
             *tallies[i] = (Tally){0};

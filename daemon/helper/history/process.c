@@ -43,6 +43,7 @@ void process_free(ProcessHistory *process) {
     array_clear(&process->held);
     array_clear(&process->marks);
     array_clear(&process->memory);
+    array_clear(&process->titles);
     backtrace_clear(&process->backtrace);
     chains_clear(&process->chains);
     process_code_clear(&process->code);

@@ -65,6 +65,7 @@ typedef union HookRecord {
     HookEvent event;
     HookTask task;
     HookMark mark;
+    HookTitle title;
 } HookRecord;
 
 typedef struct HeldRecord {
@@ -98,6 +99,7 @@ typedef struct ProcessHistory {
     bool lacks_code;
     HistoryMarks marks;
     MemoryPoints memory;
+    TitleSpans titles;
 
     /* For watch.c */
     uint64_t stall_ns; /* 0 without --on-stall. */
@@ -215,6 +217,19 @@ void process_watch_sleeper(ProcessHistory *process, ThreadHistory *thread, const
 /* Fills in the usage's `stall` and `silent`. Returns whether it must be called again before long.
  */
 bool process_watch_round(ProcessHistory *process, uint64_t now_ns, HistoryUsage *usage);
+
+/* wakers.c. Fills in the stall's `wakers`. `processes` is the worker's hash table. */
+void processes_find_wakers(const ProcessHistory *processes, pid_t pid, HistoryStall *stall);
+
+/* titles.c */
+
+/* The process had this title throughout these times. */
+void process_note_title(ProcessHistory *process, const Title *title, uint64_t from_ns,
+                        uint64_t to_ns);
+
+/* Reads it from the process's memory. `only` is its one thread, or NULL if it has several. */
+void process_read_title(ProcessHistory *process, const TitleArea *area, const Sleeper *only,
+                        int memory_fd);
 
 /* export.c */
 

@@ -160,6 +160,8 @@ static void watch_for_stalls(HistoryWorker *worker, ProcessHistory *process) {
             worker->has_work_left |= process_watch_round(process, clock_ns(RECORDING_CLOCK), usage);
         if (!usage->stall.tid && !usage->silent[0])
             return;
+        if (usage->stall.tid)
+            processes_find_wakers(worker->processes, process->settings.pid, &usage->stall);
 
         worker->has_work_left = true;
         if (!send_usage(worker, process, *usage))
