@@ -2,87 +2,53 @@
 #include <inttypes.h>
 
 #include "client/export/export.h"
+#include "client/export/stack-walk.h"
 #include "client/report/by-symbol.h"
-#include "client/timeline/timeline.h"
-#include "common/hash.h"
 #include "common/text.h"
 
 /* Each line spells its whole stack out, so runaway recursion would take the square of its depth. */
 enum { MAX_FRAMES = 1000 };
 
-typedef struct Node Node;
+typedef struct LineKey {
+    const Symbol *program; /* Only if the trace has several processes. */
+    const StackNode *stack;
+} LineKey;
 
-typedef struct NodeKey {
-    const Node *caller;
-    const Symbol *symbol;
-} NodeKey;
-
-struct Node {
-    NodeKey key;
+typedef struct Line {
+    LineKey key;
     uint64_t self_ns;
     UT_hash_handle hh;
-};
+} Line;
 
 typedef struct Folded {
     SliceSink sink;
+    Trace *trace;
     Output *output;
-    const Symbol *gap;
-    const Symbol *elision;
-    Node *stacks; /* A hash table. */
-    ARRAY(Node *) open;
-    uint64_t counted_until_ns;
-    Strings names; /* By symbol, as they are written. */
+    StackWalk walk;
+    const Symbol *program; /* Of the current track. */
+    Line *lines;           /* A hash table. */
+    Strings names;         /* By symbol, as they are written. */
 } Folded;
 
-static Node *find_stack(Folded *folded, const Node *caller, const Symbol *symbol) {
-    NodeKey key = {caller, symbol};
+static int add_stay(StackWalk *walk, const Stay *stay) {
+    Folded *folded = CONTAINER_OF(walk, Folded, walk);
+    LineKey key = {folded->program, stay->stack};
 
-    return HASH_GET_OR_NEW(folded->stacks, key, &key);
-}
+    if (stack_is_bare_gap(stay->stack))
+        return 0;
 
-/* The open stack with `symbol` on top. */
-static Node *find_callee(Folded *folded, const Symbol *symbol) {
-    size_t depth = folded->open.count;
+    Line *line = HASH_GET_OR_NEW(folded->lines, key, &key);
+    if (!line)
+        return -ENOMEM;
 
-    if (depth <= MAX_FRAMES)
-        return find_stack(folded, depth > 0 ? folded->open.items[depth - 1] : NULL, symbol);
-
-    const Node *elided = find_stack(folded, folded->open.items[MAX_FRAMES - 1], folded->elision);
-    return elided ? find_stack(folded, elided, symbol) : NULL;
-}
-
-static int add_slice(Folded *folded, const SliceEvent *slice) {
-    Node *top = folded->open.count > 0 ? folded->open.items[folded->open.count - 1] : NULL;
-
-    if (top)
-        top->self_ns += slice->time_ns - folded->counted_until_ns;
-    folded->counted_until_ns = slice->time_ns;
-
-    if (slice->kind == SLICE_BEGIN) {
-        Node *callee = find_callee(folded, slice->symbol);
-
-        return callee ? ARRAY_PUSH(&folded->open, callee) : -ENOMEM;
-    }
-    if (slice->kind == SLICE_END && top)
-        folded->open.count--;
-
-    /* As in the report, it counts towards the total of the function around it, but not its self. */
-    if (slice->kind == SLICE_GAP && top) {
-        Node *gap = find_callee(folded, folded->gap);
-        if (!gap)
-            return -ENOMEM;
-
-        gap->self_ns += slice->until_ns - slice->time_ns;
-        folded->counted_until_ns = slice->until_ns;
-    }
+    line->self_ns += stay->to_ns - stay->from_ns;
     return 0;
 }
 
 static int write_slices(SliceSink *sink, const SliceEvent *slices, size_t count, Error *error) {
-    for (size_t i = 0; i < count; i++)
-        if (add_slice(CONTAINER_OF(sink, Folded, sink), &slices[i]) < 0)
-            return error_oom(error);
-    return 0;
+    Folded *folded = CONTAINER_OF(sink, Folded, sink);
+
+    return stack_walk_add(&folded->walk, slices, count) < 0 ? error_oom(error) : 0;
 }
 
 /* The format has no way to quote its separator. */
@@ -99,14 +65,16 @@ static const char *name_of(Folded *folded, const Symbol *symbol) {
     return *name;
 }
 
-static int put_line(Folded *folded, const Node *stack) {
+static int put_line(Folded *folded, const Line *line) {
     Buffer *buffer = &folded->output->buffer;
-    const Symbol *frames[MAX_FRAMES + 2];
+    const Symbol *frames[MAX_FRAMES + 3]; /* With the program, the elision and the innermost. */
     size_t count = 0;
     char weight[24];
 
-    for (const Node *frame = stack; frame; frame = frame->key.caller)
+    for (const StackNode *frame = line->key.stack; frame; frame = frame->key.caller)
         frames[count++] = frame->key.symbol;
+    if (line->key.program)
+        frames[count++] = line->key.program;
     while (count-- > 0) {
         const char *name = name_of(folded, frames[count]);
 
@@ -114,68 +82,60 @@ static int put_line(Folded *folded, const Node *stack) {
             ARRAY_PUSH(buffer, count > 0 ? ';' : ' ') < 0)
             return -ENOMEM;
     }
-    snprintf(weight, sizeof(weight), "%" PRIu64 "\n", stack->self_ns);
+    snprintf(weight, sizeof(weight), "%" PRIu64 "\n", line->self_ns);
     return buffer_append(buffer, weight, strlen(weight));
+}
+
+/* Callers come before their callees. */
+static int compare_lines(const Line *a, const Line *b) {
+    return COMPARE(a->key.stack->id, b->key.stack->id);
 }
 
 static int finish(SliceSink *sink, Error *error) {
     Folded *folded = CONTAINER_OF(sink, Folded, sink);
     int r = 0;
 
-    for (const Node *stack = folded->stacks; stack && r >= 0; stack = stack->hh.next)
-        if (stack->self_ns > 0)
-            r = put_line(folded, stack) < 0 ? error_oom(error)
-                                            : output_drain(folded->output, error);
+    HASH_SORT(folded->lines, compare_lines);
+    for (const Line *line = folded->lines; line && r >= 0; line = line->hh.next)
+        r = put_line(folded, line) < 0 ? error_oom(error) : output_drain(folded->output, error);
     return r;
 }
 
-static int begin_track(_unused_ SliceSink *sink, _unused_ const Track *track,
-                       _unused_ Error *error) {
-    return 0;
+static int begin_track(SliceSink *sink, const Track *track, Error *error) {
+    Folded *folded = CONTAINER_OF(sink, Folded, sink);
+    Trace *trace = folded->trace;
+
+    if (trace->processes.count == 1)
+        return 0;
+
+    const char *name = thread_manifest(trace, track->thread)->process.name;
+    folded->program = symbol_pool_intern(trace->symbols, SYMBOL_FUNCTION, name ?: "process");
+    return folded->program ? 0 : error_oom(error);
 }
 
 static void folded_free(SliceSink *sink) {
     Folded *folded = CONTAINER_OF(sink, Folded, sink);
 
-    HASH_FREE(folded->stacks);
-    array_clear(&folded->open);
+    HASH_FREE(folded->lines);
+    stack_walk_clear(&folded->walk);
     strings_clear(&folded->names);
     free(folded);
 }
 
-/* Engines see the same time, and a flame graph adds up all that it is given. */
-static int keep_one_engine(Trace *trace) {
-    _cleanup_(array_clear) Tracks tracks = {0};
-    const Track *best = NULL;
-    bool several = false;
-
-    if (timeline_list_tracks(trace, &tracks) < 0)
-        return -ENOMEM;
-
-    ARRAY_FOREACH(track, &tracks) {
-        several |= best && !streq(best->engine, track->engine);
-        if (!best || track->time_quality < best->time_quality)
-            best = track;
-    }
-    if (best && best->time_quality == TIME_NONE)
-        return strings_add(&trace->warnings, "there is no clock, so the weights count events");
-    if (!several)
-        return 0;
-
-    trace->options.engine = best->engine;
-    return strings_add(&trace->warnings,
-                       "these are the stacks of the %s engine alone; --engine chooses another",
-                       best->engine);
-}
-
 int folded_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
-    const Symbol *gap = symbol_pool_state(trace->symbols, "[gap]");
-    const Symbol *elision = symbol_pool_state(trace->symbols, "[frames left out]");
-    Folded *folded = gap && elision && keep_one_engine(trace) >= 0 ? malloc(sizeof(*folded)) : NULL;
+    _cleanup_free_ Folded *folded = malloc(sizeof(*folded));
+    TimeQuality quality;
+
     if (!folded)
         return -ENOMEM;
 
-    *folded = (Folded){{begin_track, write_slices, finish, folded_free}, output, gap, elision};
-    *ret = &folded->sink;
+    *folded = (Folded){{begin_track, write_slices, finish, folded_free},
+                       trace,
+                       output,
+                       {add_stay, .max_frames = MAX_FRAMES}};
+    if (stack_walk_init(&folded->walk, trace->symbols) < 0 || keep_one_engine(trace, &quality) < 0)
+        return -ENOMEM;
+
+    *ret = &TAKE_PTR(folded)->sink;
     return 0;
 }

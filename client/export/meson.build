@@ -7,8 +7,12 @@ decoding_sources += files(
   'perf-writer.c',
   'perf.c',
   'perfetto.c',
+  'pprof-writer.c',
+  'pprof.c',
+  'stack-walk.c',
   'svg.c',
   'wake-ups.c',
   'warm-up.c',
 )
 decoding_dependencies += dependency('libisal')
+subdir('page')

@@ -49,3 +49,14 @@ static inline uint8_t *pb_end(uint8_t *at, uint8_t *body) {
     pb_varint(body - 1, size);
     return at + extra;
 }
+
+/* Makes room at the end of `buffer`, and gives the place to write at. NULL without memory. */
+static inline uint8_t *pb_reserve(Buffer *buffer, size_t room) {
+    return ARRAY_RESERVE(buffer, room) < 0 ? NULL : buffer->items + buffer->count;
+}
+
+/* Takes the end of what was written there. Returns 0, for the caller to pass on. */
+static inline int pb_written(Buffer *buffer, const uint8_t *end) {
+    buffer->count = (size_t)(end - buffer->items);
+    return 0;
+}

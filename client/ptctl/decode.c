@@ -4,31 +4,49 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "client/export/page/page.h"
 #include "client/ptctl/reading.h"
 #include "client/source/source.h"
 #include "common/text.h"
 
 typedef struct Format {
     const char *name;
-    ExporterNew *exporter_new; /* NULL for perf, which is no timeline. */
+    ExporterNew *exporter_new;
     const char *extension;  /* Of the default file. Without one, the default is standard output. */
-    const char *endings[3]; /* Of the -o that asks for it. */
+    const char *endings[6]; /* Of the -o that asks for it. */
     bool binary;
     bool gzipped;
+    bool is_shared; /* It is made to be passed on, so it has program data only on request. */
+
+    /* In the place of an exporter, for a format that is more than one pass over the timeline. */
+    int (*export)(Trace *trace, Output *output, Error *error);
 } Format;
 
 static const Format formats[] = {
-    {"perfetto", perfetto_exporter_new, ".pftrace.gz", .binary = true, .gzipped = true},
+    {"perfetto",
+     perfetto_exporter_new,
+     ".pftrace.gz",
+     {".pftrace", ".pftrace.gz", ".perfetto-trace", ".perfetto-trace.gz", ".perfetto"},
+     .binary = true,
+     .gzipped = true},
     {"events", events_exporter_new, NULL, {".jsonl", ".ndjson"}},
     {"svg", svg_exporter_new, ".svg", {".svg"}},
     {"folded", folded_exporter_new, NULL, {".folded", ".collapsed"}},
-    {"perf", NULL, ".perf.data", {".data", ".perf"}, .binary = true},
+    {"perf", NULL, ".perf.data", {".data", ".perf"}, .binary = true, .export = perf_export},
+    {"pprof",
+     pprof_exporter_new,
+     ".pb.gz",
+     {".pb.gz", ".pprof", ".pprof.gz", ".prof", ".prof.gz"},
+     .binary = true,
+     .gzipped = true},
+    {"html", NULL, ".html", {".html", ".htm"}, .is_shared = true, .export = page_export},
 };
 
 typedef struct Settings {
     DecodeOptions decode; /* First, for decode_options. */
     const char *output;
     const Format *format;
+    bool program_data;
     bool json;
 } Settings;
 
@@ -52,20 +70,28 @@ static int option_format(const char *value, void *member, Error *error) {
     return index;
 }
 
-static const Format *format_for(const char *path) {
-    const char *ending = path ? strrchr(path, '.') : NULL;
+static bool has_ending(const char *path, const char *ending) {
+    size_t length = strlen(path);
 
-    for (size_t i = 0; ending && i < ELEMENTSOF(formats); i++)
-        if (text_lookup(formats[i].endings, ending) >= 0)
-            return &formats[i];
-    return &formats[0];
+    return length >= strlen(ending) && strcasecmp(path + length - strlen(ending), ending) == 0;
+}
+
+/* NULL if no format has that ending. */
+static const Format *format_for(const char *path) {
+    for (const Format *format = formats; format < formats + ELEMENTSOF(formats); format++)
+        for (const char *const *ending = format->endings; *ending; ending++)
+            if (has_ending(path, *ending))
+                return format;
+    return NULL;
 }
 
 static const Option options[] = {
     {"output", "FILE", "Write to FILE, or with - to standard output", option_string,
      offsetof(Settings, output), 'o'},
-    {"format", "FORMAT", "perfetto, svg, folded, events or perf (default: by FILE, or perfetto)",
+    {"format", "FORMAT", "perfetto, html, svg, pprof, folded, events or perf (default: by FILE)",
      option_format, offsetof(Settings, format), .choices = format_choices},
+    {"program-data", NULL, "Put process titles and argument registers in an html page", option_flag,
+     offsetof(Settings, program_data)},
     {"json", NULL, "Describe the written file in JSON", option_flag, offsetof(Settings, json)},
     {0},
 };
@@ -74,9 +100,10 @@ static const Usage usage = {
     .command = "ptctl decode",
     .operands = "SOURCE...",
     .summary =
-        "Turn a recording into a timeline, a picture or another tool's format. Without -o, folded\n"
-        "and events go to standard output, and the rest to a file here, named after SOURCE.\n" SOURCES_HELP,
-    .example = "ptctl decode latest -o incident.svg",
+        "Turn a recording into a timeline (the default), a page, a picture or another tool's format.\n"
+        "Without -o, folded and events go to standard output, and the rest to a file here, named\n"
+        "after SOURCE.\n" SOURCES_HELP,
+    .example = "ptctl decode latest -o incident.html",
     .options = {options, decode_options},
     .choices = recording_choices,
 };
@@ -124,8 +151,11 @@ static int export(Trace *trace, const Format *format, Output *output, Error *err
     if (format->binary && isatty(output->fd))
         return error_set(error, -EINVAL,
                          "will not write binary data to a terminal; redirect it, or use -o FILE");
-    return format->exporter_new ? export_timeline(trace, format->exporter_new, output, error)
-                                : perf_export(trace, output, error);
+    if (format->exporter_new)
+        return export_timeline(trace, format->exporter_new, output, error);
+
+    show_progress(trace);
+    return format->export(trace, output, error);
 }
 
 /*
@@ -185,7 +215,15 @@ int command_decode(int argc, char **argv) {
     const Sources *sources = source_operands(&usage, options_parse(&usage, argc, argv, &settings));
     Error error;
 
-    settings.format = settings.format ?: format_for(settings.output);
+    const char *path = settings.output ?: "";
+    const Format *chosen = settings.format ?: format_for(path);
+    settings.format = chosen ?: &formats[0];
+    settings.decode.withholds_program_data = settings.format->is_shared && !settings.program_data;
     survive_failed_writes();
-    return conclude(decode(sources, &settings, &error), &error);
+
+    int r = decode(sources, &settings, &error);
+    if (r >= 0 && !chosen && strchr(path_basename(path), '.'))
+        print_note("no format goes by the ending of '%s', so it is in Perfetto's; --format chooses",
+                   path_basename(path));
+    return conclude(r, &error);
 }

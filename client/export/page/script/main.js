@@ -1,0 +1,1 @@
+// The timeline and the tables are drawn here.
