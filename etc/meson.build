@@ -4,10 +4,12 @@ install_data('sessions.d/example.conf', install_dir: get_option('datadir') / 'pt
 install_data(
   'alertmanager.yml',
   'alerts.conf',
+  'page-link.tmpl',
   'prometheus-rules.yml',
   'prometheus.yml',
   install_dir: get_option('datadir') / 'pttrace',
 )
+install_data('upload-page.sh', install_dir: get_option('datadir') / 'pttrace', install_mode: 'rwxr-xr-x')
 
 # bash-completion loads the file that is named after the program.
 bash_dir = get_option('datadir') / 'bash-completion/completions'
