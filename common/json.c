@@ -48,12 +48,6 @@ static size_t count_members(json_object *value) {
     return members;
 }
 
-int json_parse_object(Bytes text, json_object **ret, Error *error) {
-    int r = json_parse_nested(text, JSON_MAX_DEPTH, ret, error);
-
-    return r == -ELOOP ? -EBADMSG : r;
-}
-
 /*
  * Strict mode in json-c 0.18 refuses two things that are valid: any byte beyond ASCII in a string,
  * and an integer beyond 64 bits. This overwrites both with text that is just as valid or invalid,
@@ -78,7 +72,8 @@ static bool mask_for_strict_mode(uint8_t *text, size_t size) {
     return masked;
 }
 
-static int tokenize(Bytes text, unsigned max_depth, int flags, json_object **ret, Error *error) {
+static int tokenize(Bytes text, json_type type, unsigned max_depth, int flags, json_object **ret,
+                    Error *error) {
     _cleanup_(json_tokener_freep) json_tokener *tokener = json_tokener_new_ex((int)max_depth);
     if (!tokener)
         return error_oom(error);
@@ -95,14 +90,14 @@ static int tokenize(Bytes text, unsigned max_depth, int flags, json_object **ret
         return error_set(error, -EBADMSG, "the JSON is cut short");
     if (problem != json_tokener_success)
         return error_set(error, -EBADMSG, "%s at byte %zu", json_tokener_error_desc(problem), end);
-    if (end != text.size || !json_object_is_type(object, json_type_object))
-        return error_set(error, -EBADMSG, "the text is not one JSON object");
+    if (end != text.size || !json_object_is_type(object, type))
+        return error_set(error, -EBADMSG, "the text is not one JSON %s", json_type_to_name(type));
 
     *ret = TAKE_PTR(object);
     return 0;
 }
 
-int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret, Error *error) {
+static int parse(Bytes text, json_type type, unsigned max_depth, json_object **ret, Error *error) {
     _cleanup_json_ json_object *object = NULL;
 
     if (text.size == 0 || text.size > INT_MAX)
@@ -114,10 +109,11 @@ int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret, Error *
 
     /* The copy is checked for its syntax. If it differs, the values come from the original. */
     bool masked = mask_for_strict_mode(memcpy(copy, text.data, text.size), text.size);
-    int r = tokenize((Bytes){copy, text.size}, max_depth, JSON_TOKENER_STRICT, &object, error);
+    int r =
+        tokenize((Bytes){copy, text.size}, type, max_depth, JSON_TOKENER_STRICT, &object, error);
     if (r >= 0 && masked) {
         json_object_put(TAKE_PTR(object));
-        r = tokenize(text, max_depth, 0, &object, error);
+        r = tokenize(text, type, max_depth, 0, &object, error);
     }
     if (r < 0)
         return r;
@@ -131,6 +127,22 @@ int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret, Error *
 
     *ret = TAKE_PTR(object);
     return 0;
+}
+
+int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret, Error *error) {
+    return parse(text, json_type_object, max_depth, ret, error);
+}
+
+int json_parse_object(Bytes text, json_object **ret, Error *error) {
+    int r = parse(text, json_type_object, JSON_MAX_DEPTH, ret, error);
+
+    return r == -ELOOP ? -EBADMSG : r;
+}
+
+int json_parse_array(Bytes text, json_object **ret, Error *error) {
+    int r = parse(text, json_type_array, JSON_MAX_DEPTH, ret, error);
+
+    return r == -ELOOP ? -EBADMSG : r;
 }
 
 json_object *json_new_text(const char *text) {

@@ -18,6 +18,9 @@ enum { JSON_MAX_DEPTH = 16 };
 int json_parse_nested(Bytes text, unsigned max_depth, json_object **ret, Error *error);
 int json_parse_object(Bytes text, json_object **ret, Error *error);
 
+/* The same for exactly one array. */
+int json_parse_array(Bytes text, json_object **ret, Error *error);
+
 /* A string, with any bytes that are not UTF-8 replaced. NULL without memory. */
 json_object *json_new_text(const char *text);
 

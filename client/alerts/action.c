@@ -1,5 +1,6 @@
 #include "client/alerts/action.h"
 
+#include "client/alerts/details.h"
 #include "client/control/client.h"
 #include "common/clock.h"
 #include "common/text.h"
@@ -8,7 +9,10 @@
 #define CALL_TIMEOUT_NS MINUTE_NS
 #define DEFAULT_DURATION_NS (10 * MINUTE_NS)
 
-/* With every byte escaped, this still fits in a call. */
+/* What an alert's labels and details may take of a call, which by default is limited to 64 KiB. */
+#define CALL_ROOM_BYTES (56 * KIB)
+
+/* With every byte escaped, these still leave some of that room to the details. */
 #define LABELS_MAX_BYTES (8 * KIB)
 
 /* One try at an alert. */
@@ -76,7 +80,9 @@ static Outcome carry_out(const Action *action) {
 static uint64_t key_of(const Rule *rule, const Selector *which) {
     uint64_t hash = hash_text((uint64_t)which->pid, rule->name);
 
-    return hash_labels(hash_text(hash_text(hash, which->session), which->unit), &which->labels);
+    hash = hash_text(hash_text(hash, which->session), which->unit);
+    hash = hash_text(hash_text(hash, which->cgroup), which->container);
+    return hash_labels(hash, &which->labels);
 }
 
 /*
@@ -124,7 +130,7 @@ static int labels_that_fit(const Action *action, const Labels *labels, Labels *r
     return 0;
 }
 
-/* The report leads with the stall that is nearest to this time. */
+/* Scripts may read the start from this label, as well as from the details. */
 static int add_start(const Alert *alert, Labels *labels) {
     enum { MAX_TIME_BYTES = 64 };
 
@@ -134,15 +140,29 @@ static int add_start(const Alert *alert, Labels *labels) {
     return ARRAY_PUSH(labels, (Label){"startsAt", alert->starts_at});
 }
 
+static int details_that_fit(const Action *action, const Labels *labels, ManifestAlert *ret) {
+    size_t room = CALL_ROOM_BYTES;
+
+    ARRAY_FOREACH(label, labels)
+        room -= strlen("\\u0000") * (strlen(label->key) + strlen(label->value) + 1);
+
+    int r = alert_details(action->alert, MIN(room, MAX_ALERT_BYTES), ret);
+    if (r > 0)
+        log_first_try(action, "its annotations and link are cut to fit in the recording");
+    return r;
+}
+
 Outcome actor_act(Actor *actor, const Alert *alert, Attempt *attempt) {
     const Rule *rule = rules_find(&actor->config->rules, alert);
     Action action = {actor->config->socket, alert, rule, attempt};
     _cleanup_(selectors_clear) Selectors selectors = {0};
     _cleanup_(array_clear) Labels labels = {0};
+    _cleanup_(manifest_alert_clear) ManifestAlert details = {0};
     _cleanup_free_ char *reason = text_format("alert %.100s", alert_name(alert));
 
     if (!reason || rule_select(rule, alert, &selectors) < 0 ||
-        labels_that_fit(&action, &alert->labels, &labels) < 0 || add_start(alert, &labels) < 0) {
+        labels_that_fit(&action, &alert->labels, &labels) < 0 || add_start(alert, &labels) < 0 ||
+        details_that_fit(&action, &labels, &details) < 0) {
         log_first_try(&action, "out of memory");
         return OUTCOME_UNDELIVERED;
     }
@@ -153,6 +173,7 @@ Outcome actor_act(Actor *actor, const Alert *alert, Attempt *attempt) {
             .which = *which,
             .reason = reason,
             .recording_labels = labels,
+            .alert = details,
             .functions = rule->functions,
             .duration_ns = rule->duration_ns ?: DEFAULT_DURATION_NS,
         };
@@ -165,7 +186,8 @@ Outcome actor_act(Actor *actor, const Alert *alert, Attempt *attempt) {
     if (rule->name)
         log_first_try(&action, "no session matches it by the rule '%s'", rule->name);
     else
-        log_first_try(&action,
-                      "no session matches its session, pid or unit label, and no rule fits");
+        log_first_try(
+            &action,
+            "no session matches its session, pid, unit, cgroup or container label, and no rule fits");
     return OUTCOME_UNMATCHED;
 }

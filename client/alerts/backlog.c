@@ -5,13 +5,18 @@
 #include "common/clock.h"
 #include "common/text.h"
 
-static size_t size_of(const Alert *alert) {
-    size_t size =
-        sizeof(Pending) + strlen(alert->fingerprint ?: "") + strlen(alert->starts_at ?: "");
+static size_t size_of_labels(const Labels *labels) {
+    size_t size = 0;
 
-    ARRAY_FOREACH(label, &alert->labels)
+    ARRAY_FOREACH(label, labels)
         size += sizeof(*label) + strlen(label->key) + strlen(label->value);
     return size;
+}
+
+static size_t size_of(const Alert *alert) {
+    return sizeof(Pending) + strlen(alert->fingerprint ?: "") + strlen(alert->starts_at ?: "") +
+           strlen(alert->generator_url ?: "") + size_of_labels(&alert->labels) +
+           size_of_labels(&alert->annotations);
 }
 
 static void schedule(Backlog *backlog, Pending *pending, unsigned retries, uint64_t due_ns) {

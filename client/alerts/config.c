@@ -1,6 +1,7 @@
 #include "client/alerts/config.h"
 
 #include <strings.h>
+#include <sys/utsname.h>
 
 #include "common/settings.h"
 #include "common/text.h"
@@ -8,10 +9,13 @@
 #include "proto/trigger-spec.h"
 
 #define SYSTEM_CONFIG "/etc/pttrace/alerts.conf"
+#define SYSTEM_STATE "/var/lib/pttrace-alerts"
 #define BLANKS " \t"
 #define DEFAULT_LISTEN "127.0.0.1:9779"
 #define DEFAULT_RETRY_NS (120 * NS_PER_S)
 #define DEFAULT_REQUEST_TIMEOUT_NS (10 * NS_PER_S)
+#define DEFAULT_POLL_INTERVAL_NS (5 * NS_PER_S)
+#define DEFAULT_POLL_TIMEOUT_NS (10 * NS_PER_S)
 
 enum { DEFAULT_RATE_LIMIT = 6 };
 
@@ -111,6 +115,19 @@ static int parse_on_slow(const char *value, void *member, Error *error) {
     return add_spec(value, true, member, error);
 }
 
+int option_alertmanager(const char *value, void *member, Error *error) {
+    Strings *urls = member;
+
+    if (urls->count == MAX_ALERTMANAGERS)
+        return error_set(error, -EINVAL, "there can be %d at most", MAX_ALERTMANAGERS);
+    return strings_add(urls, "%s", value) < 0 ? error_oom(error) : 0;
+}
+
+static int parse_filled(const char *value, void *member, Error *error) {
+    return *value ? option_text(value, member, error)
+                  : error_set(error, -EINVAL, "the value is empty");
+}
+
 static const Option general_keys[] = {
     {"token-file", .parse = option_text, offsetof(AlertsConfig, token_file)},
     {"listen", .parse = option_text, offsetof(AlertsConfig, listen)},
@@ -120,6 +137,14 @@ static const Option general_keys[] = {
     {"rate-limit", .parse = option_count, offsetof(AlertsConfig, rate_limit)},
     {"retry-for", .parse = option_duration, offsetof(AlertsConfig, retry_ns)},
     {"request-timeout", .parse = setting_timeout, offsetof(AlertsConfig, request_timeout_ns)},
+    {"state-directory", .parse = parse_filled, offsetof(AlertsConfig, state_directory)},
+    {"alertmanager", .parse = option_alertmanager, offsetof(AlertsConfig, polling.urls)},
+    {"alertmanager-token-file", .parse = parse_filled, offsetof(AlertsConfig, polling.token_file)},
+    {"alertmanager-ca-file", .parse = parse_filled, offsetof(AlertsConfig, polling.ca_file)},
+    {"alertmanager-match", .parse = parse_labels, offsetof(AlertsConfig, polling.match)},
+    {"host", .parse = parse_filled, offsetof(AlertsConfig, polling.host)},
+    {"poll-interval", .parse = setting_timeout, offsetof(AlertsConfig, polling.interval_ns)},
+    {"poll-timeout", .parse = setting_timeout, offsetof(AlertsConfig, polling.timeout_ns)},
     {0},
 };
 
@@ -128,6 +153,8 @@ static const Option rule_keys[] = {
     {"session", .parse = parse_template, offsetof(Rule, session)},
     {"pid", .parse = parse_template, offsetof(Rule, pid)},
     {"unit", .parse = parse_template, offsetof(Rule, unit)},
+    {"cgroup", .parse = parse_template, offsetof(Rule, cgroup)},
+    {"container", .parse = parse_template, offsetof(Rule, container)},
     {"label", .parse = parse_label_template, offsetof(Rule, session_labels)},
     {"on-call", .parse = parse_on_call, offsetof(Rule, functions.on_call)},
     {"on-slow", .parse = parse_on_slow, offsetof(Rule, functions.on_slow)},
@@ -166,13 +193,12 @@ static int enter_section(void *context, const char *heading, SettingsKeys *ret, 
 
 int alerts_config_load(const char *path, AlertsConfig *ret, Error *error) {
     _cleanup_(alerts_config_clear) AlertsConfig config = {
-        .listen = strdup(DEFAULT_LISTEN),
         .rate_limit = DEFAULT_RATE_LIMIT,
         .retry_ns = DEFAULT_RETRY_NS,
         .request_timeout_ns = DEFAULT_REQUEST_TIMEOUT_NS,
+        .polling.interval_ns = DEFAULT_POLL_INTERVAL_NS,
+        .polling.timeout_ns = DEFAULT_POLL_TIMEOUT_NS,
     };
-    if (!config.listen)
-        return error_oom(error);
 
     int r = settings_read_sections(path ?: SYSTEM_CONFIG, enter_section, &config, error);
     if (r < 0 && (path || r != -ENOENT))
@@ -189,12 +215,60 @@ int alerts_config_load(const char *path, AlertsConfig *ret, Error *error) {
     return 0;
 }
 
+static int choose_state_directory(AlertsConfig *config, Error *error) {
+    const char *from_systemd = getenv("STATE_DIRECTORY"), *state = getenv("XDG_STATE_HOME"),
+               *home = getenv("HOME");
+
+    if (from_systemd && *from_systemd)
+        config->state_directory = strndup(from_systemd, strcspn(from_systemd, ":"));
+    else if (config->polling.urls.count == 0)
+        return 0;
+    else if (state && *state)
+        config->state_directory = text_format("%s/pttrace-alerts", state);
+    else if (geteuid() == 0)
+        config->state_directory = strdup(SYSTEM_STATE);
+    else if (home && *home)
+        config->state_directory = text_format("%s/.local/state/pttrace-alerts", home);
+    else
+        return error_set(error, -EINVAL, "HOME is not set; give --state-directory DIR");
+    return config->state_directory ? 0 : error_oom(error);
+}
+
+static int match_host(Polling *polling, Error *error) {
+    struct utsname names;
+
+    if (labels_get(&polling->match, "host"))
+        return error_set(error, -EINVAL, "alertmanager-match cannot name the host; set 'host'");
+    if (!polling->host && uname(&names) < 0)
+        return error_set_errno(error, negative_errno(), "cannot get the hostname");
+    if ((!polling->host && text_assign(&polling->host, names.nodename) < 0) ||
+        labels_set(&polling->match, "host", polling->host) < 0)
+        return error_oom(error);
+    return 0;
+}
+
+int alerts_config_complete(AlertsConfig *config, Error *error) {
+    int r = config->state_directory ? 0 : choose_state_directory(config, error);
+    if (r < 0)
+        return r;
+
+    if (config->polling.urls.count > 0)
+        return match_host(&config->polling, error);
+    return config->listen ? 0 : option_text(DEFAULT_LISTEN, &config->listen, error);
+}
+
 void alerts_config_clear(AlertsConfig *config) {
     free(config->token_file);
     free(config->listen);
     free(config->socket);
     free(config->tls_cert);
     free(config->tls_key);
+    free(config->state_directory);
+    strings_clear(&config->polling.urls);
+    free(config->polling.token_file);
+    free(config->polling.ca_file);
+    free(config->polling.host);
+    labels_clear(&config->polling.match);
     ARRAY_FOREACH(rule, &config->rules)
         rule_clear(rule);
     array_clear(&config->rules);

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "client/alerts/backlog.h"
+#include "client/alerts/handled.h"
 #include "client/control/client.h"
 #include "common/clock.h"
 #include "common/lock.h"
@@ -20,7 +21,7 @@ struct Dispatcher {
 
     pthread_mutex_t lock; /* Over all that follows. */
     pthread_cond_t changed;
-    Recent done;
+    Handled handled;
     Backlog backlog;
     uint64_t queued; /* First tries. They run in order, so these two tell a sender when */
     uint64_t tried;  /* all of its own are over. */
@@ -67,8 +68,9 @@ static void conclude(Dispatcher *dispatcher, Pending *pending, Outcome outcome) 
     dispatcher->tried += first;
     pthread_cond_broadcast(&dispatcher->changed);
 
+    /* Without a start, an alert that fires anew looks like a repeat, so a restart forgets it. */
     if (done)
-        recent_set(&dispatcher->done, pending->identity, true);
+        handled_add(&dispatcher->handled, pending->identity, alert_start_ms(&pending->alert) != 0);
     else if (attempt->retries == MAX_RETRIES)
         alert_log(&pending->alert, "given up after %d retries", MAX_RETRIES);
 
@@ -87,19 +89,32 @@ static void *work(void *context) {
     return NULL;
 }
 
-int dispatcher_new(const AlertsConfig *config, Dispatcher **ret) {
-    _cleanup_free_ Dispatcher *dispatcher = calloc(1, sizeof(*dispatcher));
+static void dispatcher_free(Dispatcher *dispatcher) {
+    handled_clear(&dispatcher->handled);
+    free(dispatcher);
+}
+
+DEFINE_CLEANUP(Dispatcher *, dispatcher_free)
+
+int dispatcher_new(const AlertsConfig *config, Dispatcher **ret, Error *error) {
+    _cleanup_(dispatcher_freep) Dispatcher *dispatcher = calloc(1, sizeof(*dispatcher));
     if (!dispatcher)
-        return -ENOMEM;
+        return error_oom(error);
+
+    int r = handled_open(&dispatcher->handled, config, error);
+    if (r < 0)
+        return r;
 
     dispatcher->actor.config = config;
     pthread_mutex_init(&dispatcher->lock, NULL);
     pthread_cond_init(&dispatcher->changed, NULL);
 
-    int r = -pthread_create(&dispatcher->thread, NULL, work, dispatcher);
-    if (r >= 0)
-        *ret = TAKE_PTR(dispatcher);
-    return r;
+    r = -pthread_create(&dispatcher->thread, NULL, work, dispatcher);
+    if (r < 0)
+        return error_set_errno(error, r, "cannot start a thread");
+
+    *ret = TAKE_PTR(dispatcher);
+    return 0;
 }
 
 bool dispatcher_finish(Dispatcher *dispatcher) {
@@ -112,7 +127,7 @@ bool dispatcher_finish(Dispatcher *dispatcher) {
 
     if (pthread_timedjoin_np(dispatcher->thread, NULL, &deadline) != 0)
         return false;
-    free(dispatcher);
+    dispatcher_free(dispatcher);
     return true;
 }
 
@@ -137,7 +152,7 @@ static bool enqueue(Dispatcher *dispatcher, Alert *alert) {
     } else if (pending && !pending->running && pending->attempt.retries > 0) {
         backlog_restart(&dispatcher->backlog, pending);
         dispatcher->queued++;
-    } else if (pending || recent_get(&dispatcher->done, identity)) {
+    } else if (pending || handled_has(&dispatcher->handled, identity)) {
         dispatcher->counts[OUTCOME_REPEATED]++;
     } else if (backlog_add(&dispatcher->backlog, alert, identity) >= 0) {
         dispatcher->queued++;
@@ -148,13 +163,13 @@ static bool enqueue(Dispatcher *dispatcher, Alert *alert) {
     return true;
 }
 
-static int enqueue_and_wait(Dispatcher *dispatcher, Webhook *webhook, Error *error) {
+static int enqueue_and_wait(Dispatcher *dispatcher, AlertBatch *batch, Error *error) {
     struct timespec deadline = seconds_from_now(CLOCK_MONOTONIC, SENDER_WAIT_SECONDS);
     LOCK_SCOPE(&dispatcher->lock);
     uint64_t first = dispatcher->queued, undelivered = dispatcher->counts[OUTCOME_UNDELIVERED];
     size_t refused = 0;
 
-    ARRAY_FOREACH(alert, &webhook->alerts)
+    ARRAY_FOREACH(alert, &batch->alerts)
         refused += !enqueue(dispatcher, alert);
     pthread_cond_broadcast(&dispatcher->changed);
     if (refused > 0)
@@ -173,12 +188,12 @@ static int enqueue_and_wait(Dispatcher *dispatcher, Webhook *webhook, Error *err
     return dispatcher->tried >= end;
 }
 
-int dispatcher_submit(Dispatcher *dispatcher, Webhook *webhook, Error *error) {
+int dispatcher_submit(Dispatcher *dispatcher, AlertBatch *batch, Error *error) {
     size_t firing = 0;
 
-    dispatcher->counts[OUTCOME_TRUNCATED] += webhook->truncated;
-    dispatcher->counts[OUTCOME_MALFORMED] += webhook->malformed;
-    ARRAY_FOREACH(alert, &webhook->alerts)
+    dispatcher->counts[OUTCOME_TRUNCATED] += batch->truncated;
+    dispatcher->counts[OUTCOME_MALFORMED] += batch->malformed;
+    ARRAY_FOREACH(alert, &batch->alerts)
         firing += alert->status == ALERT_FIRING;
 
     int r = firing > 0 ? ping(dispatcher->actor.config->socket, error) : 0;
@@ -186,7 +201,13 @@ int dispatcher_submit(Dispatcher *dispatcher, Webhook *webhook, Error *error) {
         dispatcher->counts[OUTCOME_UNDELIVERED] += firing;
         return r;
     }
-    return enqueue_and_wait(dispatcher, webhook, error);
+    return enqueue_and_wait(dispatcher, batch, error);
+}
+
+void dispatcher_ignore(Dispatcher *dispatcher, uint64_t identity) {
+    LOCK_SCOPE(&dispatcher->lock);
+
+    handled_add(&dispatcher->handled, identity, true);
 }
 
 uint64_t dispatcher_count(const Dispatcher *dispatcher, Outcome outcome) {

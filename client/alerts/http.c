@@ -5,8 +5,8 @@
 #include <poll.h>
 #include <stdatomic.h>
 
+#include "client/alerts/pem.h"
 #include "common/clock.h"
-#include "common/io.h"
 #include "common/quantity.h"
 #include "common/text.h"
 
@@ -110,6 +110,8 @@ static enum MHD_Result check_head(const Exchange *exchange, const char *path, co
     if (streq(path, "/metrics"))
         return streq(method, "GET") || streq(method, "HEAD") ? MHD_YES
                                                              : refuse_method(exchange, "GET, HEAD");
+    if (!exchange->http->config->token_file)
+        return say(exchange, MHD_HTTP_NOT_FOUND, "without a token-file there is only /metrics");
     if (!streq(path, "/alerts"))
         return say(exchange, MHD_HTTP_NOT_FOUND, "there is only /alerts and /metrics");
     if (!streq(method, "POST") && !streq(method, "PUT"))
@@ -131,7 +133,7 @@ static enum MHD_Result take_piece(Exchange *exchange, const char *data, size_t s
     return buffer_append(&exchange->body, data, size) >= 0 ? MHD_YES : MHD_NO;
 }
 
-static void log_omissions(const Webhook *webhook, const Error *malformed) {
+static void log_omissions(const AlertBatch *webhook, const Error *malformed) {
     if (webhook->truncated > 0)
         print_note("the sender left %" PRIu64 " alerts out of a webhook; raise its max_alerts, or "
                    "make its groups smaller with group_by",
@@ -142,7 +144,7 @@ static void log_omissions(const Webhook *webhook, const Error *malformed) {
 }
 
 static enum MHD_Result answer_alerts(const Exchange *exchange) {
-    _cleanup_(webhook_clear) Webhook webhook = {0};
+    _cleanup_(alert_batch_clear) AlertBatch webhook = {0};
     Error error;
 
     if (exchange->received > WEBHOOK_MAX_BYTES)
@@ -167,9 +169,10 @@ static enum MHD_Result answer_alerts(const Exchange *exchange) {
 static enum MHD_Result answer_metrics(const Exchange *exchange) {
     const Http *http = exchange->http;
 
-    return respond(exchange, MHD_HTTP_OK,
-                   metrics_render(http->config->socket, http->dispatcher, http->refusals),
-                   MHD_HTTP_HEADER_CONTENT_TYPE, METRICS_CONTENT_TYPE);
+    return respond(
+        exchange, MHD_HTTP_OK,
+        metrics_render(http->config->socket, http->dispatcher, http->polls, http->refusals),
+        MHD_HTTP_HEADER_CONTENT_TYPE, METRICS_CONTENT_TYPE);
 }
 
 static enum MHD_Result on_request(void *http, struct MHD_Connection *connection, const char *path,
@@ -246,16 +249,6 @@ _printf_(2, 0) static void on_complaint(void *context, const char *format, va_li
         error_format(&http->complaint, 0, "%s", text_trim(complaint.text));
 }
 
-static int read_pem(const char *path, char **ret, Error *error) {
-    int r = read_text_at(AT_FDCWD, path, MIB, ret);
-
-    if (r < 0)
-        return error_set_errno(error, r, "cannot read %s", path);
-    if (!strstr(*ret, "-----BEGIN "))
-        return error_set(error, -EINVAL, "%s is not in PEM format", path);
-    return 0;
-}
-
 static int serve(Http *http, Error *error) {
     struct MHD_OptionItem tls[] = {
         {MHD_OPTION_HTTPS_MEM_CERT, 0, http->certificate},
@@ -286,16 +279,18 @@ static int serve(Http *http, Error *error) {
     return 0;
 }
 
-int http_start(Http *http, const AlertsConfig *config, Dispatcher *dispatcher, Error *error) {
+int http_start(Http *http, const AlertsConfig *config, Dispatcher *dispatcher,
+               const PollFigures *polls, Error *error) {
     http->config = config;
     http->dispatcher = dispatcher;
+    http->polls = polls;
     http->connections = (Connections){config->request_timeout_ns, PTHREAD_MUTEX_INITIALIZER};
 
-    int r = token_load(config->token_file, &http->token, error);
+    int r = config->token_file ? token_load(config->token_file, &http->token, error) : 0;
     if (r >= 0 && config->tls_cert)
-        r = read_pem(config->tls_cert, &http->certificate, error);
+        r = pem_load(config->tls_cert, &http->certificate, error);
     if (r >= 0 && config->tls_key)
-        r = read_pem(config->tls_key, &http->key, error);
+        r = pem_load(config->tls_key, &http->key, error);
     if (r >= 0)
         r = listener_open(config->listen, &http->listener, error);
     return r < 0 ? r : serve(http, error);

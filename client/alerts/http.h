@@ -9,6 +9,7 @@
 typedef struct Http {
     const AlertsConfig *config;
     Dispatcher *dispatcher;
+    const PollFigures *polls; /* NULL without polling. */
     Token token;
     Listener listener;
     Connections connections;
@@ -22,5 +23,6 @@ typedef struct Http {
 } Http;
 
 /* `http` is zeroed. Call http_stop() whether or not this fails. */
-int http_start(Http *http, const AlertsConfig *config, Dispatcher *dispatcher, Error *error);
+int http_start(Http *http, const AlertsConfig *config, Dispatcher *dispatcher,
+               const PollFigures *polls, Error *error);
 void http_stop(Http *http);

@@ -68,7 +68,32 @@ static void write_daemon(FILE *page, const char *socket) {
                 now.triggers[i]);
 }
 
-char *metrics_render(const char *socket, const Dispatcher *dispatcher,
+static void write_for_peer(FILE *page, const char *name, const PeerFigures *peer, uint64_t value) {
+    fprintf(page, "%s{alertmanager=\"", name);
+    for (const char *c = peer->name; *c; c++)
+        fprintf(page, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
+    fprintf(page, "\"} %" PRIu64 "\n", value);
+}
+
+static void write_polls(FILE *page, const PollFigures *polls) {
+    const PeerFigures *end = polls->peers + polls->peer_count;
+
+    declare(page, "pttrace_alertmanager_up", "Whether the last poll succeeded.");
+    for (const PeerFigures *peer = polls->peers; peer < end; peer++)
+        write_for_peer(page, "pttrace_alertmanager_up", peer, peer->up);
+    declare(page, "pttrace_polls_total", "Polls of an Alertmanager that have ended.");
+    for (const PeerFigures *peer = polls->peers; peer < end; peer++)
+        write_for_peer(page, "pttrace_polls_total", peer, peer->polls);
+    declare(page, "pttrace_poll_failures_total", "Polls that brought no list of alerts.");
+    for (const PeerFigures *peer = polls->peers; peer < end; peer++)
+        write_for_peer(page, "pttrace_poll_failures_total", peer, peer->failures);
+
+    declare(page, "pttrace_polled_alerts", "This host's alerts, as the Alertmanagers list them.");
+    fprintf(page, "pttrace_polled_alerts{state=\"active\"} %" PRIu64 "\n", polls->active);
+    fprintf(page, "pttrace_polled_alerts{state=\"suppressed\"} %" PRIu64 "\n", polls->suppressed);
+}
+
+char *metrics_render(const char *socket, const Dispatcher *dispatcher, const PollFigures *polls,
                      const RefusalCounts refusals) {
     _cleanup_free_ char *text = NULL;
     size_t size;
@@ -85,5 +110,7 @@ char *metrics_render(const char *socket, const Dispatcher *dispatcher,
     for (Refusal i = 0; i < REFUSAL_COUNT; i++)
         fprintf(page, "pttrace_webhooks_refused_total{reason=\"%s\"} %" PRIu64 "\n",
                 refusal_names[i], refusals[i]);
+    if (polls)
+        write_polls(page, polls);
     return fclose(page) == 0 ? TAKE_PTR(text) : NULL;
 }

@@ -1,7 +1,7 @@
 /* The page that Prometheus scrapes, in its text format. */
 #pragma once
 
-#include "client/alerts/dispatcher.h"
+#include "client/alerts/poller.h"
 
 #define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
@@ -15,6 +15,6 @@ typedef enum Refusal {
 
 typedef _Atomic uint64_t RefusalCounts[REFUSAL_COUNT];
 
-/* Asks the daemon, for a few seconds at most. NULL without memory. */
-char *metrics_render(const char *socket, const Dispatcher *dispatcher,
+/* Asks the daemon, for a few seconds at most. `polls` may be NULL. NULL without memory. */
+char *metrics_render(const char *socket, const Dispatcher *dispatcher, const PollFigures *polls,
                      const RefusalCounts refusals);

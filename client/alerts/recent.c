@@ -32,3 +32,11 @@ void recent_set(Recent *recent, uint64_t key, uint64_t value) {
 
     *entry = (RecentEntry){key, value, ++recent->uses};
 }
+
+static int compare_use(const void *a, const void *b) {
+    return COMPARE(((const RecentEntry *)a)->used, ((const RecentEntry *)b)->used);
+}
+
+void recent_sort(Recent *recent) {
+    qsort(recent->entries, recent->count, sizeof(*recent->entries), compare_use);
+}

@@ -21,3 +21,6 @@ typedef struct Recent {
 /* 0 for a key that is not there. */
 uint64_t recent_get(Recent *recent, uint64_t key);
 void recent_set(Recent *recent, uint64_t key, uint64_t value);
+
+/* Puts the entries in the order of their last use, oldest first. */
+void recent_sort(Recent *recent);

@@ -9,6 +9,8 @@ void rule_clear(Rule *rule) {
     free(rule->session);
     free(rule->pid);
     free(rule->unit);
+    free(rule->cgroup);
+    free(rule->container);
     labels_clear(&rule->session_labels);
     strings_clear(&rule->functions.on_call);
     strings_clear(&rule->functions.on_slow);
@@ -76,6 +78,8 @@ static int expand_pid(const char *text, const Labels *labels, pid_t *ret) {
 static void selector_clear(Selector *selector) {
     free(selector->session);
     free(selector->unit);
+    free(selector->cgroup);
+    free(selector->container);
     labels_clear(&selector->labels);
 }
 
@@ -89,6 +93,10 @@ static int add_selector(Selectors *selectors, const Rule *rule, const Labels *la
         r = expand_pid(rule->pid, labels, &which.pid);
     if (r >= 0 && rule->unit)
         r = expand(rule->unit, labels, &which.unit);
+    if (r >= 0 && rule->cgroup)
+        r = expand(rule->cgroup, labels, &which.cgroup);
+    if (r >= 0 && rule->container)
+        r = expand(rule->container, labels, &which.container);
     ARRAY_FOREACH(label, &rule->session_labels) {
         _cleanup_free_ char *value = NULL;
 
@@ -104,10 +112,14 @@ static int add_selector(Selectors *selectors, const Rule *rule, const Labels *la
 
 int rule_select(const Rule *rule, const Alert *alert, Selectors *ret) {
     /* One after another, since a pid goes stale at a restart while its unit lives on. */
-    static const Rule usual[] = {{.session = "{session}"}, {.pid = "{pid}"}, {.unit = "{unit}"}};
+    static const Rule usual[] = {
+        {.session = "{session}"},     {.pid = "{pid}"}, {.unit = "{unit}"}, {.cgroup = "{cgroup}"},
+        {.container = "{container}"},
+    };
     int r = 0;
 
-    if (rule->session || rule->pid || rule->unit || rule->session_labels.count > 0)
+    if (rule->session || rule->pid || rule->unit || rule->cgroup || rule->container ||
+        rule->session_labels.count > 0)
         return add_selector(ret, rule, &alert->labels);
     for (size_t i = 0; r >= 0 && i < ELEMENTSOF(usual); i++)
         r = add_selector(ret, &usual[i], &alert->labels);

@@ -1,7 +1,7 @@
 /* Rules say which sessions an alert is about, and what is to be done with them. */
 #pragma once
 
-#include "client/alerts/webhook.h"
+#include "client/alerts/alert.h"
 #include "proto/control.h"
 
 typedef struct Rule {
@@ -12,6 +12,8 @@ typedef struct Rule {
     char *session;
     char *pid;
     char *unit;
+    char *cgroup;
+    char *container;
     Labels session_labels;
 
     FunctionSpecs functions;

@@ -1,4 +1,4 @@
-/* The bearer token that a sender must show. */
+/* The bearer token that a sender must show, or that Alertmanager is shown. */
 #pragma once
 
 #include "common/error.h"

@@ -1,27 +1,7 @@
 /* The shipped examples, under the real Prometheus and Alertmanager. */
-#include "tests/system/receiver.h"
+#include "tests/system/monitoring.h"
 
 SUITE(alerts_prometheus);
-
-/* The examples change only in their addresses, their paths and their pace. */
-static const char *adapt(const char *name, const char *sed_script) {
-    write_text(scratch(name), ok(run("sed", sed_script, source_path(format("etc/%s", name)))));
-    return scratch(name);
-}
-
-/* Starts one of the two on a free port of loopback, and returns that address. */
-static const char *serve(const char *name, const char *config, const char *store,
-                         const char *more) {
-    Child *server = child_start(ARGV("sh", "-c", "exec \"$@\" 2>&1", "sh", name, "--config.file",
-                                     config, "--web.listen-address=127.0.0.1:0", store, more));
-
-    for (;;) {
-        const char *found = strstr(child_read_line(server), "\"Listening on\" address=");
-
-        if (found)
-            return strchr(found, '=') + 1;
-    }
-}
 
 Test(alerts_prometheus, a_slow_server_fires_the_rule_and_the_recording_names_the_fault) {
     skip_under_asan();
@@ -34,19 +14,13 @@ Test(alerts_prometheus, a_slow_server_fires_the_rule_and_the_recording_names_the
     attach(shop, "--name", "shop", "--engine", "sample");
 
     Receiver receiver = receiver_start(read_text(source_path("etc/alerts.conf")));
-    const char *to_receiver = format("s|127.0.0.1:9779|%s|", skip_prefix(receiver.url, "http://"));
-    const char *alertmanager =
-        serve("prometheus-alertmanager",
-              adapt("alertmanager.yml", format("%s; s|/etc/prometheus/pttrace.token|%s|",
-                                               to_receiver, scratch("token"))),
-              format("--storage.path=%s", scratch("alertmanager")), "--cluster.listen-address=");
+    const char *alertmanager = alertmanager_start(adapt("alertmanager.yml", lead_to(receiver)));
 
+    /* The examples change only in their addresses, their paths and their pace. */
     adapt("prometheus-rules.yml", "s/1m/2s/; s/30s/500ms/");
-    const char *prometheus = serve(
-        "prometheus",
+    const char *prometheus = prometheus_start(
         adapt("prometheus.yml", format("%s; s/127.0.0.1:9093/%s/; s/8080/%s/; s/15s/250ms/",
-                                       to_receiver, alertmanager, shop_port)),
-        format("--storage.tsdb.path=%s", scratch("prometheus")), "--rules.alert.resend-delay=1s");
+                                       lead_to(receiver), alertmanager, shop_port)));
 
     /* Prometheus is scraping, and a healthy server sets nothing off. */
     Receiver api = {.url = format("http://%s", prometheus)};

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "common/array.h"
+#include "tests/system/mock-server.h"
 #include "tests/system/receiver.h"
 
 SUITE(alerts);
@@ -12,13 +13,10 @@ SUITE(alerts);
 
 /* `labels` are members of a JSON object, with ' for ". */
 static char *alert_with(const char *status, const char *id, const char *start, const char *labels) {
-    char *text = format("{'status': '%s', 'fingerprint': '%s', 'startsAt': '%s', 'annotations': {},"
-                        " 'labels': {'alertname': 'Stuck', %s}}",
-                        status, id, start, labels);
-
-    for (char *quote; (quote = strchr(text, '\''));)
-        *quote = '"';
-    return text;
+    return requote(
+        format("{'status': '%s', 'fingerprint': '%s', 'startsAt': '%s', 'annotations': {},"
+               " 'labels': {'alertname': 'Stuck', %s}}",
+               status, id, start, labels));
 }
 
 static char *alert(const char *id, const char *labels) {
@@ -35,13 +33,8 @@ static void deliver(Receiver receiver, const char *alerts) {
     cr_assert(status == 200 || status == 202, "%d: %s", status, read_text(scratch("answer")));
 }
 
-static int64_t snapshots_of(const char *session) {
-    return int_at(session_named(session), "/snapshots");
-}
-
 static Receiver start_with_session(const char *configuration) {
-    daemon_start(NULL);
-    attach(puppet_start(), "--name", "web", "--label", "service=shop");
+    start_web_session();
     return receiver_start(configuration);
 }
 
@@ -65,6 +58,66 @@ Test(alerts, labels_find_the_session_and_reach_the_manifest_as_text) {
     await_outcome(receiver, "snapshot", 2);
     cr_assert_eq(snapshots_of(session), 1);
     cr_assert_eq(snapshots_of("web"), 1);
+}
+
+/* Returns the manifest of the recording that an alert with these members makes. */
+static json_object *record_with(Receiver receiver, const char *labels, const char *members) {
+    Child *watch = watch_start();
+
+    deliver(receiver, requote(format("{'status': 'firing', 'labels': {'session': 'web', %s}, %s}",
+                                     labels, members)));
+    return manifest_of(text_at(watch_await(watch, "recording"), "/recording/path"));
+}
+
+Test(alerts, the_manifest_keeps_the_alerts_details) {
+    Receiver receiver = start_with_session(NULL);
+    json_object *manifest =
+        record_with(receiver, "'a': 'b'",
+                    "'startsAt': '2024-03-01T12:00:00.5+02:00', 'fingerprint': 'c6ea', "
+                    "'annotations': {'summary': '<b>\\n$(é)', 'count': 3, 'none': null}, "
+                    "'generatorURL': 'http://127.0.0.1/graph?g0.expr=up'");
+
+    cr_assert_str_eq(text_at(manifest, "/alert/startsAt"), "2024-03-01T12:00:00.5+02:00");
+    cr_assert_str_eq(text_at(manifest, "/labels/startsAt"), "2024-03-01T12:00:00.5+02:00");
+    cr_assert_str_eq(text_at(manifest, "/alert/fingerprint"), "c6ea");
+    cr_assert_str_eq(text_at(manifest, "/alert/annotations/summary"), "<b>\n$(é)");
+    cr_assert_str_eq(text_at(manifest, "/alert/annotations/count"), "3");
+    cr_assert_str_eq(text_at(manifest, "/alert/generatorURL"), "http://127.0.0.1/graph?g0.expr=up");
+
+    manifest = record_with(receiver, "'a': 'c'",
+                           "'fingerprint': 'd7', 'annotations': [1], 'generatorURL': 5");
+    cr_assert_str_eq(text_at(manifest, "/alert/fingerprint"), "d7");
+    assert_lacks(read_text(receiver.child->err_path), "are cut");
+}
+
+static char *repeated(const char *piece, size_t times) {
+    char *text = format("%*s", (int)(times * strlen(piece)), "");
+
+    for (size_t i = 0; i < times; i++)
+        memcpy(text + i * strlen(piece), piece, strlen(piece));
+    return text;
+}
+
+Test(alerts, details_that_are_too_long_are_cut_and_the_short_ones_kept) {
+    Receiver receiver = start_with_session(NULL);
+    const char *controls = repeated("\\u0001", 8000);
+    const char *members =
+        format("'annotations': {'log': '%s', 'dump': '%s', 'bytes': '%s', 'summary': 'Slow'}, "
+               "'generatorURL': 'http://127.0.0.1/%020000d'",
+               repeated("é", 20000), controls, repeated("\xff", 20000), 0);
+
+    /* The second has labels that take most of a call once they are escaped. */
+    for (const char *const *labels = ARGV("'a': 'b'", format("'a': '%s'", controls)); *labels;
+         labels++) {
+        json_object *details = json_at(record_with(receiver, *labels, members), "/alert");
+        const char *log = text_at(details, "/annotations/log");
+
+        cr_assert_str_eq(text_at(details, "/annotations/summary"), "Slow");
+        cr_assert_gt(strlen(log), 2000);
+        cr_assert_str_eq(log + strlen(log) - strlen("é…"), "é…");
+        cr_assert_null(json_object_object_get(details, "generatorURL"));
+    }
+    assert_contains(read_text(receiver.child->err_path), "are cut to fit");
 }
 
 Test(alerts, repeats_and_resolved_ones_are_dropped) {
@@ -477,11 +530,8 @@ Test(alerts, bad_requests_get_4xx) {
 }
 
 Test(alerts, tls) {
-    const char *cert = scratch("cert.pem"), *key = scratch("key.pem");
-
-    ok(run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-           "-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key,
-           "-out", cert));
+    Certificate certificate = certificate_make("receiver");
+    const char *cert = certificate.path, *key = certificate.key;
     Receiver receiver = start_with_session(format("tls-cert = %s\ntls-key = %s\n", cert, key));
     Receiver plain = {.url = format("http%s", skip_prefix(receiver.url, "https"))};
     const char *body = webhook(alert("1", "'session': 'web'"));

@@ -25,6 +25,8 @@ system_tests = executable(
   'limits.c',
   'magic-trace.c',
   'manual.c',
+  'mock-server.c',
+  'monitoring.c',
   'names.c',
   'page.c',
   'peer.c',
@@ -69,7 +71,7 @@ system_tests = executable(
   'verdicts-elsewhere.c',
   'view.c',
   'waiting.c',
-  dependencies: [decoding, proto, support],
+  dependencies: [decoding, microhttpd, proto, support],
 )
 test('system', system_tests, suite: 'system', timeout: 900, is_parallel: false)
 test(

@@ -16,13 +16,16 @@ const char *const *receiver_command(const char *configuration) {
     return copy;
 }
 
-static void stop_receiver(void *object) {
-    Child *child = object;
-
+const char *receiver_stop(Child *child) {
     kill(child->pid, SIGTERM);
 
     Result result = child_finish(child);
     cr_expect_eq(result.status, 0, "pttrace-alerts ended with %d:\n%s", result.status, result.err);
+    return result.err;
+}
+
+static void stop_receiver(void *child) {
+    receiver_stop(child);
 }
 
 Receiver receiver_start(const char *configuration) {
@@ -31,6 +34,23 @@ Receiver receiver_start(const char *configuration) {
 
     cr_assert_not_null(url);
     return (Receiver){at_teardown(stop_receiver, child), url};
+}
+
+void start_web_session(void) {
+    daemon_start(NULL);
+    attach(puppet_start(), "--name", "web", "--label", "service=shop");
+}
+
+int64_t snapshots_of(const char *session) {
+    return int_at(session_named(session), "/snapshots");
+}
+
+char *requote(const char *text) {
+    char *copy = format("%s", text);
+
+    for (char *quote = copy; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    return copy;
 }
 
 int receiver_request(Receiver receiver, const char *path, const char *const *options) {

@@ -17,6 +17,16 @@ const char *const *receiver_command(const char *configuration);
 /* Waits until it listens, on a free port. At teardown it must exit cleanly. */
 Receiver receiver_start(const char *configuration);
 
+/* For one that the test started from receiver_command(). It must exit cleanly. Returns its log. */
+const char *receiver_stop(Child *child);
+
+/* Starts a daemon with a session called "web", which has the label service=shop. */
+void start_web_session(void);
+int64_t snapshots_of(const char *session);
+
+/* A copy with " for each ', so that JSON is easy to write. */
+char *requote(const char *text);
+
 /* Each returns the HTTP status, and leaves the answer's body in scratch("answer"). */
 #define request(receiver, path, ...) receiver_request(receiver, path, ARGV("-s", ##__VA_ARGS__))
 int receiver_request(Receiver receiver, const char *path, const char *const *options);

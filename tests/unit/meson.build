@@ -3,6 +3,7 @@ unit_tests = executable(
   'access.c',
   'address-space.c',
   'alert-backlog.c',
+  'alert-firings.c',
   'array.c',
   'calls.c',
   'clock.c',
