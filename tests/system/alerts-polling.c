@@ -290,6 +290,21 @@ Test(alerts_polling, a_password_in_the_url_is_sent_and_not_shown) {
     assert_lacks(read_text(receiver.child->err_path), "hunter2");
 }
 
+Test(alerts_polling, the_shipped_file_works_with_every_line_uncommented) {
+    Certificate certificate = certificate_make("alertmanager");
+    Mock *mock = mock_listen(mock_new(&certificate));
+
+    token_setting();
+    const char *file = adapt(
+        "alerts.conf",
+        format("/^#tls-/d; s/^#\\([a-z-]* = \\)/\\1/; s|https://alertmanager.*|%s|; "
+               "s|/etc/pttrace/alertmanager.token|%s|; s|/etc/pttrace/alertmanager-ca.crt|%s|",
+               mock_url(mock), scratch("api-token"), certificate.path));
+    assert_lacks(read_text(file), "https://alertmanager");
+    receiver_start(format("state-directory = %s\n%s", scratch("state"), read_text(file)));
+    AWAIT(strstr(mock_heard(mock), "filter: pttrace=\"record\"\nfilter: host=\"web-1.example.org"));
+}
+
 Test(alerts_polling, bad_settings_are_named) {
     const char *url = mock_url(mock_new(NULL));
     const struct {

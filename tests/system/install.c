@@ -22,6 +22,8 @@ Test(install, lays_out_a_sound_and_hardened_service) {
 
     ok(run(format("%s/bin/ptctl", prefix), "--help"));
     ok(run(format("%s/bin/pttraced", prefix), "--help"));
+    assert_refused(run(format("%s/share/pttrace/upload-page.sh", prefix)), 1, "usage");
+    cr_assert_eq(access(format("%s/share/pttrace/page-link.tmpl", prefix), R_OK), 0);
 
     /* For ExecReload=. */
     ok(run("install", "-D", "/bin/true", scratch("stage/usr/bin/kill")));

@@ -62,13 +62,26 @@ static Receiver poll_for(const char *host, const char *alertmanager, const char 
         alertmanager, host, scratch("state"), rules));
 }
 
-static void assert_stall_came_long_before(const char *session) {
+static const char *verdict_in(const char *page) {
+    const char *start = strstr(page, "id=\"verdict\"");
+
+    cr_assert_not_null(start);
+    return format("%.*s", (int)(strstr(start, "</section>") - start), start);
+}
+
+static void assert_explains_an_old_stall(const char *page, const char *session) {
     json_object *list = parse_json(ok(ptctl("recordings", "--json")));
     const char *recording =
         text_at(json_find(json_at(list, "/recordings"), "session", session), "/path");
-    json_object *stall = json_at(report_of(recording), "/stalls/0");
+    json_object *report = report_of(recording), *stall = json_at(report, "/stalls/0");
     int64_t end_ns = int_at(stall, "/startNs") + int_at(stall, "/durationNs");
 
+    assert_contains(page, "LatencySpike");
+    assert_contains(page, format("Some requests to %s took over 500 ms.", session));
+
+    /* A busy machine may add a stall that is nearer to the alert, and the verdict leads with that.
+     */
+    assert_contains(length_at(report, "/stalls") == 1 ? verdict_in(page) : page, "rebuild_index");
     assert_in_stack(stall, "rebuild_index");
     cr_assert_geq(int_at(manifest_of(recording), "/frozenAt/ns") - end_ns, 30 * (int64_t)NS_PER_S);
     cr_assert_eq(length_at(session_named(session), "/triggers"), 0);
@@ -107,15 +120,8 @@ Test(sharing, a_stall_reaches_the_linked_page_by_webhook_and_by_polling, .timeou
 
     child_write_line(shop, "stall");
     child_write_line(till, "stall");
-    for (const char *const *host = ARGV("127.0.0.1", "localhost"); *host; host++) {
-        const char *page = await_page(chat, storage, *host);
-
-        assert_contains(page, "LatencySpike");
-        assert_contains(page, "took over 500 ms");
-        assert_contains(page, "rebuild_index");
-    }
-    assert_stall_came_long_before("shop");
-    assert_stall_came_long_before("till");
+    assert_explains_an_old_stall(await_page(chat, storage, "127.0.0.1"), "shop");
+    assert_explains_an_old_stall(await_page(chat, storage, "localhost"), "till");
     await_outcome(webhooks, "snapshot", 1);
     await_outcome(polling, "snapshot", 1);
 }
