@@ -51,7 +51,7 @@ static int keep_root(CURLU *url) {
 }
 
 /* The URL without its last slash. NULL without memory. */
-static char *url_text(CURLU *url) {
+static char *format_url(CURLU *url) {
     _cleanup_(curl_freep) char *text = NULL;
 
     if (curl_url_get(url, CURLUPART_URL, &text, 0) != CURLUE_OK)
@@ -82,17 +82,17 @@ static int add_filter(CURLU *url, const Label *label) {
  * since another peer may not have heard of the silence.
  */
 static int set_address(Alertmanager *server, CURLU *url) {
-    _cleanup_free_ char *root = keep_root(url) < 0 ? NULL : url_text(url);
+    _cleanup_free_ char *root = keep_root(url) < 0 ? NULL : format_url(url);
     _cleanup_free_ char *address = root ? text_format("%s" ALERTS_PATH, root) : NULL;
 
     if (!address || SET_PART(url, USER, NULL) || SET_PART(url, PASSWORD, NULL) ||
-        !(server->name = url_text(url)) || SET_PART(url, URL, address))
+        !(server->name = format_url(url)) || SET_PART(url, URL, address))
         return -ENOMEM;
     ARRAY_FOREACH(label, &server->config->polling.match)
         if (add_filter(url, label) < 0)
             return -ENOMEM;
 
-    _cleanup_free_ char *whole = url_text(url);
+    _cleanup_free_ char *whole = format_url(url);
     return !whole || SET_OPTION(server, URL, whole) ? -ENOMEM : 0;
 }
 
@@ -158,7 +158,7 @@ static bool is_in_the_clear(const char *url) {
            !skip_prefix(host, "[::1]:");
 }
 
-int alertmanager_init(Alertmanager *server, const char *text, const AlertsConfig *config,
+int alertmanager_init(Alertmanager *server, const char *url_text, const AlertsConfig *config,
                       Error *error) {
     _cleanup_(curl_url_cleanupp) CURLU *url = curl_url();
     const Polling *polling = &config->polling;
@@ -168,14 +168,14 @@ int alertmanager_init(Alertmanager *server, const char *text, const AlertsConfig
     if (!url || !server->request)
         return error_oom(error);
 
-    int r = parse_url(text, url, error);
+    int r = parse_url(url_text, url, error);
     if (r >= 0 && (set_address(server, url) < 0 || set_behaviour(server) < 0))
         return error_oom(error);
     if (r >= 0 && polling->token_file)
         r = set_token(server, polling->token_file, error);
     if (r >= 0 && polling->ca_file)
         r = set_authorities(server, polling->ca_file, error);
-    if (r >= 0 && (polling->token_file || strchr(text, '@')) && is_in_the_clear(server->name))
+    if (r >= 0 && (polling->token_file || strchr(url_text, '@')) && is_in_the_clear(server->name))
         print_note("without https, the credentials for %s cross the network in the clear",
                    server->name);
     return r;

@@ -15,7 +15,7 @@ typedef struct Alertmanager {
 } Alertmanager;
 
 /* `server` is zeroed, and must not move. Clear it whether or not this fails. */
-int alertmanager_init(Alertmanager *server, const char *url, const AlertsConfig *config,
+int alertmanager_init(Alertmanager *server, const char *url_text, const AlertsConfig *config,
                       Error *error);
 void alertmanager_clear(Alertmanager *server);
 

@@ -7,8 +7,7 @@ void alert_batch_clear(AlertBatch *batch) {
     ARRAY_CLEAR_WITH(&batch->alerts, alert_clear);
 }
 
-/* A sender passes on whatever text it has scraped. No C string holds a NUL, so it becomes U+FFFD.
- */
+/* A sender passes on any text that it scraped. No C string holds a NUL, so it becomes U+FFFD. */
 static int parse_json(Bytes body, JsonParser *parse, json_object **ret, Error *error) {
     _cleanup_free_ char *text = malloc(body.size + 1);
     if (!text)

@@ -56,8 +56,7 @@ static int copy_annotations(const Labels *given, size_t *room, Labels *kept, boo
     return 0;
 }
 
-/* The highest limit for each value under which all of them fit. Short ones leave more to the rest.
- */
+/* The highest limit for each value under which all of them fit. Short ones leave more over. */
 static size_t fair_share(const Labels *annotations, size_t room) {
     for (size_t share = 0;;) {
         size_t left = room, longer = 0;

@@ -24,12 +24,14 @@ struct Firing {
     UT_hash_handle hh;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a declarator
 #define FOREACH_FIRING(firing, firings) \
     for (Firing *firing = (firings)->by_key; firing; firing = firing->hh.next)
 
 #define FOREACH_VIEW(view, firing)                             \
     for (__typeof__(&*(firing)->views) view = (firing)->views; \
          view < (firing)->views + MAX_ALERTMANAGERS; view++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 void firings_clear(Firings *firings) {
     FOREACH_FIRING(firing, firings)
@@ -57,8 +59,7 @@ static bool has_fired_again(const Firing *firing, const View *view, int64_t star
     return view->current ? later_ms > 0 && start_ms > view->start_ms : later_ms > REPLICA_SKEW_MS;
 }
 
-/* Of two starts for one firing, the peers will in time agree on the earlier, so that one is used.
- */
+/* Of two starts for one firing, use the earlier, as the peers will come to agree on it. */
 static void add_start(Firing *firing, View *view, Alert *alert) {
     if (!firing->confirmed && alert_start_ms(alert) < alert_start_ms(&firing->alert)) {
         Alert later = TAKE(firing->alert, *alert);

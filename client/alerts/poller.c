@@ -33,9 +33,11 @@ struct Poller {
     bool undelivered; /* The dispatcher refused the last alerts, and the log has said so. */
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a declarator
 #define FOREACH_PEER(peer, poller)                                                            \
     for (Peer *peer = (poller)->peers; peer < (poller)->peers + (poller)->figures.peer_count; \
          peer++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* The log tells of a change, and not of each poll. `error` is also about any malformed alert. */
 static void log_changes(Peer *peer, int result, const AlertBatch *listing, const Error *error) {
@@ -93,8 +95,7 @@ static bool round_is_answered(Poller *poller) {
     return true;
 }
 
-/* Moves the requests on, and returns once one has ended. False at the deadline, or when stopping.
- */
+/* Moves the requests on, until one has ended. False at the deadline, or when stopping. */
 static bool await_poll(Poller *poller, uint64_t deadline_ns) {
     for (int ignored; !poller->stopping;) {
         curl_multi_perform(poller->transfers, &ignored);

@@ -57,13 +57,10 @@ static size_t times_logged(Child *child, const char *text) {
 }
 
 static size_t listening_sockets(Child *child) {
-    const char *count = run("sh", "-c",
-                            "readlink /proc/$0/fd/* | sed -n 's/^socket:.\\([0-9]*\\).$/ \\1 /p' | "
-                            "grep -hFf - /proc/$0/net/tcp* | grep -c ' 0A '",
-                            format("%d", child->pid))
-                            .out;
+    const char *script = "readlink /proc/$0/fd/* | sed -n 's/^socket:.\\([0-9]*\\).$/ \\1 /p' | "
+                         "grep -hFf - /proc/$0/net/tcp* | grep -c ' 0A '"; /* TCP_LISTEN */
 
-    return strtoul(count, NULL, 10);
+    return strtoul(run("sh", "-c", script, format("%d", child->pid)).out, NULL, 10);
 }
 
 Test(alerts_polling, takes_its_hosts_alerts_over_tls_and_listens_on_nothing) {

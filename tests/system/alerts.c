@@ -93,8 +93,8 @@ Test(alerts, the_manifest_keeps_the_alerts_details) {
 static char *repeated(const char *piece, size_t times) {
     char *text = format("%*s", (int)(times * strlen(piece)), "");
 
-    for (size_t i = 0; i < times; i++)
-        memcpy(text + i * strlen(piece), piece, strlen(piece));
+    for (char *end = text; times > 0; times--)
+        end = stpcpy(end, piece);
     return text;
 }
 

@@ -1,5 +1,4 @@
-/* An HTTP server on loopback, within the test's process, that gives whatever answer it is told to.
- */
+/* An HTTP server on loopback, within the test's process, that answers as it is told to. */
 #pragma once
 
 #include "tests/support/support.h"
