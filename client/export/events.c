@@ -11,6 +11,7 @@ typedef struct HeldLine {
 typedef struct Events {
     SliceSink sink;
     Output *output;
+    bool shows_pids; /* The trace has several processes. */
     Track track;
     Buffer *text; /* Where this track's lines go. */
     bool out_of_memory;
@@ -95,6 +96,8 @@ static void put_line(Events *events, const SliceEvent *slice, const char *kind) 
     bool has_address = slice->kind != SLICE_GAP && slice->kind != SLICE_TOTAL;
 
     put_number(events, "{\"ts\":", slice->time_ns, 10);
+    if (events->shows_pids)
+        put_number(events, ",\"pid\":", (uint64_t)events->track.thread->pid, 10);
     put_number(events, ",\"tid\":", (uint64_t)events->track.thread->info->tid, 10);
     put(events, ",\"kind\":\"");
     put(events, kind);
@@ -227,12 +230,14 @@ static void events_free(SliceSink *sink) {
     free(events);
 }
 
-int events_exporter_new(_unused_ Trace *trace, Output *output, SliceSink **ret) {
+int events_exporter_new(Trace *trace, Output *output, SliceSink **ret) {
     Events *events = malloc(sizeof(*events));
     if (!events)
         return -ENOMEM;
 
-    *events = (Events){{begin_track, write_slices, finish_thread, events_free}, output};
+    *events = (Events){{begin_track, write_slices, finish_thread, events_free},
+                       output,
+                       trace->processes.count > 1};
     *ret = &events->sink;
     return 0;
 }

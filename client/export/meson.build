@@ -6,6 +6,8 @@ decoding_sources += files(
   'output.c',
   'perf-writer.c',
   'perf.c',
+  'perfetto-marks.c',
+  'perfetto-stream.c',
   'perfetto.c',
   'pprof-writer.c',
   'pprof.c',

@@ -3,6 +3,7 @@
 
 #include "client/export/chart.h"
 #include "client/export/export.h"
+#include "client/export/processes.h"
 #include "client/report/text.h"
 #include "client/timeline/timeline.h"
 #include "common/text.h"
@@ -172,6 +173,17 @@ static void put_box(Svg *svg, const Lane *lane, const Box *box) {
     put(svg, "</g>\n");
 }
 
+/* Its title if it has one, since that tells more than its name. */
+static void put_process(Svg *svg, const TraceThread *thread) {
+    TimeWindow window = {svg->chart.from_ns, svg->chart.to_ns};
+    const char *name =
+        process_title_of(svg->trace, thread, window) ?: process_name_of(svg->trace, thread);
+
+    put(svg, "of ");
+    put_text(svg, name, NAME_CELLS / 3);
+    put(svg, " (pid %d), ", thread->pid);
+}
+
 static void put_lane(Svg *svg, const Lane *lane) {
     static const char *const caveats[] = {
         [TIME_MEASURED] = "",
@@ -185,8 +197,10 @@ static void put_lane(Svg *svg, const Lane *lane) {
     svg->y += LANE_HEADER;
     put(svg, "<text class='dim' x='%d' y='%d'><tspan class='ink lane'>", MARGIN, svg->y - 6);
     put_text(svg, thread->name ?: "thread", NAME_CELLS / 4);
-    put(svg, " %d</tspan> %s%s", thread->tid, lane->track.engine,
-        caveats[lane->track.time_quality]);
+    put(svg, " %d</tspan> ", thread->tid);
+    if (svg->trace->processes.count > 1)
+        put_process(svg, lane->track.thread);
+    put(svg, "%s%s", lane->track.engine, caveats[lane->track.time_quality]);
     if (lane->too_deep)
         put(svg, ", the outer %d levels only", CHART_MAX_ROWS);
     if (thread->tid == svg->chart.favoured_tid)
@@ -281,7 +295,9 @@ static void put_header(Svg *svg) {
         put(svg, "No calls");
     else
         put(svg, "%s%s", svg_time(svg, span_of(&svg->chart)).text, svg->timed ? "" : " events");
-    if (manifest->process.pid > 0)
+    if (svg->trace->processes.count > 1)
+        put(svg, " of %zu processes", svg->trace->processes.count);
+    else if (manifest->process.pid > 0)
         put(svg, " of pid %d", manifest->process.pid);
     if (manifest->host.name) {
         put(svg, " on ");

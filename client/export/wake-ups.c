@@ -4,7 +4,6 @@
 
 static bool is_worth_an_arrow(const Trace *trace, const HistoryEntry *entry) {
     return entry->facts.waker.kind == WAKER_THREAD && !entry->is_total &&
-           entry->facts.waker.pid == trace->manifest.process.pid &&
            entry->length_ns >= MAX(NS_PER_MS, trace->options.min_duration_ns) &&
            entry_woken_ns(entry) >= trace->window.from_ns &&
            entry_end(entry) <= trace->window.to_ns;
@@ -21,9 +20,10 @@ int wake_ups_list(Trace *trace, WakeUps *wake_ups) {
                     ? trace_find_thread(trace, entry->facts.waker.tid, entry_woken_ns(entry))
                     : NULL;
 
-            if (waker && ARRAY_PUSH(wake_ups, (WakeUp){entry_woken_ns(entry), entry_end(entry),
-                                                       (size_t)(waker - threads),
-                                                       (size_t)(thread - threads)}) < 0)
+            if (waker && waker->pid == entry->facts.waker.pid &&
+                ARRAY_PUSH(wake_ups,
+                           (WakeUp){entry_woken_ns(entry), entry_end(entry),
+                                    (size_t)(waker - threads), (size_t)(thread - threads)}) < 0)
                 return -ENOMEM;
         }
     return 0;

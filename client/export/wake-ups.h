@@ -1,4 +1,5 @@
-/* The moments at which one recorded thread woke another, for an exporter to draw as arrows. */
+/* The moments at which one recorded thread woke another, of any process, for an exporter to draw as
+ * arrows. */
 #pragma once
 
 #include "client/trace/trace.h"

@@ -90,7 +90,8 @@ class FlameGraph {
      * @param {Span} extent From 0 to 1 across the graph.
      */
     addBox(node, depth, extent) {
-        const {fill, ink} = node.isFunction ? coloursOf(node.name, node.state) : {fill: theme('hover'), ink: theme('ink')};
+        const {fill, ink} =
+            node.isFunction ? coloursOf(node.name, node.state) : {fill: theme('hover'), ink: theme('ink')};
         const element = makeButton(`${node.name} ${formatDuration(node.time)}`, () => this.zoomTo(node));
 
         element.tabIndex = -1;

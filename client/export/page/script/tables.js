@@ -100,6 +100,11 @@ function addReportTable(heading, {rows, leftOut}, columns) {
 }
 
 /** @param {ReportRow} row */
+function showFunction({name, file, line}) {
+    return [name, make('span', 'faint', file ? ` ${file}:${line}` : '')];
+}
+
+/** @param {ReportRow} row */
 function showStack({stack}) {
     const [innermost, ...callers] = [...stack].reverse();
 
@@ -122,7 +127,8 @@ function showThread(tid) {
 
 /** @param {TablesData} tables */
 function addReportTables(tables) {
-    /** @type {(heading: string, of: (row: ReportRow) => number | undefined, isOptional?: boolean) => Column<ReportRow>} */
+    /** @typedef {(row: ReportRow) => number | undefined} Figure */
+    /** @type {(heading: string, of: Figure, isOptional?: boolean) => Column<ReportRow>} */
     const time = (heading, of, isOptional) => numberColumn(heading, of, formatDuration, isOptional);
     /** @type {typeof time} */
     const count = (heading, of, isOptional) => numberColumn(heading, of, formatCount, isOptional);
@@ -142,7 +148,7 @@ function addReportTables(tables) {
         time('p50', row => row.p50Ns, true),
         time('p99', row => row.p99Ns, true),
         time('Max', row => row.calls && row.maxNs, true),
-        {heading: 'Function', show: row => [row.name, make('span', 'faint', row.file ? ` ${row.file}:${row.line}` : '')]},
+        {heading: 'Function', show: showFunction},
     ]);
     addReportTable('Slowest calls', tables.slowest, [
         time('Lasted', row => row.durationNs),
