@@ -48,6 +48,17 @@ lint_go() {
     done
 }
 
+# A Node.js that is not Debian's does not look for modules where Debian puts them.
+lint_page() {
+    local page=client/export/page status=0
+    local -x NODE_PATH=/usr/share/nodejs
+
+    eslint --format unix "$page/script" || status=1
+    tsc --project "$page/script" || status=1
+    node tools/lint-css.js "$page/page.css" || status=1
+    return "$status"
+}
+
 # Even when quiet, clang-tidy counts the warnings that it found in system headers.
 without_counts() {
     sed -E '/^[0-9]+ warnings? generated\.$/d'
@@ -92,7 +103,7 @@ lint_module() {
 lint_all() {
     local check failed=()
 
-    for check in format includes shell debian go tidy module; do
+    for check in format includes shell debian go page tidy module; do
         step "Lint: $check"
         "lint_$check" "$@" || failed+=("$check")
     done

@@ -2,8 +2,9 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "tests/support/daemon.h"
+#include "tests/support/perfetto.h"
 #include "tests/system/pt-truth.h"
+#include "tests/system/waiting.h"
 
 SUITE(exporting);
 
@@ -134,11 +135,10 @@ Test(exporting, folded_stacks_add_up_to_the_report) {
 }
 
 Test(exporting, the_extension_chooses_the_format_and_a_failure_keeps_the_old_file) {
-    static const char *const cases[][2] = {{"a.SVG", "svg"},
-                                           {"a.folded", "folded"},
-                                           {"a.jsonl", "events"},
-                                           {"perf.data", "perf"},
-                                           {"a.out", "perfetto"}};
+    static const char *const cases[][2] = {
+        {"a.SVG", "svg"},      {"a.folded", "folded"},       {"a.jsonl", "events"},
+        {"perf.data", "perf"}, {"a.html", "html"},           {"a.pb.gz", "pprof"},
+        {"a.pprof", "pprof"},  {"a.pftrace.gz", "perfetto"}, {"a.out", "perfetto"}};
     const char *recording = recording_of(generate(THREADS));
 
     for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
@@ -149,7 +149,10 @@ Test(exporting, the_extension_chooses_the_format_and_a_failure_keeps_the_old_fil
                recording, path));
         cr_assert_str_eq(read_text(path), "old");
 
-        json_object *result = parse_json(ok(ptctl("decode", recording, "-o", path, "--json")));
+        Result decoded = ptctl("decode", recording, "-o", path, "--json");
+        json_object *result = parse_json(ok(decoded));
+        cr_assert_eq(strstr(decoded.err, "so it is in Perfetto's") != NULL,
+                     streq(cases[i][0], "a.out"), "%s: %s", path, decoded.err);
         cr_assert_str_eq(text_at(result, "/format"), cases[i][1]);
         cr_assert_eq(int_at(result, "/bytes"), (int64_t)read_file(path).size);
     }
@@ -162,6 +165,42 @@ Test(exporting, the_extension_chooses_the_format_and_a_failure_keeps_the_old_fil
                    "needs a recording of the pt engine");
     assert_refused(ptctl("decode", recording, "-o", scratch("b.svg"), "--engine", "trail"), 1,
                    "nothing from an engine 'trail'");
+}
+
+Test(exporting, several_processes_keep_their_names_titles_and_wake_ups) {
+    daemon_start_with_hooks(NULL);
+    ok(run("cp", program("waits"), scratch("writer")));
+    Child *reader = target_start(ARGV(program("waits"))),
+          *writer = target_start(ARGV(scratch("writer")));
+    const char *sessions[] = {attach(reader, "--engine=sample"), attach(writer, "--engine=sample")};
+
+    pass_through_fifo(reader, writer);
+    const char *first = snapshot(sessions[0]), *second = snapshot(sessions[1]);
+
+    const char *folded = format("\n%s", ok(ptctl("decode", first, second, "--format=folded")));
+    assert_contains(folded, "\nwaits;_start;");
+    assert_contains(folded, "\nwriter;_start;");
+
+    const char *events = ok(ptctl("decode", first, second, "--format=events"));
+    assert_contains(events, format("\"pid\":%d,\"tid\":%d,", reader->pid, reader->pid));
+    assert_contains(events, format("\"pid\":%d,\"tid\":%d,", writer->pid, writer->pid));
+    assert_lacks(ok(ptctl("decode", first, "--format=events")), "\"pid\"");
+
+    const char *picture = read_text(ok(ptctl("decode", first, second, "-o", scratch("both.svg"))));
+    assert_contains(picture, "of 2 processes");
+    assert_contains(picture, format("of %.20s", scratch("writer")));
+
+    json_object *rows = perfetto_query(
+        ok(ptctl("decode", first, second, "-o", scratch("both.pftrace"))),
+        "with owner as (select slice.id, process.name from slice join thread_track on thread_track.id = track_id"
+        " join thread using (utid) join process using (upid))"
+        " select a.name waker, b.name woken from flow join owner a on a.id = slice_out join owner b on b.id = slice_in",
+        "select process.name, slice.name title from slice join process_track on process_track.id = track_id"
+        " join process using (upid) where category = 'title' order by process.name desc");
+    cr_assert_str_eq(text_at(rows, "/0/0/waker"), "writer");
+    cr_assert_str_eq(text_at(rows, "/0/0/woken"), "waits");
+    cr_assert_str_eq(text_at(rows, "/1/0/name"), "writer");
+    cr_assert_str_eq(text_at(rows, "/1/0/title"), scratch("writer"));
 }
 
 Test(exporting, latest_and_a_bare_name_stand_for_recordings) {

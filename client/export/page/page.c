@@ -35,8 +35,9 @@ static int fill_slot(const Page *page, const char *slot, FILE *out) {
         const char *name;
         ProseWriter *write;
     } writers[] = {
-        {"title", prose_title}, {"facts", prose_facts}, {"verdict", prose_verdict},
-        {"alert", prose_alert}, {"notes", prose_notes}, {"report", prose_report},
+        {"title", prose_title},   {"facts", prose_facts},           {"verdict", prose_verdict},
+        {"alert", prose_alert},   {"coarsening", prose_coarsening}, {"notes", prose_notes},
+        {"report", prose_report},
     };
 
     for (size_t i = 0; i < ELEMENTSOF(writers); i++)

@@ -123,7 +123,7 @@ int prose_alert(FILE *out, const Report *report, _unused_ const Sketch *sketch) 
     return 0;
 }
 
-static void put_coarsening(FILE *out, const Sketch *sketch) {
+static void put_blending(FILE *out, const Sketch *sketch) {
     static const char *const places[ZONES] = {
         [ZONE_PINNED] = "Around the marks",
         [ZONE_LEAD] = "On other threads at the time of the verdict",
@@ -153,18 +153,8 @@ static void put_coarsening(FILE *out, const Sketch *sketch) {
           out);
 }
 
-static void put_warnings(FILE *out, const Strings *warnings) {
-    for (size_t i = 0; i < MIN(warnings->count, MAX_WARNINGS); i++) {
-        fputs("<li>Note: ", out);
-        markup_text(out, warnings->items[i]);
-        fputs(".</li>\n", out);
-    }
-}
-
-int prose_notes(FILE *out, const Report *report, const Sketch *sketch) {
-    const Trace *trace = report->trace;
-
-    put_coarsening(out, sketch);
+int prose_coarsening(FILE *out, _unused_ const Report *report, const Sketch *sketch) {
+    put_blending(out, sketch);
     if (sketch->lanes_left_out > 0)
         fprintf(out, "<li>The %zu idlest of %zu lanes are left out.</li>\n", sketch->lanes_left_out,
                 sketch->lanes_left_out + sketch->lanes.count);
@@ -174,6 +164,20 @@ int prose_notes(FILE *out, const Report *report, const Sketch *sketch) {
     if (sketch->left_out)
         fprintf(out, "<li>The %s engine had no clock, and is not on the timeline.</li>\n",
                 sketch->left_out);
+    return 0;
+}
+
+static void put_warnings(FILE *out, const Strings *warnings) {
+    for (size_t i = 0; i < MIN(warnings->count, MAX_WARNINGS); i++) {
+        fputs("<li>Note: ", out);
+        markup_text(out, warnings->items[i]);
+        fputs(".</li>\n", out);
+    }
+}
+
+int prose_notes(FILE *out, const Report *report, _unused_ const Sketch *sketch) {
+    const Trace *trace = report->trace;
+
     put_warnings(out, &trace->warnings);
     fputs(
         trace->options.withholds_program_data

@@ -10,5 +10,6 @@ ProseWriter prose_title;
 ProseWriter prose_facts; /* When, where and why it was recorded. */
 ProseWriter prose_verdict;
 ProseWriter prose_alert;
-ProseWriter prose_notes;  /* What the timeline lacks, and what the page withholds. */
-ProseWriter prose_report; /* All that `ptctl report` prints. */
+ProseWriter prose_coarsening; /* What the timeline has given up to stay small. */
+ProseWriter prose_notes;      /* What the recording lacks, and what the page withholds. */
+ProseWriter prose_report;     /* All that `ptctl report` prints. */

@@ -63,11 +63,12 @@ const stepsBetween = (from, to) =>
 /** @type {Record<string, (...words: string[]) => unknown>} */
 const verbs = {
     /** A narrow screen is a phone's, with touch. */
-    async open(url, scheme, width) {
-        const mobile = Number(width) < 600;
+    async open(url, scheme, pixels) {
+        const [width, height] = [Number(pixels), 900];
+        const mobile = width < 600;
 
         await tab.call('Emulation.setDeviceMetricsOverride',
-            {width: Number(width), height: 900, deviceScaleFactor: mobile ? 2 : 1, mobile});
+            {width, height, screenWidth: width, screenHeight: height, deviceScaleFactor: mobile ? 2 : 1, mobile});
         await tab.call('Emulation.setTouchEmulationEnabled', {enabled: mobile, maxTouchPoints: 2});
         tab.frames.clear();
         await tab.navigate(url, scheme);
@@ -75,6 +76,14 @@ const verbs = {
     },
 
     until,
+
+    async awaitText(selector, part) {
+        const texts = `[...document.querySelectorAll(${JSON.stringify(selector)})]
+            .filter(each => each.getClientRects().length > 0).map(each => each.textContent)`;
+
+        if (!await tab.until(`${texts}.some(text => text.includes(${JSON.stringify(part)}))`, PATIENCE_MS))
+            throw new Error(`no "${part}" in ${selector}: ${await until(texts)}; ${JSON.stringify(verbs.mishaps())}`);
+    },
 
     async hover(spot) {
         await mouse('mouseMoved', await locate(spot));

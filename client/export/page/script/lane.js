@@ -166,13 +166,16 @@ class LaneView {
         this.placePins();
 
         const painter = new Painter(this.canvas, view.span);
+        const selection = view.lanes.includes(this.lane) && view.selection;
+        if (selection)
+            painter.band(selection, theme('selected'));
         painter.strip(this.lane, this.stripTop);
         painter.addedUp(this.lane, this.stripTop + STRIP_HEIGHT + 1);
         for (let depth = 0; depth < this.rowCount; depth++)
             painter.row(this.lane.rows[depth], this.rowsTop + depth * ROW_HEIGHT);
         if (view.highlight)
-            painter.band(view.highlight, theme('subject'));
-        if (view.selection && view.lanes.includes(this.lane))
-            painter.band(view.selection, theme('accent'), theme('selected'));
+            painter.edges(view.highlight, theme('subject'));
+        if (selection)
+            painter.edges(selection, theme('accent'));
     }
 }

@@ -151,16 +151,19 @@ class Painter {
 
     /**
      * @param {Span} span
-     * @param {string} edge
-     * @param {string} [tint]
+     * @param {string} colour
      */
-    band(span, edge, tint) {
-        const [left, right] = [this.xOf(span.from), this.xOf(span.to)];
+    band(span, colour) {
+        this.fill(colour, this.xOf(span.from), 0, this.xOf(span.to) - this.xOf(span.from), this.height);
+    }
 
-        if (tint)
-            this.fill(tint, left, 0, right - left, this.height);
-        this.fill(edge, left - 0.5, 0, 1, this.height);
-        this.fill(edge, right - 0.5, 0, 1, this.height);
+    /**
+     * @param {Span} span
+     * @param {string} colour
+     */
+    edges(span, colour) {
+        for (const time of [span.from, span.to])
+            this.fill(colour, this.xOf(time) - 0.5, 0, 1, this.height);
     }
 }
 

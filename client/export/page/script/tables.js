@@ -1,5 +1,8 @@
 // The report's tables. A heading sorts by its column, and a time leads to its place on the timeline.
 
+/** As in page.css. */
+const SHORT_TABLE_ROWS = 10;
+
 /**
  * A column has numbers, or else it is the one with words. A narrow screen drops an optional one.
  * @template Row
@@ -76,8 +79,15 @@ function makeTable(rows, columns) {
  */
 function addTable(heading, rows, columns) {
     const telling = columns.filter(({value}) => !value || rows.some(row => value(row) !== 0));
-    const section = make('section', '', make('h2', '', heading), make('div', 'scroller', makeTable(rows, telling)));
+    const table = make('div', 'scroller short', makeTable(rows, telling));
+    const section = make('section', '', make('h2', '', heading), table);
+    const more = makeButton(`Show ${rows.length} rows`, () => {
+        more.textContent = `Show ${table.classList.toggle('short') ? rows.length : SHORT_TABLE_ROWS} rows`;
+    });
 
+    more.className = 'more';
+    if (rows.length > SHORT_TABLE_ROWS)
+        section.append(more);
     byId('tables').append(section);
     return section;
 }
@@ -96,7 +106,7 @@ function addReportTable(heading, {rows, leftOut}, columns) {
 
     if (leftOut > 0)
         sections[sections.length - 1].append(
-            make('p', 'faint', `And ${formatCount(leftOut)} more, which ptctl report --json has.`));
+            make('p', 'faint', `ptctl report --json has ${countOf(leftOut, 'further row')}.`));
 }
 
 /** @param {ReportRow} row */
@@ -162,6 +172,10 @@ function addReportTables(tables) {
         count('Threads', row => row.threads),
         {heading: 'Where', show: showWait},
     ]);
+
+    /* Samples show every wait, but other engines only those since their rings last wrapped. */
+    if (lanes.some(lane => lane.info.timing === 'sampled'))
+        return;
     addReportTable('Long waits', tables.longWaits, [
         time('Lasted', row => row.durationNs),
         moment,

@@ -75,8 +75,6 @@ function setUpOverview() {
 }
 
 function setUpButtons() {
-    const choice = selectById('highlights');
-
     /** The buttons keep the selection in sight, if it is. */
     const pivot = () => view.selection && overlapOf(view.selection, view.span) > 0 ?
         clamp(placeOf((view.selection.from + view.selection.to) / 2), 0, 1) : 0.5;
@@ -86,18 +84,24 @@ function setUpButtons() {
     byId('zoom-all').addEventListener('click', () => showSpan(wholeSpan));
     byId('zoom-selection').addEventListener('click', () => showAround(view.selection || view.span, 0.05));
     viewListeners.push(() => byId('zoom-selection').toggleAttribute('disabled', !view.selection));
+}
 
-    /* It goes back to its prompt, so that the same highlight can be chosen again. */
+/** Once the view has moved on, it goes back to its prompt, so that the same one can be chosen again. */
+function setUpHighlightChoice() {
+    const choice = selectById('highlights');
+    let chosenSpan = view.span;
+
     choice.hidden = data.highlights.length === 0;
     choice.append(new Option('Go to…'), ...data.highlights.map(each => new Option(describeHighlight(each))));
-    choice.addEventListener('change', () => goToHighlight(data.highlights[choice.selectedIndex - 1] || view.highlight));
+    choice.options[0].disabled = true;
+    choice.addEventListener('change', () => goToHighlight(data.highlights[choice.selectedIndex - 1]));
+    revealListeners.push(() => {
+        chosenSpan = view.span;
+        choice.selectedIndex = view.highlight ? data.highlights.indexOf(view.highlight) + 1 : 0;
+    });
     viewListeners.push(() => {
-        const {highlight, selection} = view;
-        const isThere = highlight && overlapOf(highlight, view.span) === lengthOf(highlight) &&
-            lengthOf(view.span) < 2 * lengthOf(highlight) && selection && selection.from === highlight.from;
-
-        if (document.activeElement !== choice || isThere)
-            choice.selectedIndex = highlight && isThere ? data.highlights.indexOf(highlight) + 1 : 0;
+        if (view.span !== chosenSpan)
+            choice.selectedIndex = 0;
     });
 }
 
@@ -113,6 +117,7 @@ function setUpTimeline() {
 
     byId('timeline').hidden = false;
     setUpButtons();
+    setUpHighlightChoice();
     setUpOverview();
     addGestures(byId('axis'), {});
     viewListeners.push(drawAxis);

@@ -88,20 +88,21 @@ function select(span, chosen) {
  * Selects a time of some threads, and shows it with what came before and after.
  * @param {Span} span
  * @param {Lane[]} chosen
+ * @param {Finding} [highlight]
  */
-function goTo(span, chosen) {
+function goTo(span, chosen, highlight) {
     const momentMargin = Math.min(10e6, wholeSpan.to / 20);
 
     if (lengthOf(span) > 0)
         showAround(span, 0.3);
     else
         showSpan({from: span.from - momentMargin, to: span.to + momentMargin});
+    view.highlight = highlight;
     select(span, chosen);
     revealListeners.forEach(listener => listener(chosen));
 }
 
 /** @param {Finding} highlight */
 function goToHighlight(highlight) {
-    view.highlight = highlight;
-    goTo(highlight, lanesOfPins(chainOf(highlight)));
+    goTo(highlight, lanesOfPins(chainOf(highlight)), highlight);
 }
