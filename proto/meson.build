@@ -19,6 +19,7 @@ proto = declare_dependency(
     'mapping.c',
     'perf-record.c',
     'stalls/rests.c',
+    'stalls/roles.c',
     'stalls/samples.c',
     'stalls/stalls.c',
     'stalls/stretches.c',

@@ -27,6 +27,9 @@ typedef struct StallSource {
 
     bool is_hooked;    /* Its entries tell of passes. */
     uint64_t least_ns; /* Nothing shorter is a stall. */
+
+    /* The threads are of sibling processes, and those that are new learn from the others. */
+    bool is_family;
 } StallSource;
 
 typedef struct Stall {
@@ -39,7 +42,11 @@ typedef struct Stall {
     bool is_doubtful;
 } Stall;
 
-typedef ARRAY(uint32_t) RestStacks;
+typedef ARRAY(uint32_t) RestStacks; /* In rising order. */
+
+static inline int compare_uint32(const void *a, const void *b) {
+    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
 
 /* The places whose passing shows that a thread has gone round its loop. Either may be 0. */
 typedef struct RoundMarks {
@@ -53,6 +60,7 @@ typedef struct Rhythm {
     uint32_t home;    /* The one that it keeps coming back to, or 0. */
     RoundMarks round_marks;
     uint64_t rest_ns; /* All of its time in them. */
+    bool is_new;      /* It has waited too seldom for any of this to be sure. */
 } Rhythm;
 
 typedef struct Stalls {

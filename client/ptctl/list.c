@@ -1,10 +1,12 @@
 /* ptctl list, recordings and watch, which show what the daemon has. */
 #include <inttypes.h>
 
-#include "client/ptctl/remote.h"
+#include "client/ptctl/sources.h"
 #include "client/ptctl/table.h"
+#include "client/trace/wall-clock.h"
 #include "common/quantity.h"
 #include "common/text.h"
+#include "proto/manifest.h"
 
 static void print_sessions(const ListReply *reply) {
     _cleanup_(table_clear) Table table = table_with((const char *[]){
@@ -72,9 +74,10 @@ int command_list(int argc, char **argv) {
     return EXIT_SUCCESS;
 }
 
+/* Scripts take the path from the end of a line, so the incident stands before it. */
 static void print_recordings(const RecordingsReply *reply) {
-    _cleanup_(table_clear) Table table = table_with(
-        (const char *[]){"TIME", "SESSION", "ENGINES", "COVERS", "SIZE", "REASON", "PATH", NULL});
+    _cleanup_(table_clear) Table table = table_with((const char *[]){
+        "TIME", "SESSION", "ENGINES", "COVERS", "SIZE", "REASON", "INCIDENT", "PATH", NULL});
 
     ARRAY_FOREACH(recording, &reply->recordings) {
         table_add(&table, "%s", recording->time);
@@ -84,31 +87,97 @@ static void print_recordings(const RecordingsReply *reply) {
                   recording->covered_ns ? format_duration(recording->covered_ns).text : "");
         table_add(&table, "%s", format_size(recording->size_bytes).text);
         table_add(&table, "%s", recording->reason);
+        table_add(&table, "%s", recording->incident ?: "");
         table_add(&table, "%s", recording->path);
     }
     table_print(&table);
 }
 
+typedef struct RecordingsSettings {
+    Remote remote; /* First, for remote_options. */
+    RecordingsRequest which;
+} RecordingsSettings;
+
+static void recordings_settings_clear(RecordingsSettings *settings) {
+    schema_clear(&recordings_request_schema, &settings->which);
+}
+
+static int option_since(const char *value, void *member, Error *error) {
+    uint64_t now_ns = clock_ns(CLOCK_REALTIME), ago_ns;
+    _cleanup_free_ char *copy = strdup(value);
+    WallTime time;
+
+    if (!copy)
+        return error_oom(error);
+
+    char *text = text_trim(copy), *ago = strstr(text, " ago");
+    const char *rest = wall_time_scan(text, &time);
+    if (ago && streq(ago, " ago"))
+        *ago = '\0';
+
+    /* A time of day is the one within the last 24 hours. */
+    if (rest && !*rest)
+        *(uint64_t *)member = wall_time_resolve(time, now_ns - NS_PER_DAY / 2);
+    else if (parse_duration(text + (*text == '-'), &ago_ns, error) >= 0)
+        *(uint64_t *)member = now_ns - MIN(now_ns, ago_ns);
+    else
+        return error_set(
+            error, -EINVAL,
+            "'%s' is not a time such as 15min (ago), 14:54 (in UTC) or 2026-12-25T15:54:23+01:00",
+            value);
+    return 0;
+}
+
+static int option_incident(const char *value, void *member, Error *error) {
+    if (!is_incident_id(value))
+        return error_set(error, -EINVAL,
+                         "'%s' is not an incident's ID, which has %d hexadecimal digits", value,
+                         INCIDENT_ID_DIGITS);
+    return option_text(value, member, error);
+}
+
+static const Option recordings_options[] = {
+    {"session", "NAME", "Only those of this session or group", option_text,
+     offsetof(RecordingsSettings, which.session), .choices = session_choices},
+    {"label", "K=V", "Only those with this label; may be repeated", option_label,
+     offsetof(RecordingsSettings, which.labels)},
+    {"since", "TIME", "Only those since 15min ago, 14:54 (UTC) or 2026-12-25T14:54Z", option_since,
+     offsetof(RecordingsSettings, which.since_ns)},
+    {"incident", "ID", "Only those of this incident", option_incident,
+     offsetof(RecordingsSettings, which.incident)},
+    {0},
+};
+
 int command_recordings(int argc, char **argv) {
     static const Usage usage = {
         .command = "ptctl recordings",
         .summary = "Show your stored recordings, oldest first; to root, everyone's.",
-        .example = "ptctl recordings --json | jq -r '.recordings[-1].path'",
-        .options = {remote_options},
+        .example = "ptctl recordings --since 1h --json | jq -r '.recordings[-1].path'",
+        .options = {recordings_options, remote_options},
     };
-    Remote remote = remote_parse(&usage, argc, argv);
+    _cleanup_(recordings_settings_clear) RecordingsSettings settings = {0};
     _cleanup_(recordings_reply_clear) RecordingsReply reply = {0};
+    Operands operands = options_parse(&usage, argc, argv, &settings);
+    const RecordingsRequest *which = &settings.which;
+    bool is_filtered =
+        which->session || which->labels.count > 0 || which->since_ns || which->incident;
     Error error;
 
-    if (remote_call(&remote, "Recordings", &empty_schema, NULL, &recordings_reply_schema, &reply,
-                    &error) < 0)
+    if (operands.count > 0)
+        return usage_error(&usage, "unexpected argument '%s'", operands.items[0]);
+
+    /* An older daemon takes no parameters here. */
+    if (remote_call(&settings.remote, "Recordings",
+                    is_filtered ? &recordings_request_schema : &empty_schema, which,
+                    &recordings_reply_schema, &reply, &error) < 0)
         return fail(&error);
-    if (remote.json)
+    if (settings.remote.json)
         print_json(&recordings_reply_schema, &reply);
-    else if (reply.recordings.count == 0)
-        print_note("there are no recordings; 'ptctl snapshot' makes one");
-    else
+    else if (reply.recordings.count > 0)
         print_recordings(&reply);
+    else
+        print_note(is_filtered ? "no recording matches"
+                               : "there are no recordings; 'ptctl snapshot' makes one");
     return EXIT_SUCCESS;
 }
 

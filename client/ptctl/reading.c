@@ -27,14 +27,52 @@ static int option_engine(const char *value, void *member, Error *error) {
     return index;
 }
 
+static int add_thread_name(ThreadChoice *choice, const char *name, Error *error) {
+    if (choice->name_count == ELEMENTSOF(choice->names))
+        return error_set(error, -E2BIG, "at most %zu names can be given", choice->name_count);
+    if (strlen(name) >= sizeof(*choice->names))
+        return error_set(error, -EINVAL, "'%s' is too long for a thread's name", name);
+
+    snprintf(choice->names[choice->name_count++], sizeof(*choice->names), "%s", name);
+    return 0;
+}
+
+/* A name may have spaces, so only commas end it. */
+static int option_ids_or_names(const char *value, void *member, Error *error) {
+    _cleanup_free_ char *copy = strdup(value);
+    int r = copy ? 0 : error_oom(error);
+
+    if (!value[strspn(value, ", \t\r\n")])
+        return option_threads(value, member, error);
+    for (char *word, *rest = copy; r >= 0 && (word = strtok_r(rest, ",", &rest));)
+        if (*(word = text_trim(word)))
+            r = word[strspn(word, "0123456789+- \t\r\n")] ? add_thread_name(member, word, error)
+                                                          : option_threads(word, member, error);
+    return r;
+}
+
+static int option_time(const char *value, void *member, Error *error) {
+    Moment moment = {ON_WALL_CLOCK};
+    const char *rest = wall_time_scan(value + strspn(value, " \t"), &moment.wall_time);
+
+    if (!rest && !strchr(value, ':'))
+        return option_moment(value, member, error);
+    if (!rest || *rest)
+        return error_set(
+            error, -EINVAL,
+            "'%s' is not a time such as 14:54:23.180 (in UTC) or 2026-12-25T15:54:23+01:00", value);
+    *(Moment *)member = moment;
+    return 0;
+}
+
 const Option decode_options[] = {
-    {"thread", "TID,...", "Keep only these threads; may be repeated", option_threads,
+    {"thread", "TID|NAME,...", "Keep only these threads; may be repeated", option_ids_or_names,
      offsetof(DecodeOptions, threads)},
     {"engine", "NAME", "Keep only what this engine recorded", option_engine,
      offsetof(DecodeOptions, engine), .choices = track_engine},
-    {"from", "TIME", "Begin at 1.5ms after the start, -2ms before the end, or @TS", option_moment,
+    {"from", "TIME", "Begin at 14:54:23 (UTC), 1.5ms in, -2ms from the end, or @TS", option_time,
      offsetof(DecodeOptions, from)},
-    {"to", "TIME", "End there, likewise", option_moment, offsetof(DecodeOptions, to)},
+    {"to", "TIME", "End there, likewise", option_time, offsetof(DecodeOptions, to)},
     {"min-duration", "DURATION", "Leave out calls that are shorter", option_duration,
      offsetof(DecodeOptions, min_duration_ns)},
     {"symfs", "DIR", "Look for binaries and debug files below DIR", option_string,

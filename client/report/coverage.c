@@ -47,8 +47,9 @@ int coverage_add(Coverage *coverage, const Trace *trace, const HistoryReader *re
 }
 
 void coverage_finish(Coverage *coverage, const Trace *trace) {
-    uint64_t folded_ns = MAX(coverage->detail_from_ns, trace->manifest.history.detail_from_ns);
+    uint64_t folded_ns = MAX(coverage->detail_from_ns, coverage->from_ns);
 
-    folded_ns = MAX(folded_ns, coverage->from_ns);
+    ARRAY_FOREACH(process, &trace->processes)
+        folded_ns = MAX(folded_ns, process->manifest->history.detail_from_ns);
     coverage->detail_from_ns = MIN(folded_ns, coverage->to_ns);
 }

@@ -16,8 +16,8 @@ static const ManifestTrigger *hit_of(const Focus *focus) {
 static bool is_hit_thread(const Focus *focus, const Track *track) {
     const ManifestTrigger *hit = hit_of(focus);
 
-    return hit->tid == 0 ||
-           track->thread == trace_find_thread(focus->trace, hit->tid, hit->time_ns);
+    return hit->tid == 0 ? track->thread->process == 0
+                         : track->thread == trace_find_thread(focus->trace, hit->tid, hit->time_ns);
 }
 
 static int begin_track(SliceSink *sink, const Track *track, Error *error) {
@@ -25,7 +25,7 @@ static int begin_track(SliceSink *sink, const Track *track, Error *error) {
     const ManifestTrigger *hit = hit_of(focus);
 
     focus->track = *track;
-    if (hit->address && track->thread->space)
+    if (hit->address && track->thread->space && track->thread->process == 0)
         focus->function =
             address_space_symbol(track->thread->space, hit->address, hit->time_ns).symbol;
     return is_hit_thread(focus, track) && ARRAY_PUSH(&focus->tracks, (Span){*track}) < 0

@@ -18,12 +18,24 @@ static void add_share(Document *document, json_object *entry, const Trace *trace
     add_path(document, entry, &share->path);
 }
 
+static void add_who(Document *document, json_object *entry, const TraceProcess *process,
+                    const ManifestThread *thread, TimeWindow window) {
+    const char *title = process_title_in(process, window);
+
+    add_number(document, entry, "pid", (uint64_t)process_pid(process));
+    add_number(document, entry, "tid", (uint64_t)thread->tid);
+    if (title)
+        add_text(document, entry, "title", title);
+}
+
 static void add_cause(Document *document, json_object *list, const Trace *trace,
                       const Cause *cause) {
     json_object *entry = add_value(document, list, NULL, json_object_new_object());
 
-    add_number(document, entry, "pid", (uint64_t)trace->manifest.process.pid);
-    add_number(document, entry, "tid", (uint64_t)cause->thread->tid);
+    add_who(document, entry, cause->process, cause->thread, cause->window);
+    add_number(document, entry, "startNs", cause->window.from_ns);
+    if (cause->is_at_rest)
+        add_flag(document, entry, "atRest", true);
     add_share(document, entry, trace, &cause->main);
     add_waker(document, entry, trace, &cause->main.facts);
     if (cause->lesser[0].duration_ns == 0)
@@ -40,13 +52,14 @@ static void add_stall(Document *document, json_object *list, const Trace *trace,
     json_object *entry = add_value(document, list, NULL, json_object_new_object());
     const Chain *chain = &stall->chain;
 
-    add_number(document, entry, "pid", (uint64_t)trace->manifest.process.pid);
-    add_number(document, entry, "tid", (uint64_t)stall->thread->tid);
+    add_who(document, entry, stall->process, stall->thread, stall->window);
     add_number(document, entry, "startNs", stall->window.from_ns);
     add_number(document, entry, "durationNs", stall_length_ns(stall));
     add_number(document, entry, "usualNs", stall->usual_ns);
     add_flag(document, entry, "unfinished", stall->is_unfinished);
     add_flag(document, entry, "deadlock", chain->end == CHAIN_DEADLOCK);
+    if (stall->is_dependent)
+        add_flag(document, entry, "atRest", true);
     add_path(document, entry,
              chain->causes.count > 0 ? &chain->causes.items[0].main.path : &(CallPath){0});
 
@@ -65,11 +78,13 @@ static void add_sender(Document *document, json_object *crash, const ManifestSen
         add_text(document, entry, "name", sender->name);
 }
 
-static void add_crash(Document *document, json_object *root, const Ending *ending) {
-    json_object *crash = add_value(document, root, "crash", json_object_new_object());
+static void add_crash(Document *document, json_object *parent, const char *key,
+                      const Ending *ending) {
+    json_object *crash = add_value(document, parent, key, json_object_new_object());
     const ManifestDeath *death = &ending->death;
     char address[sizeof("0x") + 2 * sizeof(uint64_t)];
 
+    add_number(document, crash, "pid", (uint64_t)process_pid(ending->process));
     if (death->tid)
         add_number(document, crash, "tid", (uint64_t)death->tid);
     if (death->signal) {
@@ -93,7 +108,13 @@ static void add_crash(Document *document, json_object *root, const Ending *endin
 void add_verdict(Document *document, json_object *root, const Trace *trace,
                  const Verdict *verdict) {
     if (ending_is_failure(&verdict->ending))
-        add_crash(document, root, &verdict->ending);
+        add_crash(document, root, "crash", &verdict->ending);
+    if (verdict->other_failures.count > 0) {
+        json_object *others = add_value(document, root, "otherCrashes", json_object_new_array());
+
+        ARRAY_FOREACH(ending, &verdict->other_failures)
+            add_crash(document, others, NULL, ending);
+    }
 
     json_object *stalls = add_value(document, root, "stalls", json_object_new_array());
     ARRAY_FOREACH(stall, &verdict->stalls)

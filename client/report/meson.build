@@ -15,6 +15,8 @@ decoding_sources += files(
   'short-name.c',
   'text-causes.c',
   'text-crash.c',
+  'text-header.c',
+  'text-names.c',
   'text-path.c',
   'text-tables.c',
   'text-trees.c',

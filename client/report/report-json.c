@@ -68,6 +68,7 @@ static void add_slowest(Document *document, json_object *list, const EngineTotal
         json_object *entry = add_value(document, list, NULL, json_object_new_object());
 
         add_text(document, entry, "name", call->path[0]->name);
+        add_number(document, entry, "pid", (uint64_t)call->thread->pid);
         add_number(document, entry, "tid", (uint64_t)call->thread->info->tid);
         add_number(document, entry, "startNs", call->start_ns);
         add_number(document, entry, "durationNs", call->duration_ns);
@@ -155,6 +156,7 @@ static void add_threads(Document *document, json_object *root, const Trace *trac
 
         while (next < profile->tracks.count && profile->tracks.items[next].track.thread == thread)
             totals = profile->tracks.items[next++];
+        add_number(document, entry, "pid", (uint64_t)thread->pid);
         add_number(document, entry, "tid", (uint64_t)thread->info->tid);
         add_text(document, entry, "name", thread->info->name);
         add_number(document, entry, "maxDepth", totals.max_depth);
@@ -180,12 +182,15 @@ static void add_gap_causes(Document *document, json_object *parent, const GapCau
 static void add_coverage(Document *document, json_object *root, const Trace *trace,
                          const Coverage *coverage) {
     json_object *history = add_value(document, root, "history", json_object_new_object());
+    uint64_t lost_events = 0;
 
+    ARRAY_FOREACH(process, &trace->processes)
+        lost_events += process->manifest->history.lost_events;
     add_number(document, history, "fromNs", coverage->from_ns);
     add_number(document, history, "toNs", coverage->to_ns);
     add_number(document, history, "detailFromNs", coverage->detail_from_ns);
     add_number(document, history, "countedWaits", coverage->counted_waits);
-    add_number(document, history, "lostEvents", trace->manifest.history.lost_events);
+    add_number(document, history, "lostEvents", lost_events);
     add_number(document, history, "lostNs", coverage->lost_ns);
     add_number(document, history, "hiddenNs", coverage->hidden_ns);
     add_gap_causes(document, history, &coverage->gaps);
@@ -199,6 +204,7 @@ static void add_long_waits(Document *document, json_object *root, const Report *
     ARRAY_FOREACH(wait, &waits->list) {
         json_object *entry = add_value(document, list, NULL, json_object_new_object());
 
+        add_number(document, entry, "pid", (uint64_t)wait->thread->pid);
         add_number(document, entry, "tid", (uint64_t)wait->thread->info->tid);
         add_number(document, entry, "startNs", wait->entry.from_ns);
         add_number(document, entry, "durationNs", wait->entry.length_ns);
@@ -213,6 +219,35 @@ static void add_long_waits(Document *document, json_object *root, const Report *
     }
 }
 
+static void add_process(Document *document, json_object *list, const TraceProcess *process) {
+    json_object *entry = add_value(document, list, NULL, json_object_new_object());
+    const Manifest *manifest = process->manifest;
+
+    add_number(document, entry, "pid", (uint64_t)manifest->process.pid);
+    add_text(document, entry, "name", manifest->process.name);
+    if (manifest->process.parent_pid)
+        add_number(document, entry, "parentPid", (uint64_t)manifest->process.parent_pid);
+    if (manifest->session)
+        add_text(document, entry, "session", manifest->session);
+}
+
+static void add_origin(Document *document, json_object *root, const Trace *trace) {
+    json_object *processes = add_value(document, root, "processes", json_object_new_array());
+    const ManifestAlert *alert = trace_alert(trace);
+    uint64_t covered_ns = UINT64_MAX;
+
+    ARRAY_FOREACH(process, &trace->processes) {
+        add_process(document, processes, process);
+        covered_ns = MIN(covered_ns, process->manifest->covered_ns);
+    }
+    add_text(document, root, "reason", trace->manifest.reason);
+    add_number(document, root, "coveredNs", covered_ns);
+    if (trace->manifest.incident.id)
+        add_text(document, root, "incident", trace->manifest.incident.id);
+    if (alert)
+        add_value(document, root, "alert", schema_write(&manifest_alert_schema, alert));
+}
+
 json_object *report_to_json(const Report *report) {
     const Trace *trace = report->trace;
     const Profile *profile = &report->profile;
@@ -223,8 +258,7 @@ json_object *report_to_json(const Report *report) {
     json_object *process = add_value(&document, root, "process", json_object_new_object());
     add_number(&document, process, "pid", (uint64_t)manifest->process.pid);
     add_text(&document, process, "name", manifest->process.name);
-    add_text(&document, root, "reason", manifest->reason);
-    add_number(&document, root, "coveredNs", manifest->covered_ns);
+    add_origin(&document, root, trace);
     add_value(&document, root, "offCpuKnown", json_object_new_boolean(!trace->off_cpu_unknown));
     add_number(&document, root, "gaps", profile->gap_count);
     add_gap_causes(&document, root, &profile->gaps);

@@ -4,41 +4,7 @@
 #include "client/timeline/decoder.h"
 #include "common/text.h"
 
-enum { LABEL_COLUMNS = 9, SHOWN_LOSSES = 3 };
-
-#define put_field(screen, label, style, ...)                          \
-    (screen_put(screen, STYLE_HEADING, "%-*s", LABEL_COLUMNS, label), \
-     screen_wrap(screen, LABEL_COLUMNS, style, __VA_ARGS__))
-#define put_more(screen, ...) screen_wrap(screen, LABEL_COLUMNS, STYLE_PLAIN, __VA_ARGS__)
-#define print_field(screen, ...) (put_field(screen, __VA_ARGS__), screen_end_line(screen))
-
-static void print_taken(Screen *screen, const Manifest *manifest) {
-    time_t seconds = (time_t)(manifest->frozen_at.realtime_ns / NS_PER_S);
-    char text[64];
-    struct tm moment;
-
-    if (seconds > 0 && gmtime_r(&seconds, &moment) &&
-        strftime(text, sizeof(text), "%F %T UTC", &moment) > 0)
-        print_field(screen, "Taken", STYLE_PLAIN, "%s%s%s", text, manifest->host.name ? " on " : "",
-                    manifest->host.name ?: "");
-}
-
-static void print_reason(Screen *screen, const Manifest *manifest) {
-    const ManifestTrigger *hit = &manifest->trigger;
-
-    if (manifest->reason && *manifest->reason)
-        print_field(screen, "Reason", hit->kind == TRIGGER_NONE ? STYLE_PLAIN : STYLE_WORSE, "%s",
-                    manifest->reason);
-    if (hit->arguments.count > 0) {
-        put_field(screen, "", STYLE_PLAIN, "Argument registers:");
-        ARRAY_FOREACH(argument, &hit->arguments)
-            put_more(screen, " 0x%" PRIx64, *argument);
-        screen_end_line(screen);
-    }
-    if (hit->suppressed > 0)
-        print_field(screen, "", STYLE_PLAIN, "%" PRIu64 " earlier hit%s made no recording",
-                    hit->suppressed, plural(hit->suppressed));
-}
+enum { SHOWN_LOSSES = 3 };
 
 static void print_labels(Screen *screen, const Manifest *manifest) {
     ARRAY_FOREACH(label, &manifest->labels)
@@ -58,6 +24,19 @@ static uint64_t covered_for_all_ns(const Trace *trace, const EngineTotals *engin
     return 0;
 }
 
+static void put_frequency(Screen *screen, const Trace *trace) {
+    uint32_t lowest = UINT32_MAX, highest = 0;
+
+    ARRAY_FOREACH(process, &trace->processes) {
+        lowest = MIN(lowest, process->manifest->sample.frequency ?: UINT32_MAX);
+        highest = MAX(highest, process->manifest->sample.frequency);
+    }
+    put_more(screen, " at ");
+    if (lowest < highest)
+        put_more(screen, "%" PRIu32 " to ", lowest);
+    put_more(screen, "%" PRIu32 " Hz", highest);
+}
+
 static void print_coverage(Screen *screen, const Trace *trace, const EngineTotals *engine) {
     static const char *const caveats[] = {
         [TIME_MEASURED] = "times are measured",
@@ -66,13 +45,12 @@ static void print_coverage(Screen *screen, const Trace *trace, const EngineTotal
         [TIME_ENTRIES] = "only entries are timed, and the ends of calls are inferred",
         [TIME_NONE] = "there is no clock, so times only count events",
     };
-    const Manifest *manifest = &trace->manifest;
     uint64_t span_ns = engine->to_ns - engine->from_ns;
     uint64_t for_all_ns = covered_for_all_ns(trace, engine);
 
     put_field(screen, "Engine", STYLE_PLAIN, "%s", engine->name);
     if (engine->time_quality == TIME_SAMPLED)
-        put_more(screen, " at %" PRIu32 " Hz", manifest->sample.frequency);
+        put_frequency(screen, trace);
     put_more(screen, "; %s", caveats[engine->time_quality]);
     screen_end_line(screen);
     if (engine->time_quality == TIME_NONE)
@@ -132,20 +110,29 @@ static void print_gaps(Screen *screen, const GapCauses *gaps, TimeQuality qualit
                     format_time(quality, gap->total_ns).text, gap->cause);
 }
 
+static bool has_lost_history(const Manifest *manifest) {
+    return ARRAY_FIND(loss, &manifest->gaps, loss->kind == GAP_HISTORY_LOST);
+}
+
 static void print_losses(Screen *screen, const Report *report) {
     const Profile *profile = &report->profile;
-    const ManifestGaps *losses = &report->trace->manifest.gaps;
+    const Trace *trace = report->trace;
     size_t rows = 0, shown = 0;
 
     if (profile->gap_count > 0)
         print_gaps(screen, &profile->gaps, profile->engine->time_quality, &rows);
     if (!has_sampled_engine(profile)) /* Its gaps are the history's. */
         print_gaps(screen, &report->coverage.gaps, TIME_MEASURED, &rows);
-    if (rows == 0 && !ARRAY_FIND(loss, losses, loss->kind == GAP_HISTORY_LOST))
+    if (rows == 0 && !ARRAY_FIND(process, &trace->processes, has_lost_history(process->manifest)))
         print_field(screen, "Gaps", STYLE_PLAIN, "none");
-    ARRAY_FOREACH(loss, losses)
-        if (gap_is_loss(loss->kind) && shown++ < SHOWN_LOSSES)
-            print_field(screen, shown == 1 ? "Lost" : "", STYLE_PLAIN, "%s", loss->cause);
+    ARRAY_FOREACH(process, &trace->processes)
+        ARRAY_FOREACH(loss, &process->manifest->gaps)
+            if (gap_is_loss(loss->kind) && shown++ < SHOWN_LOSSES) {
+                put_field(screen, shown == 1 ? "Lost" : "", STYLE_PLAIN, "%s", loss->cause);
+                if (trace->processes.count > 1)
+                    put_more(screen, " (pid %d)", process_pid(process));
+                screen_end_line(screen);
+            }
     if (shown > SHOWN_LOSSES)
         print_field(screen, "", STYLE_PLAIN, "and %zu more, which " MANIFEST_FILE " lists",
                     shown - SHOWN_LOSSES);
@@ -154,15 +141,10 @@ static void print_losses(Screen *screen, const Report *report) {
 /* Returns whether it told of a crash or a stall. */
 static bool print_opening(Screen *screen, const Report *report) {
     const Trace *trace = report->trace;
-    const Manifest *manifest = &trace->manifest;
     size_t columns = TAKE(screen->columns, MIN(screen->columns, FIRST_SCREEN_COLUMNS));
     bool is_incident = false;
 
-    print_field(screen, "Process", STYLE_PLAIN, "%s (pid %d), %zu thread%s",
-                manifest->process.name ?: "", manifest->process.pid, trace->threads.count,
-                plural(trace->threads.count));
-    print_taken(screen, manifest);
-    print_reason(screen, manifest);
+    print_header(screen, trace, &report->verdict);
     if (trace_has_history(trace) || report->verdict.ending.has_ended) {
         screen_end_line(screen);
         is_incident = print_verdict(screen, trace, &report->verdict);

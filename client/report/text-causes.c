@@ -95,25 +95,31 @@ static const char *how_it_ended(const WaitFacts *facts) {
     return reason_is_lock(facts->reason) ? "The lock was released by" : "It was woken by";
 }
 
-static void put_thread(Screen *screen, const ManifestThread *thread) {
-    screen_phrase(screen, " thread %d (%s)", thread->tid, thread->name ?: "");
+static Name name_cause(const Trace *trace, const Cause *cause) {
+    return name_thread(trace, cause->process, cause->thread, cause->window);
 }
 
-static void put_waker(Screen *screen, const Trace *trace, const WaitFacts *facts) {
+static void put_waker(Screen *screen, const Trace *trace, const Cause *cause) {
+    const WaitFacts *facts = &cause->main.facts;
     const Waker *waker = &facts->waker;
+    const TraceProcess *process = trace_find_process(trace, waker->pid, cause->window.to_ns);
     const ManifestThread *thread =
-        ARRAY_FIND(each, &trace->manifest.threads, each->tid == waker->tid);
+        process ? ARRAY_FIND(each, &process->manifest->threads, each->tid == waker->tid) : NULL;
     _cleanup_free_ char *name = chain_text(&trace->links, facts->waker_name);
 
     screen_phrase(screen, "%s", how_it_ended(facts));
-    if (waker->kind == WAKER_OTHER_USER)
+    if (waker->kind == WAKER_OTHER_USER) {
         screen_phrase(screen, " another user's process");
-    else if (waker->pid != trace->manifest.process.pid)
+    } else if (!process) {
         screen_phrase(screen, name && *name ? " process %d (%s)" : " process %d", waker->pid, name);
-    else if (thread)
-        put_thread(screen, thread);
-    else
+        screen_phrase(screen, ",");
+        screen_phrase(screen, " which is not in %s",
+                      trace->processes.count > 1 ? "these recordings" : "this recording");
+    } else if (thread) {
+        screen_phrase(screen, " %s", name_thread(trace, process, thread, cause->window).text);
+    } else {
         screen_phrase(screen, " thread %d, which was not recorded", waker->tid);
+    }
 }
 
 /* Says what lies beyond the last link, or that this is not known. */
@@ -121,7 +127,10 @@ static void print_end(Screen *screen, const Trace *trace, const Chain *chain) {
     const Share *last = &chain_root(chain)->main;
     const WaitFacts *facts = &last->facts;
     bool has_waker = waker_has_ids(&facts->waker) || facts->waker.kind == WAKER_OTHER_USER;
-    bool needs_waker = reason_is_lock(facts->reason) || facts->reason == REASON_CONDITION;
+    bool is_open =
+        chain_root(chain)->window.to_ns >= chain_root(chain)->process->manifest->frozen_at.ns;
+    bool needs_waker = reason_is_lock(facts->reason) || facts->reason == REASON_CONDITION ||
+                       (is_open && !facts->object && facts->waker.kind == WAKER_UNKNOWN);
 
     if (last->state != THREAD_BLOCKED || facts->reason == REASON_DISK ||
         facts->reason == REASON_PAGE_FAULT ||
@@ -132,10 +141,12 @@ static void print_end(Screen *screen, const Trace *trace, const Chain *chain) {
     if (chain->end == CHAIN_MANY_WAKERS)
         screen_phrase(screen, "No one thread was seen to account for much of that wait");
     else if (has_waker)
-        put_waker(screen, trace, facts);
+        put_waker(screen, trace, chain_root(chain));
     else if (facts->waker.kind == WAKER_INTERRUPT)
         screen_phrase(screen,
                       "A timer or an interrupt ended the wait; whom it waited for is unknown");
+    else if (is_open)
+        screen_phrase(screen, "Whom it waits for is unknown until the wait has ended");
     else
         screen_phrase(screen, "Whom it waited for is unknown");
 
@@ -146,6 +157,17 @@ static void print_end(Screen *screen, const Trace *trace, const Chain *chain) {
         screen_phrase(screen, ", which closes the cycle");
     screen_phrase(screen, ".");
     screen_end_line(screen);
+}
+
+/* A link that began to matter well after the first has its own time. */
+static void put_next_link(Screen *screen, const Trace *trace, const Cause *cause,
+                          const Cause *first) {
+    screen_phrase(screen, " %s", name_cause(trace, cause).text);
+    screen_phrase(screen, ", which");
+    if (cause->window.from_ns > first->window.from_ns + LONG_WAIT_NS)
+        screen_phrase(screen, " from %s", format_moment(trace, cause->window.from_ns).text);
+    if (cause->is_at_rest)
+        screen_phrase(screen, " was idle and");
 }
 
 void print_chain(Screen *screen, const Trace *trace, const Chain *chain) {
@@ -171,8 +193,7 @@ void print_chain(Screen *screen, const Trace *trace, const Chain *chain) {
                               plural(left_out));
             else
                 screen_phrase(screen, "%s", how_it_ended(&cause[-1].main.facts));
-            put_thread(screen, cause->thread);
-            screen_phrase(screen, ", which");
+            put_next_link(screen, trace, cause, chain->causes.items);
         }
         print_shares(screen, trace, cause, lines);
     }
@@ -188,9 +209,9 @@ void put_root_cause(Screen *screen, const Trace *trace, const Chain *chain) {
         return;
     }
     if (chain->causes.count > 1)
-        screen_phrase(screen, "%s thread %d (%s), which",
+        screen_phrase(screen, "%s %s, which%s",
                       chain->end == CHAIN_DEADLOCK ? "In a deadlock with" : "Behind",
-                      root->thread->tid, root->thread->name ?: "");
+                      name_cause(trace, root).text, root->is_at_rest ? " was idle and" : "");
     else
         screen_phrase(screen,
                       chain->end == CHAIN_DEADLOCK ? "In a deadlock with itself, it" : "It");

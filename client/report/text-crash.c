@@ -16,9 +16,12 @@ static void put_signal(Screen *screen, int signal) {
         put_plain(screen, " (%s)", sigdescr_np(signal));
 }
 
-static bool has_outside_sender(const Trace *trace, const ManifestDeath *death) {
+static bool has_outside_sender(const Ending *ending) {
+    const ManifestDeath *death = &ending->death;
+
     return death->sender.kind != WAKER_UNKNOWN &&
-           (death->sender.kind != WAKER_THREAD || death->sender.pid != trace->manifest.process.pid);
+           (death->sender.kind != WAKER_THREAD ||
+            death->sender.pid != process_pid(ending->process));
 }
 
 static void put_sender(Screen *screen, const ManifestSender *sender) {
@@ -29,21 +32,35 @@ static void put_sender(Screen *screen, const ManifestSender *sender) {
                   sender->kind == WAKER_OTHER_USER ? "another user's process" : "the kernel");
 }
 
-static void print_status(Screen *screen, const Trace *trace, const Ending *ending) {
+static uint64_t exit_time(const Ending *ending) {
+    return ending->process->manifest->process.exit_ns;
+}
+
+static Name name_dead(const Trace *trace, const Ending *ending) {
+    uint64_t end_ns = exit_time(ending);
+
+    if (trace->processes.count == 1)
+        return (Name){"the process"};
+    return name_process(ending->process, (TimeWindow){end_ns - MIN(end_ns, NS_PER_MS), end_ns});
+}
+
+void print_ending_briefly(Screen *screen, const Trace *trace, const Ending *ending) {
     const ManifestDeath *death = &ending->death;
+    Name name = name_dead(trace, ending);
 
     if (death->by_oom_killer) {
-        put_bad(screen, "The OOM killer ended the process with %s",
+        put_bad(screen, "The OOM killer ended %s with %s", name.text,
                 signal_name(death->signal).text);
     } else if (death->signal) {
-        put_bad(screen, "The process %s ",
-                has_outside_sender(trace, death) ? "was killed by" : "died of");
+        put_bad(screen, "%s %s ", name_capitalized(name).text,
+                has_outside_sender(ending) ? "was killed by" : "died of");
         put_signal(screen, death->signal);
     } else {
-        put_bad(screen, "The process ended with exit code %d", death->exit_code);
+        put_bad(screen, "%s ended with exit code %d", name_capitalized(name).text,
+                death->exit_code);
     }
-    put_moment(screen, trace, " at ", trace->manifest.process.exit_ns);
-    if (!death->by_oom_killer && has_outside_sender(trace, death))
+    put_moment(screen, trace, " at ", exit_time(ending));
+    if (!death->by_oom_killer && has_outside_sender(ending))
         put_sender(screen, &death->sender);
     screen_say(screen, STYLE_PLAIN, ".");
 }
@@ -60,7 +77,7 @@ static void print_growth(Screen *screen, const Ending *ending) {
                    format_size(peak.bytes).text);
 }
 
-static void print_deed(Screen *screen, const Trace *trace, const Ending *ending) {
+static void print_deed(Screen *screen, const Ending *ending) {
     const ManifestDeath *death = &ending->death;
 
     put_plain(screen, "Thread %d (%s)", death->tid,
@@ -74,7 +91,7 @@ static void print_deed(Screen *screen, const Trace *trace, const Ending *ending)
     else if (death->mark == MARK_EXIT)
         put_plain(screen, " ended it");
     else
-        put_plain(screen, has_outside_sender(trace, death) ? " took the signal" : " raised it");
+        put_plain(screen, has_outside_sender(ending) ? " took the signal" : " raised it");
 
     if (death->fault.signal && death->fault.signal != death->signal)
         put_plain(screen, " with %s", signal_name(death->fault.signal).text);
@@ -138,18 +155,19 @@ void print_ending(Screen *screen, const Trace *trace, const Ending *ending) {
     const ManifestDeath *death = &ending->death;
 
     if (!ending_is_failure(ending)) {
-        put_plain(screen, "The process %s", death->status_known ? "exited cleanly" : "ended");
-        put_moment(screen, trace, " at ", trace->manifest.process.exit_ns);
+        put_plain(screen, "%s %s", name_capitalized(name_dead(trace, ending)).text,
+                  death->status_known ? "exited cleanly" : "ended");
+        put_moment(screen, trace, " at ", exit_time(ending));
         screen_say(screen, STYLE_PLAIN,
                    death->status_known ? ", with code 0." : "; how is unknown.");
         return;
     }
 
-    print_status(screen, trace, ending);
+    print_ending_briefly(screen, trace, ending);
     if (death->by_oom_killer)
         print_growth(screen, ending);
     if (death->tid && (death->fault.signal || ending->path.frames.count > 0)) {
-        print_deed(screen, trace, ending);
+        print_deed(screen, ending);
         print_stack(screen, &ending->path, ending->first_telling_frame);
     }
 }

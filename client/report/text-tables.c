@@ -163,12 +163,18 @@ void print_functions(Screen *screen, const Trace *trace, const EngineTotals *eng
     print_more_rows(screen, rows, top);
 }
 
+static bool shows_moments(const Screen *screen, const EngineTotals *engine) {
+    return engine->time_quality != TIME_NONE && screen->columns >= COLUMNS_FOR_MOMENTS;
+}
+
 static void print_slowest_heading(Screen *screen, const Trace *trace, const EngineTotals *engine) {
     screen_end_line(screen);
     put_heading(screen, "LASTED");
     if (!trace->off_cpu_unknown)
         put_heading(screen, "OFF CPU");
     put_heading(screen, "THREAD");
+    if (shows_moments(screen, engine))
+        put_moment_heading(screen, trace);
     screen_put_line(screen, STYLE_HEADING,
                     engine->time_quality == TIME_SAMPLED ? "  LONGEST STAYS, OF ONE CALL OR SEVERAL"
                                                          : "  SLOWEST CALLS");
@@ -188,6 +194,8 @@ void print_slowest(Screen *screen, const Report *report, const EngineTotals *eng
         if (!trace->off_cpu_unknown)
             put_time(screen, STYLE_PLAIN, engine->time_quality, call->away.off_cpu_ns);
         put_count(screen, STYLE_PLAIN, (uint64_t)call->thread->info->tid);
+        if (shows_moments(screen, engine))
+            put_moment(screen, trace, "  ", call->start_ns ?: 1);
         screen_put(screen, STYLE_PLAIN, "  ");
         put_path(screen, call->path, PATH_FRAMES, call->depth >= PATH_FRAMES);
         screen_end_line(screen);

@@ -1,5 +1,6 @@
 /* The verdict that a report leads with, and the table of the stalls that it leaves out. */
 #include "client/report/text.h"
+#include "client/trace/history-names.h"
 #include "common/text.h"
 
 enum { LINES_FOR_A_BRIEF = 6 };
@@ -7,25 +8,19 @@ enum { LINES_FOR_A_BRIEF = 6 };
 #define put_bad(screen, ...) screen_wrap(screen, 0, STYLE_WORSE, __VA_ARGS__)
 #define put_plain(screen, ...) screen_wrap(screen, 0, STYLE_PLAIN, __VA_ARGS__)
 
-void put_moment(Screen *screen, const Trace *trace, const char *prefix, uint64_t time_ns) {
-    const ClockReading *end = &trace->manifest.frozen_at;
-
-    if (time_ns == 0 || end->realtime_ns == 0)
-        return;
-
-    TimeText utc = format_utc(end->realtime_ns - end->ns + time_ns);
-    put_plain(screen, "%s%.12s", prefix, strchr(utc.text, 'T') ? strchr(utc.text, 'T') + 1 : "");
-}
-
 /* What befalls a whole process has nothing to do with any thread's name or stack. */
 static bool print_halt(Screen *screen, const Trace *trace, const Finding *finding) {
     const Cause *root = chain_root(&finding->example->chain);
 
-    if (!root || (root->main.state != THREAD_STOPPED && root->main.state != THREAD_FROZEN))
+    if (!root || (root->main.state != THREAD_STOPPED && root->main.state != THREAD_FROZEN) ||
+        root->process != finding->example->process)
         return false;
 
-    put_bad(screen, "The process was %s for %s", thread_state_names[root->main.state],
-            format_duration(root->main.duration_ns).text);
+    put_bad(screen, "%s was %s for %s",
+            trace->processes.count > 1
+                ? name_capitalized(name_process(root->process, root->window)).text
+                : "The process",
+            thread_state_names[root->main.state], format_duration(root->main.duration_ns).text);
     put_moment(screen, trace, " at ", root->window.from_ns);
     screen_say(screen, STYLE_PLAIN, ", %s. That stalled %zu thread%s%s.",
                root->main.state == THREAD_STOPPED ? "by a signal or a debugger" : "with its cgroup",
@@ -37,23 +32,50 @@ static bool print_halt(Screen *screen, const Trace *trace, const Finding *findin
 static void print_headline(Screen *screen, const Trace *trace, const Finding *finding, bool leads) {
     const ExplainedStall *stall = finding->example;
     size_t others = finding->thread_count - 1;
+    Name name = name_stalled(trace, stall);
 
     if (stall->chain.end == CHAIN_DEADLOCK)
-        put_bad(screen, leads ? "A deadlock: thread" : "Separately, a deadlock: thread");
+        put_bad(screen, "%s deadlock: %s", leads ? "A" : "Separately, a", name.text);
     else
-        put_bad(screen, leads ? "Thread" : "Separately, thread");
-    put_bad(screen, " %d (%s)", stall->thread->tid, stall->thread->name ?: "");
+        put_bad(screen, "%s%s", leads ? "" : "Separately, ",
+                (leads ? name_capitalized(name) : name).text);
     if (others > 0)
         put_bad(screen, " and %zu other%s", others, plural(others));
     put_bad(screen, " %s for %s",
-            !stall->is_unfinished ? "stalled"
-            : others > 0          ? "have been stalled"
-                                  : "has been stalled",
+            stall->is_dependent     ? "waited"
+            : !stall->is_unfinished ? "stalled"
+            : others > 0            ? "have been stalled"
+                                    : "has been stalled",
             format_duration(stall_length_ns(stall)).text);
     put_moment(screen, trace, stall->is_unfinished ? " since " : " at ", stall->window.from_ns);
     if (stall->usual_ns > 0)
         put_plain(screen, "; it usually takes %s", format_duration(stall->usual_ns).text);
     screen_say(screen, STYLE_PLAIN, ".");
+}
+
+/* Those that waited longest for a stalled thread, though they did so at rest. */
+static void print_dependents(Screen *screen, const Trace *trace, const Finding *finding) {
+    enum { MOST_DEPENDENTS = 2, INDENT = 2 };
+    size_t shown = 0;
+
+    ARRAY_FOREACH(each, &finding->stalls) {
+        const ExplainedStall *stall = *each;
+        if (!stall->is_dependent || stall == finding->example || shown++ >= MOST_DEPENDENTS)
+            continue;
+
+        const WaitFacts *facts = &stall->chain.causes.items[0].main.facts;
+        _cleanup_free_ char *object = history_name_object(trace, facts);
+        screen_put(screen, STYLE_PLAIN, "%*s", INDENT, "");
+        screen->indent = 2 * (size_t)INDENT;
+        screen_phrase(screen, "%s", name_capitalized(name_stalled(trace, stall)).text);
+        screen_phrase(screen, " waited %s", format_duration(stall_length_ns(stall)).text);
+        screen_phrase(screen, " for process %d", facts->waker.pid);
+        screen_phrase(screen, " in %s", history_name_syscall(facts).text);
+        if (object && *object)
+            screen_phrase(screen, " on %s", object);
+        screen_phrase(screen, " from %s", format_moment(trace, stall->window.from_ns).text);
+        screen_say(screen, STYLE_PLAIN, ".");
+    }
 }
 
 static void print_lead(Screen *screen, const Trace *trace, const Verdict *verdict) {
@@ -67,6 +89,7 @@ static void print_lead(Screen *screen, const Trace *trace, const Verdict *verdic
         put_call_path(screen, &verdict->usual_work, 1);
         screen_end_line(screen);
     }
+    print_dependents(screen, trace, verdict->lead);
 }
 
 /* The tree of the call that follows says all about one that only ran. */
@@ -74,18 +97,28 @@ static bool print_slow_call(Screen *screen, const Trace *trace, const ExplainedS
     if (call->chain.causes.count == 0 || call->chain.causes.items[0].main.state == THREAD_RUNNING)
         return false;
 
-    put_bad(screen, "Thread %d (%s) was in the slow call for %s", call->thread->tid,
-            call->thread->name ?: "", format_duration(stall_length_ns(call)).text);
+    put_bad(screen, "%s was in the slow call for %s",
+            name_capitalized(name_stalled(trace, call)).text,
+            format_duration(stall_length_ns(call)).text);
     put_moment(screen, trace, " from ", call->window.from_ns);
     screen_say(screen, STYLE_PLAIN, ".");
     print_chain(screen, trace, &call->chain);
     return true;
 }
 
+/* Among many processes, one that merely ends with an error code is an everyday thing. */
+static bool is_minor_failure(const Trace *trace, const Verdict *verdict) {
+    const ManifestDeath *death = &verdict->ending.death;
+
+    return trace->processes.count > 1 && verdict->lead && !death->signal && !death->fault.signal &&
+           trace->manifest.trigger.kind == TRIGGER_NONE;
+}
+
 /* A crash comes before any stall, and so does a slow call that was none. */
-static const Finding *shown_finding(const Verdict *verdict) {
+static const Finding *shown_finding(const Trace *trace, const Verdict *verdict) {
     bool is_outranked =
-        (ending_is_failure(&verdict->ending) && death_is_crash(&verdict->ending.death)) ||
+        (ending_is_failure(&verdict->ending) && death_is_crash(&verdict->ending.death) &&
+         !is_minor_failure(trace, verdict)) ||
         (verdict->slow_call.thread && verdict->lead_choice != LEAD_TRIGGER);
 
     return is_outranked ? NULL : verdict->lead;
@@ -119,8 +152,8 @@ static void print_briefs(Screen *screen, const Trace *trace, const Verdict *verd
         }
 }
 
-static void print_remainder(Screen *screen, const Verdict *verdict) {
-    const Finding *shown = shown_finding(verdict);
+static void print_remainder(Screen *screen, const Trace *trace, const Verdict *verdict) {
+    const Finding *shown = shown_finding(trace, verdict);
     size_t others = verdict->findings.count - (shown != NULL);
 
     if (others > 0)
@@ -136,29 +169,46 @@ static void print_remainder(Screen *screen, const Verdict *verdict) {
             format_duration(verdict->longest_doubtful_ns).text);
 }
 
+static void print_other_failures(Screen *screen, const Trace *trace, const Verdict *verdict) {
+    size_t count = verdict->other_failures.count;
+
+    if (count > 0)
+        print_ending_briefly(screen, trace, verdict->other_failures.items);
+    if (count > 1)
+        screen_say(screen, STYLE_PLAIN, "%zu more failed; --json has them as otherCrashes.",
+                   count - 1);
+}
+
 bool print_verdict(Screen *screen, const Trace *trace, const Verdict *verdict) {
     bool is_incident = ending_is_failure(&verdict->ending);
+    bool exited_quietly = verdict->ending.has_ended && !is_incident && trace->processes.count == 1;
 
-    if (verdict->ending.has_ended && (is_incident || !shown_finding(verdict)))
+    if (is_incident && is_minor_failure(trace, verdict))
+        print_ending_briefly(screen, trace, &verdict->ending);
+    else if (is_incident || (exited_quietly && !shown_finding(trace, verdict)))
         print_ending(screen, trace, &verdict->ending);
-    if (shown_finding(verdict)) {
+    if (is_incident)
+        print_other_failures(screen, trace, verdict);
+    if (shown_finding(trace, verdict)) {
         print_lead(screen, trace, verdict);
         if (verdict->lead_choice == LEAD_NEAR_ALERT && verdict->findings.count > 1)
             screen_say(screen, STYLE_PLAIN, "That stall is the nearest to the alert's start.");
         print_briefs(screen, trace, verdict);
-        if (verdict->ending.has_ended && !is_incident)
+        if (exited_quietly)
             print_ending(screen, trace, &verdict->ending);
         is_incident = true;
     } else if (!is_incident) {
         is_incident = print_slow_call(screen, trace, &verdict->slow_call);
     }
+    if (!ending_is_failure(&verdict->ending))
+        print_other_failures(screen, trace, verdict);
     if (trace_has_history(trace))
-        print_remainder(screen, verdict);
+        print_remainder(screen, trace, verdict);
     return is_incident;
 }
 
 void print_other_stalls(Screen *screen, const Trace *trace, const Verdict *verdict, size_t top) {
-    const Finding *shown = shown_finding(verdict);
+    const Finding *shown = shown_finding(trace, verdict);
     size_t others = verdict->findings.count - (shown != NULL), rows = 0;
 
     if (others == 0)
@@ -176,8 +226,8 @@ void print_other_stalls(Screen *screen, const Trace *trace, const Verdict *verdi
         put_time(screen, STYLE_PLAIN, TIME_MEASURED, stall_length_ns(stall));
         put_count(screen, STYLE_PLAIN, finding->thread_count);
         put_moment(screen, trace, "  ", stall->window.from_ns);
-        screen_put_line(screen, STYLE_PLAIN, "  thread %d (%s)%s", stall->thread->tid,
-                        stall->thread->name ?: "", stall->is_unfinished ? ", still stalled" : "");
+        screen_put_line(screen, STYLE_PLAIN, "  %s%s", name_stalled(trace, stall).text,
+                        stall->is_unfinished ? ", still stalled" : "");
         screen_put(screen, STYLE_PLAIN, "%*s", 2 * CELL_COLUMNS + 2, "");
         put_root_cause(screen, trace, &stall->chain);
         screen_end_line(screen);

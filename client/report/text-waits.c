@@ -6,12 +6,13 @@ enum { INDENT = 2 * CELL_COLUMNS + 2 };
 
 #define put_detail(screen, ...) screen_wrap(screen, INDENT, STYLE_PLAIN, __VA_ARGS__)
 
-static void put_waker(Screen *screen, Trace *trace, const HistoryEntry *entry) {
+static void put_waker(Screen *screen, Trace *trace, const LongWait *wait) {
     static const char *const others[WAKER_KINDS] = {
         [WAKER_OTHER_USER] = "another user's process",
         [WAKER_KERNEL_THREAD] = "a kernel thread",
         [WAKER_INTERRUPT] = "a timer or an interrupt",
     };
+    const HistoryEntry *entry = &wait->entry;
     const Waker *waker = &entry->facts.waker;
 
     if (others[waker->kind])
@@ -20,11 +21,11 @@ static void put_waker(Screen *screen, Trace *trace, const HistoryEntry *entry) {
         return;
 
     put_detail(screen, ", woken by thread %d", waker->tid);
-    const TraceThread *thread = trace_find_thread(trace, waker->tid, entry_end(entry));
-    if (waker->pid != trace->manifest.process.pid)
-        put_detail(screen, " of process %d", waker->pid);
-    else if (thread)
+    const TraceThread *thread = trace_find_waker(trace, waker, entry_end(entry));
+    if (thread)
         put_detail(screen, " (%s)", thread->info->name ?: "");
+    if (waker->pid != wait->thread->pid)
+        put_detail(screen, " of process %d", waker->pid);
 }
 
 static void print_long_wait(Screen *screen, const Report *report, const LongWait *wait) {
@@ -34,13 +35,14 @@ static void print_long_wait(Screen *screen, const Report *report, const LongWait
     put_time(screen, STYLE_PLAIN, TIME_MEASURED, wait->entry.length_ns);
     put_count(screen, STYLE_PLAIN, (uint64_t)wait->thread->info->tid);
     screen_put(screen, STYLE_PLAIN, "  %s", long_wait_state(wait));
+    put_moment(screen, report->trace, " from ", wait->entry.from_ns);
     if (facts->in_syscall)
         put_detail(screen, " in %s", history_name_syscall(facts).text);
     if (object && *object)
         put_detail(screen, " on %s", object);
     if (long_wait_is_unfinished(report->trace, wait))
         put_detail(screen, ", and still waiting");
-    put_waker(screen, report->trace, &wait->entry);
+    put_waker(screen, report->trace, wait);
     screen_end_line(screen);
     if (wait->frame_count == 0)
         return;

@@ -11,6 +11,9 @@ enum { CELL_COLUMNS = 9 };
 /* The verdict must fit a screen of this size. */
 enum { FIRST_SCREEN_LINES = 24, FIRST_SCREEN_COLUMNS = 100 };
 
+/* On a narrower screen, tables leave the time of day out. */
+enum { COLUMNS_FOR_MOMENTS = 80 };
+
 static inline const char *plural(uint64_t count) {
     return count == 1 ? "" : "s";
 }
@@ -53,10 +56,48 @@ void put_call_path(Screen *screen, const CallPath *path, size_t lines);
 /* How many frames are left without those by which the C library starts a thread. */
 size_t path_end_in_program(const CallPath *path);
 
-/* text-verdict.c */
+/* text-names.c */
 
-/* The time of day in UTC after `prefix`, or nothing if it is not known. */
+/* "14:54:23.180", in UTC. */
+TimeText format_moment(const Trace *trace, uint64_t time_ns);
+
+/* The same after `prefix`, or nothing if it is not known. */
 void put_moment(Screen *screen, const Trace *trace, const char *prefix, uint64_t time_ns);
+
+/* Of a column of those, each after two spaces. */
+void put_moment_heading(Screen *screen, const Trace *trace);
+
+typedef struct Name {
+    char text[512];
+} Name;
+
+/* "process 7 (postgres: app shop UPDATE)", with its title in the window or else its name. */
+Name name_process(const TraceProcess *process, TimeWindow window);
+
+/* "thread 8 (worker)". Among several processes, or if the title tells more, its process too. */
+Name name_thread(const Trace *trace, const TraceProcess *process, const ManifestThread *thread,
+                 TimeWindow window);
+
+static inline Name name_stalled(const Trace *trace, const ExplainedStall *stall) {
+    return name_thread(trace, stall->process, stall->thread, stall->window);
+}
+
+Name name_capitalized(Name name);
+
+/* text-header.c */
+
+enum { LABEL_COLUMNS = 9 };
+
+#define put_field(screen, label, style, ...)                          \
+    (screen_put(screen, STYLE_HEADING, "%-*s", LABEL_COLUMNS, label), \
+     screen_wrap(screen, LABEL_COLUMNS, style, __VA_ARGS__))
+#define put_more(screen, ...) screen_wrap(screen, LABEL_COLUMNS, STYLE_PLAIN, __VA_ARGS__)
+#define print_field(screen, ...) (put_field(screen, __VA_ARGS__), screen_end_line(screen))
+
+/* What was recorded, when and why. */
+void print_header(Screen *screen, const Trace *trace, const Verdict *verdict);
+
+/* text-verdict.c */
 
 /* Returns whether it told of a crash or a stall. */
 bool print_verdict(Screen *screen, const Trace *trace, const Verdict *verdict);
@@ -71,6 +112,9 @@ void put_root_cause(Screen *screen, const Trace *trace, const Chain *chain);
 /* text-crash.c */
 
 void print_ending(Screen *screen, const Trace *trace, const Ending *ending);
+
+/* In one sentence. */
+void print_ending_briefly(Screen *screen, const Trace *trace, const Ending *ending);
 
 /* text-trees.c */
 

@@ -118,17 +118,23 @@ static int leave_out_repeats(Candidates *candidates, Strings *warnings) {
 }
 
 static int urgency_of(const Manifest *manifest) {
-    if (manifest->death.status_known && death_is_crash(&manifest->death))
-        return manifest->trigger.kind != TRIGGER_NONE ? 4 : manifest->death.signal ? 3 : 0;
-    return manifest->trigger.kind != TRIGGER_NONE ? 2 : 0;
+    enum { NOTHING, FAILED, TRIGGERED, CRASHED };
+    bool has_failed = manifest->death.status_known && death_is_crash(&manifest->death);
+    bool is_triggered = manifest->trigger.kind != TRIGGER_NONE;
+
+    if (has_failed && (manifest->death.signal || manifest->death.fault.signal || is_triggered))
+        return CRASHED;
+    return is_triggered ? TRIGGERED : has_failed ? FAILED : NOTHING;
 }
 
-static int most_urgent_first(const void *left, const void *right) {
+/* One crash often brings on others, so the earliest comes first. */ static int
+most_urgent_first(const void *left, const void *right) {
     const Manifest *a = &((const Candidate *)left)->manifest;
     const Manifest *b = &((const Candidate *)right)->manifest;
 
     return COMPARE(urgency_of(b), urgency_of(a))
                ?: COMPARE(b->frozen_at.ns, a->frozen_at.ns)
+               ?: COMPARE(a->process.exit_ns, b->process.exit_ns)
                ?: COMPARE(a->process.pid, b->process.pid);
 }
 

@@ -5,13 +5,15 @@
 #include "client/timeline/filter.h"
 #include "client/timeline/timeline.h"
 #include "client/trace/history.h"
+#include "common/text.h"
 
 enum { LISTED_THREADS = 12 };
 
-static int refuse_thread(const Trace *trace, pid_t tid, Error *error) {
+/* Adds to the error which threads there are. */
+static int refuse_thread(const Trace *trace, Error *error) {
     size_t listed = MIN(trace->threads.count, (size_t)LISTED_THREADS);
 
-    error_format(error, 0, "there is no thread %d; the trace has%s", tid, listed ? "" : " none");
+    error_format(error, 0, "%s; the trace has%s", error->text, listed ? "" : " none");
     for (size_t i = 0; i < listed; i++) {
         const ManifestThread *info = trace->threads.items[i].info;
 
@@ -24,12 +26,27 @@ static int refuse_thread(const Trace *trace, pid_t tid, Error *error) {
     return -ESRCH;
 }
 
+/* The kernel keeps only the start of a long name. */
+static bool has_name(const TraceThread *thread, const char *name) {
+    enum { KEPT_BYTES = 15 };
+    const char *own = thread->info->name ?: "";
+
+    return streq(own, name) || (strlen(own) == KEPT_BYTES && skip_prefix(name, own));
+}
+
 static int check_threads(Trace *trace, Error *error) {
     const ThreadChoice *choice = &trace->options.threads;
 
     for (size_t i = 0; i < choice->count; i++)
-        if (!trace_find_thread(trace, choice->tids[i], 0))
-            return refuse_thread(trace, choice->tids[i], error);
+        if (!trace_find_thread(trace, choice->tids[i], 0)) {
+            error_format(error, 0, "there is no thread %d", choice->tids[i]);
+            return refuse_thread(trace, error);
+        }
+    for (size_t i = 0; i < choice->name_count; i++)
+        if (!ARRAY_FIND(thread, &trace->threads, has_name(thread, choice->names[i]))) {
+            error_format(error, 0, "there is no thread named '%s'", choice->names[i]);
+            return refuse_thread(trace, error);
+        }
     return 0;
 }
 
@@ -39,7 +56,10 @@ static bool is_chosen(const Trace *trace, const TraceThread *thread) {
     for (size_t i = 0; i < choice->count; i++)
         if (choice->tids[i] == thread->info->tid)
             return true;
-    return choice->count == 0;
+    for (size_t i = 0; i < choice->name_count; i++)
+        if (has_name(thread, choice->names[i]))
+            return true;
+    return !chooses_threads(choice);
 }
 
 static bool is_relative(Moment moment) {
@@ -112,7 +132,8 @@ static int measure_span(Trace *trace, const Tracks *tracks, Span *span, Error *e
     return 0;
 }
 
-static uint64_t resolve(Moment moment, const Span *span, uint64_t otherwise_ns) {
+static uint64_t resolve(Moment moment, const Span *span, const ClockReading *end,
+                        uint64_t otherwise_ns) {
     switch (moment.anchor) {
     case AFTER_START:
         return span->start_ns + MIN(moment.ns, UINT64_MAX - span->start_ns);
@@ -120,6 +141,8 @@ static uint64_t resolve(Moment moment, const Span *span, uint64_t otherwise_ns) 
         return span->end_ns - MIN(moment.ns, span->end_ns);
     case ON_CLOCK:
         return moment.ns;
+    case ON_WALL_CLOCK:
+        return recording_time_of(end, wall_time_resolve(moment.wall_time, end->realtime_ns));
     case NOT_GIVEN:
         break;
     }
@@ -137,11 +160,17 @@ static int add_window(Selection *selection, Trace *trace, const Tracks *tracks, 
     if (from.anchor == NOT_GIVEN && to.anchor == NOT_GIVEN)
         return 0;
 
+    const ClockReading *end = &trace->manifest.frozen_at;
+    if ((from.anchor == ON_WALL_CLOCK || to.anchor == ON_WALL_CLOCK) && end->realtime_ns == 0)
+        return error_set(
+            error, -ENODATA,
+            "the trace does not tell the time of day; --from and --to also take durations");
+
     int r = is_relative(from) || is_relative(to) ? measure_span(trace, tracks, &span, error) : 0;
     if (r < 0)
         return r;
 
-    uint64_t from_ns = resolve(from, &span, 0), to_ns = resolve(to, &span, UINT64_MAX);
+    uint64_t from_ns = resolve(from, &span, end, 0), to_ns = resolve(to, &span, end, UINT64_MAX);
     if (from_ns > to_ns)
         return error_set(error, -EINVAL, "--from (@%" PRIu64 ") lies after --to (@%" PRIu64 ")",
                          from_ns, to_ns);

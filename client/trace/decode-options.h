@@ -3,20 +3,27 @@
 
 #include <sched.h>
 
-#include "common/macro.h"
+#include "client/trace/wall-clock.h"
 
 typedef enum DecoderChoice { DECODER_AUTO, DECODER_LIBIPT } DecoderChoice;
 
-enum { MAX_CHOSEN_THREADS = 256 };
+enum { MAX_CHOSEN_THREADS = 256, MAX_CHOSEN_NAMES = 16, CHOSEN_NAME_BYTES = 64 };
 
 typedef struct ThreadChoice {
     pid_t tids[MAX_CHOSEN_THREADS];
-    size_t count; /* 0 for all. */
+    size_t count;
+    char names[MAX_CHOSEN_NAMES][CHOSEN_NAME_BYTES];
+    size_t name_count;
 } ThreadChoice;
 
+static inline bool chooses_threads(const ThreadChoice *choice) {
+    return choice->count + choice->name_count > 0;
+}
+
 typedef struct Moment {
-    enum { NOT_GIVEN, AFTER_START, BEFORE_END, ON_CLOCK } anchor;
+    enum { NOT_GIVEN, AFTER_START, BEFORE_END, ON_CLOCK, ON_WALL_CLOCK } anchor;
     uint64_t ns;
+    WallTime wall_time; /* In place of that, for ON_WALL_CLOCK. */
 } Moment;
 
 /* The strings must outlive the Trace. */

@@ -20,6 +20,12 @@ static inline char *history_name_object(const Trace *trace, const WaitFacts *fac
     return chain_text(&trace->links, facts->object);
 }
 
+/* The same for one path, peer or pipe in all processes. 0 if there is none, or no memory. */
+uint64_t history_object_key(const Trace *trace, const WaitFacts *facts);
+
+/* Whether it is a socket or a pipe without a path. */
+bool history_object_is_channel(const Trace *trace, const WaitFacts *facts);
+
 typedef struct SyscallName {
     char text[32];
 } SyscallName;

@@ -1,4 +1,11 @@
-decoding_sources += files('call-path.c', 'history-names.c', 'history.c', 'progress.c', 'trace.c')
+decoding_sources += files(
+  'call-path.c',
+  'history-names.c',
+  'history.c',
+  'progress.c',
+  'trace.c',
+  'wall-clock.c',
+)
 decoding_sources += custom_target(
   'syscall-names',
   output: 'syscall-names.h',

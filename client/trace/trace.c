@@ -179,6 +179,34 @@ TraceThread *trace_find_thread(Trace *trace, pid_t tid, uint64_t time_ns) {
     return found;
 }
 
+const ManifestAlert *trace_alert(const Trace *trace) {
+    ARRAY_FOREACH(process, &trace->processes) {
+        const ManifestAlert *alert = &process->manifest->alert;
+
+        if (alert->starts_at || alert->fingerprint || alert->annotations.count > 0)
+            return alert;
+    }
+    return NULL;
+}
+
+TraceThread *trace_find_waker(Trace *trace, const Waker *waker, uint64_t time_ns) {
+    TraceThread *thread =
+        waker_has_ids(waker) ? trace_find_thread(trace, waker->tid, time_ns) : NULL;
+
+    return thread && thread->pid == waker->pid ? thread : NULL;
+}
+
+const TraceProcess *trace_find_process(const Trace *trace, pid_t pid, uint64_t time_ns) {
+    const TraceProcess *found = NULL;
+
+    ARRAY_FOREACH(process, &trace->processes)
+        if (process_pid(process) == pid &&
+            (!found || ARRAY_FIND(thread, &process->manifest->threads,
+                                  thread->start_ns <= time_ns && time_ns <= thread->end_ns)))
+            found = process;
+    return found;
+}
+
 uint64_t trace_wrapped_coverage_ns(const Trace *trace, const char *kind) {
     uint64_t covered_ns = UINT64_MAX;
 

@@ -150,6 +150,10 @@ static inline const Manifest *thread_manifest(const Trace *trace, const TraceThr
     return thread_process(trace, thread)->manifest;
 }
 
+static inline pid_t process_pid(const TraceProcess *process) {
+    return process->manifest->process.pid;
+}
+
 /* The one that a source is filling in. */
 static inline TraceProcess *trace_newest_process(Trace *trace) {
     return &trace->processes.items[trace->processes.count - 1];
@@ -203,6 +207,15 @@ void trace_keep_threads(Trace *trace, bool (*wanted)(const Trace *, const TraceT
 
 /* The thread that had this tid at that time, or else the first to have it. NULL if none did. */
 TraceThread *trace_find_thread(Trace *trace, pid_t tid, uint64_t time_ns);
+
+/* That of the first process that has one, or NULL. */
+const ManifestAlert *trace_alert(const Trace *trace);
+
+/* The thread that the waker was at that time. NULL if it is none of these. */
+TraceThread *trace_find_waker(Trace *trace, const Waker *waker, uint64_t time_ns);
+
+/* The process that had this pid at that time, or else one that had it. NULL if none did. */
+const TraceProcess *trace_find_process(const Trace *trace, pid_t pid, uint64_t time_ns);
 
 /*
  * How far back from its end every thread is whole, in the streams of one kind or with NULL in all.

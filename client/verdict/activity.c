@@ -1,36 +1,13 @@
 #include "client/verdict/activity.h"
 
+#include "client/verdict/stall-search.h"
+
 enum { ENTRIES_PER_BOOKMARK = 64 };
 
-static int load_thread(void *context, size_t index, HistoryEntries *entries, ThreadSpan *ret_span) {
-    const Trace *trace = context;
-    const TraceThread *thread = &trace->threads.items[index];
-    uint64_t end_ns = thread->info->end_ns;
-
-    /* The finder does arithmetic on the pointer even if there are no entries. */
-    if (ARRAY_RESERVE(entries, 1) < 0)
-        return -ENOMEM;
-    for (HistoryReader reader = history_reader(trace, thread); history_next(&reader);)
-        if (ARRAY_PUSH(entries, reader.entry) < 0)
-            return -ENOMEM;
-    *ret_span = (ThreadSpan){MIN(history_from_ns(thread), end_ns), end_ns,
-                             end_ns >= thread_manifest(trace, thread)->frozen_at.ns};
-    return 0;
-}
-
-static uint32_t parent_of(void *context, uint32_t chain) {
-    const Trace *trace = context;
-
-    return chain ? trace->links.items[chain - 1].parent : 0;
-}
-
 int activity_init(ThreadActivity *activity, Trace *trace, uint64_t least_ns) {
-    StallSource source = {trace,     trace->threads.count,           load_thread,
-                          parent_of, trace->manifest.history.hooked, least_ns};
-
     *activity =
-        (ThreadActivity){trace, .bookmarks = calloc(source.thread_count + 1, sizeof(Bookmarks))};
-    return activity->bookmarks ? stalls_find(&source, &activity->stalls) : -ENOMEM;
+        (ThreadActivity){trace, .bookmarks = calloc(trace->threads.count + 1, sizeof(Bookmarks))};
+    return activity->bookmarks ? stall_search(trace, least_ns, &activity->stalls) : -ENOMEM;
 }
 
 void activity_clear(ThreadActivity *activity) {
@@ -80,10 +57,7 @@ int activity_open_wait(ThreadActivity *activity, size_t thread, const HistoryEnt
 }
 
 ssize_t activity_find_waker(const ThreadActivity *activity, const Waker *waker, uint64_t time_ns) {
-    Trace *trace = activity->trace;
-    const TraceThread *thread = waker_has_ids(waker) && waker->pid == trace->manifest.process.pid
-                                    ? trace_find_thread(trace, waker->tid, time_ns)
-                                    : NULL;
+    const TraceThread *thread = trace_find_waker(activity->trace, waker, time_ns);
 
-    return thread ? thread - trace->threads.items : -ESRCH;
+    return thread ? thread - activity->trace->threads.items : -ESRCH;
 }

@@ -29,9 +29,13 @@ int activity_seek(ThreadActivity *activity, size_t thread, uint64_t time_ns, His
 /* Gives the wait that the thread was in when its history ended, or NULL. */
 int activity_open_wait(ThreadActivity *activity, size_t thread, const HistoryEntry **ret);
 
-/* The thread of this process that the waker was at that time, or -ESRCH. */
+/* The thread that the waker was at that time, or -ESRCH. */
 ssize_t activity_find_waker(const ThreadActivity *activity, const Waker *waker, uint64_t time_ns);
 
 static inline const ManifestThread *activity_thread(const ThreadActivity *activity, size_t thread) {
     return activity->trace->threads.items[thread].info;
+}
+
+static inline const TraceProcess *activity_process(const ThreadActivity *activity, size_t thread) {
+    return thread_process(activity->trace, &activity->trace->threads.items[thread]);
 }

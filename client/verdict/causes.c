@@ -32,8 +32,10 @@ static const Cause *find_link(const Chain *chain, const ManifestThread *thread) 
 }
 
 /* NULL without memory. */
-static Cause *add_link(Chain *chain, const ManifestThread *thread, TimeWindow window) {
-    if (ARRAY_PUSH(&chain->causes, (Cause){thread, window}) < 0)
+static Cause *add_link(const ThreadActivity *activity, size_t thread, TimeWindow window,
+                       Chain *chain) {
+    if (ARRAY_PUSH(&chain->causes, (Cause){activity_thread(activity, thread), window,
+                                           .process = activity_process(activity, thread)}) < 0)
         return NULL;
     return &chain->causes.items[chain->causes.count - 1];
 }
@@ -59,8 +61,8 @@ static int find_deadlock(ThreadActivity *activity, size_t thread, TimeWindow win
         if (owner < 0)
             break;
 
-        Cause *cause = add_link(chain, activity_thread(activity, thread),
-                                (TimeWindow){wait->from_ns, entry_end(wait)});
+        Cause *cause =
+            add_link(activity, thread, (TimeWindow){wait->from_ns, entry_end(wait)}, chain);
         if (!cause)
             return -ENOMEM;
         cause->main = (Share){THREAD_BLOCKED, wait->length_ns, 1, wait->facts};
@@ -96,7 +98,7 @@ static bool is_notable(const Parts *parts, const Part *part, uint64_t total_ns) 
 }
 
 static int add_cause(ThreadActivity *activity, const Lead *lead, const Parts *parts, Chain *chain) {
-    Cause *cause = add_link(chain, activity_thread(activity, lead->thread), lead->span);
+    Cause *cause = add_link(activity, lead->thread, lead->span, chain);
     if (!cause)
         return -ENOMEM;
 
@@ -157,6 +159,7 @@ static RestRule rests_of_waker(const WaitFacts *facts) {
 static int find_next_lead(ThreadActivity *activity, const Releases *releases, const Part *part,
                           Chain *chain, Lead *lead) {
     WaitFacts *facts = &chain->causes.items[chain->causes.count - 1].main.facts;
+    pid_t pid = process_pid(chain_root(chain)->process);
     _cleanup_(array_clear) Holds holds = {0};
 
     /* Any thread that finishes some I/O may wake those who wait for the disk. */
@@ -164,7 +167,7 @@ static int find_next_lead(ThreadActivity *activity, const Releases *releases, co
         facts->reason == REASON_PAGE_FAULT)
         return 0;
     ARRAY_FOREACH(wait, &part->waits)
-        if (ARRAY_PUSH(&holds, releases_find_hold(releases, wait)) < 0)
+        if (ARRAY_PUSH(&holds, releases_find_hold(releases, activity->trace, pid, wait)) < 0)
             return -ENOMEM;
 
     uint64_t held_ns = keep_main_waker(&holds);
@@ -195,6 +198,33 @@ static int find_next_lead(ThreadActivity *activity, const Releases *releases, co
     return 1;
 }
 
+/*
+ * A process can keep another waiting while it waits for work itself, as a database session does
+ * that is idle in a transaction. That needs one rest which fills most of the time, since the many
+ * short ones of a busy loop have nothing to do with the wait.
+ */
+static int follow_resting_lead(ThreadActivity *activity, const Releases *releases, Lead *lead,
+                               Chain *chain) {
+    _cleanup_(parts_clear) Parts parts = {0};
+
+    chain->end = CHAIN_IDLE_WAKER;
+    if (activity_process(activity, lead->thread) == chain_root(chain)->process)
+        return 0;
+    if (parts_add_up(activity, lead->thread, &lead->windows, RESTS_NONE, &parts) < 0)
+        return -ENOMEM;
+
+    const Part *rest = parts.largest;
+    if (!rest || rest->example.kind != ENTRY_BLOCKED || rest->example.is_total ||
+        MIN(rest->total_ns, rest->example.length_ns) < lead->total_ns / 2)
+        return 0;
+    if (add_cause(activity, lead, &parts, chain) < 0)
+        return -ENOMEM;
+
+    chain->end = CHAIN_AT_ROOT;
+    chain->causes.items[chain->causes.count - 1].is_at_rest = true;
+    return find_next_lead(activity, releases, rest, chain, lead);
+}
+
 /* Adds the lead's link. Returns 1 if the chain goes on. */
 static int follow_lead(ThreadActivity *activity, const Releases *releases, Lead *lead,
                        Chain *chain) {
@@ -202,10 +232,8 @@ static int follow_lead(ThreadActivity *activity, const Releases *releases, Lead 
 
     if (parts_add_up(activity, lead->thread, &lead->windows, lead->rests, &parts) < 0)
         return -ENOMEM;
-    if (chain->causes.count > 0 && (!parts.largest || parts.busy_ns < lead->total_ns / 2)) {
-        chain->end = CHAIN_IDLE_WAKER;
-        return 0;
-    }
+    if (chain->causes.count > 0 && (!parts.largest || parts.busy_ns < lead->total_ns / 2))
+        return follow_resting_lead(activity, releases, lead, chain);
     if (!parts.largest)
         return 0;
     return add_cause(activity, lead, &parts, chain)
@@ -225,4 +253,27 @@ int chain_follow(ThreadActivity *activity, const Releases *releases, size_t thre
     while ((r = follow_lead(activity, releases, &lead, chain)) > 0)
         continue;
     return r;
+}
+
+int chain_follow_from_rest(ThreadActivity *activity, const Releases *releases, size_t thread,
+                           const HistoryEntry *wait, size_t waker, TimeWindow window,
+                           Chain *chain) {
+    _cleanup_(chain_clear) Chain onward = {0};
+
+    Cause *cause = add_link(activity, thread, window, chain);
+    if (!cause)
+        return -ENOMEM;
+
+    cause->main = (Share){THREAD_BLOCKED, window.to_ns - window.from_ns, 1, wait->facts};
+    cause->is_at_rest = true;
+    if (call_path_name(activity->trace, wait->stack, wait->from_ns, &cause->main.path) < 0 ||
+        chain_follow(activity, releases, waker, window, &onward) < 0 ||
+        ARRAY_RESERVE(&chain->causes, onward.causes.count) < 0)
+        return -ENOMEM;
+
+    ARRAY_FOREACH(link, &onward.causes)
+        chain->causes.items[chain->causes.count++] = TAKE_STRUCT(*link);
+    chain->end = onward.end;
+    chain->cycle_start = onward.cycle_start + 1;
+    return 0;
 }

@@ -2,7 +2,7 @@
  * Why a thread took so long. The chain begins with the largest part of its own time. If that was a
  * wait which another thread ended, the next link is the largest part of that thread's time during
  * the wait, and so on. Only wake-ups and the owners of locks lead from one thread to another, so a
- * thread that was merely busy at the time is never in a chain.
+ * thread that was merely busy at the time is never in a chain. They lead through all processes.
  */
 #pragma once
 
@@ -25,11 +25,13 @@ typedef struct Cause {
     TimeWindow window; /* From the first to the last moment at which it held the stall up. */
     Share main;
     Share lesser[MAX_LESSER_SHARES]; /* Those of a fifth or more. The rest have no duration. */
+    const TraceProcess *process;
+    bool is_at_rest; /* Its main share is a wait for work. */
 } Cause;
 
 /* Why a chain goes no further than its last link. */
 typedef enum ChainEnd {
-    CHAIN_AT_ROOT,     /* Work, a file, a peer, a timer, another process or a lack of CPU. */
+    CHAIN_AT_ROOT,     /* Work, a file, a peer, a timer, a process that is not here, or no CPU. */
     CHAIN_IDLE_WAKER,  /* The waker was at rest, or not recorded, for most of the wait. */
     CHAIN_MANY_WAKERS, /* No one thread accounts for much of the wait. */
     CHAIN_TOO_LONG,    /* Or it leads back to a thread that is in it already. */
@@ -47,6 +49,10 @@ void chain_clear(Chain *chain);
 /* `chain` starts out zeroed, and is to be cleared even after a failure. */
 int chain_follow(ThreadActivity *activity, const Releases *releases, size_t thread,
                  TimeWindow window, Chain *chain);
+
+/* The same for a thread at rest, whose `wait` was ended by `waker`, after all of `window`. */
+int chain_follow_from_rest(ThreadActivity *activity, const Releases *releases, size_t thread,
+                           const HistoryEntry *wait, size_t waker, TimeWindow window, Chain *chain);
 
 static inline const Cause *chain_root(const Chain *chain) {
     return chain->causes.count > 0 ? &chain->causes.items[chain->causes.count - 1] : NULL;

@@ -82,21 +82,22 @@ static ManifestDeath death_of(const Manifest *manifest) {
     return death;
 }
 
-int ending_read(Trace *trace, Ending *ending) {
+int ending_read(Trace *trace, const TraceProcess *process, Ending *ending) {
     const ManifestDeath *death = &ending->death;
 
-    *ending = (Ending){.death = death_of(&trace->manifest)};
-    ending->has_ended = death->status_known || trace->manifest.process.exit_ns > 0;
+    *ending = (Ending){process, .death = death_of(process->manifest)};
+    ending->has_ended = death->status_known || process->manifest->process.exit_ns > 0;
     if (!ending_is_failure(ending))
         return 0;
 
-    const TraceThread *thread =
-        death->tid ? trace_find_thread(trace, death->tid, UINT64_MAX) : NULL;
-    ending->thread = thread ? thread->info : NULL;
-    find_growth(&trace->processes.items[0].history.memory, ending);
+    ARRAY_FOREACH(thread, &process->manifest->threads)
+        if (thread->tid == death->tid &&
+            (!ending->thread || thread->start_ns > ending->thread->start_ns))
+            ending->thread = thread;
+    find_growth(&process->history.memory, ending);
 
     const HistoryMark *mark =
-        ARRAY_FIND(each, &trace->processes.items[0].history.marks,
+        ARRAY_FIND(each, &process->history.marks,
                    each->tid == death->tid && each->kind == death->mark &&
                        (each->kind != MARK_FAULT || each->time_ns >= death->fault.time_ns));
     if (!mark)

@@ -4,6 +4,7 @@
 #include "client/trace/call-path.h"
 
 typedef struct Ending {
+    const TraceProcess *process;
     bool has_ended;
     ManifestDeath death;          /* Its strings are the manifest's. */
     const ManifestThread *thread; /* The one that is to blame, or NULL. */
@@ -17,7 +18,7 @@ typedef struct Ending {
 } Ending;
 
 /* `ending` is to be cleared even after a failure. */
-int ending_read(Trace *trace, Ending *ending);
+int ending_read(Trace *trace, const TraceProcess *process, Ending *ending);
 
 static inline void ending_clear(Ending *ending) {
     call_path_clear(&ending->path);

@@ -4,6 +4,8 @@
  */
 #include "client/verdict/findings.h"
 
+#include "client/trace/history-names.h"
+
 typedef enum ClaimKind { CLAIM_THREAD, CLAIM_STATE, CLAIM_OBJECT, CLAIM_LOCK } ClaimKind;
 
 typedef struct Claim {
@@ -11,6 +13,7 @@ typedef struct Claim {
     uint64_t what;
     TimeWindow window;
     size_t stall;
+    pid_t pid; /* 0 unless `what` means something else in each process. */
 } Claim;
 
 typedef ARRAY(Claim) Claims;
@@ -21,7 +24,7 @@ void findings_clear(Findings *findings) {
     array_clear(findings);
 }
 
-static int add_claims(Claims *claims, const Chain *chain, size_t stall) {
+static int add_claims(const Trace *trace, Claims *claims, const Chain *chain, size_t stall) {
     const Cause *root = chain_root(chain);
 
     ARRAY_FOREACH(cause, &chain->causes)
@@ -32,12 +35,15 @@ static int add_claims(Claims *claims, const Chain *chain, size_t stall) {
         return 0;
 
     const WaitFacts *facts = &root->main.facts;
+    pid_t pid = process_pid(root->process);
     if (root->main.state != THREAD_BLOCKED)
-        return ARRAY_PUSH(claims, (Claim){CLAIM_STATE, root->main.state, root->window, stall});
+        return ARRAY_PUSH(claims, (Claim){CLAIM_STATE, root->main.state, root->window, stall,
+                                          root->main.state == THREAD_STOPPED ? pid : 0});
     if (facts->reason == REASON_LOCK && facts->argument)
-        return ARRAY_PUSH(claims, (Claim){CLAIM_LOCK, facts->argument, root->window, stall});
+        return ARRAY_PUSH(claims, (Claim){CLAIM_LOCK, facts->argument, root->window, stall, pid});
     if (facts->object)
-        return ARRAY_PUSH(claims, (Claim){CLAIM_OBJECT, facts->object, root->window, stall});
+        return ARRAY_PUSH(
+            claims, (Claim){CLAIM_OBJECT, history_object_key(trace, facts), root->window, stall});
     return 0;
 }
 
@@ -45,7 +51,7 @@ static int compare_claims(const void *left, const void *right) {
     const Claim *a = left, *b = right;
 
     return COMPARE(a->kind, b->kind)
-               ?: COMPARE(a->what, b->what) ?: COMPARE(a->window.from_ns, b->window.from_ns);
+               ?: COMPARE(a->what, b->what) ?: COMPARE(a->pid, b->pid) ?: COMPARE(a->window.from_ns, b->window.from_ns);
 }
 
 /* `earlier` leads from each stall towards the first of its finding, which leads to itself. */
@@ -60,7 +66,7 @@ static void join_overlaps(const Claims *claims, size_t *earlier) {
 
     ARRAY_FOREACH(claim, claims) {
         bool overlaps = longest && longest->kind == claim->kind && longest->what == claim->what &&
-                        claim->window.from_ns < longest->window.to_ns;
+                        longest->pid == claim->pid && claim->window.from_ns < longest->window.to_ns;
 
         if (overlaps) {
             size_t a = first_of(earlier, longest->stall), b = first_of(earlier, claim->stall);
@@ -72,8 +78,10 @@ static void join_overlaps(const Claims *claims, size_t *earlier) {
     }
 }
 
-/* A side of a deadlock says most, and a thread with no rhythm least. */
+/* A side of a deadlock says most, a thread with no rhythm little, and a dependent least. */
 static int worth_as_example(const ExplainedStall *stall) {
+    if (stall->is_dependent)
+        return -1;
     if (stall->chain.end == CHAIN_DEADLOCK)
         return stall->chain.cycle_start == 0 ? 3 : 2;
     return stall->usual_ns > 0;
@@ -88,26 +96,38 @@ static bool is_better_example(const ExplainedStall *stall, const ExplainedStall 
                             stall_length_ns(stall) > stall_length_ns(best) / 2;
 }
 
-static int compare_tids(const void *a, const void *b) {
+typedef ARRAY(pid_t) Ids;
+
+static int compare_ids(const void *a, const void *b) {
     return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
 }
 
-static int sum_up(Finding *finding) {
-    _cleanup_(array_clear) ARRAY(pid_t) tids = {0};
+static size_t count_distinct(Ids *ids) {
+    size_t count = 0;
 
-    ARRAY_FOREACH(stall, &finding->stalls) {
+    ARRAY_SORT(ids, compare_ids);
+    ARRAY_FOREACH(id, ids)
+        count += id == ids->items || *id != id[-1];
+    return count;
+}
+
+static int sum_up(Finding *finding) {
+    _cleanup_(array_clear) Ids tids = {0}, pids = {0};
+
+    ARRAY_FOREACH(stall, &finding->stalls)
         if (!finding->example || is_better_example(*stall, finding->example))
             finding->example = *stall;
-        if (ARRAY_PUSH(&tids, (*stall)->thread->tid) < 0)
+    ARRAY_FOREACH(stall, &finding->stalls)
+        if ((*stall)->is_dependent == finding->example->is_dependent &&
+            (ARRAY_PUSH(&tids, (*stall)->thread->tid) < 0 ||
+             ARRAY_PUSH(&pids, process_pid((*stall)->process)) < 0))
             return -ENOMEM;
-    }
-    ARRAY_SORT(&tids, compare_tids);
-    ARRAY_FOREACH(tid, &tids)
-        finding->thread_count += tid == tids.items || *tid != tid[-1];
+    finding->thread_count = count_distinct(&tids);
+    finding->process_count = count_distinct(&pids);
     return 0;
 }
 
-int findings_group(const ExplainedStalls *stalls, Findings *findings) {
+int findings_group(const Trace *trace, const ExplainedStalls *stalls, Findings *findings) {
     _cleanup_free_ size_t *earlier = calloc(stalls->count + 1, sizeof(*earlier));
     _cleanup_free_ size_t *finding_of = calloc(stalls->count + 1, sizeof(*finding_of));
     _cleanup_(array_clear) Claims claims = {0};
@@ -116,7 +136,7 @@ int findings_group(const ExplainedStalls *stalls, Findings *findings) {
         return -ENOMEM;
     for (size_t i = 0; i < stalls->count; i++) {
         earlier[i] = i;
-        if (add_claims(&claims, &stalls->items[i].chain, i) < 0)
+        if (add_claims(trace, &claims, &stalls->items[i].chain, i) < 0)
             return -ENOMEM;
     }
     ARRAY_SORT(&claims, compare_claims);

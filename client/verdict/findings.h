@@ -9,6 +9,8 @@ typedef struct ExplainedStall {
     uint64_t usual_ns; /* 0 if that is not known. */
     bool is_unfinished;
     Chain chain;
+    const TraceProcess *process;
+    bool is_dependent; /* See dependents.h. */
 } ExplainedStall;
 
 typedef ARRAY(ExplainedStall) ExplainedStalls;
@@ -16,7 +18,8 @@ typedef ARRAY(ExplainedStall) ExplainedStalls;
 typedef struct Finding {
     ARRAY(const ExplainedStall *) stalls; /* In the order in which they were given. */
     const ExplainedStall *example;        /* The one that shows the cause best. */
-    size_t thread_count;
+    size_t thread_count;                  /* Without dependents, unless there are only those. */
+    size_t process_count;                 /* Likewise. */
 } Finding;
 
 typedef ARRAY(Finding) Findings;
@@ -26,5 +29,5 @@ static inline uint64_t stall_length_ns(const ExplainedStall *stall) {
 }
 
 /* The findings point into `stalls`, and are in the order of their first ones. */
-int findings_group(const ExplainedStalls *stalls, Findings *findings);
+int findings_group(const Trace *trace, const ExplainedStalls *stalls, Findings *findings);
 void findings_clear(Findings *findings);

@@ -2,9 +2,12 @@ decoding_sources += files(
   'activity.c',
   'causes.c',
   'crash.c',
+  'common-stacks.c',
+  'dependents.c',
   'findings.c',
   'parts.c',
   'releases.c',
   'verdict.c',
+  'stall-search.c',
   'work.c',
 )

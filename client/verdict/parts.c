@@ -149,12 +149,50 @@ static int add_wait(Parts *parts, TimeWindow window, const HistoryEntry *entry, 
     return ARRAY_PUSH(&part->waits, wait);
 }
 
+static bool resumes(const HistoryEntry *next, const HistoryEntry *wait) {
+    enum { PAUSE_FRACTION = 10 };
+
+    return wait->facts.waker.kind == WAKER_INTERRUPT && wait->facts.reason != REASON_SLEEP &&
+           wait->stack && !wait->is_total && !next->is_total && next->stack == wait->stack &&
+           (!wait->facts.object || wait->facts.object == next->facts.object) &&
+           next->from_ns - entry_end(wait) < wait->length_ns / PAUSE_FRACTION;
+}
+
+/*
+ * A timer often breaks into a long wait, as PostgreSQL's does to look for a deadlock. If the thread
+ * goes straight back to it, it has waited all along for whoever ends the last of those.
+ * `last` remembers that one from call to call.
+ */
+static HistoryEntry join_resumed(const HistoryReader *at, HistoryEntry *last) {
+    HistoryEntry wait = at->entry;
+
+    if (wait.kind != ENTRY_BLOCKED || wait.facts.waker.kind != WAKER_INTERRUPT)
+        return wait;
+    if (wait.from_ns >= entry_end(last)) {
+        *last = wait;
+        for (HistoryReader reader = *at; history_next(&reader);) {
+            if (reader.entry.kind == ENTRY_SAMPLE || reader.entry.kind == ENTRY_PREEMPTED)
+                continue;
+            if (reader.entry.kind != ENTRY_BLOCKED || !resumes(&reader.entry, last))
+                break;
+            *last = reader.entry;
+        }
+    }
+    if (last->facts.waker.kind != WAKER_INTERRUPT) {
+        wait.facts.waker = last->facts.waker;
+        wait.facts.waker_name = last->facts.waker_name;
+        wait.facts.object = last->facts.object;
+    }
+    return wait;
+}
+
 /* Whatever time no entry accounts for was spent on the CPU. */
 static int add_window(ThreadActivity *activity, size_t thread, TimeWindow window, RestRule rule,
                       Parts *parts) {
     const TraceThread *traced = &activity->trace->threads.items[thread];
     const Rhythm *rhythm = &activity->stalls.rhythms.items[thread];
     uint64_t running_ns = overlap_ns(window, history_from_ns(traced), traced->info->end_ns);
+    HistoryEntry last_resumed = {0};
     HistoryReader reader;
 
     int r = activity_seek(activity, thread, window.from_ns, &reader);
@@ -168,8 +206,11 @@ static int add_window(ThreadActivity *activity, size_t thread, TimeWindow window
             continue;
         }
         running_ns -= overlap_ns(window, entry->from_ns, entry_end(entry));
-        if (entry_is_wait(entry))
-            r = add_wait(parts, window, entry, is_rest(rhythm, rule, entry));
+        if (entry_is_wait(entry)) {
+            HistoryEntry wait = join_resumed(&reader, &last_resumed);
+
+            r = add_wait(parts, window, &wait, is_rest(rhythm, rule, entry));
+        }
     }
     if (r >= 0 && running_ns > 0 &&
         !add_time(parts, (PartKey){THREAD_RUNNING}, &(HistoryEntry){0}, running_ns))

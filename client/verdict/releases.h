@@ -9,6 +9,7 @@
 
 typedef struct Release {
     uint64_t lock;
+    pid_t pid; /* Of the waiter, or 0 for a lock that several processes use. */
     uint64_t time_ns;
     Waker waker;
     uint32_t waker_name;
@@ -27,9 +28,10 @@ int releases_read(const Trace *trace, Releases *releases);
 
 /*
  * For a lock, the hold that covers the middle of the wait, as any that took most of it must. For
- * another wait, its own waker and all of its time.
+ * another wait, its own waker and all of its time. `pid` is the waiter's.
  */
-Hold releases_find_hold(const Releases *releases, const HistoryEntry *wait);
+Hold releases_find_hold(const Releases *releases, const Trace *trace, pid_t pid,
+                        const HistoryEntry *wait);
 
 static inline bool reason_is_lock(WaitReason reason) {
     return reason == REASON_LOCK || reason == REASON_FILE_LOCK;

@@ -2,6 +2,9 @@
 
 #include <ctype.h>
 
+#include "client/trace/wall-clock.h"
+#include "client/verdict/dependents.h"
+
 enum { IDLE_BUSY_FRACTION = 500 }; /* An idle thread is out of its rests for less than this. */
 
 static void stall_clear(ExplainedStall *stall) {
@@ -10,6 +13,7 @@ static void stall_clear(ExplainedStall *stall) {
 
 void verdict_clear(Verdict *verdict) {
     ending_clear(&verdict->ending);
+    ARRAY_CLEAR_WITH(&verdict->other_failures, ending_clear);
     findings_clear(&verdict->findings);
     ARRAY_CLEAR_WITH(&verdict->stalls, stall_clear);
     stall_clear(&verdict->slow_call);
@@ -44,7 +48,8 @@ static int explain(ThreadActivity *activity, const Releases *releases, const Sta
     *explained = (ExplainedStall){activity_thread(activity, stall->thread),
                                   {stall->from_ns, stall->to_ns},
                                   stall->usual_ns,
-                                  stall->is_unfinished};
+                                  stall->is_unfinished,
+                                  .process = activity_process(activity, stall->thread)};
     return chain_follow(activity, releases, stall->thread, explained->window, &explained->chain);
 }
 
@@ -90,7 +95,8 @@ static int explain_all(ThreadActivity *activity, Verdict *verdict) {
                 MAX(verdict->longest_doubtful_ns, stall->to_ns - stall->from_ns);
         else if (add_stall(activity, &releases, stall, verdict) < 0)
             return -ENOMEM;
-    return explain_trigger(activity, &releases, verdict);
+    return explain_trigger(activity, &releases, verdict)
+               ?: dependents_find(activity, &releases, verdict->least_ns, &verdict->stalls);
 }
 
 static void mark_involved(Trace *trace, const ExplainedStall *stall, bool *is_involved) {
@@ -100,7 +106,7 @@ static void mark_involved(Trace *trace, const ExplainedStall *stall, bool *is_in
 }
 
 static bool has_selection(const DecodeOptions *options) {
-    return options->threads.count > 0 || options->from.anchor != NOT_GIVEN ||
+    return chooses_threads(&options->threads) || options->from.anchor != NOT_GIVEN ||
            options->to.anchor != NOT_GIVEN;
 }
 
@@ -125,7 +131,7 @@ static int find_idle(const ThreadActivity *activity, Verdict *verdict) {
                           (i + 1 < trace->threads.count && thread[1].info->tid == tid);
 
         if (!is_involved[i] && !shares_tid && tid != trace->manifest.trigger.tid &&
-            tid != trace->manifest.death.tid &&
+            tid != thread_manifest(trace, thread)->death.tid &&
             activity->stalls.rhythms.items[i].rest_ns > span_ns - span_ns / IDLE_BUSY_FRACTION &&
             ARRAY_PUSH(&verdict->idle_tids, tid) < 0)
             return -ENOMEM;
@@ -133,6 +139,19 @@ static int find_idle(const ThreadActivity *activity, Verdict *verdict) {
     if (verdict->idle_tids.count == trace->threads.count)
         array_clear(&verdict->idle_tids);
     return 0;
+}
+
+static int read_endings(Trace *trace, Verdict *verdict) {
+    for (size_t i = 1; i < trace->processes.count; i++) {
+        _cleanup_(ending_clear) Ending ending;
+
+        if (ending_read(trace, &trace->processes.items[i], &ending) < 0 ||
+            ARRAY_RESERVE(&verdict->other_failures, 1) < 0)
+            return -ENOMEM;
+        if (ending_is_failure(&ending) && death_is_crash(&ending.death))
+            verdict->other_failures.items[verdict->other_failures.count++] = TAKE_STRUCT(ending);
+    }
+    return ending_read(trace, trace->processes.items, &verdict->ending);
 }
 
 int verdict_find(Trace *trace, Verdict *verdict) {
@@ -143,42 +162,35 @@ int verdict_find(Trace *trace, Verdict *verdict) {
     if (hit->kind == TRIGGER_STALL && hit->threshold_ns > 0)
         verdict->least_ns = MIN(verdict->least_ns, hit->threshold_ns);
 
-    int r = ending_read(trace, &verdict->ending);
+    int r = read_endings(trace, verdict);
     if (r < 0 || !trace_has_history(trace))
         return r;
     return activity_init(&activity, trace, verdict->least_ns)
                ?: explain_all(&activity, verdict) ?: find_idle(&activity, verdict);
 }
 
-/* The first RFC 3339 time in the text, in seconds since 1970, or 0. */
-static time_t find_time(const char *text) {
-    for (; text && *text; text++) {
-        struct tm moment = {0}, zone = {0};
-        const char *rest = isdigit((unsigned char)*text) ? strptime(text, "%FT%T", &moment) : NULL;
-
-        if (rest) {
-            strptime(rest + strspn(rest, ".0123456789"), "%z", &zone);
-            return timegm(&moment) - zone.tm_gmtoff;
-        }
-    }
+/* The first RFC 3339 time in the text, in nanoseconds since 1970, or 0. */
+static uint64_t find_time(const char *text) {
+    for (WallTime time; text && *text; text++)
+        if (isdigit((unsigned char)*text) && wall_time_scan(text, &time) && time.has_date)
+            return time.ns;
     return 0;
 }
 
-/* When the alert began, on the recording's clock, if a label or the reason says so. Else 0. */
+/* On the recording's clock, or 0. Older recordings have it only in a label or in the reason. */
 static uint64_t alert_start_ns(const Manifest *manifest) {
-    const ClockReading *end = &manifest->frozen_at;
-    time_t start = 0;
+    uint64_t start_ns = find_time(manifest->alert.starts_at);
 
     ARRAY_FOREACH(label, &manifest->labels)
-        if (start <= 0 && strcasestr(label->key, "start"))
-            start = find_time(label->value);
-    if (start <= 0)
-        start = find_time(manifest->reason);
-    if (start <= 0 || (uint64_t)start > end->realtime_ns / NS_PER_S)
+        if (start_ns == 0 && strcasestr(label->key, "start"))
+            start_ns = find_time(label->value);
+    start_ns = start_ns ?: find_time(manifest->reason);
+    if (start_ns == 0 || manifest->frozen_at.realtime_ns == 0)
         return 0;
 
-    uint64_t ago_ns = end->realtime_ns - (uint64_t)start * NS_PER_S;
-    return ago_ns < end->ns ? end->ns - ago_ns : 1;
+    /* The clock of the host that raised the alert may be ahead. */
+    return recording_time_of(&manifest->frozen_at, MIN(start_ns, manifest->frozen_at.realtime_ns))
+               ?: 1;
 }
 
 static uint64_t distance_ns(TimeWindow window, uint64_t time_ns) {
@@ -194,7 +206,7 @@ static bool covers(const ExplainedStall *example, const ExplainedStall *stall) {
 }
 
 static void choose_lead(const Manifest *manifest, Verdict *verdict) {
-    uint64_t alert_ns = alert_start_ns(manifest), nearest_ns = UINT64_MAX;
+    uint64_t alert_ns = verdict->alert_ns, nearest_ns = UINT64_MAX;
 
     verdict->lead = verdict->findings.count > 0 ? verdict->findings.items : NULL;
     ARRAY_FOREACH(finding, &verdict->findings)
@@ -266,8 +278,10 @@ static int find_usual_work(Trace *trace, Verdict *verdict) {
 int verdict_select(Trace *trace, Verdict *verdict) {
     drop_unselected(trace, verdict);
     ARRAY_SORT(&verdict->stalls, longest_first);
-    if (findings_group(&verdict->stalls, &verdict->findings) < 0)
+    if (findings_group(trace, &verdict->stalls, &verdict->findings) < 0)
         return -ENOMEM;
+    ARRAY_FOREACH(process, &trace->processes)
+        verdict->alert_ns = verdict->alert_ns ?: alert_start_ns(process->manifest);
     choose_lead(&trace->manifest, verdict);
     return find_usual_work(trace, verdict);
 }

@@ -1,5 +1,5 @@
 /*
- * What went wrong in a recording, as plain data: how the process ended, its stalls with their
+ * What went wrong in a trace, as plain data: how its processes ended, their stalls with their
  * causes, and which of them the recording was made for. It all comes from the history, so it is the
  * same with every engine.
  *
@@ -14,12 +14,14 @@
 typedef enum LeadChoice { LEAD_LONGEST, LEAD_TRIGGER, LEAD_NEAR_ALERT } LeadChoice;
 
 typedef struct Verdict {
-    Ending ending;
-    uint64_t least_ns;      /* Nothing shorter was looked for. */
-    ExplainedStalls stalls; /* Longest first. */
-    Findings findings;      /* Likewise. */
-    const Finding *lead;    /* NULL if there is no stall. */
+    Ending ending;                /* Of the first process. */
+    ARRAY(Ending) other_failures; /* Of the rest. */
+    uint64_t least_ns;            /* Nothing shorter was looked for. */
+    ExplainedStalls stalls;       /* Longest first. */
+    Findings findings;            /* Likewise. */
+    const Finding *lead;          /* NULL if there is no stall. */
     LeadChoice lead_choice;
+    uint64_t alert_ns; /* When the alert began, on the recording's clock, or 0. */
 
     /* For --on-slow: the call that fired, whether or not it was a stall. Else it has no thread. */
     ExplainedStall slow_call;

@@ -50,9 +50,27 @@ static inline uint32_t parent_of(const Finder *finder, uint32_t chain) {
     return finder->source->parent(finder->source->context, chain);
 }
 
+static inline bool is_within(const Finder *finder, uint32_t chain, uint32_t start) {
+    while (chain && chain != start)
+        chain = parent_of(finder, chain);
+    return chain == start;
+}
+
 static inline bool is_long(const Finder *finder, const Stretch *stretch) {
     return stretch->rounds == 1 && stretch->busy_ns >= finder->source->least_ns;
 }
+
+/* What the first pass has seen of one thread. */
+typedef struct Visitor {
+    ThreadSites sites;
+    uint32_t first_stack; /* Of the wait in which its history begins, or 0. */
+    uint32_t last_stack;  /* Likewise for its end. */
+} Visitor;
+
+/* roles.c */
+
+/* Gives each new thread the rests of the siblings that do the same job, if there are any. */
+int learn_from_family(Finder *finder, const Visitor *visitors);
 
 /* stretches.c */
 

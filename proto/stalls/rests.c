@@ -44,6 +44,14 @@ static void merge_visits(ThreadSites *visited) {
     visited->count = kept;
 }
 
+int thread_sites_add(ThreadSites *sum, const ThreadSites *more) {
+    ARRAY_FOREACH(visits, more)
+        if (ARRAY_PUSH(sum, *visits) < 0)
+            return -ENOMEM;
+    merge_visits(sum);
+    return 0;
+}
+
 /* A thread has few sites, so only the first few are searched, and the others are merged later. */
 static SiteVisits *visits_to(WaitSite **sites, uint32_t stack, ThreadSites *visited) {
     enum { SEARCHED = 16 };
@@ -148,6 +156,7 @@ int rests_choose(const ThreadSites *visited, uint32_t last_stack, Rhythm *ret) {
             most = MAX(most, visits->count);
 
     const WaitSite *home = choose_home(visited, most);
+    ret->is_new = most < TELLING_VISITS;
     ret->home = home ? (uint32_t)home->stack : 0;
     ARRAY_FOREACH(visits, visited)
         if (is_rest(visits, most, home, visits->site->stack == last_stack) &&
@@ -156,12 +165,8 @@ int rests_choose(const ThreadSites *visited, uint32_t last_stack, Rhythm *ret) {
     return 0;
 }
 
-static int compare_stacks(const void *a, const void *b) {
-    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
 bool rhythm_rests_in(const Rhythm *rhythm, const HistoryEntry *entry) {
     return entry->kind == ENTRY_BLOCKED && entry->facts.reason != REASON_STOPPED &&
            entry->facts.reason != REASON_FROZEN &&
-           ARRAY_SEARCH(&rhythm->rests, &entry->stack, compare_stacks);
+           ARRAY_SEARCH(&rhythm->rests, &entry->stack, compare_uint32);
 }

@@ -30,5 +30,11 @@ WaitSite *wait_sites_find(WaitSite *sites, uint32_t stack);
 /* Adds one thread's waits to the hash table, and lists its own part in them. */
 int wait_sites_note(WaitSite **sites, const HistoryEntries *entries, ThreadSites *ret);
 
+/* Adds the counts of `more` to those of `sum`. */
+int thread_sites_add(ThreadSites *sum, const ThreadSites *more);
+
+/* So many visits to one site show how a thread lives. */
+enum { TELLING_VISITS = 16 };
+
 /* Once all threads are noted. `last_stack` is that of a wait that has not ended, or 0. */
 int rests_choose(const ThreadSites *visited, uint32_t last_stack, Rhythm *ret);

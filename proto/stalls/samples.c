@@ -48,12 +48,6 @@ int count_usual_leaves(const Finder *finder, SampleCount **leaves) {
     return 0;
 }
 
-static bool is_within(const Finder *finder, uint32_t chain, uint32_t start) {
-    while (chain && chain != start)
-        chain = parent_of(finder, chain);
-    return chain == start;
-}
-
 int contrast_fill(const Finder *finder, Contrast *contrast) {
     return count_leaves(contrast->stretch, &contrast->own) ?: count_callers(finder, &contrast->own);
 }

@@ -29,32 +29,35 @@ static void finder_clear(Finder *finder) {
 
 /* Pass 1 */
 
-typedef struct Visitor {
-    ThreadSites sites;
-    uint32_t last_stack;
-} Visitor;
+static int note_visitor(Finder *finder, size_t thread, Visitor *visitor) {
+    int r = finder_load(finder, thread)
+                ?: wait_sites_note(&finder->sites, &finder->entries, &visitor->sites);
+    if (r < 0 || finder->entries.count == 0)
+        return r;
+
+    const HistoryEntry *first = finder->entries.items, *last = first + finder->entries.count - 1;
+    if (first->kind == ENTRY_BLOCKED && first->from_ns <= finder->span.from_ns)
+        visitor->first_stack = first->stack;
+    if (last->kind == ENTRY_BLOCKED && entry_end(last) >= finder->span.to_ns)
+        visitor->last_stack = last->stack;
+    return 0;
+}
 
 static int learn_rests(Finder *finder) {
     size_t count = finder->source->thread_count;
     _cleanup_free_ Visitor *visitors = calloc(count + 1, sizeof(*visitors));
     int r = visitors ? ARRAY_RESERVE(&finder->found.rhythms, count) : -ENOMEM;
 
-    for (size_t i = 0; r >= 0 && i < count; i++) {
-        r = finder_load(finder, i)
-                ?: wait_sites_note(&finder->sites, &finder->entries, &visitors[i].sites);
-
-        const HistoryEntry *last =
-            finder->entries.count ? &finder->entries.items[finder->entries.count - 1] : NULL;
-        if (last && last->kind == ENTRY_BLOCKED && entry_end(last) >= finder->span.to_ns)
-            visitors[i].last_stack = last->stack;
-    }
-    for (size_t i = 0; visitors && i < count; i++) {
-        if (r >= 0)
-            r = ARRAY_PUSH(&finder->found.rhythms, (Rhythm){0})
-                    ?: rests_choose(&visitors[i].sites, visitors[i].last_stack,
-                                    &finder->found.rhythms.items[i]);
+    for (size_t i = 0; r >= 0 && i < count; i++)
+        r = note_visitor(finder, i, &visitors[i]);
+    for (size_t i = 0; r >= 0 && i < count; i++)
+        r = ARRAY_PUSH(&finder->found.rhythms, (Rhythm){0})
+                ?: rests_choose(&visitors[i].sites, visitors[i].last_stack,
+                                &finder->found.rhythms.items[i]);
+    if (r >= 0 && finder->source->is_family)
+        r = learn_from_family(finder, visitors);
+    for (size_t i = 0; visitors && i < count; i++)
         array_clear(&visitors[i].sites);
-    }
     return r;
 }
 

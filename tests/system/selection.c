@@ -144,7 +144,7 @@ Test(selection, what_makes_no_sense_is_refused_with_the_reason) {
 
     assert_refused(ptctl("report", path, "--from", "5000000000100"), 2, "@422896530300");
     assert_refused(ptctl("report", path, "--to", "--2ms"), 2, "is not a time");
-    assert_refused(ptctl("report", path, "--thread", "1,main"), 2, "'main' is not a thread's id");
+    assert_refused(ptctl("report", path, "--thread", "1,-2"), 2, "'-2' is not a thread's id");
     assert_refused(ptctl("report", path, "--thread", ","), 2, "empty");
     assert_refused(ptctl("report", path, "--from", "2ms", "--to", "1ms"), 1, "lies after --to");
     assert_contains(ptctl("report", path, "--from", "1h").err, "a timeline that lasts 5.00 ms");
