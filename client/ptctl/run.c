@@ -105,7 +105,7 @@ static void tell_of_crash(const char *recording) {
     Error error;
 
     if (source_open(recording, &(DecodeOptions){0}, &trace, &error) >= 0 &&
-        ending_read(trace, &ending) >= 0 && death_is_crash(death) &&
+        ending_read(trace, trace->processes.items, &ending) >= 0 && death_is_crash(death) &&
         (death->signal || death->fault.signal || death->mark == MARK_PANIC))
         print_ending(&screen, trace, &ending);
 }
