@@ -16,17 +16,41 @@ void outage_play(Outage outage, const char *incident) {
     cr_assert_str_eq(child_read_line(outage.target), "done");
 }
 
-const char *first_screen(const char *recording) {
+const char *incident_screen(const char *const *arguments) {
     enum { LINES = 24, COLUMNS = 100 };
-    char *report = ok(ptctl("report", recording)), *end = report;
+    const char *argv[16] = {product("ptctl"), "report"};
 
+    for (size_t i = 0; arguments[i]; i++)
+        argv[i + 2] = arguments[i];
+
+    char *report = ok(run_argv(argv)), *end = report;
     for (size_t lines = 0, length; lines < LINES && *end; end += length + (end[length] != '\0')) {
         length = strcspn(end, "\n");
         lines += 1 + (length ? (length - 1) / COLUMNS : 0);
     }
     *end = '\0';
-    assert_lacks(report, "bystander");
     return report;
+}
+
+const char *first_screen(const char *recording) {
+    const char *screen = incident_screen(ARGV(recording));
+
+    assert_lacks(screen, "bystander");
+    return screen;
+}
+
+json_object *stall_in(json_object *report, const char *pid, const char *function) {
+    json_object *stalls = json_at(report, "/stalls");
+
+    for (size_t i = 0; i < json_object_array_length(stalls); i++) {
+        json_object *stall = json_object_array_get_idx(stalls, i);
+
+        if (streq(json_to_line(json_at(stall, "/pid")), pid) &&
+            strstr(json_to_line(json_at(stall, "/stack")), format("\"%s\"", function)))
+            return stall;
+    }
+    cr_assert_fail("%s has not stalled in %s: %.3000s", pid, function, json_to_line(stalls));
+    return NULL;
 }
 
 const char *thread_name(const char *recording, int64_t tid) {

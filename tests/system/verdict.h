@@ -16,6 +16,12 @@ void outage_play(Outage outage, const char *incident);
 /* The report's first 24 lines. Asserts that they fit in 100 columns, and name no bystander. */
 const char *first_screen(const char *recording);
 
+/* The same for these operands and options, but it may name any process. */
+const char *incident_screen(const char *const *arguments);
+
+/* The longest stall of this process with the function in its stack. */
+json_object *stall_in(json_object *report, const char *pid, const char *function);
+
 /* The longest stall of a thread with this name. */
 json_object *stall_of(const char *recording, const char *thread);
 
