@@ -92,6 +92,8 @@ static void print_shares(Screen *screen, const Trace *trace, const Cause *cause,
 static const char *how_it_ended(const WaitFacts *facts) {
     if (facts->waker.kind == WAKER_LOCK_OWNER)
         return "The lock is held by";
+    if (facts->waker.kind == WAKER_UNKNOWN)
+        return "It had handed work to";
     return reason_is_lock(facts->reason) ? "The lock was released by" : "It was woken by";
 }
 

@@ -4,7 +4,7 @@
 #include "client/report/text.h"
 #include "common/text.h"
 
-enum { TITLE_COLUMNS = 52 };
+enum { TITLE_COLUMNS = 64 };
 
 TimeText format_moment(const Trace *trace, uint64_t time_ns) {
     TimeText utc = format_utc(realtime_of(&trace->manifest.frozen_at, time_ns)), moment;
@@ -24,30 +24,37 @@ void put_moment_heading(Screen *screen, const Trace *trace) {
         screen_put(screen, STYLE_HEADING, "  %12s", "BEGAN");
 }
 
-/* A plain command line begins with the program's directory, which only takes room. */
-static const char *without_directory(const char *title) {
-    const char *slash = memrchr(title, '/', strcspn(title, " "));
-
-    return title[0] == '/' && slash[1] ? slash + 1 : title;
-}
-
-/* Its title at that time, or else its name. */
-static Name title_of(const TraceProcess *process, TimeWindow window) {
-    const char *title = process_title_in(process, window);
-    _cleanup_free_ char *printable = text_to_printable(title ? without_directory(title) : process->manifest->process.name ?: "");
-    Extent extent = text_fit(printable ?: "", TITLE_COLUMNS);
-    Name name;
-
-    snprintf(name.text, sizeof(name.text), "%.*s%s", (int)extent.bytes, printable ?: "",
-             printable && printable[extent.bytes] ? ".." : "");
-    return name;
-}
-
 static Name _printf_(1, 2) name_of(const char *format, ...) {
     Name name;
 
     FORMAT_ARGUMENTS(name.text, format);
     return name;
+}
+
+/* A command line's directories only take room. */
+static void drop_directories(char *title) {
+    for (char *word = title; *word; word += strspn(word, " ")) {
+        const char *slash = memrchr(word, '/', strcspn(word, " "));
+
+        if (*word == '/' && slash[1] && slash[1] != ' ')
+            memmove(word, slash + 1, strlen(slash));
+        word += strcspn(word, " ");
+    }
+}
+
+/* Its title at that time, or else its name. A long one loses its middle, as the state comes last.
+ */
+static Name title_of(const TraceProcess *process, TimeWindow window) {
+    _cleanup_free_ char *text = text_to_printable(process_title_in(process, window) ?: process->manifest->process.name ?: "");
+    if (!text)
+        return (Name){""};
+
+    drop_directories(text);
+    size_t width = text_width(text);
+    if (width <= TITLE_COLUMNS)
+        return name_of("%s", text);
+    return name_of("%.*s..%s", (int)text_fit(text, TITLE_COLUMNS / 2).bytes, text,
+                   text + text_fit(text, width - TITLE_COLUMNS / 2).bytes);
 }
 
 Name name_process(const TraceProcess *process, TimeWindow window) {

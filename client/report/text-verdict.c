@@ -68,8 +68,9 @@ static void print_dependents(Screen *screen, const Trace *trace, const Finding *
         screen_put(screen, STYLE_PLAIN, "%*s", INDENT, "");
         screen->indent = 2 * (size_t)INDENT;
         screen_phrase(screen, "%s", name_capitalized(name_stalled(trace, stall)).text);
-        screen_phrase(screen, " waited %s", format_duration(stall_length_ns(stall)).text);
-        screen_phrase(screen, " for process %d", facts->waker.pid);
+        screen_phrase(screen, " %s %s", stall->is_unfinished ? "has waited" : "waited",
+                      format_duration(stall_length_ns(stall)).text);
+        screen_phrase(screen, " for process %d", process_pid(stall->chain.causes.items[1].process));
         screen_phrase(screen, " in %s", history_name_syscall(facts).text);
         if (object && *object)
             screen_phrase(screen, " on %s", object);

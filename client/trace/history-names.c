@@ -82,26 +82,27 @@ int history_name_stack(Trace *trace, uint32_t chain, uint64_t time_ns, Backtrace
     return 0;
 }
 
+ObjectKind history_object_kind(const Trace *trace, const WaitFacts *facts) {
+    _cleanup_free_ char *name = facts->object ? history_name_object(trace, facts) : NULL;
+
+    if (name && (skip_prefix(name, "tcp ") || skip_prefix(name, "socket:")))
+        return OBJECT_CONNECTION;
+    return name && (skip_prefix(name, "pipe:") || skip_prefix(name, "udp ")) ? OBJECT_ONE_WAY
+                                                                             : OBJECT_OTHER;
+}
+
 uint64_t history_object_key(const Trace *trace, const WaitFacts *facts) {
     _cleanup_free_ char *name = facts->object ? history_name_object(trace, facts) : NULL;
     if (!name)
         return 0;
 
-    /* Each process has an eventfd or a signalfd of its own under the same name. */
-    if (strstr(name, "fd]") || (name[0] != '/' && !history_object_is_channel(trace, facts)))
+    /* Each process has an "[eventfd]" or a "[signalfd]" of its own under the same name. */
+    if (strchr(name, '[') && history_object_kind(trace, facts) == OBJECT_OTHER)
         return facts->object;
 
     Checksum checksum = checksum_of((Bytes){(const uint8_t *)name, strlen(name)});
     checksum.text[2 * sizeof(uint64_t)] = '\0';
     return strtoull(checksum.text, NULL, 16);
-}
-
-bool history_object_is_channel(const Trace *trace, const WaitFacts *facts) {
-    _cleanup_free_ char *name = facts->object ? history_name_object(trace, facts) : NULL;
-
-    return name &&
-           (skip_prefix(name, "tcp ") || skip_prefix(name, "udp ") || skip_prefix(name, "unix ") ||
-            skip_prefix(name, "socket:") || skip_prefix(name, "pipe:"));
 }
 
 SyscallName history_name_syscall(const WaitFacts *facts) {

@@ -23,8 +23,13 @@ static inline char *history_name_object(const Trace *trace, const WaitFacts *fac
 /* The same for one path, peer or pipe in all processes. 0 if there is none, or no memory. */
 uint64_t history_object_key(const Trace *trace, const WaitFacts *facts);
 
-/* Whether it is a socket or a pipe without a path. */
-bool history_object_is_channel(const Trace *trace, const WaitFacts *facts);
+typedef enum ObjectKind {
+    OBJECT_OTHER,
+    OBJECT_CONNECTION, /* A TCP socket, or a local one. */
+    OBJECT_ONE_WAY,    /* A pipe without a path, or a UDP socket. */
+} ObjectKind;
+
+ObjectKind history_object_kind(const Trace *trace, const WaitFacts *facts);
 
 typedef struct SyscallName {
     char text[32];

@@ -22,6 +22,7 @@ static void describe(WaitSite *site, const HistoryEntry *entry) {
         site->reason == REASON_UNKNOWN) {
         site->reason = entry->facts.reason;
         site->depth = entry->facts.depth;
+        site->syscall = entry->facts.syscall;
         site->accepts = site->reason == REASON_EVENTS &&
                         (entry->facts.syscall == SYS_accept || entry->facts.syscall == SYS_accept4);
         site->reads_commands = site->reason == REASON_INPUT && entry->facts.argument == 0;
@@ -53,9 +54,9 @@ int thread_sites_add(ThreadSites *sum, const ThreadSites *more) {
 }
 
 /* A thread has few sites, so only the first few are searched, and the others are merged later. */
-static SiteVisits *visits_to(WaitSite **sites, uint32_t stack, ThreadSites *visited) {
-    enum { SEARCHED = 16 };
+enum { SEARCHED = 16 };
 
+static SiteVisits *visits_to(WaitSite **sites, uint32_t stack, ThreadSites *visited) {
     for (size_t i = 0; i < MIN(visited->count, SEARCHED); i++)
         if (visited->items[i].site->stack == stack)
             return &visited->items[i];
@@ -64,6 +65,15 @@ static SiteVisits *visits_to(WaitSite **sites, uint32_t stack, ThreadSites *visi
     return site && ARRAY_PUSH(visited, (SiteVisits){site}) >= 0
                ? &visited->items[visited->count - 1]
                : NULL;
+}
+
+static void note_order(WaitSite *site, const ThreadSites *visited) {
+    for (size_t i = 0; !site->follows_outer && i < MIN(visited->count, SEARCHED); i++) {
+        const WaitSite *earlier = visited->items[i].site;
+
+        site->follows_outer = earlier->is_described && earlier->syscall == site->syscall &&
+                              earlier->depth < site->depth;
+    }
 }
 
 int wait_sites_note(WaitSite **sites, const HistoryEntries *entries, ThreadSites *ret) {
@@ -77,6 +87,7 @@ int wait_sites_note(WaitSite **sites, const HistoryEntries *entries, ThreadSites
         visits->count += entry->count;
         visits->site->visits += entry->count;
         describe(visits->site, entry);
+        note_order(visits->site, ret);
     }
     merge_visits(ret);
     return 0;
@@ -117,6 +128,14 @@ static const WaitSite *choose_home(const ThreadSites *visited, uint64_t most) {
     return home;
 }
 
+/* An interpreter that has optimised its loop reaches the same wait through a few frames fewer. */
+static bool is_former_home(const WaitSite *site, const WaitSite *home) {
+    enum { MOST_FRAMES_SAVED = 3 };
+
+    return !site->follows_outer && site->syscall == home->syscall && site->reason == home->reason &&
+           site->depth > home->depth && site->depth <= home->depth + MOST_FRAMES_SAVED;
+}
+
 /* In doubt a site is a rest, since an idle thread must never be called stalled. */
 static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *home,
                     bool is_there_now) {
@@ -126,7 +145,7 @@ static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *hom
     if (!is_candidate(site))
         return false;
     if (!home || site->reason == REASON_PARKED || site->reads_commands || site->accepts ||
-        site->depth < home->depth)
+        site->depth < home->depth || is_former_home(site, home))
         return true;
     if (is_regular(visits, most) && site->reason == REASON_EVENTS && visits->count >= most / 2)
         return true;

@@ -192,6 +192,31 @@ static int judge_unseen(Finder *finder, const Habit *habit, const Stretch *stret
     return ARRAY_PUSH(&finder->found.all, stall);
 }
 
+static uint64_t count_reads(const HistoryEntry *entry, const HistoryEntry *end,
+                            StackHeight height) {
+    uint64_t reads = 0;
+
+    for (; entry < end; entry++)
+        reads += entry->passed_input && entry->passed_height == height ? entry->passes : 0;
+    return reads;
+}
+
+/*
+ * Workers that share a listening socket mostly wake for nothing, so no place is their usual input.
+ * A stretch that reads just once where other rounds read too is still one request.
+ */
+static bool takes_one_request(const Finder *finder, const Stretch *stretch) {
+    const HistoryEntry *all = finder->entries.items, *all_end = all + finder->entries.count;
+
+    /* A pass is told by the entry after it. */
+    const HistoryEntry *entry = stretch->first + 1, *end = stretch->end + (stretch->end < all_end);
+    while (entry < end && entry->passes == 0)
+        entry++;
+    return entry < end && !stretch->is_in_rush &&
+           count_reads(entry, end, entry->passed_height) == 1 &&
+           count_reads(all, all_end, entry->passed_height) > FEW_STRETCHES + 1;
+}
+
 static int judge(Finder *finder, const Habit *habit, const Stretch *stretch) {
     const WaitSite *home = wait_sites_find(finder->sites, (uint32_t)habit->home);
     bool knows_usual = home && habit->stretches > FEW_STRETCHES;
@@ -213,7 +238,8 @@ static int judge(Finder *finder, const Habit *habit, const Stretch *stretch) {
     for (const HistoryEntry *entry = stretch->first; entry < stretch->end; entry++)
         longest_ns = MAX(longest_ns, held_up_ns(finder, entry));
 
-    return shows_passes || longest_ns * 2 > stretch->busy_ns
+    return shows_passes || longest_ns * 2 > stretch->busy_ns ||
+                   (waits_for_input && takes_one_request(finder, stretch))
                ? ARRAY_PUSH(&finder->found.all, stall)
                : judge_unseen(finder, habit, stretch, stall, home->reason != REASON_SLEEP);
 }

@@ -66,7 +66,7 @@ Test(incidents, the_first_screen_has_one_finding_for_the_waiter_and_the_holder) 
     assert_contains(verdict,
                     format("Process %s (fleet: waiter idle) and 1 other stalled", fleet.waiter));
     assert_contains(verdict, format("released by process %s (fleet: holder mutex)", fleet.holder));
-    assert_contains(verdict, "hold_mutex (fleet.c:");
+    assert_contains(verdict, "< hold_mutex");
     assert_lacks(verdict, "bystander");
 
     screen = incident_screen(ARGV(recording_of(fleet.waiter), recording_of(fleet.proxy)));

@@ -125,14 +125,14 @@ Test(history_report, long_waits_have_their_facts_without_the_sample_engine) {
     given_long_waits();
     cr_assert_str_eq(
         json_to_line(json_at(fixture_report(), "/longWaits")),
-        "[{\"tid\":7,\"startNs\":100000000,\"durationNs\":900000000,\"state\":\"[blocked]\","
+        "[{\"pid\":7,\"tid\":7,\"startNs\":100000000,\"durationNs\":900000000,\"state\":\"[blocked]\","
         "\"syscall\":\"recvfrom\",\"object\":\"tcp 10.0.0.7:5432\","
         "\"waker\":{\"kind\":\"thread\",\"pid\":7,\"tid\":8},\"runnableNs\":5000,"
         "\"stack\":[\"0xa\",\"0xc\"]},"
-        "{\"tid\":7,\"startNs\":1800000000,\"durationNs\":200000000,\"state\":\"[blocked]\","
+        "{\"pid\":7,\"tid\":7,\"startNs\":1800000000,\"durationNs\":200000000,\"state\":\"[blocked]\","
         "\"unfinished\":true,\"syscall\":\"syscall 9999\","
         "\"stack\":[\"[outer frames unknown]\",\"0xd\"]},"
-        "{\"tid\":7,\"startNs\":1000000000,\"durationNs\":100000000,\"state\":\"[preempted]\","
+        "{\"pid\":7,\"tid\":7,\"startNs\":1000000000,\"durationNs\":100000000,\"state\":\"[preempted]\","
         "\"stack\":[]}]");
     assert_contains(fixture_report_text(),
                     "   900 ms        7  [blocked] in recvfrom on tcp 10.0.0.7:5432, woken by "

@@ -299,7 +299,7 @@ Test(verdict, the_oom_killer_comes_with_the_growth_of_memory) {
         cr_assert_eq(ARRAY_PUSH(&fixture_tables.memory, points[i]), 0);
 
     assert_json(fixture_report(), "/crash",
-                "{\"signal\":9,\"signalName\":\"SIGKILL\",\"oomKiller\":true}");
+                "{\"pid\":7,\"signal\":9,\"signalName\":\"SIGKILL\",\"oomKiller\":true}");
     assert_contains(first_screen(), "OOM killer");
     assert_contains(first_screen(), "from 8 MiB to 64 MiB in 2 s");
 }
