@@ -33,10 +33,10 @@ static Name _printf_(1, 2) name_of(const char *format, ...) {
 
 /* A command line's directories only take room. */
 static void drop_directories(char *title) {
-    for (char *word = title; *word; word += strspn(word, " ")) {
-        const char *slash = memrchr(word, '/', strcspn(word, " "));
+    for (char *word = title + strspn(title, " "); *word; word += strspn(word, " ")) {
+        const char *slash = memrchr(word, '/', strcspn(word, " ") - 1);
 
-        if (*word == '/' && slash[1] && slash[1] != ' ')
+        if (*word == '/' && slash)
             memmove(word, slash + 1, strlen(slash));
         word += strcspn(word, " ");
     }

@@ -6,7 +6,7 @@
 
 /* What is known of one stall. */
 typedef struct Exchange {
-    Waker asker;                   /* Who ended the rest before it. */
+    Waker asker;                   /* Who gave its thread that work. */
     const TraceThread *last_woken; /* The latest that its thread woke during it, and when. */
     uint64_t last_woken_ns;
 } Exchange;
@@ -30,16 +30,37 @@ static Exchange *exchange_of(const Search *search, const Stall *stall) {
     return &search->exchanges[stall - search->activity->stalls.all.items];
 }
 
+/* From when the stalled thread has not woken the one at hand. */
+static uint64_t silent_since(const Search *search, const Stall *stall) {
+    const Exchange *exchange = exchange_of(search, stall);
+
+    return exchange->last_woken == thread_at_hand(search) ? exchange->last_woken_ns
+                                                          : stall->from_ns;
+}
+
+/* If the rest does not tell, the thread may have had to wait for the first thing that it read. */
+static Waker find_asker(HistoryReader *reader, const Stall *stall) {
+    const HistoryEntry *entry = history_blocked_at(reader, stall->from_ns - 1);
+
+    if (entry && entry->facts.waker.kind == WAKER_THREAD)
+        return entry->facts.waker;
+    while (entry && history_next(reader) && entry->passes == 0 && entry->from_ns < stall->to_ns)
+        if (entry->kind == ENTRY_BLOCKED)
+            return entry->facts.reason == REASON_INPUT && entry->facts.waker.kind == WAKER_THREAD &&
+                           entry->length_ns < LONG_WAIT_NS
+                       ? entry->facts.waker
+                       : (Waker){0};
+    return (Waker){0};
+}
+
 static int find_askers(Search *search) {
     ARRAY_FOREACH(stall, &search->activity->stalls.all) {
         HistoryReader reader;
 
         if (activity_seek(search->activity, stall->thread, stall->from_ns, &reader) < 0)
             return -ENOMEM;
-
-        const HistoryEntry *rest = history_blocked_at(&reader, stall->from_ns - 1);
-        if (rest && rest->facts.waker.kind == WAKER_THREAD && !stall->is_doubtful)
-            exchange_of(search, stall)->asker = rest->facts.waker;
+        if (!stall->is_doubtful)
+            exchange_of(search, stall)->asker = find_asker(&reader, stall);
     }
     return 0;
 }
@@ -60,7 +81,8 @@ static int add_dependent(Search *search, const HistoryEntry *wait, const Stall *
     ThreadActivity *activity = search->activity;
     ExplainedStalls *found = search->found;
 
-    if (window.to_ns - window.from_ns < MAX(search->least_ns, (stall->to_ns - stall->from_ns) / 2))
+    if (window.to_ns - window.from_ns <
+        MAX(search->least_ns, (stall->to_ns - stall->from_ns) / 2 + 1))
         return 0;
     if (ARRAY_PUSH(found, (ExplainedStall){activity_thread(activity, search->thread), window,
                                            .is_unfinished =
@@ -91,8 +113,7 @@ static int take_wake_up(Search *search, const HistoryEntry *wait, const Stall *s
     const TraceThread *thread = thread_at_hand(search);
     ObjectKind kind = history_object_kind(search->activity->trace, &wait->facts);
     Exchange *exchange = exchange_of(search, stall);
-    TimeWindow window = {exchange->last_woken == thread ? exchange->last_woken_ns : stall->from_ns,
-                         entry_woken_ns(wait)};
+    TimeWindow window = {silent_since(search, stall), entry_woken_ns(wait)};
     bool has_asked =
         exchange->asker.pid ? exchange->asker.pid == thread->pid : kind == OBJECT_CONNECTION;
 
@@ -138,13 +159,13 @@ static int add_unanswered(Search *search) {
         const Exchange *exchange = exchange_of(search, stall);
         HistoryEntry usual = search->answers[stall->thread];
 
-        if (exchange->asker.tid != thread->info->tid || exchange->last_woken == thread ||
-            usual.length_ns == 0 || usual.facts.reason == REASON_INPUT ||
-            thread->info->end_ns < stall->to_ns)
+        if (exchange->asker.tid != thread->info->tid || usual.length_ns == 0 ||
+            usual.facts.reason == REASON_INPUT || thread->info->end_ns < stall->to_ns)
             continue;
 
         usual.facts = (WaitFacts){true, usual.facts.syscall, .reason = usual.facts.reason};
-        if (add_dependent(search, &usual, stall, (TimeWindow){stall->from_ns, stall->to_ns}) < 0)
+        if (add_dependent(search, &usual, stall,
+                          (TimeWindow){silent_since(search, stall), stall->to_ns}) < 0)
             return -ENOMEM;
     }
     return 0;

@@ -19,7 +19,7 @@ typedef struct Cutter {
     /* Where the last entry that was no total ended, and the totals of waits since. */
     const HistoryEntry *settled;
     uint64_t settled_ns, counted_ns, counted;
-    bool has_just_rested;
+    bool has_just_rested; /* It has passed no place since. */
 } Cutter;
 
 /* Ends the open stretch, and begins the next at `next`. */
@@ -119,7 +119,7 @@ static int take_entry(Cutter *cutter, const HistoryEntry *entry) {
         cutter->open.is_in_rush = only_passed;
     }
 
-    cutter->has_just_rested = rests;
+    cutter->has_just_rested = rests || (cutter->has_just_rested && entry->passes == 0);
     cutter->settled = entry + 1;
     cutter->settled_ns = entry_end(entry);
     cutter->counted_ns = cutter->counted = 0;

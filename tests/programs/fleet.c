@@ -257,9 +257,23 @@ static void have_holder(Act *act) {
     send_byte(orders[0]);
 }
 
+/* An order that finds the holder awake would look like a backlog. */
+static void await_sleep(pid_t pid) {
+    char path[32], state = 0;
+
+    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+    for (; state != 'S'; usleep(US_PER_MS)) {
+        FILE *status = fopen(path, "re");
+
+        REQUIRE(status && fscanf(status, "%*s %*s %c", &state) == 1);
+        fclose(status);
+    }
+}
+
 /* Both the waiter and the holder go round. */
-static void go_round(void) {
+static void go_round(pid_t holder) {
     for (int i = 0; i < ROUNDS; i++) {
+        await_sleep(holder);
         have_holder(do_little);
         sem_wait(&shared->holder_began);
         for (unsigned long before = shared->rounds; shared->rounds == before;)
@@ -306,7 +320,8 @@ static void play(const char *incident, pid_t holder) {
         }
         sem_wait(&shared->act_ended);
     }
-    go_round();
+    go_round(holder);
+    await_sleep(holder);
 }
 
 static void connect_over_tcp(int ends[2]) {

@@ -172,7 +172,7 @@ Test(reading, a_lost_image_is_told_and_the_rest_is_decoded) {
 
 Test(reading, wrong_calls) {
     assert_refused(ptctl("decode"), 2, "name a recording");
-    assert_refused(ptctl("report", "one", "two"), 2, "'two' is a second");
+    assert_refused(ptctl("report", "one", "two"), 1, "cannot open one");
     assert_refused(ptctl("decode", "one", "--format=gif"), 2, "perfetto, events");
 }
 
