@@ -123,12 +123,6 @@ int firings_update(Firings *firings, size_t peer, AlertBatch *listing) {
     return r;
 }
 
-void firings_lose_sight(Firings *firings, size_t peer) {
-    FOREACH_FIRING(firing, firings)
-        if (firing->views[peer].listed != LISTED_NOT)
-            firing->views[peer].listed = LISTED_UNKNOWN;
-}
-
 /* What the peers that answer say together. A silence on any of them counts. */
 static Listed consensus(const Firing *firing) {
     Listed listed = LISTED_NOT;
@@ -140,6 +134,21 @@ static Listed consensus(const Firing *firing) {
             listed = LISTED_ACTIVE;
     }
     return listed;
+}
+
+/*
+ * A peer that restarts forgets its alerts, and may then hear first from the other replica of
+ * Prometheus. So if the rest still list an alert, this peer comes back as a newcomer to it.
+ */
+void firings_lose_sight(Firings *firings, size_t peer) {
+    FOREACH_FIRING(firing, firings) {
+        View *view = &firing->views[peer];
+
+        if (view->listed != LISTED_NOT)
+            view->listed = LISTED_UNKNOWN;
+        if (view->current && consensus(firing) != LISTED_NOT)
+            *view = (View){view->listed, .alias = view->alias};
+    }
 }
 
 void due_clear(Due *due) {

@@ -68,6 +68,23 @@ Test(alert_firings, one_that_fires_again_is_due_although_a_peer_lags) {
     firings_clear(&firings);
 }
 
+Test(alert_firings, after_an_outage_a_later_start_is_new_only_if_no_other_peer_has_the_old) {
+    lists(A, "00:00");
+    lists(B, "00:00");
+    cr_assert_str_eq(take_due(), "00:00");
+
+    firings_lose_sight(&firings, A);
+    lists(A, NULL);
+    lists(A, "00:10");
+    cr_assert_str_empty(take_due());
+
+    lists(B, NULL);
+    firings_lose_sight(&firings, A);
+    lists(A, "00:20");
+    cr_assert_str_eq(take_due(), "00:20");
+    firings_clear(&firings);
+}
+
 Test(alert_firings, a_far_later_start_is_new_from_any_peer_and_a_far_earlier_one_is_not) {
     lists(A, "10:00");
     cr_assert_str_eq(take_due(), "10:00");
