@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "daemon/command/runner.h"
 #include "daemon/control/server.h"
-#include "daemon/group/units.h"
+#include "daemon/group/groups.h"
 #include "daemon/restore.h"
 #include "daemon/store/expiry.h"
 
@@ -43,7 +43,7 @@ typedef struct Daemon {
     Sessions sessions;
     TriggerHub triggers;
     Runner runner;
-    Units units;
+    Groups groups;
     Server server;
     bool stopping;
 } Daemon;
@@ -51,7 +51,7 @@ typedef struct Daemon {
 static void daemon_clear(Daemon *daemon) {
     jobs_free(daemon->sessions.jobs);
     server_clear(&daemon->server);
-    units_clear(&daemon->units);
+    groups_clear(&daemon->groups);
     runner_clear(&daemon->runner);
     trigger_hub_clear(&daemon->triggers);
     sessions_clear(&daemon->sessions);
@@ -100,8 +100,8 @@ static int on_signal(_unused_ sd_event_source *source, _unused_ const struct sig
 }
 
 static int on_hang_up(_unused_ sd_event_source *source,
-                      _unused_ const struct signalfd_siginfo *info, void *units) {
-    units_reload(units);
+                      _unused_ const struct signalfd_siginfo *info, void *groups) {
+    groups_reload(groups);
     return 0;
 }
 
@@ -116,7 +116,7 @@ static int start_loop(Daemon *daemon) {
     if (r >= 0)
         r = sd_event_add_signal(daemon->event, NULL, SIGINT, on_signal, daemon);
     if (r >= 0)
-        r = sd_event_add_signal(daemon->event, NULL, SIGHUP, on_hang_up, &daemon->units);
+        r = sd_event_add_signal(daemon->event, NULL, SIGHUP, on_hang_up, &daemon->groups);
     if (r >= 0)
         r = sd_event_set_watchdog(daemon->event, true);
     if (r >= 0)
@@ -161,14 +161,14 @@ static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error
     if (r < 0)
         return error_set_errno(error, r, "cannot start the event loop");
 
-    units_init(&daemon->units, &daemon->sessions);
+    groups_init(&daemon->groups, &daemon->sessions);
     r = spawner_new(config->worker_timeout_ns, &daemon->sessions.spawner, error);
     if (r >= 0)
         r = trigger_hub_init(&daemon->triggers, &daemon->sessions, error);
     if (r >= 0)
-        r = server_init(&daemon->server, &daemon->units, &daemon->triggers, error);
+        r = server_init(&daemon->server, &daemon->groups, &daemon->triggers, error);
     if (r >= 0)
-        r = restore_sessions(&daemon->server, &daemon->units, error);
+        r = restore_sessions(&daemon->server, &daemon->groups, error);
     if (r >= 0)
         server_begin_accepting(&daemon->server);
     return r;
@@ -178,7 +178,7 @@ static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error
 static int daemon_serve(Daemon *daemon) {
     int r = 0;
 
-    units_reload(&daemon->units);
+    groups_reload(&daemon->groups);
     sd_notify(false, "READY=1");
     while (r >= 0 && !daemon->stopping)
         r = sd_event_run(daemon->event, UINT64_MAX);
@@ -186,7 +186,7 @@ static int daemon_serve(Daemon *daemon) {
     sd_notify(false, "STOPPING=1");
     server_stop_listening(&daemon->server);
     trigger_hub_stop(&daemon->triggers);
-    units_stop(&daemon->units);
+    groups_stop(&daemon->groups);
     runner_stop(&daemon->runner);
     while (r >= 0) {
         sessions_end_all(&daemon->sessions);

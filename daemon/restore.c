@@ -1,12 +1,13 @@
 #include "daemon/restore.h"
 
+#include "common/text.h"
 #include "daemon/session/attach.h"
 
 #define PATIENCE_NS (10 * NS_PER_S)
 
 typedef struct Restore {
     Sessions *sessions;
-    Units *units;
+    Groups *groups;
     const Server *server;
     size_t pending;
 } Restore;
@@ -28,7 +29,7 @@ static void step(void) {
     static const JobType type = {.run = forget_run, .finish = forget_finish};
 
     if (--restore.pending == 0)
-        lane_submit(&restore.units->reloads, &type, restore.sessions->saved);
+        lane_submit(&restore.groups->reloads, &type, restore.sessions->saved);
 }
 
 static void on_attached(void *context, int result, _unused_ Session *session, const Error *error) {
@@ -77,17 +78,36 @@ static int attach_again(const SavedSession *entry, const Credentials *owner, Err
     return attach_start(restore.sessions, owner, &request, NULL, on_attached, (void *)entry, error);
 }
 
+/* A tree's processes may have lost their parents since, so each that had a session is named. */
+static int list_ancestors(const SavedSession *tree, Ancestors *ret) {
+    int r = ARRAY_PUSH(ret, (Ancestor){tree->request.pid, tree->process_start ?: UINT64_MAX});
+
+    ARRAY_FOREACH(earlier, saved_sessions_earlier(restore.sessions->saved)) {
+        const SavedSession *entry = &earlier->entry;
+        const char *rest =
+            entry->request.name ? skip_prefix(entry->request.name, tree->request.name) : NULL;
+
+        if (r >= 0 && entry->grouped && entry->owner.uid == tree->owner.uid &&
+            entry->process_start && rest && *rest == '-' &&
+            !rest[1 + strspn(rest + 1, "0123456789.")])
+            r = ARRAY_PUSH(ret, (Ancestor){entry->request.pid, entry->process_start});
+    }
+    return r;
+}
+
 static int watch_again(const SavedSession *entry, const Credentials *owner, Error *error) {
     _cleanup_(watch_plan_clear) WatchPlan plan = {0};
+    _cleanup_(array_clear) Ancestors known = {0};
 
-    if (schema_copy(&watch_plan_schema, &(WatchPlan){*owner, entry->request}, &plan) < 0)
+    if (schema_copy(&watch_plan_schema, &(WatchPlan){*owner, entry->request}, &plan) < 0 ||
+        (entry->request.children && list_ancestors(entry, &known) < 0))
         return error_oom(error);
-    return unit_watch_start(restore.units, &plan, NULL, NULL, error);
+    return watch_start(restore.groups, &plan, &known, NULL, NULL, error);
 }
 
 static void take_up(const SavedSession *entry) {
     _cleanup_(credentials_clear) Credentials owner = {0};
-    bool is_watch = entry->request.pid == 0;
+    bool is_watch = attach_request_is_for_group(&entry->request);
     Error error;
 
     restore.pending++;
@@ -98,7 +118,7 @@ static void take_up(const SavedSession *entry) {
         on_attached((void *)entry, r, NULL, &error);
 }
 
-int restore_sessions(const Server *server, Units *units, Error *error) {
+int restore_sessions(const Server *server, Groups *groups, Error *error) {
     Sessions *sessions = server->sessions;
     uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
 
@@ -106,7 +126,7 @@ int restore_sessions(const Server *server, Units *units, Error *error) {
     if (r < 0)
         return r;
 
-    restore = (Restore){sessions, units, server, .pending = 1};
+    restore = (Restore){sessions, groups, server, .pending = 1};
     ARRAY_FOREACH(earlier, saved_sessions_earlier(sessions->saved))
         if (!earlier->entry.grouped && earlier->entry.request.name)
             take_up(&earlier->entry);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/control/server.h"
-#include "daemon/group/units.h"
+#include "daemon/group/groups.h"
 
 /* Runs the loop until that is done. One that takes long is left to finish by itself. */
-int restore_sessions(const Server *server, Units *units, Error *error);
+int restore_sessions(const Server *server, Groups *groups, Error *error);

@@ -131,6 +131,8 @@ const Option attach_options[] = {
     {"name", "NAME", "The session's name (default: PROCESS-PID)", option_text, IN_REQUEST(name)},
     {"label", "K=V", "A label to select the session by; may be repeated", option_label,
      IN_REQUEST(labels)},
+    {"children", NULL, "Also record its descendants, now and later, as one group", option_flag,
+     IN_REQUEST(children)},
     {"history", "DURATION", "How far back to remember (default 10min); adds sample to auto",
      option_interval, IN_REQUEST(history_ns)},
     {"memory", "SIZE", "The most memory for that history (default 64M)", option_size,

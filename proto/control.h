@@ -63,6 +63,11 @@ typedef struct AttachRequest {
     uint32_t max_snapshots;
 } AttachRequest;
 
+static inline bool attach_request_is_for_group(const AttachRequest *request) {
+    return request->unit || request->cgroup || request->container ||
+           (request->pid && request->children);
+}
+
 typedef struct Selector {
     char *session;
     pid_t pid;
@@ -72,6 +77,12 @@ typedef struct Selector {
     Labels labels;
     bool all;
 } Selector;
+
+/* Whether it has anything but `all`. */
+static inline bool selector_narrows(const Selector *which) {
+    return which->session || which->pid || which->unit || which->cgroup || which->container ||
+           which->labels.count > 0;
+}
 
 /* For Snapshot, Stop and Arm. */
 typedef struct BatchRequest {

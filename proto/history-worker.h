@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "common/array.h"
+#include "common/cursor.h"
 #include "proto/history-events.h"
 
 /* What a worker is taken to need before it holds anything, with its share of the hooks' maps. */
@@ -18,6 +18,7 @@ typedef struct HistorySettings {
     uint32_t flags; /* HistoryFlags */
     uint32_t hooked;
     uint32_t awaits_exec;
+    uint32_t awaits_past;  /* The records from before its session began will follow. */
     uint32_t joins_stacks; /* Copies of the stack are short, and stack-join.h may extend them. */
     uint64_t start_ns;
     uint64_t length_ns;
@@ -32,6 +33,19 @@ typedef struct HistorySettings {
 /* A little more than was asked is kept, so that what ended just that long ago is still whole. */
 static inline uint64_t history_oldest_ns(const HistorySettings *settings, uint64_t now_ns) {
     return now_ns - MIN(now_ns, settings->length_ns + settings->length_ns / 32);
+}
+
+/* A list of records from the hooks' ring, each after its size. */
+static inline int hook_records_append(Buffer *records, Bytes record) {
+    uint32_t size = (uint32_t)record.size;
+
+    return ARRAY_RESERVE(records, sizeof(size) + size) ?: buffer_append(records, &size, sizeof(size))
+           ?: buffer_append(records, record.data, size);
+}
+
+/* Empty at the end. */
+static inline Bytes hook_records_next(Cursor *records) {
+    return cursor_bytes(records, cursor_u32(records));
 }
 
 typedef struct HistoryThread {

@@ -166,6 +166,13 @@ const Schema manifest_gap_schema = SCHEMA(ManifestGap,
     FIELD(ManifestGap, to_ns, "toNs"),
     FIELD(ManifestGap, cause, "cause"));
 
+static const Schema folded_schema = SCHEMA(ManifestFolded,
+    FIELD(ManifestFolded, name, "name"),
+    FIELD(ManifestFolded, count, "count"),
+    FIELD(ManifestFolded, failed, "failed"),
+    FIELD(ManifestFolded, life_ns, "lifeNs"),
+    FIELD(ManifestFolded, cpu_ns, "cpuNs"));
+
 static const Schema file_schema = SCHEMA(ManifestFile,
     FIELD(ManifestFile, path, "path"),
     FIELD(ManifestFile, size, "size"),
@@ -197,6 +204,7 @@ const Schema manifest_schema = SCHEMA(Manifest,
     OBJECTS_FIELD(Manifest, threads, "threads", thread_schema),
     OBJECTS_FIELD(Manifest, mappings, "mappings", mapping_schema),
     OBJECTS_FIELD(Manifest, gaps, "gaps", manifest_gap_schema),
+    OBJECTS_FIELD(Manifest, folded, "foldedProcesses", folded_schema, .optional = true),
     STRINGS_FIELD(Manifest, notes, "notes"),
     OBJECTS_FIELD(Manifest, files, "files", file_schema));
 // clang-format on

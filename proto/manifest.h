@@ -241,6 +241,15 @@ typedef struct ManifestGap {
 
 typedef ARRAY(ManifestGap) ManifestGaps;
 
+/* The short-lived processes of one name in the recording's group, which have no recordings. */
+typedef struct ManifestFolded {
+    char *name;
+    uint64_t count;
+    uint64_t failed; /* By a signal, or with an exit code other than 0. */
+    uint64_t life_ns;
+    uint64_t cpu_ns;
+} ManifestFolded;
+
 typedef struct ManifestFile {
     char *path;
     uint64_t size;
@@ -273,6 +282,7 @@ typedef struct Manifest {
     ARRAY(ManifestThread) threads;
     ManifestMappings mappings; /* Oldest first. */
     ManifestGaps gaps;
+    ARRAY(ManifestFolded) folded;
     Strings notes;
     ARRAY(ManifestFile) files; /* All but the manifest itself. */
 } Manifest;

@@ -147,6 +147,7 @@ enum { TRAIL_MAX_PARTS = 8192 };
     X(use_history_pipe,     Nothing,           Nothing,         0) \
     X(use_history_ring,     uint64_t,          Nothing,         0) \
     X(add_history,          HistorySettings,   Nothing,         0) \
+    X(add_history_past,     uint32_t,          Nothing,         0) \
     X(remove_history,       uint32_t,          Nothing,         0) \
     X(list_history_threads, ThreadListing,     Nothing,         0) \
     X(add_history_ring,     RingHandover,      Nothing,         0) \

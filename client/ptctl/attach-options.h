@@ -13,5 +13,6 @@ static inline void attach_settings_clear(AttachSettings *settings) {
     attach_request_clear(&settings->request);
 }
 
-/* Attaches to the request's pid or unit, and passes the daemon's notes on to stderr. */
-int attach_and_tell(Client *client, const AttachRequest *request, AttachReply *ret, Error *error);
+/* Attaches, and passes on to stderr those of the daemon's notes that have not been `told` yet. */
+int attach_and_tell(Client *client, const AttachRequest *request, AttachReply *ret, Strings *told,
+                    Error *error);

@@ -3,18 +3,23 @@
 #include "common/quantity.h"
 #include "common/text.h"
 
-static const Option unit_options[] = {
+static const Option group_options[] = {
     {"unit", "NAME", "Instead of pids: all of a systemd unit's processes, now and later",
      option_text, offsetof(AttachSettings, request.unit), .choices = unit_choices},
+    {"cgroup", "PATH", "Likewise, those in a cgroup and below it", option_text,
+     offsetof(AttachSettings, request.cgroup)},
+    {"container", "ID", "Likewise, a container's, by its ID or the start of that", option_text,
+     offsetof(AttachSettings, request.container)},
     {0},
 };
 
 static const Usage usage = {
     .command = "ptctl attach",
     .operands = "PID...",
-    .summary = "Start recording every thread of each process, and print the session's name.",
+    .summary =
+        "Start recording every thread of each process, and print the session's or the group's name.",
     .example = "ptctl attach --label app=web --buffer 16M \"$(pidof nginx)\"",
-    .options = {attach_options, unit_options, remote_options},
+    .options = {attach_options, group_options, remote_options},
     .bases = {offsetof(AttachSettings, request)},
 };
 
@@ -35,21 +40,26 @@ static int parse_pids(char *word, Pids *pids, Error *error) {
     return pids->count > before ? 0 : error_set(error, -EINVAL, "an empty word is not a pid");
 }
 
-int attach_and_tell(Client *client, const AttachRequest *request, AttachReply *ret, Error *error) {
+int attach_and_tell(Client *client, const AttachRequest *request, AttachReply *ret, Strings *told,
+                    Error *error) {
     int r = client_call(client, "Attach", &attach_request_schema, request, &attach_reply_schema,
                         ret, error);
     if (r < 0)
         return r;
 
     ARRAY_FOREACH(note, &ret->notes)
-        print_note("%s: %s", ret->session.group ?: ret->session.name, *note);
+        if (!strings_contain(told, *note)) {
+            print_note("%s: %s", ret->session.group ?: ret->session.name, *note);
+            strings_add(told, "%s", *note);
+        }
     return 0;
 }
 
-/* For a unit, there is one request, whose pid is 0. */
+/* For a unit, a cgroup or a container, there is one request, whose pid is 0. */
 static int attach_all(AttachSettings *settings, const Pids *pids) {
     _cleanup_(client_close) Client client = CLIENT_NONE;
     _cleanup_(list_reply_clear) ListReply attached = {0};
+    _cleanup_(strings_clear) Strings told = {0};
     int status = EXIT_SUCCESS;
     Error error;
 
@@ -60,13 +70,13 @@ static int attach_all(AttachSettings *settings, const Pids *pids) {
         _cleanup_(attach_reply_clear) AttachReply reply = {0};
 
         settings->request.pid = *pid;
-        if (attach_and_tell(&client, &settings->request, &reply, &error) < 0)
+        if (attach_and_tell(&client, &settings->request, &reply, &told, &error) < 0)
             status = fail(&error);
         else if (!settings->remote.json)
-            puts(settings->request.unit && reply.session.group ? reply.session.group
-                                                               : reply.session.name);
-        else if (settings->request.unit)
-            print_json(&list_reply_schema, &(ListReply){reply.sessions});
+            puts(reply.session.group ?: reply.session.name);
+        else if (reply.session.group)
+            ARRAY_FOREACH(session, &reply.sessions)
+                (void)ARRAY_PUSH(&attached.sessions, TAKE_STRUCT(*session));
         else
             (void)ARRAY_PUSH(&attached.sessions, TAKE_STRUCT(reply.session));
     }
@@ -84,8 +94,13 @@ int command_attach(int argc, char **argv) {
     for (size_t i = 0; i < operands.count; i++)
         if (parse_pids(operands.items[i], &pids, &error) < 0)
             return usage_error(&usage, "%s", error.text);
-    if (settings.request.unit)
-        return pids.count > 0 ? usage_error(&usage, "--unit goes without a pid")
+
+    const AttachRequest *request = &settings.request;
+    const char *option = request->unit ? "--unit" : request->cgroup ? "--cgroup" : "--container";
+    if (!!request->unit + !!request->cgroup + !!request->container > 1)
+        return usage_error(&usage, "give just one of --unit, --cgroup and --container");
+    if (attach_request_is_for_group(request))
+        return pids.count > 0 ? usage_error(&usage, "%s goes without a pid", option)
                               : attach_all(&settings, &(Pids){&(pid_t){0}, 1});
     if (pids.count == 0)
         return usage_error(&usage, "no pid given");

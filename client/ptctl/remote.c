@@ -78,7 +78,7 @@ static uint64_t measure_coverage(const char *path) {
     return trace_wrapped_coverage_ns(trace, NULL);
 }
 
-void print_recording_notes(const RecordingInfo *recording) {
+static void print_coverage(const RecordingInfo *recording) {
     uint64_t covered_ns = recording->covered_ns ?: measure_coverage(recording->path);
 
     if (covered_ns > 0)
@@ -87,6 +87,44 @@ void print_recording_notes(const RecordingInfo *recording) {
     else
         print_note("%s: the snapshot covers a full ring, whose packets tell no time",
                    recording->session);
-    ARRAY_FOREACH(note, &recording->notes)
+}
+
+static bool have_same(const char *a, const char *b) {
+    return a && b && streq(a, b);
+}
+
+static bool is_in_incident(const RecordingInfo *recording, const RecordingInfo *newest) {
+    return recording == newest || have_same(recording->incident, newest->incident);
+}
+
+static void print_notes(const RecordingInfo *recording, Strings *told) {
+    ARRAY_FOREACH(note, &recording->notes) {
+        if (recording->group && strings_contain(told, *note))
+            continue;
         print_note("%s: %s", recording->session, *note);
+        strings_add(told, "%s", *note);
+    }
+}
+
+void print_incident_notes(const RecordingInfos *recordings) {
+    _cleanup_(strings_clear) Strings told = {0};
+    const RecordingInfo *newest = NULL;
+    size_t count = 0;
+
+    ARRAY_FOREACH(recording, recordings)
+        newest = newest && strcmp(newest->time, recording->time) > 0 ? newest : recording;
+    ARRAY_FOREACH(recording, recordings) {
+        if (!is_in_incident(recording, newest))
+            continue;
+        if (!ARRAY_FIND(other, recordings,
+                        is_in_incident(other, newest) &&
+                            have_same(other->group, recording->group) &&
+                            (other->covered_ns > recording->covered_ns ||
+                             (other->covered_ns == recording->covered_ns && other < recording))))
+            print_coverage(recording);
+        print_notes(recording, &told);
+        count++;
+    }
+    if (count > 1)
+        print_note("'ptctl report %s' reads these %zu recordings as one", newest->incident, count);
 }

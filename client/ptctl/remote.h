@@ -27,5 +27,8 @@ Choices session_choices, unit_choices, recording_choices, recording_name_choices
 /* One line. */
 void print_json(const Schema *schema, const void *value);
 
-/* Tells on stderr how much time a new recording covers, and what it lacks. */
-void print_recording_notes(const RecordingInfo *recording);
+/*
+ * Tells on stderr how much time the recordings of the newest incident among these cover, and what
+ * they lack. What is the same for a whole group is told once.
+ */
+void print_incident_notes(const RecordingInfos *recordings);

@@ -110,9 +110,17 @@ static void tell_of_crash(const char *recording) {
         print_ending(&screen, trace, &ending);
 }
 
-static int stop_session(const Remote *remote, const char *name, const char *reason, int status) {
+/* A group's name stands for all of it. A session's could be a later one's, but not with this pid.
+ */
+static Selector selector_of(const SessionInfo *session) {
+    return session->group ? (Selector){session->group} : (Selector){session->name, session->pid};
+}
+
+static int stop_session(const Remote *remote, const SessionInfo *session, const char *reason,
+                        int status) {
     _cleanup_(stop_reply_clear) BatchReply reply = {0};
-    BatchRequest request = {{.session = (char *)name, .pid = child_pid}, reason, (char *)reason};
+    BatchRequest request = {selector_of(session), reason, (char *)reason};
+    const RecordingInfo *last = NULL;
     Error error;
 
     if (remote_call(remote, "Stop", &stop_request_schema, &request, &stop_reply_schema, &reply,
@@ -121,9 +129,11 @@ static int stop_session(const Remote *remote, const char *name, const char *reas
     if (reply.recordings.count == 0)
         return EXIT_SUCCESS;
 
-    print_recording_notes(&reply.recordings.items[reply.recordings.count - 1]);
-    if (status != EXIT_SUCCESS && !remote->json)
-        tell_of_crash(reply.recordings.items[reply.recordings.count - 1].path);
+    print_incident_notes(&reply.recordings);
+    ARRAY_FOREACH(recording, &reply.recordings)
+        last = recording->pid == session->pid ? recording : last;
+    if (last && status != EXIT_SUCCESS && !remote->json)
+        tell_of_crash(last->path);
     if (remote->json)
         print_json(&stop_reply_schema, &reply);
     else
@@ -134,9 +144,9 @@ static int stop_session(const Remote *remote, const char *name, const char *reas
 
 /* A command whose function is unknown never gets to run. */
 static int arm_at_entry(pid_t pid, const FunctionSpecs *functions, const Remote *remote,
-                        const char *session, Error *error) {
+                        const SessionInfo *session, Error *error) {
     _cleanup_(stop_reply_clear) BatchReply reply = {0};
-    BatchRequest request = {{.session = (char *)session, .pid = pid}, .functions = *functions};
+    BatchRequest request = {selector_of(session), .functions = *functions};
 
     if (entry_await(pid, error) < 0)
         return 0;
@@ -152,7 +162,7 @@ static int arm_at_entry(pid_t pid, const FunctionSpecs *functions, const Remote 
 }
 
 static int release_child(const Held *held, char **command, const FunctionSpecs *functions,
-                         const Remote *remote, const char *session) {
+                         const Remote *remote, const SessionInfo *session) {
     bool probes = function_specs_count(functions) > 0;
     int exec_errno = 0;
     Error reason;
@@ -200,6 +210,7 @@ int command_run(int argc, char **argv) {
     _cleanup_(attach_settings_clear) AttachSettings settings = {0};
     _cleanup_(attach_reply_clear) AttachReply reply = {0};
     _cleanup_(client_close) Client client = CLIENT_NONE;
+    _cleanup_(strings_clear) Strings told = {0};
     Operands command = options_parse(&usage, argc, argv, &settings);
     Error error;
     Held held;
@@ -221,13 +232,14 @@ int command_run(int argc, char **argv) {
     request.pid = held.pid;
     request.at_exec = true;
     request.functions = (FunctionSpecs){.on_stall_ns = request.functions.on_stall_ns};
-    request.on_exit = request.on_crash = false;
-    int r = attach_and_tell(&client, &request, &reply, &error);
+    request.on_exit = false;
+    request.on_crash &= request.children;
+    int r = attach_and_tell(&client, &request, &reply, &told, &error);
     client_close(&client);
 
     int status = r < 0 ? fail(&error)
                        : release_child(&held, command.items, &settings.request.functions,
-                                       &settings.remote, reply.session.name);
+                                       &settings.remote, &reply.session);
     child_pid = 0;
     close(held.fd);
     waitpid(held.pid, NULL, 0);

@@ -14,6 +14,10 @@ static const Option selecting_options[] = {
      offsetof(Settings, request.which.labels)},
     {"unit", "NAME", "Sessions of this systemd unit's processes", option_text,
      offsetof(Settings, request.which.unit), .choices = unit_choices},
+    {"cgroup", "PATH", "Sessions of the processes in this cgroup and below it", option_text,
+     offsetof(Settings, request.which.cgroup)},
+    {"container", "ID", "Sessions of this container's processes", option_text,
+     offsetof(Settings, request.which.container)},
     {"all", NULL, "All of your sessions; for root, everyone's", option_flag,
      offsetof(Settings, request.which.all)},
     {"reason", "TEXT", "Why, to be kept in the recording", option_text,
@@ -75,9 +79,10 @@ static int select_by_operand(const Usage *usage, Operands operands, Selector *wh
 
     if (operands.count > 1)
         return usage_error(usage, "give one session; --label and --all pick several");
-    if (which->all && (word || which->unit || which->labels.count > 0))
-        return usage_error(usage, "--all goes without a name, a pid, a unit or a label");
-    if (!word && !which->all && !which->unit && which->labels.count == 0)
+    if (which->all && (word || selector_narrows(which)))
+        return usage_error(
+            usage, "--all goes without a name, a pid, a unit or a label, a cgroup or a container");
+    if (!word && !which->all && !selector_narrows(which))
         return usage_error(usage,
                            "give a session's name, a pid, --unit NAME, --label K=V or --all");
 
@@ -86,14 +91,6 @@ static int select_by_operand(const Usage *usage, Operands operands, Selector *wh
     else if (word && option_text(word, &which->session, &error) < 0)
         return fail(&error);
     return EXIT_SUCCESS;
-}
-
-/* The last recording of each session, if this call made one. */
-static bool is_new(const BatchReply *reply, const RecordingInfo *recording) {
-    const RecordingInfo *next = recording + 1;
-
-    return next == reply->recordings.items + reply->recordings.count ||
-           next->pid != recording->pid || !streq(next->session, recording->session);
 }
 
 static int finish_batch(const Settings *settings, const Schema *schema, const BatchReply *reply) {
@@ -122,12 +119,11 @@ static int run_batch(const Usage *usage, bool stops, int argc, char **argv) {
                     &reply, &error) < 0)
         return fail(&error);
 
-    ARRAY_FOREACH(recording, &reply.recordings) {
-        if (!stops || (request.snapshot && is_new(&reply, recording)))
-            print_recording_notes(recording);
+    if (!stops || request.snapshot)
+        print_incident_notes(&reply.recordings);
+    ARRAY_FOREACH(recording, &reply.recordings)
         if (!settings.remote.json)
             puts(recording->path);
-    }
     return finish_batch(&settings, reply_schema, &reply);
 }
 

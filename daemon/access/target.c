@@ -130,13 +130,14 @@ void target_close(Target *target) {
 }
 
 bool target_has_exited(const Target *target) {
-    return poll(&(struct pollfd){.fd = target->pidfd, .events = POLLIN}, 1, 0) > 0;
+    return target->pidfd < 0 ||
+           poll(&(struct pollfd){.fd = target->pidfd, .events = POLLIN}, 1, 0) > 0;
 }
 
 int target_list_threads(const Target *target, Tids *tids) {
     _cleanup_(closedirp) DIR *dir = opendir_at(target->proc_fd, "task");
     if (!dir)
-        return errno == ENOENT || errno == ESRCH ? 0 : negative_errno();
+        return target->proc_fd < 0 || errno == ENOENT || errno == ESRCH ? 0 : negative_errno();
 
     for (const char *name; (name = dir_next(dir));)
         if (ARRAY_PUSH(tids, (pid_t)strtol(name, NULL, 10)) < 0)
@@ -145,7 +146,7 @@ int target_list_threads(const Target *target, Tids *tids) {
 }
 
 int target_open_thread(const Target *target, pid_t tid) {
-    return open_directory(target->proc_fd, "task", tid);
+    return target->proc_fd < 0 ? -ESRCH : open_directory(target->proc_fd, "task", tid);
 }
 
 static int open_if_live(const Target *target, pid_t tid) {
@@ -213,6 +214,20 @@ TitleArea target_title_area(const Target *target) {
     read_text_at(target->proc_fd, "stat", 4 * KIB, &stat);
     return title_area(stat_field(stat, ARGUMENTS_START), stat_field(stat, ARGUMENTS_END),
                       stat_field(stat, ENVIRONMENT_END));
+}
+
+/* The kernel allows no newline in a cgroup's name. With both hierarchies, the unified one is last.
+ */
+char *target_cgroup(const Target *target) {
+    _cleanup_free_ char *text = NULL;
+    char *path = NULL;
+
+    if (read_text_at(target->proc_fd, "cgroup", 64 * KIB, &text) < 0)
+        return NULL;
+    for (char *rest, *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        if (skip_prefix(line, "0::") || skip_prefix(strchr(line, ':') ?: "", ":name=systemd:"))
+            path = strchr(line, '/');
+    return path ? strdup(path) : NULL;
 }
 
 bool target_has_group(const Target *target, gid_t group) {

@@ -18,6 +18,9 @@ typedef struct Target {
     uid_t uid;
     int pidfd;
     int proc_fd;
+
+    /* For a process that had ended before it could be opened, and so has neither descriptor. */
+    uint32_t pid_namespace;
 } Target;
 
 #define TARGET_NONE ((Target){.pidfd = -1, .proc_fd = -1})
@@ -52,6 +55,9 @@ uint64_t target_start_time(const Target *target);
 
 /* Zero if it is gone. Waits for any exec too. */
 TitleArea target_title_area(const Target *target);
+
+/* Its path in the hierarchy that systemd uses, to be freed. Or NULL. */
+char *target_cgroup(const Target *target);
 
 bool target_has_group(const Target *target, gid_t group);
 

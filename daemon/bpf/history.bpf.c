@@ -8,6 +8,7 @@
  * put to may_see().
  */
 #include "daemon/bpf/death.bpf.h"
+#include "daemon/bpf/newcomers.bpf.h"
 #include "daemon/bpf/objects.bpf.h"
 
 enum { PLACE_SPACING_NS = 250000000 };
@@ -373,9 +374,24 @@ static __noinline int send_task_news(HookProcess *process, struct task_struct *t
     return send_news(process, &news);
 }
 
+static __noinline int begin_thread(struct task_struct *task, __u32 seat) {
+    HookProcess *process = find_started(task, seat);
+
+    if (!process || !note_rights(process, task, bpf_ktime_get_ns()))
+        return 0;
+    if (add_thread(task, seat))
+        return send_task(process, task, HOOK_BIRTH, task->comm);
+    __sync_fetch_and_add(&process->missed_threads, 1);
+    return 0;
+}
+
 SEC("tp_btf/sched_process_fork")
 int on_fork(const __u64 *arguments) {
     struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+    bool is_process = child->tgid != parent->tgid;
+    __u32 admitted = is_process && followed_cgroups && !(child->flags & PF_KTHREAD)
+                         ? admit_by_cgroup(child, false)
+                         : 0;
 
     FOR_EACH_SEAT(seat, parent) {
         HookProcess *process = find_started(parent, seat);
@@ -383,13 +399,11 @@ int on_fork(const __u64 *arguments) {
             continue;
 
         recount_threads(process, parent);
-        if (child->tgid != parent->tgid)
+        if (is_process && !(admitted >> seat & 1) && !admit_as_child(process, child))
             send_task_news(process, parent, NEWS_FORK, "");
-        else if (add_thread(child, seat))
-            send_task(process, child, HOOK_BIRTH, child->comm);
-        else
-            __sync_fetch_and_add(&process->missed_threads, 1);
     }
+    FOR_EACH_SEAT(seat, child)
+        begin_thread(child, seat);
     return 0;
 }
 
@@ -402,6 +416,10 @@ static __noinline int end_thread(struct task_struct *task, __u32 seat) {
         return 0;
 
     recount_threads(process, task);
+    if (process->is_newcomer) {
+        note_identity(process, task);
+        __sync_fetch_and_add(&process->cpu_ns, task->se.sum_exec_runtime);
+    }
     if (find_recorded(task, seat, &it)) {
         close_stretch(&it, HOOK_EXIT, bpf_ktime_get_ns(), &event);
     } else {
@@ -442,6 +460,8 @@ int on_rename(const __u64 *arguments) {
     bool execs = task->pid == (__s32)bpf_get_current_pid_tgid() &&
                  BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
 
+    if (execs && followed_cgroups)
+        admit_by_cgroup(task, true);
     FOR_EACH_SEAT(seat, task) {
         HookProcess *process = find_process(task, seat, &(__u32){0});
 
@@ -472,6 +492,8 @@ static __noinline int begin_program(HookProcess *process, struct task_struct *ta
     if (seen)
         process->seen_ns = bpf_ktime_get_ns();
 
+    if (process->is_newcomer)
+        note_identity(process, task);
     process->death = (HookDeath){0};
     recount_threads(process, task);
     if (seen)

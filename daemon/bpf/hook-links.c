@@ -73,9 +73,11 @@ static int load(Hooks *hooks) {
     bpf_program__set_autoload(bpf->progs.on_exit_call_by_kprobe, needs_kprobes);
     bpf_map__set_max_entries(bpf->maps.processes, hooks->places);
     bpf_map__set_max_entries(bpf->maps.slots, hooks->places);
+    bpf_map__set_max_entries(bpf->maps.cgroup_models, hooks->places);
     bpf_map__set_max_entries(bpf->maps.domains, hooks->places);
     bpf_map__set_max_entries(bpf->maps.rings, hooks->places * DOMAIN_RINGS);
     bpf_map__set_max_entries(bpf->maps.threads, (uint32_t)threads);
+    bpf->bss->daemon_pid = getpid();
     bpf->bss->max_owner_threads = (int32_t)MIN(hooks->threads.per_user, threads);
     bpf->bss->max_user_threads = (int32_t)(threads - threads / 8);
 

@@ -14,7 +14,8 @@ int hooks_new(const Limits *limits, Hooks **ret) {
         return -ENOMEM;
 
     **ret = (Hooks){limits->resources[RESOURCE_THREADS],
-                    (uint32_t)MIN(sessions->total, MAX_SESSIONS) + 1024, PTHREAD_MUTEX_INITIALIZER};
+                    (uint32_t)MIN(sessions->total, MAX_SESSIONS) + 1024 + MAX_NEWCOMERS,
+                    .lock = PTHREAD_MUTEX_INITIALIZER};
     return 0;
 }
 
@@ -43,7 +44,7 @@ int hooks_check(Hooks *hooks, Error *error) {
     return r;
 }
 
-static int take_place(const Hooks *hooks, SharedArray *array, uint32_t *ret, Error *error) {
+int hooks_take_place(const Hooks *hooks, SharedArray *array, uint32_t *ret, Error *error) {
     for (uint32_t tried = 0; tried < hooks->places; tried++) {
         *ret = TAKE(array->next, (array->next + 1) % hooks->places);
         if (!TAKE(array->taken[*ret], true))
@@ -81,7 +82,8 @@ int hooks_add_domain(Hooks *hooks, const uint32_t sizes[DOMAIN_RINGS], HookRings
     HookRings rings = {.fds = {-1, -1}};
     LOCK_SCOPE(&hooks->lock);
 
-    int r = hooks_load(hooks, error) ?: take_place(hooks, &hooks->domains, &rings.index, error);
+    int r =
+        hooks_load(hooks, error) ?: hooks_take_place(hooks, &hooks->domains, &rings.index, error);
     if (r < 0)
         return r;
 
@@ -132,7 +134,7 @@ static void remove_period(Hooks *hooks, const HookProcess *process) {
     hooks_set_timers(hooks, &ignored);
 }
 
-static int add_period(Hooks *hooks, const HookProcess *process, Error *error) {
+int hooks_add_period(Hooks *hooks, const HookProcess *process, Error *error) {
     if (!process->sample_period_ns)
         return 0;
     if (ARRAY_PUSH(&hooks->periods, process->sample_period_ns) < 0)
@@ -143,34 +145,61 @@ static int add_period(Hooks *hooks, const HookProcess *process, Error *error) {
     return r;
 }
 
-static __u16 *filter_count(const Hooks *hooks, const HookProcess *process) {
-    return &hooks->bpf->bss->filter[process->pid % FILTER_BUCKETS].of_seat[hook_seat(process)];
+/* The hooks change it too. */
+static void add_to_filter(const Hooks *hooks, const HookProcess *process, int change) {
+    __atomic_add_fetch(&hooks->bpf->bss->filter[process->pid % FILTER_BUCKETS].any,
+                       (uint32_t)change * filter_unit(hook_seat(process)), __ATOMIC_RELAXED);
 }
 
-/* An earlier session with this key has lost its process, or its owner has lost the right to it. */
-int hooks_add_process(Hooks *hooks, const HookProcess *model, HookProcess **ret, Error *error) {
-    uint32_t key = hook_key(model->pid, hook_seat(model)), slot = 0;
+uint32_t hooks_new_session_number(Hooks *hooks) {
+    return ++hooks->last_session ?: ++hooks->last_session;
+}
+
+int hooks_place_process(Hooks *hooks, const HookProcess *model, HookProcess **ret, Error *error) {
     HookProcess process = *model;
-    LOCK_SCOPE(&hooks->lock);
+    uint32_t slot = 0;
 
     int r = number_owner(hooks, model->uid, &process.owner, error)
-                ?: take_place(hooks, &hooks->processes, &slot, error);
+                ?: hooks_take_place(hooks, &hooks->processes, &slot, error);
     if (r < 0)
         return r;
 
-    HookProcess *shared = (HookProcess *)hooks->processes.items + slot;
-    *shared = process;
-    r = add_period(hooks, shared, error);
-    if (r >= 0 &&
-        bpf_map_update_elem(bpf_map__fd(hooks->bpf->maps.slots), &key, &slot, BPF_ANY) < 0) {
-        r = error_set_errno(error, negative_errno(), "cannot tell the hooks of the process");
-        remove_period(hooks, shared);
-    }
+    r = hooks_add_period(hooks, &process, error);
     if (r < 0) {
         hooks->processes.taken[slot] = false;
         return r;
     }
-    ++*filter_count(hooks, shared);
+    *ret = (HookProcess *)hooks->processes.items + slot;
+    **ret = process;
+    return 0;
+}
+
+/*
+ * An earlier session with this key has lost its process, or its owner has lost the right to it. A
+ * newcomer with this key gives way.
+ */
+int hooks_add_process(Hooks *hooks, const HookProcess *model, HookProcess **ret, Error *error) {
+    uint32_t key = hook_key(model->pid, hook_seat(model)), earlier = 0;
+    int slots_fd = bpf_map__fd(hooks->bpf->maps.slots);
+    HookProcess *shared = NULL;
+    LOCK_SCOPE(&hooks->lock);
+
+    int r = hooks_place_process(hooks, model, &shared, error);
+    if (r < 0)
+        return r;
+
+    HookProcess *newcomer =
+        bpf_map_lookup_elem(slots_fd, &key, &earlier) == 0 ? hooks_newcomer(hooks, earlier) : NULL;
+    if (newcomer && newcomer->is_newcomer && !newcomer->ended_ns)
+        newcomer->session = 0;
+    if (bpf_map_update_elem(slots_fd, &key, &(uint32_t){hooks_slot_of(hooks, shared)}, BPF_ANY) <
+        0) {
+        r = error_set_errno(error, negative_errno(), "cannot tell the hooks of the process");
+        remove_period(hooks, shared);
+        hooks->processes.taken[hooks_slot_of(hooks, shared)] = false;
+        return r;
+    }
+    add_to_filter(hooks, shared, 1);
     *ret = shared;
     return 0;
 }
@@ -208,16 +237,20 @@ void hooks_remove_process(Hooks *hooks, HookProcess *process, const Target *targ
     uint32_t key = hook_key(process->pid, hook_seat(process)), current = 0;
     uint32_t session = __atomic_exchange_n(&process->session, 0, __ATOMIC_SEQ_CST);
 
-    if (session)
+    if (session && target)
         forget_threads(hooks, process, session, target);
 
     LOCK_SCOPE(&hooks->lock);
-    uint32_t slot = (uint32_t)(process - (HookProcess *)hooks->processes.items);
+    uint32_t slot = hooks_slot_of(hooks, process);
     int slots_fd = bpf_map__fd(hooks->bpf->maps.slots);
     if (bpf_map_lookup_elem(slots_fd, &key, &current) == 0 && current == slot)
         bpf_map_delete_elem(slots_fd, &key);
-    --*filter_count(hooks, process);
-    remove_period(hooks, process);
+    if (process->pid)
+        add_to_filter(hooks, process, -1);
+    if (process->is_newcomer)
+        hooks_uncount_newcomer(hooks, process);
+    else
+        remove_period(hooks, process);
     hooks->processes.taken[slot] = false;
 }
 

@@ -42,7 +42,32 @@ int hooks_add_process(Hooks *hooks, const HookProcess *model, HookProcess **ret,
 /* The process must have been alive after `started_ns`, which is on CLOCK_MONOTONIC. */
 void hooks_begin_process(HookProcess *process, uint32_t session, uint64_t started_ns);
 
+/* For a newcomer or a model too. `target` may be NULL if the process is gone. */
 void hooks_remove_process(Hooks *hooks, HookProcess *process, const Target *target);
+
+/* Never 0. Does not block. */
+uint32_t hooks_new_session_number(Hooks *hooks);
+
+/* newcomers.c */
+
+/* Has the hooks take up a group's processes with these settings, once something leads to it. */
+int hooks_add_model(Hooks *hooks, const HookProcess *model, HookProcess **ret, Error *error);
+
+/* From now on, the process's children join the model's group. Does not block. */
+void hooks_follow_children(const Hooks *hooks, HookProcess *process, const HookProcess *model);
+
+/* So does whatever forks or execs in a unit, or at or below a path, which starts with "/". */
+int hooks_follow_cgroup(Hooks *hooks, const HookProcess *model, const char *name, Error *error);
+void hooks_forget_cgroup(Hooks *hooks, const HookProcess *model, const char *name);
+
+/* From a NEWS_BIRTH. Does not block. */
+HookProcess *hooks_newcomer(const Hooks *hooks, uint32_t slot);
+
+/* Gives a newcomer the settings and the domain of its session. */
+int hooks_adopt(Hooks *hooks, HookProcess *newcomer, const HookProcess *settings, Error *error);
+
+/* Replaces the places that newcomers have taken. */
+void hooks_stock_places(Hooks *hooks);
 
 /* Zero if the thread has had no event. */
 HookThread hooks_read_thread(const Hooks *hooks, const HookProcess *process, pid_t tid);

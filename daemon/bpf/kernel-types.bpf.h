@@ -24,7 +24,12 @@ typedef struct {
     int counter;
 } atomic_t;
 
+typedef struct {
+    __u64 val;
+} kernel_cap_t;
+
 struct cred {
+    kernel_cap_t cap_permitted;
     kuid_t uid, euid, suid, fsuid;
     kgid_t gid, egid, sgid, fsgid;
 };
@@ -215,8 +220,17 @@ struct fs_struct {
     struct path root;
 };
 
+struct ns_common {
+    unsigned inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
 struct upid {
     int nr;
+    struct pid_namespace *ns;
 };
 
 struct pid {
@@ -229,6 +243,24 @@ struct signal_struct {
     int group_exit_code;
     unsigned flags;
     struct mm_struct *oom_mm;
+};
+
+struct kernfs_node {
+    const char *name;
+};
+
+struct cgroup {
+    int level;
+    struct kernfs_node *kn;
+    struct cgroup *ancestors[1];
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+struct sched_entity {
+    __u64 sum_exec_runtime;
 };
 
 struct thread_struct {
@@ -247,7 +279,9 @@ struct task_struct {
     char comm[16];
     struct mm_struct *mm;
     struct task_exec_state *exec_state;
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
+    struct css_set *cgroups;
+    struct sched_entity se;
     struct pid *thread_pid;
     const struct cred *real_cred;
     struct fs_struct *fs;

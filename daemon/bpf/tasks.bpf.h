@@ -68,15 +68,18 @@ static __always_inline bool is_dumpable(struct task_struct *task) {
     return (flags & DUMPABLE_MASK) == TASK_DUMPABLE_OWNER;
 }
 
-/* The test of target_check_thread(), for this very moment. */
-static __noinline bool may_see(const HookProcess *process, struct task_struct *task) {
+static __always_inline bool has_owners_ids(const HookProcess *process, struct task_struct *task) {
     const struct cred *cred = task->real_cred;
     __u32 uid = process->uid, gid = process->gid;
 
-    return uid == 0 || (!((cred->uid.val ^ uid) | (cred->euid.val ^ uid) | (cred->suid.val ^ uid) |
-                          (cred->fsuid.val ^ uid) | (cred->gid.val ^ gid) | (cred->egid.val ^ gid) |
-                          (cred->sgid.val ^ gid) | (cred->fsgid.val ^ gid)) &&
-                        is_dumpable(task));
+    return !((cred->uid.val ^ uid) | (cred->euid.val ^ uid) | (cred->suid.val ^ uid) |
+             (cred->fsuid.val ^ uid) | (cred->gid.val ^ gid) | (cred->egid.val ^ gid) |
+             (cred->sgid.val ^ gid) | (cred->fsgid.val ^ gid));
+}
+
+/* The test of target_check_thread(), for this very moment. */
+static __noinline bool may_see(const HookProcess *process, struct task_struct *task) {
+    return process->uid == 0 || (has_owners_ids(process, task) && is_dumpable(task));
 }
 
 /* Mappings come by another way, and the daemon lets them pass by what this has noted. */
@@ -224,15 +227,18 @@ static __always_inline bool find_recorded(struct task_struct *task, __u32 seat, 
     return thread && take_thread(thread, ret);
 }
 
-/* Its id in its own PID namespace. */
-static __always_inline __s32 inner_tid_of(struct task_struct *task) {
+/* Its id in its own PID namespace, and that namespace. */
+static __always_inline struct upid *inner_id_of(struct task_struct *task) {
     struct pid *pid = task->thread_pid;
     __u64 numbers = (__u64)BPF_CORE_READ(task, thread_pid) + bpf_core_field_offset(pid->numbers);
-    __s32 tid = 0;
 
-    bpf_probe_read_kernel(&tid, sizeof(tid),
-                          (void *)(numbers + (__u64)pid->level * bpf_core_type_size(struct upid)));
-    return tid;
+    return (void *)(numbers + (__u64)pid->level * bpf_core_type_size(struct upid));
+}
+
+static __always_inline __s32 inner_tid_of(struct task_struct *task) {
+    struct upid *id = inner_id_of(task);
+
+    return BPF_CORE_READ(id, nr);
 }
 
 static __always_inline HookProcess *find_started(struct task_struct *task, __u32 seat) {

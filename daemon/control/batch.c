@@ -1,11 +1,9 @@
 /* Snapshot, Stop and Arm, which act on several sessions at once and reply when the last is done. */
 #include "common/text.h"
-#include "daemon/control/methods.h"
+#include "daemon/control/selection.h"
 #include "daemon/control/server.h"
-#include "daemon/group/units.h"
 #include "daemon/session/snapshot.h"
 #include "daemon/trigger/standing.h"
-#include "proto/varlink.h"
 
 typedef struct Batch Batch;
 
@@ -14,6 +12,8 @@ typedef void BatchAction(Batch *batch, Session *session, const BatchRequest *req
 
 struct Batch {
     Call *call;
+    BatchRequest request;
+    BatchAction *act;
     const Schema *reply_schema;
     size_t pending;
     size_t succeeded;
@@ -21,9 +21,14 @@ struct Batch {
     int first_result;
     Error first_error;
     Incident *incident; /* While its snapshots are being started. */
-    BatchRequest arm;   /* Arm's request, for the orders that it leaves. */
     Strings pinned;     /* Its new recordings, so that none is evicted for another. */
 };
+
+static void batch_free(Batch *batch) {
+    stop_reply_clear(&batch->reply);
+    arm_request_clear(&batch->request);
+    free(batch);
+}
 
 static void batch_reply(void *context) {
     Batch *batch = context;
@@ -36,9 +41,7 @@ static void batch_reply(void *context) {
         call_fail_errno(batch->call, batch->first_result, &batch->first_error);
     else
         call_reply(batch->call, batch->reply_schema, &batch->reply);
-    stop_reply_clear(&batch->reply);
-    arm_request_clear(&batch->arm);
-    free(batch);
+    batch_free(batch);
 }
 
 /* Stop also lists earlier recordings, which may have been evicted or moved since. */
@@ -57,7 +60,7 @@ static void batch_step(Batch *batch) {
 
     if (--batch->pending > 0)
         return;
-    if (batch->succeeded > 0 && !function_specs_are_empty(&batch->arm.functions))
+    if (batch->succeeded > 0 && !function_specs_are_empty(&batch->request.functions))
         standing_save(server->triggers->standing, batch_reply, batch);
     else if (batch->reply_schema == &stop_reply_schema && batch->reply.recordings.count > 0)
         job_submit(server->sessions->jobs, POOL_RINGS, batch->call->caller.uid, &check, batch);
@@ -165,7 +168,7 @@ static void on_armed(void *context, Session *session, int result, const Strings 
                      const Error *error) {
     Batch *batch = context;
     Standing *standing = batch->call->server->triggers->standing;
-    ArmRequest arm = arm_request_of(&batch->arm);
+    ArmRequest arm = arm_request_of(&batch->request);
 
     if (result < 0) {
         add_failure(batch, session, result, error);
@@ -174,7 +177,7 @@ static void on_armed(void *context, Session *session, int result, const Strings 
     }
     batch->succeeded++;
     strings_add(&batch->reply.sessions, "%s", session->tracee.request.name);
-    if (means_group(&batch->arm.which, session))
+    if (means_group(&batch->request.which, session))
         standing_add_for_group(standing, session->tracee.owner.uid, session->group.name, &arm);
     else
         standing_add_for_session(standing, session, &arm);
@@ -182,59 +185,6 @@ static void on_armed(void *context, Session *session, int result, const Strings 
         if (role_has(batch->call->role, RIGHT_RECORD))
             strings_add(&batch->reply.notes, "%s: %s", session->tracee.request.name, *note);
     batch_step(batch);
-}
-
-static void refuse_selection(Call *call, const Selector *which) {
-    Error error;
-
-    if (which->session)
-        error_format(&error, 0, "there is no session named '%s'", which->session);
-    else if (which->pid)
-        error_format(&error, 0, "no session records process %d", which->pid);
-    else if (which->unit)
-        error_format(&error, 0, "no session records the unit %s", which->unit);
-    else
-        error_format(&error, 0, "no session has these labels");
-    error_format(&error, 0, "%s; 'ptctl list' shows yours", error.text);
-    call_fail(call, CONTROL_INTERFACE ".NoSuchSession", error.text);
-}
-
-/* What a selector picks. Snapshot does not look for unit watches. */
-typedef struct Selection {
-    SessionList sessions;
-    WatchList watches;
-} Selection;
-
-static void selection_clear(Selection *selection) {
-    array_clear(&selection->sessions);
-    array_clear(&selection->watches);
-}
-
-static uid_t owner_at(const Selection *selection, size_t i) {
-    size_t sessions = selection->sessions.count;
-
-    return i < sessions ? selection->sessions.items[i]->tracee.owner.uid
-                        : selection->watches.items[i - sessions]->plan.owner.uid;
-}
-
-/* Each user has names of their own. To root, a name means root's own sessions if there are any. */
-static bool narrow_to_one_owner(Selection *selection, uid_t caller) {
-    size_t sessions = selection->sessions.count, count = sessions + selection->watches.count;
-    bool has_own = false, one_owner = true;
-
-    for (size_t i = 0; i < count; i++) {
-        has_own |= owner_at(selection, i) == caller;
-        one_owner &= owner_at(selection, i) == owner_at(selection, 0);
-    }
-    for (size_t i = count; has_own && i-- > 0;) {
-        if (owner_at(selection, i) == caller)
-            continue;
-        if (i < sessions)
-            ARRAY_REMOVE(&selection->sessions, i, 1);
-        else
-            ARRAY_REMOVE(&selection->watches, i - sessions, 1);
-    }
-    return has_own || one_owner;
 }
 
 static void take_snapshot(Batch *batch, Session *session, const BatchRequest *request,
@@ -276,13 +226,13 @@ static void arm_one(Batch *batch, Session *session, const BatchRequest *request)
         on_armed(batch, session, r, NULL, &error);
 }
 
-/* A unit that is between two processes has no session in which to try the trigger. */
-static void arm_watch(Batch *batch, const UnitWatch *watch) {
+/* A group that is between two processes has no session in which to try the trigger. */
+static void arm_watch(Batch *batch, const Watch *watch) {
     _cleanup_(array_clear) SessionList sessions = {0};
-    ArmRequest arm = arm_request_of(&batch->arm);
+    ArmRequest arm = arm_request_of(&batch->request);
     const WatchPlan *plan = &watch->plan;
 
-    unit_watch_list_sessions(watch, &sessions);
+    watch_list_sessions(watch, &sessions);
     ARRAY_FOREACH(session, &sessions)
         if (!(*session)->exit_ns)
             return;
@@ -304,59 +254,77 @@ static size_t alert_bytes(const ManifestAlert *alert) {
     return bytes;
 }
 
-static void batch_start(Call *call, const BatchRequest *request, BatchAction *act,
-                        const Schema *reply_schema) {
-    const Selector *which = &request->which;
-    const Credentials *reach = role_reach(call->role, &call->caller);
-    Sessions *sessions = call->server->sessions;
-    _cleanup_(incident_unrefp) Incident *incident = incident_new(sessions);
+static void batch_act(Batch *batch) {
+    const BatchRequest *request = &batch->request;
     _cleanup_(selection_clear) Selection selection = {0};
-    _cleanup_free_ Batch *batch = malloc(sizeof(*batch));
+    _cleanup_(incident_unrefp) Incident *incident = incident_new(batch->call->server->sessions);
 
-    if (which->all == (which->session || which->pid || which->unit || which->labels.count > 0)) {
-        call_refuse(call, SERVICE_INTERFACE ".InvalidParameter", "parameter", "session",
-                    "give either all, or some of session, pid, unit and labels");
-        return;
-    }
-    if (alert_bytes(&request->alert) > MAX_ALERT_BYTES) {
-        call_fail(call, CONTROL_INTERFACE ".InvalidOption", "the alert has over 16 KiB of text");
-        return;
-    }
-    if (!batch || !incident || sessions_select(sessions, reach, which, &selection.sessions) < 0 ||
-        (act != snapshot_one &&
-         units_select(call->server->units, reach, which, &selection.watches) < 0)) {
-        call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
-        return;
-    }
-    if (selection.sessions.count + selection.watches.count == 0 && !which->all) {
-        refuse_selection(call, which);
+    if (!incident)
+        call_fail(batch->call, CONTROL_INTERFACE ".Failed", "out of memory");
+    if (!incident ||
+        !selection_make(batch->call, &request->which, batch->act != snapshot_one, &selection)) {
+        batch_free(batch);
         return;
     }
 
-    if (which->session && !narrow_to_one_owner(&selection, reach->uid)) {
-        call_fail(call, CONTROL_INTERFACE ".InvalidOption",
-                  "several users have a session of that name; give its pid");
-        return;
-    }
-
-    *batch =
-        (Batch){call, reply_schema, .pending = selection.sessions.count + 1, .incident = incident};
-    if (act == arm_one && schema_copy(&arm_request_schema, request, &batch->arm) < 0) {
-        call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
-        return;
-    }
+    batch->incident = incident;
+    batch->pending = selection.sessions.count + 1;
     ARRAY_FOREACH(watch, &selection.watches) {
-        if (act == arm_one) {
+        if (batch->act == arm_one) {
             arm_watch(batch, *watch);
             continue;
         }
         if (selection.sessions.count == 0)
             strings_add(&batch->reply.sessions, "%s", (*watch)->plan.request.name);
-        unit_watch_end(*watch);
+        watch_end(*watch);
     }
     ARRAY_FOREACH(session, &selection.sessions)
-        act(batch, *session, request);
-    batch_step(TAKE_PTR(batch));
+        batch->act(batch, *session, request);
+    batch_step(batch);
+}
+
+static void on_settled(void *context) {
+    Batch *batch = context;
+
+    if (--batch->pending == 0)
+        batch_act(batch);
+}
+
+/* A snapshot has the newest processes too, so those get their sessions first. */
+static void settle_groups(Batch *batch) {
+    const Call *call = batch->call;
+    const Selector *which = &batch->request.which;
+    _cleanup_(array_clear) WatchList watches = {0};
+
+    if (batch->act == snapshot_one || batch->request.snapshot)
+        groups_select(call->server->groups, role_reach(call->role, &call->caller), which, &watches);
+    batch->pending = watches.count + 1;
+    ARRAY_FOREACH(watch, &watches)
+        watch_ref(*watch);
+    ARRAY_FOREACH(watch, &watches) {
+        arrivals_settle(*watch, on_settled, batch);
+        watch_unref(*watch);
+    }
+    on_settled(batch);
+}
+
+static void batch_start(Call *call, BatchRequest *request, BatchAction *act,
+                        const Schema *reply_schema) {
+    if (!selector_check(call, &request->which))
+        return;
+    if (alert_bytes(&request->alert) > MAX_ALERT_BYTES) {
+        call_fail(call, CONTROL_INTERFACE ".InvalidOption", "the alert has over 16 KiB of text");
+        return;
+    }
+
+    Batch *batch = malloc(sizeof(*batch));
+    if (!batch) {
+        call_fail(call, CONTROL_INTERFACE ".Failed", "out of memory");
+        return;
+    }
+    *batch = (Batch){call, .act = act, reply_schema};
+    batch->request = TAKE_STRUCT(*request);
+    settle_groups(batch);
 }
 
 void method_snapshot(Call *call, void *request) {

@@ -4,7 +4,7 @@
 
 #include "common/text.h"
 #include "daemon/control/server.h"
-#include "daemon/group/units.h"
+#include "daemon/group/groups.h"
 #include "daemon/session/attach.h"
 #include "proto/varlink.h"
 
@@ -108,43 +108,44 @@ static int describe_all(const SessionList *sessions, SessionInfos *ret) {
     return 0;
 }
 
-static void on_unit_attached(void *call, int result, const UnitWatch *watch, const Error *error) {
+static void on_group_attached(void *call, int result, const Watch *watch, const Error *error) {
     _cleanup_(array_clear) SessionList sessions = {0};
     _cleanup_(list_reply_clear) ListReply list = {0};
 
     if (result < 0)
         fail_attach(call, result, error);
-    else if (unit_watch_list_sessions(watch, &sessions) < 0 ||
+    else if (watch_list_sessions(watch, &sessions) < 0 ||
              describe_all(&sessions, &list.sessions) < 0)
         fail_oom(call);
     else if (list.sessions.count == 0)
         fail_attach(call, -ESRCH,
-                    &(Error){"the unit is followed, but its first sessions have ended"});
+                    &(Error){"the group is followed, but its first sessions have ended"});
     else
         call_reply(call, &attach_reply_schema,
-                   &(AttachReply){list.sessions.items[0], watch->notes, list.sessions});
+                   &(AttachReply){list.sessions.items[0], watch->opening.notes, list.sessions});
 }
 
-static int attach_unit(Call *call, AttachRequest *request, Error *error) {
+static int attach_group(Call *call, AttachRequest *request, Error *error) {
     _cleanup_(watch_plan_clear) WatchPlan plan = {.request = TAKE_STRUCT(*request)};
 
     if (schema_copy(&credentials_schema, &call->caller, &plan.owner) < 0)
         return error_oom(error);
-    return unit_watch_start(call->server->units, &plan, on_unit_attached, call, error);
+    return watch_start(call->server->groups, &plan, NULL, on_group_attached, call, error);
 }
 
 static void method_attach(Call *call, void *parameters) {
     AttachRequest *request = parameters;
     Error error;
 
-    if (!request->pid && !request->unit) {
+    if (!request->pid && !attach_request_is_for_group(request)) {
         call_fail(call, CONTROL_INTERFACE ".InvalidOption", "give pid or unit");
         return;
     }
 
-    int r = request->unit ? attach_unit(call, request, &error)
-                          : attach_start(call->server->sessions, &call->caller, request, NULL,
-                                         on_attached, call, &error);
+    int r = attach_request_is_for_group(request)
+                ? attach_group(call, request, &error)
+                : attach_start(call->server->sessions, &call->caller, request, NULL, on_attached,
+                               call, &error);
     if (r < 0)
         fail_attach(call, r, &error);
 }

@@ -109,10 +109,10 @@ static int take_inherited(Server *server, int count, Error *error) {
     return 0;
 }
 
-int server_init(Server *server, Units *units, TriggerHub *triggers, Error *error) {
-    Sessions *sessions = units->sessions;
+int server_init(Server *server, Groups *groups, TriggerHub *triggers, Error *error) {
+    Sessions *sessions = groups->sessions;
 
-    *server = (Server){sessions, units,
+    *server = (Server){sessions, groups,
                        triggers, {.announce = methods_tell_watchers},
                        .fd = -1, .spare_fd = open("/", O_PATH | O_CLOEXEC)};
 

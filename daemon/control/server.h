@@ -5,12 +5,12 @@
 #pragma once
 
 #include "daemon/control/connection.h"
-#include "daemon/group/units.h"
+#include "daemon/group/groups.h"
 #include "daemon/trigger/trigger.h"
 
 struct Server {
     Sessions *sessions;
-    Units *units;
+    Groups *groups;
     TriggerHub *triggers;
     SessionObserver observer;
     uid_t alerts_user;
@@ -23,7 +23,7 @@ struct Server {
 };
 
 /* Clients can connect from here on, and wait until the daemon is ready for them. */
-int server_init(Server *server, Units *units, TriggerHub *triggers, Error *error);
+int server_init(Server *server, Groups *groups, TriggerHub *triggers, Error *error);
 void server_begin_accepting(Server *server);
 
 /* -EACCES unless this user could connect now, and would be allowed to attach. */

@@ -25,6 +25,10 @@ uint64_t engine_requested_buffer(const EngineType *type, const AttachRequest *re
                ?: request->buffer_bytes;
 }
 
+const EngineType *engine_type_in_history(void) {
+    return &sample_engine;
+}
+
 void engines_note_unused_options(const Tracee *tracee, Strings *notes) {
     static const uint64_t unset;
 

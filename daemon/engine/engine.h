@@ -54,6 +54,9 @@ typedef struct EngineType {
     /* Whether `auto` should choose it for this process, where it would start but serve badly. */
     int (*suits)(const Tracee *tracee, Error *error);
 
+    /* What it needs of the history for this request. Does not block. */
+    int (*plan_history)(const AttachRequest *request, HistoryNeeds *needs, Error *error);
+
     /* Its life. `start` comes once the rings are enabled, and free() after `stop`. */
     int (*create)(const EngineSetup *setup, Engine **ret, Error *error);
     int (*start)(Engine *engine, Error *error);
@@ -118,6 +121,9 @@ int engine_type_find(const char *name, const EngineType **ret, Error *error);
 
 /* The ring size that `request` asks of this engine, or 0. */
 uint64_t engine_requested_buffer(const EngineType *type, const AttachRequest *request);
+
+/* The one that has all of its data in the history, and so serves a process that is gone. */
+const EngineType *engine_type_in_history(void);
 
 /* Tells of options that belong to an engine that is not in use. */
 void engines_note_unused_options(const Tracee *tracee, Strings *notes);

@@ -2,6 +2,7 @@
 
 #include "common/settings.h"
 #include "common/text.h"
+#include "daemon/base/cgroup-name.h"
 #include "daemon/base/unit-name.h"
 #include "proto/attach-options.h"
 
@@ -9,6 +10,14 @@ static int parse_unit(const char *value, void *member, Error *error) {
     freep(member);
     *(char **)member = NULL;
     return unit_name_complete(value, member, error);
+}
+
+static int parse_cgroup(const char *value, void *member, Error *error) {
+    return cgroup_path_complete(value, member, error);
+}
+
+static int parse_container(const char *value, void *member, Error *error) {
+    return container_id_complete(value, member, error);
 }
 
 static int parse_user(const char *value, void *member, Error *error) {
@@ -23,6 +32,9 @@ static int parse_user(const char *value, void *member, Error *error) {
 
 static const Option own_keys[] = {
     {"unit", "NAME", .parse = parse_unit, offsetof(WatchPlan, request.unit)},
+    {"cgroup", "PATH", .parse = parse_cgroup, offsetof(WatchPlan, request.cgroup)},
+    {"container", "ID", .parse = parse_container, offsetof(WatchPlan, request.container)},
+    {"pid", "PID", .parse = option_count, offsetof(WatchPlan, request.pid)},
     {"user", "USER", .parse = parse_user, offsetof(WatchPlan, owner)},
     {0},
 };
@@ -39,8 +51,11 @@ int drop_in_read(const char *path, WatchPlan *ret, Error *error) {
     int r = settings_read(path, "session", keys, error);
     if (r < 0)
         return r;
-    if (!plan.request.unit)
-        return error_set(error, -EINVAL, "%s: it needs a line 'unit = NAME'", path);
+    if (!attach_request_is_for_group(&plan.request))
+        return error_set(
+            error, -EINVAL,
+            "%s: it needs a line 'unit = NAME', 'cgroup = PATH' or 'container = ID', or else 'pid = PID' with 'children = yes'",
+            path);
     if (text_assign(&plan.drop_in, path) < 0)
         return error_oom(error);
 

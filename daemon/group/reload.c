@@ -1,4 +1,4 @@
-/* Brings the unit watches into line with sessions.d. */
+/* Brings the watches into line with sessions.d. */
 #include <fnmatch.h>
 #include <sys/stat.h>
 #include <utlist.h>
@@ -6,10 +6,10 @@
 #include "common/io.h"
 #include "common/text.h"
 #include "daemon/group/drop-in.h"
-#include "daemon/group/units.h"
+#include "daemon/group/groups.h"
 
 typedef struct Reload {
-    Units *units;
+    Groups *groups;
     ARRAY(WatchPlan) plans;
     Strings bad_files;
 } Reload;
@@ -69,7 +69,7 @@ static int reload_run(void *state, Error *error) {
     Reload *reload = state;
     _cleanup_(strings_clear) Strings paths = {0};
 
-    int r = list_files(reload->units->sessions->config->drop_ins, &paths, error);
+    int r = list_files(reload->groups->sessions->config->drop_ins, &paths, error);
     for (size_t i = 0; r >= 0 && i < paths.count; i++)
         r = read_one(reload, paths.items[i]) < 0 ? error_oom(error) : 0;
     return r;
@@ -86,7 +86,7 @@ static bool same_plan(const WatchPlan *a, const WatchPlan *b) {
 }
 
 /* Takes the plan that `watch` already carries out from those that are to be started. */
-static bool claim_plan(Reload *reload, const UnitWatch *watch) {
+static bool claim_plan(Reload *reload, const Watch *watch) {
     ARRAY_FOREACH(plan, &reload->plans)
         if (streq(plan->drop_in, watch->plan.drop_in) && same_plan(plan, &watch->plan)) {
             watch_plan_clear(plan);
@@ -97,32 +97,32 @@ static bool claim_plan(Reload *reload, const UnitWatch *watch) {
 }
 
 static void apply(Reload *reload) {
-    Units *units = reload->units;
+    Groups *groups = reload->groups;
     size_t kept = 0, ended = 0, started = 0, refused = reload->bad_files.count;
-    UnitWatch *watch, *next;
+    Watch *watch, *next;
     Error error;
 
-    DL_FOREACH_SAFE(units->watches, watch, next) {
+    DL_FOREACH_SAFE(groups->watches, watch, next) {
         if (!watch->plan.drop_in)
             continue;
         if (strings_contain(&reload->bad_files, watch->plan.drop_in) || claim_plan(reload, watch)) {
             kept++;
         } else {
-            unit_watch_end_with_sessions(watch, "its file in sessions.d was changed or removed");
+            watch_end_with_sessions(watch, "its file in sessions.d was changed or removed");
             ended++;
         }
     }
     ARRAY_FOREACH(plan, &reload->plans) {
-        if (unit_watch_start(units, plan, NULL, NULL, &error) >= 0) {
+        if (watch_start(groups, plan, NULL, NULL, NULL, &error) >= 0) {
             started++;
         } else {
             log_about(NULL, LOG_ERR, "%s: %s", plan->drop_in, error.text);
             refused++;
         }
     }
-    if (TAKE(units->loaded, true) || started + refused > 0)
+    if (TAKE(groups->loaded, true) || started + refused > 0)
         log_about(NULL, LOG_INFO, "read %s: %zu started, %zu ended, %zu kept, %zu refused",
-                  units->sessions->config->drop_ins, started, ended, kept, refused);
+                  groups->sessions->config->drop_ins, started, ended, kept, refused);
 }
 
 static void reload_finish(void *state, int result, const Error *error) {
@@ -130,15 +130,15 @@ static void reload_finish(void *state, int result, const Error *error) {
 
     if (result < 0)
         log_about(NULL, LOG_ERR, "%s", error->text);
-    else if (!reload->units->stopping)
+    else if (!reload->groups->stopping)
         apply(reload);
     ARRAY_CLEAR_WITH(&reload->plans, watch_plan_clear);
     strings_clear(&reload->bad_files);
 }
 
-void units_reload(Units *units) {
+void groups_reload(Groups *groups) {
     static const JobType type = {sizeof(Reload), .run = reload_run, reload_finish};
 
-    if (units->sessions->config->drop_ins)
-        lane_submit(&units->reloads, &type, &(Reload){units});
+    if (groups->sessions->config->drop_ins)
+        lane_submit(&groups->reloads, &type, &(Reload){groups});
 }

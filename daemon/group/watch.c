@@ -2,358 +2,285 @@
 
 #include <utlist.h>
 
-#include "common/io.h"
 #include "common/text.h"
-#include "daemon/base/unit-name.h"
-#include "daemon/group/units.h"
-#include "daemon/session/attach.h"
+#include "daemon/group/groups.h"
 #include "daemon/session/request.h"
 
-/* A process gets a session once it has lived this long, so a script's commands mostly get none. */
-#define SETTLE_NS (50 * NS_PER_MS)
-
-enum {
-    MAX_TRIES = 8, /* Each waits twice as long: a new process may yet exec, or change its user. */
-    MAX_MEMBERS = 256,
-    SPARE_EXITED = 8,
-    MAX_GROUP_BYTES = 56, /* Leaves room for "-PID" in a session's name. */
-};
-
-/* A process of the unit. Once attached it is left alone, even if someone stops its session. */
-struct Member {
-    UnitWatch *watch;
-    Member *prev, *next;
-    pid_t pid;
-    bool attaching;
-    bool told;
-    unsigned tries;
-    uint64_t due_ns; /* Of the next try, or 0. */
-};
-
-// clang-format off
-const Schema watch_plan_schema = SCHEMA(WatchPlan,
-    OBJECT_FIELD(WatchPlan, owner, "owner", credentials_schema),
-    OBJECT_FIELD(WatchPlan, request, "request", attach_request_schema),
-    OBJECT_FIELD(WatchPlan, after_recording, "afterRecording", command_schema),
-    FIELD(WatchPlan, drop_in, "dropIn", .optional = true));
-// clang-format on
-
-int watch_plan_settle(WatchPlan *plan, Error *error) {
-    AttachRequest *request = &plan->request;
-    _cleanup_free_ char *given = TAKE_PTR(request->unit);
-    EngineChoice choice = {0};
-
-    if (request->pid || request->at_exec)
-        return error_set(error, -EINVAL, "a unit goes without pid and atExec");
-    if (request->name && strlen(request->name) > MAX_GROUP_BYTES)
-        return error_set(error, -EINVAL, "the name of a unit's sessions can have at most %d bytes",
-                         MAX_GROUP_BYTES);
-
-    int r = unit_name_complete(given, &request->unit, error);
-    if (r >= 0)
-        r = request_check(request, &choice, error);
-    if (r < 0 || request->name)
-        return r;
-
-    size_t stem = (size_t)(strrchr(request->unit, '.') - request->unit);
-    bool numeric = strspn(request->unit, "0123456789") == stem;
-    request->name = strndup(request->unit, numeric ? MAX_GROUP_BYTES : MIN(stem, MAX_GROUP_BYTES));
-    if (!request->name)
-        return error_oom(error);
-    request_mend_name(request->name);
-    return 0;
-}
-
-static void tell(UnitWatch *watch, pid_t pid, const char *text) {
+void watch_tell(Watch *watch, pid_t pid, const char *text) {
     const WatchPlan *plan = &watch->plan;
 
     log_about(&(LogSubject){plan->request.name, pid, plan->owner.uid}, LOG_WARNING, "%s", text);
-    if (watch->opened)
-        strings_add(&watch->notes, "%s", text);
+    if (watch->opening.done)
+        strings_add(&watch->opening.notes, "%s", text);
 }
 
-int unit_watch_list_sessions(const UnitWatch *watch, SessionList *ret) {
+bool watch_has_session(const Watch *watch, const Session *session) {
+    return session->tracee.owner.uid == watch->plan.owner.uid &&
+           session_is_in_group(session, watch->plan.request.name);
+}
+
+static bool has_begun(const Session *session) {
+    return session->phase == PHASE_RECORDING || session->phase == PHASE_EXITED;
+}
+
+int watch_list_sessions(const Watch *watch, SessionList *ret) {
     Session *session;
 
-    DL_FOREACH(watch->units->sessions->list, session)
-        if (session->phase != PHASE_ATTACHING &&
-            session->tracee.owner.uid == watch->plan.owner.uid &&
-            session_is_in_group(session, watch->plan.request.name) && ARRAY_PUSH(ret, session) < 0)
+    DL_FOREACH(watch->groups->sessions->list, session)
+        if (has_begun(session) && watch_has_session(watch, session) && ARRAY_PUSH(ret, session) < 0)
             return -ENOMEM;
     return 0;
 }
 
-static void free_if_done(UnitWatch *watch) {
-    Member *member, *next;
+Session *watch_eldest_session(const Watch *watch) {
+    Session *session, *exited = NULL;
 
-    if (!watch->ended || watch->attaching > 0)
-        return;
-    DL_FOREACH_SAFE(watch->members, member, next)
-        free(member);
-    strings_clear(&watch->notes);
-    watch_plan_clear(&watch->plan);
-    free(watch);
+    DL_FOREACH(watch->groups->sessions->list, session) {
+        if (!has_begun(session) || !watch_has_session(watch, session))
+            continue;
+        if (!session->exit_ns)
+            return session;
+        exited = exited ?: session;
+    }
+    return exited;
 }
 
-static void end_because(UnitWatch *watch, int result, const Error *error) {
-    if (watch->opened)
-        watch->opened(watch->context, result, NULL, error);
-    watch->ended = true;
-    charge_release(&watch->charge);
-    watch_forget(watch);
-    NOTIFY(watch->units->sessions, group_end, watch->plan.owner.uid, watch->plan.request.name);
-    DL_DELETE(watch->units->watches, watch);
-    units_scan_soon(watch->units);
-    free_if_done(watch);
-}
-
-void unit_watch_end(UnitWatch *watch) {
-    end_because(watch, -ECANCELED, &(Error){"it was stopped before recording began"});
-}
-
-void unit_watch_end_with_sessions(UnitWatch *watch, const char *why) {
+/* An orphan is no longer found from the root, so each process that has a session counts too. */
+int watch_list_ancestors(const Watch *watch, Ancestors *ret) {
     _cleanup_(array_clear) SessionList sessions = {0};
 
-    unit_watch_list_sessions(watch, &sessions);
+    int r = watch->plan.request.children ? watch_list_sessions(watch, &sessions) : 0;
+    ARRAY_FOREACH(ancestor, &watch->ancestors)
+        r = r ?: ARRAY_PUSH(ret, *ancestor);
     ARRAY_FOREACH(session, &sessions)
-        session_end(*session, why, NULL, NULL);
-    unit_watch_end(watch);
-}
-
-void unit_watch_fail(UnitWatch *watch, int result, const Error *error) {
-    if (!watch->opened)
-        tell(watch, 0, error->text);
-    else if (watch->attaching == 0)
-        end_because(watch, result, error);
-}
-
-static void finish_opening(UnitWatch *watch) {
-    if (!watch->opened || watch->attaching > 0)
-        return;
-    if (!watch->has_session) {
-        end_because(watch, watch->result, &watch->error);
-        return;
-    }
-    TAKE_PTR(watch->opened)(watch->context, 0, watch, NULL);
-    strings_clear(&watch->notes);
-}
-
-static void try_later(Member *member) {
-    member->tries++;
-    member->due_ns =
-        member->tries < MAX_TRIES ? clock_ns(CLOCK_MONOTONIC) + (SETTLE_NS << member->tries) : 0;
-}
-
-/* If no process can be recorded, the caller hears of the one that came nearest. */
-static int nearness(int result) {
-    return result == -ESRCH ? 0 : result == -EACCES ? 1 : 2;
-}
-
-static void note_failure(Member *member, int result, const Error *error) {
-    UnitWatch *watch = member->watch;
-    Error note;
-
-    try_later(member);
-    if (result == -ESRCH)
-        return;
-    if (watch->opened && nearness(result) >= nearness(watch->result))
-        watch->result = error_set(&watch->error, result, "%s", error->text);
-
-    /* The next try will not insist on the functions, if another process has them. */
-    bool lacks_function = watch->opened && result == -EINVAL;
-    error_format(&note, 0, "process %d is %s: %s", member->pid,
-                 lacks_function ? "tried again" : "skipped", error->text);
-    if (!TAKE(member->told, !lacks_function))
-        tell(watch, member->pid, note.text);
-}
-
-static void on_attached(void *context, int result, Session *session, const Error *error) {
-    Member *member = context;
-    UnitWatch *watch = member->watch;
-
-    member->attaching = false;
-    watch->attaching--;
-    if (watch->ended) {
-        if (session)
-            session_end(session, "stopped", NULL, NULL);
-        free_if_done(watch);
-        return;
-    }
-
-    if (result < 0) {
-        note_failure(member, result, error);
-    } else if (watch->opened) {
-        watch->has_session = true;
-        ARRAY_FOREACH(note, &session->notes)
-            if (!strings_contain(&watch->notes, *note))
-                strings_add(&watch->notes, "%s", *note);
-    }
-    units_scan_soon(watch->units); /* It may have forked before its rings were open. */
-    finish_opening(watch);
-}
-
-static int attach_member(Member *member, Error *error) {
-    UnitWatch *watch = member->watch;
-    const WatchPlan *plan = &watch->plan;
-    _cleanup_(attach_request_clear) AttachRequest request = {0};
-    _cleanup_free_ char *name = text_format("%s-%d", plan->request.name, member->pid);
-    AttachRequest borrowed = plan->request;
-
-    borrowed.pid = member->pid;
-    borrowed.name = name;
-    borrowed.await_functions |= !watch->opened;
-    if (!name || schema_copy(&attach_request_schema, &borrowed, &request) < 0)
-        return error_oom(error);
-
-    int r = attach_start(watch->units->sessions, &plan->owner, &request,
-                         &(Group){plan->request.name, plan->after_recording}, on_attached, member,
-                         error);
-    member->attaching = r >= 0;
-    watch->attaching += r >= 0;
+        if (r >= 0 && !(*session)->exit_ns && (*session)->tracee.process_start)
+            r = ARRAY_PUSH(
+                ret, (Ancestor){(*session)->tracee.target.pid, (*session)->tracee.process_start});
     return r;
 }
 
-/* Until it runs the unit's program, systemd's child is called "(program)". */
-static bool is_still_systemd(pid_t pid) {
-    _cleanup_free_ char *name = NULL;
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/%d/comm", pid);
-    return read_text_at(AT_FDCWD, path, KIB, &name) >= 0 && *name == '(' && strstr(name, ")\n");
+Watch *watch_ref(Watch *watch) {
+    watch->refs++;
+    return watch;
 }
 
-static void try_member(Member *member) {
-    Error error;
-
-    member->due_ns = 0;
-    if (!member->watch->opened && is_still_systemd(member->pid)) {
-        try_later(member);
+void watch_unref(Watch *watch) {
+    if (--watch->refs > 0)
         return;
-    }
-
-    int r = attach_member(member, &error);
-    if (r < 0)
-        note_failure(member, r, &error);
+    arrivals_clear(watch);
+    members_clear(watch);
+    array_clear(&watch->ancestors);
+    strings_clear(&watch->opening.notes);
+    watch_plan_clear(&watch->plan);
+    free(watch->cgroup);
+    free(watch);
 }
 
-static void drop_departed(UnitWatch *watch, const Tids *pids) {
-    Member *member, *next;
-
-    DL_FOREACH_SAFE(watch->members, member, next)
-        if (!member->attaching && !ARRAY_FIND(pid, pids, *pid == member->pid)) {
-            DL_DELETE(watch->members, member);
-            free(member);
-        }
+static void end_because(Watch *watch, int result, const Error *error) {
+    if (TAKE(watch->ended, true))
+        return;
+    if (watch->opening.done)
+        TAKE_PTR(watch->opening.done)(watch->opening.context, result, NULL, error);
+    charge_release(&watch->charge);
+    watch_forget(watch);
+    NOTIFY(watch->groups->sessions, group_end, watch->plan.owner.uid, watch->plan.request.name);
+    DL_DELETE(watch->groups->watches, watch);
+    groups_scan_soon(watch->groups);
+    arrivals_stop(watch);
+    watch_unref(watch);
 }
 
-static void add_newcomers(UnitWatch *watch, const Tids *pids, uint64_t due_ns) {
-    Member *member;
-    size_t count;
-    Error note;
-
-    DL_COUNT(watch->members, member, count);
-    for (size_t i = 0; i < pids->count && count < MAX_MEMBERS; i++) {
-        DL_SEARCH_SCALAR(watch->members, member, pid, pids->items[i]);
-        if (member)
-            continue;
-
-        member = malloc(sizeof(*member));
-        if (!member)
-            break;
-        *member = (Member){watch, .pid = pids->items[i], .due_ns = due_ns};
-        DL_APPEND(watch->members, member);
-        count++;
-    }
-    watch->most_members = MAX(watch->most_members, count);
-
-    error_format(&note, 0, "%s has %zu processes, and only %d are recorded",
-                 watch->plan.request.unit, pids->count, MAX_MEMBERS);
-    if (pids->count > MAX_MEMBERS && !TAKE(watch->told_full, true))
-        tell(watch, 0, note.text);
+void watch_end(Watch *watch) {
+    end_because(watch, -ECANCELED, &(Error){"it was stopped before recording began"});
 }
 
-static int latest_exit_first(const void *a, const void *b) {
-    return COMPARE((*(Session *const *)b)->exit_ns, (*(Session *const *)a)->exit_ns);
+static void end_sessions(const SessionList *sessions, const char *why) {
+    ARRAY_FOREACH(session, sessions)
+        session_end(*session, why, NULL, NULL);
 }
 
-/* There is always room for a whole unit that has just died, which OnFailure= will ask for. */
-static void limit_exited(UnitWatch *watch) {
+void watch_end_with_sessions(Watch *watch, const char *why) {
     _cleanup_(array_clear) SessionList sessions = {0};
 
-    unit_watch_list_sessions(watch, &sessions);
-    ARRAY_SORT(&sessions, latest_exit_first);
-    for (size_t i = watch->most_members + SPARE_EXITED; i < sessions.count; i++)
-        if (sessions.items[i]->exit_ns)
-            session_end(sessions.items[i], "it made room for processes that exited later", NULL,
-                        NULL);
+    watch_list_sessions(watch, &sessions);
+    watch_end(watch);
+    end_sessions(&sessions, why);
 }
 
-void unit_watch_update(UnitWatch *watch, const Tids *pids) {
-    uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    Member *member;
+void watch_end_if_over(Watch *watch) {
+    if (watch->plan.request.children && watch->was_scanned && !watch->opening.done &&
+        !watch->arrivals.list && !members_are_pending(watch) && !watch_eldest_session(watch))
+        watch_end(watch);
+}
 
-    if (watch->opened && watch->attaching > 0)
+void watch_finish_opening(Watch *watch) {
+    _cleanup_(array_clear) SessionList sessions = {0};
+    Opening *opening = &watch->opening;
+    Error error = opening->error;
+
+    if (!opening->done || opening->attaching > 0)
         return;
-
-    drop_departed(watch, pids);
-    add_newcomers(watch, pids, watch->opened ? now : now + SETTLE_NS);
-    DL_FOREACH(watch->members, member) {
-        if (member->due_ns && member->due_ns <= now)
-            try_member(member);
-        if (member->due_ns)
-            units_scan_at(watch->units, member->due_ns);
+    if (opening->has_session && !opening->has_failed) {
+        if (opening->skipped > 1)
+            strings_add(&opening->notes, "%zu more are skipped, and pttraced's log says why",
+                        opening->skipped - 1);
+        TAKE_PTR(opening->done)(opening->context, 0, watch, NULL);
+        strings_clear(&opening->notes);
+        return;
     }
-    limit_exited(watch);
-    finish_opening(watch);
+    watch_list_sessions(watch, &sessions);
+    end_because(watch, opening->result, &error);
+    end_sessions(&sessions, error.text);
 }
 
-static int check_rivals(const Units *units, const WatchPlan *plan, Error *error) {
-    const AttachRequest *request = &plan->request;
-    const UnitWatch *watch;
-
-    DL_FOREACH(units->watches, watch) {
-        const AttachRequest *other = &watch->plan.request;
-
-        if (watch->plan.owner.uid != plan->owner.uid)
-            continue;
-        if (streq(other->unit, request->unit))
-            return error_set(error, -EALREADY,
-                             "%s is already being recorded, as %s; stop that first", other->unit,
-                             other->name);
-        if (streq(other->name, request->name))
-            return error_set(error, -EEXIST, "the name %s already stands for %s", other->name,
-                             other->unit);
-    }
-    return request_check_name_is_free(units->sessions, plan->owner.uid, request->name, error);
+/* A tree is saved with the time at which its root began, as the pid alone may come to be another's.
+ */
+static void take_subject(Watch *watch, const Search *search) {
+    if (!watch->cgroup)
+        text_assign(&watch->cgroup, search->cgroup);
+    if (watch->ancestors.count > 0)
+        watch->ancestors.items[0] = search->ancestors.items[0];
+    if (!TAKE(watch->was_scanned, true) && !*watch->saved_name.text)
+        watch_save(watch);
 }
 
-int unit_watch_start(Units *units, WatchPlan *plan, WatchOpened *opened, void *context,
-                     Error *error) {
-    Account *account = quota_account(units->sessions->quota, plan->owner.uid);
-    _cleanup_(charge_release) Charge charge = charge_of(account, RESOURCE_SESSIONS);
+void watch_update(Watch *watch, const Search *search, uint64_t began_ns) {
+    Opening *opening = &watch->opening;
 
-    int r = account ? watch_plan_settle(plan, error) : error_oom(error);
-    if (r >= 0)
-        r = charge_add(&charge, 1, error);
-    if (r >= 0)
-        r = check_rivals(units, plan, error);
-    if (r >= 0)
-        r = units_prepare(units, error);
+    if (search->result < 0 && opening->done && !opening->has_begun) {
+        end_because(watch, search->result, &search->error);
+    } else if (search->result < 0) {
+        watch_tell(watch, 0, search->error.text);
+    } else {
+        take_subject(watch, search);
+        members_update(watch, &search->pids, began_ns);
+        watch_finish_opening(watch);
+        watch_end_if_over(watch);
+    }
+}
+
+int watch_attach(Watch *watch, pid_t pid, bool is_first, Newcomer *newcomer, Session *relative,
+                 AttachDone *done, void *context, Error *error) {
+    const WatchPlan *plan = &watch->plan;
+    _cleanup_(attach_request_clear) AttachRequest request = {0};
+    _cleanup_free_ char *name = text_format("%s-%d", plan->request.name, pid);
+    AttachRequest borrowed = plan->request;
+
+    /* The pid may have been another's, whose session is in its grace period. */
+    for (unsigned number = 2; name && number < 10 &&
+                              request_name_is_taken(watch->groups->sessions, plan->owner.uid, name);
+         number++)
+        free(TAKE(name, text_format("%.*s-%d.%u", MAX_GROUP_NAME_BYTES - 2, plan->request.name, pid,
+                                    number)));
+
+    borrowed.pid = pid;
+    borrowed.name = name;
+    borrowed.children = false;
+    borrowed.cgroup = borrowed.container = NULL;
+    borrowed.at_exec &= is_first && pid == plan->request.pid;
+    borrowed.await_functions |= !is_first;
+    if (!name || schema_copy(&attach_request_schema, &borrowed, &request) < 0)
+        return error_oom(error);
+
+    Membership membership = {{plan->request.name, plan->after_recording},
+                             watch->cgroup,
+                             watch->arrivals.nursery,
+                             newcomer,
+                             relative};
+    return attach_start(watch->groups->sessions, &plan->owner, &request, &membership, done, context,
+                        error);
+}
+
+static const Watch *find_named(const Groups *groups, uid_t owner, const char *name) {
+    const Watch *watch;
+
+    DL_FOREACH(groups->watches, watch)
+        if (watch->plan.owner.uid == owner && streq(watch->plan.request.name, name))
+            break;
+    return watch;
+}
+
+/* After its root: "postgres", and for a second one "postgres.2". */
+static int name_tree(const Groups *groups, WatchPlan *plan, Error *error) {
+    _cleanup_(target_close) Target target = TARGET_NONE;
+    char **name = &plan->request.name;
+    TaskName root = {""};
+
+    int r = target_open(plan->request.pid, &target, error);
     if (r < 0)
         return r;
 
-    UnitWatch *watch = malloc(sizeof(*watch));
+    target_read_name(&target, target.pid, &root);
+    request_mend_name(root.text);
+    const char *stem = root.text[strspn(root.text, "0123456789")] ? root.text : "process";
+    *name = strdup(stem);
+    for (unsigned number = 2;
+         *name && (find_named(groups, plan->owner.uid, *name) ||
+                   request_name_is_taken(groups->sessions, plan->owner.uid, *name));
+         number++)
+        free(TAKE(*name, text_format("%s.%u", stem, number)));
+    return *name ? 0 : error_oom(error);
+}
+
+static int check_rivals(const Groups *groups, const WatchPlan *plan, Error *error) {
+    Error subject = watch_plan_subject(plan);
+    const Watch *watch;
+
+    DL_FOREACH(groups->watches, watch)
+        if (watch->plan.owner.uid == plan->owner.uid &&
+            streq(watch_plan_subject(&watch->plan).text, subject.text))
+            return error_set(error, -EALREADY,
+                             "%s is already being recorded, as %s; stop that first", subject.text,
+                             watch->plan.request.name);
+    if ((watch = find_named(groups, plan->owner.uid, plan->request.name)))
+        return error_set(error, -EEXIST, "the name %s already stands for %s", plan->request.name,
+                         watch_plan_subject(&watch->plan).text);
+    return request_check_name_is_free(groups->sessions, plan->owner.uid, plan->request.name, error);
+}
+
+static int fill_in(Watch *watch, const Ancestors *known) {
+    const AttachRequest *request = &watch->plan.request;
+    int r = text_assign(&watch->cgroup, request->cgroup);
+
+    if (!known && request->pid)
+        return r ?: ARRAY_PUSH(&watch->ancestors, (Ancestor){request->pid});
+    for (size_t i = 0; r >= 0 && known && i < known->count; i++)
+        r = ARRAY_PUSH(&watch->ancestors, known->items[i]);
+    return r;
+}
+
+int watch_start(Groups *groups, WatchPlan *plan, const Ancestors *known, WatchOpened *opened,
+                void *context, Error *error) {
+    Account *account = quota_account(groups->sessions->quota, plan->owner.uid);
+    _cleanup_(charge_release) Charge charge = charge_of(account, RESOURCE_SESSIONS);
+
+    int r = account ? watch_plan_settle(plan, error) : error_oom(error);
+    if (r >= 0 && !plan->request.name)
+        r = name_tree(groups, plan, error);
+    r = r ?: charge_add(&charge, 1, error) ?: check_rivals(groups, plan, error) ?: groups_prepare(groups, error);
+    if (r < 0)
+        return r;
+
+    Watch *watch = malloc(sizeof(*watch));
     if (!watch)
         return error_oom(error);
 
-    *watch = (UnitWatch){units, .opened = opened, .context = context};
+    *watch = (Watch){groups, .refs = 1, .opening = {opened, context},
+                     .folded = {history_length_ns(&plan->request)}};
     watch->plan = TAKE_STRUCT(*plan);
+    if (fill_in(watch, known) < 0) {
+        watch_unref(watch);
+        return error_oom(error);
+    }
     watch->charge = TAKE_STRUCT(charge);
-    watch->result = error_set(&watch->error, -ESRCH,
-                              "%s has no processes; 'systemctl status' tells whether it runs",
-                              watch->plan.request.unit);
-    DL_APPEND(units->watches, watch);
-    watch_save(watch);
-    units_scan_soon(units);
+    watch->opening.result =
+        error_set(&watch->opening.error, -ESRCH, "%s has no processes%s",
+                  watch_plan_subject(&watch->plan).text,
+                  watch->plan.request.unit ? "; 'systemctl status' tells whether it runs"
+                                           : ", or does not exist");
+    DL_APPEND(groups->watches, watch);
+    if (known || !watch->plan.request.children)
+        watch_save(watch);
+    groups_scan_soon(groups);
     return 0;
 }

@@ -49,6 +49,15 @@ SERVE(add_history, HistorySettings, Nothing) {
     return explain(history_worker_add(context->history, request), error);
 }
 
+SERVE(add_history_past, uint32_t, Nothing) {
+    ProcessHistory *process = find(context, *request);
+
+    if (!process)
+        return explain(-ENOENT, error);
+    history_worker_add_past(context->history, process, buffer_bytes(&context->in.bytes));
+    return 0;
+}
+
 SERVE(remove_history, uint32_t, Nothing) {
     ProcessHistory *process = find(context, *request);
 

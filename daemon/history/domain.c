@@ -32,9 +32,8 @@ static void domain_free(Domain *domain) {
 
 DEFINE_CLEANUP(Domain *, domain_free)
 
-static int add_rings(Domain *domain, const History *history, Error *error) {
-    uint32_t ring_bytes = domain->ring_bytes = choose_ring_bytes(history);
-    uint32_t sizes[DOMAIN_RINGS] = {[EVENT_RING] = ring_bytes, [NEWS_RING] = ring_bytes / 32};
+static int add_rings(Domain *domain, const uint32_t sizes[DOMAIN_RINGS], Error *error) {
+    domain->ring_bytes = sizes[EVENT_RING];
 
     int r = charge_add(&domain->memory, sizes[EVENT_RING] + sizes[NEWS_RING], error)
                 ?: hooks_add_domain(domain->histories->hooks, sizes, &domain->rings, error);
@@ -45,9 +44,8 @@ static int add_rings(Domain *domain, const History *history, Error *error) {
     return r;
 }
 
-static int domain_new(Histories *histories, const DomainKey *key, const History *history,
-                      Domain **ret, Error *error) {
-    const Employer *employer = &history->tracee->employer;
+static int domain_new(Histories *histories, const DomainKey *key, const Employer *employer,
+                      const uint32_t sizes[DOMAIN_RINGS], Domain **ret, Error *error) {
     _cleanup_(domain_freep) Domain *domain = malloc(sizeof(*domain));
     if (!domain)
         return error_oom(error);
@@ -62,7 +60,7 @@ static int domain_new(Histories *histories, const DomainKey *key, const History 
     if (schema_copy(&credentials_schema, employer->credentials, &domain->owner) < 0)
         return error_oom(error);
 
-    int r = key->hooked ? add_rings(domain, history, error) : 0;
+    int r = key->hooked ? add_rings(domain, sizes, error) : 0;
     if (r < 0)
         return r;
 
@@ -78,16 +76,18 @@ static uint64_t container_of(const Target *target) {
     struct stat pids = {0};
 
     fstatat(thread_fd, "ns/pid", &pids, 0);
-    return pids.st_ino;
+    return pids.st_ino ?: target->pid_namespace;
 }
 
 int domain_join(Histories *histories, History *history, bool hooked, Error *error) {
     const Tracee *tracee = history->tracee;
     DomainKey key = {tracee->owner.uid, tracee->target.uid, container_of(&tracee->target), hooked};
+    uint32_t ring_bytes = choose_ring_bytes(history);
+    uint32_t sizes[DOMAIN_RINGS] = {[EVENT_RING] = ring_bytes, [NEWS_RING] = ring_bytes / 32};
     LOCK_SCOPE(&histories->domains_lock);
 
     Domain *domain = HASH_GET(histories->domains, key, &key);
-    int r = domain ? 0 : domain_new(histories, &key, history, &domain, error);
+    int r = domain ? 0 : domain_new(histories, &key, &tracee->employer, sizes, &domain, error);
     if (r < 0)
         return r;
 
@@ -96,8 +96,18 @@ int domain_join(Histories *histories, History *history, bool hooked, Error *erro
     return 0;
 }
 
-void domain_leave(History *history) {
-    Domain *domain = TAKE_PTR(history->domain);
+int domain_for_nursery(Histories *histories, const Employer *employer, Nursery *nursery,
+                       const uint32_t sizes[DOMAIN_RINGS], Domain **ret, Error *error) {
+    DomainKey key = {employer->credentials->uid, .hooked = true, nursery};
+    LOCK_SCOPE(&histories->domains_lock);
+
+    int r = domain_new(histories, &key, employer, sizes, ret, error);
+    if (r >= 0)
+        (*ret)->refs++;
+    return r;
+}
+
+void domain_unref(Domain *domain) {
     if (!domain)
         return;
 

@@ -17,6 +17,7 @@ typedef struct DomainKey {
     uint64_t owner, target_uid;
     uint64_t container; /* Its PID namespace. */
     uint64_t hooked;
+    Nursery *nursery; /* If it holds a group's newcomers, and not sessions. */
 } DomainKey;
 
 typedef struct Domain {
@@ -58,7 +59,6 @@ typedef struct MappingRings {
 struct Histories {
     const Config *config;
     Hooks *hooks;
-    atomic_uint last_session;
 
     pthread_mutex_t domains_lock; /* Held while a domain is made or ended, which is slow. */
     Domain *domains;
@@ -70,6 +70,7 @@ struct Histories {
     int kick_fd;
     sd_event_source *source;
     History *ready; /* Those that have news, and a listener. */
+    Nursery *nurseries;
     MappingRings mappings;
 };
 
@@ -78,8 +79,9 @@ struct History {
     Domain *domain;
     const Tracee *tracee;
     HistorySettings settings;
-    SampleSettings sample;
+    HistoryNeeds needs;
     HookProcess *hooked; /* Or NULL. */
+    Newcomer *newcomer;  /* Whose past it is to take over, until it starts. */
     bool sees_kernel;    /* Its perf events may fire there. */
     bool wants_news;
     Charge threads;
@@ -98,6 +100,7 @@ struct History {
     HistoryUsage usage;
     uint64_t lost_by_earlier_workers;
     HistoryNews news;
+    History *heir; /* A newcomer's news go there, while it is being adopted. */
     uint64_t lost_news, drained_ns;
     HistoryListener *listener;
     void *context;
@@ -107,11 +110,45 @@ struct History {
     UT_hash_handle hh;
 };
 
+struct Newcomer {
+    History history;
+    Nursery *nursery;
+    Newcomer *prev, *next;
+
+    /* Under `news_lock`. Once it is released, its children keep it for its mappings. */
+    unsigned refs;
+    Newcomer *parent;
+    unsigned generations;
+    pid_t ancestor_pid;
+    uint64_t born_ns, forked_ns; /* As in NewcomerStatus. */
+    bool came_by_exec;
+    TaskName name;
+    Buffer records; /* For hook_records_next(). */
+    size_t charged_bytes;
+    bool has_stacks;
+    bool is_adopted; /* Its HookProcess is a session's. */
+    bool has_handed_over;
+};
+
+/* nursery.c */
+
+/* The two steps of an adoption. Between them, the worker must be told to await the records. */
+int newcomer_adopt(Newcomer *newcomer, History *heir, const HookProcess *settings, Error *error);
+int newcomer_hand_over(Newcomer *newcomer, History *heir, Buffer *ret_records);
+
+const HookProcess *nursery_model(const Nursery *nursery);
+
+/* Under `news_lock`. */
+void nursery_note_birth(Domain *domain, const HookNews *birth);
+void nurseries_drain_news(Histories *histories);
+
 /* domain.c */
 
 /* Finds or makes the history's domain. -EOPNOTSUPP if it is to be `hooked`, and cannot. */
 int domain_join(Histories *histories, History *history, bool hooked, Error *error);
-void domain_leave(History *history);
+int domain_for_nursery(Histories *histories, const Employer *employer, Nursery *nursery,
+                       const uint32_t sizes[DOMAIN_RINGS], Domain **ret, Error *error);
+void domain_unref(Domain *domain);
 
 /*
  * Calls to the worker are made within a scope that begins with this. They have a deadline of their
@@ -127,7 +164,15 @@ DEFINE_CLEANUP(Domain *, domain_end_calls)
 /* Starts a worker unless one is alive. */
 int domain_ensure_worker(Domain *domain, Error *error);
 
-/* history.c, within that scope */
+/* history.c */
+
+/* -EOPNOTSUPP if a setting or the needs rule the hooks out. */
+int histories_check_hooks(const Histories *histories, const HistoryNeeds *needs, Error *error);
+
+/* All but what is the process's own. */
+HookProcess hook_settings(const Domain *domain, const HistoryNeeds *needs);
+
+/* The rest of it is called within that scope. */
 
 /* Has a live worker know the session. */
 int history_ensure_known(History *history, Error *error);
@@ -179,7 +224,10 @@ void news_note_introduction(History *history);
 int news_add_member(History *history);
 void news_remove_member(History *history);
 
-/* These few need the lock held. */
+/* These need the lock held. */
+int news_add_member_locked(History *history);
+void news_remove_member_locked(History *history);
+void news_drain_ring(Domain *domain);
 void news_mark_ready(History *history);
 void news_note_loss(History *history, uint64_t from_ns);
 void news_ask_for_code(History *history, uint64_t from_ns);
@@ -197,6 +245,7 @@ void mapping_rings_stop(Histories *histories);
 /* The rest is under `news_lock`. */
 int mapping_rings_add_member(History *history);
 void mapping_rings_remove_member(History *history);
+History *mapping_rings_find_member(const MappingRings *mappings, uint64_t key);
 
 /* Passes each new mapping on to the sessions of its process. Returns whether there was any. */
 bool mapping_rings_drain(Histories *histories);

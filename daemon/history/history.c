@@ -38,6 +38,10 @@ HistoryNeeds history_least_needs(void) {
                                      GENERAL_REGISTERS, USUAL_STACK_BYTES}};
 }
 
+uint64_t history_length_ns(const AttachRequest *request) {
+    return request->history_ns ?: DEFAULT_LENGTH_NS;
+}
+
 int history_check_request(const AttachRequest *request, Error *error) {
     if (request->history_ns && request->history_ns < LEAST_LENGTH_NS)
         return error_set(error, -EINVAL, "--history %s is under the least, which is %s",
@@ -59,7 +63,7 @@ static HistorySettings choose_settings(const Tracee *tracee, const HistoryNeeds 
         .pid = tracee->target.pid,
         .flags = needs->flags,
         .awaits_exec = request->at_exec,
-        .length_ns = request->history_ns ?: DEFAULT_LENGTH_NS,
+        .length_ns = history_length_ns(request),
         .memory_bytes =
             MAX(request->memory_bytes ?: DEFAULT_MEMORY_BYTES, needs->least_memory_bytes),
         .sample_period_ns = sample->frequency ? NS_PER_S / sample->frequency : 0,
@@ -68,52 +72,57 @@ static HistorySettings choose_settings(const Tracee *tracee, const HistoryNeeds 
     };
 }
 
-static bool copies_whole_stacks(const History *history) {
-    return history->hooked && !(history->settings.flags & HISTORY_FRAME_POINTERS) &&
-           !(history->settings.flags & HISTORY_SAMPLES && history->tracee->request.stack_bytes);
+static bool copies_whole_stacks(const HistoryNeeds *needs) {
+    return !(needs->flags & HISTORY_FRAME_POINTERS) && !needs->limits_stacks;
 }
 
-/* What keeps this session from the hooks, which the host may well have. */
-static int check_fit(History *history, size_t threads, Error *error) {
-    if (history->sample.frequency > HOOKS_MAX_FREQUENCY)
+int histories_check_hooks(const Histories *histories, const HistoryNeeds *needs, Error *error) {
+    if (!histories->config->hooks)
+        return error_set(error, -EOPNOTSUPP, "hooks = no is set");
+    if (needs->sample.frequency > HOOKS_MAX_FREQUENCY)
         return error_set(error, -EOPNOTSUPP, "--frequency is over %d", HOOKS_MAX_FREQUENCY);
-    if (!history->tracee->has_thread_rings && charge_add(&history->threads, threads, error) < 0)
-        return -EOPNOTSUPP;
     return 0;
+}
+
+HookProcess hook_settings(const Domain *domain, const HistoryNeeds *needs) {
+    const SampleSettings *sample = &needs->sample;
+
+    return (HookProcess){
+        .uid = domain->owner.uid,
+        .gid = domain->owner.gid,
+        .domain = domain->rings.index,
+        .flags = needs->flags,
+        .stack_bytes = sample->stack_bytes,
+        .whole_stack_bytes = copies_whole_stacks(needs)
+                                 ? (uint32_t)MIN(WHOLE_STACK_BYTES, domain->ring_bytes / 8)
+                                 : sample->stack_bytes,
+        .sample_period_ns = sample->frequency ? (uint32_t)(NS_PER_S / sample->frequency) : 0,
+    };
 }
 
 static int hook(Histories *histories, History *history, size_t threads, Error *error) {
     const Tracee *tracee = history->tracee;
 
-    int r = !histories->config->hooks ? error_set(error, -EOPNOTSUPP, "hooks = no is set")
-                                      : check_fit(history, threads, error);
+    int r = histories_check_hooks(histories, &history->needs, error);
+    if (r >= 0 && !tracee->has_thread_rings && charge_add(&history->threads, threads, error) < 0)
+        r = -EOPNOTSUPP;
     if (r >= 0)
         r = domain_join(histories, history, true, error);
-    if (r < 0)
+    if (r < 0 || history->newcomer)
         return r;
 
-    HookProcess model = {
-        .pid = tracee->target.pid,
-        .uid = tracee->owner.uid,
-        .gid = tracee->owner.gid,
-        .domain = history->domain->rings.index,
-        .flags = history->settings.flags,
-        .awaits_exec = tracee->request.at_exec,
-        .stack_bytes = history->sample.stack_bytes,
-        .whole_stack_bytes = history->sample.stack_bytes,
-        .sample_period_ns = (uint32_t)history->settings.sample_period_ns,
-        .threads = (uint32_t)threads,
-    };
-    r = hooks_add_process(histories->hooks, &model, &history->hooked, error);
-    if (r >= 0 && copies_whole_stacks(history))
-        history->hooked->whole_stack_bytes =
-            (uint32_t)MIN(WHOLE_STACK_BYTES, history->domain->ring_bytes / 8);
-    return r;
+    HookProcess settings = hook_settings(history->domain, &history->needs);
+    settings.pid = tracee->target.pid;
+    settings.gid = tracee->owner.gid;
+    settings.awaits_exec = tracee->request.at_exec;
+    settings.threads = (uint32_t)threads;
+    return hooks_add_process(histories->hooks, &settings, &history->hooked, error);
 }
 
 static int do_without_hooks(Histories *histories, History *history, Strings *notes, Error *error) {
-    domain_leave(history);
+    domain_unref(TAKE_PTR(history->domain));
     charge_release(&history->threads);
+    history->newcomer = NULL;
 
     /* Whoever runs a daemon without root, or has set this, is told by `doctor`. */
     if (geteuid() == 0 && histories->config->hooks)
@@ -125,17 +134,19 @@ static int do_without_hooks(Histories *histories, History *history, Strings *not
 }
 
 int history_open(Histories *histories, Tracee *tracee, const HistoryNeeds *needs, size_t threads,
-                 Strings *notes, Error *error) {
+                 Newcomer *newcomer, Strings *notes, Error *error) {
     Account *account = tracee->employer.account;
     History *history = tracee->history = malloc(sizeof(*history));
     if (!history)
         return error_oom(error);
 
     *history = (History){
-        .session = ++histories->last_session,
+        .session =
+            newcomer ? newcomer->history.session : hooks_new_session_number(histories->hooks),
         .tracee = tracee,
         .settings = choose_settings(tracee, needs),
-        .sample = needs->sample,
+        .needs = *needs,
+        .newcomer = newcomer,
         .threads = charge_of(account, RESOURCE_THREADS),
         .memory = charge_of(account, RESOURCE_RING_MEMORY),
         .memory_is_fixed = tracee->request.memory_bytes > 0,
@@ -153,16 +164,27 @@ int history_open(Histories *histories, Tracee *tracee, const HistoryNeeds *needs
     }
 
     history->settings.session = (uint32_t)history->session;
-    history->settings.hooked = history->hooked != NULL;
+    history->settings.hooked = history->hooked || history->newcomer;
     history->settings.joins_stacks =
-        needs->flags & HISTORY_SAMPLES && !copies_whole_stacks(history);
-    tracee->has_thread_rings |= !history->hooked;
+        needs->flags & HISTORY_SAMPLES && !(history->settings.hooked && copies_whole_stacks(needs));
+    tracee->has_thread_rings |= !history->settings.hooked;
     history->wants_news = !tracee->has_thread_rings;
     return 0;
 }
 
 bool history_is_hooked(const History *history) {
-    return history->hooked;
+    return history->settings.hooked;
+}
+
+void history_follow_children(History *history, const Nursery *nursery) {
+    const HookProcess *model = nursery_model(nursery);
+
+    if (history->hooked && model->flags & HOOK_FOLLOWS_CHILDREN)
+        hooks_follow_children(history->domain->histories->hooks, history->hooked, model);
+}
+
+uint64_t history_start_ns(const History *history) {
+    return history->settings.start_ns;
 }
 
 int history_list_threads(const History *history, Tids *tids, Error *error) {
@@ -239,7 +261,33 @@ int history_ensure_known(History *history, Error *error) {
                                                                        : introduce(history, error);
 }
 
+/* The worker holds back what comes through its own ring, until it has had what came before. */
+static int adopt(History *history, Error *error) {
+    Domain *domain = history->domain;
+    HookProcess hooked = hook_settings(domain, &history->needs);
+    _cleanup_(attachment_clear) Attachment past = NO_ATTACHMENT;
+    DOMAIN_CALL_SCOPE(domain);
+
+    history->settings.start_ns = history->newcomer->history.settings.start_ns;
+    HistorySettings settings = history->settings;
+    settings.awaits_past = true;
+    int r = domain_ensure_worker(domain, error)
+                ?: call_add_history(domain->worker, &settings, NO_ATTACHMENT, NULL, NULL, error)
+                ?: newcomer_adopt(history->newcomer, history, &hooked, error);
+    if (r < 0)
+        return r;
+    if (newcomer_hand_over(TAKE_PTR(history->newcomer), history, &past.bytes) < 0)
+        return error_oom(error);
+
+    news_note_introduction(history);
+    history->generation = domain->generation;
+    return call_add_history_past(domain->worker, &settings.session, past, NULL, NULL, error);
+}
+
 int history_start(History *history, Error *error) {
+    if (history->newcomer)
+        return adopt(history, error);
+
     history->settings.start_ns = clock_ns(RECORDING_CLOCK);
     if (news_add_member(history) < 0)
         return error_oom(error);
@@ -273,7 +321,7 @@ void history_close(History *history) {
             hooks_remove_process(history->domain->histories->hooks, history->hooked,
                                  &history->tracee->target);
         tell_of_end(history);
-        domain_leave(history);
+        domain_unref(history->domain);
     }
     charge_release(&history->threads);
     charge_release(&history->memory);

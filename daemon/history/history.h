@@ -20,6 +20,8 @@
 #include "proto/history-worker.h"
 
 typedef struct Histories Histories;
+typedef struct Newcomer Newcomer;
+typedef struct Nursery Nursery;
 
 int histories_new(sd_event *event, const Config *config, Histories **ret);
 void histories_free(Histories *histories);
@@ -41,6 +43,7 @@ int histories_check_reading(const Histories *histories, uid_t owner, Error *erro
 typedef struct HistoryNeeds {
     uint32_t flags; /* HistoryFlags */
     SampleSettings sample;
+    bool limits_stacks; /* To `sample.stack_bytes`, even where more could be copied. */
     uint64_t least_memory_bytes;
 } HistoryNeeds;
 
@@ -48,15 +51,22 @@ typedef struct HistoryNeeds {
 HistoryNeeds history_least_needs(void);
 
 /* On the loop. */
+uint64_t history_length_ns(const AttachRequest *request);
 int history_check_request(const AttachRequest *request, Error *error);
 
-/* The rest of this group blocks. This one gives the tracee its `history`, which is not started. */
+/*
+ * The rest of this group blocks. This one gives the tracee its `history`, which is not started. If
+ * `newcomer` is not NULL, the history begins with that one's past, unless it must do without hooks.
+ */
 int history_open(Histories *histories, Tracee *tracee, const HistoryNeeds *needs, size_t threads,
-                 Strings *notes, Error *error);
+                 Newcomer *newcomer, Strings *notes, Error *error);
 
 /* The owner's right to the process must have been checked just before. */
 int history_start(History *history, Error *error);
 void history_close(History *history);
+
+/* Its children become the nursery's newcomers, if that is for a tree of processes. */
+void history_follow_children(History *history, const Nursery *nursery);
 
 /*
  * Gives the worker the code map, which lacks no mapping from before `known_ns`, and those of its
@@ -113,6 +123,9 @@ ManifestDeath death_of_status(int status);
 
 /* Once the process has exited. Zero without hooks. The caller clears it. */
 ManifestDeath history_death(const History *history);
+
+/* When it began. For an adopted one, that is before its session did. */
+uint64_t history_start_ns(const History *history);
 
 /* From then on, it does not age. */
 void history_note_exit(History *history, uint64_t exit_ns);

@@ -13,7 +13,7 @@
 /* After a batch. A host that starts many programs wakes the loop no more often than this. */
 enum { PAUSE_US = 10000 };
 
-static History *find_member(const MappingRings *mappings, uint64_t key) {
+History *mapping_rings_find_member(const MappingRings *mappings, uint64_t key) {
     History *history;
 
     HASH_FIND(by_pid, mappings->by_pid, &key, sizeof(key), history);
@@ -27,7 +27,7 @@ int mapping_rings_add_member(History *history) {
     history->pid_key = hook_key(history->hooked->pid, hook_seat(history->hooked));
     history->mappings_checked_ns = history->settings.start_ns;
 
-    History *earlier = find_member(mappings, history->pid_key);
+    History *earlier = mapping_rings_find_member(mappings, history->pid_key);
     if (earlier)
         mapping_rings_remove_member(earlier);
     HASH_ADD(by_pid, mappings->by_pid, pid_key, sizeof(history->pid_key), history);
@@ -37,7 +37,7 @@ int mapping_rings_add_member(History *history) {
 void mapping_rings_remove_member(History *history) {
     MappingRings *mappings = &history->domain->histories->mappings;
 
-    if (find_member(mappings, history->pid_key) == history)
+    if (mapping_rings_find_member(mappings, history->pid_key) == history)
         HASH_DELETE(by_pid, mappings->by_pid, history);
 }
 
@@ -67,9 +67,11 @@ static void pass_on(History *history, const PerfRecord *record, const PerfMmap *
                     uint64_t time_ns, bool ring_was_full) {
     Buffer *queue = &history->news.mappings;
 
-    news_notify_worker(
-        history, &(HistoryNotice){.kind = mmap->inode ? NOTICE_FILE_CODE : NOTICE_ANONYMOUS_CODE,
-                                  .mapping = {mmap->start, mmap->start + mmap->size, 0, time_ns}});
+    if (!history->domain->key.nursery)
+        news_notify_worker(
+            history,
+            &(HistoryNotice){.kind = mmap->inode ? NOTICE_FILE_CODE : NOTICE_ANONYMOUS_CODE,
+                             .mapping = {mmap->start, mmap->start + mmap->size, 0, time_ns}});
     if (!history->wants_news)
         return;
 
@@ -99,7 +101,7 @@ static void take_records(MappingRings *mappings, Bytes records, bool ring_was_fu
         History *members[SEATS];
         bool must_wait = false;
         for (uint32_t seat = 0; seat < SEATS; seat++) {
-            members[seat] = find_member(mappings, hook_key(mmap.pid, seat));
+            members[seat] = mapping_rings_find_member(mappings, hook_key(mmap.pid, seat));
             must_wait |= members[seat] && is_undecided(members[seat]->hooked, origin.time);
         }
         if (must_wait && mappings->undecided.count >= MAX_QUEUED_BYTES)
@@ -124,6 +126,9 @@ bool mapping_rings_drain(Histories *histories) {
         records.count = 0;
         if (ring_drain(ring, &records, &was_full) < 0 || records.count == 0)
             continue;
+
+        /* A process is born before it maps anything, but that news comes by another ring. */
+        nurseries_drain_news(histories);
         take_records(&histories->mappings, buffer_bytes(&records), was_full);
         found = true;
     }

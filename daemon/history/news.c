@@ -43,7 +43,10 @@ static int on_record(void *context, void *data, _unused_ size_t size) {
     HookNews news = *(const HookNews *)data;
     History *history = HASH_GET(domain->members, session, &(uint64_t){news.head.session});
 
-    if (history && history->wants_news) {
+    history = history && history->heir ? history->heir : history;
+    if (news.head.kind == NEWS_BIRTH) {
+        nursery_note_birth(domain, &news);
+    } else if (history && history->wants_news) {
         news.time_ns += domain->clock_offset_ns;
         if (history->news.tasks.count * sizeof(news) > MAX_QUEUED_BYTES ||
             ARRAY_PUSH(&history->news.tasks, news) < 0)
@@ -55,7 +58,7 @@ static int on_record(void *context, void *data, _unused_ size_t size) {
     return ++domain->drained < BATCH_RECORDS ? 0 : -EAGAIN;
 }
 
-static void drain_ring(Domain *domain) {
+void news_drain_ring(Domain *domain) {
     if (!domain->news)
         return;
 
@@ -182,7 +185,7 @@ static void drain_domains(Histories *histories) {
     int n = epoll_wait(histories->epoll_fd, events, BATCH_DOMAINS, 0);
     for (int i = 0; i < n; i++)
         if (events[i].data.ptr) {
-            drain_ring(events[i].data.ptr);
+            news_drain_ring(events[i].data.ptr);
             drain_usage(events[i].data.ptr);
         }
 }
@@ -248,7 +251,9 @@ int news_watch_ring(Domain *domain) {
     LOCK_SCOPE(&domain->histories->news_lock);
 
     domain->news = ring;
-    return ring ? watch(domain->histories, fd, domain) : -ENOMEM;
+    if (!ring)
+        return -ENOMEM;
+    return domain->key.nursery ? 0 : watch(domain->histories, fd, domain);
 }
 
 int news_watch_worker(Domain *domain, int usage_fd, int notice_fd) {
@@ -292,24 +297,30 @@ void news_note_introduction(History *history) {
     tell_stall_length(history);
 }
 
-int news_add_member(History *history) {
-    Domain *domain = history->domain;
-    LOCK_SCOPE(&domain->histories->news_lock);
-
+int news_add_member_locked(History *history) {
     history->drained_ns = history->usage.whole_from_ns = history->settings.start_ns;
-    HASH_ADD(hh, domain->members, session, sizeof(history->session), history);
+    HASH_ADD(hh, history->domain->members, session, sizeof(history->session), history);
     if (!HASH_WAS_ADDED(history))
         return -ENOMEM;
     return history->hooked ? mapping_rings_add_member(history) : 0;
 }
 
-void news_remove_member(History *history) {
-    Domain *domain = history->domain;
-    LOCK_SCOPE(&domain->histories->news_lock);
+int news_add_member(History *history) {
+    LOCK_SCOPE(&history->domain->histories->news_lock);
 
+    return news_add_member_locked(history);
+}
+
+void news_remove_member_locked(History *history) {
     if (HASH_WAS_ADDED(history))
-        HASH_DEL(domain->members, history);
+        HASH_DEL(history->domain->members, history);
     mapping_rings_remove_member(history);
+}
+
+void news_remove_member(History *history) {
+    LOCK_SCOPE(&history->domain->histories->news_lock);
+
+    news_remove_member_locked(history);
     history_news_clear(&history->news);
 }
 
@@ -325,7 +336,7 @@ void history_listen(History *history, HistoryListener *listener, void *context) 
 HistoryNews history_take_news(History *history) {
     LOCK_SCOPE(&history->domain->histories->news_lock);
 
-    drain_ring(history->domain);
+    news_drain_ring(history->domain);
     mapping_rings_drain(history->domain->histories);
     mapping_rings_check_whole(history);
     unmark_ready(history);

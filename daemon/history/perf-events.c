@@ -42,9 +42,9 @@ static struct perf_event_attr sample_attr(const History *history, uint64_t event
         .type = PERF_TYPE_SOFTWARE,
         .config = event,
         .sample_period = period,
-        .sample_type = history->sample.sample_type,
-        .sample_regs_user = history->sample.register_mask,
-        .sample_stack_user = history->sample.stack_bytes,
+        .sample_type = history->needs.sample.sample_type,
+        .sample_regs_user = history->needs.sample.register_mask,
+        .sample_stack_user = history->needs.sample.stack_bytes,
         .exclude_kernel = !history->sees_kernel,
         .exclude_hv = true,
         .exclude_callchain_kernel = true,
@@ -55,7 +55,8 @@ static struct perf_event_attr sample_attr(const History *history, uint64_t event
 static int open_records(const History *history, const RingRequest *request, Ring *ret,
                         Error *error) {
     uint64_t period_ns = history->settings.sample_period_ns;
-    uint64_t wanted = (uint64_t)history->sample.frequency * (history->sample.stack_bytes + KIB) / 4;
+    uint64_t wanted =
+        (uint64_t)history->needs.sample.frequency * (history->needs.sample.stack_bytes + KIB) / 4;
     uint64_t size = ring_round_size(MIN(MAX(wanted, LEAST_RECORDS_BYTES), MOST_RECORDS_BYTES));
     struct perf_event_attr attr =
         sample_attr(history, period_ns ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_DUMMY, period_ns);

@@ -212,7 +212,7 @@ int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Dra
     manifest->history = (ManifestHistory){settings->length_ns, settings->memory_bytes,
                                           history->hooked, history_status(history).lost_events};
     if (settings->flags & HISTORY_SAMPLES)
-        manifest->sample = history->sample;
+        manifest->sample = history->needs.sample;
 
     int r = take(&taking, error);
     visit->tracee->revoked |= r == -EACCES;

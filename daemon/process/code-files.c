@@ -58,6 +58,27 @@ static int add_file(CodeMap *map, MappedFile *file) {
     return 0;
 }
 
+int code_map_inherit(CodeMap *map, const CodeMap *parent, uint64_t forked_ns) {
+    ARRAY_FOREACH(theirs, &parent->files) {
+        _cleanup_(forget_file)
+            MappedFile file = {theirs->device, theirs->inode, image_ref(theirs->image)};
+
+        if (text_assign(&file.missing, theirs->missing) < 0 || add_file(map, &file) < 0)
+            return -ENOMEM;
+    }
+    ARRAY_FOREACH(theirs, &parent->history) {
+        Mapping mapping = *theirs;
+
+        if (mapping.since_ns > forked_ns || (mapping.gone_ns && mapping.gone_ns < forked_ns))
+            continue;
+        mapping.gone_ns = 0;
+        if (ARRAY_RESERVE(&map->history, 1) < 0 || !(mapping.path = strdup(mapping.path)))
+            return -ENOMEM;
+        map->history.items[map->history.count++] = mapping;
+    }
+    return 0;
+}
+
 typedef struct Pinner {
     CodeMap *map;
     ImageTable *images;

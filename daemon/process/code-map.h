@@ -46,6 +46,9 @@ void code_map_forget_before(CodeMap *map, uint64_t time_ns);
 
 /* code-files.c */
 
+/* Fills an empty map with what the parent had at the fork. The two then share their binaries. */
+int code_map_inherit(CodeMap *map, const CodeMap *parent, uint64_t forked_ns);
+
 /* Pins each binary that is new, or notes why it cannot be had. */
 int code_map_pin_files(CodeMap *map, ImageTable *images, uid_t owner, Worker *worker, Error *error);
 

@@ -22,6 +22,7 @@ typedef struct Tracee {
     Target target;
     uint64_t process_start; /* As target_start_time() has it. */
     char *unit;             /* NULL if the process is in none. */
+    char *cgroup;           /* As of the attach. NULL if it is not known. */
     Credentials owner;
     Employer employer;
     LogSubject subject;

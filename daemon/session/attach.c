@@ -1,10 +1,14 @@
 #include "daemon/session/attach.h"
 
+#include <fcntl.h>
 #include <systemd/sd-login.h>
 
 #include "common/quantity.h"
 #include "common/text.h"
+#include "daemon/base/cgroup-name.h"
+#include "daemon/history/nursery.h"
 #include "daemon/session/follow.h"
+#include "daemon/session/inherit.h"
 #include "daemon/session/inspect.h"
 #include "daemon/session/request.h"
 #include "daemon/session/sideband.h"
@@ -15,6 +19,7 @@
 /* Until its job has finished, nothing else looks at the session. */
 struct Attach {
     Session *session;
+    Membership membership;
     EngineChoice choice;
     ThreadScan scan;
     Visit visit;
@@ -86,7 +91,8 @@ static int open_engines(Attach *attach, const EngineType *const *types, size_t c
     }
     tracee->has_thread_rings = engines_have_rings(&tracee->engines);
     if (r >= 0)
-        r = history_open(session->sessions->histories, tracee, &needs, tids.count, &notes, error);
+        r = history_open(session->sessions->histories, tracee, &needs, tids.count,
+                         attach->membership.newcomer, &notes, error);
     attach->scan.settled = !tracee->has_thread_rings;
     if (r >= 0 && tracee->has_thread_rings)
         r = thread_scan_open(&attach->scan, error);
@@ -160,15 +166,53 @@ static int take_first_look(Attach *attach, Error *error) {
     return inspect_for_history(visit, known_ns, &tids, error);
 }
 
-/* Later steps prove that the process still lives, and so that the pid was its own here. */
-static int find_unit(Session *session, Error *error) {
-    const char *expected = session->tracee.request.unit;
+/* The hooks have seen that a newcomer which is gone was where it should be. */
+static int assume_cgroup(const Attach *attach, Error *error) {
+    Tracee *tracee = &attach->session->tracee;
 
-    sd_pid_get_unit(session->tracee.target.pid, &session->tracee.unit);
-    if (expected && !streq(expected, session->tracee.unit ?: ""))
-        return error_set(error, -ESRCH, "process %d is not in %s", session->tracee.target.pid,
-                         expected);
+    if ((tracee->request.unit && text_assign(&tracee->unit, tracee->request.unit) < 0) ||
+        (attach->membership.cgroup && text_assign(&tracee->cgroup, attach->membership.cgroup) < 0))
+        return error_oom(error);
     return 0;
+}
+
+/* If the process still lives afterwards, the pid was its own here. */
+static int find_cgroup(const Attach *attach, Error *error) {
+    Tracee *tracee = &attach->session->tracee;
+    const char *unit = tracee->request.unit, *cgroup = attach->membership.cgroup;
+    _cleanup_free_ char *found_unit = NULL, *found_cgroup = target_cgroup(&tracee->target);
+
+    sd_pid_get_unit(tracee->target.pid, &found_unit);
+    _cleanup_close_ int thread_fd = target_open_live_thread(&tracee->target);
+    if (thread_fd == -ESRCH && attach->membership.newcomer)
+        return assume_cgroup(attach, error);
+
+    if (text_assign(&tracee->unit, found_unit) < 0 ||
+        text_assign(&tracee->cgroup, found_cgroup) < 0)
+        return error_oom(error);
+    if (unit ? !streq(unit, tracee->unit ?: "")
+             : cgroup && !cgroup_is_within(tracee->cgroup, cgroup))
+        return error_set(error, -ESRCH, "process %d is not in %s", tracee->target.pid,
+                         unit ?: cgroup);
+    return 0;
+}
+
+/* A newcomer may be gone, with no relative. Its files are then looked for below the host's root. */
+static int authorise_first(Attach *attach, Error *error) {
+    Code *code = attach->visit.code;
+
+    if (attach->membership.newcomer && code->root_fd < 0)
+        code->root_fd = open("/proc/1/root", O_PATH | O_CLOEXEC);
+    if (attach->membership.newcomer && code->root_fd < 0)
+        code->root_fd = open("/", O_PATH | O_CLOEXEC);
+
+    int r = visit_authorise(&attach->visit, error);
+
+    /* The kernel could not be asked, so it must be tried again as one that has ended. */
+    if (r >= 0 && !attach->visit.alive && attach->session->tracee.target.pidfd >= 0)
+        return error_set(error, -ESRCH, "process %d has exited",
+                         attach->session->tracee.target.pid);
+    return r;
 }
 
 static int find_earlier(Attach *attach, Error *error) {
@@ -209,15 +253,26 @@ static void note_restart(Session *session, const SavedSession *earlier) {
                                            session->tracee.started.ns, cause.text});
 }
 
+/* A newcomer's history begins at its birth, and an engine with rings only now. */
+static void note_late_engines(Session *session) {
+    uint64_t born_ns = history_start_ns(session->tracee.history);
+
+    ENGINES_WITH(pause.cause, engine, &session->tracee)
+        if (born_ns < session->tracee.started.ns)
+            session_add_gap(session, (ManifestGap){engine->type->pause.kind, 0, born_ns,
+                                                   session->tracee.started.ns,
+                                                   "the process was new, and had no session yet"});
+}
+
 static int run_steps(Attach *attach, Error *error) {
     Session *session = attach->session;
     const EngineChoice *choice = &attach->choice;
 
-    int r = find_unit(session, error);
+    int r = find_cgroup(attach, error);
     if (r >= 0)
         r = find_earlier(attach, error);
     if (r >= 0)
-        r = visit_authorise(&attach->visit, error);
+        r = authorise_first(attach, error);
     if (r >= 0)
         r = choice->count ? open_engines(attach, choice->types, choice->count, error)
                           : open_first_engine(attach, error);
@@ -233,9 +288,12 @@ static int run_steps(Attach *attach, Error *error) {
     r = visit_authorise(&attach->visit, error);
     if (r >= 0)
         r = history_start(session->tracee.history, error);
+    if (r >= 0 && attach->membership.nursery)
+        history_follow_children(session->tracee.history, attach->membership.nursery);
     if (r >= 0)
         r = thread_scan_settle(&attach->scan, error);
-    if (r >= 0 && session->tracee.has_thread_rings && attach->scan.opened.count == 0)
+    if (r >= 0 && session->tracee.has_thread_rings && attach->scan.opened.count == 0 &&
+        !attach->membership.newcomer)
         return error_set(error, -ESRCH, "process %d has exited", session->tracee.target.pid);
     if (r < 0)
         return r;
@@ -244,6 +302,8 @@ static int run_steps(Attach *attach, Error *error) {
     ENGINES_WITH(start, engine, &session->tracee)
         r = r < 0 ? r : engine->type->start(engine, error);
     NOTIFY(session->sessions, open, session);
+    if (attach->membership.newcomer && history_is_hooked(session->tracee.history))
+        return r;
     return r < 0 || session->tracee.request.at_exec ? r : take_first_look(attach, error);
 }
 
@@ -253,7 +313,7 @@ static int attach_run(void *state, Error *error) {
     int r = run_steps(attach, error);
     if (r < 0)
         thread_scan_clear(&attach->scan);
-    else
+    else if (attach->visit.alive)
         save_for_next_daemon(attach);
     return r;
 }
@@ -287,6 +347,7 @@ static void attach_finish(void *state, int result, const Error *error) {
     if (result >= 0) {
         if (attach->earlier)
             note_restart(session, attach->earlier);
+        note_late_engines(session);
         thread_scan_hand_over(&attach->scan, session);
         result = session_begin(session);
         error_format(&failure, result, "cannot watch the process");
@@ -307,6 +368,9 @@ static int check_right(const Target *target, const Credentials *caller, Error *e
         return error_set(error, -EINVAL, "process %d is this daemon, which cannot record itself",
                          target->pid);
 
+    if (target->pidfd < 0)
+        return target_check_host(caller, error);
+
     _cleanup_close_ int thread_fd = target_open_live_thread(target);
     if (thread_fd < 0)
         return error_set_errno(error, thread_fd, "cannot open process %d", target->pid);
@@ -315,11 +379,44 @@ static int check_right(const Target *target, const Credentials *caller, Error *e
     return r < 0 ? r : target_check_host(caller, error);
 }
 
-int attach_start(Sessions *sessions, const Credentials *caller, AttachRequest *request,
-                 const Group *group, AttachDone *done, void *context, Error *error) {
+static void submit(void *attach) {
     static const JobType type = {.run = attach_run, .finish = attach_finish};
+
+    lane_submit(&((Attach *)attach)->session->inspector.lane, &type, attach);
+}
+
+/* Of a process that is gone there is only its history, and no function can be probed. */
+static void do_without_process(Attach *attach, AttachRequest *request) {
+    attach->choice = (EngineChoice){{engine_type_in_history()}, 1};
+    strings_clear(&request->functions.on_call);
+    strings_clear(&request->functions.on_slow);
+}
+
+static void submit_for_newcomer(Attach *attach) {
+    NewcomerStatus status = newcomer_status(attach->membership.newcomer);
+    Session *session = attach->session, *relative = TAKE_PTR(attach->membership.relative);
+    ClockReading now = clock_read_all();
+
+    session->process_name = status.name;
+    if (!relative) {
+        submit(attach);
+        return;
+    }
+
+    bool is_ancestor = relative->tracee.target.pid == status.ancestor_pid;
+    if (is_ancestor && relative->phase != PHASE_ATTACHING) {
+        text_assign(&session->tracee.unit, relative->tracee.unit);
+        text_assign(&session->tracee.cgroup, relative->tracee.cgroup);
+    }
+    inherit_code(session, relative, is_ancestor ? status.forked_ns + now.ns - now.monotonic_ns : 0,
+                 submit, attach);
+}
+
+int attach_start(Sessions *sessions, const Credentials *caller, AttachRequest *request,
+                 const Membership *membership, AttachDone *done, void *context, Error *error) {
     _cleanup_(target_close) Target target = TARGET_NONE;
     _cleanup_free_ Attach *attach = calloc(1, sizeof(*attach));
+    const Newcomer *newcomer = membership ? membership->newcomer : NULL;
     Session *session = NULL;
 
     if (!attach)
@@ -327,22 +424,30 @@ int attach_start(Sessions *sessions, const Credentials *caller, AttachRequest *r
 
     int r = request_check(request, &attach->choice, error);
     if (r >= 0)
-        r = target_open(request->pid, &target, error);
+        r = newcomer ? newcomer_open_target(newcomer, &target, error)
+                     : target_open(request->pid, &target, error);
     if (r >= 0)
         r = check_right(&target, caller, error);
     if (r >= 0)
         r = request_claim_name(request, sessions, caller->uid, &target, error);
+    if (r >= 0 && target.pidfd < 0)
+        do_without_process(attach, request);
     if (r >= 0)
-        r = session_new(sessions, caller, request, group, &target, &session, error);
+        r = session_new(sessions, caller, request, membership ? &membership->group : NULL, &target,
+                        &session, error);
     if (r < 0)
         return r;
 
     session->tracee.sideband_bytes =
         ring_round_size(session->tracee.request.sideband_buffer_bytes ?: SIDEBAND_BYTES);
     attach->session = session;
+    attach->membership = membership ? *membership : (Membership){0};
     attach->visit = session_visit(session);
     attach->done = done;
     attach->context = context;
-    lane_submit(&session->inspector.lane, &type, TAKE_PTR(attach));
+    if (newcomer)
+        submit_for_newcomer(TAKE_PTR(attach));
+    else
+        submit(TAKE_PTR(attach));
     return 0;
 }

@@ -72,7 +72,7 @@ int request_check(const AttachRequest *request, EngineChoice *ret, Error *error)
     return r < 0 ? r : choose_engines(&request->engines, ret, error);
 }
 
-static bool name_is_taken(const Sessions *sessions, uid_t owner, const char *name) {
+bool request_name_is_taken(const Sessions *sessions, uid_t owner, const char *name) {
     const Session *session;
 
     DL_FOREACH(sessions->list, session)
@@ -83,7 +83,7 @@ static bool name_is_taken(const Sessions *sessions, uid_t owner, const char *nam
 
 int request_check_name_is_free(const Sessions *sessions, uid_t owner, const char *name,
                                Error *error) {
-    if (name_is_taken(sessions, owner, name))
+    if (request_name_is_taken(sessions, owner, name))
         return error_set(error, -EEXIST, "you already have a session named %s; stop it first",
                          name);
     return 0;
@@ -98,7 +98,7 @@ static char *default_name(const Sessions *sessions, uid_t owner, const Target *t
 
     const char *stem = *process.text ? process.text : "process";
     char *name = text_format("%s-%d", stem, target->pid);
-    for (unsigned number = 2; name && name_is_taken(sessions, owner, name); number++) {
+    for (unsigned number = 2; name && request_name_is_taken(sessions, owner, name); number++) {
         free(name);
         name = text_format("%s-%d.%u", stem, target->pid, number);
     }
@@ -111,7 +111,7 @@ int request_claim_name(AttachRequest *request, const Sessions *sessions, uid_t o
 
     DL_FOREACH(sessions->list, session)
         if (session->tracee.owner.uid == owner && session->tracee.target.pid == target->pid &&
-            !target_has_exited(&session->tracee.target))
+            !target_has_exited(&session->tracee.target) && target->pidfd >= 0)
             return error_set(error, -EALREADY,
                              "process %d is already being recorded, as session %s; stop that first",
                              target->pid, session->tracee.request.name);
@@ -120,7 +120,7 @@ int request_claim_name(AttachRequest *request, const Sessions *sessions, uid_t o
         if (request->name && session->tracee.owner.uid == owner &&
             session_is_in_group(session, request->name))
             return error_set(error, -EEXIST, "the name %s already stands for %s", request->name,
-                             session->tracee.request.unit);
+                             session->tracee.request.unit ?: "a group");
     if (request->name)
         return request_check_name_is_free(sessions, owner, request->name, error);
 

@@ -18,7 +18,8 @@ int request_check(const AttachRequest *request, EngineChoice *ret, Error *error)
 int request_claim_name(AttachRequest *request, const Sessions *sessions, uid_t owner,
                        const Target *target, Error *error);
 
-/* -EEXIST if the user has a session of this name. */
+/* Whether the user has a session of this name. The second gives -EEXIST if so. */
+bool request_name_is_taken(const Sessions *sessions, uid_t owner, const char *name);
 int request_check_name_is_free(const Sessions *sessions, uid_t owner, const char *name,
                                Error *error);
 

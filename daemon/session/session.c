@@ -120,6 +120,7 @@ static void free_session(void *state, int result, _unused_ const Error *error) {
     attach_request_clear(&session->tracee.request);
     schema_clear(&group_schema, &session->group);
     free(session->tracee.unit);
+    free(session->tracee.cgroup);
     free(session);
 }
 
@@ -178,11 +179,19 @@ static int on_process_exit(sd_event_source *source, _unused_ int fd, _unused_ ui
     return sd_event_source_set_enabled(source, SD_EVENT_OFF);
 }
 
+static int on_earlier_exit(_unused_ sd_event_source *source, void *session) {
+    session_check_exit(session);
+    return 0;
+}
+
 int session_begin(Session *session) {
+    sd_event *event = session->sessions->event;
+    int pidfd = session->tracee.target.pidfd;
     Error message;
 
-    int r = sd_event_add_io(session->sessions->event, &session->exit_source,
-                            session->tracee.target.pidfd, EPOLLIN, on_process_exit, session);
+    int r = pidfd < 0 ? sd_event_add_defer(event, &session->exit_source, on_earlier_exit, session)
+                      : sd_event_add_io(event, &session->exit_source, pidfd, EPOLLIN,
+                                        on_process_exit, session);
     if (r < 0)
         return r;
 

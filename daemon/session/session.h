@@ -56,7 +56,7 @@ typedef struct Sessions {
 
 typedef enum Phase { PHASE_ATTACHING, PHASE_RECORDING, PHASE_EXITED, PHASE_ENDED } Phase;
 
-/* What the sessions that follow one unit have in common. Other sessions leave it zero. */
+/* What the sessions of a group have in common. Other sessions leave it zero. */
 typedef struct Group {
     char *name;
     Command after_recording;

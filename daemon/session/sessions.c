@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "common/text.h"
+#include "daemon/base/cgroup-name.h"
 #include "daemon/base/unit-name.h"
 #include "daemon/session/session.h"
 
@@ -74,6 +75,9 @@ static bool is_selected(const Session *session, const Selector *which) {
             session_is_in_group(session, which->session)) &&
            (!which->pid || which->pid == session->tracee.target.pid) &&
            (!which->unit || unit_name_means(which->unit, session->tracee.unit)) &&
+           (!which->cgroup || cgroup_is_within(session->tracee.cgroup, which->cgroup)) &&
+           (!which->container ||
+            cgroup_container_length(session->tracee.cgroup, which->container)) &&
            labels_include(&session->tracee.request.labels, &which->labels);
 }
 

@@ -82,6 +82,8 @@ static void on_news(Session *session, const HookNews *news) {
     case NEWS_FORK:
         NOTIFY(session->sessions, fork, session);
         break;
+    case NEWS_BIRTH:
+        break;
     case NEWS_MAIN_THREAD_END:
         NOTIFY(session->sessions, main_thread_end, session, news->time_ns);
         break;

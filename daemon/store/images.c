@@ -136,6 +136,16 @@ static void drop_copy(Image *image) {
     ledger_release_image(store->ledger, owner, image->copy_inode);
 }
 
+Image *image_ref(Image *image) {
+    if (!image)
+        return NULL;
+
+    pthread_mutex_lock(&image->table->lock);
+    image->refs++;
+    pthread_mutex_unlock(&image->table->lock);
+    return image;
+}
+
 void image_unref(Image *image) {
     if (!image)
         return;

@@ -28,6 +28,8 @@ const FileIdentity *image_identity(const Image *image);
 /* No other Image has it, before or after. */
 uint64_t image_number(const Image *image);
 
+Image *image_ref(Image *image);
+
 /* Dropping the last reference removes the copy, unless a recording links to it. */
 void image_unref(Image *image);
 

@@ -139,7 +139,7 @@ const SavedSession *saved_sessions_claim(SavedSessions *saved, uid_t owner, pid_
     ARRAY_FOREACH(earlier, &saved->earlier) {
         const SavedSession *entry = &earlier->entry;
 
-        if (entry->request.pid == pid && entry->owner.uid == owner &&
+        if (entry->request.pid == pid && !entry->request.children && entry->owner.uid == owner &&
             entry->process_start == process_start && !atomic_exchange(&earlier->claimed, true))
             return entry;
     }

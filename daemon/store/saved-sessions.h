@@ -1,5 +1,5 @@
 /*
- * The sessions and unit watches that a later daemon should restore, a small file for each.
+ * The sessions and watches that a later daemon should restore, a small file for each.
  * Nothing is synced: no traced process survives a crash of the machine anyway. Any thread may call
  * these, and all but saved_sessions_earlier() block.
  */
@@ -12,7 +12,7 @@
 typedef struct SavedSession {
     char *boot;
     Credentials owner;
-    AttachRequest request; /* A watch has no pid. */
+    AttachRequest request; /* A watch has no pid, or else `children`. */
     bool grouped;          /* Its watch will find it again. */
     uint64_t process_start;
     uint64_t since_ns;

@@ -46,7 +46,7 @@ foreach name, arguments : {
 endforeach
 # Each call keeps its frame. These run in the guest too.
 history_programs = []
-foreach name : ['crashes', 'fleet', 'outage', 'waits']
+foreach name : ['crashes', 'family', 'fleet', 'outage', 'waits']
   history_programs += executable(
     name,
     name + '.c',

@@ -26,10 +26,7 @@ static int sample_probe(Error *detail) {
                              r > 0 ? ", and where threads block" : "; " USER_ONLY_LIMITS);
 }
 
-static int sample_create(const EngineSetup *setup, Engine **ret, Error *error) {
-    const AttachRequest *request = &setup->visit->tracee->request;
-    HistoryNeeds *needs = setup->history;
-
+static int sample_plan_history(const AttachRequest *request, HistoryNeeds *needs, Error *error) {
     if (request->frequency > MAX_FREQUENCY)
         return error_set(error, -EINVAL, "--frequency %" PRIu32 " is over the limit of %d Hz",
                          request->frequency, MAX_FREQUENCY);
@@ -38,9 +35,7 @@ static int sample_create(const EngineSetup *setup, Engine **ret, Error *error) {
                          format_size(request->stack_bytes).text, format_size(MAX_STACK_BYTES).text);
 
     needs->flags |= HISTORY_SAMPLES;
-    needs->sample.buffer_bytes = setup->buffer_bytes;
-    if (engine_requested_buffer(&sample_engine, request))
-        needs->least_memory_bytes = setup->buffer_bytes;
+    needs->limits_stacks = request->stack_bytes > 0;
     needs->sample.frequency = request->frequency ?: DEFAULT_FREQUENCY;
     if (request->stacks == STACKS_FP) {
         needs->flags |= HISTORY_FRAME_POINTERS;
@@ -50,7 +45,20 @@ static int sample_create(const EngineSetup *setup, Engine **ret, Error *error) {
     }
     if (request->stack_bytes)
         needs->sample.stack_bytes = (uint32_t)(request->stack_bytes + 7) & ~7U;
+    return 0;
+}
 
+static int sample_create(const EngineSetup *setup, Engine **ret, Error *error) {
+    const AttachRequest *request = &setup->visit->tracee->request;
+    HistoryNeeds *needs = setup->history;
+
+    int r = sample_plan_history(request, needs, error);
+    if (r < 0)
+        return r;
+
+    needs->sample.buffer_bytes = setup->buffer_bytes;
+    if (engine_requested_buffer(&sample_engine, request))
+        needs->least_memory_bytes = setup->buffer_bytes;
     *ret = malloc(sizeof(**ret));
     return *ret ? 0 : error_oom(error);
 }
@@ -67,6 +75,7 @@ const EngineType sample_engine = {
                 ENGINE_OPTION("--stack-size", stack_bytes)},
     .in_history = true,
     .probe = sample_probe,
+    .plan_history = sample_plan_history,
     .create = sample_create,
     .whole_from = sample_whole_from,
 };

@@ -89,6 +89,11 @@ void hook_feed_take(Assemblies *assemblies, ProcessHistory *processes, Bytes byt
     ProcessHistory *process = HASH_GET(processes, key, &(uint64_t){record.head.session});
     if (!process || !process->settings.hooked || record.head.kind >= HOOK_KINDS)
         return;
+    if (process->settings.awaits_past) {
+        if (process->held_back.count < process->settings.memory_bytes / 4)
+            hook_records_append(&process->held_back, bytes);
+        return;
+    }
 
     /* These can come between a stack and its event. */
     if (record.head.kind > HOOK_MARK) {

@@ -41,6 +41,7 @@ void process_free(ProcessHistory *process) {
     ARRAY_FOREACH(held, &process->held)
         raw_stack_clear(&held->stack);
     array_clear(&process->held);
+    array_clear(&process->held_back);
     array_clear(&process->marks);
     array_clear(&process->memory);
     array_clear(&process->titles);

@@ -85,6 +85,10 @@ typedef struct ProcessHistory {
     ThreadHistory *ended; /* A list, in the order of their ends. */
     size_t ended_count;
 
+    /* For a process that was recorded before it had a session. */
+    Buffer held_back; /* What has come while it `awaits_past`. */
+    uint64_t adopted_ns;
+
     /* Records that wait for the code that their stacks may run through. */
     ARRAY(HeldRecord) held;
     size_t held_bytes;

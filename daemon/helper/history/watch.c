@@ -19,8 +19,11 @@
 enum { SEARCH_SHARE = 200 };
 
 void process_watch(ProcessHistory *process, uint64_t stall_ns) {
+    uint64_t now_ns = clock_ns(RECORDING_CLOCK);
+
+    /* A group's trigger has been meant for a process since its birth. */
     if (!TAKE(process->stall_ns, stall_ns))
-        process->watched_from_ns = clock_ns(RECORDING_CLOCK);
+        process->watched_from_ns = now_ns < process->adopted_ns + NS_PER_S ? 0 : now_ns;
     process->is_suspect = true;
 }
 

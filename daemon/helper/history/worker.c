@@ -82,6 +82,20 @@ int history_worker_add(HistoryWorker *worker, const HistorySettings *settings) {
     return read_clocks(worker);
 }
 
+void history_worker_add_past(HistoryWorker *worker, ProcessHistory *process, Bytes records) {
+    _cleanup_(array_clear) Buffer later = TAKE_STRUCT(process->held_back);
+    _cleanup_(assemblies_clear) Assemblies assemblies = {0};
+    Cursor lists[] = {cursor_over(records), cursor_over(buffer_bytes(&later))};
+
+    process->settings.awaits_past = false;
+    process->adopted_ns = clock_ns(RECORDING_CLOCK);
+    read_clocks(worker);
+    for (size_t i = 0; i < ELEMENTSOF(lists); i++)
+        for (Bytes record; (record = hook_records_next(&lists[i])).size > 0;)
+            hook_feed_take(&assemblies, worker->processes, record);
+    worker->has_work_left = true;
+}
+
 void history_worker_remove(HistoryWorker *worker, ProcessHistory *process) {
     HASH_DEL(worker->processes, process);
     worker->perf_fed -= !process->settings.hooked;

@@ -34,6 +34,10 @@ int history_worker_use_ring(HistoryWorker *worker, int fd, size_t size);
 void history_worker_watch(const HistoryWorker *worker, int fd);
 
 int history_worker_add(HistoryWorker *worker, const HistorySettings *settings);
+
+/* Takes in the records of a process that `awaits_past`, and then those that it has held back. */
+void history_worker_add_past(HistoryWorker *worker, ProcessHistory *process, Bytes records);
+
 void history_worker_remove(HistoryWorker *worker, ProcessHistory *process);
 
 /* Takes in all that the hooks' ring holds, and the perf rings of `process` if that is not NULL. */
