@@ -4,6 +4,7 @@
 
 /* A longer chain shows its first link and its last ones, so that it fits the first screen. */
 enum { SHOWN_LINKS = 4, LINES_FOR_PATHS = 8, MOST_PATH_LINES = 4, INDENT = 2, PATH_INDENT = 4 };
+enum { USUAL_LINES_BEFORE = 7 };
 
 static const char *const awaited[WAIT_REASONS] = {
     [REASON_EVENTS] = " for events",         [REASON_POLL] = " for events",
@@ -17,12 +18,13 @@ static void put_wait(Screen *screen, const Trace *trace, const Share *share) {
     const WaitFacts *facts = &share->facts;
     _cleanup_free_ char *object = history_name_object(trace, facts);
     bool is_futex = facts->reason == REASON_LOCK || facts->reason == REASON_CONDITION;
+    bool is_signal = object && strstr(object, "[signalfd]");
 
     screen_phrase(screen, " waited %s%s", format_duration(share->duration_ns).text,
-                  awaited[facts->reason] ?: "");
+                  is_signal ? " for a signal" : awaited[facts->reason] ?: "");
     if (facts->in_syscall && !is_futex && facts->reason != REASON_PAGE_FAULT)
         screen_phrase(screen, " in %s", history_name_syscall(facts).text);
-    if (object && *object)
+    if (object && *object && !is_signal)
         screen_phrase(screen, " on %s", object);
     if (share->count > 1)
         screen_phrase(screen, " (%llu waits)", (unsigned long long)share->count);
@@ -180,7 +182,9 @@ void print_chain(Screen *screen, const Trace *trace, const Chain *chain) {
         return;
     }
 
-    size_t lines = MIN(LINES_FOR_PATHS / (count - left_out), MOST_PATH_LINES);
+    /* Titles and an alert take lines of their own. */
+    size_t room = screen->lines > USUAL_LINES_BEFORE ? LINES_FOR_PATHS - 2 : LINES_FOR_PATHS;
+    size_t lines = MIN(room / (count - left_out), MOST_PATH_LINES);
     for (size_t i = 0; i < count; i++) {
         const Cause *cause = &chain->causes.items[i];
 

@@ -96,34 +96,23 @@ static bool is_better_example(const ExplainedStall *stall, const ExplainedStall 
                             stall_length_ns(stall) > stall_length_ns(best) / 2;
 }
 
-typedef ARRAY(pid_t) Ids;
-
-static int compare_ids(const void *a, const void *b) {
+static int compare_tids(const void *a, const void *b) {
     return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
 }
 
-static size_t count_distinct(Ids *ids) {
-    size_t count = 0;
-
-    ARRAY_SORT(ids, compare_ids);
-    ARRAY_FOREACH(id, ids)
-        count += id == ids->items || *id != id[-1];
-    return count;
-}
-
 static int sum_up(Finding *finding) {
-    _cleanup_(array_clear) Ids tids = {0}, pids = {0};
+    _cleanup_(array_clear) ARRAY(pid_t) tids = {0};
 
     ARRAY_FOREACH(stall, &finding->stalls)
         if (!finding->example || is_better_example(*stall, finding->example))
             finding->example = *stall;
     ARRAY_FOREACH(stall, &finding->stalls)
         if ((*stall)->is_dependent == finding->example->is_dependent &&
-            (ARRAY_PUSH(&tids, (*stall)->thread->tid) < 0 ||
-             ARRAY_PUSH(&pids, process_pid((*stall)->process)) < 0))
+            ARRAY_PUSH(&tids, (*stall)->thread->tid) < 0)
             return -ENOMEM;
-    finding->thread_count = count_distinct(&tids);
-    finding->process_count = count_distinct(&pids);
+    ARRAY_SORT(&tids, compare_tids);
+    ARRAY_FOREACH(tid, &tids)
+        finding->thread_count += tid == tids.items || *tid != tid[-1];
     return 0;
 }
 

@@ -19,7 +19,6 @@ typedef struct Finding {
     ARRAY(const ExplainedStall *) stalls; /* In the order in which they were given. */
     const ExplainedStall *example;        /* The one that shows the cause best. */
     size_t thread_count;                  /* Without dependents, unless there are only those. */
-    size_t process_count;                 /* Likewise. */
 } Finding;
 
 typedef ARRAY(Finding) Findings;

@@ -74,8 +74,9 @@ Test(incidents, the_first_screen_has_one_finding_for_the_waiter_and_the_holder) 
                     format("process %s (holder), which is not in these recordings", fleet.holder));
     assert_contains(screen, "2 of its 4 recordings");
 
-    json_object *rows = perfetto_query(ok(ptctl("decode", INCIDENT, "-o", scratch("all.gz"))),
-                                       "select count(distinct upid) as n from thread_slice");
+    json_object *rows = perfetto_query(
+        ok(ptctl("decode", INCIDENT, "-o", scratch("all.gz"))),
+        "select count(distinct upid) as n from slice join thread_track on track_id = thread_track.id join thread using (utid)");
     cr_assert_eq(int_at(rows, "/0/0/n"), 4);
 }
 

@@ -18,9 +18,13 @@ Manifest fixture_manifest = {
 DecodeOptions fixture_options;
 Buffer fixture_entries;
 
-HistoryTables fixture_tables = {500 * NS_PER_US};
+#define SAMPLE_REACH_NS (500 * NS_PER_US)
+
+HistoryTables fixture_tables = {SAMPLE_REACH_NS};
 static size_t stream_offset; /* Of the latest, within the entries. */
 static uint64_t at_ns;
+static const char *recording_name = "recording";
+static Strings paths;
 
 static void end_stream(void) {
     if (fixture_tables.streams.count > 0)
@@ -81,7 +85,7 @@ void given_entry(HistoryEntry entry) {
 }
 
 void given_file(const char *path, Bytes bytes) {
-    const char *file = scratch(format("recording/%s", path));
+    const char *file = scratch(format("%s/%s", recording_name, path));
     Checksum checksum = checksum_of(bytes);
 
     cr_assert_eq(
@@ -91,7 +95,7 @@ void given_file(const char *path, Bytes bytes) {
 }
 
 const char *fixture_write(void) {
-    const char *directory = scratch("recording");
+    const char *directory = scratch(recording_name);
     Error error;
 
     if (access(format("%s/" MANIFEST_FILE, directory), F_OK) == 0)
@@ -109,6 +113,38 @@ const char *fixture_write(void) {
     return directory;
 }
 
+const Strings *fixture_paths(void) {
+    const char *path = fixture_write();
+
+    cr_assert(strings_contain(&paths, path) || strings_add(&paths, "%s", path) >= 0);
+    return &paths;
+}
+
+void given_next_recording(void) {
+    if (fixture_manifest.threads.count == 0)
+        return;
+
+    recording_name = format("recording-%zu", fixture_paths()->count);
+
+    const Manifest last = fixture_manifest;
+    array_clear(&fixture_manifest.threads);
+    array_clear(&fixture_manifest.mappings);
+    ARRAY_FOREACH(file, &fixture_manifest.files) {
+        free(file->path);
+        free(file->checksum);
+    }
+    array_clear(&fixture_manifest.files);
+    history_tables_clear(&fixture_tables);
+    array_clear(&fixture_entries);
+    fixture_manifest = (Manifest){.version = last.version,
+                                  .session = last.session,
+                                  .reason = last.reason,
+                                  .host = last.host,
+                                  .tsc = last.tsc,
+                                  .sample = last.sample};
+    fixture_tables = (HistoryTables){SAMPLE_REACH_NS};
+}
+
 static void release_trace(void *trace) {
     trace_free(trace);
 }
@@ -117,7 +153,7 @@ Trace *fixture_open(void) {
     Trace *trace;
     Error error;
 
-    cr_assert_eq(source_open(fixture_write(), &fixture_options, &trace, &error), 0, "%s",
+    cr_assert_eq(sources_open(fixture_paths(), &fixture_options, &trace, &error), 0, "%s",
                  error.text);
     return at_teardown(release_trace, trace);
 }

@@ -43,6 +43,10 @@ void given_file(const char *path, Bytes bytes);
 /* Its directory. It has no HISTORY_FILE if it has no streams. */
 const char *fixture_write(void);
 
+/* Writes what has been given, if anything, and starts afresh. They are all opened as one trace. */
+void given_next_recording(void);
+const Strings *fixture_paths(void);
+
 Trace *fixture_open(void);
 
 /* One track, as slice-log.h writes it, but in microseconds and with the addresses as letters. */

@@ -45,6 +45,7 @@ unit_tests = executable(
   'quota.c',
   'sample-decoder.c',
   'settings.c',
+  'several-processes.c',
   'short-name.c',
   'site-check.c',
   'slice-log.c',

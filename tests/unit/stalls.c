@@ -149,3 +149,26 @@ Test(stall_rules, lost_time_is_none) {
     serve(REASON_EVENTS, true);
     assert_stalls("");
 }
+
+Test(stall_rules, a_home_that_an_interpreter_has_since_optimised_was_a_rest) {
+    wait_at(OTHER_WAIT, REASON_POLL, HOME_DEPTH + 2, 900);
+    serve(REASON_POLL, false);
+    assert_stalls("");
+}
+
+Test(stall_rules, the_same_wait_is_none_once_the_thread_has_been_home) {
+    serve(REASON_POLL, false);
+    wait_at(OTHER_WAIT, REASON_POLL, HOME_DEPTH + 2, 900);
+    serve(REASON_POLL, false);
+    assert_stalls("900");
+}
+
+Test(stall_rules, a_worker_that_mostly_wakes_for_nothing_stalls_over_one_request) {
+    serve(REASON_POLL, true);
+    serve(REASON_POLL, false);
+    serve(REASON_POLL, false);
+    add((HistoryEntry){.stack = USUAL_LEAF, .passed_height = INPUT_HEIGHT, 1, true}, NS_PER_US);
+    work(USUAL_LEAF, 500, false);
+    serve(REASON_POLL, false);
+    assert_stalls("500");
+}
