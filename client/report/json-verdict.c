@@ -19,9 +19,7 @@ static void add_share(Document *document, json_object *entry, const Trace *trace
 }
 
 static void add_who(Document *document, json_object *entry, const TraceProcess *process,
-                    const ManifestThread *thread, TimeWindow window) {
-    const char *title = process_title_in(process, window);
-
+                    const ManifestThread *thread, const char *title) {
     add_number(document, entry, "pid", (uint64_t)process_pid(process));
     add_number(document, entry, "tid", (uint64_t)thread->tid);
     if (title)
@@ -32,7 +30,7 @@ static void add_cause(Document *document, json_object *list, const Trace *trace,
                       const Cause *cause) {
     json_object *entry = add_value(document, list, NULL, json_object_new_object());
 
-    add_who(document, entry, cause->process, cause->thread, cause->window);
+    add_who(document, entry, cause->process, cause->thread, cause->title);
     add_number(document, entry, "startNs", cause->window.from_ns);
     if (cause->is_at_rest)
         add_flag(document, entry, "atRest", true);
@@ -52,7 +50,7 @@ static void add_stall(Document *document, json_object *list, const Trace *trace,
     json_object *entry = add_value(document, list, NULL, json_object_new_object());
     const Chain *chain = &stall->chain;
 
-    add_who(document, entry, stall->process, stall->thread, stall->window);
+    add_who(document, entry, stall->process, stall->thread, stall_title(stall));
     add_number(document, entry, "startNs", stall->window.from_ns);
     add_number(document, entry, "durationNs", stall_length_ns(stall));
     add_number(document, entry, "usualNs", stall->usual_ns);

@@ -14,11 +14,17 @@ static const char *const awaited[WAIT_REASONS] = {
     [REASON_DISK] = " for the disk",         [REASON_PAGE_FAULT] = " for the disk in a page fault",
 };
 
+static bool is_for_signal(const Trace *trace, const WaitFacts *facts) {
+    _cleanup_free_ char *object = history_name_object(trace, facts);
+
+    return object && strstr(object, "[signalfd]");
+}
+
 static void put_wait(Screen *screen, const Trace *trace, const Share *share) {
     const WaitFacts *facts = &share->facts;
     _cleanup_free_ char *object = history_name_object(trace, facts);
     bool is_futex = facts->reason == REASON_LOCK || facts->reason == REASON_CONDITION;
-    bool is_signal = object && strstr(object, "[signalfd]");
+    bool is_signal = is_for_signal(trace, facts);
 
     screen_phrase(screen, " waited %s%s", format_duration(share->duration_ns).text,
                   is_signal ? " for a signal" : awaited[facts->reason] ?: "");
@@ -100,7 +106,7 @@ static const char *how_it_ended(const WaitFacts *facts) {
 }
 
 static Name name_cause(const Trace *trace, const Cause *cause) {
-    return name_thread(trace, cause->process, cause->thread, cause->window);
+    return name_thread(trace, cause->process, cause->thread, cause->title);
 }
 
 static void put_waker(Screen *screen, const Trace *trace, const Cause *cause) {
@@ -120,7 +126,9 @@ static void put_waker(Screen *screen, const Trace *trace, const Cause *cause) {
         screen_phrase(screen, " which is not in %s",
                       trace->processes.count > 1 ? "these recordings" : "this recording");
     } else if (thread) {
-        screen_phrase(screen, " %s", name_thread(trace, process, thread, cause->window).text);
+        screen_phrase(
+            screen, " %s",
+            name_thread(trace, process, thread, process_title_in(process, cause->window)).text);
     } else {
         screen_phrase(screen, " thread %d, which was not recorded", waker->tid);
     }
@@ -134,7 +142,8 @@ static void print_end(Screen *screen, const Trace *trace, const Chain *chain) {
     bool is_open =
         chain_root(chain)->window.to_ns >= chain_root(chain)->process->manifest->frozen_at.ns;
     bool needs_waker = reason_is_lock(facts->reason) || facts->reason == REASON_CONDITION ||
-                       (is_open && !facts->object && facts->waker.kind == WAKER_UNKNOWN);
+                       (facts->waker.kind == WAKER_UNKNOWN &&
+                        (facts->object ? is_for_signal(trace, facts) : is_open));
 
     if (last->state != THREAD_BLOCKED || facts->reason == REASON_DISK ||
         facts->reason == REASON_PAGE_FAULT ||
@@ -174,6 +183,18 @@ static void put_next_link(Screen *screen, const Trace *trace, const Cause *cause
         screen_phrase(screen, " was idle and");
 }
 
+/* Those in a queue for one lock all have one stack. */
+static bool queues_like(const Cause *cause, const Cause *other) {
+    const CallPath *path = &cause->main.path, *others = &other->main.path;
+
+    if (cause->process == other->process || cause->main.state != THREAD_BLOCKED ||
+        cause->lesser[0].duration_ns > 0 || path->frames.count == 0 ||
+        path->frames.count != others->frames.count)
+        return false;
+    return !ARRAY_FIND(frame, &path->frames,
+                       frame->symbol != others->frames.items[frame - path->frames.items].symbol);
+}
+
 void print_chain(Screen *screen, const Trace *trace, const Chain *chain) {
     size_t count = chain->causes.count, left_out = count - MIN(count, SHOWN_LINKS);
 
@@ -201,7 +222,13 @@ void print_chain(Screen *screen, const Trace *trace, const Chain *chain) {
                 screen_phrase(screen, "%s", how_it_ended(&cause[-1].main.facts));
             put_next_link(screen, trace, cause, chain->causes.items);
         }
-        print_shares(screen, trace, cause, lines);
+        if (i > 0 && queues_like(cause, i == left_out + 1 ? chain->causes.items : cause - 1)) {
+            put_share(screen, trace, &cause->main);
+            screen_phrase(screen, ", in the same place.");
+            screen_end_line(screen);
+        } else {
+            print_shares(screen, trace, cause, lines);
+        }
     }
     print_end(screen, trace, chain);
 }

@@ -41,7 +41,9 @@ static Name name_dead(const Trace *trace, const Ending *ending) {
 
     if (trace->processes.count == 1)
         return (Name){"the process"};
-    return name_process(ending->process, (TimeWindow){end_ns - MIN(end_ns, NS_PER_MS), end_ns});
+    return name_process(
+        ending->process,
+        process_title_in(ending->process, (TimeWindow){end_ns - MIN(end_ns, NS_PER_MS), end_ns}));
 }
 
 void print_ending_briefly(Screen *screen, const Trace *trace, const Ending *ending) {

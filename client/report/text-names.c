@@ -42,10 +42,10 @@ static void drop_directories(char *title) {
     }
 }
 
-/* Its title at that time, or else its name. A long one loses its middle, as the state comes last.
+/* Its title, or else its name. A long one loses its middle, as the state comes last.
  */
-static Name title_of(const TraceProcess *process, TimeWindow window) {
-    _cleanup_free_ char *text = text_to_printable(process_title_in(process, window) ?: process->manifest->process.name ?: "");
+static Name title_of(const TraceProcess *process, const char *title) {
+    _cleanup_free_ char *text = text_to_printable(title ?: process->manifest->process.name ?: "");
     if (!text)
         return (Name){""};
 
@@ -57,8 +57,8 @@ static Name title_of(const TraceProcess *process, TimeWindow window) {
                    text + text_fit(text, width - TITLE_COLUMNS / 2).bytes);
 }
 
-Name name_process(const TraceProcess *process, TimeWindow window) {
-    return name_of("process %d (%s)", process_pid(process), title_of(process, window).text);
+Name name_process(const TraceProcess *process, const char *title) {
+    return name_of("process %d (%s)", process_pid(process), title_of(process, title).text);
 }
 
 static bool changes_title(const TraceProcess *process) {
@@ -66,15 +66,14 @@ static bool changes_title(const TraceProcess *process) {
 }
 
 Name name_thread(const Trace *trace, const TraceProcess *process, const ManifestThread *thread,
-                 TimeWindow window) {
+                 const char *title) {
     Name own = name_of("thread %d (%.64s)", thread->tid, thread->name ?: "");
 
-    if (trace->processes.count == 1 &&
-        !(changes_title(process) && process_title_in(process, window)))
+    if (trace->processes.count == 1 && !(changes_title(process) && title))
         return own;
     if (process->manifest->threads.count == 1)
-        return name_process(process, window);
-    return name_of("%s of %s", own.text, name_process(process, window).text);
+        return name_process(process, title);
+    return name_of("%s of %s", own.text, name_process(process, title).text);
 }
 
 Name name_capitalized(Name name) {

@@ -18,7 +18,7 @@ static bool print_halt(Screen *screen, const Trace *trace, const Finding *findin
 
     put_bad(screen, "%s was %s for %s",
             trace->processes.count > 1
-                ? name_capitalized(name_process(root->process, root->window)).text
+                ? name_capitalized(name_process(root->process, root->title)).text
                 : "The process",
             thread_state_names[root->main.state], format_duration(root->main.duration_ns).text);
     put_moment(screen, trace, " at ", root->window.from_ns);

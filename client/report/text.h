@@ -71,15 +71,15 @@ typedef struct Name {
     char text[512];
 } Name;
 
-/* "process 7 (postgres: app shop UPDATE)", with its title in the window or else its name. */
-Name name_process(const TraceProcess *process, TimeWindow window);
+/* "process 7 (postgres: app shop UPDATE)", with its name if the title is NULL. */
+Name name_process(const TraceProcess *process, const char *title);
 
 /* "thread 8 (worker)". Among several processes, or if the title tells more, its process too. */
 Name name_thread(const Trace *trace, const TraceProcess *process, const ManifestThread *thread,
-                 TimeWindow window);
+                 const char *title);
 
 static inline Name name_stalled(const Trace *trace, const ExplainedStall *stall) {
-    return name_thread(trace, stall->process, stall->thread, stall->window);
+    return name_thread(trace, stall->process, stall->thread, stall_title(stall));
 }
 
 Name name_capitalized(Name name);

@@ -35,7 +35,9 @@ static const Cause *find_link(const Chain *chain, const ManifestThread *thread) 
 static Cause *add_link(const ThreadActivity *activity, size_t thread, TimeWindow window,
                        Chain *chain) {
     if (ARRAY_PUSH(&chain->causes, (Cause){activity_thread(activity, thread), window,
-                                           .process = activity_process(activity, thread)}) < 0)
+                                           .process = activity_process(activity, thread),
+                                           .title = process_title_in(
+                                               activity_process(activity, thread), window)}) < 0)
         return NULL;
     return &chain->causes.items[chain->causes.count - 1];
 }
@@ -101,6 +103,12 @@ static int add_cause(ThreadActivity *activity, const Lead *lead, const Parts *pa
     Cause *cause = add_link(activity, lead->thread, lead->span, chain);
     if (!cause)
         return -ENOMEM;
+
+    /* A title is read at samples and long waits. Without one, it may have changed and changed back.
+     */
+    if (!parts->samples &&
+        (parts->largest->example.is_total || parts->largest->example.length_ns < LONG_WAIT_NS))
+        cause->title = NULL;
 
     int r = describe(activity->trace, parts, parts->largest, &cause->main);
     const Part *part = parts->largest->hh.next;

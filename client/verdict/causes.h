@@ -26,7 +26,8 @@ typedef struct Cause {
     Share main;
     Share lesser[MAX_LESSER_SHARES]; /* Those of a fifth or more. The rest have no duration. */
     const TraceProcess *process;
-    bool is_at_rest; /* Its main share is a wait for work. */
+    const char *title; /* The process's during the window, or NULL. */
+    bool is_at_rest;   /* Its main share is a wait for work. */
 } Cause;
 
 /* Why a chain goes no further than its last link. */

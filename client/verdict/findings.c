@@ -87,12 +87,24 @@ static int worth_as_example(const ExplainedStall *stall) {
     return stall->usual_ns > 0;
 }
 
-/* A waiter's chain shows the lock's holder too, while the holder's own shows no waiter. */
+static bool ends_in_doubt(const Chain *chain) {
+    const Cause *root = chain_root(chain);
+
+    return !root || chain->end == CHAIN_MANY_WAKERS || chain->end == CHAIN_TOO_LONG ||
+           (root->main.state == THREAD_BLOCKED && root->main.facts.waker.kind == WAKER_UNKNOWN);
+}
+
+/*
+ * A waiter's chain shows the lock's holder too, while the holder's own shows no waiter. In a long
+ * queue, only some chains get as far as the holder.
+ */
 static bool is_better_example(const ExplainedStall *stall, const ExplainedStall *best) {
     int order = COMPARE(worth_as_example(stall), worth_as_example(best));
+    bool tells_more = best->chain.causes.count == 1 ||
+                      (ends_in_doubt(&best->chain) && !ends_in_doubt(&stall->chain));
 
     return order != 0 ? order > 0
-                      : best->chain.causes.count == 1 && stall->chain.causes.count > 1 &&
+                      : tells_more && stall->chain.causes.count > 1 &&
                             stall_length_ns(stall) > stall_length_ns(best) / 2;
 }
 

@@ -27,6 +27,10 @@ static inline uint64_t stall_length_ns(const ExplainedStall *stall) {
     return stall->window.to_ns - stall->window.from_ns;
 }
 
+static inline const char *stall_title(const ExplainedStall *stall) {
+    return stall->chain.causes.count > 0 ? stall->chain.causes.items[0].title : NULL;
+}
+
 /* The findings point into `stalls`, and are in the order of their first ones. */
 int findings_group(const Trace *trace, const ExplainedStalls *stalls, Findings *findings);
 void findings_clear(Findings *findings);

@@ -1,5 +1,7 @@
 #include "client/verdict/parts.h"
 
+#include <sys/syscall.h>
+
 const char *const thread_state_names[THREAD_STATES] = {
     [THREAD_RUNNING] = "running", [THREAD_RUNNABLE] = "runnable", [THREAD_THROTTLED] = "throttled",
     [THREAD_BLOCKED] = "blocked", [THREAD_SLEEPING] = "sleeping", [THREAD_STOPPED] = "stopped",
@@ -149,13 +151,29 @@ static int add_wait(Parts *parts, TimeWindow window, const HistoryEntry *entry, 
     return ARRAY_PUSH(&part->waits, wait);
 }
 
-static bool resumes(const HistoryEntry *next, const HistoryEntry *wait) {
+/* Whether the entry comes right after a wait that a timer has ended. */
+static bool follows_timer(const HistoryEntry *entry, const HistoryEntry *wait) {
     enum { PAUSE_FRACTION = 10 };
 
     return wait->facts.waker.kind == WAKER_INTERRUPT && wait->facts.reason != REASON_SLEEP &&
-           wait->stack && !wait->is_total && !next->is_total && next->stack == wait->stack &&
-           (!wait->facts.object || wait->facts.object == next->facts.object) &&
-           next->from_ns - entry_end(wait) < wait->length_ns / PAUSE_FRACTION;
+           wait->stack && !wait->is_total &&
+           entry->from_ns - entry_end(wait) < wait->length_ns / PAUSE_FRACTION;
+}
+
+/* Moves `last` on through the waits that resume it. If the history breaks off, its waker is
+ * unknown. */
+static void find_last_resumed(HistoryReader reader, const Rhythm *rhythm, HistoryEntry *last) {
+    for (const HistoryEntry *next = &reader.entry;
+         history_next(&reader) && follows_timer(next, last);) {
+        if (next->kind == ENTRY_BLOCKED && !next->is_total && next->stack == last->stack &&
+            (!last->facts.object || last->facts.object == next->facts.object))
+            *last = *next;
+        else if (reader.loss)
+            last->facts.waker = (Waker){0};
+        else if (next->kind == ENTRY_BLOCKED &&
+                 (next->facts.syscall != SYS_futex || rhythm_rests_in(rhythm, next)))
+            return;
+    }
 }
 
 /*
@@ -163,20 +181,15 @@ static bool resumes(const HistoryEntry *next, const HistoryEntry *wait) {
  * goes straight back to it, it has waited all along for whoever ends the last of those.
  * `last` remembers that one from call to call.
  */
-static HistoryEntry join_resumed(const HistoryReader *at, HistoryEntry *last) {
+static HistoryEntry join_resumed(const HistoryReader *at, const Rhythm *rhythm,
+                                 HistoryEntry *last) {
     HistoryEntry wait = at->entry;
 
     if (wait.kind != ENTRY_BLOCKED || wait.facts.waker.kind != WAKER_INTERRUPT)
         return wait;
     if (wait.from_ns >= entry_end(last)) {
         *last = wait;
-        for (HistoryReader reader = *at; history_next(&reader);) {
-            if (reader.entry.kind == ENTRY_SAMPLE || reader.entry.kind == ENTRY_PREEMPTED)
-                continue;
-            if (reader.entry.kind != ENTRY_BLOCKED || !resumes(&reader.entry, last))
-                break;
-            *last = reader.entry;
-        }
+        find_last_resumed(*at, rhythm, last);
     }
     if (last->facts.waker.kind != WAKER_INTERRUPT) {
         wait.facts.waker = last->facts.waker;
@@ -207,7 +220,7 @@ static int add_window(ThreadActivity *activity, size_t thread, TimeWindow window
         }
         running_ns -= overlap_ns(window, entry->from_ns, entry_end(entry));
         if (entry_is_wait(entry)) {
-            HistoryEntry wait = join_resumed(&reader, &last_resumed);
+            HistoryEntry wait = join_resumed(&reader, rhythm, &last_resumed);
 
             r = add_wait(parts, window, &wait, is_rest(rhythm, rule, entry));
         }

@@ -225,6 +225,10 @@ static int judge(Finder *finder, const Habit *habit, const Stretch *stretch) {
     Stall stall = {finder->thread, stretch->from_ns, stretch->to_ns,
                    knows_usual ? usual_length(habit, 5) : 0, stretch->is_unfinished};
 
+    /* Nothing shows that it ran before its first entry. Recording may have been slow to begin. */
+    if (stretch->from_ns == finder->span.from_ns && stretch->first == stretch->end)
+        return 0;
+
     /* A thread's start and its end are no rounds of its loop. */
     bool is_round = (stretch->from_ns > finder->span.from_ns || waits_for_input) &&
                     (stretch->to_ns < finder->span.to_ns || finder->span.is_alive);

@@ -163,6 +163,17 @@ Test(several_processes, a_title_is_given_only_for_its_time) {
     assert_contains(verdict_text(), "process 20 (shop: \\x1b[2Jsecret)");
 }
 
+Test(several_processes, nor_for_a_time_at_which_nobody_read_it) {
+    begin_process(FIRST);
+    rounds(0, START);
+    WAIT(START, 1090, "abdd", LOCK, BY(SECOND));
+    WAIT(1090, 1150, "abdd", LOCK, BY(SECOND));
+    rounds(1150, END);
+    given_title(0, END, "shop: idle");
+    given_busy(SECOND);
+    assert_contains(verdict_text(), "Process 10 (shop) stalled");
+}
+
 Test(several_processes, program_data_can_be_withheld) {
     given_titled_holder();
     fixture_manifest.trigger = (ManifestTrigger){TRIGGER_CALL, SECOND, .function = "f"};

@@ -172,3 +172,10 @@ Test(stall_rules, a_worker_that_mostly_wakes_for_nothing_stalls_over_one_request
     serve(REASON_POLL, false);
     assert_stalls("500");
 }
+
+Test(stall_rules, the_time_before_the_first_entry_is_none) {
+    now_ns += 300 * NS_PER_MS;
+    wait_at(HOME, REASON_EVENTS, HOME_DEPTH, 2);
+    serve(REASON_EVENTS, true);
+    assert_stalls("");
+}
