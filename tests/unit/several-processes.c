@@ -168,7 +168,8 @@ Test(several_processes, nor_for_a_time_at_which_nobody_read_it) {
     rounds(0, START);
     WAIT(START, 1090, "abdd", LOCK, BY(SECOND));
     WAIT(1090, 1150, "abdd", LOCK, BY(SECOND));
-    rounds(1150, END);
+    WAIT(1150, 1160, "abc", EPOLL(3));
+    rounds(1160, END);
     given_title(0, END, "shop: idle");
     given_busy(SECOND);
     assert_contains(verdict_text(), "Process 10 (shop) stalled");
