@@ -36,6 +36,13 @@ static void log_reply(const Action *action, const BatchReply *reply) {
         alert_log(action->alert, "%s: %s", failure->session, failure->message);
 }
 
+/* An alert's own container label often holds a name, which the daemon refuses as no ID. */
+static bool means_no_match(const Action *action, const char *refusal) {
+    return streq(refusal, CONTROL_INTERFACE ".NoSuchSession") ||
+           (streq(refusal, CONTROL_INTERFACE ".InvalidOption") && action->request.which.container &&
+            !action->rule->container);
+}
+
 static Outcome call(const Action *action, bool arm) {
     _cleanup_(client_close) Client client = CLIENT_NONE;
     _cleanup_(stop_reply_clear) BatchReply reply = {0};
@@ -49,7 +56,7 @@ static Outcome call(const Action *action, bool arm) {
         r = client_call(&client, "Snapshot", &snapshot_request_schema, &action->request,
                         &snapshot_reply_schema, &reply, &error);
 
-    if (r == -EREMOTEIO && streq(client.refusal, CONTROL_INTERFACE ".NoSuchSession"))
+    if (r == -EREMOTEIO && means_no_match(action, client.refusal))
         return OUTCOME_UNMATCHED;
     if (r < 0) {
         log_first_try(action, "%s", error.text);

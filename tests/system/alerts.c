@@ -396,6 +396,27 @@ Test(alerts, the_first_rule_that_matches_selects_the_sessions) {
     cr_assert_eq(snapshots_of("web"), 1);
 }
 
+Test(alerts, cgroups_and_containers_select_by_label_and_by_rule) {
+    Receiver receiver = start_with_session("[rule by-cgroup]\nmatch = by=cgroup\ncgroup = {id}\n"
+                                           "[rule by-container]\nmatch = by=container\n"
+                                           "session = web\ncontainer = {id}\n");
+    const char *own = ok(run("sed", "-n", "s/^0:://p", "/proc/self/cgroup"));
+
+    deliver(receiver, alert("1", format("'cgroup': '%s'", own)));
+    deliver(receiver, alert("2", format("'by': 'cgroup', 'id': '%s'", own)));
+    await_outcome(receiver, "snapshot", 2);
+
+    deliver(receiver, alert("3", "'by': 'cgroup', 'id': '/elsewhere', 'session': 'web'"));
+    deliver(receiver, alert("4", "'by': 'container', 'id': '0123456789abcdef'"));
+    deliver(receiver, alert("5", "'container': 'nginx'"));
+    await_outcome(receiver, "unmatched", 3);
+
+    deliver(receiver, alert("6", "'by': 'container', 'id': 'nginx'"));
+    await_outcome(receiver, "failed", 1);
+    cr_assert(logged(receiver, "'nginx' is not"));
+    cr_assert_eq(snapshots_of("web"), 2);
+}
+
 Test(alerts, a_match_may_list_several_labels) {
     Receiver receiver =
         start_with_session("[rule list]\nmatch = a=b, c = \"d, e=f\",g=h,i,\nsession = web\n");
