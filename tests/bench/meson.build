@@ -17,13 +17,14 @@ foreach name : ['scale', 'session']
   executable('bench-' + name, name + '.c', 'subject.c', dependencies: [control, measure, threads])
 endforeach
 
-foreach name : ['history-cost', 'history-reach', 'stalls']
+foreach name : ['children', 'history-cost', 'history-reach', 'stalls']
   bench = executable(
     'bench-' + name,
     name + '.c',
     'footprint.c',
     'servers.c',
     'subject.c',
+    c_args: '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
     dependencies: [control, measure, threads],
   )
 endforeach

@@ -5,7 +5,7 @@
 set -euo pipefail
 build=$1
 here=$(dirname "$0")
-known=(decode trail triggers history stalls session scale store soak)
+known=(decode trail triggers history stalls children session scale store soak)
 
 # shellcheck source=tests/demo/daemon.sh
 source "$here/../demo/daemon.sh"
@@ -44,6 +44,10 @@ bench_history() {
 
 bench_stalls() {
     "$build/tests/bench/bench-stalls" 600
+}
+
+bench_children() {
+    "$build/tests/bench/bench-children"
 }
 
 bench_session() {

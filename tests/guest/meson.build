@@ -9,6 +9,7 @@ guest_tests = executable(
   'capabilities.c',
   'every-function.c',
   'faults.c',
+  'groups.c',
   'jit.c',
   'probes.c',
   'pt-capture.c',

@@ -16,7 +16,7 @@ trap 'rm -rf "$root"' EXIT
 host_programs=(
     /usr/lib/systemd/systemd{,-journald,-shutdown}
     /usr/bin/{journalctl,systemctl,systemd-sysusers,systemd-tmpfiles}
-    /usr/bin/{btrfs,busybox,install,prlimit,setpriv,unshare} /usr/sbin/mkfs.btrfs
+    /usr/bin/{btrfs,busybox,crun,install,prlimit,setpriv,unshare} /usr/sbin/mkfs.btrfs
 )
 # From systemd 255, this starts each unit's programs.
 [[ ! -e /usr/lib/systemd/systemd-executor ]] || host_programs+=(/usr/lib/systemd/systemd-executor)
