@@ -68,7 +68,7 @@ static void use_the_mouse(Child *browser) {
     browser_do(browser, "click", "#clear-selection");
     browser_do(browser, "click", "#overview||0.99|20");
     await_caption("The time in view: 907 ms from 12:00:04.093");
-    await_flame("4 threads ");
+    await_flame("4 threads:");
 
     browser_do(browser, "click", "#tables th button|Off CPU");
     browser_await_text(browser, "#tables section:first-child tbody tr:first-child", "main");

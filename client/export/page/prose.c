@@ -54,6 +54,13 @@ static void put_labels(FILE *out, const Labels *labels) {
         put_fact(out, labels->items[i].key, labels->items[i].value);
 }
 
+static bool has_alert(const Manifest *manifest) {
+    const ManifestAlert *alert = &manifest->alert;
+
+    return alert->starts_at || alert->fingerprint || alert->generator_url ||
+           alert->annotations.count > 0;
+}
+
 int prose_facts(FILE *out, const Report *report, _unused_ const Sketch *sketch) {
     const Trace *trace = report->trace;
     const Manifest *manifest = &trace->manifest;
@@ -68,6 +75,8 @@ int prose_facts(FILE *out, const Report *report, _unused_ const Sketch *sketch) 
     put_fact(out, "Of", size);
     put_fact(out, "Reason", manifest->reason);
     put_fact(out, "Incident", manifest->incident.id);
+    if (!has_alert(manifest))
+        put_labels(out, &manifest->labels);
     return size ? 0 : -ENOMEM;
 }
 
@@ -106,13 +115,11 @@ int prose_verdict(FILE *out, const Report *report, _unused_ const Sketch *sketch
 int prose_alert(FILE *out, const Report *report, _unused_ const Sketch *sketch) {
     const Manifest *manifest = &report->trace->manifest;
     const ManifestAlert *alert = &manifest->alert;
-    bool has_alert = alert->starts_at || alert->fingerprint || alert->generator_url ||
-                     alert->annotations.count > 0;
 
-    if (!has_alert && manifest->labels.count == 0)
+    if (!has_alert(manifest))
         return 0;
 
-    fprintf(out, "<section id=\"alert\"><h2>%s</h2><dl>\n", has_alert ? "Alert" : "Labels");
+    fputs("<section id=\"alert\"><h2>Alert</h2><dl>\n", out);
     put_labels(out, &alert->annotations);
     put_fact(out, "Firing since", alert->starts_at);
     put_fact(out, "Source", alert->generator_url);

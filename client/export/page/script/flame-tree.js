@@ -51,7 +51,7 @@ function chooseEngine(chosen, span) {
 }
 
 /**
- * Below the root, several threads are split by their names.
+ * Below the root, threads are split by their names, or if they are few each stands alone.
  * @param {Lane[]} chosen
  * @param {Span} span
  * @param {number[]} states
@@ -64,9 +64,8 @@ function addUpFlame(chosen, span, states) {
     let isEstimate = false;
 
     for (const lane of counted) {
-        const {name, process} = lane.info;
         const sums = lane.timeByStack(span);
-        const group = processCount > 1 && process && process !== name ? `${process}: ${name}` : name;
+        const group = counted.length > 4 ? nameThread(lane.info) : describeThread(lane.info);
 
         isEstimate = isEstimate || sums.isEstimate;
         for (const [stack, time] of sums.times) {

@@ -92,7 +92,8 @@ class FlameGraph {
     addBox(node, depth, extent) {
         const {fill, ink} =
             node.isFunction ? coloursOf(node.name, node.state) : {fill: theme('hover'), ink: theme('ink')};
-        const element = makeButton(`${node.name} ${formatDuration(node.time)}`, () => this.zoomTo(node));
+        const label = `${node.name}${node.isFunction ? '' : ':'} ${formatDuration(node.time)}`;
+        const element = makeButton(label, () => this.zoomTo(node));
 
         element.tabIndex = -1;
         Object.assign(element.style, {

@@ -82,6 +82,8 @@ class LaneList {
         }
         this.views.filter(each => each.isOpen).forEach(each => each.setOpen(false));
         views.forEach(each => each.setOpen(true));
+        if (views.length > 1)
+            views.forEach(each => each.showExcerpt(view.selection || view.span));
         if (views.length > 0)
             this.element.scrollTop += views[0].element.getBoundingClientRect().top -
                 byId('axis').getBoundingClientRect().bottom;

@@ -1,5 +1,8 @@
 // One lane on the page: its name, its pins, a strip of its states and, once opened, its calls.
 
+/** The most rows of a lane that is opened beside others, so that a cause stays in sight. */
+const EXCERPT_ROWS = 12;
+
 /** @typedef {{pin: Pin, highlight: Finding, row: number, element: HTMLElement}} PlacedPin */
 
 /** @param {Lane} lane */
@@ -43,7 +46,9 @@ class LaneView {
         this.lane = lane;
         this.isOpen = false;
         this.isInSight = false;
+        this.firstRow = 0;
         this.rowCount = 0;
+        this.rowLimit = Infinity;
         this.pins = makePins(lane);
         this.stripTop = 2 + PIN_ROW_HEIGHT * Math.max(0, ...this.pins.map(({row}) => row + 1));
         this.rowsTop = this.stripTop + STRIP_HEIGHT + 4;
@@ -51,7 +56,10 @@ class LaneView {
         this.name = makeLaneName(lane);
         this.canvas = make('canvas', '');
         this.plot = make('div', 'plot', this.canvas, ...this.pins.map(pin => pin.element));
-        this.element = make('div', 'row lane', this.name, this.plot);
+        this.more = makeButton('', () => this.setOpen(true));
+        this.more.className = 'more-rows';
+        this.more.tabIndex = -1; /* Closing the lane and opening it does the same. */
+        this.element = make('div', 'row lane', this.name, this.plot, this.more);
         this.setOpen(false);
 
         this.name.addEventListener('click', () => this.setOpen(!this.isOpen));
@@ -71,10 +79,28 @@ class LaneView {
     /** @param {boolean} isOpen */
     setOpen(isOpen) {
         this.isOpen = isOpen;
-        this.rowCount = 0;
+        this.firstRow = this.rowCount = 0;
+        this.rowLimit = Infinity;
+        this.more.hidden = true;
         this.name.setAttribute('aria-expanded', String(isOpen));
         this.fitRows();
         redraw();
+    }
+
+    /**
+     * Of an open lane that is deep, keeps the rows that end the stack which takes most of a span.
+     * @param {Span} span
+     */
+    showExcerpt(span) {
+        const [stack] = [...this.lane.timeByStack(span).times].reduce((a, b) => b[1] > a[1] ? b : a, [0, 0]);
+
+        if (this.rowCount <= EXCERPT_ROWS + 2)
+            return;
+        this.firstRow = Math.max(pathOf(stack).length - EXCERPT_ROWS, 0);
+        this.rowLimit = EXCERPT_ROWS;
+        this.more.hidden = false;
+        this.more.textContent = `Levels ${this.firstRow + 1} to ${this.firstRow + EXCERPT_ROWS}. Show all`;
+        this.fitRows();
     }
 
     /** It grows to the deepest call in view, but does not shrink, or moving would make it jump. */
@@ -87,7 +113,8 @@ class LaneView {
         };
 
         if (this.isOpen)
-            this.rowCount = Math.max(this.rowCount, this.lane.rows.filter(isInView).length);
+            this.rowCount = clamp(this.lane.rows.filter(isInView).length - this.firstRow,
+                Math.min(this.rowCount, this.rowLimit), this.rowLimit);
         this.canvas.style.height = `${this.rowsTop + this.rowCount * ROW_HEIGHT}px`;
     }
 
@@ -107,7 +134,8 @@ class LaneView {
             return {text: `${describePin(pin.pin, pin.highlight)}\n${formatSpan(pin.pin)}`,
                 span: pin.pin, highlight: pin.highlight};
 
-        const row = y >= this.rowsTop && this.isOpen && this.lane.rows[Math.floor((y - this.rowsTop) / ROW_HEIGHT)];
+        const depth = this.firstRow + Math.floor((y - this.rowsTop) / ROW_HEIGHT);
+        const row = y >= this.rowsTop && this.isOpen && this.lane.rows[depth];
         const box = row && [time, time - pixel].map(at => row[indexAfter(row, at)])
             .find((each, i) => each && each.from <= time + i * pixel);
         if (box)
@@ -171,8 +199,8 @@ class LaneView {
             painter.band(selection, theme('selected'));
         painter.strip(this.lane, this.stripTop);
         painter.addedUp(this.lane, this.stripTop + STRIP_HEIGHT + 1);
-        for (let depth = 0; depth < this.rowCount; depth++)
-            painter.row(this.lane.rows[depth], this.rowsTop + depth * ROW_HEIGHT);
+        for (let i = 0; i < this.rowCount; i++)
+            painter.row(this.lane.rows[this.firstRow + i], this.rowsTop + i * ROW_HEIGHT);
         if (view.highlight)
             painter.edges(view.highlight, theme('subject'));
         if (selection)

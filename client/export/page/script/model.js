@@ -91,38 +91,73 @@ function readPeriods(lane) {
 }
 
 /**
- * Brings a blend's pieces with the same callers together, so that it draws as a small flame graph.
- * @param {Piece[]} pieces
- * @param {number} depth They agree above this.
- * @returns {Piece[]}
+ * How many outer frames two stacks share.
+ * @param {number} a
+ * @param {number} b
  */
-function groupByCallers(pieces, depth) {
-    /** @type {Map<number | undefined, Piece[]>} */
-    const groups = new Map();
+function sharedDepth(a, b) {
+    const [left, right] = [pathOf(a), pathOf(b)];
+    let depth = Math.min(left.length, right.length);
 
-    if (pieces.length === 1)
-        return pieces;
-    for (const piece of pieces) {
-        const frame = pathOf(piece.stack)[depth];
-
-        groups.set(frame, [...groups.get(frame) || [], piece]);
-    }
-    return [...groups].flatMap(([frame, group]) => frame ? groupByCallers(group, depth + 1) : group);
+    while (depth > 0 && left[depth - 1] !== right[depth - 1])
+        depth--;
+    return depth;
 }
 
 /**
- * @param {Box[]} row
- * @param {Span & {stack: number, isAddedUp: boolean}} stay
+ * Puts each of a blend's pieces after those that share most callers with it, so that the blend
+ * draws as a small flame graph.
+ * @param {Piece[]} pieces
  */
-function extendRow(row, {from, to, stack, isAddedUp}) {
-    const last = row[row.length - 1];
+function groupByCallers(pieces) {
+    /** @type {Piece[]} */
+    const grouped = [];
 
-    if (last && last.stack === stack && last.to === from) {
-        last.to = to;
-        last.isAddedUp = last.isAddedUp || isAddedUp;
-    } else {
-        row.push({from, to, stack, isAddedUp, before: last ? last.before + lengthOf(last) : 0});
+    for (const piece of pieces) {
+        const depths = grouped.map(other => sharedDepth(other.stack, piece.stack));
+
+        grouped.splice(depths.lastIndexOf(Math.max(...depths)) + 1, 0, piece);
     }
+    return grouped;
+}
+
+/**
+ * The boxes of a lane, by depth.
+ * @param {Period[]} periods
+ */
+function makeRows(periods) {
+    /** @type {Box[][]} */
+    const rows = [];
+    let [open, time, addedUpUntil] = [0, periods.length > 0 ? periods[0].from : 0, -1];
+
+    /** @param {number} stack Ends the open frames that it lacks, and begins those that are new. */
+    function changeTo(stack) {
+        const shared = sharedDepth(open, stack);
+
+        for (let depth = shared; depth < pathOf(open).length; depth++) {
+            const box = rows[depth][rows[depth].length - 1];
+
+            box.to = time;
+            box.isAddedUp = addedUpUntil > box.from;
+        }
+        for (let depth = shared; depth < pathOf(stack).length; depth++) {
+            const row = rows[depth] || (rows[depth] = []);
+            const last = row[row.length - 1];
+            const before = last ? last.before + lengthOf(last) : 0;
+
+            row.push({from: time, to: time, stack: pathOf(stack)[depth], before, isAddedUp: false});
+        }
+        open = stack;
+    }
+
+    for (const {pieces, isAddedUp} of periods)
+        for (const {stack, length} of groupByCallers(pieces)) {
+            changeTo(stack);
+            time += length;
+            addedUpUntil = isAddedUp ? time : addedUpUntil;
+        }
+    changeTo(0);
+    return rows;
 }
 
 /** One thread, as one engine saw it. */
@@ -145,26 +180,8 @@ class Lane {
 
     /** Its boxes by depth. Few lanes are ever opened, so they are made on first use. */
     get rows() {
-        if (this.knownRows)
-            return this.knownRows;
-
-        /** @type {Box[][]} */
-        const rows = [];
-        for (const {from: start, pieces, isAddedUp} of this.periods) {
-            let from = start;
-
-            for (const piece of groupByCallers(pieces, 0)) {
-                const to = from + piece.length;
-
-                for (const [depth, stack] of pathOf(piece.stack).entries()) {
-                    rows[depth] = rows[depth] || [];
-                    extendRow(rows[depth], {from, to, stack, isAddedUp});
-                }
-                from = to;
-            }
-        }
-        this.knownRows = rows;
-        return rows;
+        this.knownRows = this.knownRows || makeRows(this.periods);
+        return this.knownRows;
     }
 
     /**

@@ -17,10 +17,11 @@ function drawAxis() {
     const origin = data.originTimeOfDayNs || 0;
 
     axis.replaceChildren();
-    for (let tick = Math.ceil((origin + view.span.from) / step); tick * step - origin < view.span.to; tick++) {
-        const label = make('span', '', formatMoment(tick * step - origin, step));
+    for (let time = Math.ceil((origin + view.span.from) / step) * step - origin; time < view.span.to; time += step) {
+        const text = formatMoment(time, step);
+        const label = make('span', '', view.span.to - time > 7 * text.length * perPixel ? text : '\u00a0');
 
-        label.style.left = `${100 * placeOf(tick * step - origin)}%`;
+        label.style.left = `${100 * placeOf(time)}%`;
         axis.append(label);
     }
     byId('view-length').textContent =

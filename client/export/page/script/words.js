@@ -51,11 +51,12 @@ const formatStart = span => formatMoment(span.from, Math.min(lengthOf(span) || 1
 const formatSpan = span => `${formatDuration(lengthOf(span))} from ${formatStart(span)}`;
 
 /** @param {LaneData} info */
-function describeThread(info) {
-    const hasOwnName = processCount > 1 && info.process && info.process !== info.name;
-
-    return `${hasOwnName ? `${info.process}: ` : ''}${info.name} ${info.tid}`;
+function nameThread({name, process}) {
+    return processCount > 1 && process && process !== name ? `${process}/${name}` : name;
 }
+
+/** @type {(info: LaneData) => string} */
+const describeThread = info => `${nameThread(info)} ${info.tid}`;
 
 /** @param {Finding} highlight */
 function describeHighlight(highlight) {
