@@ -5,13 +5,14 @@
 
 SUITE(page);
 
+#define KEEPER_LANE ".lane:has(.lane-name[title*=keeper])"
 #define page_of(name, ...) ok(ptctl("decode", "-o", scratch(name ".html"), __VA_ARGS__))
 
 static void look_at_the_stall(Child *browser, const char *page, const char *scheme, int width) {
     browser_open(browser, page, scheme, width);
     browser_await_text(browser, "#verdict", "compact_ledger");
     browser_await_text(browser, ".pin.subject", "stall ");
-    browser_await_text(browser, ".lane:has(.pin.cause) .lane-name", "keeper");
+    browser_await_text(browser, KEEPER_LANE " .pin.cause", "cause: ");
     browser_await_text(browser, "#flame-boxes button", "read_balance");
     browser_await_text(browser, "#flame-boxes button", "compact_ledger");
     browser_screenshot(browser, format("page-%d", width));
@@ -31,7 +32,7 @@ Test(page, a_browser_is_led_from_a_stall_to_its_cause) {
 
     look_at_the_stall(browser, page, "dark", 390);
     look_at_the_stall(browser, page, "light", 1280);
-    browser_do(browser, "click", ".lane:has(.pin.cause) .plot||0.5|10");
+    browser_do(browser, "click", KEEPER_LANE " .plot||0.5|10");
     browser_await_text(browser, "#flame-boxes button:first-child", "keeper");
 
     /* The title of each process is its command line. */
@@ -42,7 +43,7 @@ Test(page, a_browser_is_led_from_a_stall_to_its_cause) {
     browser_do(browser, "click", "#thread-filter");
     browser_do(browser, "press", "s", "t", "a", "c", "k", "s");
     browser_await_text(browser, ".lane-name", format("%d", neighbour->pid));
-    browser_do(browser, "until", "!document.querySelector('.lane:not([hidden]) .pin.cause')");
+    browser_do(browser, "until", "document.querySelector('" KEEPER_LANE "').hidden");
     browser_finish(browser);
 }
 

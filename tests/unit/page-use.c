@@ -28,6 +28,10 @@ static void assert_opens_on_the_stall(Child *browser) {
     await_flame("read_balance 600 ms");
     await_flame("compact_ledger 600 ms");
 
+    await_true(
+        "[...document.querySelectorAll('.lane canvas')].every(canvas => canvas.width > 0 &&"
+        " canvas.getContext('2d').getImageData(0, 0, canvas.width / 8, canvas.height).data.includes(255))");
+
     /* The stall takes 1 / 1.6 of the view, in its middle, and nothing is wider than the screen. */
     await_true("(() => { const pin = document.querySelector('.pin.subject'),"
                " a = pin.getBoundingClientRect(), b = pin.parentNode.getBoundingClientRect();"
@@ -172,6 +176,7 @@ Test(page_use, a_browser_shows_hostile_text_as_text_and_links_only_the_web) {
         browser_await_text(browser, places[i], SHOWN);
     browser_await_text(browser, ".lane-name", "title\\xfe" SHOWN);
     browser_await_text(browser, "#alert dd", "javascript:alert(1)");
+    await_true("document.querySelector('.alert-start').style.left == '40%'");
     browser_do(browser, "hover", ON_THIRD_CALL(0.5));
     browser_await_text(browser, "#tooltip", "<!--slot title-->\\xff\\xc0" SHOWN);
     browser_do(browser, "click", "#flame-boxes button|</script>");

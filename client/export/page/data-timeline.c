@@ -170,8 +170,11 @@ static TimeWindow span_of(const Trace *trace, const Sketch *sketch) {
 static void add_clock(Writer *writer, json_object *root) {
     const ClockReading *end = &writer->report->trace->manifest.frozen_at;
     Document *document = &writer->document;
+    uint64_t alert_ns = writer->report->verdict.alert_ns;
     uint64_t realtime_ns = end->realtime_ns - end->ns + writer->span.from_ns;
 
+    if (alert_ns >= writer->span.from_ns && alert_ns <= writer->span.to_ns && alert_ns > 0)
+        add_number(document, root, "alertStart", alert_ns - writer->span.from_ns);
     add_flag(document, root, "hasClock", writer->sketch->has_clock);
     add_number(document, root, "originNs", writer->span.from_ns);
     add_number(document, root, "length", writer->span.to_ns - writer->span.from_ns);

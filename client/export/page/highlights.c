@@ -56,8 +56,11 @@ static int add_moment(const Trace *trace, Highlights *highlights, HighlightKind 
 }
 
 static int add_crash(const Trace *trace, const Ending *ending, Highlights *highlights) {
-    uint64_t time_ns = trace->manifest.process.exit_ns;
+    if (!ending_is_failure(ending) || !death_is_crash(&ending->death) ||
+        highlights->count >= MAX_HIGHLIGHTS)
+        return 0;
 
+    uint64_t time_ns = ending->process->manifest->process.exit_ns;
     return add_moment(trace, highlights, HIGHLIGHT_CRASH, ending->death.tid,
                       (TimeWindow){time_ns, time_ns});
 }
@@ -78,14 +81,14 @@ static int add_trigger(const Trace *trace, const Verdict *verdict, Highlights *h
 }
 
 int highlights_list(const Trace *trace, const Verdict *verdict, Highlights *highlights) {
-    const Ending *ending = &verdict->ending;
-
-    if ((ending_is_failure(ending) && death_is_crash(&ending->death) &&
-         add_crash(trace, ending, highlights) < 0) ||
+    if (add_crash(trace, &verdict->ending, highlights) < 0 ||
         add_trigger(trace, verdict, highlights) < 0 ||
         (verdict->lead && add_finding(highlights, verdict->lead, MAX_LEAD_STALLS) < 0))
         return -ENOMEM;
 
+    ARRAY_FOREACH(ending, &verdict->other_failures)
+        if (add_crash(trace, ending, highlights) < 0)
+            return -ENOMEM;
     ARRAY_FOREACH(finding, &verdict->findings)
         if (finding != verdict->lead && highlights->count < MAX_HIGHLIGHTS &&
             add_finding(highlights, finding, MAX_OTHER_STALLS) < 0)

@@ -134,12 +134,19 @@ void markup_preformatted(FILE *out, const Printout *printout) {
         fputs("The rest is left out; 'ptctl report' has it.\n", out);
 }
 
+/* The report breaks a long stack before one of the faint "<" between its frames. */
+static bool continues_stack(const char *line) {
+    return skip_prefix(line + strspn(line, " "), "\033[2m<");
+}
+
 void markup_paragraphs(FILE *out, const Printout *printout) {
     for (const char *line = printout->text; has_line(printout, line += strspn(line, "\n"));) {
         size_t indent = strspn(line, " ");
 
         fprintf(out, "<p class=\"level-%zu\">", MIN(indent / INDENT_COLUMNS, 2));
         line = put_line(out, line + indent);
+        while (continues_stack(line))
+            line = put_line(out, line + strspn(line, " ") - (*line == ' '));
         fputs("</p>\n", out);
     }
 }

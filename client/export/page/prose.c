@@ -5,7 +5,7 @@
 #include "common/text.h"
 
 enum {
-    VERDICT_COLUMNS = 200, /* The browser wraps these lines, so this only limits their stacks. */
+    VERDICT_COLUMNS = 240, /* The browser wraps these lines, so this only limits their stacks. */
     REPORT_COLUMNS = 130,
     REPORT_ROWS = 30,
     NAMED_PROGRAMS = 3,
@@ -54,13 +54,6 @@ static void put_labels(FILE *out, const Labels *labels) {
         put_fact(out, labels->items[i].key, labels->items[i].value);
 }
 
-static bool has_alert(const Manifest *manifest) {
-    const ManifestAlert *alert = &manifest->alert;
-
-    return alert->starts_at || alert->fingerprint || alert->generator_url ||
-           alert->annotations.count > 0;
-}
-
 int prose_facts(FILE *out, const Report *report, _unused_ const Sketch *sketch) {
     const Trace *trace = report->trace;
     const Manifest *manifest = &trace->manifest;
@@ -75,7 +68,7 @@ int prose_facts(FILE *out, const Report *report, _unused_ const Sketch *sketch) 
     put_fact(out, "Of", size);
     put_fact(out, "Reason", manifest->reason);
     put_fact(out, "Incident", manifest->incident.id);
-    if (!has_alert(manifest))
+    if (!trace_alert(trace))
         put_labels(out, &manifest->labels);
     return size ? 0 : -ENOMEM;
 }
@@ -114,9 +107,9 @@ int prose_verdict(FILE *out, const Report *report, _unused_ const Sketch *sketch
 
 int prose_alert(FILE *out, const Report *report, _unused_ const Sketch *sketch) {
     const Manifest *manifest = &report->trace->manifest;
-    const ManifestAlert *alert = &manifest->alert;
+    const ManifestAlert *alert = trace_alert(report->trace);
 
-    if (!has_alert(manifest))
+    if (!alert)
         return 0;
 
     fputs("<section id=\"alert\"><h2>Alert</h2><dl>\n", out);

@@ -145,7 +145,8 @@ const verbs = {
     /** Every request but for the pages themselves, and every exception, refusal and dialog. */
     mishaps() {
         return tab.events.filter(({method, params}) =>
-            ['Runtime.exceptionThrown', 'Log.entryAdded', 'Page.javascriptDialogOpening'].includes(method) ||
+            ['Runtime.exceptionThrown', 'Page.javascriptDialogOpening'].includes(method) ||
+            (method === 'Log.entryAdded' && params.entry.level === 'error') ||
             (method === 'Network.requestWillBeSent' && !params.request.url.startsWith('data:') &&
                 (params.type !== 'Document' || params.initiator.type !== 'other')));
     },

@@ -21,7 +21,7 @@ class FlameGraph {
         this.timer = 0;
         this.width = 0;
 
-        this.threads.append(new Option('All threads'), new Option('Selected threads'),
+        this.threads.append(new Option('All threads'), new Option('Some threads'),
             ...lanes.map(({info}) => new Option(describeThread(info) + (engineCount > 1 ? ` · ${info.engine}` : ''))));
         this.threads.addEventListener('change', () =>
             select(view.selection, this.threads.selectedIndex > 1 ? [lanes[this.threads.selectedIndex - 2]] : lanes));

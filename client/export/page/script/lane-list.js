@@ -2,7 +2,8 @@
 
 /** The first highlight's threads come first, and idle ones last. */
 function sortLanes() {
-    const marked = data.highlights.length > 0 ? lanesOfPins(data.highlights[0].pins) : [];
+    const [lead] = data.highlights;
+    const marked = lead ? lanesOfPins([...endsOf(lead), ...lead.pins]) : [];
     const rest = lanes.filter(lane => !marked.includes(lane))
         .sort((a, b) => Number(a.info.idle) - Number(b.info.idle) || a.info.pid - b.info.pid);
 
@@ -26,9 +27,9 @@ class LaneList {
         this.filter.addEventListener('input', () => this.applyFilter());
         this.element.addEventListener('keydown', event => this.onKey(event));
         this.element.addEventListener('focusin', event => this.moveTabStop(event.target));
-        viewListeners.push(() => this.views.filter(each => each.isInSight).forEach(each => each.draw()));
+        this.element.addEventListener('scroll', () => this.draw(false));
+        viewListeners.push(() => this.draw(true));
         revealListeners.push(wanted => this.reveal(wanted));
-        this.watchSight();
         this.applyFilter();
     }
 
@@ -36,22 +37,25 @@ class LaneList {
         return this.views.filter(each => !each.element.hidden);
     }
 
-    /** Only lanes in or near sight are drawn, and the others give their canvas's memory back. */
-    watchSight() {
-        const byElement = new Map(this.views.map(each => [/** @type {Element} */ (each.element), each]));
-        const observer = new IntersectionObserver(entries => {
-            for (const {target, isIntersecting} of entries) {
-                const each = /** @type {LaneView} */ (byElement.get(target));
+    /**
+     * Only lanes in or near sight are drawn. The others give their canvas's memory back.
+     * @param {boolean} hasViewChanged If not, those that are drawn already can stay.
+     */
+    draw(hasViewChanged) {
+        const {top} = this.element.getBoundingClientRect();
+        const near = new Set(this.shown.filter(each => {
+            const place = each.element.getBoundingClientRect();
 
-                each.isInSight = isIntersecting;
-                if (isIntersecting)
-                    each.draw();
-                else
-                    each.canvas.width = 0;
-            }
-        }, {root: this.element, rootMargin: '100px'});
+            return place.bottom > top - 100 && place.top < top + Math.max(innerHeight, 1000);
+        }));
 
-        this.views.forEach(each => observer.observe(each.element));
+        for (const each of this.views) {
+            if (near.has(each) && (hasViewChanged || !each.isDrawn))
+                each.draw();
+            else if (!near.has(each) && each.isDrawn)
+                each.canvas.width = 0;
+            each.isDrawn = near.has(each);
+        }
     }
 
     applyFilter() {
@@ -69,6 +73,7 @@ class LaneList {
         this.more.hidden = wanted !== '' || idleCount === 0;
         this.more.textContent = `${this.showsIdle ? 'Hide' : 'Show'} ${countOf(idleCount, 'idle thread')}`;
         this.moveTabStop(this.shown.length > 0 ? this.shown[0].name : null);
+        redraw();
     }
 
     /** @param {Lane[]} wanted */

@@ -10,7 +10,9 @@ function makeLaneName({info}) {
     const engine = engineCount > 1 ? ` · ${info.engine}` : '';
     const button = make('button', 'lane-name',
         make('span', 'strong', info.name), make('span', 'faint', `${info.tid}${engine}`));
-    const process = info.title || (processCount > 1 && info.process !== info.name && info.process);
+    const title = info.title && info.title.startsWith(`${info.name}: `) ?
+        info.title.slice(info.name.length + 2) : info.title;
+    const process = title || (processCount > 1 && info.process !== info.name && info.process);
 
     if (process)
         button.append(make('span', 'title faint', process));
@@ -45,7 +47,7 @@ class LaneView {
     constructor(lane, lanesUpTo) {
         this.lane = lane;
         this.isOpen = false;
-        this.isInSight = false;
+        this.isDrawn = false;
         this.firstRow = 0;
         this.rowCount = 0;
         this.rowLimit = Infinity;
@@ -88,15 +90,15 @@ class LaneView {
     }
 
     /**
-     * Of an open lane that is deep, keeps the rows that end the stack which takes most of a span.
+     * Of an open lane that is deep, keeps the deepest rows that fill a quarter of a span.
      * @param {Span} span
      */
     showExcerpt(span) {
-        const [stack] = [...this.lane.timeByStack(span).times].reduce((a, b) => b[1] > a[1] ? b : a, [0, 0]);
+        const depth = this.lane.rows.filter(row => timeInRow(row, span) >= lengthOf(span) / 4).length;
 
         if (this.rowCount <= EXCERPT_ROWS + 2)
             return;
-        this.firstRow = Math.max(pathOf(stack).length - EXCERPT_ROWS, 0);
+        this.firstRow = Math.max(depth - EXCERPT_ROWS, 0);
         this.rowLimit = EXCERPT_ROWS;
         this.more.hidden = false;
         this.more.textContent = `Levels ${this.firstRow + 1} to ${this.firstRow + EXCERPT_ROWS}. Show all`;
@@ -105,16 +107,9 @@ class LaneView {
 
     /** It grows to the deepest call in view, but does not shrink, or moving would make it jump. */
     fitRows() {
-        /** @type {(row: Box[]) => boolean} */
-        const isInView = row => {
-            const box = row[indexAfter(row, view.span.from)];
+        const depth = this.isOpen ? this.lane.rows.filter(row => timeInRow(row, view.span) > 0).length : 0;
 
-            return box && box.from < view.span.to;
-        };
-
-        if (this.isOpen)
-            this.rowCount = clamp(this.lane.rows.filter(isInView).length - this.firstRow,
-                Math.min(this.rowCount, this.rowLimit), this.rowLimit);
+        this.rowCount = Math.min(Math.max(this.rowCount, depth - this.firstRow), this.rowLimit);
         this.canvas.style.height = `${this.rowsTop + this.rowCount * ROW_HEIGHT}px`;
     }
 
@@ -181,8 +176,8 @@ class LaneView {
             const isOutside = highlight === view.highlight && right - left < Math.min(needed, width / 3);
 
             element.hidden = pin.to < view.span.from || pin.from > view.span.to;
-            element.style.left = `${Math.min(left, width - 4)}px`;
-            element.style.width = `${right - left}px`;
+            element.style.left = `${100 * Math.min(left, width - 4) / width}%`;
+            element.style.width = `${100 * (right - left) / width}%`;
             element.style.top = `${2 + row * PIN_ROW_HEIGHT}px`;
             element.classList.toggle('label-after', isOutside && width - right >= left);
             element.classList.toggle('label-before', isOutside && width - right < left);

@@ -160,6 +160,21 @@ function makeRows(periods) {
     return rows;
 }
 
+/**
+ * How much of a span a row's boxes fill.
+ * @param {Box[]} row
+ * @param {Span} span
+ */
+function timeInRow(row, span) {
+    const [until, since] = [span.to, span.from].map(time => {
+        const box = row[Math.min(indexAfter(row, time), row.length - 1)];
+
+        return box.before + clamp(time - box.from, 0, lengthOf(box));
+    });
+
+    return until - since;
+}
+
 /** One thread, as one engine saw it. */
 class Lane {
     /** @param {LaneData} info */
@@ -239,18 +254,13 @@ const processCount = new Set(data.lanes.map(info => info.pid)).size;
 /** @type {(tid: number) => Lane[]} */
 const lanesOfThread = tid => lanes.filter(lane => lane.info.tid === tid);
 
-/**
- * The stalled thread's lanes first, and then those along its chain of causes.
- * @param {Pin[]} pins
- */
-function lanesOfPins(pins) {
-    return [...new Set(pins.flatMap(pin => lanesOfThread(pin.tid)))];
-}
+/** @type {(pins: Pin[]) => Lane[]} */
+const lanesOfPins = pins => [...new Set(pins.flatMap(pin => lanesOfThread(pin.tid)))];
 
 /**
- * The pins that tell a highlight's story, without the other threads that only shared its fate.
+ * The two ends of a highlight's story: the thread that the verdict names, and the cause.
  * @param {Finding} highlight
  */
-function chainOf(highlight) {
-    return highlight.pins.filter((pin, i) => i === 0 || pin.role !== 'subject');
+function endsOf(highlight) {
+    return highlight.pins.filter((pin, i) => i === 0 || pin.role === 'cause');
 }

@@ -66,6 +66,14 @@ function setUpOverview() {
         placeInOverview(tick, highlight);
         overview.append(tick);
     }
+    if (data.alertStart !== undefined) {
+        const flag = make('div', 'alert-start', 'alert');
+        const place = 100 * data.alertStart / wholeSpan.to;
+
+        flag.classList.toggle('leftwards', place > 50);
+        flag.style.left = `${place}%`;
+        overview.append(flag);
+    }
     overview.addEventListener('pointerdown', event => {
         overview.setPointerCapture(event.pointerId);
         centre(event);

@@ -40,6 +40,8 @@ interface TimelineData {
     originNs: number;
     originTimeOfDayNs?: number;
     length: number;
+    /** When the alert began to fire, if that lies on the timeline. */
+    alertStart?: number;
     names: string[];
     /** Three numbers for each stack from 1 on: its caller or 0, the index of its name, its state. */
     stacks: number[];

@@ -104,5 +104,5 @@ function goTo(span, chosen, highlight) {
 
 /** @param {Finding} highlight */
 function goToHighlight(highlight) {
-    goTo(highlight, lanesOfPins(chainOf(highlight)), highlight);
+    goTo(highlight, lanesOfPins(endsOf(highlight)), highlight);
 }
