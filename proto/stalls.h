@@ -60,7 +60,7 @@ typedef struct Rhythm {
     uint32_t home;    /* The one that it keeps coming back to, or 0. */
     RoundMarks round_marks;
     uint64_t rest_ns; /* All of its time in them. */
-    bool is_new;      /* It has waited too seldom for any of this to be sure. */
+    bool is_new;      /* It has been home too seldom for any of this to be sure. */
 } Rhythm;
 
 typedef struct Stalls {

@@ -29,6 +29,16 @@ static bool print_halt(Screen *screen, const Trace *trace, const Finding *findin
     return true;
 }
 
+/* A number must not be parted from its unit. The text begins with a space. */
+static void _printf_(3, 4) keep_together(Screen *screen, Style style, const char *format, ...) {
+    char text[128];
+
+    FORMAT_ARGUMENTS(text, format);
+    if (text_width(text) >= screen_room(screen))
+        screen_end_line(screen);
+    screen_wrap(screen, 0, style, "%s", text + (screen->used == 0));
+}
+
 static void print_headline(Screen *screen, const Trace *trace, const Finding *finding, bool leads) {
     const ExplainedStall *stall = finding->example;
     size_t others = finding->thread_count - 1;
@@ -41,15 +51,18 @@ static void print_headline(Screen *screen, const Trace *trace, const Finding *fi
                 (leads ? name_capitalized(name) : name).text);
     if (others > 0)
         put_bad(screen, " and %zu other%s", others, plural(others));
-    put_bad(screen, " %s for %s",
-            stall->is_dependent     ? "waited"
-            : !stall->is_unfinished ? "stalled"
-            : others > 0            ? "have been stalled"
-                                    : "has been stalled",
-            format_duration(stall_length_ns(stall)).text);
+    keep_together(screen, STYLE_WORSE, " %s for %s",
+                  stall->is_dependent     ? "waited"
+                  : !stall->is_unfinished ? "stalled"
+                  : others > 0            ? "have been stalled"
+                                          : "has been stalled",
+                  format_duration(stall_length_ns(stall)).text);
     put_moment(screen, trace, stall->is_unfinished ? " since " : " at ", stall->window.from_ns);
-    if (stall->usual_ns > 0)
-        put_plain(screen, "; it usually takes %s", format_duration(stall->usual_ns).text);
+    if (stall->usual_ns > 0) {
+        put_plain(screen, ";");
+        keep_together(screen, STYLE_PLAIN, " it usually takes %s",
+                      format_duration(stall->usual_ns).text);
+    }
     screen_say(screen, STYLE_PLAIN, ".");
 }
 

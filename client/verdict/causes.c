@@ -1,5 +1,7 @@
 #include "client/verdict/causes.h"
 
+#include "client/trace/history-names.h"
+
 enum { MAX_LINKS = 32, NOTABLE_FRACTION = 5, TRIFLING_FRACTION = 50 };
 
 /* A thread and the times in which to look at it. */
@@ -206,10 +208,31 @@ static int find_next_lead(ThreadActivity *activity, const Releases *releases, co
     return 1;
 }
 
+/* The many short rests of a loop that serves all comers have nothing to do with any one wait. */
+static bool is_one_long_rest(const Part *part, uint64_t total_ns) {
+    const HistoryEntry *longest = &part->example;
+
+    if (longest->kind != ENTRY_BLOCKED || longest->is_total || part->total_ns < total_ns / 2)
+        return false;
+    return longest->length_ns >= total_ns / 2 ||
+           (longest->length_ns >= LONG_WAIT_NS &&
+            !ARRAY_FIND(wait, &part->waits,
+                        compare_wakers(&wait->facts.waker, &longest->facts.waker) != 0));
+}
+
+/* In doubt a wait counts as a rest, but only these are sure enough to call a thread idle. */
+static bool waits_for_work(const ThreadActivity *activity, size_t thread,
+                           const HistoryEntry *wait) {
+    const Rhythm *rhythm = &activity->stalls.rhythms.items[thread];
+
+    return rhythm->home && rhythm_rests_in(rhythm, wait) &&
+           (wait->stack == rhythm->home ||
+            history_object_kind(activity->trace, &wait->facts) == OBJECT_CONNECTION);
+}
+
 /*
  * A process can keep another waiting while it waits for work itself, as a database session does
- * that is idle in a transaction. That needs one rest which fills most of the time, since the many
- * short ones of a busy loop have nothing to do with the wait.
+ * that is idle in a transaction.
  */
 static int follow_resting_lead(ThreadActivity *activity, const Releases *releases, Lead *lead,
                                Chain *chain) {
@@ -222,14 +245,14 @@ static int follow_resting_lead(ThreadActivity *activity, const Releases *release
         return -ENOMEM;
 
     const Part *rest = parts.largest;
-    if (!rest || rest->example.kind != ENTRY_BLOCKED || rest->example.is_total ||
-        MIN(rest->total_ns, rest->example.length_ns) < lead->total_ns / 2)
+    if (!rest || !is_one_long_rest(rest, lead->total_ns))
         return 0;
     if (add_cause(activity, lead, &parts, chain) < 0)
         return -ENOMEM;
 
     chain->end = CHAIN_AT_ROOT;
-    chain->causes.items[chain->causes.count - 1].is_at_rest = true;
+    chain->causes.items[chain->causes.count - 1].is_at_rest =
+        waits_for_work(activity, lead->thread, &rest->example);
     return find_next_lead(activity, releases, rest, chain, lead);
 }
 

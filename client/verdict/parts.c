@@ -2,6 +2,8 @@
 
 #include <sys/syscall.h>
 
+#include "client/trace/history-names.h"
+
 const char *const thread_state_names[THREAD_STATES] = {
     [THREAD_RUNNING] = "running", [THREAD_RUNNABLE] = "runnable", [THREAD_THROTTLED] = "throttled",
     [THREAD_BLOCKED] = "blocked", [THREAD_SLEEPING] = "sleeping", [THREAD_STOPPED] = "stopped",
@@ -160,15 +162,25 @@ static bool follows_timer(const HistoryEntry *entry, const HistoryEntry *wait) {
            entry->from_ns - entry_end(wait) < wait->length_ns / PAUSE_FRACTION;
 }
 
+/* An interrupt that ends a wait on a connection or for the disk is no timer, but the answer. */
+static bool resumes(const Trace *trace, const HistoryEntry *entry, const HistoryEntry *wait) {
+    const WaitFacts *facts = &wait->facts;
+
+    return entry->kind == ENTRY_BLOCKED && !entry->is_total && entry->stack == wait->stack &&
+           facts->reason != REASON_DISK && facts->reason != REASON_PAGE_FAULT &&
+           (facts->object == entry->facts.object ||
+            history_object_kind(trace, facts) == OBJECT_OTHER);
+}
+
 /* Moves `last` on through the waits that resume it. If the history breaks off, its waker is
  * unknown. */
-static void find_last_resumed(HistoryReader reader, const Rhythm *rhythm, HistoryEntry *last) {
+static void find_last_resumed(const Trace *trace, HistoryReader reader, const Rhythm *rhythm,
+                              HistoryEntry *last) {
     for (const HistoryEntry *next = &reader.entry;
          history_next(&reader) && follows_timer(next, last);) {
-        if (next->kind == ENTRY_BLOCKED && !next->is_total && next->stack == last->stack &&
-            (!last->facts.object || last->facts.object == next->facts.object))
+        if (resumes(trace, next, last))
             *last = *next;
-        else if (reader.loss)
+        else if (reader.loss || (next->kind == ENTRY_BLOCKED && !next->is_total && !next->stack))
             last->facts.waker = (Waker){0};
         else if (next->kind == ENTRY_BLOCKED &&
                  (next->facts.syscall != SYS_futex || rhythm_rests_in(rhythm, next)))
@@ -181,7 +193,7 @@ static void find_last_resumed(HistoryReader reader, const Rhythm *rhythm, Histor
  * goes straight back to it, it has waited all along for whoever ends the last of those.
  * `last` remembers that one from call to call.
  */
-static HistoryEntry join_resumed(const HistoryReader *at, const Rhythm *rhythm,
+static HistoryEntry join_resumed(const Trace *trace, const HistoryReader *at, const Rhythm *rhythm,
                                  HistoryEntry *last) {
     HistoryEntry wait = at->entry;
 
@@ -189,7 +201,7 @@ static HistoryEntry join_resumed(const HistoryReader *at, const Rhythm *rhythm,
         return wait;
     if (wait.from_ns >= entry_end(last)) {
         *last = wait;
-        find_last_resumed(*at, rhythm, last);
+        find_last_resumed(trace, *at, rhythm, last);
     }
     if (last->facts.waker.kind != WAKER_INTERRUPT) {
         wait.facts.waker = last->facts.waker;
@@ -220,7 +232,7 @@ static int add_window(ThreadActivity *activity, size_t thread, TimeWindow window
         }
         running_ns -= overlap_ns(window, entry->from_ns, entry_end(entry));
         if (entry_is_wait(entry)) {
-            HistoryEntry wait = join_resumed(&reader, rhythm, &last_resumed);
+            HistoryEntry wait = join_resumed(activity->trace, &reader, rhythm, &last_resumed);
 
             r = add_wait(parts, window, &wait, is_rest(rhythm, rule, entry));
         }

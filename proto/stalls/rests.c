@@ -38,11 +38,21 @@ static void merge_visits(ThreadSites *visited) {
 
     ARRAY_SORT(visited, compare_visits);
     ARRAY_FOREACH(visits, visited)
-        if (kept > 0 && visited->items[kept - 1].site == visits->site)
-            visited->items[kept - 1].count += visits->count;
-        else
+        if (kept > 0 && visited->items[kept - 1].site == visits->site) {
+            SiteVisits *sum = &visited->items[kept - 1];
+
+            *sum = (SiteVisits){sum->site, sum->count + visits->count,
+                                MAX(sum->last_ns, visits->last_ns)};
+        } else {
             visited->items[kept++] = *visits;
+        }
     visited->count = kept;
+}
+
+SiteVisits thread_sites_get(const ThreadSites *visited, uint64_t stack) {
+    const SiteVisits *visits = ARRAY_FIND(each, visited, each->site->stack == stack);
+
+    return visits ? *visits : (SiteVisits){0};
 }
 
 int thread_sites_add(ThreadSites *sum, const ThreadSites *more) {
@@ -85,6 +95,7 @@ int wait_sites_note(WaitSite **sites, const HistoryEntries *entries, ThreadSites
         if (!visits)
             return -ENOMEM;
         visits->count += entry->count;
+        visits->last_ns = entry->from_ns;
         visits->site->visits += entry->count;
         describe(visits->site, entry);
         note_order(visits->site, ret);
@@ -130,10 +141,8 @@ static const WaitSite *choose_home(const ThreadSites *visited, uint64_t most) {
 
 /* An interpreter that has optimised its loop reaches the same wait through a few frames fewer. */
 static bool is_former_home(const WaitSite *site, const WaitSite *home) {
-    enum { MOST_FRAMES_SAVED = 3 };
-
     return !site->follows_outer && site->syscall == home->syscall && site->reason == home->reason &&
-           site->depth > home->depth && site->depth <= home->depth + MOST_FRAMES_SAVED;
+           site->depth > home->depth && site->depth <= home->depth + NEARBY_FRAMES;
 }
 
 /* In doubt a site is a rest, since an idle thread must never be called stalled. */
@@ -175,7 +184,7 @@ int rests_choose(const ThreadSites *visited, uint32_t last_stack, Rhythm *ret) {
             most = MAX(most, visits->count);
 
     const WaitSite *home = choose_home(visited, most);
-    ret->is_new = most < TELLING_VISITS;
+    ret->is_new = !home || thread_sites_get(visited, home->stack).count < TELLING_VISITS;
     ret->home = home ? (uint32_t)home->stack : 0;
     ARRAY_FOREACH(visits, visited)
         if (is_rest(visits, most, home, visits->site->stack == last_stack) &&

@@ -23,6 +23,7 @@ typedef struct WaitSite {
 typedef struct SiteVisits {
     WaitSite *site;
     uint64_t count;
+    uint64_t last_ns; /* When the latest began. */
 } SiteVisits;
 
 typedef ARRAY(SiteVisits) ThreadSites;
@@ -35,7 +36,13 @@ int wait_sites_note(WaitSite **sites, const HistoryEntries *entries, ThreadSites
 /* Adds the counts of `more` to those of `sum`. */
 int thread_sites_add(ThreadSites *sum, const ThreadSites *more);
 
-/* So many visits to one site show how a thread lives. */
+/* Zero for a site that is not among them. */
+SiteVisits thread_sites_get(const ThreadSites *visited, uint64_t stack);
+
+/* Sites whose depths differ by no more may be one place in the program. */
+enum { NEARBY_FRAMES = 3 };
+
+/* So many visits to its home show how a thread lives. */
 enum { TELLING_VISITS = 16 };
 
 /* Once all threads are noted. `last_stack` is that of a wait that has not ended, or 0. */

@@ -11,7 +11,7 @@
 enum {
     SAMPLES_OF_A_THREAD = 32,
     LEAST_SAMPLES = 8, /* Fewer do not show where the loop is. */
-    OWN_VISITS = 5,    /* A site with so many stays a thread's rest, whatever its role. */
+    OWN_VISITS = 5,    /* A site with so many may be a thread's rest, whatever its role. */
 };
 
 typedef struct Role {
@@ -62,54 +62,64 @@ static void find_loop(const Finder *finder, Role *role) {
         role->loop = parent_of(finder, role->loop);
 }
 
-static uint64_t visits_at(const ThreadSites *sites, uint64_t stack) {
-    const SiteVisits *visits = ARRAY_FIND(each, sites, each->site->stack == stack);
-
-    return visits ? visits->count : 0;
-}
-
 static bool fits(const Finder *finder, const Visitor *visitor, uint32_t own_home,
                  const Role *role) {
-    return visits_at(&role->sites, role->home) >= TELLING_VISITS &&
-           (visits_at(&visitor->sites, role->home) > 0 ||
+    return thread_sites_get(&role->sites, role->home).count >= TELLING_VISITS &&
+           (thread_sites_get(&visitor->sites, role->home).count > 0 ||
             (role->loop && own_home && is_within(finder, own_home, role->loop)));
 }
 
-/* Many new threads that wait for one lock make a role too, but one that lies further in. */
-static const Role *choose_role(const Finder *finder, const Visitor *visitor, uint32_t own_home,
-                               const Role *roles) {
-    const Role *best = NULL;
-    const WaitSite *best_home = NULL;
+static uint8_t depth_of(const Finder *finder, const Role *role) {
+    return wait_sites_find(finder->sites, (uint32_t)role->home)->depth;
+}
 
-    for (const Role *role = roles; role; role = role->hh.next) {
-        const WaitSite *home = wait_sites_find(finder->sites, (uint32_t)role->home);
+/*
+ * Adds up the sites of the roles that fit, as one job can have two, such as a greeting and then
+ * requests. Many new threads that wait for one lock make a role too, but one that lies far deeper.
+ */
+static int gather_sites(const Finder *finder, const Visitor *visitor, uint32_t own_home,
+                        const Role *roles, ThreadSites *sites) {
+    unsigned least_depth = UINT8_MAX;
+    bool has_own = false;
 
-        if (fits(finder, visitor, own_home, role) &&
-            (!best || (COMPARE(best_home->depth, home->depth)
-                           ?: COMPARE(home->visits, best_home->visits)) > 0)) {
-            best = role;
-            best_home = home;
+    for (const Role *role = roles; role; role = role->hh.next)
+        if (fits(finder, visitor, own_home, role))
+            least_depth = MIN(least_depth, depth_of(finder, role));
+    for (const Role *role = roles; role; role = role->hh.next)
+        if (depth_of(finder, role) <= least_depth + NEARBY_FRAMES &&
+            fits(finder, visitor, own_home, role)) {
+            has_own |= role->home == own_home;
+            if (thread_sites_add(sites, &role->sites) < 0)
+                return -ENOMEM;
         }
-    }
-    return best;
+    return sites->count > 0 && !has_own ? thread_sites_add(sites, &visitor->sites) : 0;
 }
 
-/* A wait from before the history began may have been the thread's life for days. */
-static bool stays_a_rest(const Visitor *visitor, uint32_t stack) {
-    return stack == visitor->first_stack || visits_at(&visitor->sites, stack) >= OWN_VISITS;
+/*
+ * A wait from before the history began may have been the thread's life for days. And a thread may
+ * have left its role for good, as a backend does that goes on to stream a replica's log.
+ */
+static bool stays_a_rest(const Visitor *visitor, uint32_t home, uint32_t stack) {
+    SiteVisits visits = thread_sites_get(&visitor->sites, stack);
+
+    return stack == visitor->first_stack ||
+           (visits.count >= OWN_VISITS &&
+            visits.last_ns >= thread_sites_get(&visitor->sites, home).last_ns);
 }
 
-static int take_role(const Visitor *visitor, const Role *role, Rhythm *rhythm) {
-    _cleanup_(array_clear) RestStacks own = TAKE_STRUCT(rhythm->rests);
+static int take_role(const Finder *finder, const Visitor *visitor, const Role *roles,
+                     Rhythm *rhythm) {
     _cleanup_(array_clear) ThreadSites sites = {0};
 
-    int r = thread_sites_add(&sites, &role->sites);
-    if (r >= 0 && rhythm->home != role->home)
-        r = thread_sites_add(&sites, &visitor->sites);
-    if (r >= 0)
-        r = rests_choose(&sites, visitor->last_stack, rhythm);
+    int r = gather_sites(finder, visitor, rhythm->home, roles, &sites);
+    if (r < 0 || sites.count == 0)
+        return r;
+
+    _cleanup_(array_clear) RestStacks own = TAKE_STRUCT(rhythm->rests);
+    uint32_t own_home = rhythm->home;
+    r = rests_choose(&sites, visitor->last_stack, rhythm);
     ARRAY_FOREACH(stack, &own)
-        if (r >= 0 && stays_a_rest(visitor, *stack))
+        if (r >= 0 && stays_a_rest(visitor, own_home, *stack))
             r = ARRAY_PUSH(&rhythm->rests, *stack);
     ARRAY_SORT(&rhythm->rests, compare_uint32);
     return r;
@@ -129,12 +139,8 @@ int learn_from_family(Finder *finder, const Visitor *visitors) {
     for (Role *role = roles; role; role = role->hh.next)
         find_loop(finder, role);
 
-    for (size_t i = 0; i < finder->source->thread_count; i++) {
-        const Role *role =
-            rhythms[i].is_new ? choose_role(finder, &visitors[i], rhythms[i].home, roles) : NULL;
-
-        if (role && take_role(&visitors[i], role, &rhythms[i]) < 0)
+    for (size_t i = 0; i < finder->source->thread_count; i++)
+        if (rhythms[i].is_new && take_role(finder, &visitors[i], roles, &rhythms[i]) < 0)
             return -ENOMEM;
-    }
     return 0;
 }
