@@ -180,7 +180,7 @@ static void put_process(Svg *svg, const TraceThread *thread) {
         process_title_of(svg->trace, thread, window) ?: process_name_of(svg->trace, thread);
 
     put(svg, "of ");
-    put_text(svg, name, NAME_CELLS / 3);
+    put_text(svg, name, NAME_CELLS * 3 / 5);
     put(svg, " (pid %d), ", thread->pid);
 }
 
