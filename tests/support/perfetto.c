@@ -67,7 +67,7 @@ void assert_perfetto_agrees_with_report(const char *source) {
         ok(ptctl("decode", source, "-o", scratch("agreement.pftrace.gz"))),
         "select name, count(*) as slices, sum(dur - ifnull(inner_dur, 0)) as self from slice "
         "left join (select parent_id as id, sum(dur) as inner_dur from slice group by 1) "
-        "using (id) where ifnull(category, '') not in ('gap', 'trigger', 'wakeup') group by name",
+        "using (id) where ifnull(category, '') not in ('gap', 'trigger', 'wakeup', 'title') group by name",
         "select count(*) as gaps from slice where category = 'gap'");
     int64_t slices = 0;
 

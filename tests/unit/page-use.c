@@ -161,9 +161,9 @@ static void given_hostile_service(void) {
 }
 
 Test(page_use, a_browser_shows_hostile_text_as_text_and_links_only_the_web) {
-    static const char *const places[] = {
-        "h1",         "#verdict",   "#alert dt",           "#alert dd",
-        ".lane-name", ".pin.cause", "#flame-boxes button", "#tables td"};
+    static const char *const places[] = {"h1",         "#alert dt",  "#alert dd",
+                                         ".lane-name", ".pin.cause", "#flame-boxes button",
+                                         "#tables td"};
     Child *browser = browser_start();
 
     given_hostile_service();
@@ -174,6 +174,8 @@ Test(page_use, a_browser_shows_hostile_text_as_text_and_links_only_the_web) {
     browser_open(browser, page, "light", WIDE);
     for (size_t i = 0; i < ELEMENTSOF(places); i++)
         browser_await_text(browser, places[i], SHOWN);
+    browser_await_text(browser, "#verdict",
+                       "(</script><!--<script>\"'&amp;</title></pre><img src=x");
     browser_await_text(browser, ".lane-name", "title\\xfe" SHOWN);
     browser_await_text(browser, "#alert dd", "javascript:alert(1)");
     await_true("document.querySelector('.alert-start').style.left == '40%'");
