@@ -51,7 +51,7 @@ static void remove_container(_unused_ void *unused) {
 static Child *start_container(void) {
     const char *root = scratch("bundle/root");
 
-    ok(run("mkdir", "-p", format("%s/app", root), format("%s/proc", root)));
+    ok(run("mkdir", "-p", format("%s/app", root), format("%s/dev", root), format("%s/proc", root)));
     ok(run("cp", FAMILY, format("%s/app/server", root)));
     write_text(
         scratch("bundle/config.json"),
