@@ -1,37 +1,14 @@
 /* pttrace-alerts under systemd with its unit as shipped, and what its account may do. */
 #include "tests/guest/support/puppet.h"
+#include "tests/guest/support/receiver.h"
 #include "tests/guest/support/unit.h"
 
 GUEST_SUITE(alerts);
-
-#define SERVICE "pttrace-alerts.service"
-#define URL "http://127.0.0.1:9779"
 
 /* With the group that the unit gives it. */
 #define AS_RECEIVER                                                                           \
     "/usr/bin/setpriv", "--reuid", "pttrace-alerts", "--regid", "pttrace-alerts", "--groups", \
         "pttrace"
-
-static void remove_receiver(_unused_ void *unused) {
-    systemctl("stop", SERVICE);
-    ok(run("rm", "-f", "/etc/pttrace/alerts.token", "/etc/pttrace/alerts.conf"));
-}
-
-static void start_receiver(const char *configuration) {
-    ok(run("install", "-D", "-m", "600", "/dev/null", "/etc/pttrace/alerts.token"));
-    at_teardown(remove_receiver, SERVICE);
-    write_text("/etc/pttrace/alerts.token", "secret\n");
-    write_text("/etc/pttrace/alerts.conf", configuration);
-    systemctl("start", SERVICE);
-}
-
-static void fire(const char *label, const char *value) {
-    ok(run("wget", "-qO-", "--header", "Authorization: Bearer secret", "--post-data",
-           format("{\"alerts\": [{\"status\": \"firing\", \"labels\": {\"alertname\": \"Stuck\", "
-                  "\"%s\": \"%s\"}}]}",
-                  label, value),
-           (URL "/alerts")));
-}
 
 static const char *journal_of(const char *unit) {
     return run("journalctl", "--all", "--unit", unit).out;

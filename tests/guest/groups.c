@@ -1,4 +1,5 @@
 /* Groups that need real cgroups: a container, a cgroup, and a unit that crashes as it starts. */
+#include "tests/guest/support/receiver.h"
 #include "tests/guest/support/unit.h"
 #include "tests/system/verdict.h"
 
@@ -88,6 +89,10 @@ Test(groups, a_container_is_recorded_by_the_start_of_its_id_with_names) {
             assert_contains(stacks_of(recording), "main");
     }
     cr_assert_not_null(json_find(made, "process", "exe"));
+
+    start_receiver("");
+    fire("container", "containerd://" CONTAINER_ID);
+    AWAIT(json_find(recordings(), "reason", "alert Stuck"));
     ok(ptctl("stop", "--container", "5e1f"));
     cr_assert_eq(json_object_array_length(sessions()), 0);
 }

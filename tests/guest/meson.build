@@ -18,6 +18,7 @@ guest_tests = executable(
   'support/guest.c',
   'support/probes.c',
   'support/puppet.c',
+  'support/receiver.c',
   'support/scene-stream.c',
   'support/stall.c',
   'support/stream.c',
