@@ -174,12 +174,24 @@ static int daemon_start(Daemon *daemon, const Arguments *arguments, Error *error
     return r;
 }
 
+static int load_run(void *daemon, _unused_ Error *error) {
+    histories_load_hooks(((Daemon *)daemon)->sessions.histories);
+    return 0;
+}
+
+static void load_finish(void *daemon, _unused_ int result, _unused_ const Error *error) {
+    if (!((Daemon *)daemon)->stopping)
+        sd_notify(false, "READY=1");
+}
+
 /* Snapshots that are under way when the signal comes are still written and answered. */
 static int daemon_serve(Daemon *daemon) {
+    static const JobType load = {.run = load_run, load_finish};
     int r = 0;
 
+    /* On a slow host the verifier can take longer than the watchdog or a client would wait. */
+    job_submit(daemon->sessions.jobs, POOL_FILES, geteuid(), &load, daemon);
     groups_reload(&daemon->groups);
-    sd_notify(false, "READY=1");
     while (r >= 0 && !daemon->stopping)
         r = sd_event_run(daemon->event, UINT64_MAX);
 

@@ -152,6 +152,7 @@ typedef struct HistoryReply {
 typedef struct HistoryStall {
     pid_t tid; /* 0 for none. */
     uint32_t is_unfinished;
+    uint32_t is_sequel; /* It has ended, and was told of while it lasted. */
     uint64_t from_ns, to_ns;
     pid_t wakers[16]; /* Up to a 0: the other processes on its chain of causes. */
 } HistoryStall;

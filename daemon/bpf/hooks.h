@@ -19,7 +19,7 @@ typedef struct Hooks Hooks;
 int hooks_new(const Limits *limits, Hooks **ret);
 void hooks_free(Hooks *hooks);
 
-/* So that no attach has to wait for the verifier. A failure is told when they are needed. */
+/* A failure is told when they are needed. */
 void hooks_load_early(Hooks *hooks);
 
 /* Loads them, unless that is done. -EOPNOTSUPP, and why, if this daemon cannot have them. */

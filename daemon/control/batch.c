@@ -158,10 +158,8 @@ static ArmRequest arm_request_of(const BatchRequest *request) {
                         occasion_of(request, NULL)};
 }
 
-/* A selector means a session's whole group, unless it gives the session's pid or own name. */
-static bool means_group(const Selector *which, const Session *session) {
-    return session->group.name && !which->pid &&
-           (!which->session || session_is_in_group(session, which->session));
+static bool means_group(const Batch *batch, const Session *session) {
+    return groups_select_whole(batch->call->server->groups, session, &batch->request.which);
 }
 
 static void on_armed(void *context, Session *session, int result, const Strings *notes,
@@ -177,7 +175,7 @@ static void on_armed(void *context, Session *session, int result, const Strings 
     }
     batch->succeeded++;
     strings_add(&batch->reply.sessions, "%s", session->tracee.request.name);
-    if (means_group(&batch->request.which, session))
+    if (means_group(batch, session))
         standing_add_for_group(standing, session->tracee.owner.uid, session->group.name, &arm);
     else
         standing_add_for_session(standing, session, &arm);
@@ -215,7 +213,7 @@ static void arm_one(Batch *batch, Session *session, const BatchRequest *request)
     Error error;
 
     /* The group's next process will have the trigger. */
-    if (session->exit_ns && means_group(&request->which, session)) {
+    if (session->exit_ns && means_group(batch, session)) {
         batch_step(batch);
         return;
     }
@@ -296,13 +294,18 @@ static void settle_groups(Batch *batch) {
     const Selector *which = &batch->request.which;
     _cleanup_(array_clear) WatchList watches = {0};
 
+    /* One group, which may be stuck, must not keep other sessions' rings from being frozen. */
+    uint64_t patience_ns = which->session || which->unit || which->container || which->cgroup
+                               ? call->server->sessions->config->worker_timeout_ns
+                               : 250 * NS_PER_MS;
+
     if (batch->act == snapshot_one || batch->request.snapshot)
         groups_select(call->server->groups, role_reach(call->role, &call->caller), which, &watches);
     batch->pending = watches.count + 1;
     ARRAY_FOREACH(watch, &watches)
         watch_ref(*watch);
     ARRAY_FOREACH(watch, &watches) {
-        arrivals_settle(*watch, on_settled, batch);
+        arrivals_settle(*watch, patience_ns, on_settled, batch);
         watch_unref(*watch);
     }
     on_settled(batch);

@@ -34,7 +34,9 @@ struct Arrival {
 };
 
 typedef struct Settling {
+    Watch *watch;
     struct Settling *next;
+    sd_event_source *timer;
     void (*settled)(void *context);
     void *context;
 } Settling;
@@ -74,14 +76,34 @@ static void release(Arrival *arrival) {
     free(arrival);
 }
 
-static void end_settlings(Watch *watch) {
+static bool is_settled(const Watch *watch) {
     const Arrival *arrival;
 
-    DL_FOREACH(watch->arrivals.list, arrival)
-        if (arrival->is_hurried && !watch->ended)
-            return;
-    for (Settling *list = TAKE_PTR(watch->arrivals.settlings); list; free(TAKE(list, list->next)))
-        list->settled(list->context);
+    DL_SEARCH_SCALAR(watch->arrivals.list, arrival, is_hurried, true);
+    return !arrival || watch->ended;
+}
+
+/* By their timers, as whoever waits may end any watch or session. */
+static void end_settlings(Watch *watch) {
+    const Settling *settling;
+
+    LL_FOREACH(watch->arrivals.settlings, settling)
+    if (is_settled(watch))
+        sd_event_source_set_time(settling->timer, 0);
+}
+
+static int on_settling_end(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
+    _cleanup_free_ Settling *settling = context;
+    Watch *watch = settling->watch;
+
+    if (!is_settled(watch))
+        watch_tell(watch, 0,
+                   "a snapshot goes without the newest processes, whose sessions are late");
+    LL_DELETE(watch->arrivals.settlings, settling);
+    sd_event_source_disable_unref(settling->timer);
+    settling->settled(settling->context);
+    watch_unref(watch);
+    return 0;
 }
 
 static bool has_failed(const NewcomerStatus *status) {
@@ -273,22 +295,29 @@ static int on_tick(_unused_ sd_event_source *source, _unused_ uint64_t now, void
     return 0;
 }
 
-void arrivals_settle(Watch *watch, void (*settled)(void *context), void *context) {
-    Settling *settling = watch->ended ? NULL : malloc(sizeof(*settling));
+void arrivals_settle(Watch *watch, uint64_t patience_ns, void (*settled)(void *context),
+                     void *context) {
     size_t hurried = 0;
     Arrival *arrival;
 
-    if (!settling) {
+    if (!watch->ended) {
+        arrivals_collect(watch);
+        DL_FOREACH(watch->arrivals.list, arrival)
+            arrival->is_hurried |=
+                newcomer_status(arrival->newcomer).ended_ns || hurried++ < MAX_HURRIED;
+        judge_all(watch);
+    }
+
+    Settling *settling = is_settled(watch) ? NULL : calloc(1, sizeof(*settling));
+    if (!settling || sd_event_add_time_relative(watch->groups->sessions->event, &settling->timer,
+                                                CLOCK_MONOTONIC, patience_ns / NS_PER_US, 1,
+                                                on_settling_end, settling) < 0) {
+        free(settling);
         settled(context);
         return;
     }
-    *settling = (Settling){.settled = settled, context};
+    *settling = (Settling){watch_ref(watch), NULL, settling->timer, settled, context};
     LL_APPEND(watch->arrivals.settlings, settling);
-    arrivals_collect(watch);
-    DL_FOREACH(watch->arrivals.list, arrival)
-        arrival->is_hurried |=
-            newcomer_status(arrival->newcomer).ended_ns || hurried++ < MAX_HURRIED;
-    judge_all(watch);
 }
 
 void arrivals_begin(Watch *watch, Nursery *nursery, const Error *refusal) {

@@ -16,14 +16,22 @@ static Watch *watch_of(SessionObserver *self, const Session *session) {
     return NULL;
 }
 
-/* With a nursery, the hooks tell only of the forks that they have not taken up. Perf tells of all.
+/*
+ * The hooks tell only of the forks that they have not taken up, and perf events of all. A process
+ * of a group may have a session that was attached by its pid.
  */
 static void on_fork(SessionObserver *self, Session *session) {
-    Watch *watch = watch_of(self, session);
+    Groups *groups = CONTAINER_OF(self, Groups, observer);
+    const Tracee *tracee = &session->tracee;
+    const Watch *watch;
 
-    if (watch && !(watch->arrivals.nursery && session->tracee.has_thread_rings &&
-                   history_is_hooked(session->tracee.history)))
-        groups_scan_soon(watch->groups);
+    DL_FOREACH(groups->watches, watch)
+        if (watch_has_session(watch, session)
+                ? !(watch->arrivals.nursery && tracee->has_thread_rings &&
+                    history_is_hooked(tracee->history))
+                : watch->plan.owner.uid == tracee->owner.uid &&
+                      members_include(watch, tracee->target.pid))
+            groups_scan_soon(groups);
 }
 
 static void on_process_exit(SessionObserver *self, Session *session) {
@@ -43,21 +51,39 @@ static void on_end(SessionObserver *self, Session *session) {
         watch_end_if_over(watch);
 }
 
+/* What it keeps in a session: NULL, or the totals of a watch that has ended. */
+static Folded **folded_of(const SessionObserver *self, Session *session) {
+    return session_observed(session, self);
+}
+
 /* One session of a group speaks for it, so that an incident does not say the same many times. */
 static void annotate(SessionObserver *self, Session *session, Manifest *manifest, int *result) {
     Watch *watch = watch_of(self, session);
+    Folded *folded = watch && session == watch_eldest_session(watch) ? &watch->folded
+                                                                     : *folded_of(self, session);
 
-    if (watch && session == watch_eldest_session(watch) &&
-        folded_describe(&watch->folded, manifest) < 0)
+    if (folded && folded_describe(folded, manifest) < 0)
         *result = -ENOMEM;
 }
 
+static void on_close(SessionObserver *self, Session *session) {
+    free(*folded_of(self, session));
+}
+
+void groups_bequeath_folded(Groups *groups, const Watch *watch) {
+    Session *heir = watch_eldest_session(watch);
+    Folded **folded = heir ? folded_of(&groups->observer, heir) : NULL;
+
+    if (folded && (*folded = *folded ?: malloc(sizeof(**folded))))
+        **folded = watch->folded;
+}
+
 void groups_init(Groups *groups, Sessions *sessions) {
-    *groups =
-        (Groups){{.end = on_end, .fork = on_fork, .exit = on_process_exit, .annotate = annotate},
-                 sessions,
-                 .reloads = {sessions->jobs, POOL_FILES, CHORES_USER},
-                 .marks.inotify_fd = -1};
+    *groups = (Groups){{sizeof(Folded *), .close = on_close, .end = on_end, .fork = on_fork,
+                        .exit = on_process_exit, .annotate = annotate},
+                       sessions,
+                       .reloads = {sessions->jobs, POOL_FILES, CHORES_USER},
+                       .marks.inotify_fd = -1};
     sessions_add_observer(sessions, &groups->observer);
 }
 
@@ -70,6 +96,12 @@ static bool is_selected(const Watch *watch, const Selector *which) {
            (!which->container || cgroup_container_length(watch->cgroup, which->container) ||
             streq(which->container, request->container ?: "")) &&
            labels_include(&request->labels, &which->labels);
+}
+
+bool groups_select_whole(Groups *groups, const Session *session, const Selector *which) {
+    const Watch *watch = watch_of(&groups->observer, session);
+
+    return watch && is_selected(watch, which);
 }
 
 int groups_select(const Groups *groups, const Credentials *caller, const Selector *which,

@@ -32,6 +32,12 @@ typedef ARRAY(Watch *) WatchList;
 int groups_select(const Groups *groups, const Credentials *caller, const Selector *which,
                   WatchList *ret);
 
+/* Whether `which` selects the session's whole group, and so its later processes too. */
+bool groups_select_whole(Groups *groups, const Session *session, const Selector *which);
+
+/* For a watch that ends: its sessions may yet be snapshotted, as by `stop --snapshot`. */
+void groups_bequeath_folded(Groups *groups, const Watch *watch);
+
 void groups_stop(Groups *groups);
 
 /* Only once it has stopped and its jobs are done. */

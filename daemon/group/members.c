@@ -60,6 +60,10 @@ void members_clear(Watch *watch) {
     HASH_FREE(watch->members);
 }
 
+bool members_include(const Watch *watch, pid_t pid) {
+    return find(watch, pid);
+}
+
 bool members_have_attached(const Watch *watch, pid_t pid) {
     const Member *member = find(watch, pid);
 
@@ -246,8 +250,13 @@ void members_take_over(Watch *watch, pid_t pid, int result, const Error *error) 
         note_failure(member, result, error);
 }
 
+/* A newcomer's exit is noticed only once it has its session. */
+static uint64_t end_of(const Session *session) {
+    return session->exit_ns ? session->last_thread_end_ns ?: session->exit_ns : 0;
+}
+
 static int latest_exit_first(const void *a, const void *b) {
-    return COMPARE((*(Session *const *)b)->exit_ns, (*(Session *const *)a)->exit_ns);
+    return COMPARE(end_of(*(Session *const *)b), end_of(*(Session *const *)a));
 }
 
 static bool was_killed(const Session *session) {
@@ -256,7 +265,7 @@ static bool was_killed(const Session *session) {
 
 /*
  * There is always room for a whole group that has just died, which OnFailure= will ask for. Clean
- * exits, however many, do not push the latest crash out.
+ * exits, however many, push out neither the latest crash nor the root of a tree.
  */
 static void limit_exited(Watch *watch) {
     size_t room =
@@ -268,7 +277,8 @@ static void limit_exited(Watch *watch) {
 
     Session **crashed = ARRAY_FIND(session, &sessions, was_killed(*session));
     for (size_t i = room; i < sessions.count && sessions.items[i]->exit_ns; i++) {
-        if (crashed == &sessions.items[i])
+        if (crashed == &sessions.items[i] ||
+            sessions.items[i]->tracee.target.pid == watch->plan.request.pid)
             continue;
         folded_now(&watch->folded)->dropped++;
         session_end(sessions.items[i], "it made room for processes that exited later", NULL, NULL);

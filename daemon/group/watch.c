@@ -81,6 +81,7 @@ static void end_because(Watch *watch, int result, const Error *error) {
         return;
     if (watch->opening.done)
         TAKE_PTR(watch->opening.done)(watch->opening.context, result, NULL, error);
+    groups_bequeath_folded(watch->groups, watch);
     charge_release(&watch->charge);
     watch_forget(watch);
     NOTIFY(watch->groups->sessions, group_end, watch->plan.owner.uid, watch->plan.request.name);

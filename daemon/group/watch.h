@@ -119,6 +119,8 @@ void members_update(Watch *watch, const Tids *pids, uint64_t began_ns);
 /* A newcomer has got its session, or with a negative `result` is left to the scans. */
 void members_take_over(Watch *watch, pid_t pid, int result, const Error *error);
 
+bool members_include(const Watch *watch, pid_t pid);
+
 /* Whether the process has, or has had, a session. */
 bool members_have_attached(const Watch *watch, pid_t pid);
 bool members_are_pending(const Watch *watch);
@@ -135,9 +137,12 @@ void arrivals_begin(Watch *watch, Nursery *nursery, const Error *refusal);
 void arrivals_collect(Watch *watch);
 bool arrivals_include(const Watch *watch, pid_t pid);
 
-/* Gives sessions at once to the newcomers that would get them, and then calls `settled`, maybe at
- * once. */
-void arrivals_settle(Watch *watch, void (*settled)(void *context), void *context);
+/*
+ * Gives sessions at once to the newcomers that would get them. Calls `settled` when they have them,
+ * which may be now, or else after `patience_ns`. The caller must hold a reference.
+ */
+void arrivals_settle(Watch *watch, uint64_t patience_ns, void (*settled)(void *context),
+                     void *context);
 
 /* At the watch's end, and when it is freed. */
 void arrivals_stop(Watch *watch);

@@ -21,6 +21,11 @@
     "each thread needs perf events, which slow a server that switches often by a third or more, " \
     "and brief threads are missed"
 
+void histories_load_hooks(Histories *histories) {
+    if (histories->config->hooks)
+        hooks_load_early(histories->hooks);
+}
+
 int histories_probe(Histories *histories, Error *detail) {
     int r = !histories->config->hooks ? error_set(detail, -EOPNOTSUPP, "hooks = no is set")
                                       : hooks_check(histories->hooks, detail);

@@ -26,6 +26,10 @@ typedef struct Nursery Nursery;
 int histories_new(sd_event *event, const Config *config, Histories **ret);
 void histories_free(Histories *histories);
 
+/* Blocks. So that no attach has to wait for the verifier. A failure is told when they are needed.
+ */
+void histories_load_hooks(Histories *histories);
+
 /* Blocks. Whether the hooks can be had. `detail` says what they give, or why not and the cost. */
 int histories_probe(Histories *histories, Error *detail);
 

@@ -227,8 +227,6 @@ int histories_new(sd_event *event, const Config *config, Histories **ret) {
                              .news_lock = PTHREAD_MUTEX_INITIALIZER, epoll_create1(EPOLL_CLOEXEC),
                              eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     int r = mapping_rings_init(histories, event) ?: hooks_new(&config->limits, &histories->hooks) ?: watch(histories, histories->kick_fd, NULL);
-    if (r >= 0 && config->hooks)
-        hooks_load_early(histories->hooks);
     return r
                ?: sd_event_add_io(event, &histories->source, histories->epoll_fd, EPOLLIN, on_input,
                                   histories);

@@ -76,31 +76,46 @@ int trigger_arm_stall(Triggers *triggers, const ArmRequest *request, Error *erro
 }
 
 /* The worker's word counts only for the sessions of the same group. */
-static void bring_in_causes(const Triggers *triggers, const HistoryStall *stall, Incident *incident,
-                            Occasion occasion) {
-    const Session *stalled = triggers->session;
-    _cleanup_free_ char *reason = text_format("on the chain of causes of %s: %s",
-                                              stalled->tracee.request.name, occasion.reason);
+static void list_causes(const Session *stalled, const HistoryStall *stall, SessionList *ret) {
     Session *session;
 
-    occasion.reason = reason ?: occasion.reason;
     DL_FOREACH(stalled->sessions->list, session)
         for (size_t i = 0; i < ELEMENTSOF(stall->wakers); i++)
             if (stall->wakers[i] == session->tracee.target.pid && session != stalled &&
                 session->phase != PHASE_ATTACHING && sessions_share_group(session, stalled)) {
-                trigger_bring_in(triggers_of(triggers->hub, session), incident, &occasion);
+                (void)ARRAY_PUSH(ret, session);
                 break;
             }
+}
+
+static void bring_in(const Triggers *triggers, const SessionList *causes, Incident *incident,
+                     Occasion occasion) {
+    _cleanup_free_ char *reason =
+        text_format("on the chain of causes of %s: %s", triggers->session->tracee.request.name,
+                    occasion.reason);
+
+    occasion.reason = reason ?: occasion.reason;
+    ARRAY_FOREACH(session, causes)
+        trigger_bring_in(triggers_of(triggers->hub, *session), incident, &occasion);
+}
+
+/* Only its end shows which process a stall was waiting for. That is the same hit, and is due at
+ * once. */
+static bool admit_sequel(Triggers *triggers, const SessionList *causes) {
+    return TAKE(triggers->awaits_sequel, false) && causes->count > 0 &&
+           triggers->session->phase != PHASE_ENDED && trigger_allowed_from(triggers) != UINT64_MAX;
 }
 
 /* The one that was armed last has the most to say, as for an alert. */
 void trigger_fire_stall(Triggers *triggers, const HistoryStall *stall) {
     uint64_t length_ns = stall->to_ns - stall->from_ns;
     const StallTrigger *trigger = NULL;
+    _cleanup_(array_clear) SessionList causes = {0};
 
     ARRAY_FOREACH(each, &triggers->stalls)
         trigger = each->length_ns <= length_ns ? each : trigger;
-    if (!trigger || !trigger_admit(triggers))
+    list_causes(triggers->session, stall, &causes);
+    if (!trigger || !(stall->is_sequel ? admit_sequel(triggers, &causes) : trigger_admit(triggers)))
         return;
 
     _cleanup_(incident_unrefp) Incident *incident = incident_new(triggers->session->sessions);
@@ -114,5 +129,6 @@ void trigger_fire_stall(Triggers *triggers, const HistoryStall *stall) {
 
     cause.occasion.reason = reason ?: "a stall";
     trigger_fire_in(triggers, incident, &cause);
-    bring_in_causes(triggers, stall, incident, cause.occasion);
+    bring_in(triggers, &causes, incident, cause.occasion);
+    triggers->awaits_sequel = stall->is_unfinished && !stall->is_sequel;
 }

@@ -48,6 +48,7 @@ typedef struct Triggers {
 
     ARRAY(StallTrigger) stalls;
     sd_event_source *stall_timer; /* For the next to expire. */
+    bool awaits_sequel;           /* The last that fired had not ended. */
 
     bool request_check_queued;
     uint32_t requests_seen;

@@ -3,6 +3,7 @@
  * is the pid of the process that it was about. With an argument, it crashes as it starts.
  */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,6 +100,21 @@ static NOINLINE void hold_ledger(void) {
     flock(fd, LOCK_UN);
 }
 
+/* Until SIGTERM. */
+static NOINLINE void keep_ledger(void) {
+    int fd = open_ledger();
+    sigset_t release;
+
+    sigemptyset(&release);
+    sigaddset(&release, SIGTERM);
+    sigprocmask(SIG_BLOCK, &release, NULL);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    flock(fd, LOCK_EX);
+    answer();
+    sigwait(&release, &(int){0});
+    flock(fd, LOCK_UN);
+}
+
 static NOINLINE void await_ledger(void) {
     int fd = open_ledger();
 
@@ -125,9 +141,12 @@ static pid_t obey(const char *order) {
         {"exec\n", exec_and_crash}, {"grandchild\n", beget_crash},
         {"secret\n", keep_secret},  {"orphan\n", leave_orphan},
         {"stay\n", stay},           {"lock\n", hold_ledger},
+        {"keep\n", keep_ledger},
     };
     pid_t pid = 0;
 
+    if (strcmp(order, "await\n") == 0)
+        await_ledger();
     if (strncmp(order, "storm ", strlen("storm ")) == 0)
         storm(strtol(strchr(order, ' '), NULL, 10));
     for (size_t i = 0; i < sizeof(lives) / sizeof(*lives); i++) {
@@ -138,7 +157,7 @@ static pid_t obey(const char *order) {
             abort();
         if (lives[i].life == hold_ledger)
             await_ledger();
-        if (lives[i].life != stay)
+        if (lives[i].life != stay && lives[i].life != keep_ledger)
             wait(NULL);
     }
     return pid;

@@ -26,6 +26,10 @@ static json_object *listed(void) {
     return json_at(parse_json(ok(ptctl("list", "--json"))), "/sessions");
 }
 
+static json_object *stored(void) {
+    return json_at(parse_json(ok(ptctl("recordings", "--json"))), "/recordings");
+}
+
 #define incident(...) json_at(parse_json(snapshot(__VA_ARGS__, "--json")), "/recordings")
 
 static const char *path_of(json_object *recordings, pid_t pid) {
@@ -108,13 +112,39 @@ Test(groups, a_stall_brings_in_the_process_that_caused_it_and_no_other) {
 
     attach(family, "--children", "--on-stall=300ms");
     pid_t holder = order(family, "lock");
-    await_recording(2);
+    AWAIT(with_pid(stored(), holder) && with_pid(stored(), family->pid));
 
-    json_object *recordings = json_at(parse_json(ok(ptctl("recordings", "--json"))), "/recordings");
+    json_object *recordings = stored();
     cr_assert_str_eq(text_at(with_pid(recordings, holder), "/incident"),
                      text_at(with_pid(recordings, family->pid), "/incident"));
     cr_assert_null(with_pid(recordings, bystander));
     assert_contains(stacks_of(path_of(recordings, holder)), "hold_ledger;work");
+}
+
+Test(groups, a_stall_that_outlasts_the_trigger_brings_in_its_cause_at_its_end) {
+    daemon_start_with_hooks("");
+    Child *family = start_family();
+
+    attach(family, "--children", "--on-stall=100ms");
+    pid_t holder = order(family, "keep");
+    child_write_line(family, "await");
+    await_recording(1);
+    kill(holder, SIGTERM);
+    AWAIT(with_pid(stored(), holder));
+    assert_contains(ok(ptctl("report", text_at(with_pid(stored(), holder), "/incident"))),
+                    "keep_ledger");
+}
+
+Test(groups, the_children_of_a_process_that_was_attached_by_pid_are_found) {
+    daemon_start_with_hooks("");
+    Child *shell = target_start(ARGV("sh", "-c", "\"$0\"; exit", program("family")));
+    const char *children = read_text(format("/proc/%d/task/%d/children", shell->pid, shell->pid));
+
+    ok(ptctl("attach", children));
+    attach(shell, "--children");
+    pid_t child = order(shell, "stay");
+    AWAIT(with_pid(listed(), child));
+    cr_assert_str_eq(text_at(with_pid(listed(), child), "/group"), "sh");
 }
 
 Test(groups, a_tree_and_its_orphans_outlast_the_daemon) {
@@ -165,11 +195,14 @@ Test(groups, without_hooks_a_child_that_stays_is_found_and_the_limit_is_told) {
 
 Test(groups, run_records_a_commands_children) {
     daemon_start_with_hooks("");
-    Result result = ptctl("run", "--children", "--json", "--", "sh", "-c",
-                          format("%s crash; exit 3", program("family")));
+    Result result = ptctl(
+        "run", "--children", "--json", "--", "sh", "-c",
+        format("for i in $(seq 80); do /bin/false; done; %s crash; exit 3", program("family")));
     json_object *recordings = json_at(parse_json(result.out), "/recordings");
 
     cr_assert_eq(result.status, 3);
+    cr_assert_not_null(json_find(recordings, "process", "sh"));
+    assert_contains(result.err, "are folded together");
     assert_crashed_in(text_at(json_find(recordings, "process", "family"), "/path"), "main");
     cr_assert_eq(json_object_array_length(listed()), 0);
 }

@@ -27,7 +27,8 @@ typedef struct ThreadWatch {
     uint32_t home; /* These two are as its Rhythm last had them. */
     RoundMarks round_marks;
     uint64_t at_home_ns;
-    uint64_t told_to_ns; /* The end of its last stall that the daemon has heard of. */
+    uint64_t told_to_ns;    /* The end of its last stall that the daemon has heard of. */
+    uint64_t unfinished_ns; /* The same, if that stall was still going on. */
     bool is_stalling;
     bool was_asked_about; /* Since its last event. */
     Sleeper *seen;        /* The answer, or NULL. */

@@ -115,18 +115,21 @@ static void consider(ProcessHistory *process, ThreadHistory *thread, const Stall
                      HistoryStall *ret) {
     ThreadWatch *watch = &thread->watch;
     bool is_told = stall->from_ns < MAX(watch->told_to_ns, process->told_to_ns);
+    bool is_sequel = !stall->is_unfinished && stall->from_ns < watch->unfinished_ns &&
+                     watch->unfinished_ns <= stall->to_ns + LONG_WAIT_NS;
 
     if (stall->is_doubtful || stall->to_ns < process->watched_from_ns)
         return;
     if (!is_told && stall->is_unfinished &&
         stall->to_ns - stall->from_ns < process->stall_ns + PATIENCE_NS) {
         watch->is_stalling = true;
-    } else if (!is_told && ret->tid) {
+    } else if ((!is_told || is_sequel) && ret->tid) {
         process->is_suspect = true;
     } else {
         watch->told_to_ns = MAX(watch->told_to_ns, stall->to_ns);
-        if (!is_told) {
-            *ret = (HistoryStall){thread->info.tid, stall->is_unfinished, stall->from_ns,
+        if (!is_told || is_sequel) {
+            watch->unfinished_ns = stall->is_unfinished ? stall->to_ns : 0;
+            *ret = (HistoryStall){thread->info.tid, stall->is_unfinished, is_sequel, stall->from_ns,
                                   stall->to_ns};
             process->told_to_ns = stall->to_ns;
         }
