@@ -145,7 +145,8 @@ static bool print_opening(Screen *screen, const Report *report) {
     bool is_incident = false;
 
     print_header(screen, trace, &report->verdict);
-    if (trace_has_history(trace) || report->verdict.ending.has_ended) {
+    if (trace_has_history(trace) || ending_is_failure(&report->verdict.ending) ||
+        (report->verdict.ending.has_ended && trace->processes.count == 1)) {
         screen_end_line(screen);
         is_incident = print_verdict(screen, trace, &report->verdict);
         screen_end_line(screen);

@@ -37,7 +37,7 @@ static void drop_directories(char *title) {
         const char *slash = memrchr(word, '/', strcspn(word, " ") - 1);
 
         if (*word == '/' && slash)
-            memmove(word, slash + 1, strlen(slash));
+            memmove(word, slash + 1, strlen(slash + 1) + 1);
         word += strcspn(word, " ");
     }
 }

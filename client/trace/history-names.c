@@ -12,27 +12,34 @@ typedef struct NamedLink {
 } NamedLink;
 
 struct HistoryNames {
-    ARRAY(Unwinder) unwinders; /* By process. */
-    NamedLink links[];         /* As in the trace. */
+    Unwinder *unwinders; /* By process. */
+    size_t unwinder_count;
+    NamedLink links[]; /* As in the trace. */
 };
 
 void history_names_free(HistoryNames *names) {
-    if (names)
-        ARRAY_CLEAR_WITH(&names->unwinders, unwinder_clear);
+    if (!names)
+        return;
+
+    for (size_t i = 0; i < names->unwinder_count; i++)
+        unwinder_clear(&names->unwinders[i]);
+    free(names->unwinders);
     free(names);
 }
 
+DEFINE_CLEANUP(HistoryNames *, history_names_free)
+
 static HistoryNames *names_new(Trace *trace) {
-    HistoryNames *names = calloc(1, sizeof(*names) + trace->links.count * sizeof(*names->links));
+    _cleanup_(history_names_freep) HistoryNames *names =
+        calloc(1, sizeof(*names) + trace->links.count * sizeof(*names->links));
 
-    ARRAY_FOREACH(process, &trace->processes) {
-        Unwinder unwinder;
-
-        if (names && (unwinder_init(&unwinder, trace->symbols, process->space, false) < 0 ||
-                      ARRAY_PUSH(&names->unwinders, unwinder) < 0))
-            history_names_free(TAKE_PTR(names));
-    }
-    return names;
+    if (!names || !(names->unwinders = calloc(trace->processes.count, sizeof(*names->unwinders))))
+        return NULL;
+    ARRAY_FOREACH(process, &trace->processes)
+        if (unwinder_init(&names->unwinders[names->unwinder_count++], trace->symbols,
+                          process->space, false) < 0)
+            return NULL;
+    return TAKE_PTR(names);
 }
 
 const TraceProcess *history_chain_owner(const Trace *trace, uint32_t chain) {
@@ -64,8 +71,9 @@ int history_name_stack(Trace *trace, uint32_t chain, uint64_t time_ns, Backtrace
     if (!trace->history_names && !(trace->history_names = names_new(trace)))
         return -ENOMEM;
 
-    Unwinder *unwinder = &trace->history_names->unwinders
-                              .items[history_chain_owner(trace, chain) - trace->processes.items];
+    Unwinder *unwinder =
+        &trace->history_names
+             ->unwinders[history_chain_owner(trace, chain) - trace->processes.items];
     stack->frames.count = 0;
     for (; chain && links[chain - 1].word != FRAMES_CUT_OFF &&
            stack->frames.count < UNWIND_MAX_FRAMES;

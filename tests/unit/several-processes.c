@@ -306,3 +306,28 @@ Test(several_processes, times_of_day_and_names_select_from_all) {
     cr_assert_eq(length_at(STALLS_WITH("--to=12:00:00.9Z"), ""), 0);
     assert_refused(ptctl("report", fixture_write(), "--from=25:00"), 2, "is not a time");
 }
+
+static const char *pt_recording(const char *name, const char *timing, const char *returns) {
+    ok(run(build_path("tests/rigs/ptgen/ptgen"), "-o", scratch(name), "--limit=64K", timing,
+           returns, program("known-calls")));
+    return scratch(format("%s/recording", name));
+}
+
+static int64_t count_calls(Result report) {
+    json_object *functions = json_at(parse_json(ok(report)), "/functions");
+    int64_t calls = 0;
+
+    for (size_t i = 0; i < json_object_array_length(functions); i++)
+        calls += int_at(json_object_array_get_idx(functions, i), "/calls");
+    return calls;
+}
+
+Test(several_processes, each_pt_stream_is_decoded_with_its_own_settings) {
+    const char *one = pt_recording("one", "--timing=mtc", "--awkward");
+    const char *other = pt_recording("other", "--timing=cyc", "--noretcomp");
+    int64_t apart =
+        count_calls(ptctl("report", "--json", one)) + count_calls(ptctl("report", "--json", other));
+
+    cr_assert_gt(apart, 0);
+    cr_assert_eq(count_calls(ptctl("report", "--json", one, other)), apart);
+}
