@@ -183,7 +183,8 @@ const ManifestAlert *trace_alert(const Trace *trace) {
     ARRAY_FOREACH(process, &trace->processes) {
         const ManifestAlert *alert = &process->manifest->alert;
 
-        if (alert->starts_at || alert->fingerprint || alert->annotations.count > 0)
+        if (alert->starts_at || alert->fingerprint || alert->generator_url ||
+            alert->annotations.count > 0)
             return alert;
     }
     return NULL;

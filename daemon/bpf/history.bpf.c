@@ -144,6 +144,10 @@ static __noinline int settle(void *context, const Recorded *it) {
     WaitDetail detail =
         judge_wait(&it->process->spent_ns, back_ns, length_ns, preempted, bpf_get_prandom_u32());
 
+    /* Many busy processes can share a ring. Counting their short waits keeps their time whole. */
+    if (detail != WAIT_COUNTED && length_ns < LONG_WAIT_NS && ring_is_half_full(it->process))
+        detail = WAIT_COUNTED;
+
     /* A wait that began before recording did may have been long. */
     if (thread->left_ns == it->process->started_ns)
         detail = WAIT_SINGLE;
@@ -237,8 +241,12 @@ static __always_inline int on_return(void *context) {
     Recorded it;
 
     FOR_EACH_SEAT(seat, task)
-        if (find_recorded(task, seat, &it))
+        if (find_recorded(task, seat, &it)) {
+            /* The kernel may have skipped the hook on the switch. */
+            if (it.thread->left_ns && !it.thread->back_ns)
+                it.thread->back_ns = bpf_ktime_get_ns();
             settle(context, &it);
+        }
     return 0;
 }
 

@@ -36,6 +36,12 @@ static __always_inline __u64 quarters_full(void *ring) {
            bpf_ringbuf_query(ring, BPF_RB_RING_SIZE);
 }
 
+static __always_inline bool ring_is_half_full(const HookProcess *process) {
+    void *ring = ring_of(process, EVENT_RING);
+
+    return ring && quarters_full(ring) >= 2;
+}
+
 /*
  * Wakes the worker at most once a second, unless the ring is filling. The worker looks again a
  * second after it last found something, so nothing is left lying.

@@ -137,7 +137,7 @@ Test(exporting, folded_stacks_add_up_to_the_report) {
 Test(exporting, the_extension_chooses_the_format_and_a_failure_keeps_the_old_file) {
     static const char *const cases[][2] = {
         {"a.SVG", "svg"},      {"a.folded", "folded"},       {"a.jsonl", "events"},
-        {"perf.data", "perf"}, {"a.html", "html"},           {"a.pb.gz", "pprof"},
+        {"perf.data", "perf"}, {"a.html", "html"},           {"a.pb.gz", "perfetto"},
         {"a.pprof", "pprof"},  {"a.pftrace.gz", "perfetto"}, {"a.out", "perfetto"}};
     const char *recording = recording_of(generate(THREADS));
 
@@ -152,7 +152,8 @@ Test(exporting, the_extension_chooses_the_format_and_a_failure_keeps_the_old_fil
         Result decoded = ptctl("decode", recording, "-o", path, "--json");
         json_object *result = parse_json(ok(decoded));
         cr_assert_eq(strstr(decoded.err, "so it is in Perfetto's") != NULL,
-                     streq(cases[i][0], "a.out"), "%s: %s", path, decoded.err);
+                     streq(cases[i][0], "a.out") || streq(cases[i][0], "a.pb.gz"), "%s: %s", path,
+                     decoded.err);
         cr_assert_str_eq(text_at(result, "/format"), cases[i][1]);
         cr_assert_eq(int_at(result, "/bytes"), (int64_t)read_file(path).size);
     }

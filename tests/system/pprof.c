@@ -4,7 +4,7 @@
 
 SUITE(pprof);
 
-#define profile_of(...) ok(ptctl("decode", "-o", scratch("profile.pb.gz"), __VA_ARGS__))
+#define profile_of(...) ok(ptctl("decode", "-o", scratch("profile.pprof"), __VA_ARGS__))
 #define go_pprof(...) ok(run("go", "tool", "pprof", __VA_ARGS__))
 #define top(...) go_pprof("-top", "-unit=ns", "-nodefraction=0", "-nodecount=100000", __VA_ARGS__)
 

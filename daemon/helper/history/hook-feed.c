@@ -60,6 +60,9 @@ static char *name_object(const HookObject *object, const char *path) {
 
     if (S_ISFIFO(object->mode) && !strchr(path + !!*path, '/'))
         return text_format("pipe:[%" PRIu64 "]", (uint64_t)object->inode);
+    if (skip_prefix(path, "/[") && streq(strchrnul(path, ']'), "] (deleted)") &&
+        !strchr(path + 1, '/'))
+        return text_format("anon_inode:%.*s", (int)strcspn(path, "]"), path + 1);
     if (!S_ISSOCK(object->mode))
         return strdup(path);
     if (!object->peer_port ||
