@@ -63,10 +63,11 @@ static uint64_t count_elsewhere(const Contrast *contrast, SampleCount *samples, 
            (contrast->stretch->is_in_rush ? MIN(count, count_under(contrast->own, call)) : 0);
 }
 
+/* One sample proves nothing: a stall's own first one is counted with the rounds before it. */
 static bool is_common_in(const Contrast *contrast, SampleCount *samples, uint32_t call) {
     uint64_t count = count_elsewhere(contrast, samples, call);
 
-    return count > 0 && count * UNUSUAL_FRACTION >= count_elsewhere(contrast, samples, 0);
+    return count > 1 && count * UNUSUAL_FRACTION >= count_elsewhere(contrast, samples, 0);
 }
 
 /* Threads with one home can have different jobs. In a rush, a lack of other samples proves nothing.

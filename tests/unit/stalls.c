@@ -135,6 +135,14 @@ Test(stall_rules, a_pool_in_its_usual_code_may_have_a_backlog) {
     assert_stalls("500? 700");
 }
 
+Test(stall_rules, a_tasks_first_sample_does_not_make_its_code_usual) {
+    serve(REASON_CONDITION, false);
+    add((HistoryEntry){.stack = RARE_LEAF, .passed_height = HOME_HEIGHT, 3}, NS_PER_MS);
+    work(RARE_LEAF, 700, false);
+    wait_at(HOME, REASON_CONDITION, HOME_DEPTH, 2);
+    assert_stalls("700");
+}
+
 Test(stall_rules, a_long_job_that_is_the_usual_one_is_none) {
     for (int round = 0; round < 20; round++) {
         wait_at(HOME, REASON_SLEEP, HOME_DEPTH, 5000);
