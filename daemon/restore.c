@@ -10,6 +10,7 @@ typedef struct Restore {
     Groups *groups;
     const Server *server;
     size_t pending;
+    uint64_t deadline_ns;
 } Restore;
 
 /* There is one in a daemon's life, and it can outlast restore_sessions(). */
@@ -118,22 +119,38 @@ static void take_up(const SavedSession *entry) {
         on_attached((void *)entry, r, NULL, &error);
 }
 
+static int load_run(void *histories, _unused_ Error *error) {
+    histories_load_hooks(histories);
+    return 0;
+}
+
+static void load_finish(_unused_ void *histories, _unused_ int result,
+                        _unused_ const Error *error) {
+    restore.deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+}
+
 int restore_sessions(const Server *server, Groups *groups, Error *error) {
+    static const JobType load = {.run = load_run, load_finish};
     Sessions *sessions = server->sessions;
-    uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
 
     int r = saved_sessions_open(sessions->store, &sessions->saved, error);
     if (r < 0)
         return r;
 
-    restore = (Restore){sessions, groups, server, .pending = 1};
+    /* The time that the kernel takes to verify the hooks is no fault of any session's. */
+    restore = (Restore){sessions, groups, server, 1, clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS};
+    if (saved_sessions_earlier(sessions->saved)->count > 0) {
+        restore.deadline_ns = UINT64_MAX;
+        job_submit(sessions->jobs, POOL_FILES, geteuid(), &load, sessions->histories);
+    }
     ARRAY_FOREACH(earlier, saved_sessions_earlier(sessions->saved))
         if (!earlier->entry.grouped && earlier->entry.request.name)
             take_up(&earlier->entry);
     step();
 
     for (uint64_t now;
-         r >= 0 && restore.sessions && (now = clock_ns(CLOCK_MONOTONIC)) < deadline_ns;)
-        r = sd_event_run(sessions->event, (deadline_ns - now) / NS_PER_US + 1);
+         r >= 0 && restore.sessions && (now = clock_ns(CLOCK_MONOTONIC)) < restore.deadline_ns;)
+        r = sd_event_run(sessions->event,
+                         MIN(restore.deadline_ns - now, PATIENCE_NS) / NS_PER_US + 1);
     return r < 0 ? error_set_errno(error, r, "the event loop failed") : 0;
 }

@@ -38,6 +38,30 @@ static const char *path_of(json_object *recordings, pid_t pid) {
     return text_at(with_pid(recordings, pid), "/path");
 }
 
+/* A busy machine makes stalls of its own, which bring in nothing. */
+static const char *find_brought_in(pid_t pid) {
+    json_object *recordings = stored();
+
+    for (size_t i = 0; i < json_object_array_length(recordings); i++) {
+        json_object *recording = json_object_array_get_idx(recordings, i);
+
+        if (int_at(recording, "/pid") == pid &&
+            strstr(text_at(recording, "/reason"), "on the chain of causes"))
+            return text_at(recording, "/incident");
+    }
+    return NULL;
+}
+
+static json_object *await_incident_of(pid_t stalled, pid_t cause) {
+    const char *id = NULL;
+
+    AWAIT((id = find_brought_in(cause)));
+    json_object *recordings =
+        json_at(parse_json(ok(ptctl("recordings", "--incident", id, "--json"))), "/recordings");
+    path_of(recordings, stalled);
+    return recordings;
+}
+
 static void assert_crashed_in(const char *recording, const char *function) {
     json_object *crash = json_at(report_of(recording), "/crash");
 
@@ -110,13 +134,10 @@ Test(groups, a_stall_brings_in_the_process_that_caused_it_and_no_other) {
     Child *family = start_family();
     pid_t bystander = order(family, "stay");
 
-    attach(family, "--children", "--on-stall=300ms");
+    attach(family, "--children", "--on-stall=300ms", "--min-interval=0s");
     pid_t holder = order(family, "lock");
-    AWAIT(with_pid(stored(), holder) && with_pid(stored(), family->pid));
 
-    json_object *recordings = stored();
-    cr_assert_str_eq(text_at(with_pid(recordings, holder), "/incident"),
-                     text_at(with_pid(recordings, family->pid), "/incident"));
+    json_object *recordings = await_incident_of(family->pid, holder);
     cr_assert_null(with_pid(recordings, bystander));
     assert_contains(stacks_of(path_of(recordings, holder)), "hold_ledger;work");
 }
@@ -125,14 +146,14 @@ Test(groups, a_stall_that_outlasts_the_trigger_brings_in_its_cause_at_its_end) {
     daemon_start_with_hooks("");
     Child *family = start_family();
 
-    attach(family, "--children", "--on-stall=100ms");
+    attach(family, "--children", "--on-stall=300ms", "--min-interval=0s");
     pid_t holder = order(family, "keep");
     child_write_line(family, "await");
-    await_recording(1);
+    AWAIT(strstr(json_to_line(stored()), "has been stalled"));
     kill(holder, SIGTERM);
-    AWAIT(with_pid(stored(), holder));
-    assert_contains(ok(ptctl("report", text_at(with_pid(stored(), holder), "/incident"))),
-                    "keep_ledger");
+    assert_contains(
+        ok(ptctl("report", text_at(await_incident_of(family->pid, holder), "/0/incident"))),
+        "keep_ledger");
 }
 
 Test(groups, the_children_of_a_process_that_was_attached_by_pid_are_found) {

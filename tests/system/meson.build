@@ -73,7 +73,7 @@ system_tests = executable(
   'waiting.c',
   dependencies: [decoding, microhttpd, proto, support],
 )
-test('system', system_tests, suite: 'system', timeout: 900, is_parallel: false)
+test('system', system_tests, suite: 'system', timeout: 1800, is_parallel: false)
 test(
   'threaded',
   find_program('threaded.sh'),

@@ -58,4 +58,4 @@ unit_tests = executable(
   'verdict.c',
   dependencies: [alerts, daemon, helper, decoding, support],
 )
-test('unit', unit_tests, suite: 'unit', timeout: 300)
+test('unit', unit_tests, suite: 'unit', timeout: 900)

@@ -103,6 +103,11 @@ static int load(void *context, size_t index, HistoryEntries *entries, ThreadSpan
             return -ENOMEM;
         ret_span->to_ns = MAX(ret_span->to_ns, entry_end(&tail.items[i]));
     }
+
+    /* Converting between the clocks can end an open wait just before the look, as if it were over.
+     */
+    if (tail.count > 0 && !tail.items[tail.count - 1].is_total)
+        ret_span->to_ns = entry_end(&tail.items[tail.count - 1]);
     return 0;
 }
 

@@ -15,6 +15,8 @@ void guest_setup(void) {
         abort();
     }
     setenv("PTTRACE_BIN_DIR", BIN_DIR, 1);
+    setenv("PTTRACE_TIMEOUT", "2min",
+           1); /* Emulated, a daemon that restores sessions is slow to start. */
     at_teardown(stop_sessions, scratch(""));
 }
 
