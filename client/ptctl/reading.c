@@ -5,6 +5,7 @@
 
 #include "client/decode/decoders.h"
 #include "client/timeline/timeline.h"
+#include "client/trace/name-notes.h"
 #include "common/text.h"
 
 enum { MAX_NOTES_OF_A_KIND = 10 };
@@ -130,7 +131,7 @@ static void list_shortfalls(const Manifest *manifest, Strings *notes, Strings *l
 }
 
 void print_trace_warnings(const Trace *trace) {
-    _cleanup_(strings_clear) Strings notes = {0}, losses = {0};
+    _cleanup_(strings_clear) Strings notes = {0}, losses = {0}, names = {0};
 
     ARRAY_FOREACH(process, &trace->processes)
         list_shortfalls(process->manifest, &notes, &losses);
@@ -138,6 +139,8 @@ void print_trace_warnings(const Trace *trace) {
     print_notes(&notes);
     print_notes(&losses);
     print_notes(&trace->warnings);
+    name_notes_list(trace, &names);
+    print_notes(&names);
 }
 
 void show_progress(Trace *trace) {

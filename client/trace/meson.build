@@ -2,6 +2,7 @@ decoding_sources += files(
   'call-path.c',
   'history-names.c',
   'history.c',
+  'name-notes.c',
   'progress.c',
   'trace.c',
   'wall-clock.c',

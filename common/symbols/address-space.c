@@ -101,16 +101,60 @@ static int replay_mapping(AddressSpace *space, void **live, const Region *mappin
     return add_part(space, live, mapping, mapping->start, mapping->end, now);
 }
 
+/* Whether it is memory that no file on a disk is behind. */
+static bool is_anonymous(const Region *region) {
+    static const char *const prefixes[] = {"//anon",  "[anon",     "[heap]",         "[stack",
+                                           "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV"};
+
+    for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
+        if (skip_prefix(region->path, prefixes[i]))
+            return true;
+    return !*region->path;
+}
+
+typedef ARRAY(const Region *) RegionList;
+
+/*
+ * Huge-page loaders copy a program's code to anonymous memory at the same address, where the file
+ * still describes it. Libraries do not count: one may have been unloaded without our knowing, and
+ * generated code put in its place.
+ */
+static Region with_moved_code(const RegionList *programs, const Region *mapping) {
+    Region result = *mapping;
+    const Region *program = NULL;
+
+    if (mapping->image || mapping->probed || programs->count == 0 || !mapping->path ||
+        !is_anonymous(mapping))
+        return result;
+
+    ARRAY_FOREACH(each, programs)
+        program = (*each)->since_ns <= mapping->since_ns ? *each : program;
+
+    uint64_t offset = program ? program->offset + (mapping->start - program->start) : 0;
+    if (program && image_has_program_code(program->image, offset, mapping->end - mapping->start))
+        result = (Region){mapping->start,          mapping->end,      offset, .path = program->path,
+                          .image = program->image, .unverified = true};
+    return result;
+}
+
 static int replay(AddressSpace *space, const Region *mappings, size_t count) {
+    _cleanup_(array_clear) RegionList programs = {0};
     void *live = NULL;
     uint64_t now = 0;
+
+    for (size_t i = 0; i < count; i++)
+        if (mappings[i].image && image_is_program(mappings[i].image) &&
+            ARRAY_PUSH(&programs, &mappings[i]) < 0)
+            return -ENOMEM;
 
     /* A mapping makes one region, and can leave the rest of another on either side. */
     int r = ARRAY_RESERVE(&space->regions, 3 * count);
     for (size_t i = 0; r >= 0 && i < count; i++) {
+        Region mapping = with_moved_code(&programs, &mappings[i]);
+
         now = MAX(now, mappings[i].since_ns);
-        if (mappings[i].start < mappings[i].end)
-            r = replay_mapping(space, &live, &mappings[i], now);
+        if (mapping.start < mapping.end)
+            r = replay_mapping(space, &live, &mapping, now);
     }
     tdestroy(live, free_nothing);
     return r;
@@ -206,17 +250,6 @@ void address_space_use_perf_map(AddressSpace *space, PerfMap *map) {
 
 bool address_space_has_perf_map(const AddressSpace *space) {
     return space->perf_map;
-}
-
-/* Whether it is memory that no file on a disk is behind. */
-static bool is_anonymous(const Region *region) {
-    static const char *const prefixes[] = {"//anon",  "[anon",     "[heap]",         "[stack",
-                                           "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV"};
-
-    for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
-        if (skip_prefix(region->path, prefixes[i]))
-            return true;
-    return !*region->path;
 }
 
 static int compare_unnamed(const void *left, const void *right) {

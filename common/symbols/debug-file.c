@@ -4,6 +4,7 @@
 #include <isa-l/crc.h>
 #include <lzma.h>
 
+#include "common/cursor.h"
 #include "common/io.h"
 #include "common/symbols/build-id.h"
 #include "common/symbols/debuginfod.h"
@@ -18,6 +19,7 @@ typedef struct Wanted {
     Bytes build_id;
     const char *link; /* A file name, or NULL. */
     GElf_Word link_crc;
+    char *opened; /* The last file that was tried. */
 } Wanted;
 
 /* Closes `fd`, which may be an error. */
@@ -31,7 +33,9 @@ static Elf *read_elf(int fd) {
     return TAKE_PTR(elf);
 }
 
-static Elf *open_elf(const char *file) {
+static Elf *open_elf(Wanted *wanted, const char *file) {
+    free(wanted->opened);
+    wanted->opened = file ? strdup(file) : NULL;
     return file ? read_elf(open_regular_at(AT_FDCWD, file)) : NULL;
 }
 
@@ -43,19 +47,22 @@ static Elf *if_same_build(const Wanted *wanted, Elf *candidate) {
     if (id.size == 0 || id.size != wanted->build_id.size ||
         memcmp(id.data, wanted->build_id.data, id.size) != 0)
         return NULL;
-    return section_exists(elf, ".debug_info") || section_exists(elf, ".symtab") ? TAKE_PTR(elf)
-                                                                                : NULL;
+
+    /* What dwz shares may be strings alone. */
+    bool is_of_use = section_exists(elf, ".debug_info") || section_exists(elf, ".debug_str") ||
+                     section_exists(elf, ".symtab");
+    return is_of_use ? TAKE_PTR(elf) : NULL;
 }
 
-static Elf *find_by_build_id(const Wanted *wanted, const char *root) {
+static Elf *find_by_build_id(Wanted *wanted, const char *root) {
     _cleanup_free_ char *file =
         build_id_path(root, DEBUG_DIRECTORY, build_id_format(wanted->build_id), ".debug");
 
-    return if_same_build(wanted, open_elf(file));
+    return if_same_build(wanted, open_elf(wanted, file));
 }
 
-static Elf *open_linked(const Wanted *wanted, const char *file) {
-    _cleanup_(elf_endp) Elf *elf = open_elf(file);
+static Elf *open_linked(Wanted *wanted, const char *file) {
+    _cleanup_(elf_endp) Elf *elf = open_elf(wanted, file);
     size_t size;
     const char *content = elf ? elf_rawfile(elf, &size) : NULL;
 
@@ -70,7 +77,7 @@ static Elf *open_linked(const Wanted *wanted, const char *file) {
     return NULL;
 }
 
-static Elf *find_by_link(const Wanted *wanted, const char *root) {
+static Elf *find_by_link(Wanted *wanted, const char *root) {
     static const struct {
         const char *before, *after;
     } places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_DIRECTORY, ""}};
@@ -90,25 +97,53 @@ static Elf *find_by_link(const Wanted *wanted, const char *root) {
     return found;
 }
 
-static Elf *find_below(const Wanted *wanted, const char *root) {
+static Elf *find_below(Wanted *wanted, const char *root) {
     return find_by_build_id(wanted, root) ?: find_by_link(wanted, root);
 }
 
 /* A build tree holds the program as it was before it was stripped. */
-static Elf *find_unstripped(const Wanted *wanted, const char *root) {
+static Elf *find_unstripped(Wanted *wanted, const char *root) {
     _cleanup_free_ char *file = text_format("%s/%s", root, wanted->path);
-    _cleanup_(elf_endp) Elf *elf = if_same_build(wanted, open_elf(file));
+    _cleanup_(elf_endp) Elf *elf = if_same_build(wanted, open_elf(wanted, file));
 
     return elf && section_exists(elf, ".debug_info") ? TAKE_PTR(elf) : NULL;
 }
 
-Elf *debug_file_find(Elf *elf, const char *path, const char *symfs) {
+Elf *debug_file_find(Elf *elf, const char *path, const char *symfs, char **ret_file) {
     Wanted wanted = {.path = path, .build_id = build_id_read(elf)};
 
     wanted.link = dwelf_elf_gnu_debuglink(elf, &wanted.link_crc);
     Elf *found = symfs ? find_below(&wanted, symfs) ?: find_unstripped(&wanted, symfs) : NULL;
     found = found ?: find_below(&wanted, "");
+    if (ret_file)
+        *ret_file = found ? TAKE_PTR(wanted.opened) : NULL;
+    free(wanted.opened);
     return found ?: if_same_build(&wanted, read_elf(debuginfod_fetch(wanted.build_id, path)));
+}
+
+/* A relative name counts from where `file` really is: one below .build-id/ is often a link. */
+static Elf *find_shared_below(Wanted *wanted, const char *root, const char *file) {
+    _cleanup_free_ char *real = file ? realpath(file, NULL) : NULL;
+    const char *beside = real ?: file ?: "";
+    int length = *wanted->path == '/' ? 0 : (int)(path_basename(beside) - beside);
+    _cleanup_free_ char *named = text_format("%s%.*s%s", root, length, beside, wanted->path);
+
+    return find_by_build_id(wanted, root) ?: if_same_build(wanted, open_elf(wanted, named));
+}
+
+Elf *debug_file_find_shared(Bytes link, const char *file, const char *symfs) {
+    Cursor cursor = cursor_over(link);
+    Wanted wanted = {.path = cursor_string(&cursor)};
+
+    wanted.build_id = cursor_bytes(&cursor, cursor.left);
+    if (wanted.build_id.size == 0 || wanted.build_id.size > MAX_BUILD_ID_BYTES)
+        return NULL;
+
+    Elf *found = symfs ? find_shared_below(&wanted, symfs, file) : NULL;
+    found = found ?: find_shared_below(&wanted, "", file);
+    free(wanted.opened);
+    return found
+               ?: if_same_build(&wanted, read_elf(debuginfod_fetch(wanted.build_id, wanted.path)));
 }
 
 Elf *debug_file_unpack_mini(Elf *elf, Buffer *storage) {

@@ -17,6 +17,7 @@ typedef struct UnitInlines {
 struct DebugInfo {
     pthread_mutex_t lock; /* libdw fills its caches as it is read. */
     UnitIndex index;
+    bool lacks_split;
 
     /* tsearch() trees */
     void *inlines;
@@ -49,6 +50,25 @@ void debug_info_free(DebugInfo *info) {
     unit_index_clear(&info->index);
     elf_end(info->index.elf);
     free(info);
+}
+
+void debug_info_set_origin(DebugInfo *info, const char *file, const char *symfs) {
+    LOCK_SCOPE(&info->lock);
+    info->index.file = file;
+    info->index.symfs = symfs;
+}
+
+int debug_info_frame_rule(DebugInfo *info, uint64_t address, FrameRule **ret) {
+    LOCK_SCOPE(&info->lock);
+    Dwarf_CFI *cfi = unit_index_cfi(&info->index);
+
+    return cfi ? frame_rule_new(cfi, address, ret) : -ENOENT;
+}
+
+unsigned debug_info_shortfalls(DebugInfo *info) {
+    LOCK_SCOPE(&info->lock);
+    return (info->index.lacks_shared ? LACKS_SHARED_DWARF : 0) |
+           (info->lacks_split ? LACKS_SPLIT_DWARF : 0);
 }
 
 static const char *text_attribute(Dwarf_Die *die, unsigned name) {
@@ -220,7 +240,9 @@ static const InlineTable *inlines_of(DebugInfo *info, Dwarf_Die *unit) {
 
     /* With -gsplit-dwarf, the unit is a mere skeleton, and libdw finds the .dwo file. */
     Dwarf_Die split = {0};
-    dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+    uint8_t type = 0;
+    dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+    info->lacks_split |= type == DW_UT_skeleton && !split.cu;
     inline_table_init(&added->table, split.cu ? &split : unit);
     return &TAKE_PTR(added)->table;
 }
@@ -231,8 +253,9 @@ InlinedSpan debug_info_inlined(DebugInfo *info, uint64_t address, SymbolPool *po
     uint64_t end;
 
     LOCK_SCOPE(&info->lock);
-    const InlineTable *table =
-        unit_index_find(&info->index, address, &unit, &end) ? inlines_of(info, &unit) : NULL;
+    bool is_known =
+        unit_index_find(&info->index, address, &unit, &end) && !info->index.lacks_shared;
+    const InlineTable *table = is_known ? inlines_of(info, &unit) : NULL;
     InlineNode *innermost = table ? inline_table_find(table, address, &end) : NULL;
 
     for (InlineNode *node = innermost; node; node = node->outer) {

@@ -7,11 +7,25 @@
 
 #include <libelf.h>
 
+#include "common/symbols/frame-rule.h"
+#include "common/symbols/shortfall.h"
 #include "common/symbols/symbol.h"
 
 /* Takes `elf` over if it succeeds. */
 int debug_info_new(Elf *elf, DebugInfo **ret);
 void debug_info_free(DebugInfo *info);
+
+/*
+ * Says where the DWARF lies, so that files which it refers to can be found. Either may be NULL, and
+ * both must outlive `info`. Call it before any lookup but that of a frame rule.
+ */
+void debug_info_set_origin(DebugInfo *info, const char *file, const char *symfs);
+
+/* As frame_rule_new(), by .debug_frame. */
+int debug_info_frame_rule(DebugInfo *info, uint64_t address, FrameRule **ret);
+
+/* The Shortfall bits of the lookups so far. */
+unsigned debug_info_shortfalls(DebugInfo *info);
 
 /* Where the function that starts at `address` was written. */
 SourceLine debug_info_function_source(DebugInfo *info, uint64_t address);

@@ -1,22 +1,25 @@
 /*
  * libdw inflates every compressed section with zlib as it opens a file, which for a distribution's
  * libc takes longer than decoding a trace. So the sections that we never read are hidden from it,
- * and it gets empty buffers for the rest, which ISA-L fills when they are needed.
+ * and it gets empty buffers for the rest, which ISA-L fills when they are needed. That also
+ * lets us read zstd, which libdw 0.188 cannot.
  */
 #include "common/symbols/dwarf-open.h"
 
 #include <isa-l/igzip_lib.h>
+#include <zstd.h>
 
 #include "common/pages.h"
 #include "common/symbols/section.h"
 #include "common/text.h"
 
-enum { DEFLATE_MAX_RATIO = 1032 };
+enum { DEFLATE_MAX_RATIO = 1032, ZSTD_MAX_RATIO = 32768 };
+enum { COMPRESSED_BY_ZSTD = 2 }; /* ELFCOMPRESS_ZSTD, which glibc 2.36 lacks. */
 
 static bool is_needed(const char *suffix) {
     static const char *const needed[] = {
-        "abbrev", "addr",     "aranges", "info",        "line", "line_str",
-        "ranges", "rnglists", "str",     "str_offsets", NULL,
+        "abbrev",   "addr",   "aranges",  "frame", "info",        "line",
+        "line_str", "ranges", "rnglists", "str",   "str_offsets", NULL,
     };
 
     return text_lookup(needed, suffix) >= 0;
@@ -25,6 +28,14 @@ static bool is_needed(const char *suffix) {
 /* What damage keeps from being inflated stays zero, which libdw refuses like any other damage. */
 static void inflate(PackedSection *section) {
     Bytes packed = TAKE_STRUCT(section->packed);
+
+    if (packed.data && section->zstd) {
+        if (ZSTD_decompress(section->content, section->size, packed.data, packed.size) !=
+            section->size)
+            memset(section->content, 0, MIN(section->size, packed.size));
+        return;
+    }
+
     _cleanup_free_ struct inflate_state *state = packed.data ? malloc(sizeof(*state)) : NULL;
     if (!state)
         return;
@@ -45,11 +56,13 @@ static PackedSection *take_over(OpenDwarf *open, Elf_Scn *section, bool deferred
     GElf_Chdr header;
 
     if (!raw || !data || raw->d_size < sizeof(Elf64_Chdr) || !gelf_getchdr(section, &header) ||
-        header.ch_type != ELFCOMPRESS_ZLIB || header.ch_size == 0 || header.ch_size > UINT32_MAX ||
-        header.ch_size / DEFLATE_MAX_RATIO > raw->d_size)
+        header.ch_size == 0 || header.ch_size > UINT32_MAX)
         return NULL;
 
-    if (ARRAY_RESERVE(&open->sections, 1) < 0)
+    bool zstd = header.ch_type == COMPRESSED_BY_ZSTD;
+    if ((!zstd && header.ch_type != ELFCOMPRESS_ZLIB) ||
+        header.ch_size / (zstd ? ZSTD_MAX_RATIO : DEFLATE_MAX_RATIO) > raw->d_size ||
+        ARRAY_RESERVE(&open->sections, 1) < 0)
         return NULL;
 
     uint8_t *content = deferred ? pages_new(header.ch_size) : calloc(1, header.ch_size);
@@ -58,7 +71,7 @@ static PackedSection *take_over(OpenDwarf *open, Elf_Scn *section, bool deferred
 
     Bytes packed = {(uint8_t *)raw->d_buf + sizeof(Elf64_Chdr), raw->d_size - sizeof(Elf64_Chdr)};
     open->sections.items[open->sections.count++] =
-        (PackedSection){packed, content, (uint32_t)header.ch_size, deferred};
+        (PackedSection){packed, content, (uint32_t)header.ch_size, zstd, .deferred = deferred};
 
     /* libdw 0.188 reads a section through elf_getdata(), and 0.192 through elf_rawdata(). */
     raw->d_buf = data->d_buf = content;
@@ -76,14 +89,28 @@ static void prepare(OpenDwarf *open, Elf_Scn *section, GElf_Shdr header, const c
         header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
     gelf_update_shdr(section, &header);
 
+    if (packed)
+        packed->is_frames = streq(suffix, "frame");
     if (packed && !packed->deferred)
         inflate(packed);
     if (packed && streq(suffix, "line"))
         open->lines = (Bytes){packed->content, packed->size};
 }
 
+/* libdw would take any file at the link's path, even one of another build, and give its names. */
+static Bytes hide_shared_link(Elf *elf) {
+    GElf_Shdr header;
+    Elf_Data *link = section_find(elf, ".gnu_debugaltlink", &header);
+    if (!link)
+        return (Bytes){0};
+
+    header.sh_type = SHT_NOBITS;
+    gelf_update_shdr(section_named(elf, ".gnu_debugaltlink", &(GElf_Shdr){0}), &header);
+    return (Bytes){link->d_buf, link->d_size};
+}
+
 OpenDwarf dwarf_open(Elf *elf) {
-    OpenDwarf open = {0};
+    OpenDwarf open = {.shared_link = hide_shared_link(elf)};
     GElf_Shdr header;
     size_t names;
 
@@ -109,6 +136,12 @@ OpenDwarf dwarf_open(Elf *elf) {
 void dwarf_open_units(OpenDwarf *open) {
     ARRAY_FOREACH(section, &open->sections)
         inflate(section);
+}
+
+void dwarf_open_frames(OpenDwarf *open) {
+    ARRAY_FOREACH(section, &open->sections)
+        if (section->is_frames)
+            inflate(section);
 }
 
 void dwarf_close(OpenDwarf *open) {

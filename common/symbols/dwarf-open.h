@@ -9,7 +9,9 @@ typedef struct PackedSection {
     Bytes packed; /* Empty once it has been inflated. */
     uint8_t *content;
     uint32_t size;
-    bool deferred; /* It may never be inflated, so its content is from pages_new(). */
+    bool zstd;      /* Otherwise zlib. */
+    bool is_frames; /* .debug_frame */
+    bool deferred;  /* It may never be inflated, so its content is from pages_new(). */
 } PackedSection;
 
 typedef struct OpenDwarf {
@@ -17,6 +19,7 @@ typedef struct OpenDwarf {
     ARRAY(PackedSection) sections;
     Bytes lines;        /* .debug_line, if it was compressed. */
     Bytes line_strings; /* .debug_line_str */
+    Bytes shared_link;  /* .gnu_debugaltlink, which libdw is kept from following. */
 } OpenDwarf;
 
 /*
@@ -25,4 +28,5 @@ typedef struct OpenDwarf {
  */
 OpenDwarf dwarf_open(Elf *elf);
 void dwarf_open_units(OpenDwarf *open);
+void dwarf_open_frames(OpenDwarf *open);
 void dwarf_close(OpenDwarf *open);

@@ -2,6 +2,8 @@
 
 #include <limits.h>
 
+#include "common/cursor.h"
+
 int elf_open_x86_64(int fd, Elf **ret, Error *error) {
     GElf_Ehdr header;
 
@@ -88,4 +90,57 @@ int elf_address_to_offset(Elf *elf, uint64_t address, uint64_t *ret_offset) {
 
 int elf_offset_to_address(Elf *elf, uint64_t offset, uint64_t *ret_address) {
     return translate(elf, offset, false, ret_address);
+}
+
+static Bytes segment_from(Elf *elf, const GElf_Phdr *segment, uint64_t address) {
+    size_t size = 0;
+    const uint8_t *file = (const uint8_t *)elf_rawfile(elf, &size);
+    uint64_t within = address - segment->p_vaddr;
+
+    if (!file || segment->p_offset > size)
+        return (Bytes){0};
+
+    size = MIN(size - segment->p_offset, segment->p_filesz);
+    return within < size ? (Bytes){file + segment->p_offset + within, size - within} : (Bytes){0};
+}
+
+Bytes elf_bytes_at(Elf *elf, uint64_t address) {
+    Bytes bytes = {0};
+    GElf_Phdr segment;
+
+    for (int i = 0; !bytes.data && i < INT_MAX && gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD)
+            bytes = segment_from(elf, &segment, address);
+    return bytes;
+}
+
+uint64_t elf_search(Elf *elf, uint32_t flags, uint64_t from, Bytes wanted) {
+    GElf_Phdr segment;
+
+    for (int i = 0; i < INT_MAX && gelf_getphdr(elf, i, &segment); i++) {
+        if (segment.p_type != PT_LOAD || (segment.p_flags & flags) != flags)
+            continue;
+
+        uint64_t start = MAX(from, segment.p_vaddr);
+        Bytes bytes = segment_from(elf, &segment, start);
+        const uint8_t *found =
+            bytes.data ? memmem(bytes.data, bytes.size, wanted.data, wanted.size) : NULL;
+        if (found)
+            return start + (uint64_t)(found - bytes.data);
+    }
+    return 0;
+}
+
+uint64_t elf_dynamic_value(Elf *elf, int64_t tag) {
+    Cursor entries = {0};
+    GElf_Phdr segment;
+    Elf64_Dyn entry;
+
+    for (int i = 0; i < INT_MAX && gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_DYNAMIC)
+            entries = cursor_over(segment_from(elf, &segment, segment.p_vaddr));
+    do
+        cursor_read(&entries, &entry, sizeof(entry));
+    while (entry.d_tag != DT_NULL && entry.d_tag != tag);
+    return entry.d_tag == tag ? entry.d_un.d_val : 0;
 }

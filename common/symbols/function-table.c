@@ -3,12 +3,22 @@
 #include "common/symbols/eh-frame.h"
 #include "common/symbols/elf-symbols.h"
 #include "common/symbols/plt.h"
+#include "common/text.h"
 
 static uint64_t end_of(const Function *function) {
     return function->start + MIN(function->size, UINT64_MAX - function->start);
 }
 
+/* mold has symbols for its PLT, which would hide that those are stubs. */
+static bool labels_plt(const char *name) {
+    const char *suffix = strrchr(name, '$');
+
+    return suffix && (streq(suffix, "$plt") || streq(suffix, "$pltgot"));
+}
+
 static int add_symbol(const ElfFunction *symbol, void *context) {
+    if (labels_plt(symbol->name))
+        return 0;
     return ARRAY_PUSH((Functions *)context, (Function){
                                                 .start = symbol->address,
                                                 .size = symbol->size,
@@ -17,6 +27,17 @@ static int add_symbol(const ElfFunction *symbol, void *context) {
                                                 .binding = symbol->binding,
                                                 .indirect = symbol->indirect,
                                             });
+}
+
+static int add_go_functions(const GoTable *go, Functions *functions) {
+    GoFunction each;
+
+    for (uint32_t i = 0; i < go->count; i++)
+        if (go_table_function(go, i, &each) &&
+            ARRAY_PUSH(functions, (Function){each.start, each.end - each.start, each.name,
+                                             SYMBOL_FUNCTION, .from_go_table = true}) < 0)
+            return -ENOMEM;
+    return 0;
 }
 
 /* Marks where code sections begin and end, so that no hole and no unsized symbol spans two. */
@@ -47,7 +68,13 @@ static int compare_aliases(const Function *a, const Function *b) {
 static int compare_claims(const Function *a, const Function *b) {
     if (a->kind != b->kind)
         return COMPARE(a->kind, b->kind);
-    return a->name && b->name ? compare_aliases(a, b) : COMPARE(!a->name, !b->name);
+    if (a->from_go_table != b->from_go_table)
+        return COMPARE(a->from_go_table, b->from_go_table);
+    if (!a->name || !b->name)
+        return COMPARE(!a->name, !b->name);
+
+    /* A symbol without a size may be a mere label, such as the linker's __start_SECTION. */
+    return COMPARE(a->size == 0, b->size == 0) ?: compare_aliases(a, b);
 }
 
 /* A radix sort: a large program makes 100,000 claims, and qsort() would be most of the work. */
@@ -161,15 +188,16 @@ static int lay_out_stretches(FunctionTable *table) {
     return 0;
 }
 
-int function_table_init(FunctionTable *table, Elf *elf, Elf *stripped) {
+int function_table_init(FunctionTable *table, Elf *elf, Elf *stripped, const GoTable *go) {
     Functions *functions = &table->functions;
     _cleanup_(array_clear) Functions spare = {0}; /* Fresh pages cost more than the work on them. */
 
     *table = (FunctionTable){0};
     if (elf_visit_functions(elf, add_symbol, functions) < 0 ||
         (stripped && elf_visit_functions(stripped, add_symbol, functions) < 0) ||
-        plt_add_stubs(elf, functions) < 0 || eh_frame_add_functions(elf, functions) < 0 ||
-        add_section_bounds(elf, functions) < 0 || sort_by_start(functions, &spare) < 0)
+        (go && add_go_functions(go, functions) < 0) || plt_add_stubs(elf, functions) < 0 ||
+        eh_frame_add_functions(elf, functions) < 0 || add_section_bounds(elf, functions) < 0 ||
+        sort_by_start(functions, &spare) < 0)
         return -ENOMEM;
 
     drop_weaker_claims(functions);

@@ -1,12 +1,14 @@
 /*
- * Divides an ELF file's addresses among its functions. Symbol tables, the PLT and .eh_frame each
- * claim ranges, which may coincide, nest or leave holes; the table settles those claims once.
+ * Divides an ELF file's addresses among its functions. Symbol tables, Go's table, the PLT and
+ * .eh_frame each claim ranges, which may coincide, nest or leave holes; the table settles those
+ * claims once.
  */
 #pragma once
 
 #include <gelf.h>
 
 #include "common/array.h"
+#include "common/symbols/go-table.h"
 #include "common/symbols/symbol.h"
 
 typedef struct Function {
@@ -16,6 +18,7 @@ typedef struct Function {
     SymbolKind kind;
     uint8_t binding;        /* STB_* */
     bool indirect;          /* The resolver of an ifunc, which goes by the ifunc's name. */
+    bool from_go_table;     /* A symbol's name wins over this, as triggers go by symbols. */
     bool sized;             /* A symbol or an unwind entry gives its size, so it is surely code. */
     struct Function *outer; /* The function that it starts in, if any. */
     const Symbol *symbol;   /* For the table's user to fill in. */
@@ -35,10 +38,10 @@ typedef struct FunctionTable {
 } FunctionTable;
 
 /*
- * `stripped` holds further symbols for `elf`, or is NULL. Whatever is damaged in the files is left
- * out: this fails only without memory.
+ * `stripped` and `go` hold further names for `elf`, or are NULL. Whatever is damaged in the files
+ * is left out: this fails only without memory.
  */
-int function_table_init(FunctionTable *table, Elf *elf, Elf *stripped);
+int function_table_init(FunctionTable *table, Elf *elf, Elf *stripped, const GoTable *go);
 void function_table_clear(FunctionTable *table);
 
 typedef struct FunctionSpan {

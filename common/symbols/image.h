@@ -7,6 +7,7 @@
 #include "common/array.h"
 #include "common/symbols/debug-info.h"
 #include "common/symbols/frame-rule.h"
+#include "common/symbols/go-frame.h"
 #include "common/symbols/symbol.h"
 
 typedef struct Image Image;
@@ -18,6 +19,12 @@ DEFINE_CLEANUP(Image *, image_free)
 
 const char *image_file(const Image *image);
 Bytes image_bytes(const Image *image);
+
+/* Whether it is a program, and so is never unloaded. */
+bool image_is_program(const Image *image);
+
+/* Whether it is a program, and these places are all in the pages of its code. */
+bool image_has_program_code(const Image *image, uint64_t offset, uint64_t size);
 
 typedef struct ImageSymbol {
     const Symbol *symbol;
@@ -40,6 +47,12 @@ SourceLine image_line(Image *image, uint64_t offset, SymbolPool *pool, const cha
 
 /* How to find the caller of the code at `offset`. -ENOENT if the file does not say. */
 int image_frame_rule(Image *image, uint64_t offset, FrameRule **ret);
+
+/* The same for code in Go, which has no such rule. */
+GoFrame image_go_frame(Image *image, uint64_t offset);
+
+/* The Shortfall bits of the lookups so far, and the path that they were made under. */
+unsigned image_shortfalls(Image *image, const char **ret_path);
 
 /* A new symbol for nameless code: "library+0xOFFSET". */
 const Symbol *symbol_for_offset(SymbolPool *pool, SymbolKind kind, const char *path,

@@ -12,7 +12,7 @@ int binary_open(int fd, const char *path, const char *symfs, Binary *ret, Error 
         return r;
 
     if (!section_exists(ret->elf, ".debug_info"))
-        ret->stripped = debug_file_find(ret->elf, path, symfs)
+        ret->stripped = debug_file_find(ret->elf, path, symfs, NULL)
                             ?: debug_file_unpack_mini(ret->elf, &ret->mini_bytes);
     ret->units.elf = ret->stripped ?: ret->elf;
     return 0;
@@ -34,7 +34,7 @@ int binary_visit_functions(const Binary *binary, ElfFunctionVisitor *visit, void
 
 const Function *binary_function_at(Binary *binary, uint64_t address) {
     if (binary->functions.stretches.count == 0 &&
-        function_table_init(&binary->functions, binary->elf, binary->stripped) < 0)
+        function_table_init(&binary->functions, binary->elf, binary->stripped, NULL) < 0)
         return NULL;
 
     const Function *function = function_table_find(&binary->functions, address).function;

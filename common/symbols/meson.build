@@ -11,6 +11,7 @@ symbols_dependencies = [
   dependency('libdw'),
   dependency('libisal'),
   dependency('liblzma'),
+  dependency('libzstd'),
 ]
 symbols = declare_dependency(
   link_with: static_library(
@@ -28,12 +29,17 @@ symbols = declare_dependency(
     'frame-rule.c',
     'function-names.c',
     'function-table.c',
+    'go-binary.c',
+    'go-frame.c',
+    'go-inlines.c',
+    'go-table.c',
     'image.c',
     'inline-table.c',
     'kallsyms.c',
     'line-index.c',
     'line-program.c',
     'lookup.c',
+    'lost-sections.c',
     'machine.c',
     'perf-map.c',
     'perf-sample.c',

@@ -7,6 +7,8 @@
 
 enum { STUB_BYTES = 16, SHORT_STUB_BYTES = 8 };
 
+static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+
 typedef struct NamedAddress {
     uint64_t address;
     const char *name;
@@ -77,8 +79,10 @@ static uint64_t slot_of(Bytes stub, uint64_t address) {
     Cursor code = cursor_over(stub);
 
     skip_code(&code, "\xf3\x0f\x1e\xfa"); /* endbr64 */
-    skip_code(&code, "\xf2");             /* bnd */
-    if (!skip_code(&code, "\xff\x25"))    /* jmp *disp32(%rip) */
+    if (skip_code(&code, "\x41\xbb"))     /* mold's mov $index, %r11d */
+        cursor_skip(&code, sizeof(uint32_t));
+    skip_code(&code, "\xf2");          /* bnd */
+    if (!skip_code(&code, "\xff\x25")) /* jmp *disp32(%rip) */
         return 0;
 
     int32_t displacement = (int32_t)cursor_u32(&code);
@@ -105,7 +109,6 @@ static int add_section(Elf *elf, const char *name, const Names *slots, Functions
 }
 
 int plt_add_stubs(Elf *elf, Functions *functions) {
-    static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
     _cleanup_(array_clear) Names ifuncs = {0}, slots = {0};
 
     ARRAY_FOREACH(function, functions)
@@ -118,4 +121,13 @@ int plt_add_stubs(Elf *elf, Functions *functions) {
     for (size_t i = 0; r >= 0 && i < ELEMENTSOF(sections); i++)
         r = add_section(elf, sections[i], &slots, functions);
     return r;
+}
+
+bool plt_holds(Elf *elf, uint64_t address) {
+    GElf_Shdr header;
+
+    for (size_t i = 0; i < ELEMENTSOF(sections); i++)
+        if (section_named(elf, sections[i], &header) && address - header.sh_addr < header.sh_size)
+            return true;
+    return false;
 }

@@ -41,6 +41,9 @@ static SiteEntry *look_up(const Sites *sites, SiteEntry *entry, const Region *re
 
     if (rule_at(region, entry->address, &entry->site.rule) == -ENOMEM)
         return NULL;
+    if (!entry->site.rule && region && region->image)
+        entry->site.go =
+            image_go_frame(region->image, region->offset + (entry->address - region->start));
     return sites->naming == NAMING_ON_DEMAND && entry->site.rule ? entry : add_name(sites, entry);
 }
 

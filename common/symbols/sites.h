@@ -8,6 +8,7 @@ typedef struct Site {
     SymbolSpan function;
     const InlinedCall *inlined; /* The innermost, or NULL. */
     FrameRule *rule;            /* NULL without CFI. */
+    GoFrame go;                 /* What stands in for that in Go. */
 } Site;
 
 /* Whoever keeps only addresses can spare the memory of names. */

@@ -2,6 +2,9 @@
 
 #include <search.h>
 
+#include "common/symbols/debug-file.h"
+#include "common/symbols/section.h"
+
 typedef struct KnownProgram {
     uint64_t offset;
     int result;
@@ -18,12 +21,39 @@ void unit_index_clear(UnitIndex *index) {
     array_clear(&index->line_tables);
     array_clear(&index->units);
     dwarf_close(&index->open);
+    dwarf_close(&index->shared);
+    elf_end(TAKE_PTR(index->shared_elf));
 }
 
 static Dwarf *get_dwarf(UnitIndex *index) {
     if (!TAKE(index->opened, true))
         index->open = dwarf_open(index->elf);
     return index->open.dwarf;
+}
+
+static void open_shared(UnitIndex *index) {
+    Bytes link = index->open.shared_link;
+
+    index->shared_elf = link.data ? debug_file_find_shared(link, index->file, index->symfs) : NULL;
+    if (index->shared_elf) {
+        index->shared = dwarf_open(index->shared_elf);
+        dwarf_open_units(&index->shared);
+    }
+    if (index->shared.dwarf)
+        dwarf_setalt(index->open.dwarf, index->shared.dwarf);
+    else /* `dwz --dwarf-5` links by .debug_sup, and libdw looks its entries up in the wrong file.
+          */
+        index->lacks_shared = link.data || section_exists(index->elf, ".debug_sup");
+}
+
+Dwarf_CFI *unit_index_cfi(UnitIndex *index) {
+    if ((!section_exists(index->elf, ".debug_frame") &&
+         !section_exists(index->elf, ".zdebug_frame")) ||
+        !get_dwarf(index))
+        return NULL;
+
+    dwarf_open_frames(&index->open);
+    return dwarf_getcfi(index->open.dwarf);
 }
 
 static int compare_ranges(const void *a, const void *b) {
@@ -75,6 +105,7 @@ bool unit_index_find(UnitIndex *index, uint64_t address, Dwarf_Die *ret, uint64_
 
     if (dwarf && index->progress == UNITS_UNREAD) {
         dwarf_open_units(&index->open);
+        open_shared(index);
         read_aranges(dwarf, &index->units);
         index->progress = UNITS_FROM_ARANGES;
     }

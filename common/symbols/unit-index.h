@@ -5,11 +5,16 @@
 #include "common/symbols/line-index.h"
 #include "common/symbols/line-program.h"
 
-/* Set `elf`, and leave the rest zero. */
+/* Set `elf` and, if known, where it and other debug files are. Leave the rest zero. */
 typedef struct UnitIndex {
     Elf *elf;
+    const char *file;
+    const char *symfs;
     bool opened;
     OpenDwarf open;
+    Elf *shared_elf; /* What dwz moved out of it. */
+    OpenDwarf shared;
+    bool lacks_shared; /* Then entries may lack their names. */
     enum { UNITS_UNREAD, UNITS_FROM_ARANGES, UNITS_COMPLETE } progress;
     CodeRanges units; /* By start. */
     bool lines_read;
@@ -18,6 +23,9 @@ typedef struct UnitIndex {
 } UnitIndex;
 
 void unit_index_clear(UnitIndex *index);
+
+/* NULL if the file has no .debug_frame. */
+Dwarf_CFI *unit_index_cfi(UnitIndex *index);
 
 /* Sets `ret_end` to where the answer may change, whether there is a unit or not. */
 bool unit_index_find(UnitIndex *index, uint64_t address, Dwarf_Die *ret, uint64_t *ret_end);

@@ -48,8 +48,10 @@ static int add_frame(Walk *walk, uint64_t ip, uint64_t sp) {
     return ARRAY_PUSH(&walk->stack->frames, frame);
 }
 
-/* Code without CFI is taken to keep one, as that of Go and of most JIT compilers does. */
+/* Code that no table describes is taken to keep one, as that of most JIT compilers does. */
 static bool keeps_frame_pointer(const Site *site) {
+    if (site->go.kind != GO_FRAME_NONE)
+        return site->go.depth > 0;
     return !site->rule || frame_rule_is_based_on(site->rule, REGISTER_BP);
 }
 
@@ -58,6 +60,10 @@ static bool is_outermost(const Walk *walk) {
 
     if (walk->site->rule)
         return walk->site->rule->outermost;
+    if (walk->site->go.kind == GO_FRAME_OUTERMOST)
+        return true;
+    if (go_frame_has_depth(walk->site->go))
+        return false;
 
     /* The ABI's mark. In a file that we lack, it may be just a register that holds 0. */
     return !walk->interrupted && walk->site->region && walk->site->region->image &&
@@ -99,17 +105,31 @@ static bool is_python_trampoline(const Walk *walk) {
     return skip_prefix(walk->site->function.symbol->name, "py::");
 }
 
+static int add_skipped(Walk *walk) {
+    return ARRAY_PUSH(&walk->stack->frames, (BacktraceFrame){.symbol = walk->unwinder->skipped});
+}
+
+static bool leave_go_frame(Walk *walk) {
+    GoFrame frame = walk->site->go;
+
+    if (go_frame_is_linked(frame, &walk->machine) && reached_chain(walk))
+        return false;
+    return go_frame_leave(frame, walk->interrupted, &walk->machine);
+}
+
 static bool leave_frame(Walk *walk) {
     Sites *sites = &walk->unwinder->sites;
     const Site *site = walk->site;
     Machine *machine = &walk->machine;
 
+    if (go_frame_has_depth(site->go))
+        return leave_go_frame(walk);
     if (!site->rule && walk->interrupted && guess_leave_frameless(sites, site, machine))
         return true;
     if (!site->rule && !walk->interrupted && !site->function.symbol->image &&
         is_python_trampoline(walk) && guess_leave_python_trampoline(machine))
         return true;
-    if (keeps_frame_pointer(site)) {
+    if (!site->rule || keeps_frame_pointer(site)) {
         if (reached_chain(walk))
             return false;
         if (!machine_knows(machine, REGISTER_BP) &&
@@ -136,7 +156,8 @@ static int walk_stack_copy(Walk *walk) {
         if (!leave_frame(walk))
             return reached_chain(walk);
 
-        walk->interrupted = walk->site->rule && walk->site->rule->signal;
+        walk->interrupted =
+            walk->site->rule ? walk->site->rule->signal : walk->site->go.kind == GO_FRAME_INJECTED;
         if (!sites_is_code(&walk->unwinder->sites, registers[REGISTER_IP] - !walk->interrupted))
             return 0;
     }
@@ -151,21 +172,20 @@ static int walk_chain(Walk *walk) {
     uint64_t bp = walk->chain_bp;
 
     walk->interrupted = false;
-    while (walk->chain.left >= WORD_BYTES) {
+    while (walk->chain.left >= WORD_BYTES && walk->site->go.kind != GO_FRAME_OUTERMOST) {
         uint64_t ip = cursor_u64(&walk->chain);
 
         if (!sites_is_code(&walk->unwinder->sites, ip - 1))
             return 0;
-        if (!keeps_frame_pointer(walk->site) &&
-            ARRAY_PUSH(&walk->stack->frames, (BacktraceFrame){.symbol = walk->unwinder->skipped}) <
-                0)
+        if (!keeps_frame_pointer(walk->site) && add_skipped(walk) < 0)
             return -ENOMEM;
         if (add_frame(walk, ip, bp ? bp + 2 * WORD_BYTES : 0) < 0)
             return -ENOMEM;
         if (!machine_read(&walk->machine, bp, &bp))
             bp = 0;
     }
-    walk->stack->complete = !walk->site->rule && !at_limit;
+    walk->stack->complete = walk->site->go.kind == GO_FRAME_OUTERMOST ||
+                            (!walk->site->rule && !go_frame_has_depth(walk->site->go) && !at_limit);
     return 0;
 }
 
@@ -177,7 +197,7 @@ static int is_starter(Sites *sites, const BacktraceFrame *frame) {
     const Site *site = sites_get(sites, frame->address);
     if (!site)
         return -ENOMEM;
-    if (keeps_frame_pointer(site))
+    if (!site->rule || keeps_frame_pointer(site))
         return 0;
     return site->rule->outermost ? 1 : sites_never_returns(sites, frame->address);
 }

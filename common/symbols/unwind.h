@@ -1,4 +1,4 @@
-/* One sample to its stack of calls: by CFI, and by frame pointers where that gives out. */
+/* One sample to its stack of calls: by CFI or Go's table, and by frame pointers where those end. */
 #pragma once
 
 #include "common/symbols/machine.h"

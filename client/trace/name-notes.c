@@ -1,0 +1,85 @@
+#include "client/trace/name-notes.h"
+
+#include "common/text.h"
+
+/* A file gets the first of these that applies. Each follows its path. */
+static const struct {
+    Shortfall shortfall;
+    const char *text;
+} file_notes[] = {
+    {LACKS_GO_TABLE, "has a Go function table of a version that ptctl cannot read, so only its "
+                     "symbols and DWARF name it; build it with Go 1.18 or later and do not strip "
+                     "it, or update pttrace"},
+    {LACKS_UNWIND_TABLES, "has no unwind tables for some code, whose callers may be missing; build "
+                          "it with -fasynchronous-unwind-tables, or leave its .debug_frame in it"},
+    {LACKS_SYMBOLS, "is stripped, so some functions have no names; install its debug package, or "
+                    "give --symfs or $DEBUGINFOD_URLS"},
+    {LACKS_DWARF, "has no debug information, so no lines or inlined calls; build it with -g, or "
+                  "give --symfs or $DEBUGINFOD_URLS"},
+    {LACKS_SHARED_DWARF, "lacks the debug file that dwz shared, so no inlined calls; put the one "
+                         "that its .gnu_debugaltlink names in place, or below --symfs"},
+    {LACKS_SPLIT_DWARF, "lacks a readable .dwo file, so some inlined calls are missing; put those "
+                        "back where the compiler wrote them, not compressed with zstd"},
+};
+
+/* Runtimes whose generated code has names only on request, by a file that they map. */
+static const struct {
+    const char *file;
+    const char *text;
+} runtime_notes[] = {
+#define NODE_NOTE                                                           \
+    "JavaScript functions have no names without a perf map; run node with " \
+    "--perf-basic-prof --interpreted-frames-native-stack"
+    {"node", NODE_NOTE},
+    {"libnode.so", NODE_NOTE},
+    {"libjvm.so", "Java methods have no names without a perf map; run java with "
+                  "-XX:+PreserveFramePointer, and 'jcmd PID Compiler.perfmap' before the snapshot"},
+};
+
+static bool is_distributed(const char *path) {
+    return (skip_prefix(path, "/usr/") && !skip_prefix(path, "/usr/local/")) ||
+           skip_prefix(path, "/lib") || skip_prefix(path, "/bin/") || skip_prefix(path, "/sbin/");
+}
+
+/* A distribution strips everything. To say so of each library in each report would be noise. */
+static unsigned worth_telling(const Image *image, const char *path) {
+    if (*path != '/')
+        return 0;
+    if (is_distributed(path))
+        return LACKS_GO_TABLE | (image_is_program(image) ? LACKS_SYMBOLS : 0);
+    return ~0U;
+}
+
+static void note_file(Image *image, Strings *notes) {
+    const char *path;
+    unsigned shortfalls = image_shortfalls(image, &path);
+
+    if (shortfalls & LACKS_SUPPORT)
+        strings_add(notes, "32-bit code has no names or callers; only x86-64 is supported");
+
+    shortfalls &= worth_telling(image, path);
+    for (size_t i = 0; i < ELEMENTSOF(file_notes); i++)
+        if (shortfalls & file_notes[i].shortfall) {
+            strings_add(notes, "%s %s", path, file_notes[i].text);
+            return;
+        }
+}
+
+static void note_runtime(const char *path, Strings *notes) {
+    for (size_t i = 0; i < ELEMENTSOF(runtime_notes); i++) {
+        const char *rest = skip_prefix(path_basename(path), runtime_notes[i].file);
+
+        if (rest &&
+            (!*rest || *rest == ' ' || (*rest == '.' && strchr(runtime_notes[i].file, '.'))))
+            strings_add(notes, "%s", runtime_notes[i].text);
+    }
+}
+
+void name_notes_list(const Trace *trace, Strings *notes) {
+    ARRAY_FOREACH(process, &trace->processes)
+        if (process->space && !address_space_has_perf_map(process->space))
+            ARRAY_FOREACH(mapping, &process->manifest->mappings)
+                note_runtime(mapping->path, notes);
+    ARRAY_FOREACH(image, &trace->images)
+        note_file(*image, notes);
+}
