@@ -80,6 +80,8 @@ void name_notes_list(const Trace *trace, Strings *notes) {
         if (process->space && !address_space_has_perf_map(process->space))
             ARRAY_FOREACH(mapping, &process->manifest->mappings)
                 note_runtime(mapping->path, notes);
-    ARRAY_FOREACH(image, &trace->images)
-        note_file(*image, notes);
+
+    /* Another tool's trace goes by this machine's files, which need not be those that ran. */
+    ARRAY_FOREACH(saved, &trace->saved_images)
+        note_file(saved->image, notes);
 }

@@ -9,6 +9,7 @@
 /* libiberty's own limit refuses names of over 1,024 bytes. This bounds its use of the stack
  * instead. */
 enum { MAX_MANGLED_BYTES = 4096 };
+enum { MAX_DOTS_IN_NAME = 4 };
 
 typedef struct Writer {
     Demangled *out;
@@ -36,8 +37,7 @@ static bool write_rust(const char *name, Writer *writer) {
 }
 
 /* A suffix such as ".cold" or "@VERSION" stays as it is, just as on the name of a C function. */
-static bool write_cplusplus(const char *name, Writer *writer) {
-    size_t length = strcspn(name, ".@");
+static bool write_with_suffix(const char *name, size_t length, Writer *writer) {
     char stem[MAX_MANGLED_BYTES];
 
     if (length >= sizeof(stem))
@@ -50,6 +50,18 @@ static bool write_cplusplus(const char *name, Writer *writer) {
         return false;
 
     append(name + length, strlen(name + length), writer);
+    return true;
+}
+
+/* Not every dot begins a suffix: g++ has one in the type of a coroutine's frame. */
+static bool write_cplusplus(const char *name, Writer *writer) {
+    size_t length = strcspn(name, ".@");
+
+    for (int dots = 0; !write_with_suffix(name, length, writer); dots++) {
+        if (name[length] != '.' || dots == MAX_DOTS_IN_NAME)
+            return false;
+        length += 1 + strcspn(name + length + 1, ".@");
+    }
     return true;
 }
 

@@ -2,10 +2,12 @@
 fuzz_runs = {
   'config': 4000,
   'demangle': 20000,
+  'go-table': 5000,
   'history-feed': 3000,
   'history-file': 2000,
   'kallsyms': 20000,
   'line-index': 10000,
+  'lost-sections': 1500,
   'camtrail': 8000,
   'magic-trace': 1500,
   'manifest': 4000,

@@ -306,11 +306,3 @@ Test(toolchains, a_32_bit_program_gets_a_note) {
     ok(run("cc", "-m32", "-nostdlib", "-static", scratch("spin.s"), "-o", BINARY));
     cr_assert_eq(count_lines(ptctl("report", record_program()).err, "32-bit"), 1);
 }
-
-Test(toolchains, the_body_of_a_coroutine_is_demangled) {
-    ok(run(build_path("tests/rigs/ptgen/ptgen"), "-o", scratch("run"), program("coroutine")));
-    const char *report = json_to_line(report_of(scratch("run/recording")));
-
-    assert_contains(report, ".actor");
-    assert_lacks(report, "\"name\":\"_Z");
-}

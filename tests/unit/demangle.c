@@ -8,6 +8,8 @@ SUITE(demangle);
 Test(demangle, rare_forms) {
     static const char *const cases[][2] = {
         {"_ZN4shop5totalEi.isra.0.cold", "shop::total(int).isra.0.cold"},
+        {"_Z5servePZ5serveiE15_Z5servei.Frame.actor.cold",
+         "serve(serve(int)::_Z5servei.Frame*).actor.cold"},
         {"_Znwm@@GLIBCXX_3.4", "operator new(unsigned long)@@GLIBCXX_3.4"},
         {"_ZN4shop5total17h0123456789abcdefE.llvm.42", "shop::total"},
         {"camlStdlib__List.map_482", "Stdlib.List.map"},
