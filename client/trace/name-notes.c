@@ -1,5 +1,6 @@
 #include "client/trace/name-notes.h"
 
+#include "client/trace/history-names.h"
 #include "common/text.h"
 
 /* A file gets the first of these that applies. Each follows its path. */
@@ -75,7 +76,33 @@ static void note_runtime(const char *path, Strings *notes) {
     }
 }
 
+static bool switches_go_stack(const Trace *trace, uint32_t chain) {
+    AddressSpace *space = history_chain_owner(trace, chain)->space;
+    uint64_t address = trace->links.items[chain - 1].word;
+    const Region *region = space ? address_space_find(space, address, UINT64_MAX) : NULL;
+
+    return region && region->image &&
+           image_go_frame(region->image, region->offset + (address - region->start)).kind ==
+               GO_FRAME_SWITCHING;
+}
+
+/* Only the stack that a thread is on gets copied, and the goroutine's is another. */
+static void note_go_system_stack(const Trace *trace, Strings *notes) {
+    const ChainLink *links = trace->links.items;
+
+    for (uint32_t chain = 1; chain <= trace->links.count; chain++) {
+        uint32_t parent = links[chain - 1].parent;
+
+        if (parent && links[parent - 1].word == FRAMES_CUT_OFF && switches_go_stack(trace, chain)) {
+            strings_add(notes, "some stacks in cgo or on Go's system stack lack their Go callers; "
+                               "record with --stacks fp, and build C with -fno-omit-frame-pointer");
+            return;
+        }
+    }
+}
+
 void name_notes_list(const Trace *trace, Strings *notes) {
+    note_go_system_stack(trace, notes);
     ARRAY_FOREACH(process, &trace->processes)
         if (process->space && !address_space_has_perf_map(process->space))
             ARRAY_FOREACH(mapping, &process->manifest->mappings)

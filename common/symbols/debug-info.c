@@ -105,8 +105,9 @@ static SourceLine source_at(DebugInfo *info, LinePlace place) {
     if (!place.name)
         return (SourceLine){0};
 
-    _cleanup_free_ char *file =
-        *place.name == '/' ? strdup(place.name) : text_format("%s/%s", place.directory, place.name);
+    _cleanup_free_ char *file = *place.name == '/' || !*place.directory
+                                    ? strdup(place.name)
+                                    : text_format("%s/%s", place.directory, place.name);
     return file ? intern_line(info, place.base, file, place.line) : (SourceLine){0};
 }
 
@@ -160,7 +161,12 @@ static SourceLine source_of_row(DebugInfo *info, Dwarf_Line *row) {
 }
 
 SourceLine debug_info_line(DebugInfo *info, uint64_t address) {
+    LinePlace place;
+
     LOCK_SCOPE(&info->lock);
+    if (unit_index_place(&info->index, address, LAST_ROW, &place))
+        return source_at(info, place);
+
     LineTable table = unit_index_lines(&info->index, address);
     size_t rows = count_rows_before(table, address + 1);
 
@@ -171,7 +177,7 @@ SourceLine debug_info_function_source(DebugInfo *info, uint64_t address) {
     LinePlace place;
 
     LOCK_SCOPE(&info->lock);
-    if (unit_index_place(&info->index, address, &place))
+    if (unit_index_place(&info->index, address, FIRST_ROW, &place))
         return source_at(info, place);
     return source_of_row(info, first_row_for(unit_index_lines(&info->index, address), address));
 }

@@ -9,6 +9,7 @@
 #include <isa-l/igzip_lib.h>
 #include <zstd.h>
 
+#include "common/cursor.h"
 #include "common/pages.h"
 #include "common/symbols/section.h"
 #include "common/text.h"
@@ -29,6 +30,7 @@ static bool is_needed(const char *suffix) {
 static void inflate(PackedSection *section) {
     Bytes packed = TAKE_STRUCT(section->packed);
 
+    /* Its size is only a claim, so after damage we spoil the start and leave the rest untouched. */
     if (packed.data && section->zstd) {
         if (ZSTD_decompress(section->content, section->size, packed.data, packed.size) !=
             section->size)
@@ -94,7 +96,7 @@ static void prepare(OpenDwarf *open, Elf_Scn *section, GElf_Shdr header, const c
     if (packed && !packed->deferred)
         inflate(packed);
     if (packed && streq(suffix, "line"))
-        open->lines = (Bytes){packed->content, packed->size};
+        open->packed_lines = true;
 }
 
 /* libdw would take any file at the link's path, even one of another build, and give its names. */
@@ -107,6 +109,14 @@ static Bytes hide_shared_link(Elf *elf) {
     header.sh_type = SHT_NOBITS;
     gelf_update_shdr(section_named(elf, ".gnu_debugaltlink", &(GElf_Shdr){0}), &header);
     return (Bytes){link->d_buf, link->d_size};
+}
+
+static Bytes plain_content(Elf *elf, const char *name) {
+    GElf_Shdr header;
+    Elf_Data *data = section_find(elf, name, &header);
+
+    return data && !(header.sh_flags & SHF_COMPRESSED) ? (Bytes){data->d_buf, data->d_size}
+                                                       : (Bytes){0};
 }
 
 OpenDwarf dwarf_open(Elf *elf) {
@@ -127,9 +137,8 @@ OpenDwarf dwarf_open(Elf *elf) {
     }
     open.dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
 
-    Elf_Data *strings = section_find(elf, ".debug_line_str", &header);
-    if (strings && !(header.sh_flags & SHF_COMPRESSED))
-        open.line_strings = (Bytes){strings->d_buf, strings->d_size};
+    open.lines = plain_content(elf, ".debug_line");
+    open.line_strings = plain_content(elf, ".debug_line_str");
     return open;
 }
 
@@ -138,10 +147,33 @@ void dwarf_open_units(OpenDwarf *open) {
         inflate(section);
 }
 
-void dwarf_open_frames(OpenDwarf *open) {
-    ARRAY_FOREACH(section, &open->sections)
-        if (section->is_frames)
-            inflate(section);
+/* Linkers leave the entries of discarded code at address 0, from where they cover real code. */
+static void empty_discarded_entries(Buffer *frames) {
+    for (Cursor entries = cursor_over(buffer_bytes(frames)); entries.left > 0 && !entries.failed;) {
+        Cursor entry = cursor_over(cursor_bytes(&entries, cursor_u32(&entries)));
+        bool is_common = cursor_u32(&entry) == UINT32_MAX;
+
+        if (!is_common && cursor_u64(&entry) == 0 && entry.left >= sizeof(uint64_t) &&
+            !entry.failed)
+            memset(frames->items + (entry.at - frames->items), 0, sizeof(uint64_t));
+    }
+}
+
+Dwarf_CFI *dwarf_open_frames(OpenDwarf *open, Elf *elf) {
+    GElf_Shdr header;
+    Elf_Scn *section = section_named(elf, ".debug_frame", &header);
+    Elf_Data *raw = elf_rawdata(section, NULL), *data = elf_getdata(section, NULL);
+
+    ARRAY_FOREACH(each, &open->sections)
+        if (each->is_frames)
+            inflate(each);
+
+    if (raw && data && data->d_buf &&
+        buffer_append(&open->frames, data->d_buf, data->d_size) >= 0) {
+        empty_discarded_entries(&open->frames);
+        raw->d_buf = data->d_buf = open->frames.items;
+    }
+    return dwarf_getcfi(open->dwarf);
 }
 
 void dwarf_close(OpenDwarf *open) {
@@ -152,4 +184,5 @@ void dwarf_close(OpenDwarf *open) {
         else
             free(section->content);
     array_clear(&open->sections);
+    array_clear(&open->frames);
 }

@@ -17,7 +17,9 @@ typedef struct PackedSection {
 typedef struct OpenDwarf {
     Dwarf *dwarf; /* NULL if the file has none that can be read. */
     ARRAY(PackedSection) sections;
-    Bytes lines;        /* .debug_line, if it was compressed. */
+    Bytes lines;        /* .debug_line */
+    bool packed_lines;  /* It was compressed, so the units are dear to read. */
+    Buffer frames;      /* A copy of .debug_frame. */
     Bytes line_strings; /* .debug_line_str */
     Bytes shared_link;  /* .gnu_debugaltlink, which libdw is kept from following. */
 } OpenDwarf;
@@ -28,5 +30,7 @@ typedef struct OpenDwarf {
  */
 OpenDwarf dwarf_open(Elf *elf);
 void dwarf_open_units(OpenDwarf *open);
-void dwarf_open_frames(OpenDwarf *open);
 void dwarf_close(OpenDwarf *open);
+
+/* The unwind tables in .debug_frame, or NULL. Call it only once. */
+Dwarf_CFI *dwarf_open_frames(OpenDwarf *open, Elf *elf);

@@ -4,7 +4,7 @@
 
 #include "common/cursor.h"
 
-enum { VERSION = 5, ADDRESS_BYTES = 8, LEB_BITS = 7, LEB_MORE = 0x80, MD5_BYTES = 16 };
+enum { ADDRESS_BYTES = 8, LEB_BITS = 7, LEB_MORE = 0x80, MD5_BYTES = 16 };
 
 /* What the header says about the opcodes. */
 typedef struct Encoding {
@@ -89,12 +89,34 @@ static int read_entries(Cursor *header, Bytes strings, LineFiles *ret) {
     return header->failed ? -EBADMSG : 0;
 }
 
+/* Before DWARF 5, a list counts from 1 and ends with an empty name. */
+static int read_old_entries(Cursor *header, bool are_files, LineFiles *ret) {
+    LineFile entry = {are_files ? NULL : ""};
+
+    do {
+        if (ARRAY_PUSH(ret, entry) < 0)
+            return -ENOMEM;
+
+        entry = (LineFile){cursor_string(header)};
+        if (are_files && *entry.name) {
+            entry.directory = read_leb(header, false);
+            read_leb(header, false); /* Its time, */
+            read_leb(header, false); /* and its size. */
+        }
+    } while (*entry.name);
+    return header->failed ? -EBADMSG : 0;
+}
+
 static int read_header(Cursor *table, Bytes strings, LineProgram *program, Encoding *ret) {
-    if (cursor_u16(table) != VERSION || cursor_u8(table) != ADDRESS_BYTES || cursor_u8(table) != 0)
+    uint16_t version = cursor_u16(table);
+
+    if (version < 2 || version > 5 ||
+        (version == 5 && (cursor_u8(table) != ADDRESS_BYTES || cursor_u8(table) != 0)))
         return -EBADMSG;
 
     Cursor header = cursor_over(cursor_bytes(table, cursor_u32(table)));
-    uint8_t address_unit = cursor_u8(&header), operations_in_instruction = cursor_u8(&header);
+    uint8_t address_unit = cursor_u8(&header);
+    uint8_t operations_in_instruction = version >= 4 ? cursor_u8(&header) : 1;
 
     cursor_skip(&header, 1); /* Whether rows begin as statements. */
     ret->line_base = (int8_t)cursor_u8(&header);
@@ -105,6 +127,9 @@ static int read_header(Cursor *table, Bytes strings, LineProgram *program, Encod
         ret->line_range == 0)
         return -EBADMSG;
 
+    if (version < 5)
+        return read_old_entries(&header, false, &program->directories)
+                   ?: read_old_entries(&header, true, &program->files);
     return read_entries(&header, strings, &program->directories)
                ?: read_entries(&header, strings, &program->files);
 }
@@ -216,7 +241,7 @@ void line_program_clear(LineProgram *program) {
     array_clear(&program->sequences);
 }
 
-static const LineRow *find_row(const LineProgram *program, uint64_t address) {
+static const LineRow *find_row(const LineProgram *program, uint64_t address, RowChoice choice) {
     size_t n = ARRAY_COUNT_UP_TO(&program->sequences, start, address);
     if (n == 0 || address >= program->sequences.items[n - 1].end)
         return NULL;
@@ -225,12 +250,12 @@ static const LineRow *find_row(const LineProgram *program, uint64_t address) {
     ARRAY(const LineRow) rows = {program->rows.items + sequence->first_row, sequence->n_rows};
 
     n = ARRAY_COUNT_UP_TO(&rows, address, address);
-    n -= n >= 2 && rows.items[n - 2].address == address;
+    n -= choice == FIRST_ROW && n >= 2 && rows.items[n - 2].address == address;
     return n > 0 ? &rows.items[n - 1] : NULL;
 }
 
-LinePlace line_program_find(const LineProgram *program, uint64_t address) {
-    const LineRow *row = find_row(program, address);
+LinePlace line_program_find(const LineProgram *program, uint64_t address, RowChoice choice) {
+    const LineRow *row = find_row(program, address, choice);
     if (!row || row->line == 0 || row->line > INT32_MAX || row->file >= program->files.count)
         return (LinePlace){0};
 

@@ -1,6 +1,7 @@
 /*
- * Runs the program of one DWARF 5 line table (section 6.2 of the standard). libdw does that too,
- * but it allocates and sorts each row, which takes a tenth of the time of exporting a short trace.
+ * Runs the program of one line table (section 6.2 of the DWARF standard). libdw does that too, but
+ * it mixes the rows of code that the linker discarded with those of real code. It also allocates
+ * and sorts each row, which takes a tenth of the time of exporting a short trace.
  */
 #pragma once
 
@@ -44,11 +45,14 @@ void line_program_clear(LineProgram *program);
 
 /* A relative `name` lies in `directory`, and a relative `directory` in `base`. */
 typedef struct LinePlace {
-    const char *base;
+    const char *base; /* Before DWARF 5, only the unit knows it, and this is "". */
     const char *directory;
     const char *name; /* NULL if the code has no line. */
     uint32_t line;
 } LinePlace;
 
-/* Of several rows for the address, this takes the first. */
-LinePlace line_program_find(const LineProgram *program, uint64_t address);
+/* Of several rows for one address, the first is that of a function, and the last that of its code.
+ */
+typedef enum RowChoice { FIRST_ROW, LAST_ROW } RowChoice;
+
+LinePlace line_program_find(const LineProgram *program, uint64_t address, RowChoice choice);

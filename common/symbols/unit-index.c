@@ -1,5 +1,6 @@
 #include "common/symbols/unit-index.h"
 
+#include <dwarf.h>
 #include <search.h>
 
 #include "common/symbols/debug-file.h"
@@ -47,13 +48,12 @@ static void open_shared(UnitIndex *index) {
 }
 
 Dwarf_CFI *unit_index_cfi(UnitIndex *index) {
-    if ((!section_exists(index->elf, ".debug_frame") &&
-         !section_exists(index->elf, ".zdebug_frame")) ||
-        !get_dwarf(index))
-        return NULL;
-
-    dwarf_open_frames(&index->open);
-    return dwarf_getcfi(index->open.dwarf);
+    if (!TAKE(index->frames_read, true) &&
+        (section_exists(index->elf, ".debug_frame") ||
+         section_exists(index->elf, ".zdebug_frame")) &&
+        get_dwarf(index))
+        index->frames = dwarf_open_frames(&index->open, index->elf);
+    return index->frames;
 }
 
 static int compare_ranges(const void *a, const void *b) {
@@ -144,8 +144,9 @@ static const LineProgram *program_at(UnitIndex *index, uint64_t offset) {
     return known->result < 0 ? NULL : &known->program;
 }
 
-bool unit_index_place(UnitIndex *index, uint64_t address, LinePlace *ret) {
-    if (!TAKE(index->lines_read, true) && get_dwarf(index)) {
+/* Spares inflating the units. */
+static bool place_without_units(UnitIndex *index, uint64_t address, LinePlace *ret) {
+    if (!TAKE(index->lines_read, true) && get_dwarf(index) && index->open.packed_lines) {
         if (line_index_read(index->open.lines, &index->line_tables) < 0)
             array_clear(&index->line_tables);
         ARRAY_SORT(&index->line_tables, compare_ranges);
@@ -161,9 +162,31 @@ bool unit_index_place(UnitIndex *index, uint64_t address, LinePlace *ret) {
         const LineProgram *program = program_at(index, ranges[n - 1].offset);
         if (!program)
             return false;
-        *ret = line_program_find(program, address);
+        *ret = line_program_find(program, address, FIRST_ROW);
     }
     return index->line_tables.count > 0;
+}
+
+bool unit_index_place(UnitIndex *index, uint64_t address, RowChoice choice, LinePlace *ret) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word offset;
+    Dwarf_Die unit;
+    uint64_t end;
+
+    if (choice == FIRST_ROW && place_without_units(index, address, ret))
+        return true;
+    if (!unit_index_find(index, address, &unit, &end) ||
+        dwarf_formudata(dwarf_attr(&unit, DW_AT_stmt_list, &attribute), &offset) != 0)
+        return false;
+
+    const LineProgram *program = program_at(index, offset);
+    if (!program)
+        return false;
+
+    *ret = line_program_find(program, address, choice);
+    if (ret->name && !*ret->base)
+        ret->base = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
+    return true;
 }
 
 LineTable unit_index_lines(UnitIndex *index, uint64_t address) {

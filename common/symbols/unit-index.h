@@ -17,6 +17,8 @@ typedef struct UnitIndex {
     bool lacks_shared; /* Then entries may lack their names. */
     enum { UNITS_UNREAD, UNITS_FROM_ARANGES, UNITS_COMPLETE } progress;
     CodeRanges units; /* By start. */
+    bool frames_read;
+    Dwarf_CFI *frames;
     bool lines_read;
     CodeRanges line_tables; /* By start. Empty unless that is the quicker way. */
     void *programs;         /* A tsearch() tree of those that have been run. */
@@ -30,8 +32,8 @@ Dwarf_CFI *unit_index_cfi(UnitIndex *index);
 /* Sets `ret_end` to where the answer may change, whether there is a unit or not. */
 bool unit_index_find(UnitIndex *index, uint64_t address, Dwarf_Die *ret, uint64_t *ret_end);
 
-/* Without the units or libdw. False if that cannot be done, and unit_index_lines() is the way. */
-bool unit_index_place(UnitIndex *index, uint64_t address, LinePlace *ret);
+/* False if the table is of a rare form, and unit_index_lines() is the way. */
+bool unit_index_place(UnitIndex *index, uint64_t address, RowChoice choice, LinePlace *ret);
 
 typedef struct LineTable {
     Dwarf_Lines *rows;

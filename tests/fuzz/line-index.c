@@ -10,7 +10,7 @@ static void look_up_every_row(Bytes section, uint64_t offset) {
     if (line_program_run(section, offset, section, &program) < 0)
         return;
     ARRAY_FOREACH(row, &program.rows) {
-        LinePlace place = line_program_find(&program, row->address);
+        LinePlace place = line_program_find(&program, row->address, FIRST_ROW);
 
         REQUIRE(!place.name || (place.line > 0 && strlen(place.name) < section.size &&
                                 strlen(place.directory) < section.size));

@@ -10,6 +10,18 @@ void outer(void);
 
 static volatile unsigned sink;
 
+/*
+ * The linker discards this, and leaves its lines and its .debug_frame at address 0. It is long
+ * enough to reach from there over the real code. clang has no file 1 for further lines to be in.
+ */
+__attribute__((visibility("hidden"))) void unused(void) {
+#ifdef __clang__
+    __asm__ volatile(".fill 10000, 1, 0x90");
+#else
+    __asm__ volatile(".rept 10000; .loc 1 1; nop; .endr");
+#endif
+}
+
 FRAME static void leaf(void) {
     for (unsigned i = 0; i < 500000; i++)
         sink++;

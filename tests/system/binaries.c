@@ -2,8 +2,15 @@
 
 #include <elf.h>
 
+#include "common/io.h"
+
 bool wants_every_toolchain(void) {
     return getenv("PTTRACE_EVERY_TOOLCHAIN");
+}
+
+void move(const char *from, const char *to) {
+    cr_assert_eq(make_directories(format("%.*s", (int)(path_basename(to) - to), to), 0755), 0);
+    cr_assert_eq(rename(from, to), 0);
 }
 
 void drop_section_headers(const char *path) {

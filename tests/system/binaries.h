@@ -6,6 +6,9 @@
 /* Whether $PTTRACE_EVERY_TOOLCHAIN asks for all the ways to build, and not just CI's sample. */
 bool wants_every_toolchain(void);
 
+/* Makes the directories that `to` needs. */
+void move(const char *from, const char *to);
+
 /* As sstrip does. */
 void drop_section_headers(const char *path);
 

@@ -1,5 +1,6 @@
 /* Go's names, lines and stacks. $PTTRACE_GO names another `go` to build with. */
 #include "tests/system/binaries.h"
+#include "tests/system/verdict.h"
 
 SUITE(golang);
 
@@ -19,6 +20,9 @@ static const char *record(const char *stacks, const char *const *works) {
     const char *session =
         attach(target, "--engine", "sample", "--frequency", "1999", "--stacks", stacks);
 
+    /* Quick answers show where the program rests. */
+    for (int i = 0; i < 20; i++)
+        perform(target, "");
     for (; *works; works++)
         perform(target, *works);
 
@@ -34,7 +38,8 @@ static const char *fold(const char *recording) {
 static void assert_mostly(const char *folded, const char *part, const char *whole) {
     double share = share_of_stacks(folded, part, whole);
 
-    cr_log_info("%.1f%% of %s has %s", share, part, whole);
+    if (wants_every_toolchain())
+        cr_log_warn("%.1f%% of %s has %s", share, part, whole);
     cr_assert_geq(share, 95, "only %.1f%% of %s has %s:\n%.6000s", share, part, whole, folded);
 }
 
@@ -43,6 +48,8 @@ static void assert_named(void) {
     json_object *report = report_of(recording);
 
     assert_mostly(folded, "main.sum", TO_HANDLE "main.compact;main.middle;main.inner;main.sum");
+    assert_contains(first_screen(recording), "main.compact");
+    assert_contains(json_to_line(json_at(report, "/stalls/0/stack")), "main.handle");
     assert_lacks(folded, "unknown];runtime.main");
     cr_assert_eq(figure_of(report, "main.handle", "/line"), line_with(SOURCE, "func handle("));
     assert_contains(text_at(function_in(report, "main.handle"), "/file"), "/programs/ledger.go");
@@ -87,6 +94,7 @@ Test(golang, frame_pointers_lead_from_the_system_stack_to_the_go_caller) {
     assert_mostly(folded, "query", TO_HANDLE "main.inC;");
     assert_mostly(folded, "runtime.callers", TO_HANDLE "main.onSystemStack;");
     assert_mostly(folded, "time.now", TO_HANDLE "main.inVdso;");
+    assert_contains(ptctl("report", record("dwarf", ARGV("c"))).err, "--stacks fp");
 }
 
 /* Go's runtime would not start with another version, so this program only carries such a table. */
@@ -96,7 +104,7 @@ Test(golang, an_unknown_table_gets_one_note) {
                                     ".section .gopclntab, \"a\"\n"
                                     ".long 0xfffffff2, 0x08010000\n.fill 100, 8, 1\n"
                                     ".section .note.GNU-stack\n");
-    ok(run("cc", "-s", source_path("tests/programs/toolchain.c"), scratch("future.s"), "-o",
+    ok(run("cc", "-g", "-s", source_path("tests/programs/toolchain.c"), scratch("future.s"), "-o",
            BINARY));
     Result report = ptctl("report", ok(ptctl("run", "--engine", "sample", "--", BINARY)));
 

@@ -3,7 +3,7 @@
 
 #include "common/io.h"
 #include "tests/support/perfetto.h"
-#include "tests/system/sampling.h"
+#include "tests/system/binaries.h"
 
 SUITE(names);
 
@@ -37,12 +37,8 @@ static const char *sample_program(void) {
 
 static void assert_source(json_object *report, const char *name, const char *file,
                           const char *definition) {
-    const char *text = read_text(file), *found = strstr(text, definition);
-    int64_t line = 1;
+    int64_t line = line_with(file, definition);
 
-    cr_assert_not_null(found);
-    for (; text < found; text++)
-        line += *text == '\n';
     cr_assert_eq(figure_of(report, name, "/line"), line, "%s is on line %jd, not %jd", name, line,
                  figure_of(report, name, "/line"));
     assert_contains(text_at(function_in(report, name), "/file"), strstr(file, "/tests/programs/"));
@@ -61,11 +57,6 @@ static void assert_named_without_lines(json_object *report) {
 static void assert_unnamed(json_object *report) {
     cr_assert_null(function_in(report, "leaf"));
     assert_contains(json_to_line(report), "\"program+0x");
-}
-
-static void move(const char *from, const char *to) {
-    cr_assert_eq(make_directories(format("%.*s", (int)(path_basename(to) - to), to), 0755), 0);
-    cr_assert_eq(rename(from, to), 0);
 }
 
 static void strip_into_debug_file(void) {

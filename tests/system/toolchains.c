@@ -16,11 +16,6 @@ TestSuite(toolchains, .fini = support_teardown, .timeout = 3600);
 #define BUILD_ID "0123456789abcdef0123456789abcdef01234567"
 #define BY_BUILD_ID "/usr/lib/debug/.build-id/01/23456789abcdef0123456789abcdef01234567.debug"
 
-static void move(const char *from, const char *to) {
-    cr_assert_eq(make_directories(format("%.*s", (int)(path_basename(to) - to), to), 0755), 0);
-    cr_assert_eq(rename(from, to), 0);
-}
-
 static void move_below_symfs(const char *from, const char *to) {
     move(from, format("%s%s", SYMFS, to));
 }
@@ -152,13 +147,13 @@ static void build(Toolchain toolchain, const Finish *finish) {
     ok(run("rm", "-rf", scratch("case")));
     cr_assert_eq(make_directories(SYMFS, 0755), 0);
     ok(run(toolchain.compiler, "-O2", "-g", finish->flag, "-fomit-frame-pointer",
-           strstr(toolchain.kind, "no-pie") ? "-fno-pie" : "-fpie",
+           "-ffunction-sections", strstr(toolchain.kind, "no-pie") ? "-fno-pie" : "-fpie",
            toolchain.has_eh_frame ? "-fasynchronous-unwind-tables"
                                   : "-fno-asynchronous-unwind-tables",
            "-c", SOURCE, "-o", object));
     ok(run(toolchain.compiler, format("-fuse-ld=%s", toolchain.linker), toolchain.kind,
-           is_static(toolchain) ? "-O2" : "-rdynamic", "-Wl,--build-id=0x" BUILD_ID, object, "-o",
-           BINARY));
+           is_static(toolchain) ? "-O2" : "-rdynamic", "-Wl,--gc-sections,--build-id=0x" BUILD_ID,
+           object, "-o", BINARY));
 }
 
 typedef struct Sought {
@@ -266,7 +261,18 @@ Test(toolchains, stacks_names_and_lines_are_right_or_a_note_says_why_not) {
                            fault);
         }
     }
-    cr_log_warn("%zu of %zu builds are right", checked - failed, checked);
+    if (wants_every_toolchain())
+        cr_log_warn("%zu of %zu builds are right", checked - failed, checked);
+}
+
+Test(toolchains, discarded_code_lends_no_lines_or_frames_to_real_code) {
+    daemon_start(NULL);
+    for (const char *const *version = ARGV("-gdwarf-4", "-gdwarf-5"); *version; version++) {
+        const char *fault = check((Toolchain){"gcc", "bfd", "-pie", false},
+                                  &(Finish){"", keep, *version, KNOWS_INLINED, true});
+
+        cr_assert_null(fault, "with %s: %s", *version, fault);
+    }
 }
 
 Test(toolchains, the_stubs_of_each_linker_are_named) {
