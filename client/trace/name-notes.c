@@ -42,23 +42,26 @@ static bool is_distributed(const char *path) {
            skip_prefix(path, "/lib") || skip_prefix(path, "/bin/") || skip_prefix(path, "/sbin/");
 }
 
-/* A distribution strips everything. To say so of each library in each report would be noise. */
-static unsigned worth_telling(const Image *image, const char *path) {
+/*
+ * A distribution strips everything. To say so of each library in each report would be noise, and so
+ * it would of a program that merely runs the user's JavaScript or Java.
+ */
+static unsigned worth_telling(const Image *image, const char *path, bool runs_scripts) {
     if (*path != '/')
         return 0;
     if (is_distributed(path))
-        return LACKS_GO_TABLE | (image_is_program(image) ? LACKS_SYMBOLS : 0);
+        return LACKS_GO_TABLE | (image_is_program(image) && !runs_scripts ? LACKS_SYMBOLS : 0);
     return ~0U;
 }
 
-static void note_file(Image *image, Strings *notes) {
+static void note_file(Image *image, bool runs_scripts, Strings *notes) {
     const char *path;
     unsigned shortfalls = image_shortfalls(image, &path);
 
     if (shortfalls & LACKS_SUPPORT)
         strings_add(notes, "32-bit code has no names or callers; only x86-64 is supported");
 
-    shortfalls &= worth_telling(image, path);
+    shortfalls &= worth_telling(image, path, runs_scripts);
     for (size_t i = 0; i < ELEMENTSOF(file_notes); i++)
         if (shortfalls & file_notes[i].shortfall) {
             strings_add(notes, "%s %s", path, file_notes[i].text);
@@ -66,14 +69,16 @@ static void note_file(Image *image, Strings *notes) {
         }
 }
 
-static void note_runtime(const char *path, Strings *notes) {
+/* NULL unless the file is that of such a runtime. */
+static const char *runtime_note(const char *path) {
     for (size_t i = 0; i < ELEMENTSOF(runtime_notes); i++) {
         const char *rest = skip_prefix(path_basename(path), runtime_notes[i].file);
 
         if (rest &&
             (!*rest || *rest == ' ' || (*rest == '.' && strchr(runtime_notes[i].file, '.'))))
-            strings_add(notes, "%s", runtime_notes[i].text);
+            return runtime_notes[i].text;
     }
+    return NULL;
 }
 
 static bool switches_go_stack(const Trace *trace, uint32_t chain) {
@@ -102,13 +107,19 @@ static void note_go_system_stack(const Trace *trace, Strings *notes) {
 }
 
 void name_notes_list(const Trace *trace, Strings *notes) {
+    bool runs_scripts = false;
+
     note_go_system_stack(trace, notes);
     ARRAY_FOREACH(process, &trace->processes)
-        if (process->space && !address_space_has_perf_map(process->space))
-            ARRAY_FOREACH(mapping, &process->manifest->mappings)
-                note_runtime(mapping->path, notes);
+        ARRAY_FOREACH(mapping, &process->manifest->mappings) {
+            const char *note = runtime_note(mapping->path);
+
+            runs_scripts |= note != NULL;
+            if (note && process->space && !address_space_has_perf_map(process->space))
+                strings_add(notes, "%s", note);
+        }
 
     /* Another tool's trace goes by this machine's files, which need not be those that ran. */
     ARRAY_FOREACH(saved, &trace->saved_images)
-        note_file(saved->image, notes);
+        note_file(saved->image, runs_scripts, notes);
 }

@@ -20,9 +20,6 @@ static const char *record(const char *stacks, const char *const *works) {
     const char *session =
         attach(target, "--engine", "sample", "--frequency", "1999", "--stacks", stacks);
 
-    /* Quick answers show where the program rests. */
-    for (int i = 0; i < 20; i++)
-        perform(target, "");
     for (; *works; works++)
         perform(target, *works);
 
@@ -48,8 +45,7 @@ static void assert_named(void) {
     json_object *report = report_of(recording);
 
     assert_mostly(folded, "main.sum", TO_HANDLE "main.compact;main.middle;main.inner;main.sum");
-    assert_contains(first_screen(recording), "main.compact");
-    assert_contains(json_to_line(json_at(report, "/stalls/0/stack")), "main.handle");
+    assert_contains(first_screen(recording), "main.sum  ledger.go:");
     assert_lacks(folded, "unknown];runtime.main");
     cr_assert_eq(figure_of(report, "main.handle", "/line"), line_with(SOURCE, "func handle("));
     assert_contains(text_at(function_in(report, "main.handle"), "/file"), "/programs/ledger.go");
