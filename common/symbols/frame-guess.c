@@ -30,13 +30,20 @@ static bool decode(Cursor *code, Instruction *ret) {
     return true;
 }
 
-/* Straight, or through its PLT stub. */
-static bool follows_call_to(const Sites *sites, uint64_t address, const SymbolSpan *callee) {
+/* Where the call before `address` goes, or 0 if no direct call is there. */
+static uint64_t target_of_call(const Sites *sites, uint64_t address) {
     Cursor code = cursor_over(sites_code_at(sites, address - DIRECT_CALL_BYTES));
     bool is_call = cursor_u8(&code) == OPCODE_CALL;
     uint64_t target = address + (uint64_t)(int32_t)cursor_u32(&code);
 
-    if (!is_call || code.failed || !sites_is_code(sites, target))
+    return is_call && !code.failed && sites_is_code(sites, target) ? target : 0;
+}
+
+/* Straight, or through its PLT stub. */
+static bool follows_call_to(const Sites *sites, uint64_t address, const SymbolSpan *callee) {
+    uint64_t target = target_of_call(sites, address);
+
+    if (!target)
         return false;
     if (target == callee->start)
         return true;
@@ -171,4 +178,21 @@ bool guess_leave_python_trampoline(Machine *machine) {
     if (machine_knows(machine, REGISTER_BP) && machine->registers[REGISTER_BP] == sp)
         return false;
     return machine_leave_by_slot(machine, sp + WORD_BYTES);
+}
+
+uint64_t guess_hidden_caller(Sites *sites, const SymbolSpan *callee, uint64_t return_address) {
+    uint64_t start = target_of_call(sites, return_address), found = 0;
+    const Site *caller = start ? sites_get_named(sites, start) : NULL;
+    if (!caller)
+        return 0;
+
+    Bytes code = sites_code_at(sites, start);
+    code.size = MIN(code.size, MIN(caller->function.end - start, (size_t)MAX_FUNCTION_BYTES));
+    for (size_t at = 0; at < code.size; at++) {
+        uint64_t after = start + at + DIRECT_CALL_BYTES;
+
+        if (code.data[at] == OPCODE_CALL && target_of_call(sites, after) == callee->start)
+            found = found ? start : after - 1;
+    }
+    return found;
 }

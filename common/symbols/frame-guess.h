@@ -21,3 +21,10 @@ void guess_borrowed_frame_pointer(Sites *sites, const Site *site, Machine *machi
 
 /* For a caller: leaves it if it is one of the stubs by which `python -X perf` names functions. */
 bool guess_leave_python_trampoline(Machine *machine);
+
+/*
+ * A function without a frame pointer hides its caller from the chain of them, which goes on at
+ * `return_address`. If the function that was called there calls `callee`, returns an address in it:
+ * that call's, or the function's first if there are several. Otherwise 0.
+ */
+uint64_t guess_hidden_caller(Sites *sites, const SymbolSpan *callee, uint64_t return_address);

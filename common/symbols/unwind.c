@@ -105,10 +105,6 @@ static bool is_python_trampoline(const Walk *walk) {
     return skip_prefix(walk->site->function.symbol->name, "py::");
 }
 
-static int add_skipped(Walk *walk) {
-    return ARRAY_PUSH(&walk->stack->frames, (BacktraceFrame){.symbol = walk->unwinder->skipped});
-}
-
 static bool leave_go_frame(Walk *walk) {
     GoFrame frame = walk->site->go;
 
@@ -163,6 +159,18 @@ static int walk_stack_copy(Walk *walk) {
     }
 }
 
+/* In Go, only stubs such as 1.19's systemstack() call without a frame, so just one is hidden. */
+static int add_hidden_callers(Walk *walk, uint64_t next_ip) {
+    uint64_t address =
+        walk->site->go.kind != GO_FRAME_NONE
+            ? guess_hidden_caller(&walk->unwinder->sites, &walk->site->function, next_ip)
+            : 0;
+
+    if (address)
+        return add_frame(walk, address + 1, 0);
+    return ARRAY_PUSH(&walk->stack->frames, (BacktraceFrame){.symbol = walk->unwinder->skipped});
+}
+
 /*
  * A function without a frame pointer hides its caller from the chain, and maybe further ones. The
  * saved frame pointers in the stack's copy give the stack pointers, by which stacks are joined.
@@ -171,13 +179,19 @@ static int walk_chain(Walk *walk) {
     bool at_limit = walk->chain.left >= (PERF_MAX_STACK_DEPTH - 1) * WORD_BYTES;
     uint64_t bp = walk->chain_bp;
 
+    /* Around a call of duffzero() or duffcopy(), Go links in a frame that returns to itself. */
+    if (go_frame_has_depth(walk->site->go) && bp < walk->machine.registers[REGISTER_SP]) {
+        cursor_skip(&walk->chain, WORD_BYTES);
+        bp = 0;
+    }
+
     walk->interrupted = false;
     while (walk->chain.left >= WORD_BYTES && walk->site->go.kind != GO_FRAME_OUTERMOST) {
         uint64_t ip = cursor_u64(&walk->chain);
 
         if (!sites_is_code(&walk->unwinder->sites, ip - 1))
             return 0;
-        if (!keeps_frame_pointer(walk->site) && add_skipped(walk) < 0)
+        if (!keeps_frame_pointer(walk->site) && add_hidden_callers(walk, ip) < 0)
             return -ENOMEM;
         if (add_frame(walk, ip, bp ? bp + 2 * WORD_BYTES : 0) < 0)
             return -ENOMEM;

@@ -87,8 +87,10 @@ Test(golang, frame_pointers_lead_from_the_system_stack_to_the_go_caller) {
     const char *folded = fold(record("fp", ARGV("go", "c", "system", "vdso")));
 
     assert_mostly(folded, "main.sum", TO_HANDLE "main.compact;main.middle;main.inner;main.sum");
-    assert_mostly(folded, "query", TO_HANDLE "main.inC;");
-    assert_mostly(folded, "runtime.callers", TO_HANDLE "main.onSystemStack;");
+    assert_mostly(folded, "query", TO_HANDLE "main.inC;main._Cfunc_ask");
+    assert_mostly(folded, "query", ";runtime.cgocall;runtime.asmcgocall");
+    assert_mostly(folded, "runtime.callers",
+                  TO_HANDLE "main.onSystemStack;runtime.Callers;runtime.callers");
     assert_mostly(folded, "time.now", TO_HANDLE "main.inVdso;");
     assert_contains(ptctl("report", record("dwarf", ARGV("c"))).err, "--stacks fp");
 }
