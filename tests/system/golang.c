@@ -36,7 +36,7 @@ static void assert_mostly(const char *folded, const char *part, const char *whol
     double share = share_of_stacks(folded, part, whole);
 
     if (wants_every_toolchain())
-        cr_log_warn("%.1f%% of %s has %s", share, part, whole);
+        fprintf(stderr, "%.1f%% of %s has %s\n", share, part, whole);
     cr_assert_geq(share, 95, "only %.1f%% of %s has %s:\n%.6000s", share, part, whole, folded);
 }
 

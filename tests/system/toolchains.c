@@ -262,7 +262,7 @@ Test(toolchains, stacks_names_and_lines_are_right_or_a_note_says_why_not) {
         }
     }
     if (wants_every_toolchain())
-        cr_log_warn("%zu of %zu builds are right", checked - failed, checked);
+        fprintf(stderr, "%zu of %zu builds are right\n", checked - failed, checked);
 }
 
 Test(toolchains, discarded_code_lends_no_lines_or_frames_to_real_code) {
