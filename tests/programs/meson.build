@@ -33,7 +33,7 @@ foreach name, arguments : {
   'stacks': ['-fomit-frame-pointer'],
   'stacks-O0': ['-O0'],
   'stacks-fp': ['-fno-omit-frame-pointer', '-momit-leaf-frame-pointer'],
-  'stacks-no-cfi': ['-O0', '-fno-asynchronous-unwind-tables'],
+  'stacks-no-cfi': ['-O0', '-g0', '-fno-asynchronous-unwind-tables'],
 }
   executable(
     name,
