@@ -110,8 +110,8 @@ static int read_old_entries(Cursor *header, bool are_files, LineFiles *ret) {
 static int read_header(Cursor *table, Bytes strings, LineProgram *program, Encoding *ret) {
     uint16_t version = cursor_u16(table);
 
-    if (version < 2 || version > 5 ||
-        (version == 5 && (cursor_u8(table) != ADDRESS_BYTES || cursor_u8(table) != 0)))
+    /* Version 5 gives the size of an address in one byte, and that of a segment, 0, in the next. */
+    if (version < 2 || version > 5 || (version == 5 && cursor_u16(table) != ADDRESS_BYTES))
         return -EBADMSG;
 
     Cursor header = cursor_over(cursor_bytes(table, cursor_u32(table)));

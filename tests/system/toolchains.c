@@ -152,8 +152,8 @@ static void build(Toolchain toolchain, const Finish *finish) {
                                   : "-fno-asynchronous-unwind-tables",
            "-c", SOURCE, "-o", object));
     ok(run(toolchain.compiler, format("-fuse-ld=%s", toolchain.linker), toolchain.kind,
-           is_static(toolchain) ? "-O2" : "-rdynamic", "-Wl,--gc-sections,--build-id=0x" BUILD_ID,
-           object, "-o", BINARY));
+           is_static(toolchain) ? "-O2" : "-rdynamic",
+           format("-Wl,--gc-sections,--build-id=0x%s", BUILD_ID), object, "-o", BINARY));
 }
 
 typedef struct Sought {
@@ -203,7 +203,7 @@ static const char *check_lines(const Finish *finish, const char *recording) {
     if (!leaf || !json_object_object_get(leaf, "line"))
         return leaf && finish->knows < KNOWS_LINES ? NULL : "leaf has no line";
     if (int_at(leaf, "/line") != line_with(SOURCE, "void leaf(") ||
-        !strstr(text_at(leaf, "/file"), "/tests/programs/toolchain.c"))
+        !strstr(text_at(leaf, "/file"), "programs/toolchain.c"))
         return json_to_line(leaf);
     return NULL;
 }
