@@ -17,6 +17,7 @@ typedef struct UnitInlines {
 struct DebugInfo {
     pthread_mutex_t lock; /* libdw fills its caches as it is read. */
     UnitIndex index;
+    bool lacks_split;
 
     /* tsearch() trees */
     void *inlines;
@@ -49,6 +50,25 @@ void debug_info_free(DebugInfo *info) {
     unit_index_clear(&info->index);
     elf_end(info->index.elf);
     free(info);
+}
+
+void debug_info_set_origin(DebugInfo *info, const char *file, const char *symfs) {
+    LOCK_SCOPE(&info->lock);
+    info->index.file = file;
+    info->index.symfs = symfs;
+}
+
+int debug_info_frame_rule(DebugInfo *info, uint64_t address, FrameRule **ret) {
+    LOCK_SCOPE(&info->lock);
+    Dwarf_CFI *cfi = unit_index_cfi(&info->index);
+
+    return cfi ? frame_rule_new(cfi, address, ret) : -ENOENT;
+}
+
+unsigned debug_info_shortfalls(DebugInfo *info) {
+    LOCK_SCOPE(&info->lock);
+    return (info->index.lacks_shared ? LACKS_SHARED_DWARF : 0) |
+           (info->lacks_split ? LACKS_SPLIT_DWARF : 0);
 }
 
 static const char *text_attribute(Dwarf_Die *die, unsigned name) {
@@ -85,8 +105,9 @@ static SourceLine source_at(DebugInfo *info, LinePlace place) {
     if (!place.name)
         return (SourceLine){0};
 
-    _cleanup_free_ char *file =
-        *place.name == '/' ? strdup(place.name) : text_format("%s/%s", place.directory, place.name);
+    _cleanup_free_ char *file = *place.name == '/' || !*place.directory
+                                    ? strdup(place.name)
+                                    : text_format("%s/%s", place.directory, place.name);
     return file ? intern_line(info, place.base, file, place.line) : (SourceLine){0};
 }
 
@@ -140,7 +161,12 @@ static SourceLine source_of_row(DebugInfo *info, Dwarf_Line *row) {
 }
 
 SourceLine debug_info_line(DebugInfo *info, uint64_t address) {
+    LinePlace place;
+
     LOCK_SCOPE(&info->lock);
+    if (unit_index_place(&info->index, address, LAST_ROW, &place))
+        return source_at(info, place);
+
     LineTable table = unit_index_lines(&info->index, address);
     size_t rows = count_rows_before(table, address + 1);
 
@@ -151,7 +177,7 @@ SourceLine debug_info_function_source(DebugInfo *info, uint64_t address) {
     LinePlace place;
 
     LOCK_SCOPE(&info->lock);
-    if (unit_index_place(&info->index, address, &place))
+    if (unit_index_place(&info->index, address, FIRST_ROW, &place))
         return source_at(info, place);
     return source_of_row(info, first_row_for(unit_index_lines(&info->index, address), address));
 }
@@ -220,7 +246,9 @@ static const InlineTable *inlines_of(DebugInfo *info, Dwarf_Die *unit) {
 
     /* With -gsplit-dwarf, the unit is a mere skeleton, and libdw finds the .dwo file. */
     Dwarf_Die split = {0};
-    dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+    uint8_t type = 0;
+    dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+    info->lacks_split |= type == DW_UT_skeleton && !split.cu;
     inline_table_init(&added->table, split.cu ? &split : unit);
     return &TAKE_PTR(added)->table;
 }
@@ -231,8 +259,9 @@ InlinedSpan debug_info_inlined(DebugInfo *info, uint64_t address, SymbolPool *po
     uint64_t end;
 
     LOCK_SCOPE(&info->lock);
-    const InlineTable *table =
-        unit_index_find(&info->index, address, &unit, &end) ? inlines_of(info, &unit) : NULL;
+    bool is_known =
+        unit_index_find(&info->index, address, &unit, &end) && !info->index.lacks_shared;
+    const InlineTable *table = is_known ? inlines_of(info, &unit) : NULL;
     InlineNode *innermost = table ? inline_table_find(table, address, &end) : NULL;
 
     for (InlineNode *node = innermost; node; node = node->outer) {

@@ -1,6 +1,10 @@
 #include "common/symbols/unit-index.h"
 
+#include <dwarf.h>
 #include <search.h>
+
+#include "common/symbols/debug-file.h"
+#include "common/symbols/section.h"
 
 typedef struct KnownProgram {
     uint64_t offset;
@@ -18,12 +22,38 @@ void unit_index_clear(UnitIndex *index) {
     array_clear(&index->line_tables);
     array_clear(&index->units);
     dwarf_close(&index->open);
+    dwarf_close(&index->shared);
+    elf_end(TAKE_PTR(index->shared_elf));
 }
 
 static Dwarf *get_dwarf(UnitIndex *index) {
     if (!TAKE(index->opened, true))
         index->open = dwarf_open(index->elf);
     return index->open.dwarf;
+}
+
+static void open_shared(UnitIndex *index) {
+    Bytes link = index->open.shared_link;
+
+    index->shared_elf = link.data ? debug_file_find_shared(link, index->file, index->symfs) : NULL;
+    if (index->shared_elf) {
+        index->shared = dwarf_open(index->shared_elf);
+        dwarf_open_units(&index->shared);
+    }
+    if (index->shared.dwarf)
+        dwarf_setalt(index->open.dwarf, index->shared.dwarf);
+    else /* `dwz --dwarf-5` links by .debug_sup, and libdw looks its entries up in the wrong file.
+          */
+        index->lacks_shared = link.data || section_exists(index->elf, ".debug_sup");
+}
+
+Dwarf_CFI *unit_index_cfi(UnitIndex *index) {
+    if (!TAKE(index->frames_read, true) &&
+        (section_exists(index->elf, ".debug_frame") ||
+         section_exists(index->elf, ".zdebug_frame")) &&
+        get_dwarf(index))
+        index->frames = dwarf_open_frames(&index->open, index->elf);
+    return index->frames;
 }
 
 static int compare_ranges(const void *a, const void *b) {
@@ -75,6 +105,7 @@ bool unit_index_find(UnitIndex *index, uint64_t address, Dwarf_Die *ret, uint64_
 
     if (dwarf && index->progress == UNITS_UNREAD) {
         dwarf_open_units(&index->open);
+        open_shared(index);
         read_aranges(dwarf, &index->units);
         index->progress = UNITS_FROM_ARANGES;
     }
@@ -113,8 +144,9 @@ static const LineProgram *program_at(UnitIndex *index, uint64_t offset) {
     return known->result < 0 ? NULL : &known->program;
 }
 
-bool unit_index_place(UnitIndex *index, uint64_t address, LinePlace *ret) {
-    if (!TAKE(index->lines_read, true) && get_dwarf(index)) {
+/* Spares inflating the units. */
+static bool place_without_units(UnitIndex *index, uint64_t address, LinePlace *ret) {
+    if (!TAKE(index->lines_read, true) && get_dwarf(index) && index->open.packed_lines) {
         if (line_index_read(index->open.lines, &index->line_tables) < 0)
             array_clear(&index->line_tables);
         ARRAY_SORT(&index->line_tables, compare_ranges);
@@ -130,9 +162,31 @@ bool unit_index_place(UnitIndex *index, uint64_t address, LinePlace *ret) {
         const LineProgram *program = program_at(index, ranges[n - 1].offset);
         if (!program)
             return false;
-        *ret = line_program_find(program, address);
+        *ret = line_program_find(program, address, FIRST_ROW);
     }
     return index->line_tables.count > 0;
+}
+
+bool unit_index_place(UnitIndex *index, uint64_t address, RowChoice choice, LinePlace *ret) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word offset;
+    Dwarf_Die unit;
+    uint64_t end;
+
+    if (choice == FIRST_ROW && place_without_units(index, address, ret))
+        return true;
+    if (!unit_index_find(index, address, &unit, &end) ||
+        dwarf_formudata(dwarf_attr(&unit, DW_AT_stmt_list, &attribute), &offset) != 0)
+        return false;
+
+    const LineProgram *program = program_at(index, offset);
+    if (!program)
+        return false;
+
+    *ret = line_program_find(program, address, choice);
+    if (ret->name && !*ret->base)
+        ret->base = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
+    return true;
 }
 
 LineTable unit_index_lines(UnitIndex *index, uint64_t address) {
