@@ -59,6 +59,31 @@ static __always_inline __u64 find_stack_end(struct task_struct *task, const stru
                : 0;
 }
 
+/*
+ * Whether this is Go on its system stack, from where only frame pointers lead to the goroutine's.
+ * `g` points to the bounds of a stack and two guards, which are equal for the system stack.
+ */
+static __always_inline bool is_off_stack_of(__u64 g, __u64 sp) {
+    struct {
+        __u64 low, high, guard, c_guard;
+    } stack = {0};
+
+    if (g % 8 != 0 || g < 0x10000 || g >> 47 ||
+        bpf_probe_read_user(&stack, sizeof(stack), (void *)g) || stack.low >= stack.high)
+        return false;
+    if (stack.c_guard == ~0ULL)
+        return sp - stack.low >= stack.high - stack.low;
+    return stack.guard == stack.c_guard && stack.guard - stack.low - 1 < 4096;
+}
+
+/* Go keeps `g` in r14, which C and the vDSO may borrow, and usually in the last word of its TLS. */
+static __always_inline bool is_off_goroutine(struct task_struct *task, const struct pt_regs *user) {
+    __u64 g = 0;
+
+    bpf_probe_read_user(&g, sizeof(g), (void *)(task->thread.fsbase - sizeof(g)));
+    return is_off_stack_of(g, user->sp) || (g != user->r14 && is_off_stack_of(user->r14, user->sp));
+}
+
 static __always_inline bool send_registers(void *ring, HookHead head, const struct pt_regs *user) {
     HookRegisters *record = bpf_ringbuf_reserve(ring, sizeof(*record), 0);
     if (!record)
@@ -97,7 +122,7 @@ static __noinline bool send_stack(void *context, const HookProcess *process, boo
     /* An io_uring thread has no user state, and an exiting one may have no memory. */
     if (!ring || !user->ip || !BPF_CORE_READ(task, mm) || !send_registers(ring, head, user))
         return false;
-    if (with_callchain || process->flags & HISTORY_FRAME_POINTERS)
+    if (with_callchain || process->flags & HISTORY_FRAME_POINTERS || is_off_goroutine(task, user))
         send_callchain(context, ring, head);
 
     __u64 end = find_stack_end(task, user, process->whole_stack_bytes);

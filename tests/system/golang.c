@@ -84,7 +84,7 @@ Test(golang, frame_pointers_lead_from_the_system_stack_to_the_go_caller) {
     skip_under_asan();
     daemon_start(NULL);
     build("exe", "-w");
-    const char *folded = fold(record("fp", ARGV("go", "c", "system", "vdso")));
+    const char *folded = fold(record("dwarf", ARGV("go", "c", "system", "vdso")));
 
     assert_mostly(folded, "main.sum", TO_HANDLE "main.compact;main.middle;main.inner;main.sum");
     assert_mostly(folded, "query", TO_HANDLE "main.inC;main._Cfunc_ask");
@@ -92,7 +92,6 @@ Test(golang, frame_pointers_lead_from_the_system_stack_to_the_go_caller) {
     assert_mostly(folded, "runtime.callers",
                   TO_HANDLE "main.onSystemStack;runtime.Callers;runtime.callers");
     assert_mostly(folded, "time.now", TO_HANDLE "main.inVdso;");
-    assert_contains(ptctl("report", record("dwarf", ARGV("c"))).err, "--stacks fp");
 }
 
 /* Go's runtime would not start with another version, so this program only carries such a table. */
