@@ -2,7 +2,7 @@ subdir('bpf')
 
 libbpf = dependency('libbpf', version: '>= 1.0')
 
-helper_dependencies = [proto, symbols, zydis, libbpf]
+helper_dependencies = [proto, runtimes, symbols, zydis, libbpf]
 helper = declare_dependency(
   link_with: static_library(
     'helper',
@@ -24,6 +24,7 @@ helper = declare_dependency(
     'helper/history/perf-ring.c',
     'helper/history/process.c',
     'helper/history/reasons.c',
+    'helper/history/runtime.c',
     'helper/history/sleepers.c',
     'helper/history/titles.c',
     'helper/history/wakers.c',
@@ -114,7 +115,8 @@ daemon = declare_dependency(
     'history/news.c',
     'history/nursery.c',
     'history/perf-events.c',
-    'history/sleepers.c',
+    'history/runtime.c',
+  'history/sleepers.c',
     'history/snapshot.c',
     'job/job.c',
     'probe/events.c',

@@ -28,6 +28,7 @@ typedef enum HistoryFlags {
 typedef enum HookKind {
     HOOK_REGISTERS, /* HookRegisters */
     HOOK_STACK,     /* HookPiece */
+    HOOK_RUNTIME,   /* HookRuntimePiece */
     HOOK_CALLCHAIN, /* HookPiece of addresses, innermost first */
     HOOK_OBJECT,    /* HookObject, for the next wait from the same CPU */
     HOOK_SAMPLE,    /* HookEvent */
@@ -60,6 +61,28 @@ typedef struct HookPiece {
     __u8 bytes[STACK_PIECE_BYTES];
 } HookPiece;
 
+enum { RUNTIME_OFFSETS = 18, RUNTIME_PIECE_ITEMS = 16 };
+
+/* What the hooks need to take a runtime's frames. Only that runtime gives the numbers a meaning. */
+typedef struct RuntimeHook {
+    __u64 address;
+    __u32 walker; /* Which runtime's walk to use. 0 for none. */
+    __u16 offsets[RUNTIME_OFFSETS];
+} RuntimeHook;
+
+/* One step of that walk, such as a frame. Its meaning is the runtime's too. */
+typedef struct RuntimeItem {
+    __u64 address;
+    __u32 stamp;
+    __u32 place;
+} RuntimeItem;
+
+typedef struct HookRuntimePiece {
+    HookHead head;
+    __u32 offset, size; /* In bytes, as in a HookPiece. */
+    RuntimeItem items[RUNTIME_PIECE_ITEMS];
+} HookRuntimePiece;
+
 /* What a thread waited for. A file's path follows, with its NUL. */
 typedef struct HookObject {
     HookHead head;
@@ -78,7 +101,7 @@ typedef enum WakerKind {
     WAKER_OTHER_USER,
     WAKER_KERNEL_THREAD,
     WAKER_INTERRUPT,
-    WAKER_LOCK_OWNER, /* This one too. The wait has not ended, and the lock names its owner. */
+    WAKER_LOCK_OWNER, /* This one too. It has not ended the wait, but the lock names it. */
     WAKER_KINDS,
 } WakerKind;
 
@@ -225,6 +248,7 @@ typedef struct HookThread {
     __u64 page_address;        /* Of its latest page fault. */
     __u64 throttled_ns;        /* Its cgroups' total, as of its last event. */
     __u64 placed_ns;           /* When it last sent a wait in a system call. */
+    __u64 runtime_thread;      /* Where its runtime's record of it was last found. */
     HookFault fault;           /* Its latest. */
     Waker waker;
     char waker_name[TASK_NAME_BYTES];

@@ -169,11 +169,13 @@ void history_tables_clear(HistoryTables *tables) {
     array_clear(&tables->marks);
     array_clear(&tables->memory);
     array_clear(&tables->titles);
+    array_clear(&tables->frames);
 }
 
 int history_tables_append(Buffer *out, const HistoryTables *tables) {
-    size_t numbers = 7 + 2 * tables->links.count + 3 * tables->streams.count +
-                     4 * tables->marks.count + 2 * tables->memory.count + 3 * tables->titles.count;
+    size_t numbers = 8 + 5 * tables->frames.count + 2 * tables->links.count +
+                     3 * tables->streams.count + 4 * tables->marks.count +
+                     2 * tables->memory.count + 3 * tables->titles.count;
     uint64_t offset = 0;
 
     if (ARRAY_RESERVE(out, numbers * MAX_NUMBER_BYTES) < 0)
@@ -209,6 +211,15 @@ int history_tables_append(Buffer *out, const HistoryTables *tables) {
         put(out, title->from_ns);
         put(out, title->to_ns - title->from_ns);
         put(out, title->text);
+    }
+    if (tables->frames.count > 0)
+        put(out, tables->frames.count);
+    ARRAY_FOREACH(frame, &tables->frames) {
+        put(out, frame->word);
+        put(out, frame->function);
+        put(out, frame->file);
+        put(out, frame->first_line);
+        put(out, frame->line);
     }
     return buffer_append(out, &offset, sizeof(offset));
 }
@@ -247,6 +258,25 @@ static int read_titles(Cursor *in, HistoryTables *tables) {
     return 0;
 }
 
+/* Likewise. */
+static int read_frames(Cursor *in, HistoryTables *tables) {
+    uint64_t last = 0;
+
+    for (uint32_t left = in->left > sizeof(uint64_t) ? get_u32(in) : 0; left > 0 && !in->failed;
+         left--) {
+        RuntimeFrame frame = {get(in, UINT64_MAX)};
+
+        in->failed |= !is_runtime_frame(frame.word) || TAKE(last, frame.word) >= frame.word;
+        frame.function = (uint32_t)get(in, tables->links.count);
+        frame.file = (uint32_t)get(in, tables->links.count);
+        frame.first_line = get_u32(in);
+        frame.line = get_u32(in);
+        if (ARRAY_PUSH(&tables->frames, frame) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
 int history_tables_read(Bytes file, HistoryTables *ret) {
     _cleanup_(history_tables_clear) HistoryTables tables = {0};
     Cursor in = cursor_over(file), last = in;
@@ -270,7 +300,8 @@ int history_tables_read(Bytes file, HistoryTables *ret) {
         if (ARRAY_PUSH(&tables.streams, stream) < 0)
             return -ENOMEM;
     }
-    if (read_marks_and_memory(&in, &tables) < 0 || read_titles(&in, &tables) < 0)
+    if (read_marks_and_memory(&in, &tables) < 0 || read_titles(&in, &tables) < 0 ||
+        read_frames(&in, &tables) < 0)
         return -ENOMEM;
     if (last.failed || in.failed || entries.failed || in.left != sizeof(uint64_t))
         return -EBADMSG;

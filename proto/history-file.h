@@ -60,7 +60,7 @@ static inline StackHeight stack_height(uint64_t stack_pointer) {
 typedef struct WaitFacts {
     bool in_syscall;
     uint32_t syscall;
-    uint32_t object;   /* A chain that spells its name, or 0. */
+    uint32_t object;   /* A chain that spells its name, or 0. Of locks, only a runtime's has one. */
     uint64_t argument; /* The first: a descriptor, or the address of a futex. */
     Waker waker;
     uint32_t waker_name;  /* A chain too, if the waker is another process. */
@@ -115,6 +115,28 @@ typedef ARRAY(ChainLink) ChainLinks;
 /* In a stack, in the place of an address. */
 enum { FRAMES_SKIPPED, FRAMES_CUT_OFF };
 
+/*
+ * So is a frame of a runtime, such as an interpreter. Its word is a hash of what it stands for, and
+ * so the same in all processes, under a top byte that no address has.
+ */
+enum { RUNTIME_FRAME_TAG = 0x40, RUNTIME_FRAME_SHIFT = 56 };
+
+static inline uint64_t runtime_frame_word(uint64_t hash) {
+    return (uint64_t)RUNTIME_FRAME_TAG << RUNTIME_FRAME_SHIFT | hash >> (64 - RUNTIME_FRAME_SHIFT);
+}
+
+static inline bool is_runtime_frame(uint64_t word) {
+    return word >> RUNTIME_FRAME_SHIFT == RUNTIME_FRAME_TAG;
+}
+
+typedef struct RuntimeFrame {
+    uint64_t word;
+    uint32_t function, file;   /* Chains. */
+    uint32_t first_line, line; /* Of the function, and of the frame. 0 if unknown. */
+} RuntimeFrame;
+
+typedef ARRAY(RuntimeFrame) RuntimeFrames;
+
 typedef struct HistoryStream {
     pid_t tid;
     uint64_t start_ns;
@@ -153,8 +175,9 @@ typedef struct HistoryTables {
     ChainLinks links;         /* Number 1 comes first, and a parent before its children. */
     ARRAY(HistoryStream) streams;
     HistoryMarks marks;
-    MemoryPoints memory; /* Oldest first. */
-    TitleSpans titles;   /* Likewise. Between two, the title is not known. */
+    MemoryPoints memory;  /* Oldest first. */
+    TitleSpans titles;    /* Likewise. Between two, the title is not known. */
+    RuntimeFrames frames; /* In the order of their words. */
 } HistoryTables;
 
 void history_tables_clear(HistoryTables *tables);

@@ -87,6 +87,21 @@ typedef struct CodeUpdate {
     uint64_t known_ns; /* No mapping from before this time is missing. */
 } CodeUpdate;
 
+typedef struct CodeReply {
+    uint32_t has_new_runtime; /* The process's stacks wait until a RuntimeStart has come. */
+} CodeReply;
+
+/* A descriptor for the process's memory comes with it, if one can be had. */
+typedef struct RuntimeStart {
+    uint32_t session;
+    uint32_t is_forbidden; /* A setting rules that out. */
+} RuntimeStart;
+
+/* Why a runtime's functions are not named. Empty if they are, or there is none. */
+typedef struct RuntimeNote {
+    char text[256];
+} RuntimeNote;
+
 /* A thread as it was at `seen_ns`. A descriptor for its memory may come with a list of them. */
 typedef struct Sleeper {
     pid_t tid;
@@ -147,6 +162,7 @@ typedef struct HistoryReply {
     Tally losses;            /* Stretches of a thread's time. */
     Tally dropped_threads;
     pid_t panic_tid; /* That of the file's MARK_PANIC, or 0. */
+    RuntimeNote note;
 } HistoryReply;
 
 typedef struct HistoryStall {

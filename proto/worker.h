@@ -153,7 +153,8 @@ enum { TRAIL_MAX_PARTS = 8192 };
     X(add_history_ring,     RingHandover,      Nothing,         0) \
     X(remove_history_rings, ThreadOfSession,   Nothing,         0) \
     X(add_history_image,    uint64_t,          Nothing,         1) \
-    X(set_history_code,     CodeUpdate,        Nothing,         1) \
+    X(set_history_code,     CodeUpdate,        CodeReply,       1) \
+    X(start_runtime,        RuntimeStart,      RuntimeHook,     1) \
     X(look_at_sleepers,     LookRequest,       Nothing,         1) \
     X(name_waited_objects,  uint32_t,          Nothing,         0) \
     X(take_history,         HistoryRequest,    HistoryReply,    1)

@@ -7,6 +7,7 @@
 #include "client/export/processes.h"
 #include "client/export/stack-walk.h"
 #include "client/report/by-symbol.h"
+#include "client/trace/runtime-frames.h"
 #include "common/text.h"
 
 enum { MAX_FRAMES = 1000 };
@@ -99,7 +100,8 @@ static int add_sample(StackWalk *walk, const StackNode *stack, const SliceEvent 
     if (!space || !file || !sample->address)
         return 0;
 
-    SourceLine source = address_space_line(space, sample->address, sample->time_ns);
+    SourceLine source = process_frame_line(thread_process(pprof->trace, pprof->thread),
+                                           sample->address, sample->time_ns);
     if (!source.file || source.line == 0 || !streq(source.file, file))
         return 0;
 

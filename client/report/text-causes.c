@@ -25,12 +25,15 @@ static void put_wait(Screen *screen, const Trace *trace, const Share *share) {
     _cleanup_free_ char *object = history_name_object(trace, facts);
     bool is_futex = facts->reason == REASON_LOCK || facts->reason == REASON_CONDITION;
     bool is_signal = is_for_signal(trace, facts);
+    bool is_named_lock = facts->reason == REASON_LOCK && object && *object;
 
     screen_phrase(screen, " waited %s%s", format_duration(share->duration_ns).text,
-                  is_signal ? " for a signal" : awaited[facts->reason] ?: "");
+                  is_signal || is_named_lock ? "" : awaited[facts->reason] ?: "");
+    if (is_signal || is_named_lock)
+        screen_phrase(screen, " for %s", is_signal ? "a signal" : object);
     if (facts->in_syscall && !is_futex && facts->reason != REASON_PAGE_FAULT)
         screen_phrase(screen, " in %s", history_name_syscall(facts).text);
-    if (object && *object && !is_signal)
+    if (object && *object && !is_signal && !is_named_lock)
         screen_phrase(screen, " on %s", object);
     if (share->count > 1)
         screen_phrase(screen, " (%llu waits)", (unsigned long long)share->count);

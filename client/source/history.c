@@ -1,6 +1,7 @@
 #include "client/source/history.h"
 
 #include "client/trace/history.h"
+#include "client/trace/runtime-frames.h"
 #include "common/text.h"
 
 static int compare_streams(const void *left, const void *right) {
@@ -112,7 +113,8 @@ int history_read(Trace *trace, Bytes file) {
     if (r < 0)
         return r;
     if ((!trace->options.withholds_program_data && add_titles(trace, process) < 0) ||
-        move_links(trace, process) < 0 || assign_streams(trace, &process->history) < 0)
+        runtime_frames_read(trace, process) < 0 || move_links(trace, process) < 0 ||
+        assign_streams(trace, &process->history) < 0)
         return -ENOMEM;
 
     ARRAY_FOREACH(thread, &trace->threads)

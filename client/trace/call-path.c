@@ -1,13 +1,14 @@
 #include "client/trace/call-path.h"
 
 #include "client/trace/history-names.h"
+#include "client/trace/runtime-frames.h"
 #include "common/text.h"
 
 int call_path_name(Trace *trace, uint32_t chain, uint64_t time_ns, CallPath *path) {
     _cleanup_(backtrace_clear) Backtrace stack = {0};
 
     path->frames.count = 0;
-    path->space = history_chain_owner(trace, chain)->space;
+    path->process = history_chain_owner(trace, chain);
     path->time_ns = time_ns;
     if (history_name_stack(trace, chain, time_ns, &stack) < 0)
         return -ENOMEM;
@@ -31,7 +32,7 @@ int call_path_name(Trace *trace, uint32_t chain, uint64_t time_ns, CallPath *pat
 SourceLine call_path_line(const CallPath *path, size_t frame) {
     uint64_t address = path->frames.items[frame].address;
 
-    return address ? address_space_line(path->space, address, path->time_ns) : (SourceLine){0};
+    return address ? process_frame_line(path->process, address, path->time_ns) : (SourceLine){0};
 }
 
 bool symbol_is_in_c_library(const Symbol *symbol) {

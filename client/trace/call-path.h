@@ -11,7 +11,7 @@ typedef struct PathFrame {
 
 typedef struct CallPath {
     ARRAY(PathFrame) frames; /* Innermost first. */
-    AddressSpace *space;
+    const TraceProcess *process;
     uint64_t time_ns; /* The addresses go by its mappings of this time. */
 } CallPath;
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/trace/runtime-frames.h"
 #include "common/text.h"
 
 /* A link's frame, and the times between which its address held that code. */
@@ -41,8 +42,15 @@ const TraceProcess *history_chain_owner(const Trace *trace, uint32_t chain) {
     return &trace->processes.items[begun - 1];
 }
 
-static int look_up(Unwinder *unwinder, uint64_t word, uint64_t time_ns, NamedLink *link) {
-    if (word == FRAMES_SKIPPED) {
+static int look_up(const TraceProcess *process, Unwinder *unwinder, uint64_t word, uint64_t time_ns,
+                   NamedLink *link) {
+    const NamedWord *named = is_runtime_frame(word) ? runtime_frames_find(process, word) : NULL;
+
+    if (named) {
+        *link = (NamedLink){{word, .symbol = named->symbol}, 0, UINT64_MAX};
+        return 0;
+    }
+    if (word == FRAMES_SKIPPED || is_runtime_frame(word)) {
         *link = (NamedLink){{.symbol = unwinder->skipped}, 0, UINT64_MAX};
         return 0;
     }
@@ -64,8 +72,8 @@ int history_name_stack(Trace *trace, uint32_t chain, uint64_t time_ns, Backtrace
     if (!trace->history_names && !(trace->history_names = names_new(trace)))
         return -ENOMEM;
 
-    Unwinder *unwinder = &trace->history_names->unwinders
-                              .items[history_chain_owner(trace, chain) - trace->processes.items];
+    const TraceProcess *process = history_chain_owner(trace, chain);
+    Unwinder *unwinder = &trace->history_names->unwinders.items[process - trace->processes.items];
     stack->frames.count = 0;
     for (; chain && links[chain - 1].word != FRAMES_CUT_OFF &&
            stack->frames.count < UNWIND_MAX_FRAMES;
@@ -73,7 +81,7 @@ int history_name_stack(Trace *trace, uint32_t chain, uint64_t time_ns, Backtrace
         NamedLink *link = &trace->history_names->links[chain - 1];
 
         if (unlikely(time_ns < link->since_ns || time_ns >= link->until_ns) &&
-            look_up(unwinder, links[chain - 1].word, time_ns, link) < 0)
+            look_up(process, unwinder, links[chain - 1].word, time_ns, link) < 0)
             return -ENOMEM;
         if (ARRAY_PUSH(&stack->frames, link->frame) < 0)
             return -ENOMEM;

@@ -1,6 +1,7 @@
 decoding_sources += files(
   'call-path.c',
   'history-names.c',
+  'runtime-frames.c',
   'history.c',
   'name-notes.c',
   'progress.c',

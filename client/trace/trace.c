@@ -1,6 +1,7 @@
 #include "client/trace/trace.h"
 
 #include "client/trace/history-names.h"
+#include "client/trace/runtime-frames.h"
 #include "common/io.h"
 #include "common/text.h"
 
@@ -38,6 +39,7 @@ static void thread_clear(TraceThread *thread) {
 static void process_clear(Trace *trace, TraceProcess *process) {
     history_tables_clear(&process->history);
     array_clear(&process->titles);
+    array_clear(&process->named_words);
     manifest_clear(process->manifest);
     if (process->manifest != &trace->manifest)
         free(process->manifest);
@@ -50,6 +52,7 @@ void trace_free(Trace *trace) {
     ARRAY_FOREACH(thread, &trace->threads)
         thread_clear(thread);
     history_names_free(trace->history_names);
+    runtime_functions_free(trace->runtime_functions);
     array_clear(&trace->links);
     decoder_cache_clear(&trace->decoder_cache);
     ARRAY_FOREACH(space, &trace->spaces)

@@ -31,7 +31,8 @@ static FrameKey key_of(const CommonStacks *stacks, uint32_t chain, uint64_t time
     const TraceProcess *process = history_chain_owner(stacks->trace, chain);
     uint32_t parent = stacks->numbers[link->parent];
 
-    if (link->word == FRAMES_SKIPPED || link->word == FRAMES_CUT_OFF)
+    if (link->word == FRAMES_SKIPPED || link->word == FRAMES_CUT_OFF ||
+        is_runtime_frame(link->word))
         return (FrameKey){parent, NULL, link->word};
 
     const Region *region = address_space_find(process->space, link->word, time_ns);

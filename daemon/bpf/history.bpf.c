@@ -87,7 +87,7 @@ static __always_inline void add_place(void *context, const Recorded *it, WaitDet
         event->arguments[2] = user->dx;
     }
     if (event->time_ns - event->left_ns >= LONG_WAIT_NS || (blocked && detail != WAIT_COUNTED))
-        event->flags |= send_stack(context, it->process, false) ? EVENT_HAS_STACK : 0;
+        event->flags |= send_stack(context, it, false) ? EVENT_HAS_STACK : 0;
     if (blocked && detail != WAIT_COUNTED && !(event->flags & (EVENT_STOPPED | EVENT_FROZEN)))
         event->flags |= send_object(it->process, it->thread) ? EVENT_HAS_OBJECT : 0;
     if (event->flags & EVENT_HAS_OBJECT && event->woken_ns && was_woken_by_sender(it->thread))
@@ -340,7 +340,7 @@ static __noinline int take_sample(void *context, struct task_struct *task, __u32
     it.thread->throttled_ns = throttled_ns_of(task);
     event.resident_pages = resident_pages_of(task);
     send_title(it.process, now_ns, now_ns);
-    event.flags |= send_stack(context, it.process, false) ? EVENT_HAS_STACK : 0;
+    event.flags |= send_stack(context, &it, false) ? EVENT_HAS_STACK : 0;
     return send_event(it.process, &event, sizeof(event), now_ns);
 }
 
@@ -385,6 +385,16 @@ static __noinline int begin_thread(struct task_struct *task, __u32 seat) {
     return 0;
 }
 
+/* A child has its parent's memory, and so the same runtime in the same place. */
+static __noinline int pass_on_runtime(const HookProcess *parent, struct task_struct *child,
+                                      __u32 seat) {
+    HookProcess *process = parent->runtime.walker ? find_started(child, seat) : NULL;
+
+    if (process)
+        process->runtime = parent->runtime;
+    return 0;
+}
+
 SEC("tp_btf/sched_process_fork")
 int on_fork(const __u64 *arguments) {
     struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
@@ -401,6 +411,8 @@ int on_fork(const __u64 *arguments) {
         recount_threads(process, parent);
         if (is_process && !(admitted >> seat & 1) && !admit_as_child(process, child))
             send_task_news(process, parent, NEWS_FORK, "");
+        else if (is_process)
+            pass_on_runtime(process, child, seat);
     }
     FOR_EACH_SEAT(seat, child)
         begin_thread(child, seat);
@@ -495,6 +507,7 @@ static __noinline int begin_program(HookProcess *process, struct task_struct *ta
     if (process->is_newcomer)
         note_identity(process, task);
     process->death = (HookDeath){0};
+    process->runtime = (RuntimeHook){0};
     recount_threads(process, task);
     if (seen)
         send_task(process, task, HOOK_EXEC, task->comm);

@@ -66,6 +66,9 @@ typedef struct HookProcess {
     __u64 started_ns; /* A task that started later is another process with the same pid. */
     __u32 model_slot, model_session; /* Of the group that its children join. 0 for none. */
 
+    RuntimeHook
+        runtime; /* From its worker. A forked newcomer inherits it, and an exec clears it. */
+
     /* For a newcomer. */
     __u32 is_newcomer;
     __u32 is_in_crowd; /* It is one of more than can each be recorded in full. */

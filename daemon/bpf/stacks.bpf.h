@@ -1,7 +1,7 @@
 /* For history.bpf.c: copies the current thread's user registers and stack to a ring. */
 #pragma once
 
-#include "daemon/bpf/rings.bpf.h"
+#include "daemon/bpf/runtimes.bpf.h"
 
 enum { MAX_STACK_PIECES = 256, CALLCHAIN_BYTES = 127 * 8 };
 
@@ -88,7 +88,8 @@ static __always_inline void send_callchain(void *context, void *ring, HookHead h
     bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
 }
 
-static __noinline bool send_stack(void *context, const HookProcess *process, bool with_callchain) {
+static __noinline bool send_native_stack(void *context, const HookProcess *process,
+                                         bool with_callchain) {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
     HookHead head = head_of(process, task->pid, HOOK_REGISTERS);
@@ -106,6 +107,14 @@ static __noinline bool send_stack(void *context, const HookProcess *process, boo
              &(StackCopy){process, head, user->sp, user->sp, end ?: user->sp + process->stack_bytes,
                           end != 0},
              0);
+    return true;
+}
+
+static __always_inline bool send_stack(void *context, const Recorded *it, bool with_callchain) {
+    if (!send_native_stack(context, it->process, with_callchain))
+        return false;
+    if (it->process->runtime.walker)
+        send_runtime_frames(it->process, it->thread);
     return true;
 }
 

@@ -100,7 +100,7 @@ SERVE(add_history_image, uint64_t, Nothing) {
     return explain(binaries_add(&context->history->binaries, *request, context->in.fd), error);
 }
 
-SERVE(set_history_code, CodeUpdate, Nothing) {
+SERVE(set_history_code, CodeUpdate, CodeReply) {
     ProcessHistory *process = find_current(context, request->session);
     HistoryMappings mappings = ATTACHED(HistoryMappings);
 
@@ -116,6 +116,18 @@ SERVE(set_history_code, CodeUpdate, Nothing) {
 
     context->in.bytes = (Buffer){0};
     process_code_replace(&process->code, &mappings, request->known_ns);
+    reply->has_new_runtime = process_runtime_find(&process->runtime, &process->code);
+    process_release_held(process, false);
+    return 0;
+}
+
+SERVE(start_runtime, RuntimeStart, RuntimeHook) {
+    ProcessHistory *process = find(context, request->session);
+
+    if (!process)
+        return explain(-ENOENT, error);
+    *reply = process_runtime_start(&process->runtime, request, process->settings.hooked,
+                                   TAKE_FD(context->in.fd));
     process_release_held(process, false);
     return 0;
 }
@@ -128,6 +140,7 @@ SERVE(look_at_sleepers, LookRequest, Nothing) {
         return explain(-ENOENT, error);
 
     context->history->has_work_left |= process->stall_ns != 0;
+    process->runtime.round++;
     process_read_title(process, &request->title,
                        HASH_COUNT(process->live) == 1 ? sleepers.items : NULL, context->in.fd);
     ARRAY_FOREACH(sleeper, &sleepers) {

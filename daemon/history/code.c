@@ -44,6 +44,7 @@ static int send_binaries(Worker *worker, const CodeMap *map, Buffer *wanted, Err
 int history_send_code(History *history, const CodeMap *map, uint64_t known_ns, Error *error) {
     _cleanup_(attachment_clear) Attachment in = NO_ATTACHMENT, out = NO_ATTACHMENT;
     CodeUpdate update = {history->settings.session, false, known_ns};
+    CodeReply reply;
 
     int r =
         list_mappings(map, &in.bytes) < 0 ? error_oom(error) : history_ensure_known(history, error);
@@ -51,13 +52,12 @@ int history_send_code(History *history, const CodeMap *map, uint64_t known_ns, E
         return r;
 
     Worker *worker = history->domain->worker;
-    r = call_set_history_code(worker, &update, in, NULL, &out, error);
-    if (r < 0 || out.bytes.count == 0)
-        return r;
-
+    r = call_set_history_code(worker, &update, in, &reply, &out, error);
     update.is_final = true;
-    return send_binaries(worker, map, &out.bytes, error)
-               ?: call_set_history_code(worker, &update, in, NULL, NULL, error);
+    if (r >= 0 && out.bytes.count > 0)
+        r = send_binaries(worker, map, &out.bytes, error)
+                ?: call_set_history_code(worker, &update, in, &reply, NULL, error);
+    return r >= 0 && reply.has_new_runtime ? history_start_runtime(history, error) : r;
 }
 
 int history_update_code(History *history, const CodeMap *map, uint64_t known_ns, Error *error) {

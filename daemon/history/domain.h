@@ -183,6 +183,9 @@ int history_list_threads(const History *history, Tids *tids, Error *error);
 /* code.c, likewise */
 int history_send_code(History *history, const CodeMap *map, uint64_t known_ns, Error *error);
 
+/* runtime.c, likewise */
+int history_start_runtime(History *history, Error *error);
+
 /* What a history worker is sent, to look at a process whose threads are blocked. */
 typedef struct Sleepers {
     TitleArea title;
@@ -194,6 +197,7 @@ static inline void sleepers_clear(Sleepers *sleepers) {
 }
 
 /* sleepers.c. Only the last is called within that scope. */
+int history_open_memory(const History *history); /* -1 if it cannot or may not be read. */
 int sleepers_check_right(const Tracee *tracee, Error *error);
 int sleepers_find(const History *history, const Tids *tids, Sleepers *ret, Error *error);
 int sleepers_send(History *history, const Sleepers *sleepers, Attachment *ret_objects,

@@ -56,9 +56,16 @@ static Sleeper find_sleeper(const History *history, pid_t tid) {
     return sleeper;
 }
 
-static int open_memory(const Tracee *tracee) {
-    _cleanup_close_ int thread_fd = target_open_live_thread(&tracee->target);
+int history_open_memory(const History *history) {
+    const Tracee *tracee = history->tracee;
+    Error ignored;
 
+    /* Under Yama, a daemon without root can still read some, as its own descendants. */
+    if (geteuid() == 0 &&
+        histories_check_reading(history->domain->histories, tracee->owner.uid, &ignored) < 0)
+        return -1;
+
+    _cleanup_close_ int thread_fd = target_open_live_thread(&tracee->target);
     return thread_fd < 0 ? -1 : openat(thread_fd, "mem", O_RDONLY | O_CLOEXEC);
 }
 
@@ -71,7 +78,6 @@ int sleepers_check_right(const Tracee *tracee, Error *error) {
 
 int sleepers_find(const History *history, const Tids *tids, Sleepers *ret, Error *error) {
     const Tracee *tracee = history->tracee;
-    Error ignored;
 
     ARRAY_FOREACH(tid, tids) {
         Sleeper sleeper = find_sleeper(history, *tid);
@@ -80,11 +86,8 @@ int sleepers_find(const History *history, const Tids *tids, Sleepers *ret, Error
             return error_oom(error);
     }
 
-    /* Under Yama, a daemon without root can still read some, as its own descendants. */
-    if (tids->count > 0 &&
-        (geteuid() != 0 ||
-         histories_check_reading(history->domain->histories, tracee->owner.uid, &ignored) >= 0))
-        ret->threads.fd = open_memory(tracee);
+    if (tids->count > 0)
+        ret->threads.fd = history_open_memory(history);
     ret->title = target_title_area(&tracee->target);
 
     /* What has been read is tied to its moment, so the right is checked afterwards. */

@@ -228,6 +228,9 @@ int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Dra
     death_note_panic(&manifest->death, taking.reply.panic_tid);
     if (taking.reply.detail_from_ns > from_ns)
         manifest->history.detail_from_ns = MIN(taking.reply.detail_from_ns, frozen_ns);
+    if (*taking.reply.note.text)
+        strings_add(&manifest->notes, "%.*s", (int)sizeof(taking.reply.note.text),
+                    taking.reply.note.text);
     if (add_gaps(&taking, from_ns, manifest) < 0 || read_threads(&taking, ret) < 0)
         return error_oom(error);
     return add_file(&taking, draft, error);

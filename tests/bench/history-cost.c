@@ -111,6 +111,36 @@ static void measure_busy_thread(Subject *subject) {
     end_target(loop.pid);
 }
 
+/* It counts its laps in the file that it is given. Each ends in a wait, 30 calls deep. */
+static const char python_script[] =
+    "import json, mmap, sys, time\n"
+    "with open(sys.argv[1], 'r+b') as file: laps = memoryview(mmap.mmap(file.fileno(), 8)).cast('Q')\n"
+    "def handle(depth):\n"
+    "    if depth: return handle(depth - 1)\n"
+    "    for _ in range(20): json.loads(json.dumps({str(n): [n] for n in range(50)}))\n"
+    "    time.sleep(0.0001)\n"
+    "while True: handle(30); laps[0] += 1\n";
+
+static void measure_python(Subject *subject) {
+    _cleanup_close_ int fd = memfd_create("laps", MFD_CLOEXEC);
+
+    if (fd < 0 || ftruncate(fd, sizeof(*laps)) < 0 ||
+        (laps = mmap(NULL, sizeof(*laps), PROT_READ, MAP_SHARED, fd, 0)) == MAP_FAILED)
+        die("out of memory");
+
+    Server python = {"Python",
+                     spawn_target(0, ARGV("/usr/bin/python3", "-c", python_script,
+                                          format("/proc/%d/fd/%d", getpid(), fd))),
+                     .count_requests = count_laps};
+    while (*laps == 0)
+        usleep(10000);
+
+    Costs costs = measure(subject, &python, python.pid);
+    expect_at_most(1.05, costs.ours, "times the %.1f us of CPU for a request in Python; perf takes %.2f",
+                   costs.plain_ns / NS_PER_US, costs.perfs);
+    end_target(python.pid);
+}
+
 /* With an argument, it measures only the server of that name. */
 int main(int argc, char **argv) {
     if (geteuid() != 0)
@@ -125,6 +155,8 @@ int main(int argc, char **argv) {
         measure_other(&subject, server_keep_busy(postgresql_start()));
     if (argc < 2 || strcmp(argv[1], "loop") == 0)
         measure_busy_thread(&subject);
+    if (argc < 2 || strcmp(argv[1], "python") == 0)
+        measure_python(&subject);
     subject_stop(&subject);
     return verdict();
 }

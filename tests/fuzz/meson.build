@@ -15,6 +15,7 @@ fuzz_runs = {
   'perf-data': 400,
   'perf-records': 20000,
   'pt': 3000,
+  'python': 3000,
   'trail-file': 2000,
   'trail-rings': 5000,
   'varlink': 20000,

@@ -39,6 +39,7 @@ system_tests = executable(
   'protocol.c',
   'pt-streams.c',
   'pt-truth.c',
+  'python.c',
   'real-pt.c',
   'reading.c',
   'receiver.c',

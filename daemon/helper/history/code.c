@@ -7,6 +7,7 @@ enum { MAX_RECENT = 4096, MAX_SITES = 32768 };
 typedef struct Binary {
     uint64_t number;
     Image *image;
+    RuntimeBinary runtime;
     size_t users;
     UT_hash_handle hh;
 } Binary;
@@ -37,6 +38,7 @@ int binaries_add(Binaries *binaries, uint64_t number, int fd) {
     if (!binary)
         return r < 0 ? r : -ENOMEM;
 
+    binary->runtime = runtime_recognise(image_bytes(image));
     binary->image = TAKE_PTR(image);
     return 0;
 }
@@ -124,6 +126,23 @@ bool process_code_note(ProcessCode *code, HistoryMapping mapping, bool has_file)
             MAX(mapping.since_ns, code->recent.items[code->recent.count - 1].since_ns);
     forget_space(code);
     return ARRAY_PUSH(&code->recent, mapping) >= 0;
+}
+
+const RuntimeBinary *process_code_find_runtime(const ProcessCode *code, RuntimePlace *ret_place) {
+    for (size_t i = code->known.count; i-- > 0;) {
+        const HistoryMapping *mapping = &code->known.items[i];
+        const Binary *binary = find_binary(code->binaries, mapping->image);
+        if (!binary || !binary->runtime.type)
+            continue;
+
+        uint64_t distance = binary->runtime.code_offset - mapping->offset;
+        if (distance < mapping->end - mapping->start) {
+            *ret_place = (RuntimePlace){mapping->start + distance - binary->runtime.code_address,
+                                        mapping->start, mapping->end};
+            return &binary->runtime;
+        }
+    }
+    return NULL;
 }
 
 static void add_regions(const ProcessCode *code, const HistoryMappings *mappings, Regions *out) {

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "common/runtimes/runtime.h"
 #include "common/symbols/unwind.h"
 #include "proto/history-worker.h"
 
@@ -46,6 +47,9 @@ bool process_code_note(ProcessCode *code, HistoryMapping mapping, bool has_file)
 static inline bool process_code_is_behind(const ProcessCode *code, uint64_t time_ns) {
     return code->changed_ns >= code->known_ns && time_ns >= code->known_ns;
 }
+
+/* The runtime that was mapped last, or NULL. */
+const RuntimeBinary *process_code_find_runtime(const ProcessCode *code, RuntimePlace *ret_place);
 
 int process_code_unwind(ProcessCode *code, const Sample *sample, Backtrace *stack);
 

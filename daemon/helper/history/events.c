@@ -21,6 +21,10 @@ static uint32_t intern(ProcessHistory *process, const Backtrace *stack) {
     return chain;
 }
 
+static size_t interned_bytes(const ProcessHistory *process) {
+    return chains_bytes(&process->chains) + process_runtime_bytes(&process->runtime);
+}
+
 uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw,
                            uint64_t time_ns) {
     Backtrace *stack = &process->backtrace;
@@ -43,14 +47,18 @@ uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const
         (stack_joiner_note(&thread->joiner, stack) < 0 || stack_join(&thread->joiner, stack) < 0))
         return 0;
 
-    size_t before = chains_bytes(&process->chains);
-    uint32_t chain = intern(process, stack);
-    process->own_bytes += chains_bytes(&process->chains) - before;
+    /* A crash may be in the runtime's own code, so a mark's stack keeps those frames. */
+    size_t before = interned_bytes(process);
+    process->interned =
+        process_runtime_interleave(&process->runtime, &process->chains,
+                                   buffer_bytes(&raw->runtime_items), stack, raw->is_of_mark);
+    uint32_t chain = intern(process, process->interned);
+    process->own_bytes += interned_bytes(process) - before;
     return chain;
 }
 
 uint8_t process_last_depth(ProcessHistory *process) {
-    const Backtrace *stack = &process->backtrace;
+    const Backtrace *stack = process->interned;
     size_t inner = 0;
 
     while (inner < stack->frames.count &&
@@ -78,6 +86,7 @@ static void add_counted(EventEntries *out, const WaitCounts *counted, uint32_t s
 static void describe_blocked(const ThreadHistory *thread, const HookEvent *event,
                              HistoryEntry *wait) {
     const Look *looks[] = {&thread->last_look, &thread->first_look};
+    bool holder_is_known = wait->facts.waker.kind == WAKER_LOCK_OWNER;
 
     for (size_t i = 0; !wait->stack && i < ELEMENTSOF(looks); i++)
         if (looks[i]->stack && wait->from_ns <= looks[i]->from_ns &&
@@ -90,7 +99,9 @@ static void describe_blocked(const ThreadHistory *thread, const HookEvent *event
         wait->stack_is_borrowed = true;
     }
     if (event->woken_ns && event->waker.kind < WAKER_KINDS) {
-        wait->facts.waker = event->waker;
+        /* A timer that breaks into the wait for a lock says less than the lock's holder does. */
+        if (waker_has_ids(&event->waker) || !holder_is_known)
+            wait->facts.waker = event->waker;
         wait->facts.runnable_ns =
             MIN(event->time_ns - MIN(event->woken_ns, event->time_ns), wait->length_ns);
     }
@@ -203,6 +214,7 @@ static WaitFacts facts_of_wait(ProcessHistory *process, const HookEvent *event, 
     if (stack) {
         facts.depth = process_last_depth(process);
         facts.height = stack_height(raw->registers[REGISTER_SP]);
+        process_note_runtime_lock(process, raw, event->head.tid, &facts);
     }
     memcpy(name, event->waker_name, sizeof(name) - 1);
     if (*name && event->waker.kind == WAKER_THREAD)
@@ -293,13 +305,14 @@ static bool awaits_code(const ProcessHistory *process, const HookRecord *record,
         return false;
 
     uint64_t time_ns = time_of(process, record);
-    return process->code_is_changing || process_code_is_behind(&process->code, time_ns) ||
+    return process->code_is_changing || process->runtime.is_awaited ||
+           process_code_is_behind(&process->code, time_ns) ||
            (process->clock &&
             time_ns + NOTICE_DELAY_NS > process->clock->items[process->clock->count - 1].ns);
 }
 
 static size_t held_size(const HeldRecord *held) {
-    return sizeof(*held) + held->stack.bytes.count;
+    return sizeof(*held) + held->stack.bytes.count + held->stack.runtime_items.count;
 }
 
 static bool hold(ProcessHistory *process, const HookRecord *record, const RawStack *stack) {
@@ -310,6 +323,8 @@ static bool hold(ProcessHistory *process, const HookRecord *record, const RawSta
     if (buffer_append(&held.stack.bytes, from->bytes.items, from->bytes.count) < 0 ||
         buffer_append(&held.stack.callers, from->callers.items, from->callers.count) < 0 ||
         buffer_append(&held.stack.object, from->object.items, from->object.count) < 0 ||
+        buffer_append(&held.stack.runtime_items, from->runtime_items.items,
+                      from->runtime_items.count) < 0 ||
         ARRAY_PUSH(&process->held, held) < 0) {
         raw_stack_clear(&held.stack);
         return false;
@@ -345,6 +360,7 @@ void process_take_code(ProcessHistory *process, HistoryMapping mapping, bool has
 
 void process_take(ProcessHistory *process, const HookRecord *record, const RawStack *stack) {
     process->is_active = true;
+    process->runtime.is_outdated |= record->head.kind == HOOK_EXEC;
     if (record->head.kind == HOOK_TITLE) {
         process_note_title(process, &record->title.title,
                            process_time(process, record->title.from_ns),

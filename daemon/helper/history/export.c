@@ -162,6 +162,33 @@ static int add_titles(Exporter *exporter, uint64_t frozen_ns) {
     return 0;
 }
 
+static int compare_frames(const void *a, const void *b) {
+    return COMPARE(((const RuntimeFrame *)a)->word, ((const RuntimeFrame *)b)->word);
+}
+
+/* Those that the file's stacks have, once each. */
+static int add_runtime_frames(Exporter *exporter) {
+    RuntimeFrames *frames = &exporter->tables.frames;
+    size_t kept = 0;
+
+    ARRAY_FOREACH(link, &exporter->tables.links) {
+        const RuntimeFrame *frame = process_runtime_frame(&exporter->process->runtime, link->word);
+
+        if (frame && ARRAY_PUSH(frames, *frame) < 0)
+            return -ENOMEM;
+    }
+    ARRAY_SORT(frames, compare_frames);
+    ARRAY_FOREACH(frame, frames)
+        if (kept == 0 || frames->items[kept - 1].word != frame->word)
+            frames->items[kept++] = *frame;
+    frames->count = kept;
+
+    ARRAY_FOREACH(frame, frames)
+        if (renumber(exporter, &frame->function) < 0 || renumber(exporter, &frame->file) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
 int process_export(ProcessHistory *process, const HistoryRequest *request, ThreadStatuses *statuses,
                    int fd, HistoryReply *reply, Buffer *threads) {
     _cleanup_(exporter_clear)
@@ -187,11 +214,12 @@ int process_export(ProcessHistory *process, const HistoryRequest *request, Threa
     }
     if (r >= 0)
         r = add_marks_and_memory(&exporter, panic, request->frozen_ns)
-                ?: add_titles(&exporter, request->frozen_ns);
+                ?: add_titles(&exporter, request->frozen_ns) ?: add_runtime_frames(&exporter);
     if (r >= 0)
         r = history_tables_append(&exporter.out, &exporter.tables) ?: flush(&exporter);
 
-    *reply = (HistoryReply){exporter.written, process->detail_from_ns, exporter.losses,
-                            process->dropped_threads, panic.tid};
+    *reply = (HistoryReply){exporter.written, process->detail_from_ns,
+                            exporter.losses,  process->dropped_threads,
+                            panic.tid,        process->runtime.note};
     return r;
 }

@@ -10,15 +10,17 @@ enum { MAX_MARKS = 64, MAX_TOUCHES = 16, MAX_MEMORY_POINTS = 256, MEMORY_STEPS =
 
 /* The kernel's walk of frame pointers helps only where the copy of the stack falls short. */
 static uint32_t add_best_stack(ProcessHistory *process, const RawStack *raw, uint64_t time_ns) {
-    RawStack copy_alone = *raw;
+    RawStack whole = *raw;
 
+    whole.is_of_mark = true;
+    RawStack copy_alone = whole;
     copy_alone.callers = process->code.by_callchain ? raw->callers : (Buffer){0};
     uint32_t stack = process_add_stack(process, NULL, &copy_alone, time_ns);
     size_t frames = process->backtrace.frames.count;
     if (process->backtrace.complete || raw->callers.count == 0)
         return stack;
 
-    uint32_t walked = process_add_stack(process, NULL, raw, time_ns);
+    uint32_t walked = process_add_stack(process, NULL, &whole, time_ns);
     bool has_holes =
         ARRAY_FIND(frame, &process->backtrace.frames, frame->address == FRAMES_SKIPPED);
     return process->backtrace.frames.count > frames && !has_holes ? walked : stack;

@@ -17,7 +17,8 @@ typedef struct Census {
 } Census;
 
 static Census take_census(ProcessHistory *process) {
-    Census census = {.bytes = sizeof(*process) + chains_bytes(&process->chains)};
+    Census census = {.bytes = sizeof(*process) + chains_bytes(&process->chains) +
+                              process_runtime_bytes(&process->runtime)};
 
     EACH_THREAD(thread, process) {
         size_t own = sizeof(*thread) + (thread->log.capacity - thread->log.count) * sizeof(Block);
@@ -61,6 +62,7 @@ static void sweep_chains(ProcessHistory *process) {
         chains_mark(chains, mark->stack, marks);
     ARRAY_FOREACH(title, &process->titles)
         chains_mark(chains, title->text, marks);
+    process_runtime_sweep(&process->runtime, chains, marks);
     chains_sweep(chains, marks);
     process->swept_chains = chains->used;
 }

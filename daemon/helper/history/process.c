@@ -9,6 +9,7 @@ void raw_stack_clear(RawStack *stack) {
     array_clear(&stack->bytes);
     array_clear(&stack->callers);
     array_clear(&stack->object);
+    array_clear(&stack->runtime_items);
     stack->known = 0;
 }
 
@@ -46,6 +47,7 @@ void process_free(ProcessHistory *process) {
     array_clear(&process->memory);
     array_clear(&process->titles);
     backtrace_clear(&process->backtrace);
+    process_runtime_clear(&process->runtime);
     chains_clear(&process->chains);
     process_code_clear(&process->code);
     free(process);

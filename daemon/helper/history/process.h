@@ -13,6 +13,7 @@
 #include "daemon/helper/history/clock-bridge.h"
 #include "daemon/helper/history/code.h"
 #include "daemon/helper/history/log.h"
+#include "daemon/helper/history/runtime.h"
 #include "proto/stalls.h"
 
 /* Where a thread was found blocked, for a wait that brings no stack of its own. */
@@ -56,6 +57,8 @@ typedef struct RawStack {
     Buffer callers;
     Buffer object; /* A wait's, with its NUL. */
     bool object_is_socket;
+    Buffer runtime_items;
+    bool is_of_mark;
 } RawStack;
 
 void raw_stack_clear(RawStack *stack);
@@ -79,7 +82,9 @@ typedef struct ProcessHistory {
     const ClockBridge *clock; /* NULL if the feed's clock is RECORDING_CLOCK. */
     ProcessCode code;
     Chains chains;
+    ProcessRuntime runtime;
     Backtrace backtrace;
+    const Backtrace *interned; /* That, or the same with its runtime's frames. */
 
     ThreadHistory *live;  /* A hash table by tid. */
     ThreadHistory *ended; /* A list, in the order of their ends. */
@@ -169,8 +174,8 @@ void process_take_code(ProcessHistory *process, HistoryMapping mapping, bool has
 void process_release_held(ProcessHistory *process, bool all);
 
 /*
- * Unwinds and interns. Leaves the frames in `backtrace`. 0 if there are none. `thread` is NULL for
- * a stack that does not come in its turn, and so must not be joined to the others.
+ * Unwinds and interns. Leaves the native frames in `backtrace`. 0 if there are none. `thread` is
+ * NULL for a stack that does not come in its turn, and so must not be joined to the others.
  */
 uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw,
                            uint64_t time_ns);
@@ -207,6 +212,10 @@ void process_note_memory(ProcessHistory *process, uint64_t time_ns, uint64_t pag
 void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget_bytes);
 
 /* sleepers.c */
+
+/* Has the facts say so if they are of a wait for the runtime's own lock, and who held that. */
+void process_note_runtime_lock(ProcessHistory *process, const RawStack *raw, pid_t tid,
+                               WaitFacts *facts);
 
 /* Returns the descriptor that the thread waits on, or -1. */
 int process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory_fd);

@@ -54,6 +54,23 @@ static Waker find_lock_owner(const ProcessHistory *process, const Sleeper *sleep
                : (Waker){0};
 }
 
+void process_note_runtime_lock(ProcessHistory *process, const RawStack *raw, pid_t tid,
+                               WaitFacts *facts) {
+    const Runtime *runtime = process->runtime.running;
+    RuntimeLock lock;
+
+    if (!runtime || !facts->in_syscall || facts->syscall != SYS_futex ||
+        facts->reason == REASON_STOPPED || facts->reason == REASON_FROZEN ||
+        !runtime->type->find_lock(buffer_bytes(&raw->runtime_items), facts->argument, &lock))
+        return;
+
+    Waker holder = owner_named(process, lock.holder);
+    facts->reason = REASON_LOCK;
+    facts->argument = lock.address;
+    facts->object = chains_add_text(&process->chains, lock.name);
+    facts->waker = holder.tid == tid ? (Waker){0} : holder;
+}
+
 static int descriptor_of(const Sleeper *sleeper, WaitReason reason, int memory_fd) {
     struct pollfd polled;
 
@@ -88,7 +105,9 @@ static int descriptor_of(const Sleeper *sleeper, WaitReason reason, int memory_f
 }
 
 /* The stack holds still, so it can be read on for as long as that finds more frames. */
-static void find_stack(ProcessHistory *process, const Sleeper *sleeper, int memory_fd, Look *look) {
+static void find_stack(ProcessHistory *process, const Sleeper *sleeper, pid_t inner_tid,
+                       int memory_fd, Look *look) {
+    Runtime *runtime = process->runtime.is_outdated ? NULL : process->runtime.running;
     uint64_t bp = sleeper->hooked.frame_pointer;
     _cleanup_(raw_stack_clear) RawStack raw = {
         REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP) |
@@ -97,6 +116,9 @@ static void find_stack(ProcessHistory *process, const Sleeper *sleeper, int memo
     };
     size_t frames = 0;
 
+    if (runtime)
+        runtime->type->take_sleeper(runtime, (uint32_t)inner_tid, process->runtime.round,
+                                    &raw.runtime_items);
     for (size_t size = FIRST_READ_BYTES; size <= MOST_READ_BYTES; size *= 8) {
         bool has_more = read_stack(&raw, size, memory_fd);
 
@@ -109,6 +131,7 @@ static void find_stack(ProcessHistory *process, const Sleeper *sleeper, int memo
     }
     look->facts.depth = look->stack ? process_last_depth(process) : 0;
     look->facts.height = stack_height(sleeper->sp);
+    process_note_runtime_lock(process, &raw, sleeper->tid, &look->facts);
 }
 
 static Look *latest_look(ThreadHistory *thread) {
@@ -131,7 +154,7 @@ int process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory_
                                     look.facts.syscall, sleeper->arguments, sleeper->sp, false);
     if (look.facts.reason == REASON_LOCK)
         look.facts.waker = find_lock_owner(process, sleeper, memory_fd);
-    find_stack(process, sleeper, memory_fd, &look);
+    find_stack(process, sleeper, thread->info.inner_tid, memory_fd, &look);
 
     /* Without hooks, only the look at attach tells where the thread's first wait was. */
     *(thread->first_look.stack ? &thread->last_look : &thread->first_look) = look;

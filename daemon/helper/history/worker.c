@@ -11,6 +11,7 @@
 /* Just over the spacing of the hooks' wake-ups, so that no event falls between the two. */
 #define CALM_TICK_NS (1100 * NS_PER_MS)
 
+/* For --on-stall, and for runtimes, whose names can be read only while their process lives. */
 #define WATCHING_TICK_NS (200 * NS_PER_MS)
 
 /* The tags in `epoll_fd`. */
@@ -199,13 +200,14 @@ static void count_shared(HistoryWorker *worker) {
 static void do_round(HistoryWorker *worker) {
     uint64_t now_ns = clock_ns(RECORDING_CLOCK);
 
-    worker->has_work_left = false;
+    worker->has_work_left = worker->has_runtimes = false;
     history_worker_catch_up(worker, NULL);
     if (now_ns >= worker->counted_ns + NS_PER_S) {
         worker->counted_ns = now_ns;
         count_shared(worker);
     }
     for (ProcessHistory *process = worker->processes; process; process = process->hh.next) {
+        worker->has_runtimes |= process->runtime.running != NULL;
         perf_feed_drain(process);
         if (process->held.count > 0 || process->code_is_changing)
             process_release_held(process, false);
@@ -225,9 +227,10 @@ static void do_round(HistoryWorker *worker) {
 void history_worker_run(HistoryWorker *worker) {
     for (bool has_request = false; !has_request;) {
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-        uint64_t due_ns = worker->round_ns + (worker->perf_fed  ? PERF_FEED_TICK_NS
-                                              : worker->watched ? WATCHING_TICK_NS
-                                                                : CALM_TICK_NS);
+        uint64_t due_ns =
+            worker->round_ns + (worker->perf_fed                          ? PERF_FEED_TICK_NS
+                                : worker->watched || worker->has_runtimes ? WATCHING_TICK_NS
+                                                                          : CALM_TICK_NS);
         bool is_timed = worker->perf_fed || worker->has_work_left, woken = false;
         struct epoll_event events[8];
 

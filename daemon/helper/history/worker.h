@@ -7,6 +7,7 @@ typedef struct HistoryWorker {
     ProcessHistory *processes; /* A hash table by session. */
     size_t perf_fed;           /* So many of them have no hooks. */
     size_t watched;            /* And so many have --on-stall. */
+    bool has_runtimes;         /* As of the last round. */
     Binaries binaries;
     ClockBridge clock;
 

@@ -1,0 +1,103 @@
+/* Puts Python's frames in the place of the interpreter's own, among the other native frames. */
+#include "common/runtimes/python/internal.h"
+#include "common/text.h"
+
+typedef struct Merge {
+    Python *python;
+    const Backtrace *native;
+    size_t next; /* The first native frame that has not been dealt with. */
+    MixedStack *mixed;
+} Merge;
+
+static bool is_interpreters(const Merge *merge, size_t index) {
+    uint64_t address = merge->native->frames.items[index].address;
+
+    return address >= merge->python->place.code_start && address < merge->python->place.code_end;
+}
+
+static int add_word(Merge *merge, uint64_t word) {
+    Backtrace *stack = &merge->mixed->stack;
+
+    if (word == FRAMES_SKIPPED && stack->frames.count > 0 &&
+        stack->frames.items[stack->frames.count - 1].address == FRAMES_SKIPPED)
+        return 0;
+    return ARRAY_PUSH(&stack->frames, (BacktraceFrame){word});
+}
+
+static int add_native(Merge *merge, size_t end, bool with_interpreters) {
+    for (; merge->next < end; merge->next++)
+        if ((with_interpreters || !is_interpreters(merge, merge->next)) &&
+            add_word(merge, merge->native->frames.items[merge->next].address) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+/* Just past the native frame that holds the anchor. Without one, at the interpreter's next frame.
+ */
+static size_t find_loop(const Merge *merge, uint64_t anchor) {
+    size_t end = merge->next;
+
+    while (end < merge->native->frames.count &&
+           (anchor ? merge->native->frames.items[end].sp <= anchor : !is_interpreters(merge, end)))
+        end++;
+    return end;
+}
+
+/* 3.13 puts a frame of its own below some calls of __init__, which no traceback shows. */
+static bool is_shim(const NamedFrame *frame) {
+    return streq(frame->file, "__init__") && streq(frame->function, "__init__");
+}
+
+static int add_frame(Merge *merge, const RuntimeItem *item) {
+    NamedFrame frame;
+
+    if (!python_name_frame(merge->python, item, &frame))
+        return add_word(merge, FRAMES_SKIPPED);
+    if (is_shim(&frame))
+        return 0;
+    return ARRAY_PUSH(&merge->mixed->named, frame) ?: add_word(merge, frame.word);
+}
+
+/* Passes the frames of one call of the interpreter's loop. Returns the item after them, or zeros.
+ */
+static RuntimeItem skip_frames(Cursor *items, size_t *ret_count) {
+    RuntimeItem item;
+
+    for (*ret_count = 0; items->left >= sizeof(item); ++*ret_count) {
+        cursor_read(items, &item, sizeof(item));
+        if (item.place >= PLACE_GIL)
+            return item;
+    }
+    return (RuntimeItem){0};
+}
+
+int python_interleave(Runtime *runtime, Bytes taken, const Backtrace *native, bool keeps_innermost,
+                      MixedStack *mixed) {
+    Merge merge = {python_of(runtime), native, 0, mixed};
+    Cursor items = cursor_over(taken);
+    RuntimeItem after;
+
+    python_trim_codes(merge.python);
+    mixed->stack.frames.count = mixed->named.count = 0;
+    do {
+        Cursor frames = items;
+        size_t count;
+
+        after = skip_frames(&items, &count);
+        if (count > 0 &&
+            add_native(&merge, find_loop(&merge, after.place == PLACE_ANCHOR ? after.address : 0),
+                       TAKE(keeps_innermost, false)) < 0)
+            return -ENOMEM;
+        for (RuntimeItem item; count > 0; count--) {
+            cursor_read(&frames, &item, sizeof(item));
+            if (add_frame(&merge, &item) < 0)
+                return -ENOMEM;
+        }
+    } while (after.place == PLACE_GIL || after.place == PLACE_ANCHOR);
+
+    /* After a walk that was cut short, the outer native frames would hide that some are missing. */
+    mixed->stack.complete = native->complete && after.place == PLACE_END;
+    if (after.place == PLACE_END && add_native(&merge, native->frames.count, true) < 0)
+        return -ENOMEM;
+    return mixed->named.count > 0;
+}

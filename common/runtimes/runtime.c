@@ -1,0 +1,15 @@
+#include "common/runtimes/runtime.h"
+
+#include "common/runtimes/python/python.h"
+
+static const RuntimeType *const types[] = {&python_runtime};
+
+RuntimeBinary runtime_recognise(Bytes file) {
+    for (size_t i = 0; i < ELEMENTSOF(types); i++) {
+        RuntimeBinary binary = {types[i]};
+
+        if (types[i]->recognise(file, &binary))
+            return binary;
+    }
+    return (RuntimeBinary){0};
+}

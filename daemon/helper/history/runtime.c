@@ -1,0 +1,120 @@
+#include "daemon/helper/history/runtime.h"
+
+#include <stdio.h>
+
+#define ONLY_NATIVE "stacks show only the native frames of %s, as "
+
+static void stop(ProcessRuntime *runtime) {
+    if (runtime->running)
+        closep(&runtime->memory_fd);
+    runtime_free(TAKE_PTR(runtime->running));
+}
+
+void process_runtime_clear(ProcessRuntime *runtime) {
+    stop(runtime);
+    mixed_stack_clear(&runtime->mixed);
+    HASH_FREE(runtime->frames);
+}
+
+bool process_runtime_find(ProcessRuntime *runtime, const ProcessCode *code) {
+    RuntimePlace place;
+    const RuntimeBinary *binary = process_code_find_runtime(code, &place);
+
+    if (!binary && runtime->is_outdated)
+        stop(runtime);
+    if (!binary || (!runtime->is_outdated && runtime->binary.type &&
+                    memcmp(&place, &runtime->place, sizeof(place)) == 0))
+        return runtime->is_awaited;
+
+    runtime->binary = *binary;
+    runtime->place = place;
+    runtime->is_outdated = false;
+    return runtime->is_awaited = true;
+}
+
+static bool read_memory(void *context, uint64_t address, void *ret, size_t size) {
+    const ProcessRuntime *runtime = context;
+
+    return pread(runtime->memory_fd, ret, size, (off_t)address) == (ssize_t)size;
+}
+
+RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *request, bool hooked,
+                                  int memory_fd) {
+    const RuntimeBinary *binary = &runtime->binary;
+    RuntimeNote *note = &runtime->note;
+
+    stop(runtime);
+    runtime->is_awaited = false;
+    runtime->memory_fd = memory_fd;
+    if (binary->advice)
+        snprintf(note->text, sizeof(note->text), ONLY_NATIVE "that version is not known: %s",
+                 binary->name, binary->advice);
+    else if (!hooked)
+        snprintf(note->text, sizeof(note->text),
+                 ONLY_NATIVE "its functions need the shared hooks: see ptctl doctor", binary->name);
+    else if (request->is_forbidden)
+        snprintf(note->text, sizeof(note->text),
+                 ONLY_NATIVE "its memory may not be read: see ptctl doctor", binary->name);
+    else if (binary->type && memory_fd >= 0 &&
+             binary->type->start(binary, runtime->place, (MemoryReader){read_memory, runtime},
+                                 &runtime->running) >= 0)
+        return runtime->running->hook;
+
+    closep(&runtime->memory_fd);
+    return (RuntimeHook){0};
+}
+
+static KnownFrame *find_frame(const ProcessRuntime *runtime, uint64_t word) {
+    return is_runtime_frame(word) ? HASH_GET(runtime->frames, frame.word, &word) : NULL;
+}
+
+const RuntimeFrame *process_runtime_frame(const ProcessRuntime *runtime, uint64_t word) {
+    const KnownFrame *known = find_frame(runtime, word);
+
+    return known ? &known->frame : NULL;
+}
+
+static bool remember(ProcessRuntime *runtime, Chains *chains, const NamedFrame *named) {
+    if (find_frame(runtime, named->word))
+        return true;
+
+    RuntimeFrame frame = {named->word, chains_add_text(chains, named->function),
+                          chains_add_text(chains, named->file), named->first_line, named->line};
+    KnownFrame *known = frame.function ? HASH_NEW(runtime->frames, frame.word, &frame.word) : NULL;
+    if (known)
+        known->frame = frame;
+    return known;
+}
+
+const Backtrace *process_runtime_interleave(ProcessRuntime *runtime, Chains *chains, Bytes taken,
+                                            const Backtrace *native, bool keeps_innermost) {
+    Runtime *running = runtime->running;
+
+    if (!running || taken.size == 0 ||
+        running->type->interleave(running, taken, native, keeps_innermost, &runtime->mixed) <= 0)
+        return native;
+
+    ARRAY_FOREACH(named, &runtime->mixed.named)
+        if (!remember(runtime, chains, named))
+            return native;
+    return &runtime->mixed.stack;
+}
+
+void process_runtime_sweep(ProcessRuntime *runtime, const Chains *chains, uint8_t *marks) {
+    KnownFrame *known, *next;
+
+    for (size_t i = 0; runtime->frames && i < chains->nodes.count; i++)
+        if (marks[i + 1] && (known = find_frame(runtime, chains->nodes.items[i].word)))
+            known->is_used = true;
+
+    HASH_ITER(hh, runtime->frames, known, next) {
+        if (TAKE(known->is_used, false)) {
+            chains_mark(chains, known->frame.function, marks);
+            chains_mark(chains, known->frame.file, marks);
+        } else {
+            // NOLINTNEXTLINE(clang-analyzer-*): it cannot follow uthash
+            HASH_DEL(runtime->frames, known);
+            free(known);
+        }
+    }
+}

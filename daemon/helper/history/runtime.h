@@ -1,0 +1,48 @@
+/* A process's runtime (common/runtimes/runtime.h), and the names that its stacks refer to. */
+#pragma once
+
+#include "common/hash.h"
+#include "daemon/helper/history/chains.h"
+#include "daemon/helper/history/code.h"
+
+typedef struct KnownFrame {
+    RuntimeFrame frame;
+    bool is_used; /* Only during a sweep. */
+    UT_hash_handle hh;
+} KnownFrame;
+
+typedef struct ProcessRuntime {
+    RuntimeBinary binary; /* The last one that was found, */
+    RuntimePlace place;   /* and where. */
+    bool is_awaited;      /* Stacks wait until the daemon has answered with a descriptor. */
+    bool is_outdated;     /* The process has made an exec since then. */
+    Runtime *running;     /* Or NULL. */
+    int memory_fd;        /* Only while there is one. */
+    uint64_t round;       /* Of looks at sleeping threads. */
+    MixedStack mixed;
+    KnownFrame *frames; /* A hash table by word. */
+    RuntimeNote note;
+} ProcessRuntime;
+
+void process_runtime_clear(ProcessRuntime *runtime);
+
+/* After a change of the code. Returns whether process_runtime_start() should follow. */
+bool process_runtime_find(ProcessRuntime *runtime, const ProcessCode *code);
+
+/* Takes over `memory_fd`, which may be -1. Returns what the hooks are to take, if anything. */
+RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *request, bool hooked,
+                                  int memory_fd);
+
+/* The stack with the runtime's frames in it, or else `native`. Their names go into `chains`. */
+const Backtrace *process_runtime_interleave(ProcessRuntime *runtime, Chains *chains, Bytes taken,
+                                            const Backtrace *native, bool keeps_innermost);
+
+/* NULL if the word stands for no frame. */
+const RuntimeFrame *process_runtime_frame(const ProcessRuntime *runtime, uint64_t word);
+
+static inline size_t process_runtime_bytes(const ProcessRuntime *runtime) {
+    return HASH_COUNT(runtime->frames) * sizeof(KnownFrame);
+}
+
+/* Forgets the frames that no marked stack has, and marks the names of the others. */
+void process_runtime_sweep(ProcessRuntime *runtime, const Chains *chains, uint8_t *marks);
