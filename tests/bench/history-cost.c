@@ -136,7 +136,8 @@ static void measure_python(Subject *subject) {
         usleep(10000);
 
     Costs costs = measure(subject, &python, python.pid);
-    expect_at_most(1.05, costs.ours, "times the %.1f us of CPU for a request in Python; perf takes %.2f",
+    expect_at_most(1.05, costs.ours,
+                   "times the %.1f us of CPU for a request in Python; perf takes %.2f",
                    costs.plain_ns / NS_PER_US, costs.perfs);
     end_target(python.pid);
 }

@@ -149,3 +149,9 @@ executable('copied-text', 'copied-text.c', override_options: program_options)
 executable('split-body', 'split-body.c', override_options: program_options)
 executable('many-returns', 'many-returns.c', override_options: program_options)
 executable('coroutine', 'coroutine.cc', override_options: program_options + ['cpp_std=c++20'])
+executable(
+  'shared-python',
+  'shared-python.c',
+  dependencies: dependency('python3-embed'),
+  override_options: program_options,
+)

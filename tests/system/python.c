@@ -75,7 +75,8 @@ static void assert_lock_explained(Outage outage) {
     /* These are asleep at the snapshot. */
     const char *stacks = stacks_of(recording);
     assert_contains(stacks, IN_THREAD "keep;");
-    assert_contains(ok(ptctl("decode", recording, "--format=folded")), "Ledger.compact;merge_pages");
+    assert_contains(ok(ptctl("decode", recording, "--format=folded")),
+                    "Ledger.compact;merge_pages");
 }
 
 Test(python, a_lock_leads_to_the_slow_path_of_its_holder) {
@@ -222,7 +223,8 @@ Test(python, flask_under_gunicorn_has_its_slow_view_and_its_slow_peer_named) {
     const char *port = child_read_line(warehouse), *worker;
 
     AWAIT(request("/").status == 0);
-    const char *first = ok(request("/")), *group = attach(gunicorn, "--children", "--engine=sample");
+    const char *first = ok(request("/")),
+               *group = attach(gunicorn, "--children", "--engine=sample");
     kill((pid_t)strtol(first, NULL, 10), SIGTERM);
     AWAIT(*(worker = request("/").out) && !streq(worker, first));
     ok(request("/?[1-60]"));
