@@ -67,7 +67,7 @@ typedef struct WaitFacts {
     uint64_t runnable_ns; /* The end of the wait, from the wake-up on. */
     bool throttled;       /* It lacked a CPU because of its cgroup's quota. */
     uint8_t reason;       /* WaitReason */
-    uint8_t depth;        /* Its stack's frames, less those of the library that made the call. */
+    uint8_t depth;        /* Its stack's frames, less the calling library's. 0 if unknown. */
     StackHeight height;
 } WaitFacts;
 

@@ -54,6 +54,8 @@ typedef struct NamedFrame {
 typedef struct MixedStack {
     Backtrace stack; /* Only the addresses count. */
     ARRAY(NamedFrame) named;
+    size_t
+        library_frames; /* So many of the innermost only carry out what their caller asked for. */
 } MixedStack;
 
 static inline void mixed_stack_clear(MixedStack *mixed) {
@@ -61,9 +63,9 @@ static inline void mixed_stack_clear(MixedStack *mixed) {
     array_clear(&mixed->named);
 }
 
-/* A lock that a thread needs to run any of the runtime's code. */
+/* A lock of the runtime's, which the kernel cannot tell from a condition. */
 typedef struct RuntimeLock {
-    const char *name; /* It completes "waited for". */
+    const char *name; /* It completes "waited for". NULL for one of the program's own locks. */
     uint64_t address;
     uint32_t holder; /* Its tid in the process's own namespace, or 0. */
 } RuntimeLock;
@@ -90,8 +92,8 @@ struct RuntimeType {
     int (*interleave)(Runtime *runtime, Bytes taken, const Backtrace *native, bool keeps_innermost,
                       MixedStack *mixed);
 
-    /* Whether a wait on this futex, at the moment of `taken`, was one for the runtime's lock. */
-    bool (*find_lock)(Bytes taken, uint64_t futex, RuntimeLock *ret);
+    /* Whether a wait on this futex, at the moment of `taken`, was one for such a lock. */
+    bool (*find_lock)(Runtime *runtime, Bytes taken, uint64_t futex, RuntimeLock *ret);
 };
 
 /* Asks each type. */

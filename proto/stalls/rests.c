@@ -110,6 +110,11 @@ static double typical_bits(const WaitSite *site) {
     return (double)site->length_bits / (double)site->timed_visits;
 }
 
+/* A site of unknown depth is the home only if no other can be. */
+static unsigned home_rank(const WaitSite *site) {
+    return site->depth ?: UINT8_MAX + 1;
+}
+
 static const WaitSite *choose_home(const ThreadSites *visited, uint64_t most) {
     const WaitSite *home = NULL;
 
@@ -121,7 +126,7 @@ static const WaitSite *choose_home(const ThreadSites *visited, uint64_t most) {
         const WaitSite *site = visits->site;
 
         if (is_regular(visits, most) && !(site->accepts && reads) &&
-            (!home || site->depth < home->depth ||
+            (!home || home_rank(site) < home_rank(home) ||
              (site->depth == home->depth && typical_bits(site) > typical_bits(home))))
             home = site;
     }

@@ -31,8 +31,6 @@ static void check(Runtime *runtime, Bytes taken) {
     size_t named = 0;
     RuntimeLock lock;
 
-    if (python_runtime.find_lock(taken, 400, &lock))
-        REQUIRE(*lock.name);
     REQUIRE(python_runtime.interleave(runtime, taken, &native, taken.size % 32, &mixed) >= 0);
     ARRAY_FOREACH(frame, &mixed.stack.frames) {
         if (is_runtime_frame(frame->address))
@@ -41,7 +39,10 @@ static void check(Runtime *runtime, Bytes taken) {
             REQUIRE(frame->address == FRAMES_SKIPPED || frame->address == LIBRARY ||
                     frame->address == CODE_START);
     }
-    REQUIRE(named == mixed.named.count);
+    REQUIRE(named == mixed.named.count &&
+            (!named || mixed.library_frames < mixed.stack.frames.count));
+    if (python_runtime.find_lock(runtime, taken, 400, &lock))
+        REQUIRE(lock.address <= 400 || lock.name);
     ARRAY_FOREACH(frame, &mixed.named)
         REQUIRE(*frame->function && strlen(frame->function) + strlen(frame->file) < 8000);
 }

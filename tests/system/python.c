@@ -15,8 +15,14 @@ static const char *interpreter(void) {
     return getenv("PTTRACE_PYTHON") ?: "/usr/bin/python3";
 }
 
+/* Names begin once the daemon has copied the binaries, which a snapshot waits for. */
+static const char *await_names(const char *session) {
+    snapshot(session);
+    return session;
+}
+
 static Outage attach_to(Child *target) {
-    return (Outage){target, attach(target, "--engine=sample")};
+    return (Outage){target, await_names(attach(target, "--engine=sample"))};
 }
 
 static Outage ledger_start(void) {
@@ -60,7 +66,9 @@ static void assert_samples_whole(const char *recording, const char *thread, cons
     cr_assert(all >= 50 && right * 100 >= all * 95, "%zu of %zu samples are right", right, all);
 }
 
-static void assert_lock_explained(Outage outage) {
+Test(python, a_lock_leads_to_the_slow_path_of_its_holder) {
+    Outage outage = ledger_start();
+
     outage_play(outage, "warm");
     const char *recording = play(outage, "lock");
     const char *screen = first_screen(recording);
@@ -71,16 +79,9 @@ static void assert_lock_explained(Outage outage) {
     assert_contains(screen, format("read_balance %s", place_of("# the waiting line")));
     assert_contains(screen, format("merge_pages %s", place_of("# the slow line")));
     assert_samples_whole(recording, "keeper", IN_THREAD "keep;Ledger.compact;merge_pages");
-
-    /* These are asleep at the snapshot. */
-    const char *stacks = stacks_of(recording);
-    assert_contains(stacks, IN_THREAD "keep;");
+    assert_contains(screen, "for a lock");
     assert_contains(ok(ptctl("decode", recording, "--format=folded")),
                     "Ledger.compact;merge_pages");
-}
-
-Test(python, a_lock_leads_to_the_slow_path_of_its_holder) {
-    assert_lock_explained(ledger_start());
 }
 
 /* Its thread IDs are not the host's. */
@@ -90,7 +91,7 @@ static Outage ledger_start_in_container(const char *path) {
         ARGV("unshare", "--pid", "--mount-proc", "--kill-child", path, source_path(LEDGER)));
     char *pid = read_text(format("/proc/%d/task/%d/children", target->pid, target->pid));
 
-    return (Outage){target, ok(ptctl("attach", text_trim(pid), "--engine=sample"))};
+    return (Outage){target, await_names(ok(ptctl("attach", text_trim(pid), "--engine=sample")))};
 }
 
 Test(python, a_wait_for_the_gil_leads_to_the_code_that_held_it_in_a_container) {
@@ -224,7 +225,7 @@ Test(python, flask_under_gunicorn_has_its_slow_view_and_its_slow_peer_named) {
 
     AWAIT(request("/").status == 0);
     const char *first = ok(request("/")),
-               *group = attach(gunicorn, "--children", "--engine=sample");
+               *group = await_names(attach(gunicorn, "--children", "--engine=sample"));
     kill((pid_t)strtol(first, NULL, 10), SIGTERM);
     AWAIT(*(worker = request("/").out) && !streq(worker, first));
     ok(request("/?[1-60]"));

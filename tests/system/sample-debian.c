@@ -30,7 +30,7 @@ Test(sample_debian, python) {
 
     perform(python, "");
     const char *stacks = stacks_of(snapshot(session));
-    assert_stacks(stacks, ";deflate;", ";_PyEval_EvalFrameDefault;", 5);
+    assert_stacks(stacks, ";deflate;", ";PyEval_EvalCode;", 5);
     assert_stacks(stacks, ";BZ2_compressBlock", ";Py_BytesMain;", 5); /* Loaded after attach. */
     assert_contains(stacks, ";deflate;libz.so.1");
     assert_nearly_all_whole(stacks);

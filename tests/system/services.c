@@ -163,7 +163,7 @@ static json_object *assert_worker_named(const char *address, bool has_traffic, c
     Child *nginx = nginx_start(format("location / { proxy_pass http://%s; }", address));
 
     AWAIT(request("/").status == 0);
-    attach(gunicorn, "--children", "--engine=sample");
+    snapshot(attach(gunicorn, "--children", "--engine=sample")); /* From then on, with names. */
     attach(nginx, "--engine=sample");
     ok(request("/[1-60]"));
 

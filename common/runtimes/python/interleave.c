@@ -7,6 +7,7 @@ typedef struct Merge {
     const Backtrace *native;
     size_t next; /* The first native frame that has not been dealt with. */
     MixedStack *mixed;
+    bool has_left_library;
 } Merge;
 
 static bool is_interpreters(const Merge *merge, size_t index) {
@@ -48,6 +49,17 @@ static bool is_shim(const NamedFrame *frame) {
     return streq(frame->file, "__init__") && streq(frame->function, "__init__");
 }
 
+/* The standard modules through which other code waits. */
+static bool is_in_library(const NamedFrame *frame) {
+    static const char *const files[] = {"queue.py", "selectors.py", "socket.py", "ssl.py",
+                                        "threading.py"};
+
+    for (size_t i = 0; i < ELEMENTSOF(files); i++)
+        if (streq(path_basename(frame->file), files[i]))
+            return true;
+    return false;
+}
+
 static int add_frame(Merge *merge, const RuntimeItem *item) {
     NamedFrame frame;
 
@@ -55,6 +67,10 @@ static int add_frame(Merge *merge, const RuntimeItem *item) {
         return add_word(merge, FRAMES_SKIPPED);
     if (is_shim(&frame))
         return 0;
+    if (!merge->has_left_library) {
+        merge->mixed->library_frames = merge->mixed->stack.frames.count;
+        merge->has_left_library = !is_in_library(&frame);
+    }
     return ARRAY_PUSH(&merge->mixed->named, frame) ?: add_word(merge, frame.word);
 }
 

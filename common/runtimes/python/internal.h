@@ -11,6 +11,7 @@ typedef struct PythonLayout {
     uint16_t offsets[RUNTIME_OFFSETS];
     uint16_t instructions;             /* In a code object. */
     uint16_t ascii_text, unicode_text; /* In a compact string. */
+    uint8_t before_with;               /* The opcode that enters a `with` block. */
 } PythonLayout;
 
 /* A code object, as it was when it was first seen. */

@@ -84,16 +84,30 @@ static int python_take_sleeper(Runtime *runtime, uint32_t inner_tid, uint64_t ro
     }
 }
 
-/* The GIL holds the mutexes and conditions on which threads wait for it. */
-static bool python_find_lock(Bytes taken, uint64_t futex, RuntimeLock *ret) {
+/* Queues and events wait on the same kind of object as locks do, but not in a `with` statement. */
+static bool enters_block(Python *python, const RuntimeItem *frame) {
+    uint64_t key[] = {frame->address, frame->stamp};
+    uint8_t opcode;
+
+    return frame->place < PLACE_GIL && HASH_GET(python->codes, key, key) &&
+           python_read(&python->memory, frame->address + frame->place, &opcode, sizeof(opcode)) &&
+           opcode == python->layout->before_with;
+}
+
+static bool python_find_lock(Runtime *runtime, Bytes taken, uint64_t futex, RuntimeLock *ret) {
     Cursor items = cursor_over(taken);
-    RuntimeItem gil = {0};
+    RuntimeItem gil = {0}, innermost = {0};
 
     cursor_read(&items, &gil, sizeof(gil));
-    if (gil.place != PLACE_GIL || futex - gil.address >= GIL_BYTES)
-        return false;
+    cursor_read(&items, &innermost, sizeof(innermost));
 
-    *ret = (RuntimeLock){"the interpreter's lock (GIL)", gil.address, gil.stamp};
+    /* The GIL holds the mutexes and conditions on which threads wait for it. */
+    if (gil.place == PLACE_GIL && futex - gil.address < GIL_BYTES)
+        *ret = (RuntimeLock){"the interpreter's lock (GIL)", gil.address, gil.stamp};
+    else if (enters_block(python_of(runtime), &innermost))
+        *ret = (RuntimeLock){NULL, futex};
+    else
+        return false;
     return true;
 }
 

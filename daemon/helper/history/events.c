@@ -49,17 +49,26 @@ uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const
 
     /* A crash may be in the runtime's own code, so a mark's stack keeps those frames. */
     size_t before = interned_bytes(process);
-    process->interned =
+    const Backtrace *whole =
         process_runtime_interleave(&process->runtime, &process->chains,
                                    buffer_bytes(&raw->runtime_items), stack, raw->is_of_mark);
-    uint32_t chain = intern(process, process->interned);
+    uint32_t chain = intern(process, whole);
+    process->is_mixed = whole != stack;
     process->own_bytes += interned_bytes(process) - before;
     return chain;
 }
 
-uint8_t process_last_depth(ProcessHistory *process) {
-    const Backtrace *stack = process->interned;
+uint8_t process_last_depth(ProcessHistory *process, const RawStack *raw) {
+    const MixedStack *mixed = &process->runtime.mixed;
+    const Backtrace *stack = &process->backtrace;
     size_t inner = 0;
+
+    if (process->is_mixed)
+        return (uint8_t)MIN(mixed->stack.frames.count - mixed->library_frames, UINT8_MAX);
+
+    /* It is from before the hooks knew of the runtime, and cannot be compared with later ones. */
+    if (process->runtime.running && raw->runtime_items.count == 0)
+        return 0;
 
     while (inner < stack->frames.count &&
            process_code_image(&process->code, stack->frames.items[inner].address) ==
@@ -212,7 +221,7 @@ static WaitFacts facts_of_wait(ProcessHistory *process, const HookEvent *event, 
     if (raw && raw->object.count > 0)
         facts.object = chains_add_text(&process->chains, (const char *)raw->object.items);
     if (stack) {
-        facts.depth = process_last_depth(process);
+        facts.depth = process_last_depth(process, raw);
         facts.height = stack_height(raw->registers[REGISTER_SP]);
         process_note_runtime_lock(process, raw, event->head.tid, &facts);
     }

@@ -258,5 +258,5 @@ void perf_feed_describe(ProcessHistory *process, ThreadStatus *status) {
     history->last_look =
         (Look){thread->state.left_ns, thread->state.left_ns,
                process_add_stack(process, NULL, &thread->leaving, thread->state.left_ns)};
-    history->last_look.facts.depth = process_last_depth(process);
+    history->last_look.facts.depth = process_last_depth(process, &thread->leaving);
 }

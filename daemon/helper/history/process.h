@@ -84,7 +84,7 @@ typedef struct ProcessHistory {
     Chains chains;
     ProcessRuntime runtime;
     Backtrace backtrace;
-    const Backtrace *interned; /* That, or the same with its runtime's frames. */
+    bool is_mixed; /* That stack was interned with its runtime's frames in it. */
 
     ThreadHistory *live;  /* A hash table by tid. */
     ThreadHistory *ended; /* A list, in the order of their ends. */
@@ -181,7 +181,7 @@ uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const
                            uint64_t time_ns);
 
 /* Of the stack that was added last, as in WaitFacts. */
-uint8_t process_last_depth(ProcessHistory *process);
+uint8_t process_last_depth(ProcessHistory *process, const RawStack *raw);
 
 /* A loss, two totals, and the event's own. */
 typedef struct EventEntries {
@@ -213,7 +213,7 @@ void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget_bytes)
 
 /* sleepers.c */
 
-/* Has the facts say so if they are of a wait for the runtime's own lock, and who held that. */
+/* Has the facts say so if they are of a wait for a runtime's lock, and who held that. */
 void process_note_runtime_lock(ProcessHistory *process, const RawStack *raw, pid_t tid,
                                WaitFacts *facts);
 

@@ -56,17 +56,21 @@ static Waker find_lock_owner(const ProcessHistory *process, const Sleeper *sleep
 
 void process_note_runtime_lock(ProcessHistory *process, const RawStack *raw, pid_t tid,
                                WaitFacts *facts) {
-    const Runtime *runtime = process->runtime.running;
+    Runtime *runtime = process->runtime.running;
     RuntimeLock lock;
 
     if (!runtime || !facts->in_syscall || facts->syscall != SYS_futex ||
         facts->reason == REASON_STOPPED || facts->reason == REASON_FROZEN ||
-        !runtime->type->find_lock(buffer_bytes(&raw->runtime_items), facts->argument, &lock))
+        !runtime->type->find_lock(runtime, buffer_bytes(&raw->runtime_items), facts->argument,
+                                  &lock))
+        return;
+
+    facts->reason = REASON_LOCK;
+    facts->argument = lock.address;
+    if (!lock.name)
         return;
 
     Waker holder = owner_named(process, lock.holder);
-    facts->reason = REASON_LOCK;
-    facts->argument = lock.address;
     facts->object = chains_add_text(&process->chains, lock.name);
     facts->waker = holder.tid == tid ? (Waker){0} : holder;
 }
@@ -129,7 +133,7 @@ static void find_stack(ProcessHistory *process, const Sleeper *sleeper, pid_t in
             (TAKE(frames, found) == found && size > 64 * KIB))
             break;
     }
-    look->facts.depth = look->stack ? process_last_depth(process) : 0;
+    look->facts.depth = look->stack ? process_last_depth(process, &raw) : 0;
     look->facts.height = stack_height(sleeper->sp);
     process_note_runtime_lock(process, &raw, sleeper->tid, &look->facts);
 }
