@@ -29,6 +29,7 @@ typedef enum HookKind {
     HOOK_REGISTERS, /* HookRegisters */
     HOOK_STACK,     /* HookPiece */
     HOOK_RUNTIME,   /* HookRuntimePiece */
+    HOOK_EXCERPT,   /* HookExcerpt */
     HOOK_CALLCHAIN, /* HookPiece of addresses, innermost first */
     HOOK_OBJECT,    /* HookObject, for the next wait from the same CPU */
     HOOK_SAMPLE,    /* HookEvent */
@@ -82,6 +83,14 @@ typedef struct HookRuntimePiece {
     __u32 offset, size; /* In bytes, as in a HookPiece. */
     RuntimeItem items[RUNTIME_PIECE_ITEMS];
 } HookRuntimePiece;
+
+/* A dying process's names cannot be read later, so its stack brings the memory that holds them. */
+typedef struct HookExcerpt {
+    HookHead head;
+    __u64 address;
+    __u64 size;
+    __u8 bytes[];
+} HookExcerpt;
 
 /* What a thread waited for. A file's path follows, with its NUL. */
 typedef struct HookObject {

@@ -38,8 +38,11 @@ static __noinline int send_mark(void *context, const Recorded *it, __u32 kind, _
         return 0;
 
     it->thread->busy = true;
-    if (send_stack(context, it, kind != MARK_FIRST_TOUCH))
+    if (send_stack(context, it, kind != MARK_FIRST_TOUCH)) {
+        if (kind != MARK_FIRST_TOUCH)
+            send_runtime_names(it->process, it->thread);
         send_event(it->process, &mark, sizeof(mark), mark.time_ns);
+    }
     it->thread->busy = false;
     return 0;
 }

@@ -73,3 +73,35 @@ static __always_inline void send_python_frames(const HookProcess *process, HookT
     }
     bpf_loop(PYTHON_MAX_ITEMS / RUNTIME_PIECE_ITEMS, send_python_piece, &copy, 0);
 }
+
+static long send_python_code(__u32 index __attribute__((unused)), PythonCopy *copy) {
+    enum { OBJECT_BYTES = 256, PATH_BYTES = 512, LINE_TABLE_BYTES = 2048 };
+    const HookProcess *process = copy->process;
+    RuntimeItem item = {0};
+
+    if (!take_python_item(&process->runtime, &copy->walk, &item) || item.place == PLACE_END)
+        return 1;
+    if (item.place == PLACE_ANCHOR)
+        return 0;
+
+    __u64 parts = item.address + CODE_PARTS;
+    send_excerpt(process, item.address, OBJECT_BYTES);
+    send_excerpt(process, python_word(NULL, parts + offsetof(CodeParts, name)), OBJECT_BYTES);
+    send_excerpt(process, python_word(NULL, parts + offsetof(CodeParts, qualified_name)),
+                 OBJECT_BYTES);
+    send_excerpt(process, python_word(NULL, parts + offsetof(CodeParts, file)), PATH_BYTES);
+    send_excerpt(process, python_word(NULL, parts + offsetof(CodeParts, line_table)),
+                 LINE_TABLE_BYTES);
+    return 0;
+}
+
+/* The innermost frames are those that the worker is least likely to have seen before. */
+static __always_inline void send_python_names(const HookProcess *process,
+                                              const HookThread *thread) {
+    enum { INNERMOST_ITEMS = 16 };
+    struct task_struct *task = bpf_get_current_task_btf();
+    PythonCopy copy = {process, task->thread.fsbase, thread->runtime_thread};
+
+    if (begin_if_own(&copy))
+        bpf_loop(INNERMOST_ITEMS, send_python_code, &copy, 0);
+}

@@ -58,6 +58,27 @@ static __noinline int send_event(HookProcess *process, void *event, __u32 size, 
     return 0;
 }
 
+/* Up to `most` bytes, a constant power of two. Fewer if the next page cannot be read. */
+static __always_inline void send_excerpt(const HookProcess *process, __u64 address, __u64 most) {
+    enum { PAGE_BYTES = 4096 };
+    void *ring = ring_of(process, EVENT_RING);
+    __u64 rest = PAGE_BYTES - (address & (PAGE_BYTES - 1));
+
+    HookExcerpt *excerpt = ring ? bpf_ringbuf_reserve(ring, sizeof(*excerpt) + most, 0) : NULL;
+    if (!excerpt)
+        return;
+
+    excerpt->head = head_of(process, (__s32)bpf_get_current_pid_tgid(), HOOK_EXCERPT);
+    excerpt->address = address;
+    excerpt->size = most;
+    if (bpf_probe_read_user(excerpt->bytes, most, (void *)address)) {
+        barrier_var(rest); /* Or the compiler drops the bound that the verifier needs. */
+        rest &= most - 1;
+        excerpt->size = bpf_probe_read_user(excerpt->bytes, rest, (void *)address) ? 0 : rest;
+    }
+    bpf_ringbuf_submit(excerpt, BPF_RB_NO_WAKEUP);
+}
+
 static __noinline int send_news(HookProcess *process, HookNews *news) {
     __u32 index = process->domain;
     HookDomain *domain = bpf_map_lookup_elem(&domains, &index);

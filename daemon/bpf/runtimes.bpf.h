@@ -13,3 +13,10 @@ __noinline int send_runtime_frames(const HookProcess *process, HookThread *threa
         send_python_frames(process, thread);
     return 0;
 }
+
+/* Likewise. It follows the frames of a stack that the process may not survive. */
+__noinline int send_runtime_names(const HookProcess *process, const HookThread *thread) {
+    if (process && thread && process->runtime.walker == PYTHON_WALKER)
+        send_python_names(process, thread);
+    return 0;
+}

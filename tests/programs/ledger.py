@@ -3,7 +3,9 @@
 Each line of input names a function below, which is run and answered with "done".
 """
 import ctypes
+import functools
 import hashlib
+import operator
 import os
 import queue
 import sys
@@ -33,7 +35,8 @@ def hoard_interpreter():
     began = time.thread_time()
     sum(range(1000000))
     count = int(1000000 * 0.7 / (time.thread_time() - began))
-    sum(map(sum, map(lambda step: step(), [lambda: requests.put(None) or (), lambda: range(count)])))
+    steps = [functools.partial(requests.put, None), functools.partial(sum, range(count))]
+    list(map(operator.call, steps))
 
 
 def read_balance():
@@ -128,6 +131,10 @@ def scribble():
     parts[:] = [0x10, 0xDEAD0000, id(parts), 2**64 - 8]
     spoilt()
     parts[:] = saved
+
+
+def read_nothing():
+    ctypes.string_at(16)  # the fatal line
 
 
 def again():

@@ -35,14 +35,14 @@ static const char *play(Outage outage, const char *incident) {
     return snapshot(outage.session);
 }
 
-/* "(ledger.py:LINE)", for the line that has this comment. */
+/* "ledger.py:LINE", for the line that has this comment. */
 static const char *place_of(const char *comment) {
     const char *text = read_text(source_path(LEDGER)), *end = strstr(text, comment);
     size_t line = 1;
 
     for (; text < end; text++)
         line += *text == '\n';
-    return format("(ledger.py:%zu)", line);
+    return format("ledger.py:%zu", line);
 }
 
 /* At least 95% of the samples of the thread with this name have `whole` in their stack. */
@@ -76,8 +76,8 @@ Test(python, a_lock_leads_to_the_slow_path_of_its_holder) {
 
     assert_in_stack(stall, "\"serve\",\"read_balance\"");
     assert_in_stack(root_cause(stall), "\"keep\",\"Ledger.compact\",\"merge_pages\"");
-    assert_contains(screen, format("read_balance %s", place_of("# the waiting line")));
-    assert_contains(screen, format("merge_pages %s", place_of("# the slow line")));
+    assert_contains(screen, format("read_balance (%s)", place_of("# the waiting line")));
+    assert_contains(screen, format("merge_pages (%s)", place_of("# the slow line")));
     assert_samples_whole(recording, "keeper", IN_THREAD "keep;Ledger.compact;merge_pages");
     assert_contains(screen, "for a lock");
     assert_contains(ok(ptctl("decode", recording, "--format=folded")),
@@ -160,6 +160,20 @@ Test(python, names_go_on_after_an_exec) {
 
     play(outage, "again");
     assert_contains(stacks_of(play(outage, "spoilt")), ";<module>;spoilt;merge_pages");
+}
+
+/* The worker has never seen that function, and the process is gone before it could look. */
+Test(python, a_crash_has_the_names_of_code_that_had_not_run_before) {
+    Outage outage = ledger_start();
+
+    child_write_line(outage.target, "read_nothing");
+    cr_assert_eq(child_finish(outage.target).status, 128 + SIGSEGV);
+
+    const char *recording = ok(ptctl("stop", "--snapshot", outage.session));
+    assert_in_stack(json_at(report_of(recording), "/crash"),
+                    "\"<module>\",\"read_nothing\",\"string_at\"");
+    assert_contains(ok(ptctl("report", recording)),
+                    format("read_nothing  %s", place_of("# the fatal line")));
 }
 
 static void assert_only_native(const char *recording, const char *reason) {

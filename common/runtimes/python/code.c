@@ -37,13 +37,16 @@ static bool is_alive(const Python *python, uint64_t object) {
     return references > 0 && references <= UINT32_MAX;
 }
 
-static bool is_code(const Python *python, uint64_t object) {
+static bool is_code(Python *python, uint64_t object) {
     const MemoryReader *memory = &python->memory;
+    uint64_t type = python_word(memory, object + OBJECT_TYPE);
     char name[sizeof("code")];
 
-    python_read(memory, python_word(memory, python_word(memory, object + OBJECT_TYPE) + TYPE_NAME),
-                name, sizeof(name));
-    return memcmp(name, "code", sizeof(name)) == 0;
+    if (type != python->code_type &&
+        python_read(memory, python_word(memory, type + TYPE_NAME), name, sizeof(name)) &&
+        memcmp(name, "code", sizeof(name)) == 0)
+        python->code_type = type;
+    return type && type == python->code_type;
 }
 
 /* Returns the end. Python keeps a path's bytes that are not UTF-8 as U+DC80 to U+DCFF. */

@@ -36,7 +36,8 @@ typedef struct Python {
     const PythonLayout *layout;
     RuntimePlace place;
     MemoryReader memory;
-    PythonCode *codes; /* A hash table. */
+    uint64_t code_type; /* The address of PyCode_Type, once it has been seen. */
+    PythonCode *codes;  /* A hash table. */
     size_t code_bytes;
     ARRAY(PythonThread) threads; /* As of `round`. */
     uint64_t round;

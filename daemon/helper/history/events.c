@@ -49,9 +49,8 @@ uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const
 
     /* A crash may be in the runtime's own code, so a mark's stack keeps those frames. */
     size_t before = interned_bytes(process);
-    const Backtrace *whole =
-        process_runtime_interleave(&process->runtime, &process->chains,
-                                   buffer_bytes(&raw->runtime_items), stack, raw->is_of_mark);
+    const Backtrace *whole = process_runtime_interleave(&process->runtime, &process->chains,
+                                                        &raw->runtime, stack, raw->is_of_mark);
     uint32_t chain = intern(process, whole);
     process->is_mixed = whole != stack;
     process->own_bytes += interned_bytes(process) - before;
@@ -67,7 +66,7 @@ uint8_t process_last_depth(ProcessHistory *process, const RawStack *raw) {
         return (uint8_t)MIN(mixed->stack.frames.count - mixed->library_frames, UINT8_MAX);
 
     /* It is from before the hooks knew of the runtime, and cannot be compared with later ones. */
-    if (process->runtime.running && raw->runtime_items.count == 0)
+    if (process->runtime.running && raw->runtime.items.count == 0)
         return 0;
 
     while (inner < stack->frames.count &&
@@ -321,7 +320,8 @@ static bool awaits_code(const ProcessHistory *process, const HookRecord *record,
 }
 
 static size_t held_size(const HeldRecord *held) {
-    return sizeof(*held) + held->stack.bytes.count + held->stack.runtime_items.count;
+    return sizeof(*held) + held->stack.bytes.count + held->stack.runtime.items.count +
+           held->stack.runtime.excerpts.count;
 }
 
 static bool hold(ProcessHistory *process, const HookRecord *record, const RawStack *stack) {
@@ -332,8 +332,10 @@ static bool hold(ProcessHistory *process, const HookRecord *record, const RawSta
     if (buffer_append(&held.stack.bytes, from->bytes.items, from->bytes.count) < 0 ||
         buffer_append(&held.stack.callers, from->callers.items, from->callers.count) < 0 ||
         buffer_append(&held.stack.object, from->object.items, from->object.count) < 0 ||
-        buffer_append(&held.stack.runtime_items, from->runtime_items.items,
-                      from->runtime_items.count) < 0 ||
+        buffer_append(&held.stack.runtime.items, from->runtime.items.items,
+                      from->runtime.items.count) < 0 ||
+        buffer_append(&held.stack.runtime.excerpts, from->runtime.excerpts.items,
+                      from->runtime.excerpts.count) < 0 ||
         ARRAY_PUSH(&process->held, held) < 0) {
         raw_stack_clear(&held.stack);
         return false;

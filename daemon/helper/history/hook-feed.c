@@ -21,7 +21,7 @@ static void start_over(Assembly *assembly, HookHead head) {
     stack->known = 0;
     stack->object_is_socket = false;
     stack->bytes.count = stack->callers.count = stack->object.count = 0;
-    stack->runtime_items.count = 0;
+    stack->runtime.items.count = stack->runtime.excerpts.count = 0;
 }
 
 static Assembly *assembly_for(Assemblies *assemblies, HookHead head) {
@@ -44,9 +44,9 @@ static void add_piece(RawStack *stack, uint32_t kind, Cursor *record) {
     if (kind == HOOK_CALLCHAIN && piece.size > WORD_BYTES) {
         stack->callers.count = 0;
         buffer_append(&stack->callers, piece.data + WORD_BYTES, piece.size - WORD_BYTES);
-    } else if (kind == HOOK_RUNTIME && offset == stack->runtime_items.count &&
+    } else if (kind == HOOK_RUNTIME && offset == stack->runtime.items.count &&
                offset < MAX_STACK_BYTES) {
-        buffer_append(&stack->runtime_items, piece.data, piece.size);
+        buffer_append(&stack->runtime.items, piece.data, piece.size);
     } else if (kind == HOOK_STACK && offset >= bytes->count && offset < MAX_STACK_BYTES &&
                ARRAY_RESERVE(bytes, offset - bytes->count + 1) >= 0) {
         memset(bytes->items + bytes->count, 0, offset - bytes->count);
@@ -115,6 +115,9 @@ void hook_feed_take(Assemblies *assemblies, ProcessHistory *processes, Bytes byt
         start_over(assembly, record.head);
         cursor_read(&cursor, stack->registers, sizeof(stack->registers));
         stack->known = REGISTER_BIT(STACK_REGISTERS) - 1;
+    } else if (record.head.kind == HOOK_EXCERPT) {
+        if (stack->runtime.excerpts.count < MAX_STACK_BYTES)
+            hook_records_append(&stack->runtime.excerpts, bytes);
     } else if (record.head.kind <= HOOK_CALLCHAIN) {
         add_piece(stack, record.head.kind, &cursor);
     } else if (record.head.kind == HOOK_OBJECT) {

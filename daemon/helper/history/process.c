@@ -9,7 +9,8 @@ void raw_stack_clear(RawStack *stack) {
     array_clear(&stack->bytes);
     array_clear(&stack->callers);
     array_clear(&stack->object);
-    array_clear(&stack->runtime_items);
+    array_clear(&stack->runtime.items);
+    array_clear(&stack->runtime.excerpts);
     stack->known = 0;
 }
 

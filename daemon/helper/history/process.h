@@ -57,7 +57,7 @@ typedef struct RawStack {
     Buffer callers;
     Buffer object; /* A wait's, with its NUL. */
     bool object_is_socket;
-    Buffer runtime_items;
+    RuntimeCopy runtime;
     bool is_of_mark;
 } RawStack;
 

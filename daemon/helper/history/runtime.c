@@ -32,10 +32,28 @@ bool process_runtime_find(ProcessRuntime *runtime, const ProcessCode *code) {
     return runtime->is_awaited = true;
 }
 
+static bool read_excerpt(Bytes excerpts, uint64_t address, void *ret, size_t size) {
+    Cursor list = cursor_over(excerpts);
+
+    for (Bytes record; (record = hook_records_next(&list)).size >= sizeof(HookExcerpt);) {
+        Cursor cursor = cursor_over(record);
+        HookExcerpt excerpt;
+
+        cursor_read(&cursor, &excerpt, sizeof(excerpt));
+        uint64_t skipped = address - excerpt.address, held = MIN(excerpt.size, cursor.left);
+        if (skipped < held && size <= held - skipped) {
+            memcpy(ret, cursor.at + skipped, size);
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool read_memory(void *context, uint64_t address, void *ret, size_t size) {
     const ProcessRuntime *runtime = context;
 
-    return pread(runtime->memory_fd, ret, size, (off_t)address) == (ssize_t)size;
+    return read_excerpt(runtime->excerpts, address, ret, size) ||
+           pread(runtime->memory_fd, ret, size, (off_t)address) == (ssize_t)size;
 }
 
 RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *request, bool hooked,
@@ -86,12 +104,19 @@ static bool remember(ProcessRuntime *runtime, Chains *chains, const NamedFrame *
     return known;
 }
 
-const Backtrace *process_runtime_interleave(ProcessRuntime *runtime, Chains *chains, Bytes taken,
-                                            const Backtrace *native, bool keeps_innermost) {
+const Backtrace *process_runtime_interleave(ProcessRuntime *runtime, Chains *chains,
+                                            const RuntimeCopy *copy, const Backtrace *native,
+                                            bool keeps_innermost) {
     Runtime *running = runtime->running;
 
-    if (!running || taken.size == 0 ||
-        running->type->interleave(running, taken, native, keeps_innermost, &runtime->mixed) <= 0)
+    if (!running || copy->items.count == 0)
+        return native;
+
+    runtime->excerpts = buffer_bytes(&copy->excerpts);
+    int r = running->type->interleave(running, buffer_bytes(&copy->items), native, keeps_innermost,
+                                      &runtime->mixed);
+    runtime->excerpts = (Bytes){0};
+    if (r <= 0)
         return native;
 
     ARRAY_FOREACH(named, &runtime->mixed.named)

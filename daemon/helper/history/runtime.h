@@ -5,6 +5,12 @@
 #include "daemon/helper/history/chains.h"
 #include "daemon/helper/history/code.h"
 
+/* What the hooks took of a runtime with one stack. */
+typedef struct RuntimeCopy {
+    Buffer items;
+    Buffer excerpts; /* Of HookExcerpts, for hook_records_next(). */
+} RuntimeCopy;
+
 typedef struct KnownFrame {
     RuntimeFrame frame;
     bool is_used; /* Only during a sweep. */
@@ -18,6 +24,7 @@ typedef struct ProcessRuntime {
     bool is_outdated;     /* The process has made an exec since then. */
     Runtime *running;     /* Or NULL. */
     int memory_fd;        /* Only while there is one. */
+    Bytes excerpts;       /* Those of the stack at hand, which come before the descriptor. */
     uint64_t round;       /* Of looks at sleeping threads. */
     MixedStack mixed;
     KnownFrame *frames; /* A hash table by word. */
@@ -34,8 +41,9 @@ RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *r
                                   int memory_fd);
 
 /* The stack with the runtime's frames in it, or else `native`. Their names go into `chains`. */
-const Backtrace *process_runtime_interleave(ProcessRuntime *runtime, Chains *chains, Bytes taken,
-                                            const Backtrace *native, bool keeps_innermost);
+const Backtrace *process_runtime_interleave(ProcessRuntime *runtime, Chains *chains,
+                                            const RuntimeCopy *copy, const Backtrace *native,
+                                            bool keeps_innermost);
 
 /* NULL if the word stands for no frame. */
 const RuntimeFrame *process_runtime_frame(const ProcessRuntime *runtime, uint64_t word);

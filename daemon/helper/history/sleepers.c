@@ -61,7 +61,7 @@ void process_note_runtime_lock(ProcessHistory *process, const RawStack *raw, pid
 
     if (!runtime || !facts->in_syscall || facts->syscall != SYS_futex ||
         facts->reason == REASON_STOPPED || facts->reason == REASON_FROZEN ||
-        !runtime->type->find_lock(runtime, buffer_bytes(&raw->runtime_items), facts->argument,
+        !runtime->type->find_lock(runtime, buffer_bytes(&raw->runtime.items), facts->argument,
                                   &lock))
         return;
 
@@ -122,7 +122,7 @@ static void find_stack(ProcessHistory *process, const Sleeper *sleeper, pid_t in
 
     if (runtime)
         runtime->type->take_sleeper(runtime, (uint32_t)inner_tid, process->runtime.round,
-                                    &raw.runtime_items);
+                                    &raw.runtime.items);
     for (size_t size = FIRST_READ_BYTES; size <= MOST_READ_BYTES; size *= 8) {
         bool has_more = read_stack(&raw, size, memory_fd);
 
