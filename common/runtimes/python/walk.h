@@ -45,6 +45,7 @@ enum {
     CODE_PARTS = 112,
     THREAD_NEXT = 8,
     GIL_HOLDER = 8,
+    GIL_LOCKED = 16,
     GIL_BYTES = 208,
     OWNED_BY_C_STACK = 3,
 };
@@ -120,6 +121,8 @@ WALK_STEP void python_take_gil(const void *memory, const RuntimeHook *hook, Runt
                                                   hook->offsets[INTERPRETER_GIL]);
     item->stamp = (__u32)python_word(memory, python_word(memory, item->address + GIL_HOLDER) +
                                                  hook->offsets[THREAD_TID]);
+    if (!(__u32)python_word(memory, item->address + GIL_LOCKED))
+        item->stamp = 0;
     item->place = PLACE_GIL;
 }
 

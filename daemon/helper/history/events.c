@@ -106,10 +106,12 @@ static void describe_blocked(const ThreadHistory *thread, const HookEvent *event
         wait->stack = thread->stand_in;
         wait->stack_is_borrowed = true;
     }
+
+    /* If a timer woke it while the lock was still held, even a CPU would not have let it go on. */
+    if (holder_is_known && !waker_has_ids(&event->waker))
+        return;
     if (event->woken_ns && event->waker.kind < WAKER_KINDS) {
-        /* A timer that breaks into the wait for a lock says less than the lock's holder does. */
-        if (waker_has_ids(&event->waker) || !holder_is_known)
-            wait->facts.waker = event->waker;
+        wait->facts.waker = event->waker;
         wait->facts.runnable_ns =
             MIN(event->time_ns - MIN(event->woken_ns, event->time_ns), wait->length_ns);
     }
