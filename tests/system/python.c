@@ -169,6 +169,7 @@ Test(python, a_crash_has_the_names_of_code_that_had_not_run_before) {
     child_write_line(outage.target, "read_nothing");
     cr_assert_eq(child_finish(outage.target).status, 128 + SIGSEGV);
 
+    ok(ptctl("stop", "--snapshot", outage.session));
     const char *recording = await_recording(2);
     assert_in_stack(json_at(report_of(recording), "/crash"),
                     "\"<module>\",\"read_nothing\",\"string_at\"");
