@@ -195,13 +195,13 @@ Test(python, without_hooks_a_note_says_so) {
 /* The copy claims to be 3.99, and is otherwise the same. */
 Test(python, an_unknown_version_gets_native_frames_and_a_note) {
     const char *copy = scratch("python3");
+    const char *script =
+        "import os, struct, sys\n"
+        "known, unknown = (struct.pack('Q', v) for v in (sys.hexversion, 0x036300f0))\n"
+        "code = open(sys.executable, 'rb').read().replace(known, unknown)\n"
+        "open(sys.argv[1], 'wb').write(code); os.chmod(sys.argv[1], 0o755)";
 
-    ok(run("/usr/bin/python3", "-c",
-           "import os, struct, sys\n"
-           "known, unknown = (struct.pack('Q', v) for v in (sys.hexversion, 0x036300f0))\n"
-           "code = open(sys.executable, 'rb').read().replace(known, unknown)\n"
-           "open(sys.argv[1], 'wb').write(code); os.chmod(sys.argv[1], 0o755)",
-           copy));
+    ok(run("/usr/bin/python3", "-c", script, copy));
     daemon_start_with_hooks(NULL);
     Outage outage = attach_to(target_start(ARGV(copy, source_path(LEDGER))));
 

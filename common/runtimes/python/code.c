@@ -72,7 +72,7 @@ static char *read_string(const Python *python, uint64_t string) {
     uint64_t state = python_word(&python->memory, string + STRING_STATE);
     size_t width = state >> KIND_SHIFT & KIND_MASK;
     uint8_t points[4 * MAX_CHARACTERS];
-    char text[4 * MAX_CHARACTERS], *end = text;
+    char text[4 * MAX_CHARACTERS + 1], *end = text;
 
     length = MIN(length, (uint64_t)MAX_CHARACTERS);
     string += state & ASCII ? python->layout->ascii_text : python->layout->unicode_text;
@@ -88,7 +88,7 @@ static char *read_string(const Python *python, uint64_t string) {
             return NULL;
         end = put_utf8(end, point);
     }
-    *(end = MIN(end, text + sizeof(text) - 1)) = '\0';
+    *end = '\0';
     return strdup(text);
 }
 
