@@ -305,11 +305,18 @@ Test(trail_sessions, recording_resumes_after_a_worker_hangs_in_the_pause) {
     enum { ANSWER_TO_PAUSE = 5 };
     Child *daemon = daemon_start("worker-timeout = 4s"), *target = serving();
     const char *session = attach(target, "--engine=trail");
-    pid_t worker;
+    Child *client = NULL;
+    pid_t worker = 0;
 
-    snapshot(session);
-    kill_kept_workers(daemon);
-    Child *client = trap_ptctl(daemon, ANSWER_TO_PAUSE, &worker, "snapshot", session);
+    /* New code anywhere on the host can have the daemon start another worker first. */
+    for (int attempt = 0; attempt < 5 && !worker; attempt++) {
+        snapshot(session);
+        kill_kept_workers(daemon);
+        client = trap_ptctl(daemon, ANSWER_TO_PAUSE, &worker, "snapshot", session);
+        if (!worker)
+            ok(child_finish(client));
+    }
+    cr_assert_neq(worker, 0);
     trap_await_death(worker);
     assert_contains(child_finish(client).err, "no answer within 4 s (worker-timeout)");
 

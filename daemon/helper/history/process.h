@@ -13,6 +13,7 @@
 #include "daemon/helper/history/clock-bridge.h"
 #include "daemon/helper/history/code.h"
 #include "daemon/helper/history/log.h"
+#include "daemon/helper/history/runtime.h"
 #include "proto/stalls.h"
 
 /* Where a thread was found blocked, for a wait that brings no stack of its own. */
@@ -57,6 +58,8 @@ typedef struct RawStack {
     Buffer callers;
     Buffer object; /* A wait's, with its NUL. */
     bool object_is_socket;
+    RuntimeCopy runtime;
+    bool is_of_mark;
 } RawStack;
 
 void raw_stack_clear(RawStack *stack);
@@ -80,7 +83,9 @@ typedef struct ProcessHistory {
     const ClockBridge *clock; /* NULL if the feed's clock is RECORDING_CLOCK. */
     ProcessCode code;
     Chains chains;
+    ProcessRuntime runtime;
     Backtrace backtrace;
+    bool is_mixed; /* That stack was interned with its runtime's frames in it. */
 
     ThreadHistory *live;  /* A hash table by tid. */
     ThreadHistory *ended; /* A list, in the order of their ends. */
@@ -170,14 +175,14 @@ void process_take_code(ProcessHistory *process, HistoryMapping mapping, bool has
 void process_release_held(ProcessHistory *process, bool all);
 
 /*
- * Unwinds and interns. Leaves the frames in `backtrace`. 0 if there are none. `thread` is NULL for
- * a stack that does not come in its turn, and so must not be joined to the others.
+ * Unwinds and interns. Leaves the native frames in `backtrace`. 0 if there are none. `thread` is
+ * NULL for a stack that does not come in its turn, and so must not be joined to the others.
  */
 uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw,
                            uint64_t time_ns);
 
 /* Of the stack that was added last, as in WaitFacts. */
-uint8_t process_last_depth(ProcessHistory *process);
+uint8_t process_last_depth(ProcessHistory *process, const RawStack *raw);
 
 /* A loss, two totals, and the event's own. */
 typedef struct EventEntries {
@@ -208,6 +213,10 @@ void process_note_memory(ProcessHistory *process, uint64_t time_ns, uint64_t pag
 void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget_bytes);
 
 /* sleepers.c */
+
+/* Has the facts say so if they are of a wait for a runtime's lock, and who held that. */
+void process_note_runtime_lock(ProcessHistory *process, const RawStack *raw, pid_t tid,
+                               WaitFacts *facts);
 
 /* Returns the descriptor that the thread waits on, or -1. */
 int process_look_at(ProcessHistory *process, const Sleeper *sleeper, int memory_fd);

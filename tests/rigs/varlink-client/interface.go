@@ -92,10 +92,18 @@ func (d description) objectFits(t *idl.Type, value object) bool {
 }
 
 // examples gives values of a parameter's type that name no process and no session.
-func examples(t *idl.Type) []any {
+func (d description) examples(t *idl.Type) []any {
 	switch t.Kind {
 	case idl.TypeMaybe:
-		return examples(t.ElementType)
+		return d.examples(t.ElementType)
+	case idl.TypeAlias:
+		return d.examples(d.alias(t.Alias))
+	case idl.TypeStruct:
+		value := object{}
+		for _, field := range t.Fields {
+			value[field.Name] = d.examples(field.Type)[0]
+		}
+		return []any{value}
 	case idl.TypeBool:
 		return []any{false}
 	case idl.TypeInt:
@@ -103,9 +111,9 @@ func examples(t *idl.Type) []any {
 	case idl.TypeString:
 		return []any{"none"}
 	case idl.TypeArray:
-		return []any{examples(t.ElementType)}
+		return []any{d.examples(t.ElementType)}
 	case idl.TypeMap:
-		return []any{object{"key": examples(t.ElementType)[0]}}
+		return []any{object{"key": d.examples(t.ElementType)[0]}}
 	case idl.TypeEnum:
 		var words []any
 		for _, field := range t.Fields {
