@@ -94,7 +94,7 @@ func (c client) send(d description, method string, in object, flags uint64) func
 func (c client) refused(d description, method *idl.Method, name string, value any) string {
 	in := object{}
 	for _, field := range method.In.Fields {
-		in[field.Name] = examples(field.Type)[0]
+		in[field.Name] = d.examples(field.Type)[0]
 	}
 	in[name] = value
 
@@ -114,7 +114,7 @@ func (c client) probeMethod(d description, method *idl.Method) {
 
 	expect("undeclared", true, true)
 	for _, field := range method.In.Fields {
-		for _, value := range examples(field.Type) {
+		for _, value := range d.examples(field.Type) {
 			expect(field.Name, value, false)
 		}
 		expect(field.Name, 1.5, true)
