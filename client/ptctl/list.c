@@ -74,10 +74,11 @@ int command_list(int argc, char **argv) {
     return EXIT_SUCCESS;
 }
 
-/* Scripts take the path from the end of a line, so the incident stands before it. */
-static void print_recordings(const RecordingsReply *reply) {
-    _cleanup_(table_clear) Table table = table_with((const char *[]){
-        "TIME", "SESSION", "ENGINES", "COVERS", "SIZE", "REASON", "INCIDENT", "PATH", NULL});
+/* A script that reads the plain table gets the columns that it has always had. */
+static void print_recordings(const RecordingsReply *reply, bool with_incident) {
+    _cleanup_(table_clear) Table table = table_with(
+        (const char *[]){"TIME", "SESSION", "ENGINES", "COVERS", "SIZE", "REASON",
+                         with_incident ? "INCIDENT" : "PATH", with_incident ? "PATH" : NULL, NULL});
 
     ARRAY_FOREACH(recording, &reply->recordings) {
         table_add(&table, "%s", recording->time);
@@ -87,7 +88,8 @@ static void print_recordings(const RecordingsReply *reply) {
                   recording->covered_ns ? format_duration(recording->covered_ns).text : "");
         table_add(&table, "%s", format_size(recording->size_bytes).text);
         table_add(&table, "%s", recording->reason);
-        table_add(&table, "%s", recording->incident ?: "");
+        if (with_incident)
+            table_add(&table, "%s", recording->incident ?: "");
         table_add(&table, "%s", recording->path);
     }
     table_print(&table);
@@ -174,7 +176,7 @@ int command_recordings(int argc, char **argv) {
     if (settings.remote.json)
         print_json(&recordings_reply_schema, &reply);
     else if (reply.recordings.count > 0)
-        print_recordings(&reply);
+        print_recordings(&reply, is_filtered || isatty(STDOUT_FILENO));
     else
         print_note(is_filtered ? "no recording matches"
                                : "there are no recordings; 'ptctl snapshot' makes one");

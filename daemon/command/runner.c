@@ -160,13 +160,18 @@ static void on_recording(SessionObserver *self, Session *session, const Recordin
 
 typedef ARRAY(Run *) Runs;
 
-/* Among the runs of one owner. The first may read the whole incident, and so keeps all of it. */
+static bool are_alike(const Launch *a, const Launch *b) {
+    return a->user.uid == b->user.uid && streq(a->arguments.items[0], b->arguments.items[0]);
+}
+
+/* Among the runs of one owner and program. The first may read the whole incident, and so keeps all
+ * of it. */
 static void number_run(const Runs *earlier, Run *run) {
     Run *first = NULL;
     size_t index = 1;
 
     ARRAY_FOREACH(other, earlier)
-        if ((*other)->launch.user.uid == run->launch.user.uid && index++ == 1)
+        if (are_alike(&(*other)->launch, &run->launch) && index++ == 1)
             first = *other;
     if (first && strings_add(&first->pinned, "%s", run->recording) >= 0)
         store_pin(run->runner->sessions->store, run->recording);

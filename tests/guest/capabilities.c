@@ -68,7 +68,7 @@ static bool try_need(size_t index, const Puppet *puppet) {
     return works;
 }
 
-Test(capabilities, each_is_needed) {
+Test(capabilities, each_is_needed, .timeout = 900) {
     const char *all = "";
 
     ok(run(AS(ALICE), "install", "-m", "700", STATIC_PUPPET, PRIVATE_PUPPET));

@@ -132,7 +132,8 @@ Test(incidents, recordings_are_found_by_their_incident_and_by_filters) {
 
     const char *id = text_at(listed("--since=1 h ago"), "/4/incident");
     assert_contains(ptctl("report", "latest").err, format("'ptctl report %s'", id));
-    assert_contains(ok(ptctl("recordings")), format("  %s  /", id));
+    assert_contains(ok(ptctl("recordings", "--since=1h")), format("  %s  /", id));
+    assert_lacks(ok(ptctl("recordings")), id);
     cr_assert_eq(length_at(listed(format("--incident=%s", id)), ""), 4);
     cr_assert_eq(length_at(listed(format("--session=proxy-%s", fleet.proxy)), ""), 2);
     cr_assert_eq(length_at(listed("--label=app=other"), ""), 0);

@@ -129,8 +129,11 @@ static PythonCode *read_code(Python *python, const RuntimeItem *item) {
     code->file = read_string(python, parts.file);
     code->first_line = (uint32_t)python_word(
         &python->memory, item->address + python->layout->offsets[CODE_FIRST_LINE]);
+    if (!code->function || !*code->function || !code->file)
+        return NULL;
+
     read_line_table(python, parts.line_table, &code->line_table);
-    if (!code->function || !*code->function || !code->file || !is_as_taken(python, item, &parts))
+    if (!is_as_taken(python, item, &parts))
         return NULL;
 
     code->hash = mix_text(mix_text(code->first_line, code->function), code->file);

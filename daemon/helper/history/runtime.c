@@ -64,6 +64,7 @@ RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *r
     stop(runtime);
     runtime->is_awaited = false;
     runtime->memory_fd = memory_fd;
+    *note = (RuntimeNote){0};
     if (binary->advice)
         snprintf(note->text, sizeof(note->text), ONLY_NATIVE "that version is not known: %s",
                  binary->name, binary->advice);
@@ -77,6 +78,9 @@ RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *r
              binary->type->start(binary, runtime->place, (MemoryReader){read_memory, runtime},
                                  &runtime->running) >= 0)
         return runtime->running->hook;
+    else if (binary->type)
+        snprintf(note->text, sizeof(note->text),
+                 ONLY_NATIVE "it had ended, or its memory could not be read", binary->name);
 
     closep(&runtime->memory_fd);
     return (RuntimeHook){0};

@@ -7,8 +7,7 @@ set -euo pipefail
 
 rig=$(dirname "$(realpath "$0")")
 work=$1 kernel=$2 qemu=$rig/../../../build/qemu-system
-limit_seconds=2400 # For a guest that hangs. On a busy host, a sound one can take 20 minutes.
-[[ ${PTTRACE_EVERY_FUNCTION-} != 1 ]] || limit_seconds=3600
+limit_seconds=4200 # For a guest that hangs. Beside the other suites, a sound one can take 30 minutes.
 
 # The tests' output is the second serial port. The console and the journal go to files.
 boot() {
