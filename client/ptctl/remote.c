@@ -108,11 +108,11 @@ static void print_notes(const RecordingInfo *recording, Strings *told) {
 
 void print_incident_notes(const RecordingInfos *recordings) {
     _cleanup_(strings_clear) Strings told = {0};
-    const RecordingInfo *newest = NULL;
+    const RecordingInfo *newest = recordings->items;
     size_t count = 0;
 
     ARRAY_FOREACH(recording, recordings)
-        newest = newest && strcmp(newest->time, recording->time) > 0 ? newest : recording;
+        newest = strcmp(newest->time, recording->time) > 0 ? newest : recording;
     ARRAY_FOREACH(recording, recordings) {
         if (!is_in_incident(recording, newest))
             continue;

@@ -158,8 +158,8 @@ static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *hom
 
     if (!is_candidate(site))
         return false;
-    if (!home || site->reason == REASON_PARKED || site->reads_commands || site->accepts ||
-        site->depth < home->depth || is_former_home(site, home))
+    if (!home || !home->depth || site->reason == REASON_PARKED || site->reads_commands ||
+        site->accepts || site->depth < home->depth || is_former_home(site, home))
         return true;
     if (is_regular(visits, most) && site->reason == REASON_EVENTS && visits->count >= most / 2)
         return true;

@@ -101,6 +101,13 @@ Test(stall_rules, a_background_thread_may_have_two_rests) {
     assert_stalls("");
 }
 
+Test(stall_rules, no_wait_lies_deeper_than_a_home_of_unknown_depth) {
+    for (int worker = 0; worker < 4; worker++)
+        wait_at(HOME, REASON_SLEEP, 0, 20);
+    wait_at(OTHER_WAIT, REASON_POLL, HOME_DEPTH, 1000);
+    assert_stalls("");
+}
+
 Test(stall_rules, a_connection_may_idle_between_requests) {
     for (int connection = 0; connection < 5; connection++) {
         wait_at(OTHER_WAIT, REASON_EVENTS, HOME_DEPTH - 1, 1);

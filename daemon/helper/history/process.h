@@ -86,6 +86,7 @@ typedef struct ProcessHistory {
     ProcessRuntime runtime;
     Backtrace backtrace;
     bool is_mixed; /* That stack was interned with its runtime's frames in it. */
+    bool lacks_code;
 
     ThreadHistory *live;  /* A hash table by tid. */
     ThreadHistory *ended; /* A list, in the order of their ends. */
@@ -106,7 +107,6 @@ typedef struct ProcessHistory {
     size_t swept_chains;
     uint64_t allowance_bytes;
     Tally losses, dropped_threads;
-    bool lacks_code;
     HistoryMarks marks;
     MemoryPoints memory;
     TitleSpans titles;
