@@ -179,9 +179,14 @@ static int load_run(void *daemon, _unused_ Error *error) {
     return 0;
 }
 
-static void load_finish(void *daemon, _unused_ int result, _unused_ const Error *error) {
-    if (!((Daemon *)daemon)->stopping)
-        sd_notify(false, "READY=1");
+/* systemd passes on no reload before this, so sessions.d is read only now. */
+static void load_finish(void *state, _unused_ int result, _unused_ const Error *error) {
+    Daemon *daemon = state;
+
+    if (daemon->stopping)
+        return;
+    groups_reload(&daemon->groups);
+    sd_notify(false, "READY=1");
 }
 
 /* Snapshots that are under way when the signal comes are still written and answered. */
@@ -191,7 +196,6 @@ static int daemon_serve(Daemon *daemon) {
 
     /* On a slow host the verifier can take longer than the watchdog or a client would wait. */
     job_submit(daemon->sessions.jobs, POOL_FILES, geteuid(), &load, daemon);
-    groups_reload(&daemon->groups);
     while (r >= 0 && !daemon->stopping)
         r = sd_event_run(daemon->event, UINT64_MAX);
 

@@ -71,7 +71,7 @@ static void put_facts(Buffer *out, const WaitFacts *facts) {
         put(out, (uint32_t)facts->waker.tid & INT32_MAX);
         put(out, facts->waker_name);
     }
-    if (facts->height) {
+    if (facts->height || facts->depth) {
         put(out, facts->height);
         put(out, facts->depth);
     }
@@ -80,8 +80,8 @@ static void put_facts(Buffer *out, const WaitFacts *facts) {
 int history_entry_append(Buffer *out, uint64_t *at_ns, const HistoryEntry *entry) {
     const WaitFacts *facts = &entry->facts;
     uint8_t more = facts->reason | (entry->passes ? MORE_PASSES : 0) |
-                   (facts->height ? MORE_PLACE : 0) | (facts->object ? MORE_OBJECT : 0) |
-                   (facts->throttled ? MORE_THROTTLED : 0);
+                   (facts->height || facts->depth ? MORE_PLACE : 0) |
+                   (facts->object ? MORE_OBJECT : 0) | (facts->throttled ? MORE_THROTTLED : 0);
 
     if (ARRAY_RESERVE(out, (size_t)MAX_ENTRY_NUMBERS * MAX_NUMBER_BYTES) < 0)
         return -ENOMEM;

@@ -417,9 +417,9 @@ int nursery_open(Histories *histories, const NurseryPlan *plan, Nursery **ret, E
     *nursery = (Nursery){.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
                          eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                          .memory = charge_of(plan->employer->account, RESOURCE_RING_MEMORY)};
-    int r = histories_check_hooks(histories, &plan->needs, error)
-                ?: domain_for_nursery(histories, plan->employer, nursery, sizes, &nursery->domain,
-                                      error);
+    int r = histories_check_hooks(histories, &plan->needs, error);
+    if (r >= 0)
+        r = domain_for_nursery(histories, plan->employer, nursery, sizes, &nursery->domain, error);
     if (r < 0)
         return r;
     if ((r = watch_rings(nursery)) < 0)

@@ -7,6 +7,7 @@
 enum { BUSY_TICKS = CLOCKS_PER_SEC / 40, WAIT_US = 20000 };
 
 void outer(void);
+__attribute__((visibility("hidden"))) void unused(void);
 
 static volatile unsigned sink;
 
@@ -14,7 +15,7 @@ static volatile unsigned sink;
  * The linker discards this, and leaves its lines and its .debug_frame at address 0. It is long
  * enough to reach from there over the real code. clang has no file 1 for further lines to be in.
  */
-__attribute__((visibility("hidden"))) void unused(void) {
+void unused(void) {
 #ifdef __clang__
     __asm__ volatile(".fill 10000, 1, 0x90");
 #else
