@@ -254,13 +254,13 @@ static size_t alert_bytes(const ManifestAlert *alert) {
 
 static void batch_act(Batch *batch) {
     const BatchRequest *request = &batch->request;
-    _cleanup_(selection_clear) Selection selection = {0};
+    _cleanup_(selected_clear) Selected selection = {0};
     _cleanup_(incident_unrefp) Incident *incident = incident_new(batch->call->server->sessions);
 
     if (!incident)
         call_fail(batch->call, CONTROL_INTERFACE ".Failed", "out of memory");
     if (!incident ||
-        !selection_make(batch->call, &request->which, batch->act != snapshot_one, &selection)) {
+        !selector_apply(batch->call, &request->which, batch->act != snapshot_one, &selection)) {
         batch_free(batch);
         return;
     }

@@ -23,12 +23,12 @@ static void refuse_selection(Call *call, const Selector *which) {
     call_fail(call, CONTROL_INTERFACE ".NoSuchSession", error.text);
 }
 
-void selection_clear(Selection *selection) {
+void selected_clear(Selected *selection) {
     array_clear(&selection->sessions);
     array_clear(&selection->watches);
 }
 
-static uid_t owner_at(const Selection *selection, size_t i) {
+static uid_t owner_at(const Selected *selection, size_t i) {
     size_t sessions = selection->sessions.count;
 
     return i < sessions ? selection->sessions.items[i]->tracee.owner.uid
@@ -36,7 +36,7 @@ static uid_t owner_at(const Selection *selection, size_t i) {
 }
 
 /* Each user has names of their own. To root, a name means root's own sessions if there are any. */
-static bool narrow_to_one_owner(Selection *selection, uid_t caller) {
+static bool narrow_to_one_owner(Selected *selection, uid_t caller) {
     size_t sessions = selection->sessions.count, count = sessions + selection->watches.count;
     bool has_own = false, one_owner = true;
 
@@ -82,7 +82,7 @@ bool selector_check(Call *call, Selector *which) {
     return true;
 }
 
-bool selection_make(Call *call, const Selector *which, bool with_watches, Selection *ret) {
+bool selector_apply(Call *call, const Selector *which, bool with_watches, Selected *ret) {
     const Credentials *reach = role_reach(call->role, &call->caller);
 
     if (sessions_select(call->server->sessions, reach, which, &ret->sessions) < 0 ||

@@ -4,12 +4,12 @@
 #include "daemon/control/methods.h"
 #include "daemon/group/groups.h"
 
-typedef struct Selection {
+typedef struct Selected {
     SessionList sessions;
     WatchList watches;
-} Selection;
+} Selected;
 
-void selection_clear(Selection *selection);
+void selected_clear(Selected *selection);
 
 /* Each of these fails the call, and returns false, if it cannot do its work. */
 
@@ -17,4 +17,4 @@ void selection_clear(Selection *selection);
 bool selector_check(Call *call, Selector *which);
 
 /* Without `with_watches`, a group that has no session does not count. */
-bool selection_make(Call *call, const Selector *which, bool with_watches, Selection *ret);
+bool selector_apply(Call *call, const Selector *which, bool with_watches, Selected *ret);
