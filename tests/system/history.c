@@ -37,13 +37,18 @@ static void assert_near(int64_t value, int64_t expected, const char *what) {
 /*
  * The smaller share rests on 400 samples, so a quarter is five standard deviations. A busy host
  * takes time from a guest that the program's clock counts, and in which no sample can be taken.
+ * Either share can lose that, but neither may gain.
  */
 static void assert_shares(json_object *report, Child *target) {
     int64_t larger_ns = perform(target, "spent 0"), smaller_ns = perform(target, "spent 1");
-    int64_t found_ns = cpu_time_of(report, "larger_share") + cpu_time_of(report, "smaller_share");
+    int64_t found_larger_ns = cpu_time_of(report, "larger_share");
+    int64_t found_smaller_ns = cpu_time_of(report, "smaller_share");
+    int64_t found_ns = found_larger_ns + found_smaller_ns;
 
-    assert_near(cpu_time_of(report, "smaller_share") * 1000 / found_ns,
-                smaller_ns * 1000 / (larger_ns + smaller_ns), "thousandths in smaller_share");
+    cr_assert(found_larger_ns < larger_ns + smaller_ns / 4 &&
+                  found_smaller_ns < smaller_ns + smaller_ns / 4,
+              "%jd and %jd ns, not %jd and %jd", found_larger_ns, found_smaller_ns, larger_ns,
+              smaller_ns);
     cr_assert(found_ns > (larger_ns + smaller_ns) / 4 &&
               found_ns < (larger_ns + smaller_ns) * 11 / 10);
     assert_near(figure_of(report, "short_rest", "/totalNs"), perform(target, "spent 2"),
