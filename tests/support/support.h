@@ -11,7 +11,10 @@
 #include "common/json.h"
 #include "common/text.h"
 
-/* Declares a suite whose tests may use these helpers. */
+/*
+ * Declares a suite whose tests may use these helpers. One that needs longer goes without a timeout,
+ * as Criterion loses track of a longer one when tests run side by side.
+ */
 #define SUITE(name) TestSuite(name, .fini = support_teardown, .timeout = 120)
 
 void support_teardown(void);

@@ -3,7 +3,7 @@
 #include "tests/system/monitoring.h"
 #include "tests/system/verdict.h"
 
-SUITE(sharing);
+TestSuite(sharing, .fini = support_teardown);
 
 #define PASSWORD "pa55word"
 
@@ -92,7 +92,7 @@ static void assert_explains_an_old_stall(const char *page, const char *session) 
  * Two servers stand for two hosts. Alertmanager has a route for the shop's, 127.0.0.1, and none for
  * the till's, localhost, whose receiver polls.
  */
-Test(sharing, a_stall_reaches_the_linked_page_by_webhook_and_by_polling, .timeout = 240) {
+Test(sharing, a_stall_reaches_the_linked_page_by_webhook_and_by_polling) {
     skip_under_asan();
     daemon_start_with_hooks(upload_to("pages:pttrace"));
 

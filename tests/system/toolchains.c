@@ -6,7 +6,7 @@
 #include "common/symbols/elf-symbols.h"
 #include "tests/system/binaries.h"
 
-TestSuite(toolchains, .fini = support_teardown, .timeout = 3600);
+TestSuite(toolchains, .fini = support_teardown);
 
 #define SOURCE source_path("tests/programs/toolchain.c")
 #define BINARY scratch("case/program")

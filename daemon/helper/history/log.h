@@ -39,3 +39,8 @@ typedef struct LogReader {
 } LogReader;
 
 bool log_read(LogReader *reader, HistoryEntry *ret);
+
+static inline LogReader log_reader_from(const Log *log, size_t first_block) {
+    return log->count ? (LogReader){log->items + first_block, log->count - first_block}
+                      : (LogReader){0};
+}

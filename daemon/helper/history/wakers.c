@@ -44,7 +44,7 @@ static void add_wakers(const ThreadHistory *thread, Lead lead, uint64_t least_ns
     while (first > 0 && log->items[first - 1].to_ns > lead.from_ns)
         first--;
 
-    LogReader reader = {log->items + first, log->count - first};
+    LogReader reader = log_reader_from(log, first);
     for (HistoryEntry entry; log_read(&reader, &entry) && entry.from_ns < lead.to_ns;) {
         const Waker *waker = &entry.facts.waker;
         Lead next = {waker->pid, waker->tid, MAX(entry.from_ns, lead.from_ns),

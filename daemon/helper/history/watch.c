@@ -92,7 +92,7 @@ static int load(void *context, size_t index, HistoryEntries *entries, ThreadSpan
 
     *ret_span = (ThreadSpan){log->count ? log->items[first].from_ns : thread->at_ns, thread->at_ns,
                              !thread->info.end_ns};
-    LogReader reader = {log->items + first, log->count - first};
+    LogReader reader = log_reader_from(log, first);
     for (HistoryEntry entry; log_read(&reader, &entry);)
         if (ARRAY_PUSH(entries, entry) < 0)
             return -ENOMEM;
