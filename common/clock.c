@@ -11,7 +11,7 @@ enum { READING_ATTEMPTS = 5, CONVERSION_SHIFT = 48 };
 #define LATE_EVENTS_NS (10 * NS_PER_MS)
 
 static uint64_t read_tsc(void) {
-    __builtin_ia32_lfence();
+    __asm__ volatile("lfence" : : : "memory");
     return __builtin_ia32_rdtsc();
 }
 

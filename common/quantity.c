@@ -12,6 +12,8 @@ typedef struct Unit {
 
 static const Unit no_units[] = {{1, {""}}, {0}};
 
+static const Unit percent_units[] = {{PERCENT, {"%", "", "percent"}}, {0}};
+
 static const Unit size_units[] = {
     {1, {"B", "", "byte", "bytes"}},        {KIB, {"KiB", "K", "KB", "Ki"}},
     {MIB, {"MiB", "M", "MB", "Mi"}},        {GIB, {"GiB", "G", "GB", "Gi"}},
@@ -97,6 +99,15 @@ static int explain(int code, const char *text, const char *expected, Error *erro
 
 int parse_size(const char *text, uint64_t *ret, Error *error) {
     return explain(parse_scaled(text, size_units, ret), text, "a size such as 64K or 4M", error);
+}
+
+int parse_percentage(const char *text, uint32_t *ret, Error *error) {
+    uint64_t parts;
+
+    if (parse_scaled(text, percent_units, &parts) < 0 || parts == 0 || parts > HUNDRED_PERCENT)
+        return error_set(error, -EINVAL, "'%s' is not a percentage from 0.001%% to 100%%", text);
+    *ret = (uint32_t)parts;
+    return 0;
 }
 
 /* A sum, such as "1min 30s". Each term ends where a number follows its unit. */

@@ -12,6 +12,10 @@ int parse_size(const char *text, uint64_t *ret, Error *error);
 /* "500us", "1.5s", "5 min", "1h30m", "7d". Only 0 may go without a unit. */
 int parse_duration(const char *text, uint64_t *ret_ns, Error *error);
 
+/* "10%", "2.5 %", "10". In thousandths of a percent, from 1 to 100,000. */
+int parse_percentage(const char *text, uint32_t *ret, Error *error);
+enum { PERCENT = 1000, HUNDRED_PERCENT = 100 * PERCENT };
+
 /* Returned by value, so that `format_size(n).text` can be passed straight to printf(). */
 typedef struct QuantityText {
     char text[24];

@@ -2,7 +2,7 @@ subdir('bpf')
 
 libbpf = dependency('libbpf', version: '>= 1.0')
 
-helper_dependencies = [proto, runtimes, symbols, zydis, libbpf]
+helper_dependencies = [proto, runtimes, symbols, threads, zydis, libbpf]
 helper = declare_dependency(
   link_with: static_library(
     'helper',
@@ -34,6 +34,9 @@ helper = declare_dependency(
     'helper/probes.c',
     'helper/process.c',
     'helper/site-check.c',
+    'helper/switcher.c',
+    'helper/switcher/budget.c',
+    'helper/switcher/modules.c',
     'helper/trail-area.c',
     'helper/trail-split.c',
     'helper/trail.c',
@@ -93,6 +96,7 @@ daemon = declare_dependency(
     'engine/trail/area.c',
     'engine/trail/buffer.c',
     'engine/trail/copy.c',
+    'engine/trail/sites.c',
     'engine/trail/trail.c',
     'group/arrivals.c',
     'group/cgroup-scan.c',
@@ -123,6 +127,7 @@ daemon = declare_dependency(
     'probe/file.c',
     'probe/removal.c',
     'probe/set.c',
+    'probe/switcher.c',
     'process/code-files.c',
     'process/code-map.c',
     'process/layout.c',

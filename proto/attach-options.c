@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "common/quantity.h"
 #include "common/text.h"
 #include "proto/trigger-spec.h"
 
@@ -80,6 +81,10 @@ static int option_frequency(const char *value, void *member, Error *error) {
     return number ? option_count(number, member, error) : error_oom(error);
 }
 
+static int option_percentage(const char *value, void *member, Error *error) {
+    return parse_percentage(value, member, error);
+}
+
 /* In a request, 0 stands for the default. */
 static int option_interval(const char *value, void *member, Error *error) {
     uint64_t *interval_ns = member;
@@ -145,6 +150,8 @@ const Option attach_options[] = {
      IN_REQUEST(filter)},
     {"timing", "LEVEL", "pt: low, normal (default) or high; finer times, shorter history",
      option_timing, IN_REQUEST(timing), .choices = timing_choices},
+    {"overhead", "PERCENT", "trail: the most to add to CPU time (default 10%); 100% records all",
+     option_percentage, IN_REQUEST(overhead)},
     {"frequency", "HZ", "sample: stacks for each second on the CPU (default 199)", option_frequency,
      IN_REQUEST(frequency)},
     {"stacks", "dwarf|fp", "sample: fp needs frame pointers, and copies less", option_stacks,

@@ -49,6 +49,7 @@ typedef struct AttachRequest {
     uint32_t frequency;
     Stacks stacks;
     uint64_t stack_bytes;
+    uint32_t overhead; /* As parse_percentage() gives it. */
     uint64_t history_ns;
     uint64_t memory_bytes;
     bool at_exec;

@@ -59,8 +59,14 @@ static const Schema sample_settings_schema = SCHEMA(SampleSettings,
     HEX_FIELD(SampleSettings, register_mask, "registerMask"),
     FIELD(SampleSettings, stack_bytes, "stackBytes"));
 
+static const Schema switched_off_schema = SCHEMA(SwitchedOff,
+    HEX_FIELD(SwitchedOff, address, "address"),
+    FIELD(SwitchedOff, from_ns, "fromNs"));
+
 static const Schema trail_settings_schema = SCHEMA(TrailSettings,
-    FIELD(TrailSettings, buffer_bytes, "bufferBytes"));
+    FIELD(TrailSettings, buffer_bytes, "bufferBytes"),
+    FIELD(TrailSettings, overhead, "overheadMillipercent", .optional = true),
+    OBJECTS_FIELD(TrailSettings, switched_off, "switchedOff", switched_off_schema, .optional = true));
 
 static const Schema history_schema = SCHEMA(ManifestHistory,
     FIELD(ManifestHistory, length_ns, "lengthNs"),

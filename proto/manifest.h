@@ -80,8 +80,16 @@ typedef struct ManifestHistory {
     uint64_t detail_from_ns; /* Before this, short events may be folded. 0 if none are. */
 } ManifestHistory;
 
+/* A function that the budget has switched off. From then on its time counts as its callers'. */
+typedef struct SwitchedOff {
+    uint64_t address;
+    uint64_t from_ns;
+} SwitchedOff;
+
 typedef struct TrailSettings {
     uint64_t buffer_bytes;
+    uint32_t overhead; /* As parse_percentage() gives it. 0 if the process has no patch sites. */
+    ARRAY(SwitchedOff) switched_off; /* Oldest first. */
 } TrailSettings;
 
 typedef enum TriggerKind {

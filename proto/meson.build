@@ -17,6 +17,7 @@ proto = declare_dependency(
     'history-file.c',
     'manifest.c',
     'mapping.c',
+    'patch-sites.c',
     'perf-record.c',
     'stalls/rests.c',
     'stalls/roles.c',

@@ -32,6 +32,7 @@ typedef struct SiteVerdict {
     /* Where a uprobe can do the site's job and harm nothing, or 0. It is the site or just after. */
     uint64_t safe_offset;
     uint64_t code;      /* The first eight bytes at `safe_offset`. */
+    uint32_t changing;  /* A bit for each of those that belongs to a patch site. */
     uint32_t arguments; /* So many argument registers are still intact there. */
     uint32_t follows_call;
 } SiteVerdict;

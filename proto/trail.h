@@ -3,6 +3,7 @@
  * carry their own copy of the runtime, so this layout only ever grows. It needs nothing but libc.
  *
  *     0                     TrailControl
+ *     SWITCHBOARD_OFFSET    see switchboard.h
  *     TRAIL_NAMES_OFFSET    the names of spans, each ending in NUL; a name's id is its offset
  *     trail_ring_offset()   one ring of TrailEvents for each slot
  *
@@ -43,7 +44,11 @@ typedef struct TrailSlot {
     uint64_t head; /* How many events have been begun in this session. */
     uint32_t session;
     uint32_t tid; /* Of the latest thread to hold it, as the process sees it. */
-    uint8_t rest_of_cache_line[48];
+
+    /* The average time for each of the latest events, if they came too fast for the budget. */
+    uint32_t hurried_cpu_ns; /* The switcher takes it back to 0. */
+    uint32_t hurried_wall_ns;
+    uint8_t rest_of_cache_line[40];
 } TrailSlot;
 
 /* A pttrail_snapshot() that waits for the daemon. */
@@ -119,6 +124,13 @@ typedef enum TrailKind {
 
     /* The subject is a tid. Its calls are over, even after a pthread_exit(). Destructors follow. */
     TRAIL_THREAD_UNWOUND,
+
+    /*
+     * From a patch site, whose address is the subject. In place of sp is the frame's address, and
+     * there is no pc. A tail call is a return, and then a call.
+     */
+    TRAIL_CALL,
+    TRAIL_RETURN,
 } TrailKind;
 
 typedef enum TrailLoss { TRAIL_LOSS_PAUSE, TRAIL_LOSS_DAMAGE } TrailLoss;

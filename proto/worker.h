@@ -11,7 +11,9 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/near-names.h"
+#include "common/quantity.h"
 #include "proto/history-worker.h"
+#include "proto/manifest.h"
 #include "proto/mapping.h"
 #include "proto/probe-site.h"
 #include "proto/trail.h"
@@ -80,7 +82,25 @@ typedef struct TrailArea {
     pid_t inner_pid;
 } TrailArea;
 
-typedef enum TrailAction { TRAIL_BEGIN, TRAIL_RUN, TRAIL_PAUSE, TRAIL_END } TrailAction;
+typedef enum TrailAction {
+    TRAIL_BEGIN,
+    TRAIL_RUN,
+    TRAIL_PAUSE,
+    TRAIL_END,
+    TRAIL_FORGO_SITES, /* No switcher will come, so the program need not wait for one. */
+} TrailAction;
+
+#define DEFAULT_OVERHEAD (10 * PERCENT)
+
+typedef enum SitesState { SITES_NONE, SITES_UNSERVED, SITES_SERVED } SitesState;
+
+/* What a switcher leaves for the daemon, in memory that the two share and that outlasts it. */
+enum { MAX_SWITCHED_OFF = 1 << 15 };
+typedef struct SwitchLog {
+    Error trouble; /* Why some sites are not on, or empty. */
+    _Atomic uint32_t count;
+    SwitchedOff switched_off[MAX_SWITCHED_OFF];
+} SwitchLog;
 
 typedef struct TrailSplitRequest {
     TscConversion tsc;
@@ -142,6 +162,10 @@ enum { TRAIL_MAX_PARTS = 8192 };
     X(prepare_trail_copy,   uint64_t,          Nothing,         1) \
     X(take_trail_copy,      Nothing,           Nothing,         1) \
     X(split_trail_copy,     TrailSplitRequest, TrailSplitReply, 1) \
+    X(see_sites,            Nothing,           SitesState,      0) \
+    X(use_switch_log,       Nothing,           Nothing,         0) \
+    X(start_switching,      uint32_t,          Nothing,        99) \
+    X(end_switching,        Nothing,           Nothing,        99) \
     X(run_command,          CommandRequest,    Nothing,         0) \
     X(begin_history,        Nothing,           Nothing,         0) \
     X(use_history_pipe,     Nothing,           Nothing,         0) \

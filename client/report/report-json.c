@@ -28,6 +28,8 @@ static void add_function(Document *document, json_object *list, const EngineTota
         add_text(document, entry, "image", function->symbol->image);
     if (function->symbol->inlined)
         add_flag(document, entry, "inlined", true);
+    if (function->symbol->partial)
+        add_flag(document, entry, "partial", true);
 
     SourceLine source = symbol_source(function->symbol);
     if (source.file) {
@@ -219,6 +221,19 @@ static void add_long_waits(Document *document, json_object *root, const Report *
     }
 }
 
+static void add_switched_off(Document *document, json_object *root, const Trace *trace) {
+    json_object *list = add_value(document, root, "switchedOff", json_object_new_array());
+
+    ARRAY_FOREACH(process, &trace->processes)
+        ARRAY_FOREACH(off, &process->switched_off) {
+            json_object *entry = add_value(document, list, NULL, json_object_new_object());
+
+            add_number(document, entry, "pid", (uint64_t)process_pid(process));
+            add_text(document, entry, "name", off->symbol->name);
+            add_number(document, entry, "fromNs", off->from_ns);
+        }
+}
+
 static void add_process(Document *document, json_object *list, const TraceProcess *process) {
     json_object *entry = add_value(document, list, NULL, json_object_new_object());
     const Manifest *manifest = process->manifest;
@@ -267,6 +282,7 @@ json_object *report_to_json(const Report *report) {
     add_verdict(&document, root, trace, &report->verdict);
     add_threads(&document, root, trace, profile);
     add_engines(&document, root, profile);
+    add_switched_off(&document, root, trace);
     add_long_waits(&document, root, report);
     add_trees(&document, root, report);
     return document.out_of_memory ? NULL : TAKE_PTR(root);

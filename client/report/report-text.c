@@ -4,7 +4,7 @@
 #include "client/timeline/decoder.h"
 #include "common/text.h"
 
-enum { SHOWN_LOSSES = 3 };
+enum { SHOWN_LOSSES = 3, SHOWN_OFF = 3 };
 
 static void print_labels(Screen *screen, const Manifest *manifest) {
     ARRAY_FOREACH(label, &manifest->labels)
@@ -138,6 +138,31 @@ static void print_losses(Screen *screen, const Report *report) {
                     shown - SHOWN_LOSSES);
 }
 
+/* The earliest were the hottest. */
+static void print_switched_off(Screen *screen, const Trace *trace) {
+    uint64_t last_ns = 0;
+    size_t count = 0;
+    ShortName buffer;
+
+    ARRAY_FOREACH(process, &trace->processes)
+        ARRAY_FOREACH(off, &process->switched_off) {
+            if (count == 0)
+                put_field(screen, "Off", STYLE_PLAIN, "%s", "");
+            if (count++ < SHOWN_OFF)
+                put_more(screen, "%s%s", count > 1 ? ", " : "",
+                         name_shorten(off->symbol->name, NULL, &buffer));
+            last_ns = MAX(last_ns, off->from_ns);
+        }
+    if (count == 0)
+        return;
+    if (count > SHOWN_OFF)
+        put_more(screen, " and %zu more", count - SHOWN_OFF);
+    put_moment(screen, trace, count > 1 ? ", the last since " : ", since ", last_ns);
+    put_more(screen, ", to keep to --overhead; %s time counts as the callers'",
+             count > 1 ? "their" : "its");
+    screen_end_line(screen);
+}
+
 /* Returns whether it told of a crash or a stall. */
 static bool print_opening(Screen *screen, const Report *report) {
     const Trace *trace = report->trace;
@@ -164,6 +189,7 @@ static void print_extent(Screen *screen, const Report *report) {
         print_coverage(screen, trace, &profile->engines.items[i]);
     if (trace_has_history(trace))
         print_history(screen, report);
+    print_switched_off(screen, trace);
     print_losses(screen, report);
 }
 

@@ -35,6 +35,9 @@ void put_function(Screen *screen, Style style, const Symbol *symbol, const char 
         source.file ? text_format("  %s:%" PRIu32, path_basename(source.file), source.line) : NULL;
     const char *remark = symbol->inlined ? " (inlined)" : "";
 
+    /* Ahead of the name, which a narrow screen cuts short. */
+    if (symbol->partial)
+        screen_put(screen, STYLE_FAINT, "(partial) ");
     screen_put(screen, style, "%s", name_shorten(symbol->name, rival, &buffer));
     if (text_width(origin ?: "") + strlen(remark) <= screen_room(screen))
         screen_put(screen, STYLE_FAINT, "%s%s", origin ?: "", remark);

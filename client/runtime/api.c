@@ -1,6 +1,5 @@
 /* The events that a program asks for by hand. */
 #include <string.h>
-#include <sys/prctl.h>
 
 #include "client/runtime/pttrail.h"
 #include "client/runtime/runtime.h"
@@ -28,15 +27,6 @@ _exported_ void pttrail_enter(pttrail_name_t name) {
 
 _exported_ void pttrail_enter_at(pttrail_name_t name, const void *stack_pointer) {
     pttrail_record(name, TRAIL_NAMED_ENTRY, (uint64_t)stack_pointer, 0, 0);
-}
-
-/* The daemon hears of each change of a thread's name, even one to the same. That takes no socket,
- * works in any container, and lets the daemon sleep. */
-static void wake_daemon(void) {
-    char name[16];
-
-    if (prctl(PR_GET_NAME, name) == 0)
-        prctl(PR_SET_NAME, name);
 }
 
 _exported_ void pttrail_snapshot(const char *reason) {

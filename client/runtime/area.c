@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "client/runtime/runtime.h"
@@ -76,6 +77,7 @@ int area_open(void) {
 
     area_keep_across_exec(false);
     names_adopt();
+    modules_list_all();
     runtime.control->header.adopted_tsc = __builtin_ia32_rdtsc();
     return 0;
 }
@@ -108,7 +110,11 @@ int area_renew(void) {
     /* In the same place, for the sake of a hook that a signal handler's fork() has interrupted. */
     void *moved =
         mremap(own, TRAIL_HEAD_BYTES, TRAIL_HEAD_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, parents);
-    return moved == MAP_FAILED ? -ENOMEM : 0;
+    if (moved == MAP_FAILED)
+        return -ENOMEM;
+
+    modules_list_all();
+    return 0;
 }
 
 void area_keep_across_exec(bool keep) {
@@ -143,4 +149,13 @@ void area_check_daemon(uint32_t state) {
     if (held_is_ours(&runtime.area) && fcntl(runtime.area.fd, F_OFD_GETLK, &lock) == 0 &&
         lock.l_type == F_UNLCK)
         atomic_compare_exchange_strong(&runtime.control->header.state, &state, 0);
+}
+
+/* The daemon hears of each change of a thread's name, even one to the same. That takes no socket,
+ * works in any container, and lets the daemon sleep. */
+void wake_daemon(void) {
+    char name[16];
+
+    if (prctl(PR_GET_NAME, name) == 0)
+        prctl(PR_SET_NAME, name);
 }

@@ -78,6 +78,18 @@ static void give_up(int code) {
     write_parts(STDERR_FILENO, parts, ELEMENTSOF(parts));
 }
 
+void file_warn_of_sites(int code) {
+    static atomic_bool warned;
+    struct iovec parts[] = {
+        text_part("pttrail: cannot switch patch sites on through /proc/self/mem: "),
+        text_part(strerrordesc_np(-code) ?: "unknown error"),
+        text_part("; their calls are not recorded\n"),
+    };
+
+    if (!atomic_exchange(&warned, true))
+        write_parts(STDERR_FILENO, parts, ELEMENTSOF(parts));
+}
+
 /* Without O_NONBLOCK, a FIFO that nobody reads would hang the program. */
 static int open_path(int flags) {
     int fd = (int)syscall(SYS_openat, AT_FDCWD, path,

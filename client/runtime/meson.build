@@ -13,21 +13,26 @@ pttrail = both_libraries(
   'area.c',
   'file.c',
   'hooks.S',
+  'keep-registers.S',
+  'modules.c',
   'names.c',
   'ocaml5-calls.S',
   'ocaml5.c',
+  'pace.c',
   'process.c',
   'writer.c',
   '../../common/clock.c',
+  '../../proto/patch-sites.c',
   '../../proto/trail.c',
-  version: '1.0.0',
-  c_args: '-fno-plt',
+  version: '1.1.0',
+  c_args: ['-fno-plt', '-mgeneral-regs-only'],
   link_args: ['-Wl,-z,nodelete', '-Wl,-z,now'],
   kwargs: runtime_options,
 )
 pttrail_hooks = static_library(
   'pttrail-hooks',
   'hooks.S',
+  'sites.S',
   'wraps.c',
   c_args: '-DHIDDEN_HOOKS',
   pic: true,
@@ -46,26 +51,50 @@ foreach name : ['execl', 'execle', 'execlp', 'execv', 'execve', 'execvp', 'execv
   pttrail_wraps += '--wrap=' + name
 endforeach
 
-# The second serves programs that are built against this build directory.
 libdir = get_option('prefix') / get_option('libdir')
-foreach file, paths : {
-  'pttrail.pc': [libdir, get_option('prefix') / get_option('includedir')],
-  'pttrail-uninstalled.pc': [meson.current_build_dir(), meson.current_source_dir()],
+subdir('flags')
+
+# Each has a description, flags to compile with, and further flags to link with.
+packages = {
+  'pttrail': ['Records a program\'s calls for pttrace, inlined ones too', '-finstrument-functions', ''],
+  'pttrail-gcc': [
+    'Records a program\'s calls for pttrace, at next to no cost until then',
+    '-specs=${flagsdir}/gcc.specs',
+    '-specs=${flagsdir}/gcc.specs', # With -flto, code is compiled as it is linked.
+  ],
+  'pttrail-clang': [
+    'Records a program\'s calls for pttrace, at next to no cost until then',
+    '@${flagsdir}/clang.flags', # pkg-config and CMake would drop a second -Xclang.
+    '',
+  ],
+}
+
+# The second serves programs that are built against this build directory.
+foreach suffix, paths : {
+  '': [libdir, get_option('prefix') / get_option('includedir'), flags_install_dir],
+  '-uninstalled': [meson.current_build_dir(), meson.current_source_dir(), flags_build_dir],
 }
   # pkgconf does not quote a space that follows -Wl.
   rpath = (paths[0].contains(' ') ? '-Xlinker -rpath=' : '-Wl,-rpath,') + '${libdir}'
-  configure_file(
-    input: 'pttrail.pc.in',
-    output: file,
-    configuration: {
-      'libdir': paths[0].replace(' ', '\\ '),
-      'includedir': paths[1].replace(' ', '\\ '),
-      'version': meson.project_version(),
-      'rpath': paths[0].startswith('/usr/lib') ? '' : rpath,
-      'wraps': ','.join(pttrail_wraps),
-    },
-    install: file == 'pttrail.pc',
-    install_dir: libdir / 'pkgconfig',
-    install_tag: 'libpttrail',
-  )
+  foreach name, package : packages
+    configure_file(
+      input: 'pttrail.pc.in',
+      output: name + suffix + '.pc',
+      configuration: {
+        'name': name,
+        'description': package[0],
+        'cflags': package[1],
+        'libs': package[2],
+        'libdir': paths[0].replace(' ', '\\ '),
+        'includedir': paths[1].replace(' ', '\\ '),
+        'flagsdir': paths[2].replace(' ', '\\ '),
+        'version': meson.project_version(),
+        'rpath': paths[0].startswith('/usr/lib') ? '' : rpath,
+        'wraps': ','.join(pttrail_wraps),
+      },
+      install: suffix == '',
+      install_dir: libdir / 'pkgconfig',
+      install_tag: 'libpttrail',
+    )
+  endforeach
 endforeach

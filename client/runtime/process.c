@@ -1,4 +1,6 @@
 /* The runtime's part in a process's life: start, fork, exec and exit. */
+#include <cpuid.h>
+
 #include "client/runtime/runtime.h"
 
 static const _Atomic uint32_t never_recording;
@@ -6,6 +8,7 @@ static const _Atomic uint32_t never_recording;
 const _Atomic uint32_t *pttrail_state = &never_recording;
 
 Runtime runtime;
+bool cpu_has_xsave;
 
 /* A handler that ran in a new child before after_fork() would write to the parent's ring. */
 static __thread Hush before_forking __attribute__((tls_model("initial-exec")));
@@ -39,7 +42,10 @@ static void after_fork(void) {
 
 static void start(void) {
     const char *file = secure_getenv("PTTRAIL_FILE");
+    unsigned unused, features;
 
+    __cpuid(1, unused, unused, features, unused);
+    cpu_has_xsave = features & bit_OSXSAVE;
     pthread_mutex_init(&runtime.lock, NULL);
     runtime.pid = getpid();
     runtime.to_file = file && *file && file_open(file);
@@ -60,8 +66,7 @@ __attribute__((constructor(101))) void runtime_start(void) {
     pthread_once(&once, start);
 }
 
-/* The child of a vfork() shares our memory, but none of this is its own. */
-static bool is_running_here(void) {
+bool is_running_here(void) {
     return runtime.control && getpid() == runtime.pid;
 }
 

@@ -1,9 +1,10 @@
 /*
  * libpttrail records a program's calls for pttrace. Building with
  *
- *     cc prog.c $(pkg-config --cflags --libs pttrail)
+ *     cc prog.c $(pkg-config --cflags --libs pttrail-gcc)
  *
- * is enough for that. This header is for spans that you place by hand, and for language runtimes.
+ * or with pttrail-clang is enough for that. This header is for spans that you place by hand, and
+ * for language runtimes.
  *
  * Any thread and any signal handler may call these functions. They leave errno alone, and all but
  * pttrail_name() do nothing while nothing records.
@@ -18,7 +19,11 @@ extern "C" {
 #endif
 
 /* Leaves a function out of the recording. */
+#ifdef __clang__
+#define PTTRAIL_SKIP __attribute__((no_instrument_function, xray_never_instrument))
+#else
 #define PTTRAIL_SKIP __attribute__((no_instrument_function))
+#endif
 
 typedef uint32_t pttrail_name_t;
 

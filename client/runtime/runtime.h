@@ -12,9 +12,13 @@
 #include <sys/stat.h>
 
 #include "common/macro.h"
-#include "proto/trail.h"
+#include "proto/patch-sites.h"
+#include "proto/switchboard.h"
 
 #define _exported_ __attribute__((visibility("default")))
+
+/* The flags aside. All of libpttrail is compiled to use the general registers alone. */
+#define _keeps_registers_ __attribute__((no_caller_saved_registers))
 
 /* Where the hooks find TrailHeader.state. */
 extern _exported_ const _Atomic uint32_t *pttrail_state;
@@ -29,11 +33,19 @@ typedef struct Held {
 Held held_take(int fd);
 bool held_is_ours(const Held *held);
 
+/* How a ring's events have kept to the budget. A debt is time that they have taken too little. */
+typedef struct Pace {
+    uint64_t cpu_head, cpu_ns;   /* At the latest look by the thread that holds the ring. */
+    uint64_t wall_head, wall_ns; /* At the latest by any. */
+    uint64_t cpu_debt_ns, wall_debt_ns;
+} Pace;
+
 /* A ring, and what this process alone knows of its slot. */
 typedef struct Ring {
     atomic_bool taken;
     TrailEvent *events;
     size_t mapped_bytes;
+    Pace pace;
 
     /* With a file: */
     uint64_t written;
@@ -57,6 +69,9 @@ extern Runtime runtime;
 /* process.c */
 
 void runtime_start(void);
+
+/* The child of a vfork() shares our memory, but none of this is its own. */
+bool is_running_here(void);
 _exported_ void pttrail_on_module(void);
 _exported_ void pttrail_before_exec(void);
 _exported_ void pttrail_after_exec(void);
@@ -86,6 +101,31 @@ Ring *writer_ring(void);
 _exported_ void pttrail_record(uint64_t subject, TrailKind kind, uint64_t sp, uint64_t bp,
                                uint64_t pc);
 
+/* What patch sites reach, through sites.S. */
+_exported_ _keeps_registers_ void pttrail_on_call(void);
+_exported_ _keeps_registers_ void pttrail_on_return(void);
+
+/* keep-registers.S */
+
+extern bool cpu_has_xsave;
+_keeps_registers_ void record_keeping_registers(uint64_t subject, TrailKind kind, uint64_t sp);
+
+/* pace.c */
+
+void pace_begin(Pace *pace, const TrailSlot *slot);
+void pace_check(Pace *pace, TrailSlot *slot, uint64_t ring_events);
+
+/* modules.c */
+
+_exported_ void pttrail_add_sites(const ModuleSites *sites);
+_exported_ void pttrail_remove_sites(const ModuleSites *sites);
+
+/* For an area that is new to the process's image. */
+void modules_list_all(void);
+
+/* For DOORBELL_MODULES or DOORBELL_BUDGET. */
+void ring_doorbell(uint32_t why);
+
 /* ocaml5.c */
 
 typedef struct OcamlStack OcamlStack;
@@ -102,6 +142,7 @@ int area_renew(void);
 void area_keep_across_exec(bool keep);
 int area_map_ring(Ring *ring, size_t bytes);
 void area_check_daemon(uint32_t state);
+void wake_daemon(void);
 
 /* names.c */
 
@@ -118,6 +159,7 @@ enum { FILE_RING_BYTES = 2 << 20, FILE_BUFFER_EVENTS = FILE_RING_BYTES / sizeof(
 
 /* False, after a warning, if the file cannot be written. */
 bool file_open(const char *setting);
+void file_warn_of_sites(int code);
 void file_start_run(void);
 void file_write_modules(void);
 void file_write_ring(Ring *ring, uint64_t until);

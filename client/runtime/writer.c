@@ -6,6 +6,8 @@
 
 _Static_assert(TRAIL_ENTRY == 0 && TRAIL_EXIT == 1, "hooks.S has these numbers");
 
+enum { CALL_BYTES = 5 };
+
 /* Some ten seconds of the TSC. */
 #define DAEMON_CHECK_TICKS (UINT64_C(1) << 35)
 
@@ -46,8 +48,12 @@ void unhush(const Hush *before) {
     errno = before->saved_errno;
 }
 
+/* The strides are the ring's and not the thread's, so that brief threads have their pace checked.
+ */
 static void plan_chores(uint64_t head) {
-    writer.chore_index = head + (runtime.to_file ? FILE_BUFFER_EVENTS : writer.mask);
+    uint64_t stride = pace_stride(writer.mask + 1);
+
+    writer.chore_index = runtime.to_file ? head + FILE_BUFFER_EVENTS : (head / stride + 1) * stride;
 }
 
 /* The file lags a buffer behind, as a signal may have come between an event's place and its data.
@@ -60,14 +66,17 @@ __attribute__((cold, noinline)) static void do_chores(uint64_t tsc) {
         /* The child of a signal handler's fork() comes back here with no ring. */
         if (head > FILE_BUFFER_EVENTS && writer.ring)
             file_write_ring(writer.ring, head - FILE_BUFFER_EVENTS);
-    } else if (tsc - checked_tsc > DAEMON_CHECK_TICKS) {
+    } else if (head > writer.mask && tsc - checked_tsc > DAEMON_CHECK_TICKS) {
         checked_tsc = tsc;
         area_check_daemon(writer.joined);
     }
+    if (!runtime.to_file && writer.ring)
+        pace_check(&writer.ring->pace, writer.slot, writer.mask + 1);
     plan_chores(head);
 }
 
-static inline _always_inline_ void put(TrailEvent event) {
+/* Returns the event's index. */
+static inline _always_inline_ uint64_t append(TrailEvent event) {
     uint64_t index = 1;
 
     /* One instruction, which no signal can split. Only this thread writes, so it needs no lock. */
@@ -83,8 +92,11 @@ static inline _always_inline_ void put(TrailEvent event) {
     at->stack = event.stack;
     at->site = event.site;
     __atomic_store_n(&at->what, event.what, __ATOMIC_RELEASE);
+    return index;
+}
 
-    if (unlikely(index >= writer.chore_index))
+static inline _always_inline_ void put(TrailEvent event) {
+    if (unlikely(append(event) >= writer.chore_index))
         do_chores(event.tsc);
 }
 
@@ -135,6 +147,7 @@ static void join(uint32_t session) {
 
     if (writer.slot->session != session)
         *writer.slot = (TrailSlot){.session = session};
+    pace_begin(&writer.ring->pace, writer.slot);
     writer.joined = session;
     writer.lost_tsc = 0;
     writer.events = writer.ring->events;
@@ -200,6 +213,33 @@ __attribute__((hot)) void pttrail_record(uint64_t subject, TrailKind kind, uint6
     else
         catch_up_and_put(subject, kind, sp, bp, pc, state);
 }
+
+/* Whether catch_up() would only say no again. That spares a patch site the slow path. */
+static inline _always_inline_ bool must_skip(uint32_t state) {
+    uint32_t session = state & ~TRAIL_PAUSED;
+
+    return session == 0 || writer.hushed || writer.ended || writer.refused == session ||
+           (state & TRAIL_PAUSED && writer.joined == session && writer.lost_tsc);
+}
+
+/*
+ * A patch site has called this in the midst of a function, so it must keep every register. The
+ * return address is the site's end, and the function's own lies just above.
+ */
+#define DEFINE_SITE_HOOK(name, kind)                                                               \
+    __attribute__((hot)) _keeps_registers_ void name(void) {                                       \
+        uint32_t state = atomic_load_explicit(pttrail_state, memory_order_acquire);                \
+        uint64_t site = (uint64_t)__builtin_return_address(0) - CALL_BYTES;                        \
+        uint64_t frame = (uint64_t)__builtin_dwarf_cfa() + sizeof(uint64_t);                       \
+                                                                                                   \
+        if (likely(state != 0 && state == writer.state && writer.slot->head < writer.chore_index)) \
+            append((TrailEvent){trail_what(kind, site), __builtin_ia32_rdtsc(), frame});           \
+        else if (!must_skip(state))                                                                \
+            record_keeping_registers(site, kind, frame);                                           \
+    }
+
+DEFINE_SITE_HOOK(pttrail_on_call, TRAIL_CALL)
+DEFINE_SITE_HOOK(pttrail_on_return, TRAIL_RETURN)
 
 Ring *writer_ring(void) {
     return writer.ring;

@@ -5,6 +5,7 @@
 #include "client/source/mapped-file.h"
 #include "client/source/off-cpu.h"
 #include "client/source/readers.h"
+#include "client/trace/switched-off.h"
 #include "common/text.h"
 
 /* One of the manifest's files, checked. */
@@ -147,7 +148,8 @@ static int add_stream(const Trace *trace, const Entries *entries, const StreamFi
 static int add_threads(Trace *trace, const Entries *entries) {
     AddressSpace *space;
 
-    if (add_address_space(trace, entries, &space) < 0 || trace_add_threads(trace, space) < 0)
+    if (add_address_space(trace, entries, &space) < 0 || trace_add_threads(trace, space) < 0 ||
+        switched_off_read(trace, space) < 0)
         return -ENOMEM;
 
     ARRAY_FOREACH(thread, &trace->threads)

@@ -30,6 +30,7 @@ typedef enum FlowKind {
     FLOW_ENTRY,
     FLOW_SPAN_BEGIN,
     FLOW_SPAN_END,
+    FLOW_SWITCHED_OFF,
     FLOW_OFF_CPU,
     FLOW_ON_CPU,
 

@@ -64,9 +64,10 @@ static void pop(Nesting *nesting, const FlowEvent *event, SliceEvidence evidence
                 frame->symbol);
 }
 
-/* Ends the frames from `depth` on, and any spans that were only waiting for them. */
+/* Ends the frames from `depth` on, and any that were only waiting for them. */
 static void unwind_to(Nesting *nesting, size_t depth, const FlowEvent *event) {
-    while (nesting->stack.count > depth || top_of(nesting)->kind == NESTED_ENDED_SPAN)
+    while (nesting->stack.count > depth || top_of(nesting)->kind == NESTED_ENDED_SPAN ||
+           top_of(nesting)->kind == NESTED_SWITCHED_OFF)
         pop(nesting, event, SEEN_INFERRED);
 }
 
@@ -148,11 +149,14 @@ static void on_entry(Nesting *nesting, const FlowEvent *event) {
 /* The depth of the call that the exit ends, or NOWHERE. */
 static size_t find_call(const Nesting *nesting, size_t depth, const FlowEvent *event) {
     for (; depth > 0 && frame_under(nesting, depth)->sp == sp_of(event); depth--)
-        if (frame_under(nesting, depth)->symbol == event->symbol)
+        if (frame_under(nesting, depth)->symbol == event->symbol ||
+            (event->site == EXACT_SITE && frame_under(nesting, depth)->site == EXACT_SITE))
             return depth - 1;
 
     /* Without unwind tables, its address can have moved. */
-    return top_of(nesting)->symbol == event->symbol ? nesting->stack.count - 1 : NOWHERE;
+    return event->site != EXACT_SITE && top_of(nesting)->symbol == event->symbol
+               ? nesting->stack.count - 1
+               : NOWHERE;
 }
 
 static void end_call(Nesting *nesting, size_t depth, const FlowEvent *event) {
@@ -221,6 +225,13 @@ static void on_span_end(Nesting *nesting, const FlowEvent *event) {
     end_unseen(nesting, event, nesting->stack.count == 0);
 }
 
+static void on_switched_off(Nesting *nesting, const FlowEvent *event) {
+    ARRAY_FOREACH(frame, &nesting->stack)
+        if (frame->symbol == event->symbol && frame->kind == NESTED_CALL)
+            frame->kind = NESTED_SWITCHED_OFF;
+    unwind_to(nesting, nesting->stack.count, event);
+}
+
 static void begin_gap(Nesting *nesting, const FlowEvent *event) {
     close_all(nesting, event);
     nesting->gap = *event;
@@ -258,6 +269,9 @@ static void on_event(Nesting *nesting, const FlowEvent *event) {
         break;
     case FLOW_SPAN_END:
         on_span_end(nesting, event);
+        break;
+    case FLOW_SWITCHED_OFF:
+        on_switched_off(nesting, event);
         break;
     case FLOW_OFF_CPU:
         write_slice(nesting, SLICE_BEGIN, SEEN_STATE, event, event->symbol);

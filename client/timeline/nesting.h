@@ -13,6 +13,8 @@
  *     FLOW_SPAN_BEGIN, FLOW_SPAN_END
  *                  A span has no frame. It is split where it outlasts the call that began it, and
  *                  its end waits for the calls that were made inside it.
+ *     FLOW_SWITCHED_OFF
+ *                  No exit of `symbol` will follow. Its calls end once those inside them have.
  *     FLOW_OFF_CPU, FLOW_ON_CPU
  *                  A state, with no event in between.
  *     FLOW_RESUME  The stream starts, or goes on after a gap, inside frames that will show by their
@@ -28,7 +30,16 @@
 /* More than a stack of 8 MiB can hold. At this depth, a gap is marked and nesting restarts. */
 enum { NESTING_MAX_FRAMES = 1 << 20 };
 
-typedef enum NestedKind { NESTED_CALL, NESTED_ENTRY, NESTED_SPAN, NESTED_ENDED_SPAN } NestedKind;
+/* The `site` of an entry and an exit whose frame address is exact. That alone then pairs them. */
+enum { EXACT_SITE = 1 };
+
+typedef enum NestedKind {
+    NESTED_CALL,
+    NESTED_ENTRY,
+    NESTED_SPAN,
+    NESTED_ENDED_SPAN,
+    NESTED_SWITCHED_OFF,
+} NestedKind;
 
 typedef struct NestedFrame {
     const Symbol *symbol;

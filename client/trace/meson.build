@@ -5,6 +5,7 @@ decoding_sources += files(
   'history.c',
   'name-notes.c',
   'progress.c',
+  'switched-off.c',
   'trace.c',
   'wall-clock.c',
 )

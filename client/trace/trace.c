@@ -2,6 +2,7 @@
 
 #include "client/trace/history-names.h"
 #include "client/trace/runtime-frames.h"
+#include "client/trace/switched-off.h"
 #include "common/io.h"
 #include "common/text.h"
 
@@ -39,6 +40,7 @@ static void thread_clear(TraceThread *thread) {
 static void process_clear(Trace *trace, TraceProcess *process) {
     history_tables_clear(&process->history);
     array_clear(&process->titles);
+    array_clear(&process->switched_off);
     array_clear(&process->named_words);
     manifest_clear(process->manifest);
     if (process->manifest != &trace->manifest)
@@ -53,6 +55,7 @@ void trace_free(Trace *trace) {
         thread_clear(thread);
     history_names_free(trace->history_names);
     runtime_functions_free(trace->runtime_functions);
+    switched_off_clear(trace);
     array_clear(&trace->links);
     decoder_cache_clear(&trace->decoder_cache);
     ARRAY_FOREACH(space, &trace->spaces)

@@ -102,6 +102,12 @@ typedef struct NamedWord {
 
 typedef struct RuntimeFunction RuntimeFunction;
 
+/* See switched-off.h. */
+typedef struct OffFunction {
+    const Symbol *symbol;
+    uint64_t from_ns;
+} OffFunction;
+
 /* What one source holds beside its threads. Another tool's trace has one, whatever its pids. */
 typedef struct TraceProcess {
     Manifest *manifest;
@@ -110,9 +116,10 @@ typedef struct TraceProcess {
     HistoryTables history;  /* Without links. Its chains are numbered as in the trace's. */
     uint32_t chains_before; /* Those of the earlier processes. */
     uint32_t chain_count;
-    ARRAY(ProcessTitle) titles;   /* Oldest first. */
-    ARRAY(NamedWord) named_words; /* In the order of their words. */
-    Bytes saved_perf_map;         /* The source's own, if it has one. */
+    ARRAY(ProcessTitle) titles;      /* Oldest first. */
+    ARRAY(NamedWord) named_words;    /* In the order of their words. */
+    ARRAY(OffFunction) switched_off; /* Oldest first. */
+    Bytes saved_perf_map;            /* The source's own, if it has one. */
 } TraceProcess;
 
 /* A binary that a recording holds. Later recordings with the same one share it. */
@@ -135,12 +142,13 @@ typedef struct Trace {
     bool off_cpu_unknown;   /* Its format has no context switches, so waits look like work. */
     bool kernel_lacks_code; /* The kernel was traced too, but its code is not here. */
     SymbolPool *symbols;
-    TraceThreads threads;               /* By tid, and then by time. */
-    RuntimeFunction *runtime_functions; /* A hash table. */
-    ChainLinks links;                   /* Of all histories, one after another. */
-    HistoryNames *history_names;        /* The cache of history-names.h. */
-    Strings warnings;                   /* Damage that was stepped over, for the user to hear of. */
-    Strings texts;                      /* See trace_keep_text(). */
+    TraceThreads threads;                  /* By tid, and then by time. */
+    RuntimeFunction *runtime_functions;    /* A hash table. */
+    struct PartialSymbol *partial_symbols; /* Likewise. */
+    ChainLinks links;                      /* Of all histories, one after another. */
+    HistoryNames *history_names;           /* The cache of history-names.h. */
+    Strings warnings; /* Damage that was stepped over, for the user to hear of. */
+    Strings texts;    /* See trace_keep_text(). */
     ARRAY(AddressSpace *) spaces;
     ARRAY(Image *) images;
     ARRAY(SavedImage) saved_images;

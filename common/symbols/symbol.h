@@ -23,6 +23,7 @@ typedef struct Symbol {
     const char *name;  /* Someone else's text: escape it for wherever it goes. */
     const char *image; /* The path it was mapped from, or NULL. */
     bool inlined; /* A function's body inside another. Its real calls have a symbol of their own. */
+    bool partial; /* Only some of its calls are recorded: see client/trace/switched-off.h. */
 
     /* For symbol_source(): either the answer, or where to find it. */
     SourceLine declared;

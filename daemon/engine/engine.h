@@ -15,6 +15,7 @@ typedef struct EngineSetup {
     uint64_t buffer_bytes; /* A size that a ring can have; if `in_history`, as it was asked. */
     Strings *notes;        /* For whatever the user should know of how it will record. */
     HistoryNeeds *history;
+    const Histories *histories;
 } EngineSetup;
 
 /* An option of the attach request that only one engine heeds. */
@@ -69,6 +70,7 @@ typedef struct EngineType {
     bool (*on_new_code)(Engine *engine, Visit *visit);
     int (*tune_thread)(Engine *engine, const Ring *rings, Error *error);
 
+    /* The program may have called for the daemon. True if it wants a snapshot. */
     bool (*take_request)(Engine *engine, ProgramRequest *ret);
 
     /*

@@ -79,8 +79,10 @@ static int serve(int socket_fd) {
 
         if (context.history)
             history_worker_run(context.history);
-        if (message_receive(WORKER_SOCKET_FD, UINT64_MAX, &request) < 0)
+        if (message_receive(WORKER_SOCKET_FD, UINT64_MAX, &request) < 0) {
+            switcher_outlive_daemon(&context);
             return EXIT_SUCCESS;
+        }
         context.in = TAKE(request.with, NO_ATTACHMENT);
         if (first != (request.code == OPERATION_assume) ||
             dispatch(&context, &request, &code) < 0 || (first && code < 0))

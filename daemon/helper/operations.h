@@ -19,6 +19,7 @@ typedef struct Context {
     TrailAccess trail;
     Attachment in, out;
     struct HistoryWorker *history; /* Once it has become one. */
+    struct SiteSwitcher *switcher; /* Likewise. */
 } Context;
 
 /* Declares the parameters `context`, `request`, `reply` and `error`. */
@@ -29,6 +30,9 @@ typedef struct Context {
 // NOLINTEND(bugprone-macro-parentheses)
 #define DECLARE_OPERATION(name, Request, Reply, files) SERVE(name, Request, Reply);
 WORKER_OPERATIONS(DECLARE_OPERATION)
+
+/* Leaves the process as a stop would have, if this is a switcher whose daemon has been killed. */
+void switcher_outlive_daemon(Context *context);
 
 /* The executable ones in a maps file of /proc. */
 int list_mappings(int dir_fd, const char *path, Mappings *ret, Error *error);

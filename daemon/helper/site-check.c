@@ -1,6 +1,7 @@
 #include "daemon/helper/site-check.h"
 
 #include "daemon/helper/walk.h"
+#include "proto/patch-sites.h"
 
 enum { MAX_SKIPPED_INSTRUCTIONS = 32, MAX_FUNCTION_BYTES = 16 << 20 };
 
@@ -83,6 +84,16 @@ static void sweep_clear(Sweep *sweep) {
     free(sweep->marks);
 }
 
+static SiteExtent patch_site_at(Elf *elf, uint64_t address) {
+    size_t size;
+    const char *file = elf_rawfile(elf, &size);
+    uint64_t offset;
+
+    return elf_address_to_offset(elf, address, &offset) < 0 || offset >= size
+               ? (SiteExtent){0}
+               : patch_site_extent((const uint8_t *)file + offset, size - offset);
+}
+
 /*
  * Hand-written code can have data between its instructions, and a pass that reads data as code is
  * out of step afterwards. So the whole function counts only if the pass ends just at its end and
@@ -105,7 +116,7 @@ static int sweep_function(Elf *elf, const Function *function, Sweep *sweep) {
             sweep->marks[at + 1] |= AFTER_LOCK; /* glibc jumps over the prefix in one thread. */
         if (walk_is(&walk, ZYDIS_MNEMONIC_CALL))
             sweep->marks[walk.next - function->start] |= AFTER_CALL;
-        else if (target < function->size)
+        else if (target < function->size && patch_site_at(elf, walk.address).skipped == 0)
             sweep->marks[target] |= JUMPED_TO;
         sweep->has_indirect_jump |= walk_is(&walk, ZYDIS_MNEMONIC_JMP) && !walk_target(&walk);
         straight_bytes = straight ? walk.next - function->start : straight_bytes;
@@ -163,6 +174,17 @@ static void accept(Elf *elf, uint64_t address, SiteVerdict *verdict) {
     elf_address_to_offset(elf, address, &verdict->safe_offset);
     memcpy(&verdict->code, file + verdict->safe_offset,
            MIN(sizeof(verdict->code), size - verdict->safe_offset));
+    for (size_t i = 0; i < sizeof(verdict->code); i++)
+        verdict->changing |= ((1U << patch_site_at(elf, address + i).changing) - 1) << i;
+}
+
+/* libpttrail's patch sites take no uprobe: it and the site would each put the other out of use. */
+static uint64_t pass_patch_site(Elf *elf, const Function *function, const Sweep *sweep,
+                                uint64_t address) {
+    uint64_t after = address - function->start + patch_site_at(elf, address).skipped;
+
+    return after < sweep->trusted_bytes && sweep->marks[after] == BEGINS ? function->start + after
+                                                                         : address;
 }
 
 SiteVerdict site_check(Binary *binary, const ProbeSite *site) {
@@ -182,12 +204,15 @@ SiteVerdict site_check(Binary *binary, const ProbeSite *site) {
     /* A jump to a later instruction would pass for another call. It cannot pass for another return:
      * whenever the caller runs, the call is over. */
     bool jumps_matter = site->role != PROBE_RETURN;
-    Walk walk = {binary->elf, address, function->start + sweep.trusted_bytes};
+    uint64_t start = site->role == PROBE_ENTRY || site->role == PROBE_RETURN
+                         ? pass_patch_site(binary->elf, function, &sweep, address)
+                         : address;
+    Walk walk = {binary->elf, start, function->start + sweep.trusted_bytes};
     for (int skipped = 0; skipped < MAX_SKIPPED_INSTRUCTIONS && walk_step(&walk); skipped++) {
         if (skipped > 0 && jumps_matter &&
             (sweep.has_indirect_jump || sweep.marks[walk.address - function->start] & JUMPED_TO))
             break;
-        if (is_safe(&walk))
+        if (is_safe(&walk) && patch_site_at(binary->elf, walk.address).changing == 0)
             accept(binary->elf, walk.address, &verdict);
         if (verdict.safe_offset || !may_skip(&walk, site))
             break;

@@ -17,7 +17,7 @@ SERVE(let_go, Nothing, Nothing) {
     TrailAccess *trail = &context->trail;
 
     if (trail->live)
-        munmap(trail->live, sizeof(*trail->live));
+        munmap(trail->live, TRAIL_NAMES_OFFSET);
     if (trail->memory)
         munmap(trail->memory, trail->memory_bytes);
     array_clear(&trail->rings);
@@ -31,7 +31,7 @@ SERVE(use_trail, TrailArea, Nothing) {
     TrailAccess *trail = &context->trail;
 
     *trail = (TrailAccess){*request, TAKE_FD(context->in.fd)};
-    void *live = mmap(NULL, sizeof(*trail->live), PROT_READ | PROT_WRITE, MAP_SHARED, trail->fd, 0);
+    void *live = mmap(NULL, TRAIL_NAMES_OFFSET, PROT_READ | PROT_WRITE, MAP_SHARED, trail->fd, 0);
     if (live == MAP_FAILED)
         return error_set(error, -EOPNOTSUPP, "libpttrail's memory is sealed against writing");
     trail->live = live;
@@ -40,7 +40,10 @@ SERVE(use_trail, TrailArea, Nothing) {
 
 /* Stops the recording, and gives the rings' memory back to the process. */
 static void reset(const TrailAccess *trail) {
+    Switchboard *board = switchboard_of(trail->live);
+
     trail->live->state = 0;
+    board->serving = board->event_cpu_ns = board->event_wall_ns = board->modules_missed = 0;
     fallocate(trail->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, TRAIL_HEAD_BYTES,
               (off_t)(TRAIL_SLOTS * trail->area.ring_room));
 }
@@ -55,6 +58,7 @@ static int begin(const TrailAccess *trail, Error *error) {
     live->threads_refused = 0;
     live->request.state = TRAIL_REQUEST_NONE;
     live->request.total = 0;
+    switchboard_of(live)->serving = trail->area.session;
     return 0;
 }
 
@@ -67,6 +71,8 @@ SERVE(switch_trail, TrailAction, Nothing) {
         load(trail->fd, 0, &trail->header, sizeof(trail->header));
     if (*request == TRAIL_END)
         reset(trail);
+    else if (*request == TRAIL_FORGO_SITES)
+        switchboard_of(trail->live)->serving = 0;
     else
         trail->live->state = trail->area.session | (*request == TRAIL_PAUSE ? TRAIL_PAUSED : 0);
     return 0;
@@ -76,6 +82,15 @@ SERVE(take_trail_request, Nothing, TrailRequest) {
     load(context->trail.fd, offsetof(TrailHeader, request), reply, sizeof(*reply));
     if (reply->state == TRAIL_REQUEST_MADE)
         context->trail.live->request.state = TRAIL_REQUEST_NONE;
+    return 0;
+}
+
+SERVE(see_sites, Nothing, SitesState) {
+    const Switchboard *board = switchboard_of(context->trail.live);
+
+    *reply = board->modules_used == 0          ? SITES_NONE
+             : switchboard_has_switcher(board) ? SITES_SERVED
+                                               : SITES_UNSERVED;
     return 0;
 }
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "proto/switchboard.h"
 #include "proto/worker.h"
 
 /* The newest events of one ring, oldest first, and not yet checked. */
@@ -17,7 +18,8 @@ typedef struct TrailRingCopy {
 typedef struct TrailAccess {
     TrailArea area;
     int fd;
-    TrailHeader *live; /* Mapped, as write() takes a lock that the process can hold. */
+    TrailHeader
+        *live; /* Mapped up to the names, as write() takes a lock that the process can hold. */
 
     /* A snapshot's. `memory` is shared with the daemon, and has the names after the events. */
     uint8_t *memory;

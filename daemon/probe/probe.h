@@ -11,6 +11,8 @@
  *
  * The probes of one trigger are a ProbeSet. One job at a time adds to it (set.c), the loop reads
  * its hits, and it is removed as a whole (removal.c).
+ *
+ * libpttrail's patch sites are the other change that is made to a process. See switcher.h.
  */
 #pragma once
 

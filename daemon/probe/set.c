@@ -140,11 +140,13 @@ static int place_uprobe(ProbeSet *set, const ProbeRequest *request, const SiteVe
 }
 
 /*
- * Whether the process has the file's code there, but for int3s. Returns 1 if the instruction
- * itself has one. Where the owner may not read the memory, the file's identity has to do.
+ * Whether the process has the file's code there, but for int3s and patch sites. Returns 1 if the
+ * instruction itself has one. Where the owner may not read the memory, the file's identity has to
+ * do.
  */
-static int compare_code(Worker *worker, uint64_t address, uint64_t expected, Error *error) {
-    uint8_t memory[sizeof(expected)], file[sizeof(expected)];
+static int compare_code(Worker *worker, uint64_t address, const SiteVerdict *verdict,
+                        Error *error) {
+    uint8_t memory[sizeof(verdict->code)], file[sizeof(memory)];
     uint64_t word;
 
     int r = call_read_word(worker, &address, NO_ATTACHMENT, &word, NULL, error);
@@ -152,9 +154,9 @@ static int compare_code(Worker *worker, uint64_t address, uint64_t expected, Err
         return r == -EACCES ? 0 : r;
 
     memcpy(memory, &word, sizeof(word));
-    memcpy(file, &expected, sizeof(expected));
+    memcpy(file, &verdict->code, sizeof(file));
     for (size_t i = 0; i < MIN(sizeof(file), PAGE_BYTES - address % PAGE_BYTES); i++)
-        if (memory[i] != file[i] && memory[i] != INT3)
+        if (memory[i] != file[i] && memory[i] != INT3 && !(verdict->changing >> i & 1))
             return error_set(error, -ESTALE, "the process's code there is not that of its file");
     return memory[0] == INT3;
 }
@@ -199,8 +201,7 @@ int probe_set_place(ProbeSet *set, Worker *worker, const ProbeRequest *request, 
     if (existing && (why || !existing->why_hardware))
         return 0;
 
-    int r =
-        verdict ? compare_code(worker, safe_address(request, verdict), verdict->code, error) : 0;
+    int r = verdict ? compare_code(worker, safe_address(request, verdict), verdict, error) : 0;
     if (r < 0)
         return r;
 

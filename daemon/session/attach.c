@@ -85,7 +85,7 @@ static int open_engines(Attach *attach, const EngineType *const *types, size_t c
     attach->scan = (ThreadScan){&session->tracee, .initial = true, .may_shrink = true};
     for (size_t i = 0; r >= 0 && i < count; i++) {
         EngineSetup setup = {&attach->visit, choose_buffer(attach, types[i], tids.count, &notes),
-                             &notes, &needs};
+                             &notes, &needs, session->sessions->histories};
 
         r = engines_add(types[i], &setup, error);
     }

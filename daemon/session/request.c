@@ -67,6 +67,8 @@ int request_check(const AttachRequest *request, EngineChoice *ret, Error *error)
         r = history_check_request(request, error);
     if (r >= 0)
         r = function_specs_check(&request->functions, error);
+    if (r >= 0 && request->overhead > HUNDRED_PERCENT)
+        return error_set(error, -EINVAL, "the overhead can be at most 100%%");
     if (r >= 0 && request->labels.count > MAX_LABELS)
         return error_set(error, -EINVAL, "a session can have at most %d labels", MAX_LABELS);
     return r < 0 ? r : choose_engines(&request->engines, ret, error);

@@ -25,6 +25,8 @@ bench_soak() (
 
 bench_trail() (
     trap stop_daemon EXIT
+    PTTRACE_ATTACH_ROUNDS=1000 "$build/tests/system/system-tests" --filter 'trail_sites_stress/*' ||
+        return
     "$here/trail/build.sh" "$build" "$build/trail-programs" &&
         start_daemon "$build/daemon/pttraced" &&
         "$build/tests/bench/bench-trail" "$build/trail-programs" 2> >(grep -v "snapshot covers" >&2)

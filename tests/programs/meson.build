@@ -131,6 +131,20 @@ foreach name : ['orders', 'trail-scenes']
   )}
 endforeach
 trail_scenes = trail_programs['trail-scenes']
+foreach name, compiler : {'gcc': 'g++', 'clang': 'clang++'}
+  custom_target(
+    input: 'patched.cc',
+    output: 'patched-' + name,
+    command: [
+      find_program('with-pttrail.sh'),
+      meson.project_build_root() / 'client/runtime',
+      ['--sites', compiler, '-O2', '-pthread', '@INPUT@', '-o', '@OUTPUT@'],
+    ],
+    depends: [pttrail.get_shared_lib(), pttrail_hooks],
+    depend_files: '../../client/runtime/flags/gcc-sites.sed',
+    build_by_default: true,
+  )
+endforeach
 static_library(
   'trail-programs',
   'orders.c',

@@ -64,6 +64,7 @@ system_tests = executable(
   'trail-calls.c',
   'trail-file.c',
   'trail-sessions.c',
+  'trail-sites.c',
   'trail-ocaml.c',
   'trap.c',
   'trigger-harm.c',

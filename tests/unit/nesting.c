@@ -36,6 +36,11 @@ Test(nesting, exits_end_their_own_frames_in_a_recursion) {
     assert_nests("call:f@90 call:f@80 return:f@80 return:f@90", "f(@10 f(@20 )@30 )@40");
 }
 
+Test(nesting, a_function_that_is_switched_off_ends_with_the_calls_inside_it) {
+    assert_nests("call:main@90 call:f@80 call:g@70 mute:f return:g@70 call:g@70",
+                 "main(@10 f(@20 g(@30 )@50 ?)@50 g(@60 ?)@70 ?)@70");
+}
+
 Test(nesting, a_tail_call_takes_the_frame_over) {
     assert_nests("call:main@90 call:f@80 call:g@80 return:g@80 return:main@90",
                  "main(@10 f(@20 ?)@30 g(@30 )@40 )@50");

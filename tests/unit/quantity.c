@@ -43,6 +43,20 @@ Test(quantity, durations_are_exact_and_need_a_unit) {
     assert_all_refused(parse_duration, ARGV("5", "s", "1e3s", "1.2.3s", "999999999d"));
 }
 
+Test(quantity, percentages_as_people_type_them) {
+    uint32_t value;
+    Error error;
+
+    for (const char *const *text = ARGV("2.5%", "2.5 %", " 2.5", "2.50 percent"); *text; text++) {
+        cr_assert_eq(parse_percentage(*text, &value, &error), 0, "%s", error.text);
+        cr_assert_eq(value, 2500);
+    }
+    for (const char *const *text = ARGV("", "%", "0%", "101%", "-5%", "5ms"); *text; text++) {
+        cr_assert_lt(parse_percentage(*text, &value, &error), 0, "took '%s'", *text);
+        assert_contains(error.text, "is not a percentage");
+    }
+}
+
 Test(quantity, formatting_keeps_three_digits) {
     cr_assert_str_eq(format("%s", format_duration(1254000).text), "1.25 ms");
     cr_assert_str_eq(format("%s", format_duration(9999000).text), "10.0 ms");

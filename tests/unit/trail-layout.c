@@ -1,4 +1,6 @@
 /* Programs carry their own libpttrail, so these numbers must never change. */
+#include "proto/patch-sites.h"
+#include "proto/switchboard.h"
 #include "proto/trail-file.h"
 #include "tests/support/support.h"
 
@@ -32,11 +34,30 @@ Test(trail_layout, the_area) {
     cr_assert_eq(TRAIL_FIRST_DESCRIPTOR, 900);
 }
 
+Test(trail_layout, the_switchboard) {
+    cr_assert_eq(SWITCHBOARD_OFFSET, 0x28000);
+    assert_at(Switchboard, serving, 0);
+    assert_at(Switchboard, switcher, 4);
+    assert_at(Switchboard, writing, 8);
+    assert_at(Switchboard, event_cpu_ns, 12);
+    assert_at(Switchboard, event_wall_ns, 16);
+    assert_at(Switchboard, doorbell, 64);
+    assert_at(Switchboard, modules_used, 68);
+    assert_at(Switchboard, modules_missed, 72);
+    assert_at(Switchboard, modules[1].serial, 96);
+    assert_at(Switchboard, modules[1].served, 100);
+    assert_at(Switchboard, modules[1].sites, 104);
+    assert_at(TrailSlot, hurried_cpu_ns, 16);
+    assert_at(TrailSlot, hurried_wall_ns, 20);
+    assert_at(ModuleSites, tables[SITE_GCC].start, 16);
+    assert_at(ModuleSites, tables[SITE_CLANG].end, 40);
+}
+
 Test(trail_layout, an_event) {
     static const TrailKind kinds[] = {
         TRAIL_ENTRY,       TRAIL_EXIT,           TRAIL_SPAN_BEGIN, TRAIL_SPAN_END,
         TRAIL_NAMED_ENTRY, TRAIL_THREAD_BEGIN,   TRAIL_THREAD_END, TRAIL_THREAD_NAME,
-        TRAIL_LOST,        TRAIL_THREAD_UNWOUND,
+        TRAIL_LOST,        TRAIL_THREAD_UNWOUND, TRAIL_CALL,       TRAIL_RETURN,
     };
     TrailEvent event = trail_seal((TrailEvent){trail_what(TRAIL_EXIT, 0x1234), 5, 6, 7}, 300, 7);
 

@@ -1,6 +1,7 @@
 #include "client/decode/trail/trail-decoder.h"
 
 #include "client/decode/trail/trail-sites.h"
+#include "client/timeline/nesting.h"
 #include "common/cursor.h"
 #include "common/text.h"
 
@@ -13,6 +14,7 @@ typedef struct Decoder {
     uint64_t now_ns;
     bool running; /* False before the first event, and in a gap. */
     size_t off_cpu_shown;
+    size_t switched_off_shown;
     const Symbol *states[OFF_CPU_STATES]; /* Each from its first use. */
     FlowWriter writer;
 } Decoder;
@@ -47,7 +49,7 @@ static int show_off_cpu(Decoder *decoder, const OffCpu *off, uint64_t time_ns) {
  * A handler's events can come before one whose time was read earlier, so times are clamped. An
  * event shows that a wait is over, but unknown time goes on after it.
  */
-static int advance(Decoder *decoder, uint64_t time_ns) {
+static int show_absences(Decoder *decoder, uint64_t time_ns) {
     const TraceThread *thread = decoder->thread;
 
     for (; decoder->off_cpu_shown < thread->off_cpu.count; decoder->off_cpu_shown++) {
@@ -61,6 +63,22 @@ static int advance(Decoder *decoder, uint64_t time_ns) {
     }
     decoder->now_ns = MAX(decoder->now_ns, time_ns);
     return 0;
+}
+
+/* Moves on to the next event's time, past the functions that the budget has switched off by then.
+ */
+static int advance(Decoder *decoder, uint64_t time_ns) {
+    const TraceProcess *process = thread_process(decoder->sites.trace, decoder->thread);
+
+    for (; decoder->switched_off_shown < process->switched_off.count;
+         decoder->switched_off_shown++) {
+        const OffFunction *off = &process->switched_off.items[decoder->switched_off_shown];
+        if (likely(off->from_ns >= time_ns))
+            break;
+        if (decoder->running)
+            emit(decoder, FLOW_SWITCHED_OFF, (FlowEvent){.symbol = off->symbol});
+    }
+    return show_absences(decoder, time_ns);
 }
 
 static void resume(Decoder *decoder) {
@@ -95,6 +113,12 @@ static int take_frame_event(Decoder *decoder, const TrailEvent *event) {
         flow.address = trail_address(event->what);
         emit(decoder, FLOW_RETURN, flow);
         break;
+    case TRAIL_CALL:
+    case TRAIL_RETURN:
+        flow.address = trail_address(event->what);
+        flow.site = EXACT_SITE;
+        emit(decoder, trail_kind(event) == TRAIL_CALL ? FLOW_CALL : FLOW_RETURN, flow);
+        break;
     case TRAIL_NAMED_ENTRY:
         flow.from--; /* Just inside its function, which may have an entry of its own. */
         emit(decoder, FLOW_ENTRY, flow);
@@ -109,7 +133,7 @@ static int take_frame_event(Decoder *decoder, const TrailEvent *event) {
 static int take_event(Decoder *decoder, const TrailEvent *event) {
     TrailKind kind = trail_kind(event);
 
-    if (kind == TRAIL_THREAD_NAME || kind > TRAIL_THREAD_UNWOUND)
+    if (kind == TRAIL_THREAD_NAME || kind > TRAIL_RETURN)
         return 0;
 
     /* Damage in a file is marked without a time. */
@@ -119,7 +143,7 @@ static int take_event(Decoder *decoder, const TrailEvent *event) {
     if (advance(decoder, MIN(time_ns, info->end_ns)) < 0)
         return -ENOMEM;
 
-    if (likely(kind <= TRAIL_NAMED_ENTRY))
+    if (likely(kind <= TRAIL_NAMED_ENTRY || kind == TRAIL_CALL || kind == TRAIL_RETURN))
         return take_frame_event(decoder, event);
     if (kind == TRAIL_LOST)
         lose(decoder, trail_address(event->what));

@@ -1,5 +1,6 @@
 #include "client/decode/trail/trail-sites.h"
 
+#include "client/trace/switched-off.h"
 #include "common/hash.h"
 #include "common/text.h"
 
@@ -61,8 +62,10 @@ static int look_up(const TrailSites *sites, SiteKey key, uint64_t time_ns, Trail
                        : address_space_symbol(sites->space, key.subject, time_ns).symbol;
     if (!site->symbol)
         return -ENOMEM;
-    if (key.pc == 0)
+    if (key.pc == 0) {
+        site->symbol = switched_off_symbol(sites->trace, site->symbol);
         return 0;
+    }
 
     const Symbol *code = address_space_symbol(sites->space, key.pc - 1, time_ns).symbol;
     if (!code || find_rule(sites, key.pc - 1, time_ns, site) < 0)
@@ -73,8 +76,9 @@ static int look_up(const TrailSites *sites, SiteKey key, uint64_t time_ns, Trail
 }
 
 const TrailSite *trail_sites_get(TrailSites *sites, const TrailEvent *event, uint64_t time_ns) {
-    SiteKey key = {trail_address(event->site),
-                   trail_address(event->what) | (trail_kind(event) > TRAIL_EXIT ? NAMED : 0)};
+    TrailKind kind = trail_kind(event);
+    bool is_named = kind >= TRAIL_SPAN_BEGIN && kind <= TRAIL_NAMED_ENTRY;
+    SiteKey key = {trail_address(event->site), trail_address(event->what) | (is_named ? NAMED : 0)};
 
     if (unlikely(time_ns >= sites->valid_until_ns)) {
         trail_sites_clear(sites);

@@ -10,6 +10,7 @@ typedef struct TrailEngine {
     Engine engine;
     int fd;
     TrailArea area;
+    struct TrailSites *sites; /* sites.h */
 } TrailEngine;
 
 /* Opens the process's area and locks it against other sessions. -EOPNOTSUPP if that cannot be. */

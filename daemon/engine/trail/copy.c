@@ -9,6 +9,7 @@
 #include "common/cursor.h"
 #include "common/text.h"
 #include "daemon/engine/trail/buffer.h"
+#include "daemon/engine/trail/sites.h"
 
 typedef struct Part {
     TrailPart told;
@@ -229,6 +230,9 @@ int trail_write(Engine *engine, const Capture *capture, _unused_ const Visit *vi
     Manifest *manifest = draft->manifest;
 
     manifest->trail.buffer_bytes = CONTAINER_OF(engine, TrailEngine, engine)->area.ring_bytes;
+    if (trail_sites_describe(CONTAINER_OF(engine, TrailEngine, engine), capture->frozen_at.ns,
+                             manifest) < 0)
+        return error_oom(error);
     if (split->dropped_parts > 0)
         strings_add(&manifest->notes, "the %" PRIu64 " threads that ended first are left out",
                     split->dropped_parts);

@@ -2,6 +2,7 @@
 #include "common/quantity.h"
 #include "daemon/engine/trail/buffer.h"
 #include "daemon/engine/trail/copy.h"
+#include "daemon/engine/trail/sites.h"
 
 /* Without the hooks, mappings and threads are followed through perf events. */
 static int trail_probe(Error *detail) {
@@ -16,6 +17,18 @@ static int trail_probe(Error *detail) {
                   : error_set(detail, 0, "every call, in programs that are built with libpttrail");
 }
 
+static void trail_stop(Engine *engine) {
+    TrailEngine *self = CONTAINER_OF(engine, TrailEngine, engine);
+    Error error;
+
+    if (trail_area_switch(self, TRAIL_END, &error) < 0)
+        log_about(&engine->tracee->subject, LOG_WARNING, "libpttrail goes on recording: %s",
+                  error.text);
+    trail_sites_close(self);
+    trail_area_close(self);
+    trail_buffer_forget(engine);
+}
+
 static int trail_create(const EngineSetup *setup, Engine **ret, Error *error) {
     _cleanup_free_ TrailEngine *self = malloc(sizeof(*self));
 
@@ -23,6 +36,11 @@ static int trail_create(const EngineSetup *setup, Engine **ret, Error *error) {
     if (r < 0)
         return r;
 
+    r = trail_sites_open(self, setup, error);
+    if (r < 0) {
+        trail_stop(&self->engine);
+        return r;
+    }
     if (self->area.ring_bytes < setup->buffer_bytes)
         strings_add(setup->notes, "the trail buffer is %s, the most that this process has room for",
                     format_size(self->area.ring_bytes).text);
@@ -31,18 +49,12 @@ static int trail_create(const EngineSetup *setup, Engine **ret, Error *error) {
 }
 
 static int trail_start(Engine *engine, Error *error) {
-    return trail_area_switch(CONTAINER_OF(engine, TrailEngine, engine), TRAIL_RUN, error);
-}
-
-static void trail_stop(Engine *engine) {
     TrailEngine *self = CONTAINER_OF(engine, TrailEngine, engine);
-    Error error;
 
-    if (trail_area_switch(self, TRAIL_END, &error) < 0)
-        log_about(&engine->tracee->subject, LOG_WARNING, "libpttrail goes on recording: %s",
-                  error.text);
-    trail_area_close(self);
-    trail_buffer_forget(engine);
+    int r = trail_area_switch(self, TRAIL_RUN, error);
+    if (r >= 0)
+        trail_sites_serve(self); /* Any that have come since trail_create(). */
+    return r;
 }
 
 static bool trail_take_request(Engine *engine, ProgramRequest *ret) {
@@ -50,6 +62,7 @@ static bool trail_take_request(Engine *engine, ProgramRequest *ret) {
     Worker *worker;
     Error ignored;
 
+    trail_sites_serve(CONTAINER_OF(engine, TrailEngine, engine));
     if (trail_area_enter(CONTAINER_OF(engine, TrailEngine, engine), &worker, &ignored) < 0 ||
         call_take_trail_request(worker, NULL, NO_ATTACHMENT, &request, NULL, &ignored) < 0)
         return false;
@@ -62,6 +75,7 @@ static bool trail_take_request(Engine *engine, ProgramRequest *ret) {
 const EngineType trail_engine = {
     .name = "trail",
     .buffer_offset = offsetof(AttachRequest, trail_buffer_bytes),
+    .options = {ENGINE_OPTION("--overhead", overhead)},
     .sees_all_threads = true,
     .probe = trail_probe,
     .create = trail_create,

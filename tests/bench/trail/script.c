@@ -1,12 +1,11 @@
-/* Has Duktape run a script for so many rounds, and prints the nanoseconds that it took. */
+/* Has Duktape run a script in each round. */
 #include <duktape.h>
 #include <err.h>
-#include <stdio.h>
 
-#include "stopwatch.h"
+#include "rounds.h"
 
 static const char script[] =
-    "for (var round = 0; round < rounds; round++) {"
+    "function round() {"
     "    var users = [], teams = {};"
     "    for (var i = 0; i < 200; i++)"
     "        users.push({id: i, name: 'user ' + i * 7919 % 1000, team: i % 7});"
@@ -17,17 +16,19 @@ static const char script[] =
     "        });"
     "}";
 
-int main(int argc, char **argv) {
-    duk_context *context = duk_create_heap_default();
+static duk_context *context;
 
-    if (argc != 2 || !context)
-        errx(2, "usage: script ROUNDS");
-    duk_push_number(context, strtod(argv[1], NULL));
-    duk_put_global_string(context, "rounds");
-
-    double start_ns = now_ns();
-    if (duk_peval_string(context, script) != 0)
+__attribute__((noinline)) static void top_level(void) {
+    duk_get_global_string(context, "round");
+    if (duk_pcall(context, 0) != 0)
         errx(1, "%s", duk_safe_to_string(context, -1));
-    printf("%f\n", now_ns() - start_ns);
-    duk_destroy_heap(context);
+    duk_set_top(context, 0);
+    __asm__ volatile(""); /* A tail call would end this one early. */
+}
+
+int main(int argc, char **argv) {
+    context = duk_create_heap_default();
+    if (!context || duk_peval_string(context, script) != 0)
+        errx(1, "Duktape does not take the script");
+    return run_rounds(argc, argv, top_level);
 }

@@ -1,0 +1,41 @@
+#include "daemon/probe/switcher.h"
+
+#include <fcntl.h>
+
+static int open_memory(const Target *target, const Credentials *owner, Error *error) {
+    _cleanup_close_ int thread_fd = target_open_live_thread(target);
+    _cleanup_close_ int fd = thread_fd < 0 ? -1 : openat(thread_fd, "mem", O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return error_set_errno(error, thread_fd < 0 ? thread_fd : negative_errno(),
+                               "cannot open the process's memory");
+
+    /* The descriptor is for the program of its moment, so the right is checked afterwards. */
+    int r = target_check_thread(target, thread_fd, owner, error);
+    return r < 0 ? r : TAKE_FD(fd);
+}
+
+int switcher_start(const SwitcherSetup *setup, Worker **ret, Error *error) {
+    _cleanup_close_ int fd = open_memory(setup->target, setup->employer->credentials, error);
+    Worker *worker = NULL;
+
+    int r = fd < 0 ? fd : worker_start(setup->employer, WORKER_LASTING, &worker, error);
+    if (r >= 0)
+        r = call_use_trail(worker, setup->area, (Attachment){setup->area_fd}, NULL, NULL, error);
+    if (r >= 0)
+        r = call_use_switch_log(worker, NULL, (Attachment){setup->log_fd}, NULL, NULL, error);
+    if (r >= 0)
+        r = call_start_switching(worker, &setup->overhead, (Attachment){fd}, NULL, NULL, error);
+    if (r < 0)
+        switcher_end(worker);
+    else
+        *ret = worker;
+    return r;
+}
+
+void switcher_end(Worker *switcher) {
+    Error ignored;
+
+    if (switcher && !worker_is_lost(switcher))
+        call_end_switching(switcher, NULL, NO_ATTACHMENT, NULL, NULL, &ignored);
+    worker_end(switcher);
+}
