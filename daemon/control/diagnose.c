@@ -67,7 +67,7 @@ static void check_rights(const Sessions *sessions, const Credentials *caller, St
     if (histories_check_reading(sessions->histories, caller->uid, &error) < 0)
         strings_add(
             problems,
-            "threads that are asleep at a snapshot show no stack for that wait, and interpreters only their native frames, as %s; change that, or attach as root",
+            "threads that are asleep at a snapshot show no stack for that wait, interpreters only their native frames, and patch sites stay off, as %s; change that, or attach as root",
             error.text);
     if (ring_lock_limit() != UINT64_MAX)
         strings_add(problems,

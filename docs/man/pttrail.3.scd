@@ -16,15 +16,19 @@ void pttrail_enter(pttrail_name_t name);
 void pttrail_enter_at(pttrail_name_t name, const void *stack_pointer);
 void pttrail_snapshot(const char *reason);
 
-cc prog.c $(pkg-config --cflags --libs pttrail)
+cc prog.c $(pkg-config --cflags --libs pttrail-gcc)
+clang prog.c $(pkg-config --cflags --libs pttrail-clang)
 ```
 
 # DESCRIPTION
 
-Those flags are enough for *ptctl*(1) to record every call. *PTTRAIL_SKIP* before
-a function leaves it out. The functions are for spans that you place by hand,
-and for language runtimes. Any thread or signal handler may call them, and they
-leave *errno* alone.
+Those flags are enough for *ptctl*(1) to record every call, within its
+*--overhead*. They cost next to nothing until then. The package _pttrail_ serves
+either compiler and records inlined calls too, but has no budget and slows the
+program at all times. *PTTRAIL_SKIP* before a function leaves it out.
+
+The functions are for spans that you place by hand, and for language runtimes.
+Any thread or signal handler may call them, and they leave *errno* alone.
 
 *pttrail_name*() interns a copy of _text_. Call it once, and keep the result.
 

@@ -11,6 +11,7 @@ fuzz_runs = {
   'camtrail': 8000,
   'magic-trace': 1500,
   'manifest': 4000,
+  'patch-sites': 3000,
   'perf-map': 20000,
   'perf-data': 400,
   'perf-records': 20000,

@@ -40,6 +40,7 @@ guest_tests = executable(
 
 guest_files = [puppet, dynamic_puppet, scene_library, trail_scenes, prefork, probed, self_checking]
 guest_files += history_programs
+guest_files += trail_programs['trail-scenes-sites']
 
 # boot.sh has the time limit.
 foreach version : ['6.1', '6.12']

@@ -56,3 +56,19 @@ Test(trail, a_setuid_program_ignores_pttrail_file) {
     ok(run("env", setting, AS(ALICE), GUEST_SCENES, "work=1"));
     assert_outline(calls_as(ALICE, file), "work(step(leaf))");
 }
+
+Test(trail, patch_sites_go_on_unless_yama_forbids_it) {
+    Child *target = target_start(ARGV(AS(ALICE), "/opt/tests/trail-scenes-sites", "serve"));
+    const char *pid = format("%d", target->pid);
+
+    const char *session = ok(ptctl_as(ALICE, "attach", pid, "--engine=trail"));
+    play(target, "work=3");
+    assert_count(calls_as(ALICE, snapshot_as(ALICE, session)), NULL, "leaf", 3);
+    ok(ptctl_as(ALICE, "stop", session));
+
+    set_for_test("/proc/sys/kernel/yama/ptrace_scope", "2");
+    Result attached = ptctl_as(ALICE, "attach", pid, "--engine=trail");
+    assert_contains(attached.err, "kernel.yama.ptrace_scope is 2");
+    play(target, "work=3");
+    assert_count(calls_as(ALICE, snapshot_as(ALICE, ok(attached))), NULL, "leaf", 0);
+}

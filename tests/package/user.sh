@@ -27,5 +27,7 @@ record() {
 }
 
 record sample
-read -ra flags < <(pkg-config --cflags --libs pttrail)
-record trail "${flags[@]}"
+for package in pttrail pttrail-gcc; do
+    read -ra flags < <(pkg-config --cflags --libs "$package")
+    record trail "${flags[@]}"
+done

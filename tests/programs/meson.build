@@ -116,35 +116,28 @@ endforeach
 
 # Tests build the trail programs as users do. The library is only there to have them linted.
 trail_programs = {}
-foreach name : ['orders', 'trail-scenes']
+foreach name, recipe : {
+  'orders': ['orders.c', cc.cmd_array()],
+  'patched-clang': ['patched.cc', ['--sites', 'clang++']],
+  'patched-gcc': ['patched.cc', ['--sites', 'g++']],
+  'trail-scenes': ['trail-scenes.c', cc.cmd_array()],
+  'trail-scenes-sites': ['trail-scenes.c', ['--sites', 'gcc']],
+}
   trail_programs += {name: custom_target(
-    input: name + '.c',
+    input: recipe[0],
     output: name,
     command: [
       find_program('with-pttrail.sh'),
       meson.project_build_root() / 'client/runtime',
-      cc.cmd_array(),
+      recipe[1],
       ['-O2', '-pthread', '@INPUT@', '-o', '@OUTPUT@'],
-    ],
-    depends: [pttrail.get_shared_lib(), pttrail_hooks],
-    build_by_default: true,
-  )}
-endforeach
-trail_scenes = trail_programs['trail-scenes']
-foreach name, compiler : {'gcc': 'g++', 'clang': 'clang++'}
-  custom_target(
-    input: 'patched.cc',
-    output: 'patched-' + name,
-    command: [
-      find_program('with-pttrail.sh'),
-      meson.project_build_root() / 'client/runtime',
-      ['--sites', compiler, '-O2', '-pthread', '@INPUT@', '-o', '@OUTPUT@'],
     ],
     depends: [pttrail.get_shared_lib(), pttrail_hooks],
     depend_files: '../../client/runtime/flags/gcc-sites.sed',
     build_by_default: true,
-  )
+  )}
 endforeach
+trail_scenes = trail_programs['trail-scenes']
 static_library(
   'trail-programs',
   'orders.c',

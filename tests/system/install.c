@@ -72,6 +72,13 @@ Test(install, pkg_config_serves_from_any_prefix) {
     ok(run("meson", "install", "-C", build, "--no-rebuild", "--tags=libpttrail"));
     ok(run("rm", "-r", build));
 
+    for (const char *const *compiler = ARGV("gcc", "clang"); *compiler; compiler++) {
+        ok(run(source_path("tests/programs/with-pttrail.sh"), format("%s/lib/pkgconfig", prefix),
+               "--sites", *compiler, source_path("tests/programs/trail-scenes.c"), "-o",
+               scratch("scenes")));
+        ok(run("env", format("PTTRAIL_FILE=%s", scratch("trail")), scratch("scenes"), "work=1"));
+        assert_count(calls_of(scratch("trail")), "step", "leaf", 1);
+    }
     for (const char *const *linking = ARGV("-pie", "-static"); *linking; linking++) {
         ok(run(source_path("tests/programs/with-pttrail.sh"), format("%s/lib/pkgconfig", prefix),
                "cc", *linking, source_path("tests/programs/trail-scenes.c"), "-o",

@@ -71,7 +71,7 @@ Test(trail_sites, are_on_from_attach_to_stop) {
 
 Test(trail_sites, every_way_of_building_has_every_call) {
     const char *const *const ways[] = {
-        ARGV("gcc", "-O0", "-no-pie", "-fno-pie"),
+        ARGV("gcc", "-O0", "-no-pie", "-fno-pie", "-save-temps"),
         ARGV("gcc", "-O2", "-flto", "-fuse-ld=gold", "-pipe", "-fcf-protection"),
         ARGV("gcc", "-Os", "-ffunction-sections", "-Wl,--gc-sections", "-static"),
         ARGV("gcc", "-O2", "-ffunction-sections", "-Wl,--gc-sections", "-fuse-ld=mold"),

@@ -1,4 +1,5 @@
-# The files that the flags of pttrail-gcc and pttrail-clang name.
+# The files that the flags of pttrail-gcc and pttrail-clang name. A spec file can have no comment
+# inside a spec: the spaces that end its lines part one argument from the next.
 flags_install_dir = libdir / 'pttrail'
 flags_build_dir = meson.current_build_dir()
 
