@@ -97,19 +97,21 @@ static __always_inline void add_place(void *context, const Recorded *it, WaitDet
                    event->time_ns);
 }
 
-/* `context` is NULL if the thread has gone on since. */
-static __always_inline void send_wait(void *context, const Recorded *it, __u64 back_ns,
-                                      WaitDetail detail) {
+/*
+ * Puts the current thread's wait in `wait_events`, and returns whether it may go. It is global, so
+ * that the verifier goes through it once, and not for each path that leads here.
+ */
+__noinline int describe_wait(HookProcess *process, HookThread *thread, WaitDetail detail) {
+    const Recorded it = {bpf_get_current_task_btf(), process, thread};
     HookEvent *event = bpf_map_lookup_elem(&wait_events, &(__u32){0});
-    HookThread *thread = it->thread;
 
-    if (!event)
-        return;
+    if (!event || !process || !thread)
+        return false;
 
     *event = (HookEvent){.left_ns = thread->left_ns};
-    close_stretch(it, HOOK_WAIT, back_ns, event);
-    if (!may_send(it, event, back_ns - event->left_ns >= LONG_WAIT_NS))
-        return;
+    close_stretch(&it, HOOK_WAIT, thread->back_ns, event);
+    if (!may_send(&it, event, event->time_ns - event->left_ns >= LONG_WAIT_NS))
+        return false;
 
     if (detail != WAIT_SINGLE)
         event->flags |= EVENT_STAND_IN;
@@ -118,10 +120,19 @@ static __always_inline void send_wait(void *context, const Recorded *it, __u64 b
         event->waker = thread->waker;
         __builtin_memcpy(event->waker_name, thread->waker_name, TASK_NAME_BYTES);
     }
-    note_throttling(it, event);
+    note_throttling(&it, event);
+    return true;
+}
+
+/* `context` is NULL if the thread has gone on since. */
+static __always_inline void send_wait(void *context, const Recorded *it, WaitDetail detail) {
+    HookEvent *event = bpf_map_lookup_elem(&wait_events, &(__u32){0});
+
+    if (!event || !describe_wait(it->process, it->thread, detail))
+        return;
     if (context && !(it->task->flags & PF_EXITING))
         add_place(context, it, detail, event);
-    send_event(it->process, event, sizeof(*event), back_ns);
+    send_event(it->process, event, sizeof(*event), event->time_ns);
 }
 
 static __always_inline void note_pass(HookThread *thread, __u64 stack_pointer, bool is_input) {
@@ -130,15 +141,18 @@ static __always_inline void note_pass(HookThread *thread, __u64 stack_pointer, b
     thread->passes.count += stack_pointer == thread->passes.stack_pointer;
 }
 
-/* Counts or sends the wait that the thread has come back from. */
-static __noinline int settle(void *context, const Recorded *it) {
+/*
+ * Counts or sends the wait that the current thread has come back from. It is inlined so that the
+ * hook on the switch, which has no `context`, carries none of the code for stacks and objects.
+ */
+static __always_inline void settle(void *context, const Recorded *it) {
     HookThread *thread = it->thread;
     __u64 back_ns = thread->back_ns, length_ns = back_ns - thread->left_ns;
     const struct pt_regs *user = (void *)bpf_task_pt_regs(it->task);
     bool preempted = thread->flags & EVENT_PREEMPTED;
 
     if (!back_ns)
-        return 0;
+        return;
 
     thread->busy = true;
     WaitDetail detail =
@@ -155,7 +169,7 @@ static __noinline int settle(void *context, const Recorded *it) {
         note_pass(thread, user->sp, IS_IN(READING, user->orig_ax));
 
     if (detail != WAIT_COUNTED || it->process->flags & HISTORY_EVERY_WAIT) {
-        send_wait(context, it, back_ns, detail);
+        send_wait(context, it, detail);
     } else if (preempted) {
         thread->counted.ns[1] += length_ns;
         thread->counted.count[1]++;
@@ -167,7 +181,6 @@ static __noinline int settle(void *context, const Recorded *it) {
     thread->left_ns = thread->back_ns = thread->woken_ns = thread->file = 0;
     barrier();
     thread->busy = false;
-    return 0;
 }
 
 /* `state` is 0 if the thread could have run on. */

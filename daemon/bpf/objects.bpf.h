@@ -109,17 +109,24 @@ static long take_mapped_file(struct task_struct *task __attribute__((unused)),
 static __always_inline struct file *search_for_file(const HookThread *thread) {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
-    __u64 syscall = user->orig_ax;
-    __u32 count = (__u32)(IS_IN(POLLING, syscall) ? user->si : user->di);
+    __u64 syscall = user->orig_ax, first = user->di, second = user->si;
     Search search = {0};
 
+    /*
+     * Or the compiler makes one load at either offset. A verifier that merges paths would refuse
+     * that, and go through the whole program five more times with the paths kept apart.
+     */
+    barrier_var(first);
+    barrier_var(second);
+
+    __u32 count = (__u32)(IS_IN(POLLING, syscall) ? second : first);
     if (thread->file)
         return identity_of((void *)thread->file) == thread->file_identity ? (void *)thread->file
                                                                           : NULL;
     if (IS_IN(ON_DESCRIPTOR, syscall))
-        return file_of((__u32)user->di);
+        return file_of((__u32)first);
     if (IS_IN(EPOLLING, syscall))
-        return file_in_epoll(file_of((__u32)user->di));
+        return file_in_epoll(file_of((__u32)first));
 
     if ((IS_IN(POLLING, syscall) || IS_IN(SELECTING, syscall)) && count <= MAX_POLLED)
         bpf_loop(count, try_descriptor, &search, 0);

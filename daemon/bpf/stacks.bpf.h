@@ -100,55 +100,71 @@ static __always_inline bool send_registers(void *ring, HookHead head, const stru
     return true;
 }
 
-static __always_inline void send_callchain(void *context, void *ring, HookHead head) {
-    HookPiece *piece = bpf_ringbuf_reserve(ring, sizeof(*piece), 0);
+static __always_inline void send_callchain(void *context, const Recorded *it) {
+    void *ring = ring_of(it->process, EVENT_RING);
+
+    HookPiece *piece = ring ? bpf_ringbuf_reserve(ring, sizeof(*piece), 0) : NULL;
     if (!piece)
         return;
 
     long size = bpf_get_stack(context, piece->bytes, CALLCHAIN_BYTES, BPF_F_USER_STACK);
-    piece->head = head;
-    piece->head.kind = HOOK_CALLCHAIN;
+    piece->head = head_of(it->process, it->task->pid, HOOK_CALLCHAIN);
     piece->offset = 0;
     piece->size = size > 0 ? (__u32)size : 0;
     bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
 }
 
-static __noinline bool send_native_stack(void *context, const HookProcess *process,
-                                         bool with_callchain) {
+typedef enum StackStart { STACK_NOT_SENT, STACK_BEGUN, STACK_NEEDS_CALLCHAIN } StackStart;
+
+/* These two and send_title() are global, so that the verifier goes through each only once. */
+__noinline int begin_stack(const HookProcess *process) {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
-    HookHead head = head_of(process, task->pid, HOOK_REGISTERS);
-    void *ring = ring_of(process, EVENT_RING);
+    void *ring = process ? ring_of(process, EVENT_RING) : NULL;
 
     /* An io_uring thread has no user state, and an exiting one may have no memory. */
-    if (!ring || !user->ip || !BPF_CORE_READ(task, mm) || !send_registers(ring, head, user))
-        return false;
-    if (with_callchain || process->flags & HISTORY_FRAME_POINTERS || is_off_goroutine(task, user))
-        send_callchain(context, ring, head);
+    if (!ring || !user->ip || !BPF_CORE_READ(task, mm) ||
+        !send_registers(ring, head_of(process, task->pid, HOOK_REGISTERS), user))
+        return STACK_NOT_SENT;
+    return process->flags & HISTORY_FRAME_POINTERS || is_off_goroutine(task, user)
+               ? STACK_NEEDS_CALLCHAIN
+               : STACK_BEGUN;
+}
+
+__noinline int copy_stack(const HookProcess *process) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct pt_regs *user = (void *)bpf_task_pt_regs(task);
+
+    if (!process)
+        return 0;
 
     __u64 end = find_stack_end(task, user, process->whole_stack_bytes);
-    head.kind = HOOK_STACK;
     bpf_loop(MAX_STACK_PIECES, copy_piece,
-             &(StackCopy){process, head, user->sp, user->sp, end ?: user->sp + process->stack_bytes,
-                          end != 0},
+             &(StackCopy){process, head_of(process, task->pid, HOOK_STACK), user->sp, user->sp,
+                          end ?: user->sp + process->stack_bytes, end != 0},
              0);
-    return true;
+    return 0;
 }
 
 static __always_inline bool send_stack(void *context, const Recorded *it, bool with_callchain) {
-    if (!send_native_stack(context, it->process, with_callchain))
+    StackStart start = begin_stack(it->process);
+
+    if (start == STACK_NOT_SENT)
         return false;
+    if (with_callchain || start == STACK_NEEDS_CALLCHAIN)
+        send_callchain(context, it);
+    copy_stack(it->process);
     if (it->process->runtime.walker)
         send_runtime_frames(it->process, it->thread);
     return true;
 }
 
 /* The start of the command line, which lies at the top of the main thread's stack. */
-static __noinline int send_title(const HookProcess *process, __u64 from_ns, __u64 to_ns) {
+__noinline int send_title(const HookProcess *process, __u64 from_ns, __u64 to_ns) {
     struct task_struct *task = bpf_get_current_task_btf();
     TitleArea area = title_area(task->mm->arg_start, task->mm->arg_end, task->mm->env_end);
     __u64 size = area.room_bytes;
-    void *ring = ring_of(process, EVENT_RING);
+    void *ring = process ? ring_of(process, EVENT_RING) : NULL;
 
     HookTitle *record = ring ? bpf_ringbuf_reserve(ring, sizeof(*record), 0) : NULL;
     if (!record)
