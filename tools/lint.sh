@@ -99,13 +99,18 @@ lint_module() {
         -include linux/kconfig.h -include linux/compiler_types.h 2>&1 | without_counts
 }
 
-# Runs every check, so that one run shows all there is to fix.
+# Runs every check, so that one run shows all there is to fix, and ends with the start of each that
+# failed.
 lint_all() {
     local check failed=()
 
     for check in format includes shell debian go page tidy module; do
         step "Lint: $check"
-        "lint_$check" "$@" || failed+=("$check")
+        "lint_$check" "$@" 2>&1 | tee "$1/lint-$check.log" || failed+=("$check")
+    done
+    for check in "${failed[@]}"; do
+        step "The first findings of lint: $check"
+        head -n 15 "$1/lint-$check.log" | cut -c 1-200
     done
     if ((${#failed[@]} > 0)); then
         echo "Lint failed: ${failed[*]}" >&2
