@@ -44,6 +44,6 @@ endif
 if get_option('tests')
   subdir('tests')
 endif
-if get_option('tests') or get_option('fuzz')
+if get_option('fuzz') or (get_option('tests') and not is_sanitized)
   subdir('tests/fuzz')
 endif

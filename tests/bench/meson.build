@@ -8,8 +8,13 @@ measure = declare_dependency(
   dependencies: common,
 )
 
+# A system test runs this one.
+executable('bench-soak', 'soak.c', dependencies: [proto, measure, threads])
+if is_sanitized
+  subdir_done()
+endif
+
 executable('bench-decode', 'decode.c', dependencies: [decoding, measure])
-executable('bench-soak', 'soak.c', dependencies: [proto, measure, dependency('threads')])
 executable('bench-trail', 'trail.c', dependencies: measure)
 executable('bench-triggers', 'triggers.c', dependencies: measure)
 

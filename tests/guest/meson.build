@@ -36,6 +36,7 @@ guest_tests = executable(
   meson.project_source_root() / 'client/decode/pt/pt-instruction.c',
   dependencies: [support, zydis, cc.find_library('ipt')],
   c_args: '-DBIN_DIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
+  override_options: test_options,
 )
 
 guest_files = [puppet, dynamic_puppet, scene_library, trail_scenes, prefork, probed, self_checking]

@@ -14,6 +14,7 @@ support = declare_dependency(
       '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
     ],
     dependencies: [common, criterion],
+    override_options: test_options,
   ),
   dependencies: [common, criterion],
 )

@@ -78,6 +78,7 @@ system_tests = executable(
   'view.c',
   'waiting.c',
   dependencies: [decoding, microhttpd, proto, support],
+  override_options: test_options,
 )
 test('system', system_tests, suite: 'system', timeout: 1800, is_parallel: false)
 test(

@@ -57,5 +57,6 @@ unit_tests = executable(
   'unwind.c',
   'verdict.c',
   dependencies: [alerts, daemon, helper, decoding, support],
+  override_options: test_options,
 )
 test('unit', unit_tests, suite: 'unit', timeout: 900)
