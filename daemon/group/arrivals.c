@@ -264,14 +264,14 @@ bool arrivals_include(const Watch *watch, pid_t pid) {
     return arrival;
 }
 
-/* It can end the watch. */
+/* An attach by pid that is under way may yet fail, so its newcomer waits. It can end the watch. */
 static void judge_all(Watch *watch) {
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     Arrival *arrival, *next;
 
     watch_ref(watch);
     DL_FOREACH_SAFE(watch->arrivals.list, arrival, next)
-        if (!arrival->attaching)
+        if (!arrival->attaching && !members_are_attaching(watch, arrival->pid))
             judge(arrival, now_ns);
     tidy_soon(watch);
     end_settlings(watch);

@@ -70,6 +70,12 @@ bool members_have_attached(const Watch *watch, pid_t pid) {
     return member && member->attached;
 }
 
+bool members_are_attaching(const Watch *watch, pid_t pid) {
+    const Member *member = find(watch, pid);
+
+    return member && member->attaching;
+}
+
 bool members_are_pending(const Watch *watch) {
     for (const Member *member = watch->members; member; member = member->hh.next)
         if (member->attaching || member->due_ns)
@@ -197,6 +203,11 @@ static void try_member(Member *member) {
         try_later(member);
         return;
     }
+
+    /* If it has exec'd just now, the hooks have it. An attach by pid would lose it if it died. */
+    arrivals_collect(watch);
+    if (!member->is_first && arrivals_include(watch, pid))
+        return;
 
     int r = watch_attach(watch, pid, member->is_first, NULL, NULL, on_attached, member, &error);
     if (r < 0) {

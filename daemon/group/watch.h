@@ -123,6 +123,7 @@ bool members_include(const Watch *watch, pid_t pid);
 
 /* Whether the process has, or has had, a session. */
 bool members_have_attached(const Watch *watch, pid_t pid);
+bool members_are_attaching(const Watch *watch, pid_t pid);
 bool members_are_pending(const Watch *watch);
 
 void members_note_exit(Watch *watch, const Session *session);
