@@ -68,8 +68,21 @@ static bool try_need(size_t index, const Puppet *puppet) {
     return works;
 }
 
+/* The hooks take long to load, and none of these needs rests on them. */
+static void change_unit(const char *lines, const char *settings) {
+    write_text(DROP_INS "/settings", format("hooks = no\n%s\n", settings));
+    write_text(DROP_INS "/less.conf",
+               format("[Service]\n%s\nExecStart=\nExecStart=%s --config " DROP_INS "/settings\n",
+                      lines, PTTRACED));
+    use_changed_unit();
+}
+
 Test(capabilities, each_is_needed, .timeout = 900) {
     const char *all = "";
+
+    ok(run("mkdir", "-p", DROP_INS));
+    at_teardown(restore_unit, DROP_INS);
+    change_unit("", "");
 
     ok(run(AS(ALICE), "install", "-m", "700", STATIC_PUPPET, PRIVATE_PUPPET));
     Puppet puppet = puppet_start(ALICE, PRIVATE_PUPPET);
@@ -83,15 +96,8 @@ Test(capabilities, each_is_needed, .timeout = 900) {
     cr_assert(locks_a_large_ring(&puppet));
     ok(run(PTCTL, "stop", "--all"));
 
-    ok(run("mkdir", "-p", DROP_INS));
-    at_teardown(restore_unit, DROP_INS);
-    write_text(DROP_INS "/settings", "worker-timeout = 4s\n");
     for (size_t i = 0; i < ELEMENTSOF(needs); i++) {
-        write_text(DROP_INS "/less.conf",
-                   format("[Service]\nCapabilityBoundingSet=~%s\nExecStart=\n"
-                          "ExecStart=%s --config " DROP_INS "/settings\n",
-                          needs[i].name, PTTRACED));
-        use_changed_unit();
+        change_unit(format("CapabilityBoundingSet=~%s", needs[i].name), "worker-timeout = 4s");
         cr_assert_not(try_need(i, &puppet), "%s is not needed", needs[i].name);
     }
 }

@@ -2,16 +2,15 @@
 # Usage: run.sh BUILD KERNEL_VERSION PTGEN GUEST_TESTS PUPPET FILE...
 #
 # Has ptgen watch the puppet rehearse, then runs the tests in the guest with those streams at hand:
-# all of them on 6.1, and on a later kernel those that depend on it.
+# all but those of host-only.txt on 6.1, and on a later kernel those that depend on it.
 set -euo pipefail
 
 top=$(dirname "$(realpath "$0")")/../..
 build=$1 version=$2 ptgen=$3 puppet=$5
 work=$build/guest/$version
-selection=()
+selection=("$top/tests/guest/kernel-dependent.txt")
 
-[[ $version == 6.1 ]] ||
-    selection=("$top/tests/selected.sh" "$top/tests/guest/kernel-dependent.txt")
+[[ $version != 6.1 ]] || selection=(--except "$top/tests/guest/host-only.txt")
 
 mkdir -p "$work"
 rm -rf "$work/streams"
@@ -19,5 +18,5 @@ rm -rf "$work/streams"
     -- "$puppet" rehearse
 rm -r "$work/streams/recording"
 
-exec "${selection[@]}" "$top/tests/rigs/guest/run.sh" "$build" \
+exec "$top/tests/selected.sh" "${selection[@]}" "$top/tests/rigs/guest/run.sh" "$build" \
     "$top/build/guest-kernel/$version" "$work" "$work/streams" "${@:4}"

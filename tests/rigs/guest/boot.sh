@@ -13,6 +13,7 @@ limit_seconds=4200 # For a guest that hangs. Beside the other suites, a sound on
 boot() {
     local options=(
         console=ttyS0 quiet panic=-1 tsc=reliable mitigations=off
+        init_on_alloc=0 randomize_kstack_offset=off
         norandmaps # QEMU can then reuse its translation of a program from one run to the next
         root=/dev/nvme0n1 rootwait rw init=/lib/systemd/systemd
         systemd.unit=guest-tests.service systemd.show_status=no
@@ -20,9 +21,13 @@ boot() {
         "systemd.setenv=PTTRACE_EVERY_FUNCTION=${PTTRACE_EVERY_FUNCTION:-0}"
     )
 
+    # Emulated, these only cost time: a fifth level of page tables, copying memory a byte at a time,
+    # and a change of mode at each access to a process's memory.
+    local cpu=max,vendor=GenuineIntel,-la57,-erms,-fsrm,-fsrs,-fsrc,-fzrm,-smap,-pku
+
     # One CPU would hide a ring that is read without being stopped.
     timeout --foreground "$limit_seconds" "$qemu/qemu-system-x86_64" \
-        -accel tcg -machine pc -cpu max,vendor=GenuineIntel -smp 2 -m 1024 \
+        -accel tcg -machine pc -cpu "$cpu" -smp 2 -m 1024 \
         -nodefaults -no-user-config -nic none -display none -no-reboot \
         -serial "file:$work/console.log" -serial stdio -serial "file:$work/journal.log" \
         -drive "file=$work/root.img,format=raw,if=none,id=root,cache=unsafe" \
