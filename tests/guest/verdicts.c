@@ -31,7 +31,7 @@ static const char *record_under(const char *file, const char *during, const char
     perform(clock, "stall 3000");
     write_text(file, after);
     outage_play(outage, "warm");
-    return snapshot(outage.session);
+    return outage_finish(outage);
 }
 
 static void assert_first_lines_have(const char *recording, const char *word) {
@@ -46,14 +46,16 @@ Test(verdicts, the_installed_service_has_the_hooks) {
 Test(verdicts, a_quota_is_named) {
     const char *recording = record_under(CGROUP "/cpu.max", "20000 1000000", "max");
 
-    cr_assert_str_eq(text_at(root_cause(stall_of(recording, "server")), "/state"), "throttled");
+    cr_assert_str_eq(text_at(root_cause(stall_with(recording, "server", "throttled")), "/state"),
+                     "throttled");
     assert_first_lines_have(recording, "quota");
 }
 
 Test(verdicts, a_freeze_is_named) {
     const char *recording = record_under(CGROUP "/cgroup.freeze", "1", "0");
 
-    cr_assert_str_eq(text_at(root_cause(stall_of(recording, "server")), "/state"), "frozen");
+    cr_assert_str_eq(text_at(root_cause(stall_with(recording, "server", "frozen")), "/state"),
+                     "frozen");
     assert_first_lines_have(recording, "frozen");
 }
 
@@ -80,7 +82,7 @@ Test(verdicts, a_peer_in_epoll_and_in_poll) {
     outage_play(outage, "epoll");
     outage_play(outage, "poll");
 
-    json_object *report = report_of(snapshot(outage.session));
+    json_object *report = report_of(outage_finish(outage));
     cr_assert_str_eq(text_at(long_wait_in(report, "epoll_database"), "/object"), peer);
     cr_assert_str_eq(text_at(long_wait_in(report, "poll_database"), "/object"), peer);
 }
@@ -89,7 +91,7 @@ Test(verdicts, a_mutex_with_pt) {
     Outage outage = outage_start(program("outage"), ARGV("--engine=pt"));
 
     outage_play(outage, "mutex");
-    assert_mutex_explained(snapshot(outage.session));
+    assert_mutex_explained(outage_finish(outage));
 }
 
 Test(verdicts, a_crash_with_pt) {

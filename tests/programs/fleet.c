@@ -51,10 +51,10 @@ static void set_title(const char *role, const char *state) {
     snprintf(title, title_room, "fleet: %s %s", role, state);
 }
 
-static long now_ms(void) {
+static long read_ms(clockid_t clock) {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
@@ -73,10 +73,14 @@ static void take_byte(int fd) {
 
 /* What the holder does */
 
+/* On a busy machine it takes longer, and so still has its samples and outlasts chance stalls. */
 FRAME void work_for_long(const char *state) {
+    long end_ms = read_ms(CLOCK_MONOTONIC) + INCIDENT_MS;
+    long end_cpu_ms = read_ms(CLOCK_THREAD_CPUTIME_ID) + INCIDENT_MS / 3;
+
     set_title("holder", state);
     sem_post(&shared->holder_began);
-    for (long end_ms = now_ms() + INCIDENT_MS; now_ms() < end_ms;)
+    while (read_ms(CLOCK_MONOTONIC) < end_ms || read_ms(CLOCK_THREAD_CPUTIME_ID) < end_cpu_ms)
         churn();
 }
 

@@ -39,14 +39,22 @@ static pthread_rwlock_t catalog = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_cond_t settled = PTHREAD_COND_INITIALIZER;
 static int listener, peer_fd;
 
-static long now_ms(void) {
+static long read_ms(clockid_t clock) {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-#define FOR_AN_INCIDENT for (long end_ms = now_ms() + INCIDENT_MS; now_ms() < end_ms;)
+#define FOR_AN_INCIDENT \
+    for (long end_ms = read_ms(CLOCK_MONOTONIC) + INCIDENT_MS; read_ms(CLOCK_MONOTONIC) < end_ms;)
+
+/* On a busy machine it takes longer, and so still has its samples and outlasts chance stalls. */
+#define WORK_FOR_AN_INCIDENT                                                                  \
+    for (long end_ms = read_ms(CLOCK_MONOTONIC) + INCIDENT_MS,                                \
+              end_cpu_ms = read_ms(CLOCK_THREAD_CPUTIME_ID) + INCIDENT_MS / 3;                \
+         read_ms(CLOCK_MONOTONIC) < end_ms || read_ms(CLOCK_THREAD_CPUTIME_ID) < end_cpu_ms;) \
+    churn(100000)
 
 FRAME void churn(unsigned steps) {
     for (unsigned i = 0; i < steps; i++)
@@ -63,7 +71,7 @@ FRAME void *bystander_work(void *unused) {
 
 FRAME void merge_pages(void) {
     sem_post(&keeper_began);
-    FOR_AN_INCIDENT churn(100000);
+    WORK_FOR_AN_INCIDENT;
 }
 
 FRAME void compact_ledger(void) {
@@ -228,17 +236,26 @@ FRAME void take_both(void) {
 
 static _Alignas(PAGE) char page[PAGE];
 
+/* A fast disk's waits would vanish beside those for a CPU that follow each on a busy machine. */
+static void go_before_others(bool wanted) {
+    sched_setscheduler(0, wanted ? SCHED_FIFO : SCHED_OTHER, &(struct sched_param){wanted});
+}
+
 FRAME void commit_journal(void) {
     int fd = open("data", O_WRONLY);
 
+    go_before_others(true);
     FOR_AN_INCIDENT REQUIRE(pwrite(fd, page, PAGE, 0) == PAGE && fsync(fd) == 0);
+    go_before_others(false);
     close(fd);
 }
 
 FRAME void scan_table(void) {
     int fd = open("data", O_RDONLY | O_DIRECT);
 
+    go_before_others(true);
     FOR_AN_INCIDENT REQUIRE(pread(fd, page, PAGE, (off_t)(sink++ * PAGE % FILE_BYTES)) == PAGE);
+    go_before_others(false);
     close(fd);
 }
 
@@ -247,12 +264,14 @@ FRAME void touch_index(void) {
     volatile char *index = mmap(NULL, FILE_BYTES, PROT_READ, MAP_SHARED, fd, 0);
 
     madvise((void *)index, FILE_BYTES, MADV_RANDOM);
+    go_before_others(true);
     FOR_AN_INCIDENT {
         madvise((void *)index, FILE_BYTES, MADV_DONTNEED);
         posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
         for (size_t at = 0; at < FILE_BYTES; at += 64 * (size_t)PAGE)
             sink += (unsigned long)index[at];
     }
+    go_before_others(false);
     munmap((void *)index, FILE_BYTES);
     close(fd);
 }
@@ -262,7 +281,7 @@ FRAME void back_off(void) {
 }
 
 FRAME void rebuild_index(void) {
-    FOR_AN_INCIDENT churn(100000);
+    WORK_FOR_AN_INCIDENT;
 }
 
 static atomic_bool hog_may_go;

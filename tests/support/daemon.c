@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -13,6 +14,29 @@ static void require_perf_events(void) {
     read_number_at(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", 10, &paranoid);
     if (geteuid() != 0 && paranoid > 2)
         cr_skip_test("needs root, as kernel.perf_event_paranoid is above 2");
+}
+
+static int lock(const char *path, int operation) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    cr_assert_eq(flock(fd, operation), 0, "cannot lock %s: %s", path, strerror(errno));
+    return fd;
+}
+
+/* Held until the test ends. The lock on the program keeps later tests behind one that waits. */
+static void share_host(int operation) {
+    static bool has_share;
+
+    if (TAKE(has_share, true))
+        return;
+
+    int queue_fd = lock("/proc/self/exe", LOCK_EX);
+    lock(build_path(""), operation);
+    close(queue_fd);
+}
+
+void exclude_other_daemons(void) {
+    share_host(LOCK_EX);
 }
 
 static int open_notify_socket(const char *path) {
@@ -63,6 +87,7 @@ Child *daemon_start(const char *configuration) {
 
 Child *daemon_start_from(const char *path, const char *configuration) {
     require_perf_events();
+    share_host(LOCK_SH);
 
     _cleanup_close_ int notify_fd = open_notify_socket(scratch("notify"));
     write_text(scratch("pttraced.conf"), configuration ?: "");

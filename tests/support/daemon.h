@@ -13,6 +13,12 @@ Child *daemon_start(const char *configuration);
 /* The same with another build of pttraced. */
 Child *daemon_start_from(const char *path, const char *configuration);
 
+/*
+ * For a test that maps a flood of code, before it starts its daemon. Every daemon on the host hears
+ * of that through the same rings, and could lose its own processes' mappings.
+ */
+void exclude_other_daemons(void);
+
 /* Starts another like the last, and does not wait for it. */
 Child *daemon_launch(void);
 

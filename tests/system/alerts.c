@@ -476,6 +476,7 @@ Test(alerts, metrics_keep_the_losses_and_suppressed_hits_of_ended_sessions) {
     if (geteuid() != 0)
         cr_skip_test("needs root, for probes");
 
+    exclude_other_daemons();
     Child *daemon = daemon_start(NULL), *puppet = puppet_start();
     Receiver receiver = receiver_start(NULL);
     const char *session = attach(puppet, "--on-call", "spin_in_main", "--max-snapshots", "1");

@@ -138,6 +138,7 @@ Test(history_rights, so_is_the_sender_of_a_signal) {
 
 /* Bob's worker is stopped, so his ring overflows. So do the rings of mappings, which all share. */
 Test(history_rights, a_flood_loses_nothing_of_another_users) {
+    exclude_other_daemons();
     Child *daemon = start_daemon("");
     Child *bobs = target_start(ARGV(AS_BOB, scratch("waits")));
     const char *session = ok(ptctl_as(AS_BOB, "attach", format("%d", bobs->pid), "--engine=sample",

@@ -25,6 +25,12 @@ static Fleet fleet_start(void) {
     return fleet;
 }
 
+/* Records an incident, and ends the processes. The bystander would go on taking a CPU. */
+static void fleet_finish(Fleet fleet) {
+    snapshot("--all");
+    child_finish(fleet.outage.target);
+}
+
 static json_object *listed(const char *option) {
     return json_at(parse_json(ok(ptctl("recordings", "--json", option))), "/recordings");
 }
@@ -40,7 +46,7 @@ Test(incidents, causes_cross_processes_with_the_titles_of_their_time) {
 
     for (size_t i = 0; i < ELEMENTSOF(causes); i++)
         outage_play(fleet.outage, causes[i]);
-    snapshot("--all");
+    fleet_finish(fleet);
 
     json_object *report = report_of(INCIDENT);
     for (size_t i = 0; i < ELEMENTSOF(causes); i++) {
@@ -58,7 +64,7 @@ Test(incidents, the_first_screen_has_one_finding_for_the_waiter_and_the_holder) 
     Fleet fleet = fleet_start();
 
     outage_play(fleet.outage, "mutex");
-    snapshot("--all");
+    fleet_finish(fleet);
 
     const char *screen = incident_screen(ARGV(INCIDENT)), *verdict = strstr(screen, "\n\n");
     assert_contains(screen,
@@ -82,15 +88,16 @@ Test(incidents, the_first_screen_has_one_finding_for_the_waiter_and_the_holder) 
 
 Test(incidents, an_idle_holder_is_named_and_so_is_whom_it_waited_for) {
     Fleet fleet = fleet_start();
+    pid_t client = fleet.outage.target->pid;
 
     outage_play(fleet.outage, "transaction");
-    snapshot("--all");
+    fleet_finish(fleet);
 
     json_object *root =
         root_cause(stall_in(report_of(INCIDENT), fleet.waiter, "await_transaction"));
     cr_assert_str_eq(json_to_line(json_at(root, "/pid")), fleet.holder);
     cr_assert_str_eq(json_to_line(json_at(root, "/atRest")), "true");
-    cr_assert_eq(int_at(root, "/waker/pid"), fleet.outage.target->pid);
+    cr_assert_eq(int_at(root, "/waker/pid"), client, "%s", json_to_line(root));
     assert_contains(incident_screen(ARGV(INCIDENT)), "(fleet: holder idle), which was idle");
 }
 
@@ -98,7 +105,7 @@ Test(incidents, a_proxy_at_rest_has_waited_for_the_process_that_stalled) {
     Fleet fleet = fleet_start();
 
     outage_play(fleet.outage, "request");
-    snapshot("--all");
+    fleet_finish(fleet);
 
     json_object *wait = stall_in(report_of(INCIDENT), fleet.proxy, "epoll_wait");
     cr_assert_str_eq(json_to_line(json_at(wait, "/atRest")), "true");
@@ -113,7 +120,7 @@ Test(incidents, a_crash_of_any_process_leads) {
 
     outage_play(fleet.outage, "pipe");
     outage_play(fleet.outage, "crash");
-    snapshot("--all");
+    fleet_finish(fleet);
 
     const char *screen = incident_screen(ARGV(INCIDENT));
     cr_assert(skip_prefix(strstr(screen, "\n\n"), format("\n\nProcess %s (", fleet.holder)), "%s",
@@ -128,7 +135,7 @@ Test(incidents, recordings_are_found_by_their_incident_and_by_filters) {
     const char *alone = snapshot(format("proxy-%s", fleet.proxy));
 
     cr_assert_str_empty(ptctl("report", "latest").err);
-    snapshot("--all");
+    fleet_finish(fleet);
 
     const char *id = text_at(listed("--since=1 h ago"), "/4/incident");
     assert_contains(ptctl("report", "latest").err, format("'ptctl report %s'", id));

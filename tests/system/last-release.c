@@ -30,7 +30,8 @@ static char *released(const char *relative) {
 static const char *old_scenes(void) {
     ok(run(source_path("tests/programs/with-pttrail.sh"), released("lib/pkgconfig"), "cc", "-O2",
            "-pthread", source_path("tests/programs/trail-scenes.c"), "-o", scratch("scenes")));
-    assert_contains(ok(run("ldd", scratch("scenes"))), released("lib/libpttrail.so"));
+    assert_contains(ok(run("ldd", scratch("scenes"))),
+                    format("%s/libpttrail.so", ok(run("realpath", released("lib")))));
     return scratch("scenes");
 }
 

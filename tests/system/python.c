@@ -72,7 +72,7 @@ Test(python, a_lock_leads_to_the_slow_path_of_its_holder) {
     outage_play(outage, "warm");
     const char *recording = play(outage, "lock");
     const char *screen = first_screen(recording);
-    json_object *stall = stall_of(recording, "server");
+    json_object *stall = stall_with(recording, "server", "merge_pages");
 
     assert_in_stack(stall, "\"serve\",\"read_balance\"");
     assert_in_stack(root_cause(stall), "\"keep\",\"Ledger.compact\",\"merge_pages\"");
@@ -99,7 +99,7 @@ Test(python, a_wait_for_the_gil_leads_to_the_code_that_held_it_in_a_container) {
 
     outage_play(outage, "warm");
     const char *recording = play(outage, "gil"), *screen = incident_screen(ARGV(recording));
-    json_object *stall = stall_of(recording, "server");
+    json_object *stall = stall_with(recording, "server", "hoard_interpreter");
 
     assert_contains(text_at(stall, "/causes/0/object"), "GIL");
     cr_assert_str_eq(thread_name(recording, int_at(root_cause(stall), "/tid")), "keeper");

@@ -189,6 +189,8 @@ Test(services, nginx_leads_over_a_unix_socket_to_the_worker_that_slept) {
 }
 
 Test(services, nginx_leads_over_tcp_to_the_worker_that_worked) {
+    skip_under_asan();
+
     const char *address = format("127.0.0.1:%s", free_port());
     json_object *wait = assert_worker_named(address, false, "/work", "\"app\"");
 

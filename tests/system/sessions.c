@@ -206,6 +206,7 @@ Test(sessions, keep_a_binary_that_was_replaced_before_attach) {
 }
 
 Test(sessions, tell_of_lost_mappings_and_recover) {
+    exclude_other_daemons();
     Child *daemon = daemon_start(NULL), *puppet = puppet_start();
     const char *session = attach(puppet, "--engine=sample");
 

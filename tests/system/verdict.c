@@ -16,6 +16,13 @@ void outage_play(Outage outage, const char *incident) {
     cr_assert_str_eq(child_read_line(outage.target), "done");
 }
 
+const char *outage_finish(Outage outage) {
+    const char *recording = snapshot(outage.session);
+
+    child_finish(outage.target);
+    return recording;
+}
+
 const char *incident_screen(const char *const *arguments) {
     enum { LINES = 24, COLUMNS = 100 };
     const char *argv[16] = {product("ptctl"), "report"};
@@ -58,15 +65,22 @@ const char *thread_name(const char *recording, int64_t tid) {
         json_find(json_at(manifest_of(recording), "/threads"), "tid", format("%jd", tid)), "/name");
 }
 
-json_object *stall_of(const char *recording, const char *thread) {
+json_object *stall_with(const char *recording, const char *thread, const char *word) {
     json_object *stalls = json_at(report_of(recording), "/stalls");
 
-    for (size_t i = 0; i < json_object_array_length(stalls); i++)
-        if (streq(thread_name(recording, int_at(json_object_array_get_idx(stalls, i), "/tid")),
-                  thread))
-            return json_object_array_get_idx(stalls, i);
-    cr_assert_fail("no %s has stalled: %.3000s", thread, json_to_line(stalls));
+    for (size_t i = 0; i < json_object_array_length(stalls); i++) {
+        json_object *stall = json_object_array_get_idx(stalls, i);
+
+        if (streq(thread_name(recording, int_at(stall, "/tid")), thread) &&
+            strstr(json_to_line(stall), word))
+            return stall;
+    }
+    cr_assert_fail("no %s has a stall with \"%s\": %.3000s", thread, word, json_to_line(stalls));
     return NULL;
+}
+
+json_object *stall_of(const char *recording, const char *thread) {
+    return stall_with(recording, thread, "");
 }
 
 json_object *root_cause(json_object *stall) {
@@ -94,7 +108,7 @@ const char *record_ending(const char *path, const char *engine, const char *endi
 }
 
 void assert_mutex_explained(const char *recording) {
-    json_object *stall = stall_of(recording, "server");
+    json_object *stall = stall_with(recording, "server", "compact_ledger");
     const char *screen = first_screen(recording);
 
     cr_assert_gt(int_at(stall, "/durationNs"), 500 * (int64_t)NS_PER_MS);

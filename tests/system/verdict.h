@@ -13,6 +13,9 @@ Outage outage_start(const char *path, const char *const *options);
 
 void outage_play(Outage outage, const char *incident);
 
+/* Takes a snapshot and ends the program, whose bystander would go on taking a CPU. */
+const char *outage_finish(Outage outage);
+
 /* The report's first 24 lines. Asserts that they fit in 100 columns, and name no bystander. */
 const char *first_screen(const char *recording);
 
@@ -24,6 +27,9 @@ json_object *stall_in(json_object *report, const char *pid, const char *function
 
 /* The longest stall of a thread with this name. */
 json_object *stall_of(const char *recording, const char *thread);
+
+/* The longest of those whose JSON has this word. A busy machine adds stalls of its own. */
+json_object *stall_with(const char *recording, const char *thread, const char *word);
 
 /* The last in its chain of causes. */
 json_object *root_cause(json_object *stall);

@@ -18,7 +18,7 @@ Test(verdicts_elsewhere, a_mutex_with_trail) {
     Outage outage = outage_start(with_trail("outage"), ARGV("--engine=trail", "--buffer=256K"));
 
     outage_play(outage, "mutex");
-    assert_mutex_explained(snapshot(outage.session));
+    assert_mutex_explained(outage_finish(outage));
 }
 
 Test(verdicts_elsewhere, a_crash_with_trail) {
