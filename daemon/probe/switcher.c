@@ -1,13 +1,34 @@
 #include "daemon/probe/switcher.h"
 
 #include <fcntl.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+/*
+ * The unit leaves root no right to write to other users' files, so for this one call the thread
+ * acts as the file's owner. The kernel takes that as a reason to forbid the daemon's core dumps.
+ */
+static int open_as_its_owner(int thread_fd, const char *name) {
+    int dumpable = prctl(PR_GET_DUMPABLE);
+    struct stat file;
+
+    if (fstatat(thread_fd, name, &file, 0) < 0)
+        return negative_errno();
+
+    uid_t own_uid = (uid_t)setfsuid(file.st_uid);
+    int fd = openat(thread_fd, name, O_RDWR | O_CLOEXEC), r = fd < 0 ? negative_errno() : fd;
+    setfsuid(own_uid);
+    if (dumpable == 1)
+        prctl(PR_SET_DUMPABLE, 1);
+    return r;
+}
 
 static int open_memory(const Target *target, const Credentials *owner, Error *error) {
     _cleanup_close_ int thread_fd = target_open_live_thread(target);
-    _cleanup_close_ int fd = thread_fd < 0 ? -1 : openat(thread_fd, "mem", O_RDWR | O_CLOEXEC);
+    _cleanup_close_ int fd = thread_fd < 0 ? thread_fd : open_as_its_owner(thread_fd, "mem");
     if (fd < 0)
-        return error_set_errno(error, thread_fd < 0 ? thread_fd : negative_errno(),
-                               "cannot open the process's memory");
+        return error_set_errno(error, fd, "cannot open the process's memory");
 
     /* The descriptor is for the program of its moment, so the right is checked afterwards. */
     int r = target_check_thread(target, thread_fd, owner, error);

@@ -61,13 +61,18 @@ Test(trail, patch_sites_go_on_unless_yama_forbids_it) {
     Child *target = target_start(ARGV(AS(ALICE), "/opt/tests/trail-scenes-sites", "serve"));
     const char *pid = format("%d", target->pid);
 
-    const char *session = ok(ptctl_as(ALICE, "attach", pid, "--engine=trail"));
+    Result attached = ptctl_as(ALICE, "attach", pid, "--engine=trail");
+    const char *session = ok(attached);
+    assert_lacks(attached.err, "patch sites");
     play(target, "work=3");
-    assert_count(calls_as(ALICE, snapshot_as(ALICE, session)), NULL, "leaf", 3);
+
+    const char *recording = snapshot_as(ALICE, session);
+    assert_lacks(read_text(format("%s/manifest.json", recording)), "not recorded");
+    assert_count(calls_as(ALICE, recording), NULL, "leaf", 3);
     ok(ptctl_as(ALICE, "stop", session));
 
     set_for_test("/proc/sys/kernel/yama/ptrace_scope", "2");
-    Result attached = ptctl_as(ALICE, "attach", pid, "--engine=trail");
+    attached = ptctl_as(ALICE, "attach", pid, "--engine=trail");
     assert_contains(attached.err, "kernel.yama.ptrace_scope is 2");
     play(target, "work=3");
     assert_count(calls_as(ALICE, snapshot_as(ALICE, ok(attached))), NULL, "leaf", 0);
