@@ -138,28 +138,31 @@ static void print_losses(Screen *screen, const Report *report) {
                     shown - SHOWN_LOSSES);
 }
 
-/* The earliest were the hottest. */
+/* The names come last, where a narrow screen cuts the line. The earliest were the hottest. */
 static void print_switched_off(Screen *screen, const Trace *trace) {
     uint64_t last_ns = 0;
-    size_t count = 0;
+    size_t count = 0, shown = 0;
     ShortName buffer;
 
     ARRAY_FOREACH(process, &trace->processes)
         ARRAY_FOREACH(off, &process->switched_off) {
-            if (count == 0)
-                put_field(screen, "Off", STYLE_PLAIN, "%s", "");
-            if (count++ < SHOWN_OFF)
-                put_more(screen, "%s%s", count > 1 ? ", " : "",
-                         name_shorten(off->symbol->name, NULL, &buffer));
+            count++;
             last_ns = MAX(last_ns, off->from_ns);
         }
     if (count == 0)
         return;
-    if (count > SHOWN_OFF)
-        put_more(screen, " and %zu more", count - SHOWN_OFF);
+
+    put_field(screen, "Off", STYLE_PLAIN, "%zu function%s, to keep to --overhead", count,
+              plural(count));
     put_moment(screen, trace, count > 1 ? ", the last since " : ", since ", last_ns);
-    put_more(screen, ", to keep to --overhead; %s time counts as the callers'",
-             count > 1 ? "their" : "its");
+    put_more(screen, "; callers get the time of ");
+    ARRAY_FOREACH(process, &trace->processes)
+        ARRAY_FOREACH(off, &process->switched_off)
+            if (shown++ < SHOWN_OFF)
+                put_more(screen, "%s%s", shown > 1 ? ", " : "",
+                         name_shorten(off->symbol->name, NULL, &buffer));
+    if (count > SHOWN_OFF)
+        put_more(screen, " and others");
     screen_end_line(screen);
 }
 
