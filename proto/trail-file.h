@@ -13,6 +13,8 @@ typedef enum TrailChunkKind {
     TRAIL_CHUNK_MODULE, /* A TrailModule. */
     TRAIL_CHUNK_NAMES,  /* The run's next names. */
     TRAIL_CHUNK_EVENTS, /* The thread's next TrailEvents. */
+    TRAIL_CHUNK_RING,   /* A TrailRingTaken. */
+    TRAIL_CHUNK_FINISH, /* Empty. The run has written out all its rings, to exit or exec. */
 } TrailChunkKind;
 
 typedef struct TrailChunk {
@@ -27,6 +29,41 @@ typedef struct TrailChunk {
     uint64_t ns;  /* CLOCK_MONOTONIC_RAW */
     uint64_t realtime_ns;
 } TrailChunk;
+
+/*
+ * Events wait in rings until they are written. So that a crash loses none, each ring is a mapped
+ * file: PATH.rings/RUN-SLOT, with the run in 16 hexadecimal digits and the slot in 4. A run that
+ * finishes removes its own.
+ */
+#define TRAIL_RINGS_SUFFIX ".rings"
+
+enum {
+    FILE_RING_ORDER = 16,
+    FILE_RING_EVENTS = 1 << FILE_RING_ORDER,
+    FILE_RING_BYTES = FILE_RING_EVENTS * sizeof(TrailEvent),
+    FILE_BUFFER_EVENTS = FILE_RING_EVENTS / 4, /* A ring has up to two that are unwritten. */
+};
+
+/* The thread's events go to this ring, from this index on. */
+typedef struct TrailRingTaken {
+    uint64_t slot;
+    uint64_t first;
+} TrailRingTaken;
+
+typedef struct TrailRingName {
+    char text[sizeof("0123456789abcdef-0123")];
+} TrailRingName;
+
+static inline TrailRingName trail_ring_name(uint64_t run, uint64_t slot) {
+    static const char digits[] = "0123456789abcdef";
+    TrailRingName name = {.text[16] = '-'};
+
+    for (int i = 15; i >= 0; i--, run /= 16)
+        name.text[i] = digits[run % 16];
+    for (int i = 20; i > 16; i--, slot /= 16)
+        name.text[i] = digits[slot % 16];
+    return name;
+}
 
 /* A piece of code that is mapped from now on. */
 typedef struct TrailModule {

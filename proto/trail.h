@@ -131,6 +131,8 @@ typedef enum TrailKind {
      */
     TRAIL_CALL,
     TRAIL_RETURN,
+
+    TRAIL_MARK, /* The subject is a TrailMark. See trail-marks.h. */
 } TrailKind;
 
 typedef enum TrailLoss { TRAIL_LOSS_PAUSE, TRAIL_LOSS_DAMAGE } TrailLoss;

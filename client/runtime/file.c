@@ -10,7 +10,6 @@
 
 #include "client/runtime/runtime.h"
 #include "common/clock.h"
-#include "proto/trail-file.h"
 
 /* With a plus, the path is appended to. Programs that this one starts inherit that form. */
 #define APPENDING "PTTRAIL_FILE=+"
@@ -26,8 +25,7 @@ static struct {
 
 static char *const path = file.setting + sizeof(APPENDING) - 1;
 
-/* A failed write may have raised one of these, and either would end the program. */
-static void forget_signal(int code) {
+void forget_signal(int code) {
     sigset_t raised;
 
     sigemptyset(&raised);
@@ -127,6 +125,7 @@ bool file_open(const char *setting) {
         return false;
     }
 
+    ring_files_init(path, append);
     putenv(file.setting); /* It takes the old one's place, so nothing is allocated. */
     return true;
 }
@@ -167,6 +166,7 @@ void file_start_run(void) {
 
     file.names_written = 0;
     write_chunk(TRAIL_CHUNK_START, NULL, &parent, sizeof(parent));
+    file_write_names();
 }
 
 static void find_build_id(const struct dl_phdr_info *info, const ElfW(Phdr) * notes,
@@ -230,7 +230,7 @@ void file_write_modules(void) {
     file.modules_written = total;
 }
 
-static void write_names(void) {
+void file_write_names(void) {
     uint32_t from = TAKE(file.names_written, names_used());
 
     if (file.names_written > from)
@@ -240,7 +240,7 @@ static void write_names(void) {
 
 /* An event can be unfinished: by another thread, or by one that a signal handler jumped out of. */
 static void write_events(Ring *ring, uint64_t until) {
-    enum { EVENTS = FILE_RING_BYTES / sizeof(TrailEvent), ORDER = __builtin_ctz(EVENTS) };
+    enum { EVENTS = FILE_RING_EVENTS, ORDER = FILE_RING_ORDER };
 
     while (ring->written < until) {
         const TrailEvent *first = ring->events + ring->written % EVENTS;
@@ -258,13 +258,31 @@ void file_write_ring(Ring *ring, uint64_t until) {
     HUSHED;
 
     pthread_mutex_lock(&runtime.lock);
-    write_names();
     write_events(ring, until);
     pthread_mutex_unlock(&runtime.lock);
 }
 
-void file_write_all_rings(void) {
+void file_take_ring(Ring *ring) {
+    uint64_t slot = (uint64_t)(ring - runtime.rings);
+    HUSHED;
+
+    pthread_mutex_lock(&runtime.lock);
+    write_chunk(TRAIL_CHUNK_RING, ring, &(TrailRingTaken){slot, ring->written},
+                sizeof(TrailRingTaken));
+    if (!ring->has_file && !file.failed)
+        ring_file_create(ring, file.run);
+    pthread_mutex_unlock(&runtime.lock);
+}
+
+void file_finish_run(void) {
+    HUSHED;
+
     for (uint32_t i = 0; i < runtime.rings_used; i++)
         file_write_ring(&runtime.rings[i],
                         __atomic_load_n(&runtime.control->slots[i].head, __ATOMIC_ACQUIRE));
+
+    pthread_mutex_lock(&runtime.lock);
+    write_chunk(TRAIL_CHUNK_FINISH, NULL, NULL, 0);
+    ring_files_remove(file.run);
+    pthread_mutex_unlock(&runtime.lock);
 }

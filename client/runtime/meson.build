@@ -20,6 +20,7 @@ pttrail = both_libraries(
   'ocaml5.c',
   'pace.c',
   'process.c',
+  'ring-files.c',
   'writer.c',
   '../../common/clock.c',
   '../../proto/patch-sites.c',
@@ -33,12 +34,16 @@ pttrail_hooks = static_library(
   'pttrail-hooks',
   'hooks.S',
   'sites.S',
+  'wrap-calls.S',
+  'wrap-jumps.c',
+  'wrap-start.S',
   'wraps.c',
   c_args: '-DHIDDEN_HOOKS',
   pic: true,
   kwargs: runtime_options,
 )
 install_data('pttrail.h', install_dir: get_option('includedir'), install_tag: 'libpttrail')
+install_subdir('pttrail', install_dir: get_option('includedir'), install_tag: 'libpttrail')
 install_data(
   'ocaml/example.ml',
   'ocaml/pttrail.ml',
@@ -47,16 +52,27 @@ install_data(
 )
 
 pttrail_wraps = []
-foreach name : ['execl', 'execle', 'execlp', 'execv', 'execve', 'execvp', 'execvpe', 'fexecve', '_exit', '_Exit']
-  pttrail_wraps += '--wrap=' + name
+foreach names : [
+  ['execl', 'execle', 'execlp', 'execv', 'execve', 'execvp', 'execvpe', 'fexecve', '_exit', '_Exit'],
+  ['longjmp', '_longjmp', 'siglongjmp', '__longjmp_chk', 'setcontext', 'swapcontext', 'vfork'],
+  ['__cxa_allocate_exception', '__cxa_rethrow', '__cxa_begin_catch'],
+]
+  pttrail_wraps += '--wrap=' + ',--wrap='.join(names)
 endforeach
+
+# Static libraries that come after ours may call these too, so their members are always linked.
+pttrail_wraps += '-u,pttrail_wrappers'
 
 libdir = get_option('prefix') / get_option('libdir')
 subdir('flags')
 
 # Each has a description, flags to compile with, and further flags to link with.
 packages = {
-  'pttrail': ['Records a program\'s calls for pttrace, inlined ones too', '-finstrument-functions', ''],
+  'pttrail': [
+    'Records a program\'s calls for pttrace, inlined ones too',
+    '-I${includedir}/pttrail -finstrument-functions', # See pttrail/bits/c++config.h.
+    '',
+  ],
   'pttrail-gcc': [
     'Records a program\'s calls for pttrace, at next to no cost until then',
     '-specs=${flagsdir}/gcc.specs',
@@ -76,6 +92,7 @@ foreach suffix, paths : {
 }
   # pkgconf does not quote a space that follows -Wl.
   rpath = (paths[0].contains(' ') ? '-Xlinker -rpath=' : '-Wl,-rpath,') + '${libdir}'
+  rpath += ' -Wl,--wrap=__libc_start_main' # See wrap-start.S.
   foreach name, package : packages
     configure_file(
       input: 'pttrail.pc.in',

@@ -44,6 +44,8 @@ static pttrail_name_t add(const char *text, size_t length) {
     copy[length] = '\0';
     count++;
     runtime.control->header.names_used = used += (uint32_t)length + 1;
+    if (runtime.to_file)
+        file_write_names();
     *bucket = name;
     return name;
 }

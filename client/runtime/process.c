@@ -80,19 +80,23 @@ void pttrail_before_exec(void) {
     if (!is_running_here())
         return;
     if (runtime.to_file)
-        file_write_all_rings();
+        file_finish_run();
     else if (*pttrail_state)
         area_keep_across_exec(true);
 }
 
 void pttrail_after_exec(void) {
-    if (is_running_here() && !runtime.to_file)
+    if (!is_running_here())
+        return;
+    if (!runtime.to_file)
         area_keep_across_exec(false);
+    else if (writer_ring() && writer_ring()->events)
+        file_take_ring(writer_ring());
 }
 
 void pttrail_before_exit(void) {
     if (is_running_here() && runtime.to_file)
-        file_write_all_rings();
+        file_finish_run();
 }
 
 /* After the destructors of all that is instrumented. Some of it may lack our hooks' announcement.

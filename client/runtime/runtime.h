@@ -14,6 +14,7 @@
 #include "common/macro.h"
 #include "proto/patch-sites.h"
 #include "proto/switchboard.h"
+#include "proto/trail-file.h"
 
 #define _exported_ __attribute__((visibility("default")))
 
@@ -48,6 +49,7 @@ typedef struct Ring {
     Pace pace;
 
     /* With a file: */
+    bool has_file; /* See ring-files.c. */
     uint64_t written;
     uint32_t tid;
     char thread_name[16];
@@ -93,6 +95,9 @@ void unhush(const Hush *before);
 
 int writers_init(void);
 void writers_after_fork(void);
+
+/* The child of a vfork() runs on the calling thread's memory, and must record nothing there. */
+_exported_ void pttrail_before_vfork(void);
 
 /* The calling thread's ring, or NULL. */
 Ring *writer_ring(void);
@@ -155,12 +160,29 @@ void names_adopt(void);
 
 /* file.c */
 
-enum { FILE_RING_BYTES = 2 << 20, FILE_BUFFER_EVENTS = FILE_RING_BYTES / sizeof(TrailEvent) / 4 };
-
 /* False, after a warning, if the file cannot be written. */
 bool file_open(const char *setting);
 void file_warn_of_sites(int code);
 void file_start_run(void);
 void file_write_modules(void);
 void file_write_ring(Ring *ring, uint64_t until);
-void file_write_all_rings(void);
+void file_write_names(void); /* Under the lock. */
+
+/* The calling thread's events go to this ring from now on. */
+void file_take_ring(Ring *ring);
+
+/* Writes out all rings. */
+void file_finish_run(void);
+
+/* A write that failed with this errno may have raised a signal, which would end the program. */
+void forget_signal(int code);
+
+/* ring-files.c */
+
+/* For the file at `path`. Unless that is appended to, removes what earlier runs have left. */
+void ring_files_init(const char *path, bool append);
+
+/* Under the lock, and only by the thread that holds the ring. If it fails, the ring is as it was.
+ */
+void ring_file_create(Ring *ring, uint64_t run);
+void ring_files_remove(uint64_t run);

@@ -24,6 +24,7 @@ typedef struct Writer {
     uint32_t refused; /* or could get none for. */
     _Atomic uint64_t lost_tsc;
     bool hushed;
+    bool vforked; /* The next event may be a child's. */
     bool ending;
     bool ended;
 } Writer;
@@ -156,6 +157,8 @@ static void join(uint32_t session) {
     plan_chores(writer.slot->head);
     writer.ring->tid = tid;
     prctl(PR_GET_NAME, writer.ring->thread_name);
+    if (runtime.to_file)
+        file_take_ring(writer.ring);
 
     put_note(TRAIL_THREAD_BEGIN, tid, __builtin_ia32_rdtsc(), writer.slot->tid);
     writer.slot->tid = tid;
@@ -167,6 +170,9 @@ __attribute__((cold, noinline)) static bool catch_up(uint32_t state) {
 
     if (session == 0 || writer.hushed || writer.ended || writer.refused == session)
         return false;
+    if (writer.vforked && getpid() != runtime.pid)
+        return false;
+    writer.vforked = false;
     if (writer.joined != session)
         join(session);
     if (writer.joined != session)
@@ -269,11 +275,18 @@ static void on_thread_exit(void *unused) {
             file_write_ring(writer.ring, writer.slot->head);
     }
     writer.ended = true;
-    TAKE_PTR(writer.ring)->taken = false;
+    if (writer.ring)
+        TAKE_PTR(writer.ring)->taken = false;
 }
 
 int writers_init(void) {
     return -pthread_key_create(&exit_key, on_thread_exit);
+}
+
+void pttrail_before_vfork(void) {
+    writer.vforked = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    writer.state = 0;
 }
 
 void writers_after_fork(void) {

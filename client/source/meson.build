@@ -21,4 +21,5 @@ decoding_sources += files(
   'source.c',
   'splice.c',
   'trail-file.c',
+  'trail-rings.c',
 )

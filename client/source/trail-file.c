@@ -1,6 +1,7 @@
 #include "proto/trail-file.h"
 #include "client/source/foreign-images.h"
 #include "client/source/readers.h"
+#include "client/source/trail-rings.h"
 #include "common/cursor.h"
 #include "common/hash.h"
 #include "common/io.h"
@@ -12,6 +13,7 @@ typedef struct Run {
     pid_t pid;
     uint64_t first_ns;
     uint64_t last_ns;
+    uint64_t finishes; /* More than one, if an exec has failed. */
     Regions regions;
     Buffer names;
     AddressSpace *space;
@@ -29,6 +31,8 @@ typedef struct RunThread {
     RunThreadKey key;
     char name[sizeof(((TrailChunk *)0)->thread_name) + 1];
     ARRAY(Bytes) pieces;
+    LeftRing ring;
+    uint64_t ring_finish; /* Which of the run's finishes writes that out, or 0 without a ring. */
     UT_hash_handle hh;
 } RunThread;
 
@@ -39,6 +43,7 @@ typedef struct Reader {
     RunThread *threads;
     ClockReading first, last;
     bool damaged;
+    bool lacks_rings;
 } Reader;
 
 static void reader_clear(Reader *reader) {
@@ -111,14 +116,26 @@ static int take_module(Reader *reader, Run *run, const TrailChunk *chunk, Cursor
     return r < 0 || is_still_mapped(&run->regions, &region) ? r : ARRAY_PUSH(&run->regions, region);
 }
 
-static int add_piece(Reader *reader, Run *run, const TrailChunk *chunk, Bytes piece) {
+static RunThread *thread_of(Reader *reader, Run *run, const TrailChunk *chunk) {
     RunThreadKey key = {run, chunk->tid};
     RunThread *found = HASH_GET_OR_NEW(reader->threads, key, &key);
+
+    if (found)
+        memcpy(found->name, chunk->thread_name, sizeof(chunk->thread_name));
+    return found;
+}
+
+static int take_ring(Reader *reader, Run *run, const TrailChunk *chunk, Cursor body) {
+    RunThread *found = thread_of(reader, run, chunk);
+    TrailRingTaken taken;
     if (!found)
         return -ENOMEM;
 
-    memcpy(found->name, chunk->thread_name, sizeof(chunk->thread_name));
-    return ARRAY_PUSH(&found->pieces, piece);
+    cursor_read(&body, &taken, sizeof(taken));
+    if (!found->ring_finish || found->ring.slot != taken.slot || found->ring.next != taken.first)
+        found->ring = (LeftRing){run->id, taken.slot, taken.first};
+    found->ring_finish = body.failed ? 0 : run->finishes + 1;
+    return 0;
 }
 
 static TrailEvent event_at(const uint8_t *at) {
@@ -154,8 +171,12 @@ static int take_events(Reader *reader, Run *run, const TrailChunk *chunk, Cursor
             reader->damaged = true;
             piece = (Bytes){(const uint8_t *)&damage, sizeof(damage)};
         }
-        if (add_piece(reader, run, chunk, piece) < 0)
+
+        RunThread *found = thread_of(reader, run, chunk);
+        if (!found || ARRAY_PUSH(&found->pieces, piece) < 0)
             return -ENOMEM;
+        found->ring.next += piece.size / sizeof(TrailEvent);
+        found->ring.last = piece.data + piece.size - sizeof(TrailEvent);
     }
     return 0;
 }
@@ -180,6 +201,11 @@ static int take_chunk(Reader *reader, const TrailChunk *chunk, Bytes body) {
         return buffer_append(&run->names, body.data, body.size);
     case TRAIL_CHUNK_EVENTS:
         return take_events(reader, run, chunk, cursor_over(body));
+    case TRAIL_CHUNK_RING:
+        return take_ring(reader, run, chunk, cursor_over(body));
+    case TRAIL_CHUNK_FINISH:
+        run->finishes++;
+        return 0;
     default:
         return 0;
     }
@@ -217,6 +243,46 @@ static int read_chunks(Reader *reader, Bytes file) {
         reader->damaged |= size < chunk.size;
         if (take_chunk(reader, &chunk, cursor_bytes(&cursor, size)) < 0)
             return -ENOMEM;
+    }
+    return 0;
+}
+
+static bool has_left_ring(const RunThread *found) {
+    TrailEvent last = found->ring.last ? event_at(found->ring.last) : (TrailEvent){0};
+
+    return found->ring_finish > found->key.run->finishes && trail_kind(&last) != TRAIL_THREAD_END;
+}
+
+/* Its last event may be later than anything that the file tells of. */
+static int add_left_events(Reader *reader, RunThread *found) {
+    Trace *trace = reader->trace;
+    Run *run = found->key.run;
+    Bytes events;
+
+    int r = left_ring_read(trace, &found->ring, &events);
+    reader->lacks_rings |= r == -ENOENT;
+    if (r < 0 || events.size == 0)
+        return r == -ENOMEM ? r : 0;
+
+    TrailEvent last = event_at(events.data + events.size - sizeof(last));
+    run->last_ns = MAX(run->last_ns, tsc_to_ns(&trace->manifest.tsc, last.tsc));
+    if (run->last_ns > reader->last.ns)
+        reader->last = (ClockReading){run->last_ns, last.tsc,
+                                      .realtime_ns = reader->last.realtime_ns +
+                                                     (run->last_ns - reader->last.ns)};
+    return ARRAY_PUSH(&found->pieces, events);
+}
+
+/* Afterwards, only threads with events remain. */
+static int read_left_rings(Reader *reader) {
+    for (RunThread *found = reader->threads, *next; found; found = next) {
+        next = found->hh.next;
+        if (has_left_ring(found) && add_left_events(reader, found) < 0)
+            return -ENOMEM;
+        if (found->pieces.count == 0) {
+            HASH_DEL(reader->threads, found);
+            free(found);
+        }
     }
     return 0;
 }
@@ -281,11 +347,19 @@ static int add_threads(Reader *reader) {
 }
 
 static int describe(const Reader *reader, Manifest *manifest) {
-    manifest->tsc = tsc_conversion_between(&reader->first, &reader->last);
     manifest->frozen_at = reader->last;
     manifest->process.pid = reader->runs->pid;
     return text_assign(&manifest->process.name, reader->threads->name)
                ?: strings_add(&manifest->engines, "trail");
+}
+
+static int add_warnings(const Reader *reader, Strings *warnings) {
+    if (reader->damaged)
+        return strings_add(warnings, "the file is cut short or damaged; some events are lost");
+    if (reader->lacks_rings)
+        return strings_add(warnings, "a process did not exit, and its last calls are missing: "
+                                     "they were left beside the file, in PATH" TRAIL_RINGS_SUFFIX);
+    return 0;
 }
 
 int trail_file_read(Trace *trace, Bytes file, Error *error) {
@@ -297,15 +371,18 @@ int trail_file_read(Trace *trace, Bytes file, Error *error) {
         return error_set(error, -EPROTONOSUPPORT, "a later libpttrail wrote it; upgrade pttrace");
     if (read_chunks(&reader, file) < 0)
         return error_oom(error);
+
+    trace->manifest.tsc = tsc_conversion_between(&reader.first, &reader.last);
+    if (read_left_rings(&reader) < 0)
+        return error_oom(error);
     if (!reader.runs || !reader.threads)
         return error_set(error, -ENODATA,
-                         "it holds no events: the program died before it filled a buffer, or was "
+                         "it holds no events: the program died and its PATH" TRAIL_RINGS_SUFFIX
+                         " is gone, or it was "
                          "compiled without `pkg-config --cflags pttrail`");
 
     if (describe(&reader, &trace->manifest) < 0 || add_threads(&reader) < 0 ||
-        (reader.damaged &&
-         strings_add(&trace->warnings, "the file is cut short or damaged; some events are lost") <
-             0))
+        add_warnings(&reader, &trace->warnings) < 0)
         return error_oom(error);
     return 0;
 }

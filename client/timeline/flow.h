@@ -33,6 +33,11 @@ typedef enum FlowKind {
     FLOW_SWITCHED_OFF,
     FLOW_OFF_CPU,
     FLOW_ON_CPU,
+    FLOW_THROW,
+    FLOW_LANDING,
+    FLOW_SUSPEND,
+    FLOW_SWITCH,
+    FLOW_NEW_STACK,
 
     FLOW_GAP, /* Something was lost from now until the next event; `cause` says what. */
     FLOW_END, /* The stream is over: always the last event. */
@@ -63,8 +68,9 @@ typedef struct FlowEvent {
     };
     FlowKind kind;
     union {
-        uint32_t site;  /* With a stack pointer: identifies the code that reported an entry. */
-        uint32_t total; /* TotalKind */
+        uint32_t site;    /* With a stack pointer: identifies the code that reported an entry. */
+        uint32_t total;   /* TotalKind */
+        uint32_t inlined; /* For a landing or a jump: how many inlined calls it can lie in. */
     };
 } FlowEvent;
 

@@ -1,102 +1,13 @@
 #include "client/timeline/nesting.h"
 
+#include "client/timeline/nesting-marks.h"
+#include "client/timeline/open-frames.h"
+
 enum {
-    /* A signal stack has this much room below its handler, and the kernel's frame above it. */
-    HANDLER_ROOM_BELOW = 4096,
-    HANDLER_ROOM_ABOVE = 1024,
     SPAN_SEARCH_DEPTH = 4096, /* Keeps ends without a begin from taking quadratic time. */
 };
 
 #define NOWHERE SIZE_MAX
-
-static uint64_t sp_of(const FlowEvent *event) {
-    return event->from;
-}
-
-static bool is_span(const NestedFrame *frame) {
-    return frame->kind >= NESTED_SPAN;
-}
-
-/* With no frame open, returns a sentinel that lies above every address. */
-static const NestedFrame *frame_under(const Nesting *nesting, size_t depth) {
-    static const NestedFrame outside = {.sp = UINT64_MAX};
-
-    return depth > 0 ? &nesting->stack.items[depth - 1] : &outside;
-}
-
-static const NestedFrame *top_of(const Nesting *nesting) {
-    return frame_under(nesting, nesting->stack.count);
-}
-
-static void write_slice(Nesting *nesting, SliceKind kind, SliceEvidence evidence,
-                        const FlowEvent *event, const Symbol *symbol) {
-    SliceEvent slice = {
-        .time_ns = event->time_ns,
-        .address = event->address,
-        .symbol = symbol,
-        .depth = (uint32_t)nesting->stack.count,
-        .kind = kind,
-        .evidence = evidence,
-    };
-
-    stretch_write(nesting->out, slice);
-}
-
-/* There is always room: see on_batch(). */
-static void push(Nesting *nesting, const FlowEvent *event, NestedFrame frame,
-                 SliceEvidence evidence) {
-    write_slice(nesting, SLICE_BEGIN, evidence, event, frame.symbol);
-    nesting->stack.items[nesting->stack.count++] = frame;
-}
-
-static void push_span(Nesting *nesting, const FlowEvent *event, const Symbol *symbol,
-                      SliceEvidence evidence) {
-    const NestedFrame *around = top_of(nesting);
-
-    push(nesting, event, (NestedFrame){symbol, around->sp, around->floor, .kind = NESTED_SPAN},
-         evidence);
-}
-
-static void pop(Nesting *nesting, const FlowEvent *event, SliceEvidence evidence) {
-    const NestedFrame *frame = &nesting->stack.items[--nesting->stack.count];
-
-    write_slice(nesting, SLICE_END, frame->kind == NESTED_ENDED_SPAN ? SEEN_CALL : evidence, event,
-                frame->symbol);
-}
-
-/* Ends the frames from `depth` on, and any that were only waiting for them. */
-static void unwind_to(Nesting *nesting, size_t depth, const FlowEvent *event) {
-    while (nesting->stack.count > depth || top_of(nesting)->kind == NESTED_ENDED_SPAN ||
-           top_of(nesting)->kind == NESTED_SWITCHED_OFF)
-        pop(nesting, event, SEEN_INFERRED);
-}
-
-/* How many frames are still live, which those below `sp` or on an abandoned stack are not. */
-static size_t depth_at(const Nesting *nesting, uint64_t sp) {
-    size_t depth = nesting->stack.count;
-
-    while (depth > 0 &&
-           (frame_under(nesting, depth)->sp < sp || frame_under(nesting, depth)->floor >= sp))
-        depth--;
-    return depth;
-}
-
-static void close_all(Nesting *nesting, const FlowEvent *event) {
-    unwind_to(nesting, 0, event);
-    if (TAKE(nesting->in_stretch, false))
-        stretch_end(nesting->out);
-}
-
-/* Whether the frames from `depth` on, which lie below the entry, have only been interrupted. */
-static bool is_on_another_stack(const Nesting *nesting, size_t depth, const FlowEvent *event) {
-    if (depth == nesting->stack.count || event->kind == FLOW_ENTRY)
-        return false;
-
-    const NestedFrame *below = &nesting->stack.items[depth];
-    return below->kind == NESTED_CALL && below->sp < sp_of(event) && top_of(nesting)->floor == 0 &&
-           sp_of(event) - below->sp >= HANDLER_ROOM_BELOW &&
-           frame_under(nesting, depth)->sp - sp_of(event) >= HANDLER_ROOM_ABOVE;
-}
 
 /*
  * Several entries share a frame where functions have been inlined into its host. The host is over
@@ -124,14 +35,19 @@ static size_t depth_in_frame(const Nesting *nesting, size_t depth, const FlowEve
 static void end_left_handler(Nesting *nesting, const FlowEvent *event) {
     size_t depth = depth_in_frame(nesting, depth_at(nesting, sp_of(event)), event);
 
-    if (frame_under(nesting, depth)->floor == 0)
-        while (top_of(nesting)->floor != 0)
-            pop(nesting, event, SEEN_INFERRED);
+    if (frame_under(nesting, depth)->floor != 0)
+        return;
+    for (depth = nesting->stack.count; frame_under(nesting, depth)->floor != 0;)
+        depth--;
+    end_abandoned(nesting, depth);
+    while (top_of(nesting)->floor != 0)
+        pop(nesting, event, SEEN_INFERRED);
 }
 
 static void on_entry(Nesting *nesting, const FlowEvent *event) {
     NestedFrame frame = {event->symbol, sp_of(event), .site = event->site,
-                         .kind = event->kind == FLOW_ENTRY ? NESTED_ENTRY : NESTED_CALL};
+                         .kind = event->kind == FLOW_ENTRY ? NESTED_ENTRY : NESTED_CALL,
+                         .inlined = event->kind == FLOW_INLINE};
 
     if (unlikely(top_of(nesting)->floor != 0))
         end_left_handler(nesting, event);
@@ -143,6 +59,9 @@ static void on_entry(Nesting *nesting, const FlowEvent *event) {
         unwind_to(nesting, depth_in_frame(nesting, depth, event), event);
         frame.floor = top_of(nesting)->floor;
     }
+    if (unlikely(nesting->older.source == OLDER_RECALLED) && event->kind == FLOW_CALL &&
+        (nesting->stack.count == 0 || top_of(nesting)->inlined || is_span(top_of(nesting))))
+        older_frames_on_entry(&nesting->older, event->symbol);
     push(nesting, event, frame, SEEN_CALL);
 }
 
@@ -162,6 +81,8 @@ static size_t find_call(const Nesting *nesting, size_t depth, const FlowEvent *e
 static void end_call(Nesting *nesting, size_t depth, const FlowEvent *event) {
     size_t spans_end = depth + 1;
 
+    end_abandoned(nesting, depth + 1);
+    nesting->unwinds_by_exits |= depth < nesting->untouched;
     while (spans_end < nesting->stack.count && is_span(&nesting->stack.items[spans_end]))
         spans_end++;
     while (nesting->stack.count > depth + 1)
@@ -179,6 +100,7 @@ static void end_unseen(Nesting *nesting, const FlowEvent *event, bool may_be_old
     if (may_be_older && nesting->in_stretch) {
         unwind_to(nesting, 0, event);
         stretch_add_outer(nesting->out, event->symbol, event->address);
+        older_frames_on_exit(&nesting->older, event->symbol);
     } else {
         /* There is no telling when it began. */
         write_slice(nesting, SLICE_BEGIN, SEEN_INFERRED, event, event->symbol);
@@ -198,14 +120,6 @@ static void on_exit_event(Nesting *nesting, const FlowEvent *event) {
                sp_of(event) >= nesting->highest_sp && top_of(nesting)->sp == UINT64_MAX);
 }
 
-/* The frames below the code that reports a span are over. */
-static void unwind_for_span(Nesting *nesting, const FlowEvent *event) {
-    size_t depth = depth_at(nesting, sp_of(event));
-
-    if (!is_on_another_stack(nesting, depth, event))
-        unwind_to(nesting, depth, event);
-}
-
 static void on_span_end(Nesting *nesting, const FlowEvent *event) {
     size_t count = nesting->stack.count, at = count;
     bool calls_inside = false;
@@ -215,13 +129,15 @@ static void on_span_end(Nesting *nesting, const FlowEvent *event) {
 
         calls_inside |= frame->kind == NESTED_CALL && frame->sp >= sp_of(event);
         if (frame->kind == NESTED_SPAN && frame->symbol == event->symbol) {
+            if (!calls_inside)
+                end_abandoned(nesting, at);
             frame->kind = NESTED_ENDED_SPAN;
             if (!calls_inside)
                 unwind_to(nesting, at, event);
             return;
         }
     }
-    unwind_for_span(nesting, event);
+    unwind_to_reporter(nesting, event);
     end_unseen(nesting, event, nesting->stack.count == 0);
 }
 
@@ -232,8 +148,30 @@ static void on_switched_off(Nesting *nesting, const FlowEvent *event) {
     unwind_to(nesting, nesting->stack.count, event);
 }
 
+/* These events say nothing of whether the open frames are still there. */
+static int on_aside(Nesting *nesting, const FlowEvent *event) {
+    if (event->kind == FLOW_FRAME)
+        return ARRAY_PUSH(&nesting->older.next, (OuterFrame){event->symbol, event->address});
+    if (event->kind == FLOW_OFF_CPU || event->kind == FLOW_ON_CPU)
+        return ARRAY_PUSH(&nesting->states, *event);
+
+    if (!nesting->in_stretch || nesting->adrift)
+        nesting->older.next.count = 0;
+    else if (event->kind == FLOW_SAMPLE)
+        older_frames_observe(&nesting->older, &nesting->stack);
+    else
+        older_frames_recall(&nesting->older, event->count);
+    return 0;
+}
+
+static bool is_aside(FlowKind kind) {
+    return kind == FLOW_FRAME || kind == FLOW_SAMPLE || kind == FLOW_HOLD || kind == FLOW_OFF_CPU ||
+           kind == FLOW_ON_CPU;
+}
+
 static void begin_gap(Nesting *nesting, const FlowEvent *event) {
     close_all(nesting, event);
+    nesting->adrift = false;
     nesting->gap = *event;
 }
 
@@ -248,9 +186,14 @@ static void end_gap(Nesting *nesting, const FlowEvent *event) {
     stretch_write(nesting->out, gap);
 }
 
-static void on_event(Nesting *nesting, const FlowEvent *event) {
+static int on_event(Nesting *nesting, const FlowEvent *event) {
     if (unlikely(nesting->gap.cause))
         end_gap(nesting, event);
+    if (unlikely(is_aside(event->kind)))
+        return on_aside(nesting, event);
+    if (unlikely(nesting->adrift) && nesting->stack.count == 0 && event->kind != FLOW_SWITCH &&
+        event->kind != FLOW_NEW_STACK)
+        nesting_find_linked_context(nesting, event);
 
     switch (event->kind) {
     case FLOW_CALL:
@@ -262,9 +205,11 @@ static void on_event(Nesting *nesting, const FlowEvent *event) {
         break;
     case FLOW_RETURN:
         on_exit_event(nesting, event);
+        if (unlikely(sp_of(event) == nesting->base) && nesting->stack.count == 0)
+            nesting_on_context_end(nesting, event);
         break;
     case FLOW_SPAN_BEGIN:
-        unwind_for_span(nesting, event);
+        unwind_to_reporter(nesting, event);
         push_span(nesting, event, event->symbol, SEEN_CALL);
         break;
     case FLOW_SPAN_END:
@@ -273,17 +218,25 @@ static void on_event(Nesting *nesting, const FlowEvent *event) {
     case FLOW_SWITCHED_OFF:
         on_switched_off(nesting, event);
         break;
-    case FLOW_OFF_CPU:
-        write_slice(nesting, SLICE_BEGIN, SEEN_STATE, event, event->symbol);
+    case FLOW_THROW:
+        nesting_on_throw(nesting, event);
         break;
-    case FLOW_ON_CPU:
-        write_slice(nesting, SLICE_END, SEEN_STATE, event, event->symbol);
+    case FLOW_JUMP:
+        nesting_on_jump(nesting, event);
+        break;
+    case FLOW_LANDING:
+        nesting_on_landing(nesting, event);
+        break;
+    case FLOW_SUSPEND:
+        return nesting_on_suspend(nesting, event);
+    case FLOW_SWITCH:
+    case FLOW_NEW_STACK:
+        nesting_on_switch(nesting, event);
         break;
     case FLOW_RESUME:
         close_all(nesting, event);
-        stretch_begin(nesting->out, event->time_ns);
-        nesting->in_stretch = true;
-        nesting->highest_sp = 0;
+        suspended_clear(&nesting->suspended);
+        begin_stretch(nesting, event->time_ns);
         break;
     case FLOW_GAP:
         begin_gap(nesting, event);
@@ -294,16 +247,19 @@ static void on_event(Nesting *nesting, const FlowEvent *event) {
     default:
         break;
     }
+    confirm(nesting, event);
+    return 0;
 }
 
 static int on_batch(FlowSink *sink, const FlowEvent *events, size_t count, Error *error) {
     Nesting *nesting = CONTAINER_OF(sink, Nesting, sink);
 
-    if (ARRAY_RESERVE(&nesting->stack, count) < 0)
+    if (ARRAY_RESERVE(&nesting->stack, nesting->suspended.deepest + count) < 0)
         return error_oom(error);
 
     for (const FlowEvent *event = events; event < events + count; event++) {
-        on_event(nesting, event);
+        if (on_event(nesting, event) < 0)
+            return error_oom(error);
         if (unlikely(nesting->stack.count + nesting->out->outer.count >= NESTING_MAX_FRAMES))
             begin_gap(nesting, &(FlowEvent){.time_ns = event->time_ns,
                                             .cause = "the stack is too deep to follow"});
@@ -317,4 +273,7 @@ void nesting_init(Nesting *nesting, StretchWriter *out) {
 
 void nesting_clear(Nesting *nesting) {
     array_clear(&nesting->stack);
+    array_clear(&nesting->states);
+    older_frames_clear(&nesting->older);
+    suspended_clear(&nesting->suspended);
 }

@@ -5,6 +5,7 @@
 #include "common/array.h"
 #include "common/lock.h"
 #include "common/symbols/debug-info.h"
+#include "common/text.h"
 
 struct SymbolPool {
     pthread_mutex_t lock;
@@ -87,4 +88,10 @@ const Symbol *symbol_pool_intern(SymbolPool *pool, SymbolKind kind, const char *
 
     const Symbol *added = add_locked(pool, &model);
     return added && tsearch(added, &pool->interned, compare_symbols) ? added : NULL;
+}
+
+bool symbol_is_part_of(const Symbol *code, const Symbol *function) {
+    const char *suffix = skip_prefix(code->name, function->name);
+
+    return suffix && (!*suffix || *suffix == '.' || skip_prefix(suffix, " [clone"));
 }

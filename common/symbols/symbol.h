@@ -34,6 +34,9 @@ typedef struct Symbol {
 /* Where a function was written. Reads debug information, so ask only for what is shown. */
 SourceLine symbol_source(const Symbol *symbol);
 
+/* Whether `code` is the function itself, or a clone or a piece of it such as "parse.part.0". */
+bool symbol_is_part_of(const Symbol *code, const Symbol *function);
+
 /* A symbol, and the addresses around the one asked for that also belong to it. */
 typedef struct SymbolSpan {
     const Symbol *symbol; /* NULL only without memory. */

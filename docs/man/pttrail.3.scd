@@ -45,6 +45,7 @@ that has a stack of its own.
 
 *PTTRAIL_FILE*
 	Write the whole run to this file, with no daemon. *+*_PATH_ appends.
+	After a crash, the last calls are in _PATH_*.rings*, which must stay beside it.
 
 # SEE ALSO
 

@@ -141,7 +141,9 @@ trail_scenes = trail_programs['trail-scenes']
 static_library(
   'trail-programs',
   'orders.c',
+  'trail-indirect.c',
   'trail-main.c',
+  'trail-older.c',
   'trail-plugin.c',
   'trail-scenes.c',
   'trail-tour.c',

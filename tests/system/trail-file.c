@@ -3,7 +3,7 @@
 
 #include "proto/trail-file.h"
 #include "tests/support/perfetto.h"
-#include "tests/support/trail.h"
+#include "tests/system/trail-builds.h"
 
 SUITE(trail_file);
 
@@ -53,12 +53,75 @@ Test(trail_file, a_descriptor_that_the_program_takes_over) {
     assert_outline(calls_of(scratch("trail")), "work(step(leaf)) usurp work(step(leaf))");
 }
 
-Test(trail_file, a_killed_program_leaves_its_full_buffers) {
-    cr_assert_eq(run(TO(scratch("trail")), SCENES, "work=30000", "die=9").status, 128 + SIGKILL);
-    cr_assert_gt(count_calls(calls_of(scratch("trail")), "step", "leaf"), STEPS / 2);
+#define RINGS scratch("trail" TRAIL_RINGS_SUFFIX)
+#define LAST_WORDS "die(last_words(leaf))"
 
-    cr_assert_eq(run(TO(scratch("trail")), SCENES, "work=1", "die=9").status, 128 + SIGKILL);
-    assert_refused(ptctl("report", scratch("trail")), 1, "died before it filled a buffer");
+static const TrailCalls *calls_before(int signal_number, Result result) {
+    cr_assert_eq(result.status, 128 + signal_number, "%s", result.err);
+
+    const TrailCalls *calls = calls_of(scratch("trail"));
+    cr_assert_str_empty(calls->warnings, "%s", calls->warnings);
+    cr_assert_eq(calls->gaps, 0);
+    return calls;
+}
+
+Test(trail_file, a_crash_loses_no_call) {
+    FOR_EACH_BUILD(build) {
+        const char *path = build_as(build, "trail-scenes.c", "-fno-optimize-sibling-calls");
+        const TrailCalls *calls = calls_before(
+            SIGSEGV, run(TO(scratch("trail")), path, "work=30000", "span=late", "die=11"));
+
+        assert_count(calls, "step", "leaf", STEPS);
+        assert_count(calls, "late", "leaf", 1);
+        assert_count(calls, "last_words", "leaf", 1);
+    }
+}
+
+Test(trail_file, a_kill_loses_no_call_of_any_thread) {
+    assert_outline(calls_before(SIGKILL, run(TO(scratch("trail")), SCENES, "work=1", "die=9")),
+                   "work(step(leaf)) " LAST_WORDS);
+
+    /* The spinner goes on in the ring of a thread that has ended. */
+    const TrailCalls *calls = calls_before(SIGKILL, run(TO(scratch("trail")), SCENES, "threads=8",
+                                                        "spin=slowly", "await_rounds=9", "die=9"));
+    assert_count(calls, "brief", "step", 8);
+    cr_assert_geq(count_calls(calls, "spinner", "step"), 9);
+}
+
+Test(trail_file, a_child_that_crashes_has_its_own_rings_and_the_names) {
+    Result result = run(TO(scratch("trail")), "sh", "-c", "ulimit -c 0; exec \"$@\"", "sh", SCENES,
+                        "intern=early", "hand_over", "span", "die=9");
+
+    /* The parent aborts, as its child has failed. */
+    const TrailCalls *calls = calls_before(SIGABRT, result);
+    assert_count(calls, NULL, "hand_over", 1);
+    assert_count(calls, "early", "leaf", 1);
+    assert_count(calls, "last_words", "leaf", 1);
+}
+
+Test(trail_file, rings_are_left_only_by_the_latest_crash) {
+    run(TO(scratch("trail")), SCENES, "die=9");
+    run(TO(scratch("trail")), SCENES, "die=9");
+    cr_assert_str_eq(ok(run("find", RINGS, "-type", "f", "-printf", "x")), "x");
+
+    ok(run(TO(scratch("trail")), SCENES, "threads=8", "forks=_exit", "execs=work=1"));
+    cr_assert_neq(access(RINGS, F_OK), 0);
+}
+
+Test(trail_file, without_its_rings_a_crash_leaves_the_full_buffers_and_a_warning) {
+    run(TO(scratch("trail")), SCENES, "work=30000", "die=9");
+    ok(run("rm", "-r", RINGS));
+
+    const TrailCalls *calls = calls_of(scratch("trail"));
+    cr_assert_gt(count_calls(calls, "step", "leaf"), STEPS / 2);
+    assert_contains(calls->warnings, "last calls are missing");
+
+    /* Nothing is written behind a link in their place. */
+    ok(run("mkdir", scratch("other")));
+    ok(run("ln", "-s", scratch("other"), RINGS));
+    run(TO(scratch("trail")), SCENES, "work=1", "die=9");
+    ok(run("rmdir", scratch("other")));
+    assert_refused(ptctl("report", scratch("trail")), 1, TRAIL_RINGS_SUFFIX " is gone");
 }
 
 static Bytes sound_file(void) {

@@ -74,17 +74,16 @@ static const Symbol *symbol_named(const char *name) {
 }
 
 static void emit_word(FlowWriter *writer, char *word, uint64_t time_ns) {
-    static const char *const kinds[] = {[FLOW_CALL] = "call",     [FLOW_RETURN] = "return",
-                                        [FLOW_JUMP] = "jump",     [FLOW_RESUME] = "resume",
-                                        [FLOW_LEAVE] = "leave",   [FLOW_FRAME] = "frame",
-                                        [FLOW_SAMPLE] = "sample", [FLOW_WAIT] = "wait",
-                                        [FLOW_TOTAL] = "total",   [FLOW_IDLE] = "idle",
-                                        [FLOW_UNSEEN] = "unseen", [FLOW_RUN] = "run",
-                                        [FLOW_HOLD] = "hold",     [FLOW_INLINE] = "inline",
-                                        [FLOW_ENTRY] = "entry",   [FLOW_SPAN_BEGIN] = "begin",
-                                        [FLOW_SPAN_END] = "end",  [FLOW_SWITCHED_OFF] = "mute",
-                                        [FLOW_OFF_CPU] = "off",   [FLOW_ON_CPU] = "on",
-                                        [FLOW_GAP] = "gap",       NULL};
+    static const char *const kinds[] = {
+        [FLOW_CALL] = "call",        [FLOW_RETURN] = "return",   [FLOW_JUMP] = "jump",
+        [FLOW_RESUME] = "resume",    [FLOW_LEAVE] = "leave",     [FLOW_FRAME] = "frame",
+        [FLOW_SAMPLE] = "sample",    [FLOW_WAIT] = "wait",       [FLOW_TOTAL] = "total",
+        [FLOW_IDLE] = "idle",        [FLOW_UNSEEN] = "unseen",   [FLOW_RUN] = "run",
+        [FLOW_HOLD] = "hold",        [FLOW_INLINE] = "inline",   [FLOW_ENTRY] = "entry",
+        [FLOW_SPAN_BEGIN] = "begin", [FLOW_SPAN_END] = "end",    [FLOW_SWITCHED_OFF] = "mute",
+        [FLOW_OFF_CPU] = "off",      [FLOW_ON_CPU] = "on",       [FLOW_THROW] = "throw",
+        [FLOW_LANDING] = "land",     [FLOW_SUSPEND] = "suspend", [FLOW_SWITCH] = "switch",
+        [FLOW_NEW_STACK] = "new",    [FLOW_GAP] = "gap",         NULL};
     int kind = text_lookup(kinds, strsep(&word, ":"));
     char *name = strsep(&word, "@");
     FlowEvent event = {time_ns, .address = word ? strtoull(word, NULL, 10) : 1, .kind = kind};
@@ -102,6 +101,8 @@ static void emit_word(FlowWriter *writer, char *word, uint64_t time_ns) {
         event.cause = symbol_named(name)->name;
     else if (name)
         event.symbol = symbol_named(name);
+    if (kind == FLOW_SUSPEND || kind == FLOW_SWITCH)
+        event.address = event.symbol ? 1 + event.symbol->id : 0;
     if (kind == FLOW_INLINE)
         event.site = 1 + event.symbol->id;
     flow_emit(writer, event);

@@ -6,7 +6,7 @@
  *     sample:main/f  hold:main/f  wait:main/g/[blocked]  idle  unseen:cause
  *
  * For a call or a leave, the address is the one to come back to. On a track that is
- * `by_stack_pointer`, each address is one.
+ * `by_stack_pointer`, each address is one, but for a hold's: see nesting.h.
  */
 #pragma once
 

@@ -21,7 +21,7 @@ static const char *nest(const char *script, size_t hold_limit) {
     } while (0)
 
 Test(nesting, with_entries_alone_every_end_is_inferred) {
-    assert_nests("call:main@90 call:f@80 call:g@70 call:h@80",
+    assert_nests("entry:main@90 entry:f@80 entry:g@70 entry:h@80",
                  "main(@10 f(@20 g(@30 ?)@40 ?)@40 h(@40 ?)@50 ?)@50");
 }
 
@@ -43,19 +43,19 @@ Test(nesting, a_function_that_is_switched_off_ends_with_the_calls_inside_it) {
 
 Test(nesting, a_tail_call_takes_the_frame_over) {
     assert_nests("call:main@90 call:f@80 call:g@80 return:g@80 return:main@90",
-                 "main(@10 f(@20 ?)@30 g(@30 )@40 )@50");
+                 "main(@10 f(@20 ?)@20 g(@30 )@40 )@50");
 }
 
 Test(nesting, an_inlined_call_shares_its_hosts_frame) {
     assert_nests("call:f@80 inline:g@80 return:g@80 inline:g@80 call:h@80 return:h@80",
-                 "f(@10 g(@20 )@30 g(@40 ?)@50 ?)@50 h(@50 )@60");
+                 "f(@10 g(@20 )@30 g(@40 ?)@40 ?)@40 h(@50 )@60");
 }
 
 Test(nesting, a_handler_on_a_higher_stack_interrupts) {
     assert_nests("call:f@80 call:h@9000 call:g@8000 return:g@8000 return:h@9000 return:f@80",
                  "f(@10 h(@20 g(@30 )@40 )@50 )@60");
     assert_nests("call:main@90 call:f@80 call:h@9000 call:g@80 return:g@80 return:main@90",
-                 "main(@10 f(@20 h(@30 ?)@40 ?)@40 g(@40 )@50 )@60");
+                 "main(@10 f(@20 h(@30 ?)@30 ?)@30 g(@40 )@50 )@60");
 }
 
 Test(nesting, a_span_is_split_where_it_outlasts_its_call) {
@@ -68,11 +68,53 @@ Test(nesting, the_end_of_a_span_waits_for_the_calls_inside_it) {
                  "s(@10 close(@20 )@40 )@40 f(@50 ?)@60");
 }
 
-Test(nesting, a_longjmp_shows_at_the_next_entry_or_exit) {
+Test(nesting, an_abandoned_call_ends_at_the_last_event_that_showed_it) {
     assert_nests("call:main@90 call:f@80 call:g@70 return:main@90",
-                 "main(@10 f(@20 g(@30 ?)@40 ?)@40 )@40");
+                 "main(@10 f(@20 g(@30 ?)@30 ?)@30 )@40");
     assert_nests("call:main@90 call:f@80 call:g@70 call:h@80 return:h@80 return:main@90",
-                 "main(@10 f(@20 g(@30 ?)@40 ?)@40 h(@40 )@50 )@60");
+                 "main(@10 f(@20 g(@30 ?)@30 ?)@30 h(@40 )@50 )@60");
+}
+
+Test(nesting, a_wait_after_an_abandoned_call_goes_to_its_caller) {
+    assert_nests("call:main@90 call:f@80 off:[blocked] on:[blocked] return:main@90",
+                 "main(@10 f(@20 ?)@20 [blocked](@30 )@40 )@50");
+}
+
+Test(nesting, marks_tell_how_long_an_abandoned_call_lasted) {
+    assert_nests("call:main@90 call:f@80 jump:main@90 return:main@90", "main(@10 f(@20 ?)@30 )@40");
+    assert_nests("call:main@90 call:f@80 throw:f@80 land:main@90 return:main@90",
+                 "main(@10 f(@20 ?)@30 )@50");
+    assert_nests("call:main@90 call:f@80 land:main@90 return:main@90", "main(@10 f(@20 ?)@30 )@40");
+}
+
+Test(nesting, a_suspended_context_collects_no_time) {
+    assert_nests("resume call:main@90 suspend:a@80 new:b@9000 call:f@9000 suspend:b@8000 "
+                 "switch:a@90 suspend:a@80 switch:b@9000 return:f@9000 return:main@90",
+                 "main(@20 ?)@30 f(@50 ?)@60 ?main(@70 ?)@80 ?f(@90 )@100 ?main(@100 )@110");
+}
+
+Test(nesting, real_stacks_show_the_calls_that_have_no_event) {
+    assert_nests("resume call:f@70 sample:main/loop/f return:f@70",
+                 "?main(@10 ?loop(@10 f(@20 )@40 ?)@50 ?)@50");
+    assert_nests("resume sample:main/once/f return:f@70 return:once@80 call:g@80",
+                 "?main(@10 ?once(@10 ?f(@10 )@30 )@40 g(@50 ?)@60 ?)@60");
+    assert_nests("resume call:f@70 call:f@60 sample:main/f/f/f",
+                 "?main(@10 ?f(@10 f(@20 f(@30 ?)@50 ?)@50 ?)@50 ?)@50");
+}
+
+Test(nesting, no_older_call_is_claimed_that_may_have_ended) {
+    assert_nests("resume sample:main/a sample:main/b", "?main(@10 ?)@40");
+    assert_nests("resume sample:main/a jump:main@90", "?main(@10 ?)@40");
+    assert_nests("resume call:f@70 sample:other/stack", "f(@20 ?)@40");
+}
+
+/* The number after a held stack is how many of its frames were steady. */
+Test(nesting, an_earlier_stack_counts_only_if_the_events_fit_its_steady_part) {
+    assert_nests("resume hold:main/f@1 call:f@70", "?main(@10 f(@30 ?)@40 ?)@40");
+    assert_nests("resume hold:main/f@2 call:g@70", "g(@30 ?)@40");
+    assert_nests("resume hold:main/brief/f@1 call:f@70", "f(@30 ?)@40");
+    assert_nests("resume hold:main/old/f@2 call:f@70 return:f@70 return:new@80",
+                 "?new(@10 f(@30 )@40 )@50");
 }
 
 Test(nesting, frames_older_than_the_stream_show_by_their_exits) {
@@ -82,7 +124,7 @@ Test(nesting, frames_older_than_the_stream_show_by_their_exits) {
 
 Test(nesting, an_exit_whose_entry_was_missed_claims_no_time) {
     assert_nests("resume call:main@90 return:f@80 call:g@80 return:h@80 return:main@90",
-                 "main(@20 ?f(@30 )@30 g(@40 ?h(@50 )@50 ?)@60 )@60");
+                 "main(@20 ?f(@30 )@30 g(@40 ?h(@50 )@50 ?)@50 )@60");
 }
 
 Test(nesting, the_stack_is_learnt_anew_after_a_gap) {
@@ -91,11 +133,13 @@ Test(nesting, the_stack_is_learnt_anew_after_a_gap) {
 }
 
 Test(nesting, any_events_give_slices_that_nest) {
-    static const char *const kinds[] = {"call",  "call",  "call", "return", "return", "inline",
-                                        "entry", "begin", "end",  "gap",    "return", "resume"};
+    static const char *const kinds[] = {"call",    "call",   "call",  "return", "return",
+                                        "inline",  "entry",  "begin", "end",    "gap",
+                                        "return",  "resume", "jump",  "throw",  "land",
+                                        "suspend", "switch", "new",   "sample", "hold"};
     unsigned short seed[3] = {1, 2, 3};
 
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < 400; round++) {
         const char *script = "";
 
         for (int i = 0; i < 30; i++) {

@@ -1,9 +1,11 @@
 #include "client/decode/trail/trail-decoder.h"
 
+#include "client/decode/trail/real-stacks.h"
 #include "client/decode/trail/trail-sites.h"
 #include "client/timeline/nesting.h"
 #include "common/cursor.h"
 #include "common/text.h"
+#include "proto/trail-marks.h"
 
 /* No thread leaves the CPU and is back so soon, so between events this close it surely ran. */
 #define SHORTEST_ABSENCE_NS NS_PER_US
@@ -11,6 +13,8 @@
 typedef struct Decoder {
     const TraceThread *thread;
     TrailSites sites;
+    RealStacks stacks;
+    const Symbol *left; /* If the latest event was an exit, its function. */
     uint64_t now_ns;
     bool running; /* False before the first event, and in a gap. */
     size_t off_cpu_shown;
@@ -81,9 +85,63 @@ static int advance(Decoder *decoder, uint64_t time_ns) {
     return show_absences(decoder, time_ns);
 }
 
+static void emit_stack(Decoder *decoder, FlowKind kind, size_t steady) {
+    const Backtrace *stack = &decoder->stacks.stack;
+
+    if (stack->frames.count == 0)
+        return;
+    for (size_t i = stack->frames.count; i-- > 0;)
+        emit(decoder, FLOW_FRAME,
+             (FlowEvent){.address = stack->frames.items[i].address,
+                         .symbol = stack->frames.items[i].symbol});
+    emit(decoder, kind, (FlowEvent){.count = steady});
+}
+
+/*
+ * Tells of the real stacks up to `time_ns`, when `next` comes. A function has its frame for a
+ * moment before its entry and after its exit, and a sample from then would show a call too many.
+ */
+static int show_stacks(Decoder *decoder, uint64_t time_ns, const TrailEvent *next) {
+    RealStacks *stacks = &decoder->stacks;
+    const Symbol *entered = NULL;
+
+    if (next && (trail_kind(next) == TRAIL_ENTRY || trail_kind(next) == TRAIL_CALL)) {
+        const TrailSite *site = trail_sites_get(&decoder->sites, next, time_ns);
+        if (!site)
+            return -ENOMEM;
+        entered = site->symbol;
+    }
+    while (stacks->next_ns < time_ns) {
+        bool in_call = stacks->in_call;
+
+        if (real_stacks_take(stacks) < 0)
+            return -ENOMEM;
+        if (!decoder->running || stacks->stack.frames.count == 0)
+            continue;
+
+        const Symbol *innermost = stacks->stack.frames.items[0].symbol;
+        if (in_call || !((entered && symbol_is_part_of(innermost, entered)) ||
+                         (decoder->left && symbol_is_part_of(innermost, decoder->left))))
+            emit_stack(decoder, FLOW_SAMPLE, 0);
+    }
+    return 0;
+}
+
 static void resume(Decoder *decoder) {
     decoder->running = true;
     emit(decoder, FLOW_RESUME, (FlowEvent){0});
+}
+
+static int begin_with_recalled_stack(Decoder *decoder, uint64_t time_ns) {
+    size_t steady;
+
+    if (real_stacks_recall(&decoder->stacks, time_ns, &steady) < 0 || advance(decoder, time_ns) < 0)
+        return -ENOMEM;
+    if (steady > 0) {
+        resume(decoder);
+        emit_stack(decoder, FLOW_HOLD, steady);
+    }
+    return 0;
 }
 
 static void lose(Decoder *decoder, uint64_t loss) {
@@ -107,16 +165,19 @@ static int take_frame_event(Decoder *decoder, const TrailEvent *event) {
     case TRAIL_ENTRY:
         flow.address = trail_address(event->what);
         flow.site = (uint32_t)event->site;
+        decoder->left = NULL;
         emit(decoder, site->own_code ? FLOW_CALL : FLOW_INLINE, flow);
         break;
     case TRAIL_EXIT:
         flow.address = trail_address(event->what);
+        decoder->left = site->symbol;
         emit(decoder, FLOW_RETURN, flow);
         break;
     case TRAIL_CALL:
     case TRAIL_RETURN:
         flow.address = trail_address(event->what);
         flow.site = EXACT_SITE;
+        decoder->left = trail_kind(event) == TRAIL_RETURN ? site->symbol : NULL;
         emit(decoder, trail_kind(event) == TRAIL_CALL ? FLOW_CALL : FLOW_RETURN, flow);
         break;
     case TRAIL_NAMED_ENTRY:
@@ -130,21 +191,64 @@ static int take_frame_event(Decoder *decoder, const TrailEvent *event) {
     return 0;
 }
 
+static int take_mark(Decoder *decoder, const TrailEvent *event) {
+    TrailMark mark = trail_mark(event);
+    const TrailSite *site = trail_sites_get(&decoder->sites, event, decoder->now_ns);
+    if (!site)
+        return -ENOMEM;
+
+    FlowEvent flow = {.address = trail_mark_context(event),
+                      .from = trail_frame_address(site, event),
+                      .symbol = site->symbol};
+    if (!decoder->running)
+        resume(decoder);
+
+    switch (mark) {
+    case TRAIL_MARK_THROW:
+        emit(decoder, FLOW_THROW, flow);
+        break;
+    case TRAIL_MARK_CATCH:
+        flow.inlined = site->has_rule ? site->inlined : UINT32_MAX;
+        emit(decoder, FLOW_LANDING, flow);
+        break;
+    case TRAIL_MARK_SUSPEND:
+        emit(decoder, FLOW_SUSPEND, flow);
+        break;
+    case TRAIL_MARK_NEW_STACK:
+        emit(decoder, FLOW_NEW_STACK, flow);
+        break;
+    case TRAIL_MARK_JUMP:
+    case TRAIL_MARK_SWITCH:
+        /* Compilers inline no function that calls setjmp() or getcontext(). */
+        flow.inlined = site->has_rule ? 0 : UINT32_MAX;
+        emit(decoder, mark == TRAIL_MARK_JUMP ? FLOW_JUMP : FLOW_SWITCH, flow);
+        break;
+    }
+    return 0;
+}
+
 static int take_event(Decoder *decoder, const TrailEvent *event) {
     TrailKind kind = trail_kind(event);
 
-    if (kind == TRAIL_THREAD_NAME || kind > TRAIL_RETURN)
+    if (kind == TRAIL_THREAD_NAME || kind > TRAIL_MARK)
         return 0;
 
     /* Damage in a file is marked without a time. */
     const ManifestThread *info = decoder->thread->info;
     const Manifest *manifest = thread_manifest(decoder->sites.trace, decoder->thread);
     uint64_t time_ns = event->tsc ? tsc_to_ns(&manifest->tsc, event->tsc) : info->start_ns;
-    if (advance(decoder, MIN(time_ns, info->end_ns)) < 0)
+    time_ns = MIN(time_ns, info->end_ns);
+    if (unlikely(decoder->stacks.next_ns < time_ns) &&
+        (decoder->now_ns == 0 ? begin_with_recalled_stack(decoder, time_ns)
+                              : show_stacks(decoder, time_ns, event)) < 0)
+        return -ENOMEM;
+    if (advance(decoder, time_ns) < 0)
         return -ENOMEM;
 
     if (likely(kind <= TRAIL_NAMED_ENTRY || kind == TRAIL_CALL || kind == TRAIL_RETURN))
         return take_frame_event(decoder, event);
+    if (kind == TRAIL_MARK)
+        return take_mark(decoder, event);
     if (kind == TRAIL_LOST)
         lose(decoder, trail_address(event->what));
     else
@@ -158,6 +262,7 @@ static Bytes events_of(const TraceStream *stream) {
 }
 
 static void decoder_clear(Decoder *decoder) {
+    real_stacks_clear(&decoder->stacks);
     trail_sites_clear(&decoder->sites);
 }
 
@@ -168,6 +273,7 @@ static int decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink
                            .writer = {sink, error}};
     uint64_t done = 0;
 
+    real_stacks_init(&decoder.stacks, &decoder.sites, thread);
     ARRAY_FOREACH(stream, &thread->streams)
         for (Cursor cursor = cursor_over(events_of(stream));
              cursor.left >= sizeof(TrailEvent) && decoder.writer.result >= 0;) {
@@ -179,7 +285,8 @@ static int decode_thread(Trace *trace, const TraceThread *thread, FlowSink *sink
                 return error_oom(error);
         }
 
-    if (advance(&decoder, thread->info->end_ns) < 0)
+    if (show_stacks(&decoder, thread->info->end_ns, NULL) < 0 ||
+        advance(&decoder, thread->info->end_ns) < 0)
         return error_oom(error);
     emit(&decoder, FLOW_END, (FlowEvent){0});
     return flow_flush(&decoder.writer);

@@ -10,6 +10,7 @@ typedef struct TrailSite {
     bool has_rule;        /* The unwind tables give its frame's address, */
     bool from_bp;         /* as this register or else sp, */
     uint64_t offset;      /* plus this. */
+    uint32_t inlined;     /* For a catch: how many inlined calls it lies in, by the DWARF. */
 } TrailSite;
 
 /* Start with the first three members. */
@@ -37,3 +38,6 @@ static inline uint64_t trail_frame_address(const TrailSite *site, const TrailEve
         return sp;
     return sp + site->offset + (site->from_bp ? words * sizeof(uint64_t) : 0);
 }
+
+/* 1 if calls of the function around `address` leave events, else 0, or -ENOMEM. */
+int trail_sites_is_recorded(TrailSites *sites, uint64_t address, uint64_t time_ns);

@@ -1,0 +1,96 @@
+#include "client/decode/trail/real-stacks.h"
+
+#include "client/trace/history-names.h"
+
+#define RECALLED_NS NS_PER_S
+
+enum { FEWEST_RECALLED = 4 };
+
+/* Only these have a stack of their own, from a known moment. */
+static bool has_true_stack(const HistoryEntry *entry) {
+    return entry->stack && !entry->is_total && !entry->stack_is_borrowed &&
+           (entry->kind == ENTRY_SAMPLE || entry->kind == ENTRY_BLOCKED);
+}
+
+static void find_next(RealStacks *stacks) {
+    const HistoryEntry *entry = &stacks->reader.entry;
+
+    stacks->next_ns = UINT64_MAX;
+    while (history_next(&stacks->reader))
+        if (has_true_stack(entry)) {
+            /* The middle of a wait is safe from any error in the conversion between clocks. */
+            stacks->next_ns = entry->from_ns + entry->length_ns / 2;
+            stacks->in_call = entry->kind == ENTRY_BLOCKED && entry->facts.in_syscall;
+            return;
+        }
+}
+
+void real_stacks_init(RealStacks *stacks, TrailSites *sites, const TraceThread *thread) {
+    *stacks = (RealStacks){sites, history_reader(sites->trace, thread)};
+    find_next(stacks);
+}
+
+void real_stacks_clear(RealStacks *stacks) {
+    backtrace_clear(&stacks->stack);
+}
+
+/* A stack that was not unwound to its end is left empty. */
+static int take_into(RealStacks *stacks, Backtrace *stack) {
+    uint64_t time_ns = stacks->next_ns;
+    size_t kept = 0;
+
+    if (history_name_stack(stacks->sites->trace, stacks->reader.entry.stack, time_ns, stack) < 0)
+        return -ENOMEM;
+
+    ARRAY_FOREACH(frame, &stack->frames) {
+        int r = trail_sites_is_recorded(stacks->sites, frame->address, time_ns);
+        if (r < 0)
+            return r;
+        if (r > 0 && stack->complete)
+            stack->frames.items[kept++] = *frame;
+    }
+    stack->frames.count = kept;
+    find_next(stacks);
+    return 0;
+}
+
+int real_stacks_take(RealStacks *stacks) {
+    return take_into(stacks, &stacks->stack);
+}
+
+static size_t count_shared(const Backtrace *a, const Backtrace *b) {
+    size_t shared = 0;
+
+    while (shared < MIN(a->frames.count, b->frames.count) &&
+           a->frames.items[a->frames.count - 1 - shared].symbol ==
+               b->frames.items[b->frames.count - 1 - shared].symbol)
+        shared++;
+    return shared;
+}
+
+int real_stacks_recall(RealStacks *stacks, uint64_t time_ns, size_t *ret_steady) {
+    _cleanup_(backtrace_clear) Backtrace other = {0};
+    size_t steady = SIZE_MAX, count = 0;
+
+    while (stacks->next_ns < time_ns - MIN(time_ns, RECALLED_NS))
+        find_next(stacks);
+
+    while (stacks->next_ns < time_ns) {
+        if (take_into(stacks, &other) < 0)
+            return -ENOMEM;
+        if (other.frames.count == 0)
+            continue;
+
+        /* Prefer one that goes beyond the steady frames, as the events must be fitted on to it. */
+        steady =
+            count++ == 0 ? other.frames.count : MIN(steady, count_shared(&other, &stacks->stack));
+        if (count == 1 || other.frames.count > steady) {
+            Backtrace spare = stacks->stack;
+
+            stacks->stack = other;
+            other = spare;
+        }
+    }
+    *ret_steady = count >= FEWEST_RECALLED ? steady : 0;
+    return 0;
+}
