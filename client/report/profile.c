@@ -248,7 +248,8 @@ static int end_state(Profile *profile, OpenSlice *open, uint64_t duration_ns) {
     return add_wait(profile, open, duration_ns);
 }
 
-static int add_end(Profile *profile, uint64_t time_ns) {
+static int add_end(Profile *profile, const SliceEvent *slice) {
+    uint64_t time_ns = slice->time_ns;
     TrackTotals *track = profile->track;
     OpenSlice *open = &profile->stack.items[--profile->stack.count];
     FunctionTotals *function = &profile->engine->functions.items[open->symbol->id];
@@ -258,6 +259,9 @@ static int add_end(Profile *profile, uint64_t time_ns) {
     if (is_state && end_state(profile, open, duration_ns) < 0)
         return -ENOMEM;
 
+    /* A call whose context is switched out goes on later, so this is not how long it took. */
+    if (unlikely(slice->evidence == SEEN_STATE) && !is_state)
+        open->evidence = SEEN_INFERRED;
     if (evidence_is_call(open->evidence) && histogram_add(&function->durations, duration_ns) < 0)
         return -ENOMEM;
 
@@ -331,7 +335,7 @@ static int add_slices(SliceSink *sink, const SliceEvent *slices, size_t count, E
         if (slice->kind == SLICE_BEGIN)
             r = add_begin(profile, slice);
         else if (slice->kind == SLICE_END && profile->stack.count > 0)
-            r = add_end(profile, slice->time_ns);
+            r = add_end(profile, slice);
         else if (slice->kind == SLICE_SAMPLE)
             profile->engine->functions.items[slice->symbol->id].samples++;
         else if (slice->kind == SLICE_TOTAL && profile->stack.count > 0)

@@ -59,8 +59,8 @@ int nesting_on_suspend(Nesting *nesting, const FlowEvent *event) {
 
     unwind_to_reporter(nesting, event);
     int r = suspended_add(&nesting->suspended, context, &nesting->stack);
-    confirm(nesting, event);
-    unwind_to(nesting, 0, event);
+    while (nesting->stack.count > 0)
+        pop(nesting, event, SEEN_STATE); /* The context leaves the CPU. */
     return r;
 }
 

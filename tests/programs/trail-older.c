@@ -4,6 +4,7 @@
 #include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define APART __attribute__((noinline))
 
@@ -31,14 +32,20 @@ APART PTTRAIL_SKIP static int read_line(char *line, int size) {
     return fgets(line, size, stdin) != NULL;
 }
 
+APART __attribute__((cold)) PTTRAIL_SKIP static void pause_rarely(void) {
+    usleep(1000);
+}
+
 APART static void serve(void) {
     static char line[16];
 
     if (setjmp(landing) == 0)
         await_line(line, sizeof(line));
-    do
+    do {
+        if (strcmp(line, "pause\n") == 0)
+            pause_rarely(); /* gcc moves this to serve.cold. */
         step();
-    while (strcmp(line, "spin\n") == 0 ? spinning : read_line(line, sizeof(line)));
+    } while (strcmp(line, "spin\n") == 0 ? spinning : read_line(line, sizeof(line)));
 }
 
 int main(void) {

@@ -61,11 +61,12 @@ static void assert_rests(const TrailBuild *build, const char *path, const char *
                       "%s: too little time in %s:\n%s", path, expected[i].stack, stacks);
     assert_lacks(stacks, "child_exec");
 
-    /* Frames that come back with their context are no new calls. */
+    /* Frames that come back with their context are no new calls, and no piece is a duration. */
     json_object *report = report_of(source);
     cr_expect_eq(int_at(function_in(report, "main"), "/calls"), 1, "%s", path);
     cr_expect_eq(int_at(function_in(report, "run_fiber"), "/calls"), 4, "%s", path);
     cr_expect_eq(int_at(function_in(report, "yield"), "/calls"), 2, "%s", path);
+    cr_expect_null(json_object_object_get(function_in(report, "yield"), "p50Ns"), "%s", path);
 }
 
 Test(trail_frames, time_goes_to_the_frame_that_goes_on) {
@@ -107,7 +108,7 @@ Test(trail_frames, calls_older_than_the_ring_come_from_the_real_stack) {
         const char *session = attach(target, "--engine=trail", "--overhead=100%", "--buffer=4K");
 
         /* From a wait within the ring's time, and then from the samples before it. */
-        play(target, "step");
+        play(target, "pause");
         AWAIT(has_outer_frames(session));
         child_write_line(target, "spin");
         AWAIT(time_in(folded(snapshot(session)), "*leap") == 0 && has_outer_frames(session));

@@ -90,7 +90,7 @@ Test(nesting, marks_tell_how_long_an_abandoned_call_lasted) {
 Test(nesting, a_suspended_context_collects_no_time) {
     assert_nests("resume call:main@90 suspend:a@80 new:b@9000 call:f@9000 suspend:b@8000 "
                  "switch:a@90 suspend:a@80 switch:b@9000 return:f@9000 return:main@90",
-                 "main(@20 ?)@30 f(@50 ?)@60 ?main(@70 ?)@80 ?f(@90 )@100 ?main(@100 )@110");
+                 "main(@20 )@30 f(@50 )@60 ?main(@70 )@80 ?f(@90 )@100 ?main(@100 )@110");
 }
 
 Test(nesting, real_stacks_show_the_calls_that_have_no_event) {

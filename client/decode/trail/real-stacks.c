@@ -2,9 +2,12 @@
 
 #include "client/trace/history-names.h"
 
-#define RECALLED_NS NS_PER_S
+enum { FEWEST_RECALLED = 4, MOST_RECALLED = 32 };
 
-enum { FEWEST_RECALLED = 4 };
+typedef struct TimedStack {
+    uint32_t chain;
+    uint64_t time_ns;
+} TimedStack;
 
 /* Only these have a stack of their own, from a known moment. */
 static bool has_true_stack(const HistoryEntry *entry) {
@@ -34,28 +37,40 @@ void real_stacks_clear(RealStacks *stacks) {
     backtrace_clear(&stacks->stack);
 }
 
-/* A stack that was not unwound to its end is left empty. */
-static int take_into(RealStacks *stacks, Backtrace *stack) {
-    uint64_t time_ns = stacks->next_ns;
+/* gcc moves rare code, such as a catch block, to "parse.cold", which stands in for its function. */
+static bool has_cold_part(const Backtrace *stack) {
+    return ARRAY_FIND(frame, &stack->frames, strstr(frame->symbol->name, ".cold"));
+}
+
+/* A stack that would lack some of its functions is left empty. */
+static int name_stack(TrailSites *sites, TimedStack timed, Backtrace *stack) {
     size_t kept = 0;
 
-    if (history_name_stack(stacks->sites->trace, stacks->reader.entry.stack, time_ns, stack) < 0)
+    if (history_name_stack(sites->trace, timed.chain, timed.time_ns, stack) < 0)
         return -ENOMEM;
 
+    if (!stack->complete || has_cold_part(stack))
+        stack->frames.count = 0;
     ARRAY_FOREACH(frame, &stack->frames) {
-        int r = trail_sites_is_recorded(stacks->sites, frame->address, time_ns);
+        int r = trail_sites_is_recorded(sites, frame->address, timed.time_ns);
         if (r < 0)
             return r;
-        if (r > 0 && stack->complete)
+        if (r > 0)
             stack->frames.items[kept++] = *frame;
     }
     stack->frames.count = kept;
-    find_next(stacks);
     return 0;
 }
 
+static TimedStack pass_next(RealStacks *stacks) {
+    TimedStack timed = {stacks->reader.entry.stack, stacks->next_ns};
+
+    find_next(stacks);
+    return timed;
+}
+
 int real_stacks_take(RealStacks *stacks) {
-    return take_into(stacks, &stacks->stack);
+    return name_stack(stacks->sites, pass_next(stacks), &stacks->stack);
 }
 
 static size_t count_shared(const Backtrace *a, const Backtrace *b) {
@@ -70,13 +85,14 @@ static size_t count_shared(const Backtrace *a, const Backtrace *b) {
 
 int real_stacks_recall(RealStacks *stacks, uint64_t time_ns, size_t *ret_steady) {
     _cleanup_(backtrace_clear) Backtrace other = {0};
-    size_t steady = SIZE_MAX, count = 0;
+    TimedStack latest[MOST_RECALLED];
+    size_t steady = 0, count = 0, passed = 0;
 
-    while (stacks->next_ns < time_ns - MIN(time_ns, RECALLED_NS))
-        find_next(stacks);
+    while (stacks->next_ns < time_ns)
+        latest[passed++ % MOST_RECALLED] = pass_next(stacks);
 
-    while (stacks->next_ns < time_ns) {
-        if (take_into(stacks, &other) < 0)
+    for (size_t i = passed - MIN(passed, MOST_RECALLED); i < passed; i++) {
+        if (name_stack(stacks->sites, latest[i % MOST_RECALLED], &other) < 0)
             return -ENOMEM;
         if (other.frames.count == 0)
             continue;

@@ -23,6 +23,6 @@ int real_stacks_take(RealStacks *stacks);
 
 /*
  * Takes one of the last before `time_ns`. `*ret_steady` is how many of its outermost frames were in
- * all the stacks of the last second, or 0 if there are too few to tell.
+ * all of the last few dozen, or 0 if there are too few to tell.
  */
 int real_stacks_recall(RealStacks *stacks, uint64_t time_ns, size_t *ret_steady);
