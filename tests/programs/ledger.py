@@ -137,6 +137,21 @@ def read_nothing():
     ctypes.string_at(16)  # the fatal line
 
 
+def set_version(number):
+    with open("/proc/self/mem", "r+b", buffering=0) as memory:
+        memory.seek(ctypes.addressof(ctypes.c_ulong.in_dll(ctypes.pythonapi, "Py_Version")))
+        memory.write(number.to_bytes(8, "little"))
+
+
+def unload():
+    """Looks like an interpreter whose data the dynamic linker has yet to map."""
+    set_version(0)
+
+
+def load():
+    set_version(sys.hexversion)
+
+
 def again():
     os.execv(sys.executable, [sys.executable, __file__, "done"])
 

@@ -192,6 +192,20 @@ Test(python, without_hooks_a_note_says_so) {
     assert_only_native(play(outage, "recurse"), "need the shared hooks");
 }
 
+Test(python, an_interpreter_that_could_not_be_read_at_first_is_tried_again) {
+    daemon_start_with_hooks(NULL);
+    Child *target = target_start(ARGV(interpreter(), source_path(LEDGER)));
+
+    outage_play((Outage){target}, "unload");
+    Outage outage = attach_to(target);
+    assert_only_native(play(outage, "spoilt"), "its memory could not be read");
+
+    play(outage, "load");
+    const char *recording = play(outage, "spoilt");
+    assert_contains(stacks_of(recording), ";<module>;spoilt;merge_pages");
+    assert_lacks(json_to_line(manifest_of(recording)), "native frames");
+}
+
 /* The copy claims to be 3.99, and is otherwise the same. */
 Test(python, an_unknown_version_gets_native_frames_and_a_note) {
     const char *copy = scratch("python3");

@@ -22,7 +22,7 @@ bool process_runtime_find(ProcessRuntime *runtime, const ProcessCode *code) {
 
     if (!binary && runtime->is_outdated)
         stop(runtime);
-    if (!binary || (!runtime->is_outdated && runtime->binary.type &&
+    if (!binary || (!runtime->is_outdated && !runtime->has_failed && runtime->binary.type &&
                     memcmp(&place, &runtime->place, sizeof(place)) == 0))
         return runtime->is_awaited;
 
@@ -62,7 +62,7 @@ RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *r
     RuntimeNote *note = &runtime->note;
 
     stop(runtime);
-    runtime->is_awaited = false;
+    runtime->is_awaited = runtime->has_failed = false;
     runtime->memory_fd = memory_fd;
     *note = (RuntimeNote){0};
     if (binary->advice)
@@ -78,10 +78,12 @@ RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *r
              binary->type->start(binary, runtime->place, (MemoryReader){read_memory, runtime},
                                  &runtime->running) >= 0)
         return runtime->running->hook;
-    else if (binary->type)
+    else
+        runtime->has_failed = binary->type;
+
+    if (runtime->has_failed)
         snprintf(note->text, sizeof(note->text),
                  ONLY_NATIVE "it had ended, or its memory could not be read", binary->name);
-
     closep(&runtime->memory_fd);
     return (RuntimeHook){0};
 }

@@ -22,6 +22,7 @@ typedef struct ProcessRuntime {
     RuntimePlace place;   /* and where. */
     bool is_awaited;      /* Stacks wait until the daemon has answered with a descriptor. */
     bool is_outdated;     /* The process has made an exec since then. */
+    bool has_failed;      /* Perhaps it was still loading, so the next list of code is a new try. */
     Runtime *running;     /* Or NULL. */
     int memory_fd;        /* Only while there is one. */
     Bytes excerpts;       /* Those of the stack at hand, which come before the descriptor. */
