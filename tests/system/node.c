@@ -1,5 +1,5 @@
 /* Node's event loop, and the notes for runtimes that name their code only on request. */
-#include "tests/system/sampling.h"
+#include "tests/system/binaries.h"
 #include "tests/system/verdict.h"
 
 SUITE(node);
@@ -11,7 +11,7 @@ static void remove_file(void *path) {
     unlink(path);
 }
 
-static const char *record_blocked_loop(const char *const *argv) {
+static const char *record_blocked_loop(const char *request, const char *const *argv) {
     daemon_start(NULL);
     cr_assert_eq(chdir(scratch("")), 0); /* V8 writes a log there. */
     Child *node = target_start(argv);
@@ -20,7 +20,7 @@ static const char *record_blocked_loop(const char *const *argv) {
 
     for (int i = 0; i < 50; i++)
         outage_play(outage, "quick");
-    outage_play(outage, "slow");
+    outage_play(outage, request);
     outage_play(outage, "quick");
     return snapshot(outage.session);
 }
@@ -35,18 +35,31 @@ static json_object *stall_of_loop(const char *recording) {
 
 Test(node, a_blocked_event_loop_is_a_stall_in_javascript_names) {
     skip_under_asan();
-    const char *recording = record_blocked_loop(ARGV("node", FLAGS, SCRIPT));
+    const char *recording = record_blocked_loop("slow", ARGV("node", FLAGS, SCRIPT));
     const char *stack = json_to_line(json_at(stall_of_loop(recording), "/stack"));
 
     assert_contains(stack, "handleRequest");
     assert_contains(stack, "renderInvoice");
     assert_contains(first_screen(recording), "renderInvoice");
     assert_lacks(ptctl("report", recording).err, "perf map");
+
+    const char *folded = ok(ptctl("decode", recording, "--format=folded"));
+    cr_assert_geq(share_of_stacks(folded, "renderInvoice", "handleRequest"), 95);
+    cr_assert_geq(share_of_stacks(folded, "renderInvoice", ";uv_run;"), 95);
+}
+
+Test(node, a_wait_for_a_worker_thread_leads_to_what_that_ran) {
+    skip_under_asan();
+    const char *recording = record_blocked_loop("lock", ARGV("node", FLAGS, SCRIPT, "keeper"));
+    json_object *stall = stall_with(recording, "node", "readIndex");
+
+    assert_contains(json_to_line(json_at(stall, "/causes")), "rebuildIndex");
+    assert_contains(first_screen(recording), "renderInvoice");
 }
 
 Test(node, without_a_map_it_is_a_stall_too_and_a_note_gives_the_flags) {
     skip_under_asan();
-    const char *recording = record_blocked_loop(ARGV("node", SCRIPT));
+    const char *recording = record_blocked_loop("slow", ARGV("node", SCRIPT));
 
     stall_of_loop(recording);
     cr_assert_eq(count_lines(ptctl("report", recording).err, "--perf-basic-prof"), 1);
