@@ -170,12 +170,14 @@ void history_tables_clear(HistoryTables *tables) {
     array_clear(&tables->memory);
     array_clear(&tables->titles);
     array_clear(&tables->frames);
+    array_clear(&tables->goroutines);
 }
 
 int history_tables_append(Buffer *out, const HistoryTables *tables) {
     size_t numbers = 8 + 5 * tables->frames.count + 2 * tables->links.count +
                      3 * tables->streams.count + 4 * tables->marks.count +
-                     2 * tables->memory.count + 3 * tables->titles.count;
+                     2 * tables->memory.count + 3 * tables->titles.count +
+                     6 * tables->goroutines.count;
     uint64_t offset = 0;
 
     if (ARRAY_RESERVE(out, numbers * MAX_NUMBER_BYTES) < 0)
@@ -212,7 +214,7 @@ int history_tables_append(Buffer *out, const HistoryTables *tables) {
         put(out, title->to_ns - title->from_ns);
         put(out, title->text);
     }
-    if (tables->frames.count > 0)
+    if (tables->frames.count > 0 || tables->goroutines.count > 0)
         put(out, tables->frames.count);
     ARRAY_FOREACH(frame, &tables->frames) {
         put(out, frame->word);
@@ -220,6 +222,16 @@ int history_tables_append(Buffer *out, const HistoryTables *tables) {
         put(out, frame->file);
         put(out, frame->first_line);
         put(out, frame->line);
+    }
+    if (tables->goroutines.count > 0)
+        put(out, tables->goroutines.count);
+    ARRAY_FOREACH(sighting, &tables->goroutines) {
+        put(out, sighting->kind);
+        put(out, sighting->time_ns);
+        put(out, sighting->goroutine);
+        put(out, sighting->count);
+        put(out, sighting->reason);
+        put(out, sighting->stack);
     }
     return buffer_append(out, &offset, sizeof(offset));
 }
@@ -277,6 +289,23 @@ static int read_frames(Cursor *in, HistoryTables *tables) {
     return 0;
 }
 
+/* Likewise. */
+static int read_goroutines(Cursor *in, HistoryTables *tables) {
+    for (uint32_t left = in->left > sizeof(uint64_t) ? get_u32(in) : 0; left > 0 && !in->failed;
+         left--) {
+        GoroutineSighting sighting = {(SightingKind)get(in, SIGHTING_KINDS - 1)};
+
+        sighting.time_ns = get(in, UINT64_MAX);
+        sighting.goroutine = get(in, UINT64_MAX);
+        sighting.count = get_u32(in);
+        sighting.reason = (uint32_t)get(in, tables->links.count);
+        sighting.stack = (uint32_t)get(in, tables->links.count);
+        if (ARRAY_PUSH(&tables->goroutines, sighting) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
 int history_tables_read(Bytes file, HistoryTables *ret) {
     _cleanup_(history_tables_clear) HistoryTables tables = {0};
     Cursor in = cursor_over(file), last = in;
@@ -301,7 +330,7 @@ int history_tables_read(Bytes file, HistoryTables *ret) {
             return -ENOMEM;
     }
     if (read_marks_and_memory(&in, &tables) < 0 || read_titles(&in, &tables) < 0 ||
-        read_frames(&in, &tables) < 0)
+        read_frames(&in, &tables) < 0 || read_goroutines(&in, &tables) < 0)
         return -ENOMEM;
     if (last.failed || in.failed || entries.failed || in.left != sizeof(uint64_t))
         return -EBADMSG;

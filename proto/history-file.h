@@ -170,6 +170,27 @@ typedef struct TitleSpan {
 
 typedef ARRAY(TitleSpan) TitleSpans;
 
+typedef enum SightingKind {
+    SIGHTING_OF_CALL,     /* One look at a goroutine that was in a call under --on-slow. */
+    SIGHTING_DURING_CALL, /* A row in a list of all parked ones, made once such a call was slow, */
+    SIGHTING_AT_SNAPSHOT, /* or just after the freeze. */
+    SIGHTING_KINDS,
+} SightingKind;
+
+/*
+ * Goroutines that were parked for one reason in one place. Without a stack, a call's goroutine was
+ * not parked, and a list's could not be read.
+ */
+typedef struct GoroutineSighting {
+    SightingKind kind;
+    uint64_t time_ns;
+    uint64_t goroutine; /* Its address, for a call. */
+    uint32_t count;
+    uint32_t reason, stack; /* Chains, or 0. */
+} GoroutineSighting;
+
+typedef ARRAY(GoroutineSighting) GoroutineSightings;
+
 typedef struct HistoryTables {
     uint64_t sample_reach_ns; /* The most CPU time that a sample stands for, on either side. */
     ChainLinks links;         /* Number 1 comes first, and a parent before its children. */
@@ -178,6 +199,7 @@ typedef struct HistoryTables {
     MemoryPoints memory;  /* Oldest first. */
     TitleSpans titles;    /* Likewise. Between two, the title is not known. */
     RuntimeFrames frames; /* In the order of their words. */
+    GoroutineSightings goroutines;
 } HistoryTables;
 
 void history_tables_clear(HistoryTables *tables);

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "common/cursor.h"
-#include "proto/history-events.h"
+#include "proto/history-file.h"
 
 /* What a worker is taken to need before it holds anything, with its share of the hooks' maps. */
 #define HISTORY_WORKER_BYTES (8 * MIB)
@@ -119,6 +119,14 @@ typedef struct LookRequest {
     TitleArea title;
 } LookRequest;
 
+/* A descriptor for the process's memory comes with it, if one can be had. */
+typedef struct GoroutineLook {
+    uint32_t session;
+    uint32_t is_forbidden; /* A setting rules that out. */
+    SightingKind listing;  /* All are listed as this kind, unless it is SIGHTING_OF_CALL. */
+    uint64_t calls[32];    /* Up to a 0: the addresses of goroutines to look at singly. */
+} GoroutineLook;
+
 /* The reply lists the sleepers that wait on one descriptor. It is sent back with their names. */
 typedef struct SleeperObject {
     pid_t tid;
@@ -162,7 +170,7 @@ typedef struct HistoryReply {
     Tally losses;            /* Stretches of a thread's time. */
     Tally dropped_threads;
     pid_t panic_tid; /* That of the file's MARK_PANIC, or 0. */
-    RuntimeNote note;
+    RuntimeNote note, goroutine_note;
 } HistoryReply;
 
 typedef struct HistoryStall {

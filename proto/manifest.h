@@ -115,6 +115,7 @@ typedef struct ManifestTrigger {
     char *function;
     uint64_t address;
     ARRAY(uint64_t) arguments; /* The first six integer ones. */
+    uint64_t goroutine;        /* Its address, if the function is Go's. */
 
     /* TRIGGER_SLOW and TRIGGER_STALL */
     uint64_t start_ns;

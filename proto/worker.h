@@ -180,6 +180,7 @@ enum { TRAIL_MAX_PARTS = 8192 };
     X(set_history_code,     CodeUpdate,        CodeReply,       1) \
     X(start_runtime,        RuntimeStart,      RuntimeHook,     1) \
     X(look_at_sleepers,     LookRequest,       Nothing,         1) \
+    X(look_at_goroutines,   GoroutineLook,     Nothing,         1) \
     X(name_waited_objects,  uint32_t,          Nothing,         0) \
     X(take_history,         HistoryRequest,    HistoryReply,    1)
 // clang-format on

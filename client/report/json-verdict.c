@@ -1,4 +1,4 @@
-/* The report's `stalls` and `crash`. */
+/* The report's `stalls`, `crash` and `goroutines`. */
 #include <inttypes.h>
 
 #include "client/report/json-document.h"
@@ -103,6 +103,40 @@ static void add_crash(Document *document, json_object *parent, const char *key,
         add_flag(document, crash, "oomKiller", true);
 }
 
+static void add_parked(Document *document, json_object *parent, const char *key,
+                       const ParkedList *list) {
+    json_object *groups = add_value(document, parent, key, json_object_new_array());
+
+    ARRAY_FOREACH(group, &list->groups) {
+        json_object *entry = add_value(document, groups, NULL, json_object_new_object());
+
+        add_number(document, entry, "pid", (uint64_t)process_pid(group->path.process));
+        add_number(document, entry, "timeNs", group->seen.time_ns);
+        add_number(document, entry, "count", group->seen.count);
+        add_text(document, entry, "reason", group->reason);
+        add_path(document, entry, &group->path);
+    }
+}
+
+static void add_goroutines(Document *document, json_object *root, const Goroutines *goroutines) {
+    const ParkedList *at_snapshot = &goroutines->at_snapshot;
+
+    if (at_snapshot->groups.count == 0 && at_snapshot->unread == 0 && goroutines->looks == 0)
+        return;
+
+    json_object *entry = add_value(document, root, "goroutines", json_object_new_object());
+    add_parked(document, entry, "parked", at_snapshot);
+    add_number(document, entry, "notListed", at_snapshot->unread);
+    if (goroutines->looks == 0)
+        return;
+
+    json_object *call = add_value(document, entry, "slowCall", json_object_new_object());
+    add_number(document, call, "looks", goroutines->looks);
+    add_parked(document, call, "places", &goroutines->call);
+    add_parked(document, call, "parked", &goroutines->during_call);
+    add_number(document, call, "notListed", goroutines->during_call.unread);
+}
+
 void add_verdict(Document *document, json_object *root, const Trace *trace,
                  const Verdict *verdict) {
     if (ending_is_failure(&verdict->ending))
@@ -117,4 +151,5 @@ void add_verdict(Document *document, json_object *root, const Trace *trace,
     json_object *stalls = add_value(document, root, "stalls", json_object_new_array());
     ARRAY_FOREACH(stall, &verdict->stalls)
         add_stall(document, stalls, trace, stall);
+    add_goroutines(document, root, &verdict->goroutines);
 }

@@ -15,6 +15,7 @@ decoding_sources += files(
   'short-name.c',
   'text-causes.c',
   'text-crash.c',
+  'text-goroutines.c',
   'text-header.c',
   'text-names.c',
   'text-path.c',

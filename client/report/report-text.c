@@ -230,17 +230,18 @@ void report_print(const Report *report, size_t top, Screen *screen) {
     const Profile *profile = &report->profile;
 
     bool has_failed = ending_is_failure(&report->verdict.ending);
+    bool focus_is_second = has_failed || report->verdict.call_left_thread;
     bool is_incident = print_opening(screen, report);
     print_extent(screen, report);
 
-    if (!has_failed)
-        print_focus(screen, &report->focus);
+    if (!focus_is_second)
+        print_focus(screen, &report->focus, &report->verdict);
     if (!report->with_tree)
         print_idle_threads(screen, report->trace, &report->verdict);
     if (is_incident)
         end_first_screen(screen);
-    if (has_failed && shows_culprit(&report->focus, &report->verdict.ending))
-        print_focus(screen, &report->focus);
+    if (focus_is_second && shows_culprit(&report->focus, &report->verdict.ending))
+        print_focus(screen, &report->focus, &report->verdict);
     if (profile->engines.count == 0 && report->long_waits.count == 0) {
         screen_end_line(screen);
         screen_say(screen, STYLE_PLAIN, "No thread was seen running or waiting.");
@@ -251,5 +252,6 @@ void report_print(const Report *report, size_t top, Screen *screen) {
         print_engine(screen, report, &profile->engines.items[i], top);
     if (!has_sampled_engine(profile))
         print_long_waits(screen, report, top);
+    print_goroutines(screen, report->trace, &report->verdict.goroutines, top);
     print_other_stalls(screen, report->trace, &report->verdict, top);
 }

@@ -137,7 +137,7 @@ static bool enters_go_scheduler(const TreeNode *node) {
     return false;
 }
 
-static void print_offender(Screen *screen, const Focus *focus) {
+static void print_offender(Screen *screen, const Focus *focus, const Verdict *verdict) {
     const CloseUp *offender = &focus->offender, *typical = &focus->typical;
     const TreeNode *callers = offender->node->key.parent;
 
@@ -149,7 +149,7 @@ static void print_offender(Screen *screen, const Focus *focus) {
     if (typical->node)
         screen_say(screen, STYLE_PLAIN, "The typical call is the median of %zu other%s.",
                    focus->other_calls, plural(focus->other_calls));
-    if (enters_go_scheduler(offender->tree.root))
+    if (verdict->goroutines.parked_looks > 0 || enters_go_scheduler(offender->tree.root))
         screen_say(screen, STYLE_PLAIN,
                    "Its goroutine was parked, as for a lock, a channel, a sleep or I/O. The rows "
                    "lack that time, or show what its thread did meanwhile.");
@@ -164,9 +164,9 @@ static void print_offender(Screen *screen, const Focus *focus) {
     print_compared(screen, focus, offender->node, same ? typical->node : NULL, typical->node, 0);
 }
 
-void print_focus(Screen *screen, const Focus *focus) {
+void print_focus(Screen *screen, const Focus *focus, const Verdict *verdict) {
     if (focus->offender.node) {
-        print_offender(screen, focus);
+        print_offender(screen, focus, verdict);
     } else if (focus->last_place.node && focus->trace->manifest.trigger.kind != TRIGGER_STALL) {
         introduce(screen, focus, "The last call before that,", &focus->last_place.span);
         screen_put(screen, STYLE_PLAIN, "  ");

@@ -107,7 +107,12 @@ static void print_lead(Screen *screen, const Trace *trace, const Verdict *verdic
 }
 
 /* The tree of the call that follows says all about one that only ran. */
-static bool print_slow_call(Screen *screen, const Trace *trace, const ExplainedStall *call) {
+static bool print_slow_call(Screen *screen, const Trace *trace, const Verdict *verdict) {
+    const ExplainedStall *call = &verdict->slow_call;
+
+    print_goroutine_call(screen, trace, verdict);
+    if (verdict->call_left_thread)
+        return true;
     if (call->chain.causes.count == 0 || call->chain.causes.items[0].main.state == THREAD_RUNNING)
         return false;
 
@@ -133,6 +138,7 @@ static const Finding *shown_finding(const Trace *trace, const Verdict *verdict) 
     bool is_outranked =
         (ending_is_failure(&verdict->ending) && death_is_crash(&verdict->ending.death) &&
          !is_minor_failure(trace, verdict)) ||
+        verdict->call_left_thread ||
         (verdict->slow_call.thread && verdict->lead_choice != LEAD_TRIGGER);
 
     return is_outranked ? NULL : verdict->lead;
@@ -173,9 +179,13 @@ static void print_remainder(Screen *screen, const Trace *trace, const Verdict *v
     if (others > 0)
         screen_say(screen, STYLE_PLAIN, "The last table has %zu %sstall%s.", others,
                    shown ? "other " : "", plural(others));
-    else if (!shown)
-        screen_say(screen, STYLE_PLAIN, "No stall of %s or more was found.",
-                   format_duration(verdict->least_ns).text);
+    else if (!shown && !verdict->call_left_thread)
+        screen_say(
+            screen, STYLE_PLAIN, "No stall of %s or more was found%s.",
+            format_duration(verdict->least_ns).text,
+            verdict->goroutines.at_snapshot.groups.count > 0 && !verdict->slow_call.thread
+                ? " in a thread. Past waits of goroutines are not recorded; --on-slow catches them"
+                : "");
     if (verdict->longest_doubtful_ns > 0)
         screen_say(
             screen, STYLE_PLAIN,
@@ -207,12 +217,14 @@ bool print_verdict(Screen *screen, const Trace *trace, const Verdict *verdict) {
         print_lead(screen, trace, verdict);
         if (verdict->lead_choice == LEAD_NEAR_ALERT && verdict->findings.count > 1)
             screen_say(screen, STYLE_PLAIN, "That stall is the nearest to the alert's start.");
+        print_goroutines_at_lock(screen, trace, &verdict->goroutines);
         print_briefs(screen, trace, verdict);
         if (exited_quietly)
             print_ending(screen, trace, &verdict->ending);
         is_incident = true;
     } else if (!is_incident) {
-        is_incident = print_slow_call(screen, trace, &verdict->slow_call);
+        is_incident = print_slow_call(screen, trace, verdict);
+        print_goroutines_at_lock(screen, trace, &verdict->goroutines);
     }
     if (!ending_is_failure(&verdict->ending))
         print_other_failures(screen, trace, verdict);

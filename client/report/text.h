@@ -109,6 +109,13 @@ void print_idle_threads(Screen *screen, Trace *trace, const Verdict *verdict);
 void print_chain(Screen *screen, const Trace *trace, const Chain *chain);
 void put_root_cause(Screen *screen, const Trace *trace, const Chain *chain);
 
+/* text-goroutines.c */
+
+/* Prints nothing if the slow call is no goroutine's, or stayed on its thread. */
+void print_goroutine_call(Screen *screen, const Trace *trace, const Verdict *verdict);
+void print_goroutines_at_lock(Screen *screen, const Trace *trace, const Goroutines *goroutines);
+void print_goroutines(Screen *screen, const Trace *trace, const Goroutines *goroutines, size_t top);
+
 /* text-crash.c */
 
 void print_ending(Screen *screen, const Trace *trace, const Ending *ending);
@@ -119,4 +126,4 @@ void print_ending_briefly(Screen *screen, const Trace *trace, const Ending *endi
 /* text-trees.c */
 
 void print_tree(Screen *screen, const Trace *trace, const TreeRoot *root);
-void print_focus(Screen *screen, const Focus *focus);
+void print_focus(Screen *screen, const Focus *focus, const Verdict *verdict);

@@ -100,6 +100,10 @@ static int move_links(Trace *trace, TraceProcess *process) {
             (ChainLink){link->word, link->parent ? link->parent + before : 0};
     ARRAY_FOREACH(mark, &tables->marks)
         mark->stack += mark->stack ? before : 0;
+    ARRAY_FOREACH(sighting, &tables->goroutines) {
+        sighting->reason += sighting->reason ? before : 0;
+        sighting->stack += sighting->stack ? before : 0;
+    }
     process->chain_count = (uint32_t)tables->links.count;
     array_clear(&tables->links);
     array_clear(&tables->titles);

@@ -14,12 +14,16 @@ int call_path_name(Trace *trace, uint32_t chain, uint64_t time_ns, CallPath *pat
         return -ENOMEM;
 
     ARRAY_FOREACH(frame, &stack.frames) {
-        uint64_t address = frame->address;
+        PathFrame next = {.address = frame->address};
 
-        for (const InlinedCall *call = frame->inlined; call; call = call->outer)
-            if (ARRAY_PUSH(&path->frames, (PathFrame){call->symbol, TAKE(address, 0)}) < 0)
+        for (const InlinedCall *call = frame->inlined; call; call = call->outer) {
+            next.symbol = call->symbol;
+            if (ARRAY_PUSH(&path->frames, next) < 0)
                 return -ENOMEM;
-        if (ARRAY_PUSH(&path->frames, (PathFrame){frame->symbol, address}) < 0)
+            next = (PathFrame){.line = call->called_at};
+        }
+        next.symbol = frame->symbol;
+        if (ARRAY_PUSH(&path->frames, next) < 0)
             return -ENOMEM;
     }
     if (stack.complete || stack.frames.count == 0)
@@ -30,9 +34,9 @@ int call_path_name(Trace *trace, uint32_t chain, uint64_t time_ns, CallPath *pat
 }
 
 SourceLine call_path_line(const CallPath *path, size_t frame) {
-    uint64_t address = path->frames.items[frame].address;
+    const PathFrame *at = &path->frames.items[frame];
 
-    return address ? process_frame_line(path->process, address, path->time_ns) : (SourceLine){0};
+    return at->address ? process_frame_line(path->process, at->address, path->time_ns) : at->line;
 }
 
 bool symbol_is_in_c_library(const Symbol *symbol) {

@@ -7,6 +7,7 @@
 typedef struct PathFrame {
     const Symbol *symbol;
     uint64_t address; /* 0 if the line at that address is one of a function inlined in this one. */
+    SourceLine line;  /* In that case, where it calls that function, if this is known. */
 } PathFrame;
 
 typedef struct CallPath {

@@ -5,6 +5,7 @@ decoding_sources += files(
   'common-stacks.c',
   'dependents.c',
   'findings.c',
+  'goroutines.c',
   'parts.c',
   'releases.c',
   'verdict.c',

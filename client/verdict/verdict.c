@@ -17,6 +17,7 @@ void verdict_clear(Verdict *verdict) {
     findings_clear(&verdict->findings);
     ARRAY_CLEAR_WITH(&verdict->stalls, stall_clear);
     stall_clear(&verdict->slow_call);
+    goroutines_clear(&verdict->goroutines);
     call_path_clear(&verdict->usual_work);
     array_clear(&verdict->idle_tids);
 }
@@ -154,6 +155,24 @@ static int read_endings(Trace *trace, Verdict *verdict) {
     return ending_read(trace, trace->processes.items, &verdict->ending);
 }
 
+/* Without looks at the goroutine, the sign is that the thread was mostly outside the function. */
+static bool call_left_thread(const Trace *trace, const Verdict *verdict) {
+    const ManifestTrigger *hit = &trace->manifest.trigger;
+    const Chain *chain = &verdict->slow_call.chain;
+
+    if (goroutines_call_was_parked(&verdict->goroutines))
+        return true;
+    if (!hit->goroutine || chain->causes.count == 0 || !trace->processes.items->space)
+        return false;
+
+    const CallPath *path = &chain->causes.items[0].main.path;
+    const Symbol *function =
+        address_space_symbol(trace->processes.items->space, hit->address, hit->start_ns).symbol;
+    return path->frames.count > 0 &&
+           !ARRAY_FIND(frame, &path->frames,
+                       frame->symbol == function || frame->symbol->kind == SYMBOL_STATE);
+}
+
 int verdict_find(Trace *trace, Verdict *verdict) {
     _cleanup_(activity_clear) ThreadActivity activity = {0};
     const ManifestTrigger *hit = &trace->manifest.trigger;
@@ -165,8 +184,13 @@ int verdict_find(Trace *trace, Verdict *verdict) {
     int r = read_endings(trace, verdict);
     if (r < 0 || !trace_has_history(trace))
         return r;
-    return activity_init(&activity, trace, verdict->least_ns)
-               ?: explain_all(&activity, verdict) ?: find_idle(&activity, verdict);
+
+    r = activity_init(&activity, trace, verdict->least_ns)
+            ?: explain_all(&activity, verdict) ?: find_idle(&activity, verdict);
+    if (r >= 0)
+        r = goroutines_read(trace, &verdict->goroutines);
+    verdict->call_left_thread = r >= 0 && call_left_thread(trace, verdict);
+    return r;
 }
 
 /* The first RFC 3339 time in the text, in nanoseconds since 1970, or 0. */

@@ -10,6 +10,7 @@
 
 #include "client/verdict/crash.h"
 #include "client/verdict/findings.h"
+#include "client/verdict/goroutines.h"
 
 typedef enum LeadChoice { LEAD_LONGEST, LEAD_TRIGGER, LEAD_NEAR_ALERT } LeadChoice;
 
@@ -25,6 +26,10 @@ typedef struct Verdict {
 
     /* For --on-slow: the call that fired, whether or not it was a stall. Else it has no thread. */
     ExplainedStall slow_call;
+
+    /* The call was a goroutine's and spent its time elsewhere, so that thread explains nothing. */
+    bool call_left_thread;
+    Goroutines goroutines;
 
     /* If work lies at the root of the lead, what that thread runs at other times. */
     CallPath usual_work;

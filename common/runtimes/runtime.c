@@ -1,8 +1,9 @@
 #include "common/runtimes/runtime.h"
 
+#include "common/runtimes/go/go.h"
 #include "common/runtimes/python/python.h"
 
-static const RuntimeType *const types[] = {&python_runtime};
+static const RuntimeType *const types[] = {&python_runtime, &go_runtime};
 
 RuntimeBinary runtime_recognise(Bytes file) {
     for (size_t i = 0; i < ELEMENTSOF(types); i++) {

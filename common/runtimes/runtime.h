@@ -19,7 +19,10 @@ typedef struct MemoryReader {
     void *context;
 } MemoryReader;
 
+typedef struct GoroutineReader GoroutineReader;
 typedef struct RuntimeType RuntimeType;
+
+enum { RUNTIME_LAYOUT_WORDS = 16 };
 
 /* What a binary says of the runtime in it. Addresses are as linked. */
 typedef struct RuntimeBinary {
@@ -30,6 +33,7 @@ typedef struct RuntimeBinary {
 
     /* For the runtime's own use. */
     uint64_t version, version_address, state_address;
+    uint64_t layout[RUNTIME_LAYOUT_WORDS];
 } RuntimeBinary;
 
 /* Where a process has that binary. */
@@ -94,6 +98,12 @@ struct RuntimeType {
 
     /* Whether a wait on this futex, at the moment of `taken`, was one for such a lock. */
     bool (*find_lock)(Runtime *runtime, Bytes taken, uint64_t futex, RuntimeLock *ret);
+
+    /* Optional. It follows recognise() with a descriptor for the file, and may add `advice`. */
+    void (*read_layout)(int fd, RuntimeBinary *binary);
+
+    /* Only Go has this (goroutines.h). Its frames are native, so it has no start(). */
+    const GoroutineReader *goroutines;
 };
 
 /* Asks each type. */

@@ -37,6 +37,7 @@ SourceLine debug_info_line(DebugInfo *info, uint64_t address);
 typedef struct InlinedCall {
     const Symbol *symbol;
     const struct InlinedCall *outer; /* NULL if it lies directly in a real function. */
+    SourceLine called_at;            /* In its caller. Only Go's table fills this in. */
 } InlinedCall;
 
 enum { MAX_INLINE_DEPTH = 128 };

@@ -61,9 +61,10 @@ InlinedSpan go_inlines_find(GoInlines *inlines, const GoTable *table, const GoFu
         if (call->start_line > 0)
             model.declared =
                 (SourceLine){go_table_line(table, function, inside).file, call->start_line};
-        span.innermost = intern_call(
-            inlines,
-            (KnownCall){call->call_site, {intern_symbol(inlines, pool, &model), span.innermost}});
+
+        InlinedCall inlined = {intern_symbol(inlines, pool, &model), span.innermost,
+                               go_table_line(table, function, call->call_site)};
+        span.innermost = intern_call(inlines, (KnownCall){call->call_site, inlined});
         if (!span.innermost)
             break;
     }

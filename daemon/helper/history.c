@@ -152,6 +152,15 @@ SERVE(look_at_sleepers, LookRequest, Nothing) {
     return 0;
 }
 
+SERVE(look_at_goroutines, GoroutineLook, Nothing) {
+    ProcessHistory *process = find(context, request->session);
+
+    if (!process)
+        return explain(-ENOENT, error);
+    process_look_at_goroutines(process, request, context->in.fd);
+    return 0;
+}
+
 SERVE(name_waited_objects, uint32_t, Nothing) {
     ProcessHistory *process = find(context, *request);
     SleeperObjects objects = ATTACHED(SleeperObjects);

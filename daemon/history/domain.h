@@ -256,3 +256,6 @@ bool mapping_rings_drain(Histories *histories);
 
 /* Has the session read its mappings anew if a ring has overflowed since the last call. */
 void mapping_rings_check_whole(History *history);
+
+/* goroutines.c. Within a DOMAIN_CALL_SCOPE. The caller checks the right before and after. */
+int goroutines_send_look(History *history, GoroutineLook look, int memory_fd, Error *error);

@@ -81,6 +81,9 @@ int history_update_code(History *history, const CodeMap *map, uint64_t known_ns,
 /* Has the worker read the stacks of those threads that are blocked. */
 int history_look_at(History *history, const Tids *tids, Error *error);
 
+/* Has it note where goroutines are parked. The look's session and rights are filled in here. */
+int history_look_at_goroutines(History *history, GoroutineLook look, Error *error);
+
 typedef ARRAY(HistoryThread) HistoryThreads;
 
 /* Adds HISTORY_FILE and all that the manifest says of it. A failed worker costs only the file. */

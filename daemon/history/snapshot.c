@@ -70,9 +70,11 @@ static int list_statuses(const Taking *taking, const Buffer *sleepers, Buffer *o
 static int send_code_and_sleepers(const Taking *taking, const Sleepers *sleepers,
                                   Attachment *objects, Error *error) {
     DOMAIN_CALL_SCOPE(taking->history->domain);
+    GoroutineLook look = {.listing = SIGHTING_AT_SNAPSHOT};
 
-    return history_send_code(taking->history, &taking->visit->code->map, taking->frozen_ns, error)
-               ?: sleepers_send(taking->history, sleepers, objects, error);
+    int r = history_send_code(taking->history, &taking->visit->code->map, taking->frozen_ns, error)
+                ?: sleepers_send(taking->history, sleepers, objects, error);
+    return r < 0 ? r : goroutines_send_look(taking->history, look, sleepers->threads.fd, error);
 }
 
 static int send_names(History *history, Attachment *objects, Error *error) {
@@ -186,6 +188,11 @@ static int add_gaps(const Taking *taking, uint64_t from_ns, Manifest *manifest) 
     return r;
 }
 
+static void add_note(Manifest *manifest, const RuntimeNote *note) {
+    if (*note->text)
+        strings_add(&manifest->notes, "%.*s", (int)sizeof(note->text), note->text);
+}
+
 /* The worker's word is taken only as far as it makes sense. */
 static int read_threads(const Taking *taking, HistoryThreads *ret) {
     Cursor cursor = cursor_over(buffer_bytes(&taking->threads.bytes));
@@ -228,9 +235,8 @@ int history_add_to_draft(History *history, Visit *visit, uint64_t frozen_ns, Dra
     death_note_panic(&manifest->death, taking.reply.panic_tid);
     if (taking.reply.detail_from_ns > from_ns)
         manifest->history.detail_from_ns = MIN(taking.reply.detail_from_ns, frozen_ns);
-    if (*taking.reply.note.text)
-        strings_add(&manifest->notes, "%.*s", (int)sizeof(taking.reply.note.text),
-                    taking.reply.note.text);
+    add_note(manifest, &taking.reply.note);
+    add_note(manifest, &taking.reply.goroutine_note);
     if (add_gaps(&taking, from_ns, manifest) < 0 || read_threads(&taking, ret) < 0)
         return error_oom(error);
     return add_file(&taking, draft, error);

@@ -44,6 +44,7 @@ void function_fire(FunctionTrigger *trigger, const ProbeHit *entry, uint64_t end
         .function = trigger->spec.function,
         .address = entry->ip,
         .arguments = {(uint64_t *)entry->arguments, entry->argument_count},
+        .goroutine = entry->goroutine,
         .start_ns = is_slow(trigger) ? entry->time_ns : 0,
         .duration_ns = end_ns - entry->time_ns,
         .threshold_ns = trigger->spec.threshold_ns,
@@ -159,10 +160,12 @@ static size_t drain(FunctionTrigger *trigger) {
     return count;
 }
 
-static uint64_t overdue_at(const FunctionTrigger *trigger, const OpenCall *call) {
-    uint64_t threshold_ns = trigger->spec.threshold_ns;
+uint64_t function_overdue_after_ns(const FunctionTrigger *trigger) {
+    return trigger->spec.threshold_ns + MAX(trigger->spec.threshold_ns, PATIENCE_NS);
+}
 
-    return call->entry.time_ns + threshold_ns + MAX(threshold_ns, PATIENCE_NS);
+static uint64_t overdue_at(const FunctionTrigger *trigger, const OpenCall *call) {
+    return call->entry.time_ns + function_overdue_after_ns(trigger);
 }
 
 /* The first time at which a hit could fire the trigger. Before it, hits need only be counted. */
@@ -198,6 +201,11 @@ static uint64_t follow_hits(FunctionTrigger *trigger, uint64_t now) {
     const OpenCall *oldest = trigger->checking ? NULL : calls_oldest(&trigger->calls);
     const OpenCall *doubtful = oldest ? find_doubtful(trigger) : NULL;
     uint64_t next_ns = busy ? now + 2 * BATCH_NS : UINT64_MAX;
+    if (busy && is_slow(trigger) && trigger->last_entry.goroutine)
+        next_ns = MIN(next_ns, now + function_look_spacing_ns(trigger));
+
+    uint64_t look_ns = function_look_if_due(trigger, now);
+    next_ns = MIN(next_ns, look_ns);
     if (!oldest)
         return next_ns;
 

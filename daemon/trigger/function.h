@@ -1,6 +1,7 @@
 /*
  * One --on-call or --on-slow of one session. arm.c creates it, update.c gives it probes and takes
- * them away, function.c follows their hits, and overdue.c looks into calls that show no end.
+ * them away, function.c follows their hits, overdue.c looks into calls that show no end, and
+ * parked.c into those of goroutines.
  *
  * Whatever goes wrong, the cure is the same: all the probes are removed, and placed anew later.
  */
@@ -58,6 +59,10 @@ struct FunctionTrigger {
     bool may_leave;
     bool checking;
     uint64_t check_again_ns; /* After a check that could not be made. */
+
+    /* For parked.c */
+    bool is_looking;
+    uint64_t next_look_ns, listed_ns;
 };
 
 /* arm.c */
@@ -102,12 +107,22 @@ void function_poll_soon(FunctionTrigger *trigger);
 
 ReturnSite *function_find_return_site(const FunctionTrigger *trigger, uint64_t address);
 
+/* How long a call may take before it counts as hung. */
+uint64_t function_overdue_after_ns(const FunctionTrigger *trigger);
+
 /* Does all that is due, and sets the next wake-up. The trigger may be gone afterwards. */
 void function_poll(FunctionTrigger *trigger);
 
 /* `end_ns` is when the call ended, or if it is `unfinished`, when it was last seen. */
 void function_fire(FunctionTrigger *trigger, const ProbeHit *entry, uint64_t end_ns,
                    bool unfinished);
+
+/* parked.c */
+
+uint64_t function_look_spacing_ns(const FunctionTrigger *trigger);
+
+/* Has a job look where slow calls are parked. Returns when it next has something to do. */
+uint64_t function_look_if_due(FunctionTrigger *trigger, uint64_t now);
 
 /* overdue.c */
 

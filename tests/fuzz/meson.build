@@ -3,6 +3,7 @@ fuzz_runs = {
   'config': 4000,
   'demangle': 20000,
   'go-table': 5000,
+  'goroutines': 20000,
   'history-feed': 3000,
   'history-file': 2000,
   'kallsyms': 20000,

@@ -104,14 +104,23 @@ add_languages('cpp', native: false)
 executable('detours-c++', 'detours.cc', override_options: program_options)
 executable('incidents', 'incidents.c', dependencies: threads, override_options: program_options)
 executable('incidents-c++', 'incidents.cc', override_options: program_options)
-foreach name : ['detours', 'incidents', 'panics']
-  custom_target(
-    input: name + '.go',
-    output: name + '-go',
-    command: [find_program('go'), 'build', '-o', '@OUTPUT@', '@INPUT@'],
+go_programs = {}
+foreach name, flags : {
+  'bank-go': [],
+  'bank-go-no-dwarf': ['-ldflags=-w'],
+  'bank-go-pie': ['-buildmode=pie'],
+  'detours-go': [],
+  'incidents-go': [],
+  'laps-go': [],
+  'panics-go': [],
+}
+  go_programs += {name: custom_target(
+    input: name.split('-')[0] + '.go',
+    output: name,
+    command: [find_program('go'), 'build', flags, '-o', '@OUTPUT@', '@INPUT@'],
     env: {'GO111MODULE': 'off', 'GOCACHE': meson.project_build_root() / 'tests/rigs/varlink-client/cache'},
     build_by_default: true,
-  )
+  )}
 endforeach
 
 # Tests build the trail programs as users do. The library is only there to have them linted.

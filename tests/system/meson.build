@@ -16,6 +16,7 @@ system_tests = executable(
   'exporting.c',
   'faults.c',
   'golang.c',
+  'goroutines.c',
   'groups.c',
   'history-rights.c',
   'history.c',

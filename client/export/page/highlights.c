@@ -73,7 +73,7 @@ static int add_trigger(const Trace *trace, const Verdict *verdict, Highlights *h
     if (hit->kind == TRIGGER_NONE || (verdict->lead && verdict->lead_choice == LEAD_TRIGGER) ||
         (highlights->count > 0 && (hit->kind == TRIGGER_CRASH || hit->kind == TRIGGER_EXIT)))
         return 0;
-    if (verdict->slow_call.thread)
+    if (verdict->slow_call.thread && !verdict->call_left_thread)
         return add_explained(highlights, HIGHLIGHT_SLOW_CALL, &verdict->slow_call) ? 0 : -ENOMEM;
     return add_moment(trace, highlights,
                       hit->kind == TRIGGER_SLOW ? HIGHLIGHT_SLOW_CALL : HIGHLIGHT_TRIGGER, hit->tid,

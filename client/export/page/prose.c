@@ -92,7 +92,7 @@ int prose_verdict(FILE *out, const Report *report, _unused_ const Sketch *sketch
 
     print_opening(&verdict.screen, report);
     if (!ending_is_failure(&report->verdict.ending))
-        print_focus(&call.screen, &report->focus);
+        print_focus(&call.screen, &report->focus, &report->verdict);
     if (printout_close(&verdict) < 0 || printout_close(&call) < 0)
         return -ENOMEM;
 

@@ -39,6 +39,8 @@ int binaries_add(Binaries *binaries, uint64_t number, int fd) {
         return r < 0 ? r : -ENOMEM;
 
     binary->runtime = runtime_recognise(image_bytes(image));
+    if (binary->runtime.type && binary->runtime.type->read_layout)
+        binary->runtime.type->read_layout(fd, &binary->runtime);
     binary->image = TAKE_PTR(image);
     return 0;
 }
@@ -128,19 +130,34 @@ bool process_code_note(ProcessCode *code, HistoryMapping mapping, bool has_file)
     return ARRAY_PUSH(&code->recent, mapping) >= 0;
 }
 
+bool process_code_is_replaced(const ProcessCode *code, const HistoryMapping *mapping) {
+    const HistoryMapping *latest = latest_over(&code->known, mapping);
+
+    return latest && latest->image && latest->image != mapping->image;
+}
+
+const RuntimeBinary *process_code_runtime_in(const ProcessCode *code, const HistoryMapping *mapping,
+                                             RuntimePlace *ret_place) {
+    const Binary *binary = find_binary(code->binaries, mapping->image);
+    if (!binary || !binary->runtime.type)
+        return NULL;
+
+    uint64_t distance = binary->runtime.code_offset - mapping->offset;
+    if (distance >= mapping->end - mapping->start)
+        return NULL;
+
+    *ret_place = (RuntimePlace){mapping->start + distance - binary->runtime.code_address,
+                                mapping->start, mapping->end};
+    return &binary->runtime;
+}
+
 const RuntimeBinary *process_code_find_runtime(const ProcessCode *code, RuntimePlace *ret_place) {
     for (size_t i = code->known.count; i-- > 0;) {
-        const HistoryMapping *mapping = &code->known.items[i];
-        const Binary *binary = find_binary(code->binaries, mapping->image);
-        if (!binary || !binary->runtime.type)
-            continue;
+        const RuntimeBinary *binary =
+            process_code_runtime_in(code, &code->known.items[i], ret_place);
 
-        uint64_t distance = binary->runtime.code_offset - mapping->offset;
-        if (distance < mapping->end - mapping->start) {
-            *ret_place = (RuntimePlace){mapping->start + distance - binary->runtime.code_address,
-                                        mapping->start, mapping->end};
-            return &binary->runtime;
-        }
+        if (binary && binary->type->start)
+            return binary;
     }
     return NULL;
 }

@@ -48,7 +48,14 @@ static inline bool process_code_is_behind(const ProcessCode *code, uint64_t time
     return code->changed_ns >= code->known_ns && time_ns >= code->known_ns;
 }
 
-/* The runtime that was mapped last, or NULL. */
+/* Whether another binary has since been mapped over this known mapping. */
+bool process_code_is_replaced(const ProcessCode *code, const HistoryMapping *mapping);
+
+/* The runtime whose code this mapping holds, or NULL. */
+const RuntimeBinary *process_code_runtime_in(const ProcessCode *code, const HistoryMapping *mapping,
+                                             RuntimePlace *ret_place);
+
+/* Of those with frames of their own, the one that was mapped last, or NULL. */
 const RuntimeBinary *process_code_find_runtime(const ProcessCode *code, RuntimePlace *ret_place);
 
 int process_code_unwind(ProcessCode *code, const Sample *sample, Backtrace *stack);

@@ -12,7 +12,7 @@
 /* What expires a block at a time outlives the session's history by at most this part of it. */
 enum { BLOCKS_IN_HISTORY = 16, TYPICAL_ENTRY_BYTES = 20 };
 
-static uint32_t intern(ProcessHistory *process, const Backtrace *stack) {
+uint32_t process_intern_stack(ProcessHistory *process, const Backtrace *stack) {
     uint32_t chain = stack->complete ? 0 : chains_extend(&process->chains, 0, FRAMES_CUT_OFF);
 
     for (size_t i = stack->frames.count; i-- > 0;)
@@ -51,7 +51,7 @@ uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const
     size_t before = interned_bytes(process);
     const Backtrace *whole = process_runtime_interleave(&process->runtime, &process->chains,
                                                         &raw->runtime, stack, raw->is_of_mark);
-    uint32_t chain = intern(process, whole);
+    uint32_t chain = process_intern_stack(process, whole);
     process->is_mixed = whole != stack;
     process->own_bytes += interned_bytes(process) - before;
     return chain;

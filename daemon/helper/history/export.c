@@ -162,6 +162,29 @@ static int add_titles(Exporter *exporter, uint64_t frozen_ns) {
     return 0;
 }
 
+/* The snapshot's own listing is from just after the freeze, and serves no other. */
+static int add_goroutines(Exporter *exporter, uint64_t frozen_ns) {
+    ProcessHistory *process = exporter->process;
+    size_t kept = 0;
+    int r = 0;
+
+    ARRAY_FOREACH(each, &process->goroutines) {
+        GoroutineSighting sighting = *each;
+        bool is_own = sighting.kind == SIGHTING_AT_SNAPSHOT;
+
+        if (!is_own && sighting.time_ns < process->whole_from_ns)
+            continue;
+        if (!is_own)
+            process->goroutines.items[kept++] = sighting;
+        if (r >= 0 && (is_own || sighting.time_ns <= frozen_ns))
+            r = renumber(exporter, &sighting.reason)
+                    ?: renumber(exporter, &sighting.stack)
+                    ?: ARRAY_PUSH(&exporter->tables.goroutines, sighting);
+    }
+    process->goroutines.count = kept;
+    return r;
+}
+
 static int compare_frames(const void *a, const void *b) {
     return COMPARE(((const RuntimeFrame *)a)->word, ((const RuntimeFrame *)b)->word);
 }
@@ -214,12 +237,14 @@ int process_export(ProcessHistory *process, const HistoryRequest *request, Threa
     }
     if (r >= 0)
         r = add_marks_and_memory(&exporter, panic, request->frozen_ns)
-                ?: add_titles(&exporter, request->frozen_ns) ?: add_runtime_frames(&exporter);
+                ?: add_titles(&exporter, request->frozen_ns);
+    if (r >= 0)
+        r = add_goroutines(&exporter, request->frozen_ns) ?: add_runtime_frames(&exporter);
     if (r >= 0)
         r = history_tables_append(&exporter.out, &exporter.tables) ?: flush(&exporter);
 
-    *reply = (HistoryReply){exporter.written, process->detail_from_ns,
-                            exporter.losses,  process->dropped_threads,
-                            panic.tid,        process->runtime.note};
+    *reply = (HistoryReply){
+        exporter.written, process->detail_from_ns, exporter.losses,        process->dropped_threads,
+        panic.tid,        process->runtime.note,   process->goroutine_note};
     return r;
 }

@@ -62,6 +62,10 @@ static void sweep_chains(ProcessHistory *process) {
         chains_mark(chains, mark->stack, marks);
     ARRAY_FOREACH(title, &process->titles)
         chains_mark(chains, title->text, marks);
+    ARRAY_FOREACH(sighting, &process->goroutines) {
+        chains_mark(chains, sighting->reason, marks);
+        chains_mark(chains, sighting->stack, marks);
+    }
     process_runtime_sweep(&process->runtime, chains, marks);
     chains_sweep(chains, marks);
     process->swept_chains = chains->used;

@@ -47,6 +47,7 @@ void process_free(ProcessHistory *process) {
     array_clear(&process->marks);
     array_clear(&process->memory);
     array_clear(&process->titles);
+    array_clear(&process->goroutines);
     backtrace_clear(&process->backtrace);
     process_runtime_clear(&process->runtime);
     chains_clear(&process->chains);

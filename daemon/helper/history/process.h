@@ -110,6 +110,8 @@ typedef struct ProcessHistory {
     HistoryMarks marks;
     MemoryPoints memory;
     TitleSpans titles;
+    GoroutineSightings goroutines;
+    RuntimeNote goroutine_note; /* Why the last look showed none. */
 
     /* For watch.c */
     uint64_t stall_ns; /* 0 without --on-stall. */
@@ -181,6 +183,9 @@ void process_release_held(ProcessHistory *process, bool all);
 uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const RawStack *raw,
                            uint64_t time_ns);
 
+/* Only the second step. 0 without memory. */
+uint32_t process_intern_stack(ProcessHistory *process, const Backtrace *stack);
+
 /* Of the stack that was added last, as in WaitFacts. */
 uint8_t process_last_depth(ProcessHistory *process, const RawStack *raw);
 
@@ -197,6 +202,9 @@ EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistor
 /* The same if its present wait, or its run, ended at `seen_ns`. */
 EventEntries entries_since_last_event(const ProcessHistory *process, const ThreadHistory *thread,
                                       const ThreadStatus *status, uint64_t seen_ns);
+
+/* goroutines.c. `memory_fd` may be -1. */
+void process_look_at_goroutines(ProcessHistory *process, const GoroutineLook *look, int memory_fd);
 
 /* marks.c */
 
