@@ -14,6 +14,7 @@ guest_tests = executable(
   'probes.c',
   'pt-capture.c',
   'pt-settings.c',
+  'runtimes.c',
   'service.c',
   'support/guest.c',
   'support/probes.c',
@@ -42,6 +43,7 @@ guest_tests = executable(
 guest_files = [puppet, dynamic_puppet, scene_library, trail_scenes, prefork, probed, self_checking]
 guest_files += history_programs
 guest_files += trail_programs['trail-scenes-sites']
+guest_files += go_programs['bank-go']
 
 # boot.sh has the time limit.
 foreach version : ['6.1', '6.12']

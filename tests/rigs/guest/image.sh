@@ -61,6 +61,15 @@ add_system() {
     touch "$root/etc/machine-id"
 }
 
+# Just enough for `python3 -S`, which finds its library by os.py.
+add_python() {
+    local library
+
+    library=$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')
+    copy_from_host /usr/bin/python3 "$library"/{os,encodings/{__init__,aliases,utf_8}}.py
+    mkdir "$root$library/lib-dynload"
+}
+
 add_libraries() {
     local libraries
 
@@ -74,6 +83,7 @@ add_libraries() {
 
 make_directories
 add_system
+add_python
 meson install -C "$build" --no-rebuild --quiet --destdir "$root"
 cp -r "$@" "$root/opt/tests"
 add_libraries
