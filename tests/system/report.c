@@ -87,8 +87,9 @@ Test(report, shows_a_go_programs_work_and_not_its_idle_threads) {
     start_with_probes();
     Child *watch = watch_start(), *target = target_start(ARGV(program("incidents-go")));
 
-    attach(target, "--engine=sample", "--frequency=999", "--on-slow=main.hashing:100ms");
-    puppet_do(target, "hashing 200");
+    /* With a shorter threshold, on a busy machine it would count as hung before its sleep. */
+    attach(target, "--engine=sample", "--frequency=999", "--on-slow=main.hashing:2s");
+    puppet_do(target, "hashing 2000");
     const char *recording = text_at(watch_await(watch, "recording"), "/recording/path");
     const char *text = ok(ptctl("report", recording));
 
