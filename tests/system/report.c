@@ -62,7 +62,7 @@ Test(report, shows_the_last_call_before_a_death) {
     cr_assert_eq(child_finish(target).status, 128 + SIGKILL);
     assert_contains(
         ok(ptctl("report", text_at(watch_await(watch, "recording"), "/recording/path"))),
-        "\n  charge_card < serve_order\n");
+        "\n  charge_card < serve_order"); /* main() follows if a sample has shown it. */
 }
 
 Test(report, gives_percentiles_the_slowest_calls_and_the_tree) {

@@ -23,7 +23,6 @@ static void find_next(RealStacks *stacks) {
         if (has_true_stack(entry)) {
             /* The middle of a wait is safe from any error in the conversion between clocks. */
             stacks->next_ns = entry->from_ns + entry->length_ns / 2;
-            stacks->in_call = entry->kind == ENTRY_BLOCKED && entry->facts.in_syscall;
             return;
         }
 }

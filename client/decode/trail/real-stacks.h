@@ -9,7 +9,6 @@ typedef struct RealStacks {
     TrailSites *sites;
     HistoryReader reader;
     uint64_t next_ns; /* The time of the next stack, or UINT64_MAX. */
-    bool in_call;     /* It is of a system call, so no function was just being entered or left. */
     Backtrace stack;  /* The one that was taken last. */
 } RealStacks;
 

@@ -104,6 +104,7 @@ static void emit_stack(Decoder *decoder, FlowKind kind, size_t steady) {
 static int show_stacks(Decoder *decoder, uint64_t time_ns, const TrailEvent *next) {
     RealStacks *stacks = &decoder->stacks;
     const Symbol *entered = NULL;
+    bool is_lost = next && trail_kind(next) == TRAIL_LOST; /* It may have been any entry. */
 
     if (next && (trail_kind(next) == TRAIL_ENTRY || trail_kind(next) == TRAIL_CALL)) {
         const TrailSite *site = trail_sites_get(&decoder->sites, next, time_ns);
@@ -112,16 +113,14 @@ static int show_stacks(Decoder *decoder, uint64_t time_ns, const TrailEvent *nex
         entered = site->symbol;
     }
     while (stacks->next_ns < time_ns) {
-        bool in_call = stacks->in_call;
-
         if (real_stacks_take(stacks) < 0)
             return -ENOMEM;
-        if (!decoder->running || stacks->stack.frames.count == 0)
+        if (!decoder->running || is_lost || stacks->stack.frames.count == 0)
             continue;
 
         const Symbol *innermost = stacks->stack.frames.items[0].symbol;
-        if (in_call || !((entered && symbol_is_part_of(innermost, entered)) ||
-                         (decoder->left && symbol_is_part_of(innermost, decoder->left))))
+        if (!(entered && symbol_is_part_of(innermost, entered)) &&
+            !(decoder->left && symbol_is_part_of(innermost, decoder->left)))
             emit_stack(decoder, FLOW_SAMPLE, 0);
     }
     return 0;
