@@ -328,10 +328,3 @@ int manifest_add_file(Manifest *manifest, const char *path, uint64_t size,
         return -ENOMEM;
     return ARRAY_PUSH(&manifest->files, (ManifestFile){TAKE_PTR(path_copy), size, TAKE_PTR(text)});
 }
-
-const ManifestFile *manifest_find_file(const Manifest *manifest, const char *path) {
-    ARRAY_FOREACH(file, &manifest->files)
-        if (streq(file->path, path))
-            return file;
-    return NULL;
-}

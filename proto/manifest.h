@@ -318,4 +318,3 @@ Checksum checksum_of(Bytes bytes);
 
 int manifest_add_file(Manifest *manifest, const char *path, uint64_t size,
                       const Checksum *checksum);
-const ManifestFile *manifest_find_file(const Manifest *manifest, const char *path);

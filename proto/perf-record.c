@@ -145,19 +145,3 @@ int perf_record_asleep(const PerfRecord *record, PerfAsleep *ret) {
     cursor_read(&cursor, &ret->origin, sizeof(ret->origin));
     return verdict(&cursor);
 }
-
-int perf_record_append_asleep(Buffer *buffer, const PerfAsleep *asleep) {
-    size_t stack_size = MIN(asleep->stack.size, (size_t)ASLEEP_MAX_STACK_BYTES) & ~(size_t)7;
-    struct {
-        struct perf_event_header header;
-        uint64_t ip, sp, stack_size;
-    } head = {{.type = RECORD_ASLEEP}, asleep->ip, asleep->sp, stack_size};
-
-    head.header.size = (uint16_t)(sizeof(head) + stack_size + sizeof(asleep->origin));
-    if (ARRAY_RESERVE(buffer, head.header.size) < 0)
-        return -ENOMEM;
-
-    buffer_append(buffer, &head, sizeof(head));
-    buffer_append(buffer, asleep->stack.data, stack_size);
-    return buffer_append(buffer, &asleep->origin, sizeof(asleep->origin));
-}

@@ -87,8 +87,8 @@ int perf_record_sample(const PerfRecord *record, uint64_t sample_type, uint64_t 
                        PerfSample *ret);
 
 /*
- * RECORD_ASLEEP. A thread that sleeps through a whole session causes no sample, so its place is
- * read from /proc, which tells these two registers and no others.
+ * RECORD_ASLEEP, in format version 1: the place of a thread that slept through a whole session, and
+ * so caused no sample. It is from /proc, which tells these two registers and no others.
  */
 typedef struct PerfAsleep {
     PerfOrigin origin;
@@ -97,7 +97,4 @@ typedef struct PerfAsleep {
     Bytes stack;
 } PerfAsleep;
 
-enum { ASLEEP_MAX_STACK_BYTES = 60 * 1024 };
-
 int perf_record_asleep(const PerfRecord *record, PerfAsleep *ret);
-int perf_record_append_asleep(Buffer *buffer, const PerfAsleep *asleep);

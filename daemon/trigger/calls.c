@@ -19,14 +19,14 @@ OpenCall *calls_find(const Calls *calls, const ProbeHit *entry) {
     return call && call->entry.time_ns == entry->time_ns ? call : NULL;
 }
 
-void calls_forget(Calls *calls, OpenCall *call) {
+static void forget(Calls *calls, OpenCall *call) {
     HASH_DELETE(hh, calls->open, call); // NOLINT(clang-analyzer-*): it cannot follow uthash
     free(call);
 }
 
 void calls_forget_all(Calls *calls) {
     while (calls->open)
-        calls_forget(calls, calls->open);
+        forget(calls, calls->open);
 }
 
 OpenCall *calls_oldest(const Calls *calls) {
@@ -86,7 +86,7 @@ static void end_at(Calls *calls, CallKey key, const ProbeHit *hit) {
     if (call->hung)
         calls->on_late_end(calls->context, &call->entry, hit->time_ns);
     report_if_slow(calls, call, hit->time_ns);
-    calls_forget(calls, call);
+    forget(calls, call);
 }
 
 /* An earlier call in its place ended unseen; or Go has grown the stack, and starts over. */
@@ -97,7 +97,7 @@ static void begin(Calls *calls, const ProbeHit *hit) {
     if (call && hit->piece && !call->entry.piece && call->entry.stack_top == hit->stack_top)
         return; /* The function has jumped to the rest of itself. */
     if (call || HASH_COUNT(calls->open) == MAX_OPEN_CALLS)
-        calls_forget(calls, call ?: calls->open);
+        forget(calls, call ?: calls->open);
 
     call = malloc(sizeof(*call));
     if (!call)

@@ -52,5 +52,4 @@ bool calls_is_slow(const Calls *calls, const OpenCall *call, uint64_t now);
 /* The call has been reported as hung, which covers the slow calls inside it. */
 void calls_mark_hung(Calls *calls, OpenCall *call, uint64_t now);
 
-void calls_forget(Calls *calls, OpenCall *call);
 void calls_forget_all(Calls *calls);

@@ -103,7 +103,8 @@ const char *fixture_write(void) {
 
     end_stream();
     cr_assert_eq(make_directories(directory, 0700), 0);
-    if (fixture_tables.streams.count > 0 && !manifest_find_file(&fixture_manifest, HISTORY_FILE)) {
+    if (fixture_tables.streams.count > 0 &&
+        !ARRAY_FIND(file, &fixture_manifest.files, streq(file->path, HISTORY_FILE))) {
         cr_assert_eq(history_tables_append(&fixture_entries, &fixture_tables), 0);
         given_file(HISTORY_FILE, buffer_bytes(&fixture_entries));
     }

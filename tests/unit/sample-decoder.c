@@ -43,7 +43,7 @@ static void add_switch(uint64_t us, uint16_t misc) {
 }
 
 static void add_asleep(uint64_t us, uint64_t ip) {
-    perf_record_append_asleep(&waits, &(PerfAsleep){{TID, TID, us * NS_PER_US}, ip});
+    RECORD(&waits, RECORD_ASLEEP, 0, ip, 0, 0, ORIGIN(us));
 }
 
 typedef struct Transcript {

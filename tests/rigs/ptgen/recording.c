@@ -50,7 +50,7 @@ static int add_image(Manifest *manifest, int dir_fd, ManifestMapping *mapping) {
     mapping->image = text_format(IMAGES_DIRECTORY "/%s", checksum_of(bytes).text);
     if (!mapping->image)
         return -ENOMEM;
-    if (manifest_find_file(manifest, mapping->image))
+    if (ARRAY_FIND(file, &manifest->files, streq(file->path, mapping->image)))
         return 0;
     return store(manifest, dir_fd, mapping->image, bytes);
 }
