@@ -1,5 +1,6 @@
 /* How much a history holds in its memory: ten minutes, thousands of threads, thousands of sessions.
  */
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "tests/bench/footprint.h"
@@ -14,17 +15,14 @@ __attribute__((noinline)) static void stall(void) {
     __asm__ volatile("");
 }
 
-/* One of the threads stalls, once, after so many of its waits. */
-static void *wait_often(void *unused) {
-    enum { WAITS_BEFORE_STALL = 150 };
-    static atomic_bool has_stalled;
-
-    for (unsigned waits = 0;; waits++)
-        if (waits == WAITS_BEFORE_STALL && !atomic_exchange(&has_stalled, true))
+/* One of the threads stalls when this flag, if there is one, is raised. */
+static void *wait_often(void *stall_wanted) {
+    for (;;)
+        if (stall_wanted && atomic_exchange((atomic_bool *)stall_wanted, false))
             stall();
         else
             usleep(WAIT_US);
-    return unused;
+    return NULL;
 }
 
 typedef struct Taken {
@@ -76,12 +74,18 @@ static void watch_memory(const Subject *subjects, double *most_mib, size_t count
 static void measure_ten_minutes(void) {
     Subject subjects[] = {subject_start(), subject_start()};
     Server redis = server_keep_busy(redis_start());
-    pid_t waiters = fork_target(wait_often, NULL, WAITERS);
+    atomic_bool *stall_wanted = mmap(NULL, sizeof(*stall_wanted), PROT_READ | PROT_WRITE,
+                                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (stall_wanted == MAP_FAILED)
+        die("cannot map memory");
+
+    pid_t waiters = fork_target(wait_often, stall_wanted, WAITERS);
     double most_mib[ELEMENTSOF(subjects)] = {0};
 
     subject_watch(&subjects[0], waiters);
     subject_watch(&subjects[1], redis.pid);
     sleep(3);
+    *stall_wanted = true;
     redis_do(&redis, "debug", "sleep", "0.9");
     watch_memory(subjects, most_mib, ELEMENTSOF(subjects), TEN_MINUTES_S + 1);
 
