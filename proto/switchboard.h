@@ -9,7 +9,7 @@
  * Budget    A thread that makes events faster than they are allowed says so in its TrailSlot, and
  *           rings the doorbell.
  *
- * A program that finds no switcher wakes the daemon, which starts one.
+ * A program that finds no switcher, or one that is stuck, wakes the daemon, which starts another.
  */
 #pragma once
 
@@ -41,6 +41,7 @@ typedef struct Switchboard {
     _Atomic uint32_t doorbell; /* A futex, which counts up. */
     _Atomic uint32_t modules_used;
     _Atomic uint32_t modules_missed; /* In this session: they ran before they were served. */
+    _Atomic uint32_t impatient;      /* A module has waited too long to be unloaded. */
     ListedModule modules[SWITCHBOARD_MODULES];
 } Switchboard;
 

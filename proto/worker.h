@@ -92,7 +92,7 @@ typedef enum TrailAction {
 
 #define DEFAULT_OVERHEAD (10 * PERCENT)
 
-typedef enum SitesState { SITES_NONE, SITES_UNSERVED, SITES_SERVED } SitesState;
+typedef enum SitesState { SITES_NONE, SITES_UNSERVED, SITES_SERVED, SITES_STUCK } SitesState;
 
 /* What a switcher leaves for the daemon, in memory that the two share and that outlasts it. */
 enum { MAX_SWITCHED_OFF = 1 << 15 };
@@ -154,7 +154,7 @@ enum { TRAIL_MAX_PARTS = 8192 };
     X(find_probes,          FunctionQuery,     Error,           1) \
     X(find_near_names,      FunctionQuery,     NearNames,       1) \
     X(check_sites,          Nothing,           Nothing,         1) \
-    X(open_trail,           Nothing,           Nothing,         1) \
+    X(open_trail,           pid_t,             Nothing,         1) \
     X(use_trail,            TrailArea,         Nothing,         0) \
     X(switch_trail,         TrailAction,       Nothing,         0) \
     X(take_trail_request,   Nothing,           TrailRequest,    0) \

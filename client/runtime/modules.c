@@ -141,7 +141,7 @@ void pttrail_add_sites(const ModuleSites *sites) {
     }
 }
 
-/* The wait has no limit, as other code may be mapped here next. It ends if the switcher dies. */
+/* The wait has no limit, as other code may be mapped here next. It ends when the switcher dies. */
 void pttrail_remove_sites(const ModuleSites *sites) {
     if (!has_sites(sites) || !is_running_here() || runtime.to_file)
         return;
@@ -156,7 +156,12 @@ void pttrail_remove_sites(const ModuleSites *sites) {
     pthread_mutex_unlock(&runtime.lock);
     unhush(&before);
 
-    while (board()->writing == place + 1 && switchboard_has_switcher(board()))
+    for (int naps = 1; board()->writing == place + 1 && switchboard_has_switcher(board()); naps++) {
+        if (naps % MOST_NAPS == 0) {
+            board()->impatient = true;
+            wake_daemon();
+        }
         nap_while(&board()->writing, place + 1);
+    }
     errno = before.saved_errno;
 }

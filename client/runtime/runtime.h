@@ -102,6 +102,9 @@ _exported_ void pttrail_before_vfork(void);
 /* The calling thread's ring, or NULL. */
 Ring *writer_ring(void);
 
+/* The calling thread records nothing more in this session, and a note gives this errno. */
+void writer_refuse(int code);
+
 /* The hot path. Old programs' hooks call it, so its arguments are fixed. */
 _exported_ void pttrail_record(uint64_t subject, TrailKind kind, uint64_t sp, uint64_t bp,
                                uint64_t pc);
@@ -110,10 +113,12 @@ _exported_ void pttrail_record(uint64_t subject, TrailKind kind, uint64_t sp, ui
 _exported_ _keeps_registers_ void pttrail_on_call(void);
 _exported_ _keeps_registers_ void pttrail_on_return(void);
 
-/* keep-registers.S */
+/* side-stack.c and side-call.S */
 
 extern bool cpu_has_xsave;
-_keeps_registers_ void record_keeping_registers(uint64_t subject, TrailKind kind, uint64_t sp);
+_keeps_registers_ void record_on_side_stack(uint64_t subject, TrailKind kind, uint64_t sp);
+_keeps_registers_ void record_on_stack(uint64_t subject, TrailKind kind, uint64_t sp, uint64_t top);
+void side_stack_free(void);
 
 /* pace.c */
 

@@ -126,6 +126,17 @@ static int take_ring(void) {
     return -ENOSPC;
 }
 
+static void refuse(uint32_t session, int code) {
+    writer.refused = session;
+    runtime.control->header.refusal = (uint32_t)code;
+    runtime.control->header.threads_refused++;
+}
+
+void writer_refuse(int code) {
+    refuse(*pttrail_state & ~TRAIL_PAUSED, code);
+    writer.state = 0;
+}
+
 static void join(uint32_t session) {
     TrailHeader *header = &runtime.control->header;
     uint32_t bytes = *(volatile uint32_t *)&header->ring_bytes, tid = (uint32_t)gettid();
@@ -140,9 +151,7 @@ static void join(uint32_t session) {
     if (r >= 0)
         r = area_map_ring(writer.ring, bytes);
     if (r < 0) {
-        writer.refused = session;
-        header->refusal = (uint32_t)-r;
-        header->threads_refused++;
+        refuse(session, -r);
         return;
     }
 
@@ -241,7 +250,7 @@ static inline _always_inline_ bool must_skip(uint32_t state) {
         if (likely(state != 0 && state == writer.state && writer.slot->head < writer.chore_index)) \
             append((TrailEvent){trail_what(kind, site), __builtin_ia32_rdtsc(), frame});           \
         else if (!must_skip(state))                                                                \
-            record_keeping_registers(site, kind, frame);                                           \
+            record_on_side_stack(site, kind, frame);                                               \
     }
 
 DEFINE_SITE_HOOK(pttrail_on_call, TRAIL_CALL)
@@ -274,6 +283,7 @@ static void on_thread_exit(void *unused) {
         if (runtime.to_file)
             file_write_ring(writer.ring, writer.slot->head);
     }
+    side_stack_free();
     writer.ended = true;
     if (writer.ring)
         TAKE_PTR(writer.ring)->taken = false;

@@ -48,7 +48,7 @@ static int take_charge(SiteSwitcher *switcher) {
         return negative_errno();
 
     switcher->board->switcher = switcher->tid;
-    switcher->board->writing = 0;
+    switcher->board->writing = switcher->board->impatient = 0;
     return 0;
 }
 

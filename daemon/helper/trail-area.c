@@ -88,9 +88,10 @@ SERVE(take_trail_request, Nothing, TrailRequest) {
 SERVE(see_sites, Nothing, SitesState) {
     const Switchboard *board = switchboard_of(context->trail.live);
 
-    *reply = board->modules_used == 0          ? SITES_NONE
-             : switchboard_has_switcher(board) ? SITES_SERVED
-                                               : SITES_UNSERVED;
+    *reply = board->modules_used == 0           ? SITES_NONE
+             : !switchboard_has_switcher(board) ? SITES_UNSERVED
+             : board->impatient                 ? SITES_STUCK
+                                                : SITES_SERVED;
     return 0;
 }
 

@@ -53,10 +53,11 @@ int switcher_start(const SwitcherSetup *setup, Worker **ret, Error *error) {
     return r;
 }
 
-void switcher_end(Worker *switcher) {
+bool switcher_end(Worker *switcher) {
     Error ignored;
+    bool answered = switcher && !worker_is_lost(switcher) &&
+                    call_end_switching(switcher, NULL, NO_ATTACHMENT, NULL, NULL, &ignored) >= 0;
 
-    if (switcher && !worker_is_lost(switcher))
-        call_end_switching(switcher, NULL, NO_ATTACHMENT, NULL, NULL, &ignored);
     worker_end(switcher);
+    return answered;
 }

@@ -23,5 +23,5 @@ typedef struct SwitcherSetup {
 /* Returns once the sites of the modules that are loaded now are on. */
 int switcher_start(const SwitcherSetup *setup, Worker **ret, Error *error);
 
-/* Switches all sites off. Accepts NULL. */
-void switcher_end(Worker *switcher);
+/* Switches all sites off. False if it is NULL, dead or hung, and so could not. */
+bool switcher_end(Worker *switcher);

@@ -14,6 +14,7 @@
 #include <pthread.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define APART __attribute__((noinline))
@@ -223,6 +224,22 @@ static void forge(const char *how) {
     REQUIRE(memcmp(decoys, decoy_models, sizeof(decoys)) == 0);
 }
 
+/* What lies below a coroutine's small stack must stay as it is. */
+static void on_small_stack(void) {
+    enum { STACK_BYTES = 1024, BELOW_BYTES = 8192 };
+    alignas(64) static char memory[BELOW_BYTES + STACK_BYTES];
+    static ucontext_t caller, coroutine;
+
+    REQUIRE(getcontext(&coroutine) == 0);
+    coroutine.uc_stack = {memory + BELOW_BYTES, 0, STACK_BYTES};
+    coroutine.uc_link = &caller;
+    makecontext(
+        &coroutine, [] { request(20000); }, 0);
+    REQUIRE(swapcontext(&caller, &coroutine) == 0);
+    for (int i = 0; i < BELOW_BYTES; i++)
+        REQUIRE(memory[i] == 0);
+}
+
 static void in_child(void) {
     int status;
     pid_t child = fork();
@@ -254,6 +271,8 @@ static void obey(const char *verb, const char *argument) {
         settle();
     else if (strcmp(verb, "forge") == 0)
         forge(argument);
+    else if (strcmp(verb, "small_stack") == 0)
+        on_small_stack();
     else if (strcmp(verb, "fork") == 0)
         in_child();
     else

@@ -10,7 +10,8 @@ SUITE(trail_sites);
 
 #define SOURCE(name) source_path("tests/programs/" name)
 #define EVERY_CALL "--engine=trail", "--overhead=100%"
-#define FOR_EACH_COMPILER(name) for (const char *const *name = ARGV("gcc", "clang"); *name; name++)
+#define FOR_EACH_COMPILER \
+    for (const char *const *compiler = ARGV("gcc", "clang"); *compiler; compiler++)
 
 static const char *patched_by(const char *compiler) {
     return program(format("patched-%s", compiler));
@@ -46,7 +47,7 @@ static void assert_records_requests(Child *target, const char *session, size_t e
  */
 Test(trail_sites, are_on_from_attach_to_stop) {
     daemon_start(NULL);
-    FOR_EACH_COMPILER(compiler) {
+    FOR_EACH_COMPILER {
         Child *target = start_patched(*compiler);
         size_t when_off = 0;
 
@@ -122,7 +123,7 @@ Test(trail_sites, a_library_is_served_before_its_first_call_and_mixes_with_any_o
 
 Test(trail_sites, go_on_again_after_an_exec_and_spare_a_forked_child) {
     daemon_start(NULL);
-    FOR_EACH_COMPILER(compiler) {
+    FOR_EACH_COMPILER {
         Child *target = start_patched(*compiler);
         const char *session = attach(target, "--engine=trail");
 
@@ -134,9 +135,34 @@ Test(trail_sites, go_on_again_after_an_exec_and_spare_a_forked_child) {
     }
 }
 
+Test(trail_sites, need_next_to_none_of_a_coroutines_stack) {
+    daemon_start(NULL);
+    FOR_EACH_COMPILER {
+        Child *target = start_patched(*compiler);
+        const char *session = attach(target, EVERY_CALL);
+
+        play(target, "small_stack");
+        assert_count(calls_of(snapshot(session)), NULL, "tiny", 20000);
+    }
+}
+
+Test(trail_sites, a_child_of_a_shell_that_was_run_has_an_area_of_its_own) {
+    const char *script = format("exec 3<&0; \"$0\" <&3 & echo $! >%s; wait", scratch("pid"));
+
+    daemon_start(NULL);
+    write_text(scratch("pid"), "");
+    Child *shell = target_start(ARGV(product("ptctl"), "run", "--engine=trail", "--", "sh", "-c",
+                                     script, patched_by("gcc")));
+
+    AWAIT(strchr(read_text(scratch("pid")), '\n'));
+    assert_records_requests(
+        shell, ok(ptctl("attach", text_trim(read_text(scratch("pid"))), "--engine=trail")), 1);
+    ok(child_finish(shell));
+}
+
 Test(trail_sites, a_run_has_main_and_all_below_it) {
     daemon_start(NULL);
-    FOR_EACH_COMPILER(compiler) {
+    FOR_EACH_COMPILER {
         char *out = ok(run("sh", "-c", "echo request=7 | \"$0\" run -- \"$1\" | tail -1",
                            product("ptctl"), patched_by(*compiler)));
         const TrailCalls *calls = calls_of(out);
@@ -199,7 +225,7 @@ static const char *run_up_to_the_budget(Child *target, const char *session, size
 
 Test(trail_sites, the_budget_switches_off_the_hot_and_short_and_says_so) {
     daemon_start(NULL);
-    FOR_EACH_COMPILER(compiler) {
+    FOR_EACH_COMPILER {
         Child *target = start_patched(*compiler);
         const char *session = attach(target, "--engine=trail");
         size_t batches;
@@ -225,15 +251,25 @@ Test(trail_sites, the_budget_switches_off_the_hot_and_short_and_says_so) {
     }
 }
 
+static int open_area(const Child *target) {
+    return open(format("/proc/%d/fd/%d", target->pid, TRAIL_FIRST_DESCRIPTOR), O_RDWR | O_CLOEXEC);
+}
+
 static pid_t switcher_of(const Child *target) {
-    _cleanup_close_ int fd =
-        open(format("/proc/%d/fd/%d", target->pid, TRAIL_FIRST_DESCRIPTOR), O_RDONLY | O_CLOEXEC);
+    _cleanup_close_ int fd = open_area(target);
     uint32_t word;
 
     cr_assert_eq(
         pread(fd, &word, sizeof(word), SWITCHBOARD_OFFSET + offsetof(Switchboard, switcher)),
         sizeof(word));
     return (pid_t)(word & FUTEX_TID_MASK);
+}
+
+static void signal_switcher(const Child *target, int number) {
+    pid_t pid = switcher_of(target);
+
+    cr_assert_gt(pid, 0);
+    kill(pid, number);
 }
 
 Test(trail_sites, a_killed_daemon_leaves_them_off) {
@@ -261,19 +297,36 @@ Test(trail_sites, a_killed_switcher_is_replaced) {
     daemon_start(NULL);
     Child *target = start_patched("gcc");
     const char *session = attach(target, EVERY_CALL);
-    pid_t first = switcher_of(target);
 
-    cr_assert_gt(first, 0);
-    kill(first, SIGKILL);
+    signal_switcher(target, SIGKILL);
     AWAIT(switcher_of(target) == 0);
     assert_records_requests(target, session, 1);
     play(target, format("plugin=%s", plugin));
     AWAIT(switcher_of(target) > 0);
 
-    kill(switcher_of(target), SIGKILL);
+    signal_switcher(target, SIGKILL);
     AWAIT(switcher_of(target) == 0);
     ok(ptctl("stop", session));
     cr_assert_eq(count_probes(target), 0);
+    assert_ends_well(target);
+}
+
+Test(trail_sites, a_hung_switcher_holds_up_neither_a_stop_nor_an_exit) {
+    daemon_start("worker-timeout = 5s");
+    Child *target = start_patched("gcc");
+    const char *session = attach(target, EVERY_CALL);
+
+    signal_switcher(target, SIGSTOP);
+    ok(ptctl("stop", session));
+    cr_assert_eq(count_probes(target), 0);
+
+    /* As if it had been stopped while it wrote to the first module. */
+    _cleanup_close_ int area = open_area(target);
+    attach(target, EVERY_CALL);
+    signal_switcher(target, SIGSTOP);
+    cr_assert_gt(pwrite(area, &(uint32_t){1}, sizeof(uint32_t),
+                        SWITCHBOARD_OFFSET + offsetof(Switchboard, writing)),
+                 0);
     assert_ends_well(target);
 }
 
@@ -323,7 +376,7 @@ Test(trail_sites, where_patching_is_forbidden_the_program_is_untouched_and_the_u
 }
 
 Test(trail_sites, a_trigger_and_the_sites_share_a_function) {
-    FOR_EACH_COMPILER(compiler) {
+    FOR_EACH_COMPILER {
         Stage stage = stage_start_argv(ARGV(patched_by(*compiler)),
                                        ARGV("--engine=trail", "--on-slow=request:1us"));
 

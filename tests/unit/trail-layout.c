@@ -44,6 +44,7 @@ Test(trail_layout, the_switchboard) {
     assert_at(Switchboard, doorbell, 64);
     assert_at(Switchboard, modules_used, 68);
     assert_at(Switchboard, modules_missed, 72);
+    assert_at(Switchboard, impatient, 76);
     assert_at(Switchboard, modules[1].serial, 96);
     assert_at(Switchboard, modules[1].served, 100);
     assert_at(Switchboard, modules[1].sites, 104);

@@ -69,8 +69,8 @@ int trail_area_open(TrailEngine *self, const EngineSetup *setup, Error *error) {
     _cleanup_close_ int path_fd = -1;
     uint64_t size = 0;
 
-    int r =
-        call_for_fd(setup->visit->worker, OPERATION_open_trail, NULL, -1, NULL, &path_fd, error);
+    int r = call_for_fd(setup->visit->worker, OPERATION_open_trail, &tracee->target.inner_pid, -1,
+                        NULL, &path_fd, error);
     _cleanup_close_ int fd = r < 0 ? r : reopen_sealed(path_fd, &size, error);
     if (fd < 0)
         return fd;

@@ -5,6 +5,7 @@
 #include "common/io.h"
 #include "common/lock.h"
 #include "common/quantity.h"
+#include "daemon/job/job.h"
 #include "daemon/probe/switcher.h"
 
 #define SITES_ARE_OFF "the program's patch sites are off, so their calls are not recorded: "
@@ -68,6 +69,8 @@ void trail_sites_serve(TrailEngine *self) {
     SitesState state = *sites->refusal.text ? SITES_NONE : see_sites(self);
     if (state == SITES_NONE || (state == SITES_SERVED && sites->switcher))
         return;
+    if (state == SITES_STUCK)
+        worker_end(TAKE_PTR(sites->switcher));
 
     int r = replace_switcher(self, &error);
     if (r < 0 && r != -ESRCH) {
@@ -97,15 +100,20 @@ int trail_sites_open(TrailEngine *self, const EngineSetup *setup, Error *error) 
     return 0;
 }
 
-/* A switcher that has died has left sites on, and it takes another to switch them off. */
+/* A switcher that has died or hung has left sites on, and it takes another to switch them off. */
 void trail_sites_close(TrailEngine *self) {
     TrailSites *sites = self->sites;
+    Error ignored;
 
     if (!sites)
         return;
-    if (sites->switcher)
-        trail_sites_serve(self);
-    switcher_end(sites->switcher);
+    if (sites->switcher && !switcher_end(TAKE_PTR(sites->switcher))) {
+        Deadline *deadline = job_deadline();
+
+        deadline->left_ns = MAX(deadline->left_ns, deadline->timeout_ns);
+        if (replace_switcher(self, &ignored) >= 0)
+            switcher_end(sites->switcher);
+    }
     closep(&sites->log_fd);
     unmap_file(&sites->log);
     free(TAKE_PTR(self->sites));

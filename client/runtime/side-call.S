@@ -1,6 +1,6 @@
 /*
- * A patch site's slow path. It calls libc, while a function's arguments or its result may be in any
- * register, so it saves them all around pttrail_record(subject, kind, sp, 0, 0).
+ * record_on_stack(subject, kind, sp, top) calls pttrail_record(subject, kind, sp, 0, 0) on another
+ * stack. It keeps every register, as a function's arguments or its result may be in any of them.
  */
 #include <cet.h>
 
@@ -10,10 +10,10 @@
 #define HEADER 512
 
     .text
-    .globl record_keeping_registers
-    .hidden record_keeping_registers
-    .type record_keeping_registers, @function
-record_keeping_registers:
+    .globl record_on_stack
+    .hidden record_on_stack
+    .type record_on_stack, @function
+record_on_stack:
     .cfi_startproc
     push %rbp
     .cfi_def_cfa_offset 16
@@ -23,7 +23,7 @@ record_keeping_registers:
 .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
     push %\register
 .endr
-    sub $AREA_BYTES, %rsp
+    lea -AREA_BYTES(%rcx), %rsp
     and $-64, %rsp
 
     /* xrstor faults unless the rest of the header is zero. */
@@ -60,6 +60,6 @@ record_keeping_registers:
     .cfi_def_cfa %rsp, 8
     ret
     .cfi_endproc
-    .size record_keeping_registers, . - record_keeping_registers
+    .size record_on_stack, . - record_on_stack
 
     .section .note.GNU-stack, "", @progbits
