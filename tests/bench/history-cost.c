@@ -121,25 +121,40 @@ static const char python_script[] =
     "    time.sleep(0.0001)\n"
     "while True: handle(30); laps[0] += 1\n";
 
-static void measure_python(Subject *subject) {
+/* The same, as is tests/programs/laps.go. */
+static const char node_script[] =
+    "const fs = require('fs'), file = fs.openSync(process.argv[1], 'r+'), laps = new BigUint64Array(1);\n"
+    "const table = Object.fromEntries(Array.from({length: 50}, (_, n) => ['key' + n, [n]]));\n"
+    "function handle(depth) {\n"
+    "    if (depth) return handle(depth - 1);\n"
+    "    for (let i = 0; i < 50; i++) JSON.parse(JSON.stringify(table));\n"
+    "    laps[0]++; fs.writeSync(file, laps, 0, 8, 0); setTimeout(handle, 1, 30);\n"
+    "}\n"
+    "handle(30);\n";
+
+/* The file for the laps is added to `command`. */
+static void measure_runtime(Subject *subject, const char *name, const char *const *command) {
+    const char *argv[8] = {0};
+    size_t count = 0;
     _cleanup_close_ int fd = memfd_create("laps", MFD_CLOEXEC);
 
     if (fd < 0 || ftruncate(fd, sizeof(*laps)) < 0 ||
         (laps = mmap(NULL, sizeof(*laps), PROT_READ, MAP_SHARED, fd, 0)) == MAP_FAILED)
         die("out of memory");
 
-    Server python = {"Python",
-                     spawn_target(0, ARGV("/usr/bin/python3", "-c", python_script,
-                                          format("/proc/%d/fd/%d", getpid(), fd))),
-                     .count_requests = count_laps};
+    for (; command[count]; count++)
+        argv[count] = command[count];
+    argv[count] = format("/proc/%d/fd/%d", getpid(), fd);
+
+    Server server = {name, spawn_target(0, argv), .count_requests = count_laps};
     while (*laps == 0)
         usleep(10000);
 
-    Costs costs = measure(subject, &python, python.pid);
+    Costs costs = measure(subject, &server, server.pid);
     expect_at_most(1.05, costs.ours,
-                   "times the %.1f us of CPU for a request in Python; perf takes %.2f",
-                   costs.plain_ns / NS_PER_US, costs.perfs);
-    end_target(python.pid);
+                   "times the %.1f us of CPU for a request in %s; perf takes %.2f",
+                   costs.plain_ns / NS_PER_US, name, costs.perfs);
+    end_target(server.pid);
 }
 
 /* With an argument, it measures only the server of that name. */
@@ -157,7 +172,11 @@ int main(int argc, char **argv) {
     if (argc < 2 || strcmp(argv[1], "loop") == 0)
         measure_busy_thread(&subject);
     if (argc < 2 || strcmp(argv[1], "python") == 0)
-        measure_python(&subject);
+        measure_runtime(&subject, "Python", ARGV("/usr/bin/python3", "-c", python_script));
+    if (argc < 2 || strcmp(argv[1], "go") == 0)
+        measure_runtime(&subject, "Go", ARGV(built("tests/programs/laps-go")));
+    if (argc < 2 || strcmp(argv[1], "node") == 0)
+        measure_runtime(&subject, "Node", ARGV("node", "-e", node_script));
     subject_stop(&subject);
     return verdict();
 }
