@@ -16,6 +16,8 @@ enum {
     MORE_OBJECT = 0x40,
     MORE_THROTTLED = 0x80,
 
+    DEPTHS = UINT8_MAX + 1, /* The role shares a number with the depth. */
+
     MAX_NUMBER_BYTES = 10,
     MAX_ENTRY_NUMBERS = 20,
 };
@@ -55,6 +57,10 @@ static pid_t get_id(Cursor *in) {
     return (pid_t)get(in, INT32_MAX);
 }
 
+static bool has_place(const WaitFacts *facts) {
+    return facts->height || facts->depth || facts->role;
+}
+
 static void put_facts(Buffer *out, const WaitFacts *facts) {
     if (facts->in_syscall) {
         put(out, facts->syscall);
@@ -71,17 +77,17 @@ static void put_facts(Buffer *out, const WaitFacts *facts) {
         put(out, (uint32_t)facts->waker.tid & INT32_MAX);
         put(out, facts->waker_name);
     }
-    if (facts->height || facts->depth) {
+    if (has_place(facts)) {
         put(out, facts->height);
-        put(out, facts->depth);
+        put(out, facts->depth + DEPTHS * (uint64_t)facts->role);
     }
 }
 
 int history_entry_append(Buffer *out, uint64_t *at_ns, const HistoryEntry *entry) {
     const WaitFacts *facts = &entry->facts;
     uint8_t more = facts->reason | (entry->passes ? MORE_PASSES : 0) |
-                   (facts->height || facts->depth ? MORE_PLACE : 0) |
-                   (facts->object ? MORE_OBJECT : 0) | (facts->throttled ? MORE_THROTTLED : 0);
+                   (has_place(facts) ? MORE_PLACE : 0) | (facts->object ? MORE_OBJECT : 0) |
+                   (facts->throttled ? MORE_THROTTLED : 0);
 
     if (ARRAY_RESERVE(out, (size_t)MAX_ENTRY_NUMBERS * MAX_NUMBER_BYTES) < 0)
         return -ENOMEM;
@@ -128,7 +134,9 @@ static void get_facts(Cursor *in, uint8_t tag, uint8_t more, uint64_t length_ns,
     }
     if (more & MORE_PLACE) {
         facts->height = (StackHeight)get(in, STACK_HEIGHTS - 1);
-        facts->depth = (uint8_t)get(in, UINT8_MAX);
+        uint64_t place = get(in, WAIT_ROLES * DEPTHS - 1);
+        facts->depth = (uint8_t)(place % DEPTHS);
+        facts->role = (uint8_t)(place / DEPTHS);
     }
 }
 

@@ -47,6 +47,19 @@ static inline bool reason_may_be_rest(WaitReason reason) {
     return reason < REASON_LOCK;
 }
 
+/* What a runtime adds to the reason. */
+typedef enum WaitRole {
+    WAIT_ORDINARY,
+    WAIT_HOUSEKEEPING, /* The thread was in none of the program's code, as a collector's is. */
+    WAIT_PAUSED,       /* The runtime had paused all of that code. The object says what for. */
+    WAIT_PAUSING,      /* Likewise, and this thread had asked it to. */
+    WAIT_ROLES,
+} WaitRole;
+
+static inline bool role_is_pause(WaitRole role) {
+    return role == WAIT_PAUSED || role == WAIT_PAUSING;
+}
+
 /* A stack pointer in steps of 16 bytes, modulo 32 MiB. 0 if it is not known. */
 typedef uint32_t StackHeight;
 
@@ -68,6 +81,7 @@ typedef struct WaitFacts {
     bool throttled;       /* It lacked a CPU because of its cgroup's quota. */
     uint8_t reason;       /* WaitReason */
     uint8_t depth;        /* Its stack's frames, less the calling library's. 0 if unknown. */
+    uint8_t role;         /* WaitRole */
     StackHeight height;
 } WaitFacts;
 
@@ -136,6 +150,9 @@ typedef struct RuntimeFrame {
 } RuntimeFrame;
 
 typedef ARRAY(RuntimeFrame) RuntimeFrames;
+
+/* Where a runtime has none, a note in the manifest says why. Its name comes after these words. */
+#define RUNTIME_NOTE_START "stacks show only the native frames of "
 
 typedef struct HistoryStream {
     pid_t tid;

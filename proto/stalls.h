@@ -59,8 +59,9 @@ typedef struct Rhythm {
     RestStacks rests; /* The stacks at which it waits for work. */
     uint32_t home;    /* The one that it keeps coming back to, or 0. */
     RoundMarks round_marks;
-    uint64_t rest_ns; /* All of its time in them. */
-    bool is_new;      /* It has been home too seldom for any of this to be sure. */
+    uint64_t rest_ns;    /* All of its time in them. */
+    bool is_new;         /* It has been home too seldom for any of this to be sure. */
+    bool is_housekeeper; /* It is a runtime's own, such as a JIT compiler, and so never stalls. */
 } Rhythm;
 
 typedef struct Stalls {

@@ -101,6 +101,8 @@ static void print_shares(Screen *screen, const Trace *trace, const Cause *cause,
 }
 
 static const char *how_it_ended(const WaitFacts *facts) {
+    if (role_is_pause(facts->role))
+        return "The pause was ended by";
     if (facts->waker.kind == WAKER_LOCK_OWNER)
         return "The lock is held by";
     if (facts->waker.kind == WAKER_UNKNOWN)
@@ -246,7 +248,9 @@ void put_root_cause(Screen *screen, const Trace *trace, const Chain *chain) {
     }
     if (chain->causes.count > 1)
         screen_phrase(screen, "%s %s, which%s",
-                      chain->end == CHAIN_DEADLOCK ? "In a deadlock with" : "Behind",
+                      chain->end == CHAIN_DEADLOCK ? "In a deadlock with"
+                      : chain_pause(chain)         ? "The pause waited for"
+                                                   : "Behind",
                       name_cause(trace, root).text, root->is_at_rest ? " was idle and" : "");
     else
         screen_phrase(screen,

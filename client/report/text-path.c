@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/runtimes/hotspot/jdk.h"
 #include "common/text.h"
 
 /* About three lines of a table in 80 columns. */
@@ -63,10 +64,21 @@ size_t path_end_in_program(const CallPath *path) {
     return end ?: path->frames.count;
 }
 
-/* Of the C library's innermost frames, only the function that the program called says anything. */
+/* The frame of Java's library that the program's innermost method has called, or else 0. */
+static size_t find_call_of_jdk(const PathFrame *frames, size_t end) {
+    for (size_t i = 0; i < end; i++) {
+        const Symbol *symbol = frames[i].symbol;
+
+        if (symbol->kind == SYMBOL_FUNCTION && !symbol->image && !is_jdk_method(symbol->name))
+            return i > 0 && is_jdk_method(frames[i - 1].symbol->name) ? i - 1 : 0;
+    }
+    return 0;
+}
+
+/* Of such a library's innermost frames, only the function that the program called says anything. */
 static size_t path_start_in_program(const CallPath *path, size_t end) {
     const PathFrame *frames = path->frames.items;
-    size_t start = 0;
+    size_t start = find_call_of_jdk(frames, end);
 
     while (start + 1 < end && symbol_is_in_c_library(frames[start].symbol) &&
            symbol_is_in_c_library(frames[start + 1].symbol))
@@ -94,7 +106,8 @@ void put_call_path(Screen *screen, const CallPath *path, size_t lines) {
             continue;
         }
 
-        SourceLine line = located < LOCATED_FRAMES && !symbol_is_in_c_library(symbol)
+        SourceLine line = located < LOCATED_FRAMES && !symbol_is_in_c_library(symbol) &&
+                                  !is_jdk_method(symbol->name)
                               ? call_path_line(path, i)
                               : (SourceLine){0};
         _cleanup_free_ char *place =

@@ -32,7 +32,9 @@ void put_function(Screen *screen, Style style, const Symbol *symbol, const char 
     ShortName buffer;
     SourceLine source = symbol_source(symbol);
     _cleanup_free_ char *origin =
-        source.file ? text_format("  %s:%" PRIu32, path_basename(source.file), source.line) : NULL;
+        source.file && source.line
+            ? text_format("  %s:%" PRIu32, path_basename(source.file), source.line)
+            : NULL;
     const char *remark = symbol->inlined ? " (inlined)" : "";
 
     /* Ahead of the name, which a narrow screen cuts short. */

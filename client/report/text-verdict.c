@@ -29,6 +29,65 @@ static bool print_halt(Screen *screen, const Trace *trace, const Finding *findin
     return true;
 }
 
+/* Of the threads that a pause has held up, the one that had asked for it. NULL if none had. */
+static const Cause *find_pauser(const Finding *finding) {
+    ARRAY_FOREACH(stall, &finding->stalls) {
+        const Cause *pause = chain_pause(&(*stall)->chain);
+
+        if (pause && pause->main.facts.role == WAIT_PAUSING)
+            return pause;
+    }
+    return NULL;
+}
+
+/* When a runtime pauses the program, it does not matter where each thread happened to be. */
+static bool print_pause_headline(Screen *screen, const Trace *trace, const Finding *finding,
+                                 bool leads) {
+    const Cause *pause = chain_pause(&finding->example->chain);
+
+    if (!pause || pause->process != finding->example->process)
+        return false;
+
+    _cleanup_free_ char *purpose =
+        history_name_object(trace, &(find_pauser(finding) ?: pause)->main.facts);
+    Name name = trace->processes.count > 1 ? name_process(pause->process, pause->title)
+                                           : (Name){"the process"};
+    put_bad(screen, "%s%s was paused for %s for %s", leads ? "" : "Separately, ",
+            (leads ? name_capitalized(name) : name).text, purpose ?: "its runtime",
+            format_duration(pause->main.duration_ns).text);
+    if (pause->main.count > 1)
+        put_bad(screen, " in all (%llu times)", (unsigned long long)pause->main.count);
+    put_moment(screen, trace, pause->main.count > 1 ? " from " : " at ", pause->window.from_ns);
+    if (leads)
+        put_plain(screen, ". That stalled %zu thread%s", finding->thread_count,
+                  plural(finding->thread_count));
+    screen_say(screen, STYLE_PLAIN, "%s.",
+               finding->example->is_unfinished ? ", and it has not ended" : "");
+    return true;
+}
+
+static bool print_pause(Screen *screen, const Trace *trace, const Finding *finding) {
+    enum { PATH_LINES = 2 };
+    const Chain *chain = &finding->example->chain;
+    const Cause *pause = chain_pause(chain), *pauser = find_pauser(finding);
+
+    if (!print_pause_headline(screen, trace, finding, true))
+        return false;
+    if (pause != chain_root(chain)) {
+        screen_put(screen, STYLE_PLAIN, "  ");
+        put_root_cause(screen, trace, chain);
+        screen_end_line(screen);
+    }
+    if (pauser && pauser->main.path.frames.count > 0) {
+        screen_say(screen, STYLE_PLAIN, "  It was set off by %s, in",
+                   name_thread(trace, pauser->process, pauser->thread, pauser->title).text);
+        screen_put(screen, STYLE_PLAIN, "    ");
+        put_call_path(screen, &pauser->main.path, PATH_LINES);
+        screen_end_line(screen);
+    }
+    return true;
+}
+
 /* A number must not be parted from its unit. The text begins with a space. */
 static void _printf_(3, 4) keep_together(Screen *screen, Style style, const char *format, ...) {
     char text[128];
@@ -93,7 +152,7 @@ static void print_dependents(Screen *screen, const Trace *trace, const Finding *
 }
 
 static void print_lead(Screen *screen, const Trace *trace, const Verdict *verdict) {
-    if (print_halt(screen, trace, verdict->lead))
+    if (print_halt(screen, trace, verdict->lead) || print_pause(screen, trace, verdict->lead))
         return;
 
     print_headline(screen, trace, verdict->lead, true);
@@ -145,6 +204,9 @@ static const Finding *shown_finding(const Trace *trace, const Verdict *verdict) 
 }
 
 static void print_brief(Screen *screen, const Trace *trace, const Finding *finding) {
+    if (print_pause_headline(screen, trace, finding, false))
+        return;
+
     print_headline(screen, trace, finding, false);
     screen_put(screen, STYLE_PLAIN, "  ");
     put_root_cause(screen, trace, &finding->example->chain);
@@ -166,8 +228,9 @@ static void print_briefs(Screen *screen, const Trace *trace, const Verdict *verd
             bool overlaps =
                 stall->window.from_ns < lead.to_ns && lead.from_ns < stall->window.to_ns;
 
-            if (finding != verdict->lead && stall->usual_ns > 0 && overlaps == (pass == 0) &&
-                screen->lines + LINES_FOR_A_BRIEF < FIRST_SCREEN_LINES && shown++ < MOST_BRIEFS)
+            if (finding != verdict->lead && (stall->usual_ns > 0 || chain_pause(&stall->chain)) &&
+                overlaps == (pass == 0) && screen->lines + LINES_FOR_A_BRIEF < FIRST_SCREEN_LINES &&
+                shown++ < MOST_BRIEFS)
                 print_brief(screen, trace, finding);
         }
 }

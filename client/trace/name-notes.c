@@ -24,17 +24,22 @@ static const struct {
 };
 
 /* Runtimes whose generated code has names only on request, by a file that they map. */
-static const struct {
+typedef struct RuntimeAdvice {
     const char *file;
     const char *text;
-} runtime_notes[] = {
+    const char *recorders_note; /* How that begins, if the recorder reads this runtime itself. */
+} RuntimeAdvice;
+
+static const RuntimeAdvice runtime_notes[] = {
 #define NODE_NOTE                                                           \
     "JavaScript functions have no names without a perf map; run node with " \
     "--perf-basic-prof --interpreted-frames-native-stack"
     {"node", NODE_NOTE},
     {"libnode.so", NODE_NOTE},
-    {"libjvm.so", "Java methods have no names without a perf map; run java with "
-                  "-XX:+PreserveFramePointer, and 'jcmd PID Compiler.perfmap' before the snapshot"},
+    {"libjvm.so",
+     "Java methods have no names without a perf map; run java with "
+     "-XX:+PreserveFramePointer, and 'jcmd PID Compiler.perfmap' before the snapshot",
+     RUNTIME_NOTE_START "HotSpot"},
 };
 
 static bool is_distributed(const char *path) {
@@ -54,7 +59,20 @@ static unsigned worth_telling(const Image *image, const char *path, bool runs_sc
     return ~0U;
 }
 
-static void note_file(Image *image, bool runs_scripts, Strings *notes) {
+/* Wherever a JDK is installed, its own libraries are not the user's to build. */
+static bool is_in_jdk(const Trace *trace, const char *path) {
+    ARRAY_FOREACH(process, &trace->processes)
+        ARRAY_FOREACH(mapping, &process->manifest->mappings) {
+            const char *jvm = strstr(mapping->path, "/lib/server/libjvm.so");
+            size_t home_length = jvm ? (size_t)(jvm - mapping->path) : 0;
+
+            if (jvm && strncmp(path, mapping->path, home_length + 1) == 0)
+                return true;
+        }
+    return false;
+}
+
+static void note_file(const Trace *trace, Image *image, bool runs_scripts, Strings *notes) {
     const char *path;
     unsigned shortfalls = image_shortfalls(image, &path);
 
@@ -62,6 +80,8 @@ static void note_file(Image *image, bool runs_scripts, Strings *notes) {
         strings_add(notes, "32-bit code has no names or callers; only x86-64 is supported");
 
     shortfalls &= worth_telling(image, path, runs_scripts);
+    if (shortfalls && runs_scripts && is_in_jdk(trace, path))
+        return;
     for (size_t i = 0; i < ELEMENTSOF(file_notes); i++)
         if (shortfalls & file_notes[i].shortfall) {
             strings_add(notes, "%s %s", path, file_notes[i].text);
@@ -70,15 +90,24 @@ static void note_file(Image *image, bool runs_scripts, Strings *notes) {
 }
 
 /* NULL unless the file is that of such a runtime. */
-static const char *runtime_note(const char *path) {
+static const RuntimeAdvice *runtime_note(const char *path) {
     for (size_t i = 0; i < ELEMENTSOF(runtime_notes); i++) {
         const char *rest = skip_prefix(path_basename(path), runtime_notes[i].file);
 
         if (rest &&
             (!*rest || *rest == ' ' || (*rest == '.' && strchr(runtime_notes[i].file, '.'))))
-            return runtime_notes[i].text;
+            return &runtime_notes[i];
     }
     return NULL;
+}
+
+/* Not if the recorder has named the runtime's functions, or has said why it could not. */
+static bool needs_advice(const TraceProcess *process, const RuntimeAdvice *advice) {
+    if (advice->recorders_note &&
+        (process->named_words.count > 0 ||
+         ARRAY_FIND(note, &process->manifest->notes, skip_prefix(*note, advice->recorders_note))))
+        return false;
+    return process->space && !address_space_has_perf_map(process->space);
 }
 
 static bool switches_go_stack(const Trace *trace, uint32_t chain) {
@@ -112,14 +141,14 @@ void name_notes_list(const Trace *trace, Strings *notes) {
     note_go_system_stack(trace, notes);
     ARRAY_FOREACH(process, &trace->processes)
         ARRAY_FOREACH(mapping, &process->manifest->mappings) {
-            const char *note = runtime_note(mapping->path);
+            const RuntimeAdvice *advice = runtime_note(mapping->path);
 
-            runs_scripts |= note != NULL;
-            if (note && process->space && !address_space_has_perf_map(process->space))
-                strings_add(notes, "%s", note);
+            runs_scripts |= advice != NULL;
+            if (advice && needs_advice(process, advice))
+                strings_add(notes, "%s", advice->text);
         }
 
     /* Another tool's trace goes by this machine's files, which need not be those that ran. */
     ARRAY_FOREACH(saved, &trace->saved_images)
-        note_file(saved->image, runs_scripts, notes);
+        note_file(trace, saved->image, runs_scripts, notes);
 }

@@ -83,12 +83,14 @@ static int describe(Trace *trace, const Parts *parts, const Part *part, Share *s
     const HistoryEntry *example = &part->example;
     ThreadState state = part->key.state;
     bool lacked_cpu = state_lacks_cpu(state);
+    uint64_t longest_ns =
+        example->kind == ENTRY_BLOCKED ? example->facts.runnable_ns : example->length_ns;
 
     *share = (Share){state, part->total_ns, part->count};
     if (state == THREAD_BLOCKED || state == THREAD_SLEEPING)
         share->facts = example->facts;
-    if (state == THREAD_RUNNING || (lacked_cpu && parts->samples &&
-                                    (!example->stack || example->length_ns < part->total_ns / 2)))
+    if (state == THREAD_RUNNING ||
+        (lacked_cpu && parts->samples && (!example->stack || longest_ns < part->total_ns / 2)))
         return work_main_path(trace, parts->samples, &share->path);
     return call_path_name(trace, example->stack, example->from_ns, &share->path);
 }
@@ -160,7 +162,7 @@ static uint64_t keep_main_waker(Holds *holds) {
  * One of several readers may have come late, though, and that shows by its being at home.
  */
 static RestRule rests_of_waker(const WaitFacts *facts) {
-    if (facts->waker.kind == WAKER_LOCK_OWNER)
+    if (facts->waker.kind == WAKER_LOCK_OWNER || role_is_pause(facts->role))
         return RESTS_NONE;
     return reason_is_lock(facts->reason) ? RESTS_AT_HOME : RESTS_ALL;
 }

@@ -55,6 +55,11 @@ int chain_follow(ThreadActivity *activity, const Releases *releases, size_t thre
 int chain_follow_from_rest(ThreadActivity *activity, const Releases *releases, size_t thread,
                            const HistoryEntry *wait, size_t waker, TimeWindow window, Chain *chain);
 
+/* The link that waited while a runtime had paused the program, or NULL. */
+static inline const Cause *chain_pause(const Chain *chain) {
+    return ARRAY_FIND(cause, &chain->causes, role_is_pause(cause->main.facts.role));
+}
+
 static inline const Cause *chain_root(const Chain *chain) {
     return chain->causes.count > 0 ? &chain->causes.items[chain->causes.count - 1] : NULL;
 }

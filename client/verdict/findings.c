@@ -61,6 +61,12 @@ static size_t first_of(size_t *earlier, size_t stall) {
     return stall;
 }
 
+static void join(size_t *earlier, size_t one, size_t other) {
+    size_t a = first_of(earlier, one), b = first_of(earlier, other);
+
+    earlier[MAX(a, b)] = MIN(a, b);
+}
+
 static void join_overlaps(const Claims *claims, size_t *earlier) {
     const Claim *longest = NULL; /* Of those so far on the same thing, the one that ends last. */
 
@@ -68,13 +74,30 @@ static void join_overlaps(const Claims *claims, size_t *earlier) {
         bool overlaps = longest && longest->kind == claim->kind && longest->what == claim->what &&
                         longest->pid == claim->pid && claim->window.from_ns < longest->window.to_ns;
 
-        if (overlaps) {
-            size_t a = first_of(earlier, longest->stall), b = first_of(earlier, claim->stall);
-
-            earlier[MAX(a, b)] = MIN(a, b);
-        }
+        if (overlaps)
+            join(earlier, longest->stall, claim->stall);
         if (!overlaps || claim->window.to_ns > longest->window.to_ns)
             longest = claim;
+    }
+}
+
+/*
+ * A thread that waits for another of a paused process need not be paused itself, and its chain may
+ * end at a third that seems idle. If the pause was most of its stall, that is the cause all the
+ * same.
+ */
+static void join_pause(const ExplainedStalls *stalls, size_t paused, size_t *earlier) {
+    const Cause *pause = chain_pause(&stalls->items[paused].chain);
+
+    for (size_t i = 0; pause && i < stalls->count; i++) {
+        const ExplainedStall *stall = &stalls->items[i];
+        uint64_t from_ns = MAX(stall->window.from_ns, pause->window.from_ns);
+        uint64_t to_ns = MIN(stall->window.to_ns, pause->window.to_ns);
+
+        if (stall->chain.end == CHAIN_IDLE_WAKER && pause->main.count == 1 &&
+            from_ns + stall_length_ns(stall) / 2 < to_ns &&
+            chain_root(&stall->chain)->main.facts.waker.pid == process_pid(pause->process))
+            join(earlier, paused, i);
     }
 }
 
@@ -84,7 +107,7 @@ static int worth_as_example(const ExplainedStall *stall) {
         return -1;
     if (stall->chain.end == CHAIN_DEADLOCK)
         return stall->chain.cycle_start == 0 ? 3 : 2;
-    return stall->usual_ns > 0;
+    return stall->usual_ns > 0 || chain_pause(&stall->chain);
 }
 
 static bool ends_in_doubt(const Chain *chain) {
@@ -101,6 +124,7 @@ static bool ends_in_doubt(const Chain *chain) {
 static bool is_better_example(const ExplainedStall *stall, const ExplainedStall *best) {
     int order = COMPARE(worth_as_example(stall), worth_as_example(best));
     bool tells_more = best->chain.causes.count == 1 ||
+                      (chain_pause(&stall->chain) && !chain_pause(&best->chain)) ||
                       (ends_in_doubt(&best->chain) && !ends_in_doubt(&stall->chain));
 
     return order != 0 ? order > 0
@@ -142,6 +166,8 @@ int findings_group(const Trace *trace, const ExplainedStalls *stalls, Findings *
     }
     ARRAY_SORT(&claims, compare_claims);
     join_overlaps(&claims, earlier);
+    for (size_t i = 0; i < stalls->count; i++)
+        join_pause(stalls, i, earlier);
 
     for (size_t i = 0; i < stalls->count; i++) {
         size_t first = first_of(earlier, i);

@@ -53,6 +53,10 @@ static PartKey key_of_wait(const HistoryEntry *entry) {
     const WaitFacts *facts = &entry->facts;
     uint32_t call = facts->in_syscall ? facts->syscall + 1 : 0;
 
+    /* A pause catches a thread wherever it is. */
+    if (facts->role == WAIT_PAUSED)
+        return (PartKey){THREAD_BLOCKED, 0, call, facts->object};
+
     switch (facts->reason) {
     case REASON_STOPPED:
         return (PartKey){THREAD_STOPPED};

@@ -19,7 +19,7 @@ static void search_table(Elf *elf, Elf_Scn *section, size_t names, Export *expor
     }
 }
 
-void exports_find(Bytes file, Export *exports, size_t count) {
+static void search_file(Bytes file, uint32_t table_type, Export *exports, size_t count) {
     elf_version(EV_CURRENT);
     _cleanup_(elf_endp) Elf *elf = elf_memory((char *)file.data, file.size);
     GElf_Ehdr header;
@@ -29,6 +29,14 @@ void exports_find(Bytes file, Export *exports, size_t count) {
         header.e_machine != EM_X86_64 || header.e_ident[EI_DATA] != ELFDATA2LSB)
         return;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-        if (gelf_getshdr(section, &table) && table.sh_type == SHT_DYNSYM)
+        if (gelf_getshdr(section, &table) && table.sh_type == table_type)
             search_table(elf, section, table.sh_link, exports, count);
+}
+
+void exports_find(Bytes file, Export *exports, size_t count) {
+    search_file(file, SHT_DYNSYM, exports, count);
+}
+
+void exports_find_private(Bytes file, Export *exports, size_t count) {
+    search_file(file, SHT_SYMTAB, exports, count);
 }

@@ -11,3 +11,6 @@ typedef struct Export {
 
 /* Fills in those that `file` defines, by their names. It is untrusted, and need not be ELF. */
 void exports_find(Bytes file, Export *exports, size_t count);
+
+/* Likewise from its full table of symbols, which a stripped file lacks. */
+void exports_find_private(Bytes file, Export *exports, size_t count);

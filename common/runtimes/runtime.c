@@ -1,9 +1,10 @@
 #include "common/runtimes/runtime.h"
 
 #include "common/runtimes/go/go.h"
+#include "common/runtimes/hotspot/hotspot.h"
 #include "common/runtimes/python/python.h"
 
-static const RuntimeType *const types[] = {&python_runtime, &go_runtime};
+static const RuntimeType *const types[] = {&python_runtime, &go_runtime, &hotspot_runtime};
 
 RuntimeBinary runtime_recognise(Bytes file) {
     for (size_t i = 0; i < ELEMENTSOF(types); i++) {

@@ -2,9 +2,10 @@
  * A runtime is an interpreter or a virtual machine, whose functions the native stack does not show.
  * Each has a folder here, and a row in runtime.c. It is used by a history worker, in these steps:
  *
- *     recognise()  finds it in one of the process's binaries, and tells its version
- *     start()      says what the kernel's hook must take with each stack
- *     interleave() names what the hook took, and merges that into the native stack
+ *     recognise()   finds it in one of the process's binaries, and tells its version
+ *     start()       says what the kernel's hook must take with each stack
+ *     begin_stack() lets the unwinder through the code that it generates, if it has a JIT compiler
+ *     interleave()  names the frames that those found, and merges them into the native stack
  *
  * The process is never stopped, and its memory may hold anything at all.
  */
@@ -59,7 +60,8 @@ typedef struct MixedStack {
     Backtrace stack; /* Only the addresses count. */
     ARRAY(NamedFrame) named;
     size_t
-        library_frames; /* So many of the innermost only carry out what their caller asked for. */
+        library_frames;   /* So many of the innermost only carry out what their caller asked for. */
+    bool is_housekeeping; /* It is in none of the program's code, as a collector's is. */
 } MixedStack;
 
 static inline void mixed_stack_clear(MixedStack *mixed) {
@@ -72,12 +74,16 @@ typedef struct RuntimeLock {
     const char *name; /* It completes "waited for". NULL for one of the program's own locks. */
     uint64_t address;
     uint32_t holder; /* Its tid in the process's own namespace, or 0. */
+    WaitRole role;
 } RuntimeLock;
 
 struct RuntimeType {
     bool (*recognise)(Bytes file, RuntimeBinary *ret);
 
-    /* Only for a known version. -ENOENT if the process does not have the binary there. */
+    /*
+     * Only for a known version. -ENOENT if the process does not have the binary there, and -EAGAIN
+     * if that has not set itself up yet.
+     */
     int (*start)(const RuntimeBinary *binary, RuntimePlace place, MemoryReader memory,
                  Runtime **ret);
     void (*free)(Runtime *runtime);
@@ -89,6 +95,12 @@ struct RuntimeType {
     int (*take_sleeper)(Runtime *runtime, uint32_t inner_tid, uint64_t round, Buffer *taken);
 
     /*
+     * Optional. It comes before each stack is unwound. interleave() and find_lock() are then about
+     * that stack, and may use what the unwinder's calls have found.
+     */
+    GeneratedCode (*begin_stack)(Runtime *runtime, Bytes taken, uint64_t time_ns);
+
+    /*
      * Returns 1 if it has filled `mixed`, and 0 if the native stack is all that can be told. The
      * runtime's own native frames are left out, but with `keeps_innermost` not those in which the
      * stack ends.
@@ -96,8 +108,8 @@ struct RuntimeType {
     int (*interleave)(Runtime *runtime, Bytes taken, const Backtrace *native, bool keeps_innermost,
                       MixedStack *mixed);
 
-    /* Whether a wait on this futex, at the moment of `taken`, was one for such a lock. */
-    bool (*find_lock)(Runtime *runtime, Bytes taken, uint64_t futex, RuntimeLock *ret);
+    /* Whether this wait on a futex, at the moment of `taken`, was one for such a lock. */
+    bool (*find_lock)(Runtime *runtime, Bytes taken, const WaitFacts *wait, RuntimeLock *ret);
 
     /* Optional. It follows recognise() with a descriptor for the file, and may add `advice`. */
     void (*read_layout)(int fd, RuntimeBinary *binary);

@@ -14,6 +14,7 @@ typedef struct Walk {
     bool interrupted;  /* That frame was stopped anywhere, and not in a call. */
     Cursor chain;      /* The kernel's return addresses that are still to be used, */
     uint64_t chain_bp; /* and the frame pointer that it began with. */
+    GeneratedCode generated;
 } Walk;
 
 int unwinder_init(Unwinder *unwinder, SymbolPool *pool, AddressSpace *space, bool by_callchain) {
@@ -138,6 +139,35 @@ static bool leave_frame(Walk *walk) {
                       : machine_leave_by_frame_pointer(machine);
 }
 
+static bool is_generated(const Walk *walk) {
+    uint64_t ip = walk->machine.registers[REGISTER_IP];
+
+    return ip >= walk->generated.start && ip < walk->generated.end;
+}
+
+static bool leave_generated_frame(Walk *walk) {
+    FrameAnchor anchor = TAKE(walk->generated.anchor, (FrameAnchor){0});
+
+    if (anchor.bp && !machine_knows(&walk->machine, REGISTER_BP))
+        machine_set(&walk->machine, REGISTER_BP, anchor.bp);
+    return walk->generated.leave(walk->generated.context, &walk->machine, walk->interrupted);
+}
+
+/* Goes on from the anchor, past the native frames that could not be left. */
+static bool skip_to_anchor(Walk *walk) {
+    FrameAnchor anchor = walk->generated.anchor;
+
+    if (!anchor.ip || anchor.sp < walk->stack->frames.items[0].sp ||
+        ARRAY_PUSH(&walk->stack->frames, (BacktraceFrame){.symbol = walk->unwinder->skipped}) < 0)
+        return false;
+
+    walk->interrupted = false;
+    walk->machine.known = 0;
+    machine_set(&walk->machine, REGISTER_IP, anchor.ip);
+    machine_set(&walk->machine, REGISTER_SP, anchor.sp);
+    return is_generated(walk);
+}
+
 /* Returns 1 if the kernel's chain takes up where the copy of the stack leaves off. */
 static int walk_stack_copy(Walk *walk) {
     const uint64_t *registers = walk->machine.registers;
@@ -149,8 +179,11 @@ static int walk_stack_copy(Walk *walk) {
         walk->stack->complete = is_outermost(walk);
         if (walk->stack->complete || walk->stack->frames.count >= UNWIND_MAX_FRAMES)
             return 0;
-        if (!leave_frame(walk))
+        if (!(is_generated(walk) ? leave_generated_frame(walk) : leave_frame(walk))) {
+            if (skip_to_anchor(walk))
+                continue;
             return reached_chain(walk);
+        }
 
         walk->interrupted =
             walk->site->rule ? walk->site->rule->signal : walk->site->go.kind == GO_FRAME_INJECTED;
@@ -239,8 +272,10 @@ int unwind(Unwinder *unwinder, const Sample *sample, Backtrace *stack) {
         .stack = stack,
         .machine = sample->machine,
         .interrupted = true,
-        .chain = cursor_over(sample->callchain),
+        /* Generated code need not keep frame pointers. */
+        .chain = cursor_over(sample->generated.end ? (Bytes){0} : sample->callchain),
         .chain_bp = sample->machine.registers[REGISTER_BP],
+        .generated = sample->generated,
     };
 
     unwinder->sites.time_ns = sample->time_ns;

@@ -6,11 +6,27 @@
 
 enum { UNWIND_MAX_FRAMES = 8192 };
 
+/* The innermost frame in generated code, as the runtime noted it on leaving that code. */
+typedef struct FrameAnchor {
+    uint64_t ip, sp, bp; /* All 0 if there is none. */
+} FrameAnchor;
+
+/* A range of code that is in no file, and whose frames only the runtime that made it knows. */
+typedef struct GeneratedCode {
+    uint64_t start, end;
+
+    /* Called once for each such frame, innermost first. Goes to its caller, or returns false. */
+    bool (*leave)(void *context, Machine *machine, bool interrupted);
+    void *context;
+    FrameAnchor anchor; /* For a sample that lacks the registers to get that far. */
+} GeneratedCode;
+
 typedef struct Sample {
     uint64_t time_ns;
     bool found_asleep; /* Read from /proc, and not taken by the kernel. */
     Machine machine;   /* Knows no register if the thread had no user state, as when it exits. */
     Bytes callchain; /* The return addresses along the frame pointers, if the kernel walked them. */
+    GeneratedCode generated;
 } Sample;
 
 typedef struct BacktraceFrame {

@@ -82,6 +82,7 @@ typedef struct HookProcess {
     __u64 missed_threads;
     __u64 faults_spent_ns, touches_spent_ns; /* Like `spent_ns`, for those marks. */
     __u64 ended_ns;                          /* 0 while it lives. */
+    __u64 runtime_ns;                        /* A time that its runtime's walk has noted. */
     HookDeath death;
 
     __u64

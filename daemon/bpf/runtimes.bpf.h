@@ -5,12 +5,15 @@
  */
 #pragma once
 
+#include "daemon/bpf/hotspot.bpf.h"
 #include "daemon/bpf/python.bpf.h"
 
 /* Not static, so that the verifier goes through it once, and not for each caller. */
-__noinline int send_runtime_frames(const HookProcess *process, HookThread *thread) {
+__noinline int send_runtime_frames(HookProcess *process, HookThread *thread) {
     if (process && thread && process->runtime.walker == PYTHON_WALKER)
         send_python_frames(process, thread);
+    else if (process && thread && process->runtime.walker == HOTSPOT_WALKER)
+        send_hotspot_wait(process, thread);
     return 0;
 }
 

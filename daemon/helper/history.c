@@ -126,7 +126,7 @@ SERVE(start_runtime, RuntimeStart, RuntimeHook) {
 
     if (!process)
         return explain(-ENOENT, error);
-    *reply = process_runtime_start(&process->runtime, request, process->settings.hooked,
+    *reply = process_runtime_start(&process->runtime, request, &process->settings,
                                    TAKE_FD(context->in.fd));
     process_release_held(process, false);
     return 0;

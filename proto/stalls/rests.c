@@ -23,6 +23,7 @@ static void describe(WaitSite *site, const HistoryEntry *entry) {
         site->reason = entry->facts.reason;
         site->depth = entry->facts.depth;
         site->syscall = entry->facts.syscall;
+        site->is_housekeeping = entry->facts.role == WAIT_HOUSEKEEPING;
         site->accepts = site->reason == REASON_EVENTS &&
                         (entry->facts.syscall == SYS_accept || entry->facts.syscall == SYS_accept4);
         site->reads_commands = site->reason == REASON_INPUT && entry->facts.argument == 0;
@@ -133,10 +134,16 @@ static const WaitSite *choose_home(const ThreadSites *visited, uint64_t most) {
     bool reads = ARRAY_FIND(
         each, visited, each->site->reason == REASON_INPUT || each->site->reason == REASON_POLL);
 
+    /* All of a runtime's threads wait in its own code as they start, further out than their work.
+     */
+    bool runs_program =
+        ARRAY_FIND(each, visited, each->site->depth && !each->site->is_housekeeping);
+
     ARRAY_FOREACH(visits, visited) {
         const WaitSite *site = visits->site;
 
         if (is_regular(visits, most) && !(site->accepts && reads) &&
+            !(site->is_housekeeping && runs_program) &&
             (!home || home_rank(site) < home_rank(home) ||
              (site->depth == home->depth && typical_bits(site) > typical_bits(home))))
             home = site;
@@ -159,7 +166,8 @@ static bool is_rest(const SiteVisits *visits, uint64_t most, const WaitSite *hom
     if (!is_candidate(site))
         return false;
     if (!home || !home->depth || site->reason == REASON_PARKED || site->reads_commands ||
-        site->accepts || site->depth < home->depth || is_former_home(site, home))
+        site->accepts || site->is_housekeeping || site->depth < home->depth ||
+        is_former_home(site, home))
         return true;
     if (is_regular(visits, most) && site->reason == REASON_EVENTS && visits->count >= most / 2)
         return true;
@@ -200,6 +208,6 @@ int rests_choose(const ThreadSites *visited, uint32_t last_stack, Rhythm *ret) {
 
 bool rhythm_rests_in(const Rhythm *rhythm, const HistoryEntry *entry) {
     return entry->kind == ENTRY_BLOCKED && entry->facts.reason != REASON_STOPPED &&
-           entry->facts.reason != REASON_FROZEN &&
+           entry->facts.reason != REASON_FROZEN && !role_is_pause(entry->facts.role) &&
            ARRAY_SEARCH(&rhythm->rests, &entry->stack, compare_uint32);
 }

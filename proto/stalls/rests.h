@@ -14,7 +14,8 @@ typedef struct WaitSite {
     bool is_described;   /* Its reason and depth are known. */
     bool reads_commands; /* On standard input. */
     bool accepts;
-    bool follows_outer; /* A thread came here after a wait in the same call further out. */
+    bool is_housekeeping; /* It is in a runtime, and in none of the program's code. */
+    bool follows_outer;   /* A thread came here after a wait in the same call further out. */
     uint32_t syscall;
     uint8_t depth;
     UT_hash_handle hh;

@@ -87,6 +87,14 @@ static Habit *habit_at_hand(Finder *finder) {
     return HASH_GET(finder->habits, home, &home) ?: HASH_NEW(finder->habits, home, &home);
 }
 
+/* A thread of the program's also waits in the runtime's code alone, as it starts and as it ends. */
+static bool only_keeps_house(const HistoryEntries *entries) {
+    return ARRAY_FIND(entry, entries, entry->facts.role == WAIT_HOUSEKEEPING) &&
+           !ARRAY_FIND(entry, entries,
+                       entry->kind == ENTRY_BLOCKED && entry->facts.depth &&
+                           entry->facts.role != WAIT_HOUSEKEEPING);
+}
+
 /* Returns 1 if the thread has a long stretch. */
 static int learn_habit(Finder *finder, size_t thread) {
     int r = finder_cut(finder, thread);
@@ -107,7 +115,8 @@ static int learn_habit(Finder *finder, size_t thread) {
     }
     if (rhythm->home && count_usual_leaves(finder, &habit->samples) < 0)
         return -ENOMEM;
-    return has_long;
+    rhythm->is_housekeeper = only_keeps_house(&finder->entries);
+    return has_long && !rhythm->is_housekeeper;
 }
 
 /* Pass 3 */
@@ -128,14 +137,15 @@ static int add_long_waits(Finder *finder, const Stretch *stretch, uint64_t usual
         const WaitSite *site =
             entry->kind == ENTRY_BLOCKED ? wait_sites_find(finder->sites, entry->stack) : NULL;
         uint64_t held_ns = held_up_ns(finder, entry), end_ns = entry_end(entry);
-        bool is_usual =
-            site && site->timed_visits > FEW_STRETCHES && entry->facts.reason < REASON_STOPPED &&
-            held_ns / FAR_LONGER < UINT64_C(1) << (site->length_bits / site->timed_visits - 1);
+        bool is_usual = site && site->timed_visits > FEW_STRETCHES &&
+                        entry->facts.reason < REASON_STOPPED && !role_is_pause(entry->facts.role) &&
+                        held_ns / FAR_LONGER < UINT64_C(1)
+                                                   << (site->length_bits / site->timed_visits - 1);
 
         /* Only its owner proves that a futex is a lock, and no condition on which the thread idles.
          */
         is_usual |= entry->facts.reason == REASON_LOCK && !rhythm_at_hand(finder)->home &&
-                    !waker_has_ids(&entry->facts.waker);
+                    !waker_has_ids(&entry->facts.waker) && !role_is_pause(entry->facts.role);
 
         /* A thread that never rests is often kept from the CPU for a moment, and nobody waits for
          * it. */

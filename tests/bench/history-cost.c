@@ -177,6 +177,10 @@ int main(int argc, char **argv) {
         measure_runtime(&subject, "Go", ARGV(built("tests/programs/laps-go")));
     if (argc < 2 || strcmp(argv[1], "node") == 0)
         measure_runtime(&subject, "Node", ARGV("node", "-e", node_script));
+    if (argc < 2 || strcmp(argv[1], "java") == 0)
+        measure_runtime(&subject, "Java",
+                        ARGV("/usr/lib/jvm/default-java/bin/java", "-XX:-UsePerfData", "-cp",
+                             built("tests/programs"), "Laps"));
     subject_stop(&subject);
     return verdict();
 }

@@ -6,6 +6,7 @@ fuzz_runs = {
   'goroutines': 20000,
   'history-feed': 3000,
   'history-file': 2000,
+  'hotspot': 3000,
   'kallsyms': 20000,
   'line-index': 10000,
   'lost-sections': 1500,

@@ -41,7 +41,7 @@ static void check(Runtime *runtime, Bytes taken) {
     }
     REQUIRE(named == mixed.named.count &&
             (!named || mixed.library_frames < mixed.stack.frames.count));
-    if (python_runtime.find_lock(runtime, taken, 400, &lock))
+    if (python_runtime.find_lock(runtime, taken, &(WaitFacts){.argument = 400}, &lock))
         REQUIRE(lock.address <= 400 || lock.name);
     ARRAY_FOREACH(frame, &mixed.named)
         REQUIRE(*frame->function && strlen(frame->function) + strlen(frame->file) < 8000);

@@ -61,6 +61,16 @@ custom_target(
   command: [find_program('rustc'), '-g', '-O', '-o', '@OUTPUT@', '@INPUT@'],
   build_by_default: true,
 )
+# Nested classes land beside these. The option lets Ledger use Unsafe without a warning.
+custom_target(
+  input: ['Laps.java', 'Ledger.java'],
+  output: ['Laps.class', 'Ledger.class'],
+  command: [
+    find_program('/usr/lib/jvm/default-java/bin/javac'),
+    ['-XDignore.symbol.file', '-d', '@OUTDIR@', '@INPUT@'],
+  ],
+  build_by_default: true,
+)
 executable(
   'tiny',
   'tiny.c',

@@ -4,7 +4,7 @@
  */
 #include <signal.h>
 
-#include "tests/system/verdict.h"
+#include "tests/system/runtimes.h"
 
 SUITE(python);
 
@@ -15,69 +15,23 @@ static const char *interpreter(void) {
     return getenv("PTTRACE_PYTHON") ?: "/usr/bin/python3";
 }
 
-/* Names begin once the daemon has copied the binaries, which a snapshot waits for. */
-static const char *await_names(const char *session) {
-    snapshot(session);
-    return session;
-}
-
-static Outage attach_to(Child *target) {
-    return (Outage){target, await_names(attach(target, "--engine=sample"))};
-}
-
 static Outage ledger_start(void) {
     daemon_start_with_hooks(NULL);
     return attach_to(target_start(ARGV(interpreter(), source_path(LEDGER))));
-}
-
-static const char *play(Outage outage, const char *incident) {
-    outage_play(outage, incident);
-    return snapshot(outage.session);
-}
-
-/* "ledger.py:LINE", for the line that has this comment. */
-static const char *place_of(const char *comment) {
-    const char *text = read_text(source_path(LEDGER)), *end = strstr(text, comment);
-    size_t line = 1;
-
-    for (; text < end; text++)
-        line += *text == '\n';
-    return format("ledger.py:%zu", line);
-}
-
-/* At least 95% of the samples of the thread with this name have `whole` in their stack. */
-static void assert_samples_whole(const char *recording, const char *thread, const char *whole) {
-    int64_t tid =
-        int_at(json_find(json_at(manifest_of(recording), "/threads"), "name", thread), "/tid");
-    json_object *events = events_of(recording);
-    size_t all = 0, right = 0;
-
-    for (size_t i = 0; i < json_object_array_length(events); i++) {
-        json_object *event = json_object_array_get_idx(events, i);
-        const char *stack = "";
-
-        if (!streq(text_at(event, "/kind"), "sample") || int_at(event, "/tid") != tid)
-            continue;
-        for (size_t depth = 0; depth < length_at(event, "/stack"); depth++)
-            stack = format("%s;%s", stack, text_at(event, format("/stack/%zu", depth)));
-        all++;
-        right += strstr(stack, whole) && !strstr(stack, "unknown]");
-    }
-    cr_assert(all >= 50 && right * 100 >= all * 95, "%zu of %zu samples are right", right, all);
 }
 
 Test(python, a_lock_leads_to_the_slow_path_of_its_holder) {
     Outage outage = ledger_start();
 
     outage_play(outage, "warm");
-    const char *recording = play(outage, "lock");
+    const char *recording = record_incident(outage, "lock");
     const char *screen = first_screen(recording);
     json_object *stall = stall_with(recording, "server", "merge_pages");
 
     assert_in_stack(stall, "\"serve\",\"read_balance\"");
     assert_in_stack(root_cause(stall), "\"keep\",\"Ledger.compact\",\"merge_pages\"");
-    assert_contains(screen, format("read_balance (%s)", place_of("# the waiting line")));
-    assert_contains(screen, format("merge_pages (%s)", place_of("# the slow line")));
+    assert_contains(screen, format("read_balance (%s)", place_of(LEDGER, "# the waiting line")));
+    assert_contains(screen, format("merge_pages (%s)", place_of(LEDGER, "# the slow line")));
     assert_samples_whole(recording, "keeper", IN_THREAD "keep;Ledger.compact;merge_pages");
     assert_contains(screen, "for a lock");
     assert_contains(ok(ptctl("decode", recording, "--format=folded")),
@@ -98,7 +52,8 @@ Test(python, a_wait_for_the_gil_leads_to_the_code_that_held_it_in_a_container) {
     Outage outage = ledger_start_in_container(interpreter());
 
     outage_play(outage, "warm");
-    const char *recording = play(outage, "gil"), *screen = incident_screen(ARGV(recording));
+    const char *recording = record_incident(outage, "gil"),
+               *screen = incident_screen(ARGV(recording));
     json_object *stall = stall_with(recording, "server", "hoard_interpreter");
 
     assert_contains(text_at(stall, "/causes/0/object"), "GIL");
@@ -114,7 +69,7 @@ Test(python, native_frames_lie_between_pythons_in_a_shared_library_build) {
         ARGV(getenv("PTTRACE_PYTHON") ?: program("shared-python"), source_path(LEDGER))));
 
     outage_play(outage, "recurse");
-    const char *stacks = stacks_of(play(outage, "callback")), *deep = ";<module>";
+    const char *stacks = stacks_of(record_incident(outage, "callback")), *deep = ";<module>";
     for (int depth = 0; depth <= 300; depth++)
         deep = format("%s;recurse", deep);
     assert_contains(stacks, format("%s;merge_pages", deep));
@@ -136,7 +91,7 @@ Test(python, a_thread_that_sleeps_throughout_has_its_frames) {
 }
 
 Test(python, freed_code_never_lends_its_name_to_other_code) {
-    const char *stacks = stacks_of(play(ledger_start(), "churn"));
+    const char *stacks = stacks_of(record_incident(ledger_start(), "churn"));
 
     cr_assert_gt(count_lines(stacks, ";called_by_even;"), 5);
     cr_assert_gt(count_lines(stacks, ";called_by_odd;"), 5);
@@ -147,19 +102,20 @@ Test(python, freed_code_never_lends_its_name_to_other_code) {
 Test(python, scribbling_spoils_only_its_own_names) {
     Outage vandal = ledger_start();
     Outage neighbour = attach_to(target_start(ARGV(interpreter(), source_path(LEDGER))));
-    const char *recording = play(vandal, "scribble"), *stacks = stacks_of(recording);
+    const char *recording = record_incident(vandal, "scribble"), *stacks = stacks_of(recording);
 
     assert_contains(stacks, ";<module>;scribble;[frames unknown];merge_pages");
     assert_lacks(stacks, "spoilt");
     cr_assert_null(gap_in(recording, "historyLost"));
-    assert_contains(stacks_of(play(neighbour, "spoilt")), ";<module>;spoilt;merge_pages");
+    assert_contains(stacks_of(record_incident(neighbour, "spoilt")),
+                    ";<module>;spoilt;merge_pages");
 }
 
 Test(python, names_go_on_after_an_exec) {
     Outage outage = ledger_start();
 
-    play(outage, "again");
-    assert_contains(stacks_of(play(outage, "spoilt")), ";<module>;spoilt;merge_pages");
+    record_incident(outage, "again");
+    assert_contains(stacks_of(record_incident(outage, "spoilt")), ";<module>;spoilt;merge_pages");
 }
 
 /* The worker has never seen that function, and the process is gone before it could look. */
@@ -174,22 +130,14 @@ Test(python, a_crash_has_the_names_of_code_that_had_not_run_before) {
     assert_in_stack(json_at(report_of(recording), "/crash"),
                     "\"<module>\",\"read_nothing\",\"string_at\"");
     assert_contains(ok(ptctl("report", recording)),
-                    format("read_nothing  %s", place_of("# the fatal line")));
-}
-
-static void assert_only_native(const char *recording, const char *reason) {
-    json_object *notes = json_at(manifest_of(recording), "/notes");
-
-    assert_contains(json_to_line(notes), reason);
-    assert_lacks(strstr(json_to_line(notes), "native frames") + 1, "native frames");
-    assert_lacks(stacks_of(recording), "merge_pages");
+                    format("read_nothing  %s", place_of(LEDGER, "# the fatal line")));
 }
 
 Test(python, without_hooks_a_note_says_so) {
     daemon_start(NO_HOOKS);
     Outage outage = attach_to(target_start(ARGV(interpreter(), source_path(LEDGER))));
 
-    assert_only_native(play(outage, "recurse"), "need the shared hooks");
+    assert_only_native(record_incident(outage, "recurse"), "merge_pages", "need the shared hooks");
 }
 
 Test(python, an_interpreter_that_could_not_be_read_at_first_is_tried_again) {
@@ -198,10 +146,11 @@ Test(python, an_interpreter_that_could_not_be_read_at_first_is_tried_again) {
 
     outage_play((Outage){target}, "unload");
     Outage outage = attach_to(target);
-    assert_only_native(play(outage, "spoilt"), "its memory could not be read");
+    assert_only_native(record_incident(outage, "spoilt"), "merge_pages",
+                       "its memory could not be read");
 
-    play(outage, "load");
-    const char *recording = play(outage, "spoilt");
+    record_incident(outage, "load");
+    const char *recording = record_incident(outage, "spoilt");
     assert_contains(stacks_of(recording), ";<module>;spoilt;merge_pages");
     assert_lacks(json_to_line(manifest_of(recording)), "native frames");
 }
@@ -219,7 +168,8 @@ Test(python, an_unknown_version_gets_native_frames_and_a_note) {
     daemon_start_with_hooks(NULL);
     Outage outage = attach_to(target_start(ARGV(copy, source_path(LEDGER))));
 
-    assert_only_native(play(outage, "recurse"), "Python 3.99.0, as that version is not known: run");
+    assert_only_native(record_incident(outage, "recurse"), "merge_pages",
+                       "Python 3.99.0, as that version is not known: run");
 }
 
 /* Flask under gunicorn */

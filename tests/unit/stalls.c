@@ -25,7 +25,8 @@ static void add(HistoryEntry entry, uint64_t after_ns) {
 
 static void wait_at(uint32_t stack, WaitReason reason, uint8_t depth, uint64_t ms) {
     add((HistoryEntry){0, ms * NS_PER_MS, stack, .kind = ENTRY_BLOCKED,
-                       .facts = {true, .argument = 5, .reason = reason, depth, HOME_HEIGHT}},
+                       .facts = {true, .argument = 5, .reason = reason, depth,
+                                 .height = HOME_HEIGHT}},
         50 * NS_PER_US);
 }
 
@@ -193,4 +194,31 @@ Test(stall_rules, the_time_before_the_first_entry_is_none) {
     wait_at(HOME, REASON_EVENTS, HOME_DEPTH, 2);
     serve(REASON_EVENTS, true);
     assert_stalls("");
+}
+
+static void wait_in_runtime(uint32_t stack, uint8_t depth, uint64_t ms) {
+    wait_at(stack, REASON_CONDITION, depth, ms);
+    history.items[history.count - 1].facts.role = WAIT_HOUSEKEEPING;
+}
+
+Test(stall_rules, a_wait_in_the_runtime_as_a_thread_starts_is_not_its_home) {
+    for (int i = 0; i < 5; i++)
+        wait_in_runtime(HOME, HOME_DEPTH, 1);
+    wait_at(OTHER_WAIT, REASON_CONDITION, HOME_DEPTH + 2, 5000);
+    assert_stalls("");
+}
+
+/* As the JVM's main thread does, once main() has returned. */
+Test(stall_rules, a_thread_may_go_on_to_wait_in_the_runtime) {
+    serve(REASON_CONDITION, false);
+    wait_in_runtime(OTHER_WAIT, HOME_DEPTH + 5, 5000);
+    assert_stalls("");
+}
+
+Test(stall_rules, a_pause_is_no_rest_even_at_home) {
+    serve(REASON_CONDITION, false);
+    wait_at(HOME, REASON_LOCK, HOME_DEPTH, 900);
+    history.items[history.count - 1].facts.role = WAIT_PAUSED;
+    serve(REASON_CONDITION, false);
+    assert_stalls("900");
 }

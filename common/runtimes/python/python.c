@@ -94,7 +94,9 @@ static bool enters_block(Python *python, const RuntimeItem *frame) {
            opcode == python->layout->before_with;
 }
 
-static bool python_find_lock(Runtime *runtime, Bytes taken, uint64_t futex, RuntimeLock *ret) {
+static bool python_find_lock(Runtime *runtime, Bytes taken, const WaitFacts *wait,
+                             RuntimeLock *ret) {
+    uint64_t futex = wait->argument;
     Cursor items = cursor_over(taken);
     RuntimeItem gil = {0}, innermost = {0};
 
@@ -111,5 +113,11 @@ static bool python_find_lock(Runtime *runtime, Bytes taken, uint64_t futex, Runt
     return true;
 }
 
-const RuntimeType python_runtime = {python_recognise,    python_start,      python_free,
-                                    python_take_sleeper, python_interleave, python_find_lock};
+const RuntimeType python_runtime = {
+    .recognise = python_recognise,
+    .start = python_start,
+    .free = python_free,
+    .take_sleeper = python_take_sleeper,
+    .interleave = python_interleave,
+    .find_lock = python_find_lock,
+};

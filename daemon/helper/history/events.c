@@ -32,6 +32,7 @@ uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const
         time_ns,
         .machine = {.known = raw->known, raw->registers[REGISTER_SP], buffer_bytes(&raw->bytes)},
         buffer_bytes(&raw->callers),
+        process_runtime_begin_stack(&process->runtime, &raw->runtime, time_ns),
     };
 
     memcpy(sample.machine.registers, raw->registers, sizeof(raw->registers));
@@ -43,7 +44,9 @@ uint32_t process_add_stack(ProcessHistory *process, ThreadHistory *thread, const
     if (thread &&
         TAKE(thread->joiner_generation, process->code.generation) != process->code.generation)
         stack_joiner_clear(&thread->joiner);
-    if (thread && process->settings.joins_stacks &&
+
+    /* Stacks are joined by their functions, and to the unwinder all generated code is one. */
+    if (thread && process->settings.joins_stacks && !sample.generated.end &&
         (stack_joiner_note(&thread->joiner, stack) < 0 || stack_join(&thread->joiner, stack) < 0))
         return 0;
 
@@ -66,7 +69,8 @@ uint8_t process_last_depth(ProcessHistory *process, const RawStack *raw) {
         return (uint8_t)MIN(mixed->stack.frames.count - mixed->library_frames, UINT8_MAX);
 
     /* It is from before the hooks knew of the runtime, and cannot be compared with later ones. */
-    if (process->runtime.running && raw->runtime.items.count == 0)
+    if (process->runtime.running && raw->runtime.items.count == 0 &&
+        !process_runtime_generates_code(&process->runtime))
         return 0;
 
     while (inner < stack->frames.count &&

@@ -222,7 +222,7 @@ void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget_bytes)
 
 /* sleepers.c */
 
-/* Has the facts say so if they are of a wait for a runtime's lock, and who held that. */
+/* Adds what the runtime knows of the wait whose stack was added last: its role, lock and holder. */
 void process_note_runtime_lock(ProcessHistory *process, const RawStack *raw, pid_t tid,
                                WaitFacts *facts);
 

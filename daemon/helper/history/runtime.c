@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#define ONLY_NATIVE "stacks show only the native frames of %s, as "
+#define ONLY_NATIVE RUNTIME_NOTE_START "%s, as "
 
 static void stop(ProcessRuntime *runtime) {
     if (runtime->running)
@@ -56,10 +56,34 @@ static bool read_memory(void *context, uint64_t address, void *ret, size_t size)
            pread(runtime->memory_fd, ret, size, (off_t)address) == (ssize_t)size;
 }
 
-RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *request, bool hooked,
-                                  int memory_fd) {
+/* Returns what completes the note, or NULL if it runs. */
+static const char *try_start(ProcessRuntime *runtime, const RuntimeStart *request,
+                             const HistorySettings *settings) {
+    const RuntimeType *type = runtime->binary.type;
+
+    if (!settings->hooked)
+        return "its functions need the shared hooks: see ptctl doctor";
+    if (request->is_forbidden)
+        return "its memory may not be read: see ptctl doctor";
+    if (type->begin_stack && settings->flags & HISTORY_FRAME_POINTERS)
+        return "its functions need a copy of each stack: attach without --stacks fp";
+
+    int r = runtime->memory_fd < 0
+                ? -EBADF
+                : type->start(&runtime->binary, runtime->place,
+                              (MemoryReader){read_memory, runtime}, &runtime->running);
+    runtime->has_failed = r < 0;
+    if (r == -EAGAIN)
+        return "it was just starting, or this build lacks the usual tables: attach again, or use "
+               "a perf map";
+    return r < 0 ? "it had ended, or its memory could not be read" : NULL;
+}
+
+RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *request,
+                                  const HistorySettings *settings, int memory_fd) {
     const RuntimeBinary *binary = &runtime->binary;
     RuntimeNote *note = &runtime->note;
+    const char *failure;
 
     stop(runtime);
     runtime->is_awaited = runtime->has_failed = false;
@@ -68,24 +92,22 @@ RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *r
     if (binary->advice)
         snprintf(note->text, sizeof(note->text), ONLY_NATIVE "that version is not known: %s",
                  binary->name, binary->advice);
-    else if (!hooked)
-        snprintf(note->text, sizeof(note->text),
-                 ONLY_NATIVE "its functions need the shared hooks: see ptctl doctor", binary->name);
-    else if (request->is_forbidden)
-        snprintf(note->text, sizeof(note->text),
-                 ONLY_NATIVE "its memory may not be read: see ptctl doctor", binary->name);
-    else if (binary->type && memory_fd >= 0 &&
-             binary->type->start(binary, runtime->place, (MemoryReader){read_memory, runtime},
-                                 &runtime->running) >= 0)
+    else if (binary->type && (failure = try_start(runtime, request, settings)))
+        snprintf(note->text, sizeof(note->text), ONLY_NATIVE "%s", binary->name, failure);
+    if (runtime->running)
         return runtime->running->hook;
-    else
-        runtime->has_failed = binary->type;
 
-    if (runtime->has_failed)
-        snprintf(note->text, sizeof(note->text),
-                 ONLY_NATIVE "it had ended, or its memory could not be read", binary->name);
     closep(&runtime->memory_fd);
     return (RuntimeHook){0};
+}
+
+GeneratedCode process_runtime_begin_stack(ProcessRuntime *runtime, const RuntimeCopy *copy,
+                                          uint64_t time_ns) {
+    Runtime *running = runtime->running;
+
+    if (!process_runtime_generates_code(runtime))
+        return (GeneratedCode){0};
+    return running->type->begin_stack(running, buffer_bytes(&copy->items), time_ns);
 }
 
 static KnownFrame *find_frame(const ProcessRuntime *runtime, uint64_t word) {
@@ -115,7 +137,7 @@ const Backtrace *process_runtime_interleave(ProcessRuntime *runtime, Chains *cha
                                             bool keeps_innermost) {
     Runtime *running = runtime->running;
 
-    if (!running || copy->items.count == 0)
+    if (!running || (copy->items.count == 0 && !process_runtime_generates_code(runtime)))
         return native;
 
     runtime->excerpts = buffer_bytes(&copy->excerpts);

@@ -38,8 +38,17 @@ void process_runtime_clear(ProcessRuntime *runtime);
 bool process_runtime_find(ProcessRuntime *runtime, const ProcessCode *code);
 
 /* Takes over `memory_fd`, which may be -1. Returns what the hooks are to take, if anything. */
-RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *request, bool hooked,
-                                  int memory_fd);
+RuntimeHook process_runtime_start(ProcessRuntime *runtime, const RuntimeStart *request,
+                                  const HistorySettings *settings, int memory_fd);
+
+/* Whether its frames lie on the native stack, in code that it has generated. */
+static inline bool process_runtime_generates_code(const ProcessRuntime *runtime) {
+    return runtime->running && runtime->running->type->begin_stack;
+}
+
+/* Before each stack is unwound. It is all zeros unless the runtime generates code. */
+GeneratedCode process_runtime_begin_stack(ProcessRuntime *runtime, const RuntimeCopy *copy,
+                                          uint64_t time_ns);
 
 /* The stack with the runtime's frames in it, or else `native`. Their names go into `chains`. */
 const Backtrace *process_runtime_interleave(ProcessRuntime *runtime, Chains *chains,

@@ -59,14 +59,16 @@ void process_note_runtime_lock(ProcessHistory *process, const RawStack *raw, pid
     Runtime *runtime = process->runtime.running;
     RuntimeLock lock;
 
+    if (process->is_mixed && process->runtime.mixed.is_housekeeping)
+        facts->role = WAIT_HOUSEKEEPING;
     if (!runtime || !facts->in_syscall || facts->syscall != SYS_futex ||
         facts->reason == REASON_STOPPED || facts->reason == REASON_FROZEN ||
-        !runtime->type->find_lock(runtime, buffer_bytes(&raw->runtime.items), facts->argument,
-                                  &lock))
+        !runtime->type->find_lock(runtime, buffer_bytes(&raw->runtime.items), facts, &lock))
         return;
 
     facts->reason = REASON_LOCK;
     facts->argument = lock.address;
+    facts->role = lock.role;
     if (!lock.name)
         return;
 
