@@ -290,12 +290,19 @@ Test(trail_sessions, a_process_that_keeps_its_area_locked_stalls_nothing) {
     play(target, "work=1");
 }
 
-/* So that the next job has to start one. */
+static bool is_asleep_or_gone(pid_t pid) {
+    Result stat = run("cat", format("/proc/%d/stat", pid));
+
+    return stat.status != 0 || strstr(stat.out, ") S ");
+}
+
+/* So that the next job has to start one. A death before its greeting would cost the spawner too. */
 static void kill_kept_workers(const Child *daemon) {
     pid_t spawner = spawner_of(daemon), worker;
     const char *children = format("/proc/%d/task/%d/children", spawner, spawner);
 
     while ((worker = (pid_t)strtol(read_text(children), NULL, 10)) > 0) {
+        AWAIT(is_asleep_or_gone(worker));
         kill(worker, SIGKILL);
         AWAIT(kill(worker, 0) < 0);
     }

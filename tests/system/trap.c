@@ -5,11 +5,13 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-/* Any of the daemon's threads may have started it. */
+/* Any of the daemon's threads may have started it, and one that ends passes it on to another. */
 pid_t spawner_of(const Child *daemon) {
-    const char *children = ok(run("sh", "-c", format("cat /proc/%d/task/*/children", daemon->pid)));
+    const char *command = format("cat /proc/%d/task/*/children", daemon->pid);
+    pid_t spawner;
 
-    return (pid_t)strtol(children, NULL, 10);
+    AWAIT((spawner = (pid_t)strtol(run("sh", "-c", command).out, NULL, 10)) > 0);
+    return spawner;
 }
 
 static int await_change(pid_t pid) {
