@@ -9,23 +9,36 @@
 /* A history worker works once a second, so a spell is a whole number of those, after a first. */
 enum { ROUNDS = 11, WARM_UP_US = 1200000, SPELL_US = 2000000, PEER_ROUNDS = 3 };
 
-static double ns_per_request(const Server *server, pid_t recorder) {
-    double requests = server->count_requests(server);
-    double cpu_ns = footprint_of(server->pid).cpu_ns + footprint_of(recorder).cpu_ns;
+typedef struct Work {
+    double cpu_ns, requests;
+} Work;
+
+static Work work_of(const Server *server, pid_t recorder) {
+    return (Work){footprint_of(server->pid).cpu_ns + footprint_of(recorder).cpu_ns,
+                  server->count_requests(server)};
+}
+
+static double ns_each(Work before, Work after) {
+    return (after.cpu_ns - before.cpu_ns) / (after.requests - before.requests);
+}
+
+/* In nanoseconds, or for a server that has a twin, in what the twin's requests take meanwhile. */
+static double cost_of_request(const Server *server, pid_t recorder) {
+    Work own = work_of(server, recorder), twins = server->twin ? work_of(server->twin, 0) : own;
 
     usleep(SPELL_US);
-    cpu_ns = footprint_of(server->pid).cpu_ns + footprint_of(recorder).cpu_ns - cpu_ns;
-    return cpu_ns / (server->count_requests(server) - requests);
+    double ns = ns_each(own, work_of(server, recorder));
+    return server->twin ? ns / ns_each(twins, work_of(server->twin, 0)) : ns;
 }
 
 static double under_pttrace(Subject *subject, const Server *server, pid_t recorded) {
     subject_watch(subject, recorded);
     usleep(WARM_UP_US);
 
-    double ns = ns_per_request(server, subject->pid);
+    double cost = cost_of_request(server, subject->pid);
     subject_detach(subject, recorded);
     subject_await_idle(subject);
-    return ns;
+    return cost;
 }
 
 static double under_perf(const Server *server) {
@@ -35,11 +48,11 @@ static double under_perf(const Server *server) {
                  "--switch-events", "-p", format("%d", server->pid), "-o", "/dev/null"));
     usleep(WARM_UP_US);
 
-    double ns = ns_per_request(server, perf);
+    double cost = cost_of_request(server, perf);
     if (waitpid(perf, NULL, WNOHANG) != 0)
         die("perf record failed");
     end_target(perf);
-    return ns;
+    return cost;
 }
 
 typedef struct Costs {
@@ -49,14 +62,15 @@ typedef struct Costs {
 /* Each recorded spell is set against the plain ones on either side of it. */
 static Costs measure(Subject *subject, const Server *server, pid_t recorded) {
     Figures plains = {0}, ours = {0}, perfs = {0};
-    double after = ns_per_request(server, 0);
+    double after = cost_of_request(server, 0);
 
     for (int round = 0; round < ROUNDS + (recorded == server->pid ? PEER_ROUNDS : 0); round++) {
-        double ns = round < ROUNDS ? under_pttrace(subject, server, recorded) : under_perf(server);
-        double before = TAKE(after, ns_per_request(server, 0));
+        double cost =
+            round < ROUNDS ? under_pttrace(subject, server, recorded) : under_perf(server);
+        double before = TAKE(after, cost_of_request(server, 0));
 
         figures_add(&plains, after);
-        figures_add(round < ROUNDS ? &ours : &perfs, 2 * ns / (before + after));
+        figures_add(round < ROUNDS ? &ours : &perfs, 2 * cost / (before + after));
     }
     printf("%s: the middle half of the rounds is from %.3f to %.3f\n", server->name,
            figures_quantile(&ours, 0.25), figures_quantile(&ours, 0.75));
@@ -86,25 +100,25 @@ static void measure_other(Subject *subject, Server server) {
     server_stop(&server);
 }
 
-static _Atomic uint64_t *laps;
-
-static void *keep_busy(void *unused) {
-    for (pin_to(0);; ++*laps)
+static void *keep_busy(void *laps) {
+    for (pin_to(0);; ++*(_Atomic uint64_t *)laps)
         for (uint64_t i = 0, value = 1; i < 10000; i++)
             __asm__ volatile("" : "=r"(value) : "0"(value * 3 + i));
-    return unused;
+    return NULL;
 }
 
-static double count_laps(_unused_ const Server *server) {
-    return (double)*laps;
+static double count_laps(const Server *server) {
+    return (double)*server->laps;
 }
 
 static void measure_busy_thread(Subject *subject) {
-    laps = mmap(NULL, sizeof(*laps), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    _Atomic uint64_t *laps =
+        mmap(NULL, sizeof(*laps), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (laps == MAP_FAILED)
         die("out of memory");
 
-    Server loop = {"A busy thread", fork_target(keep_busy, NULL, 1), .count_requests = count_laps};
+    Server loop = {"A busy thread", fork_target(keep_busy, (void *)laps, 1),
+                   .count_requests = count_laps, .laps = laps};
     Costs costs = measure(subject, &loop, loop.pid);
     expect_at_most(1.02, costs.ours, "times the CPU for a busy thread's work; perf takes %.3f",
                    costs.perfs);
@@ -133,7 +147,8 @@ static const char node_script[] =
     "handle(30);\n";
 
 /* The file for the laps is added to `command`. */
-static void measure_runtime(Subject *subject, const char *name, const char *const *command) {
+static Server start_laps(const char *name, const char *const *command) {
+    _Atomic uint64_t *laps;
     const char *argv[8] = {0};
     size_t count = 0;
     _cleanup_close_ int fd = memfd_create("laps", MFD_CLOEXEC);
@@ -146,15 +161,22 @@ static void measure_runtime(Subject *subject, const char *name, const char *cons
         argv[count] = command[count];
     argv[count] = format("/proc/%d/fd/%d", getpid(), fd);
 
-    Server server = {name, spawn_target(0, argv), .count_requests = count_laps};
+    Server server = {name, spawn_target(0, argv), .count_requests = count_laps, .laps = laps};
     while (*laps == 0)
         usleep(10000);
+    return server;
+}
 
+/* The speed of a VM varies far more than the limit, so an unrecorded twin shares the core. */
+static void measure_runtime(Subject *subject, const char *name, const char *const *command) {
+    Server server = start_laps(name, command), twin = start_laps(name, command);
+
+    server.twin = &twin;
     Costs costs = measure(subject, &server, server.pid);
-    expect_at_most(1.05, costs.ours,
-                   "times the %.1f us of CPU for a request in %s; perf takes %.2f",
-                   costs.plain_ns / NS_PER_US, name, costs.perfs);
+    expect_at_most(1.05, costs.ours, "times the CPU for a request in %s; perf takes %.2f", name,
+                   costs.perfs);
     end_target(server.pid);
+    end_target(twin.pid);
 }
 
 /* With an argument, it measures only the server of that name. */

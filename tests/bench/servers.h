@@ -10,6 +10,8 @@ typedef struct Server {
     char *port, *directory;
     double (*count_requests)(const struct Server *server);
     void (*start_client)(struct Server *server);
+    const _Atomic uint64_t *laps; /* Where a loop without a client counts them. */
+    const struct Server *twin;    /* Another like it, to compare with. */
 } Server;
 
 Server redis_start(void);
