@@ -6,7 +6,7 @@
 
 _Static_assert(TRAIL_ENTRY == 0 && TRAIL_EXIT == 1, "hooks.S has these numbers");
 
-enum { CALL_BYTES = 5 };
+enum { CALL_BYTES = 5, PREFETCH_EVENTS = 16 };
 
 /* Some ten seconds of the TSC. */
 #define DAEMON_CHECK_TICKS (UINT64_C(1) << 35)
@@ -88,6 +88,8 @@ static inline _always_inline_ uint64_t append(TrailEvent event) {
     atomic_signal_fence(memory_order_seq_cst);
     TrailEvent *at = writer.events + place;
 
+    /* A ring is larger than the nearest caches. Past its end, this does nothing. */
+    __builtin_prefetch(at + PREFETCH_EVENTS, 1);
     event = trail_seal(event, index, writer.order);
     at->tsc = event.tsc;
     at->stack = event.stack;
