@@ -3,11 +3,10 @@
 #include "common/text.h"
 #include "tests/bench/measure.h"
 
-enum { CALL_TRIES = 15, PROGRAM_TRIES = 7 };
+enum { CALL_TRIES = 15, SHORT_TRIES = 150, LONG_TRIES = 9 };
 
-/* A program runs for so long. Under uftrace, which writes every call to disk, it does less. */
-#define RUN_NS (2.0 * NS_PER_S)
-enum { UFTRACE_SHARE = 50 };
+#define SHORT_RUN "30" /* In rounds. */
+#define LONG_RUN_NS (1.5 * NS_PER_S)
 
 typedef enum Tracer { ALONE, EVERY_CALL, DEFAULTS, UFTRACE } Tracer;
 
@@ -91,24 +90,23 @@ static void compare_calls(const char *where, const char *stem) {
     }
 }
 
+/* Many short runs find a VM's quiet moments better, but the budget needs time to show. */
 static void compare_programs(const char *title, const char *stem, const char *compiler) {
-    Case plain = {ALONE, format("./%s-%s-plain", stem, compiler), "100"};
+    Case plain = {ALONE, format("./%s-%s-plain", stem, compiler), SHORT_RUN};
+    Case idle = {ALONE, format("./%s-%s-sites", stem, compiler), SHORT_RUN};
+    Case peer = {UFTRACE, format("./%s-%s-pg", stem, compiler), SHORT_RUN};
     const char *what = format("%s, %s", title, compiler);
 
-    measure(3, (Case *[]){&plain, NULL});
-    long rounds = (long)(RUN_NS / plain.ns);
-    plain.argument = format("%ld", rounds);
-
-    Case idle = {ALONE, format("./%s-%s-sites", stem, compiler), plain.argument};
-    Case attached = {DEFAULTS, idle.program, plain.argument};
-    Case peer = {UFTRACE, format("./%s-%s-pg", stem, compiler),
-                 format("%ld", rounds / UFTRACE_SHARE + 1)};
-    measure(PROGRAM_TRIES, (Case *[]){&plain, &idle, &attached, &peer, NULL});
-
+    measure(SHORT_TRIES, (Case *[]){&plain, &idle, NULL});
+    measure(1, (Case *[]){&peer, NULL});
     expect_at_most(1.10, idle.ns / plain.ns, "%s, not attached / plain, %.2f ms a round", what,
                    plain.ns / (double)NS_PER_MS);
-    expect_at_most(1.25, attached.ns / plain.ns, "%s, attached / plain; uftrace has %.1f", what,
-                   peer.ns / plain.ns);
+
+    Case long_plain = {ALONE, plain.program, format("%.0f", LONG_RUN_NS / plain.ns)};
+    Case attached = {DEFAULTS, idle.program, long_plain.argument};
+    measure(LONG_TRIES, (Case *[]){&long_plain, &attached, NULL});
+    expect_at_most(1.25, attached.ns / long_plain.ns, "%s, attached / plain; uftrace has %.1f",
+                   what, peer.ns / plain.ns);
     expect_at_least(1, attached.kept, "%s: share of the last second's top-level calls kept", what);
 }
 
