@@ -57,13 +57,13 @@ Test(page, a_browser_draws_imported_traces_with_a_clock_and_without) {
     browser_open(browser, page_of("timed", data, "--symfs", format("%s.symfs", data)), "light",
                  1280);
     browser_await_text(browser, "#verdict", "no stall was looked for");
-    browser_await_text(browser, "#flame-boxes button", "start_thread");
+    browser_await_text(browser, "#flame-boxes button", "play_round");
     browser_await_text(browser, "#tables th", "Calls");
     browser_screenshot(browser, "page-pt");
 
     browser_open(browser, page_of("untimed", format("%s/recording", untimed->directory)), "light",
                  1280);
     browser_await_text(browser, "#view-length", "events in view");
-    browser_await_text(browser, "#flame-boxes button", "start_thread");
+    browser_await_text(browser, "#flame-boxes button", "play_round");
     browser_finish(browser);
 }

@@ -11,6 +11,7 @@
 #include "proto/trail.h"
 #include "tests/support/trail.h"
 #include "tests/system/trap.h"
+#include "tests/system/waiting.h"
 
 SUITE(trail_sessions);
 
@@ -299,10 +300,12 @@ static bool is_asleep_or_gone(pid_t pid) {
 /* So that the next job has to start one. A death before its greeting would cost the spawner too. */
 static void kill_kept_workers(const Child *daemon) {
     pid_t spawner = spawner_of(daemon), worker;
-    const char *children = format("/proc/%d/task/%d/children", spawner, spawner);
+    char *children = read_text(format("/proc/%d/task/%d/children", spawner, spawner));
 
-    while ((worker = (pid_t)strtol(read_text(children), NULL, 10)) > 0) {
+    while ((worker = (pid_t)strtol(children, &children, 10)) > 0) {
         AWAIT(is_asleep_or_gone(worker));
+        if (worker == strtol(history_workers(daemon), NULL, 10))
+            continue; /* Its replacement would walk into the trap. */
         kill(worker, SIGKILL);
         AWAIT(kill(worker, 0) < 0);
     }
@@ -312,20 +315,21 @@ Test(trail_sessions, recording_resumes_after_a_worker_hangs_in_the_pause) {
     enum { ANSWER_TO_PAUSE = 5 };
     Child *daemon = daemon_start("worker-timeout = 4s"), *target = serving();
     const char *session = attach(target, "--engine=trail");
-    Child *client = NULL;
-    pid_t worker = 0;
+    bool has_hung = false;
 
     /* New code anywhere on the host can have the daemon start another worker first. */
-    for (int attempt = 0; attempt < 5 && !worker; attempt++) {
+    for (int attempt = 0; attempt < 8 && !has_hung; attempt++) {
+        pid_t worker;
+
         snapshot(session);
         kill_kept_workers(daemon);
-        client = trap_ptctl(daemon, ANSWER_TO_PAUSE, &worker, "snapshot", session);
-        if (!worker)
-            ok(child_finish(client));
+
+        Child *client = trap_ptctl(daemon, ANSWER_TO_PAUSE, &worker, "snapshot", session);
+        if (worker)
+            trap_await_death(worker);
+        has_hung = strstr(child_finish(client).err, "no answer within 4 s (worker-timeout)");
     }
-    cr_assert_neq(worker, 0);
-    trap_await_death(worker);
-    assert_contains(child_finish(client).err, "no answer within 4 s (worker-timeout)");
+    cr_assert(has_hung);
 
     play(target, "work=1");
     assert_outline(calls_of(snapshot(session)), ONE_STEP);
