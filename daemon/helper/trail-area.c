@@ -67,8 +67,10 @@ SERVE(switch_trail, TrailAction, Nothing) {
 
     if (*request == TRAIL_BEGIN)
         return begin(trail, error);
-    if (*request == TRAIL_PAUSE)
+    if (*request == TRAIL_PAUSE) {
         load(trail->fd, 0, &trail->header, sizeof(trail->header));
+        trail->modules_missed = switchboard_of(trail->live)->modules_missed;
+    }
     if (*request == TRAIL_END)
         reset(trail);
     else if (*request == TRAIL_FORGO_SITES)

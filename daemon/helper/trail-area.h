@@ -24,7 +24,8 @@ typedef struct TrailAccess {
     /* A snapshot's. `memory` is shared with the daemon, and has the names after the events. */
     uint8_t *memory;
     size_t memory_bytes;
-    TrailHeader header; /* As it was just before the pause. */
+    TrailHeader header;      /* As it was just before the pause. */
+    uint32_t modules_missed; /* Likewise, of the switchboard. */
     ARRAY(TrailRingCopy) rings;
     Span names;
 } TrailAccess;

@@ -121,7 +121,7 @@ static void explain_missing_calls(const Splitter *splitter, Error *note) {
     else if (header->threads_refused > 0)
         error_format(note, 0, "%u of the threads are not recorded: %s", header->threads_refused,
                      explain_refusal(header->refusal));
-    else if (switchboard_of(splitter->trail->live)->modules_missed > 0)
+    else if (splitter->trail->modules_missed > 0)
         error_format(note, 0, "some code ran before its patch sites were on, so calls are missing");
     else if (splitter->parts->count == 0)
         error_format(note, 0, "no instrumented code has run since attach");
