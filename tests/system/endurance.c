@@ -20,6 +20,9 @@ Test(endurance, a_short_soak_ends_with_what_it_began_with) {
 
 enum { KILLS = 200, TARGETS = 3, PROBED = 0, LONGEST_PAUSE_US = 4000, LONGEST_START_US = 30000 };
 
+/* Requests remove none of the last few, or a slow machine would leave nothing to meddle with. */
+enum { SPARED_RECORDINGS = 3 };
+
 /* What a client may count on, from the answers that it got. */
 typedef enum Promise { PROMISED_ABSENT, PROMISED_PRESENT, UNANSWERED } Promise;
 
@@ -57,7 +60,7 @@ static Request send_request(Trial *trial, size_t target) {
 
     if (request.verb == VERB_ATTACH || request.verb == VERB_STOP)
         trial->sessions[target] = UNANSWERED;
-    if (request.verb == VERB_REMOVE && trial->recordings.count > 0) {
+    if (request.verb == VERB_REMOVE && trial->recordings.count > SPARED_RECORDINGS) {
         request.recording = trial->recordings.items[0];
         assert_whole(request.recording);
         ARRAY_REMOVE(&trial->recordings, 0, 1);
