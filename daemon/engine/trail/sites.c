@@ -100,14 +100,14 @@ int trail_sites_open(TrailEngine *self, const EngineSetup *setup, Error *error) 
     return 0;
 }
 
-/* A switcher that has died or hung has left sites on, and it takes another to switch them off. */
+/* A switcher that died or hung, even as it started, has left sites for another to switch off. */
 void trail_sites_close(TrailEngine *self) {
     TrailSites *sites = self->sites;
     Error ignored;
 
     if (!sites)
         return;
-    if (sites->switcher && !switcher_end(TAKE_PTR(sites->switcher))) {
+    if (sites->log_fd >= 0 && !switcher_end(TAKE_PTR(sites->switcher))) {
         Deadline *deadline = job_deadline();
 
         deadline->left_ns = MAX(deadline->left_ns, deadline->timeout_ns);
