@@ -17,6 +17,13 @@ enum {
     MAX_NEWCOMERS = 4096,
 };
 
+/* For what the daemon's loop reads while another of its threads may write it. */
+#ifdef __bpf__
+typedef __u32 SharedU32;
+#else
+typedef _Atomic __u32 SharedU32;
+#endif
+
 /* The key of a process, or of a thread. */
 static inline __u32 hook_key(__s32 id, __u32 seat) {
     return (__u32)id * SEATS + seat;
@@ -52,7 +59,7 @@ typedef struct HookIdentity {
  * for which there was no room.
  */
 typedef struct HookProcess {
-    __u32 session; /* 0 while it is not recorded. Set last. */
+    SharedU32 session; /* 0 while it is not recorded. Set last. */
     __s32 pid;
     __u32 uid, gid; /* The owner's. */
     __u32 owner;    /* Which count its threads go to. */
@@ -62,7 +69,7 @@ typedef struct HookProcess {
     __u32 stack_bytes;       /* How much of a stack to copy, */
     __u32 whole_stack_bytes; /* and the most, if it is known where the stack ends. */
     __u32 sample_period_ns;
-    __u32 threads;
+    SharedU32 threads;
     __u64 started_ns; /* A task that started later is another process with the same pid. */
     __u32 model_slot, model_session; /* Of the group that its children join. 0 for none. */
 

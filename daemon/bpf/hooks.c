@@ -206,7 +206,7 @@ int hooks_add_process(Hooks *hooks, const HookProcess *model, HookProcess **ret,
 
 void hooks_begin_process(HookProcess *process, uint32_t session, uint64_t started_ns) {
     process->started_ns = started_ns;
-    __atomic_store_n(&process->session, session, __ATOMIC_RELEASE);
+    process->session = session;
 }
 
 static HookThread look_up_thread(const Hooks *hooks, uint32_t key) {
@@ -235,7 +235,7 @@ static void forget_threads(const Hooks *hooks, const HookProcess *process, uint3
 
 void hooks_remove_process(Hooks *hooks, HookProcess *process, const Target *target) {
     uint32_t key = hook_key(process->pid, hook_seat(process)), current = 0;
-    uint32_t session = __atomic_exchange_n(&process->session, 0, __ATOMIC_SEQ_CST);
+    uint32_t session = atomic_exchange(&process->session, 0);
 
     if (session && target)
         forget_threads(hooks, process, session, target);

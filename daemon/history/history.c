@@ -1,5 +1,6 @@
 /* A session's history, from its settings to what its worker must be told. */
 #include <asm/perf_regs.h>
+#include <stdatomic.h>
 
 #include "common/quantity.h"
 #include "daemon/history/domain.h"
@@ -220,7 +221,7 @@ static int tell_threads(const History *history, uint64_t start_ns, Error *error)
 
     /* Unless the hooks have counted them meanwhile. */
     if (history->hooked)
-        __sync_bool_compare_and_swap(&history->hooked->threads, counted, tids.count);
+        atomic_compare_exchange_strong(&history->hooked->threads, &counted, (__u32)tids.count);
     ARRAY_FOREACH(tid, &tids) {
         _cleanup_close_ int thread_fd =
             target->inner_pid == target->pid ? -1 : target_open_thread(target, *tid);

@@ -316,7 +316,8 @@ static Holdings play_and_settle(Soak *soak, long last_round, const Holdings *idl
     for (int tries = 0; tries < SETTLE_TRIES; tries++, usleep(SETTLE_US)) {
         tidy_up(soak);
         now = measure(soak);
-        if (now.descriptors <= idle->descriptors && now.workers == 0 && now.store_bytes == 0)
+        if (now.descriptors <= idle->descriptors && now.mappings <= idle->mappings &&
+            now.workers == 0 && now.store_bytes == 0)
             break;
     }
     return now;
@@ -344,7 +345,7 @@ int main(int argc, char **argv) {
 
     /* The event loop opens a clock's descriptor when it first needs it, and keeps it. */
     play_quiet_round(&soak);
-    Holdings first = play_and_settle(&soak, 0, &(Holdings){INT_MAX});
+    Holdings first = play_and_settle(&soak, 0, &(Holdings){INT_MAX, INT_MAX});
     Holdings warm = play_and_settle(&soak, rounds / WARM_UP_SHARE, &first);
     Holdings last = play_and_settle(&soak, rounds, &first);
 
