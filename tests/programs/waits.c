@@ -51,28 +51,38 @@ FRAME int64_t nap(int64_t ns) {
     return read_clock(CLOCK_MONOTONIC_RAW) - start;
 }
 
-/* The CPU time in the first two, and the time asleep in the third. */
+/* The CPU time in larger_share() and in smaller_share(), and all the time in short_rest(). */
 static int64_t spent[3];
-
-FRAME void larger_share(void) {
-    spent[0] += spin(3 * NS_PER_MS);
-}
-
-FRAME void smaller_share(void) {
-    spent[1] += spin(NS_PER_MS);
-}
 
 FRAME void short_rest(void) {
     spent[2] += nap(NS_PER_MS);
 }
 
-/* So many rounds. */
-FRAME int64_t mix(void) {
+FRAME int64_t work_in_bursts(int64_t burst_ns) {
+    int64_t start = read_clock(CLOCK_THREAD_CPUTIME_ID);
+
     for (long i = 0; i < number; i++) {
-        larger_share();
-        smaller_share();
+        spin(burst_ns);
         short_rest();
     }
+    return read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
+}
+
+FRAME void larger_share(void) {
+    spent[0] += work_in_bursts(3 * NS_PER_MS);
+}
+
+FRAME void smaller_share(void) {
+    spent[1] += work_in_bursts(NS_PER_MS);
+}
+
+/*
+ * So many bursts of each. Were they to take turns, a timer that fires late would fall in step with
+ * them, and the shares would tell more about the machine than about the recording.
+ */
+FRAME int64_t mix(void) {
+    larger_share();
+    smaller_share();
     return 0;
 }
 

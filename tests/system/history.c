@@ -35,9 +35,8 @@ static void assert_near(int64_t value, int64_t expected, const char *what) {
 }
 
 /*
- * The smaller share rests on 400 samples, so a quarter is five standard deviations. A busy host
- * takes time from a guest that the program's clock counts, and in which no sample can be taken.
- * Either share can lose that, but neither may gain.
+ * A busy host takes time from a guest that the program's clock counts, and in which no sample can
+ * be taken. Either share can lose that, but neither may gain.
  */
 static void assert_shares(json_object *report, Child *target) {
     int64_t larger_ns = perform(target, "spent 0"), smaller_ns = perform(target, "spent 1");
