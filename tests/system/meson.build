@@ -1,9 +1,12 @@
 system_tests = executable(
   'system-tests',
   'after-recording.c',
+  'alerts-delivery.c',
+  'alerts-http.c',
+  'alerts-metrics.c',
   'alerts-polling.c',
   'alerts-prometheus.c',
-  'alerts.c',
+  'alerts-rules.c',
   'binaries.c',
   'camtrail-file.c',
   'camtrail.c',
@@ -82,6 +85,7 @@ system_tests = executable(
   'verdicts-elsewhere.c',
   'view.c',
   'waiting.c',
+  'webhook.c',
   dependencies: [decoding, microhttpd, proto, support],
   override_options: test_options,
 )
