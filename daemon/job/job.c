@@ -1,6 +1,7 @@
 #include "daemon/job/job.h"
 
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <utlist.h>
 
 #include "common/array.h"
@@ -95,6 +96,10 @@ static void move_job(Job *job, Job **from, Job **to) {
 }
 
 static void run_job(Job *job) {
+    char usual_name[16];
+    bool is_named = job->type->name && prctl(PR_GET_NAME, usual_name) == 0 &&
+                    prctl(PR_SET_NAME, job->type->name) == 0;
+
     current = job;
     job->result = job->type->run(job->state, &job->error);
     while (job->deferred.count > 0) {
@@ -103,6 +108,8 @@ static void run_job(Job *job) {
         last.release(last.object);
     }
     array_clear(&job->deferred);
+    if (is_named)
+        prctl(PR_SET_NAME, usual_name);
 }
 
 static void *serve_pool(void *argument) {

@@ -40,6 +40,7 @@ typedef struct JobType {
     void (*prepare)(void *state); /* Once the job is first in its lane. Optional. */
     int (*run)(void *state, Error *error);
     void (*finish)(void *state, int result, const Error *error); /* It must not free the lane. */
+    const char *name; /* Its thread has this name during `run`, for `ps -L` to show. Optional. */
 } JobType;
 
 typedef struct Lane {

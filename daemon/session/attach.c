@@ -380,7 +380,7 @@ static int check_right(const Target *target, const Credentials *caller, Error *e
 }
 
 static void submit(void *attach) {
-    static const JobType type = {.run = attach_run, .finish = attach_finish};
+    static const JobType type = {.run = attach_run, .finish = attach_finish, .name = "attach"};
 
     lane_submit(&((Attach *)attach)->session->inspector.lane, &type, attach);
 }

@@ -79,7 +79,7 @@ static void inspection_finish(void *state, int result, const Error *error) {
 
 static int on_timer(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {
     static const JobType type = {sizeof(Inspection), inspection_prepare, inspection_run,
-                                 inspection_finish};
+                                 inspection_finish, "inspection"};
     Session *session = context;
 
     if (session->phase != PHASE_ENDED)

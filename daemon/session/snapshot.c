@@ -200,7 +200,7 @@ static int gather(Snapshot *snapshot) {
 }
 
 static void copy_finish(void *state, int result, const Error *error) {
-    static const JobType write = {0, write_prepare, write_run, conclude};
+    static const JobType write = {0, write_prepare, write_run, conclude, "snapshot"};
     Snapshot *snapshot = state;
     Session *session = snapshot->session;
 

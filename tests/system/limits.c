@@ -122,24 +122,19 @@ Test(limits, a_perf_map_counts_as_snapshot_memory) {
                     ".map is not in the recording: your limit is reached (max-snapshot-memory");
 }
 
-static void assert_room_for_one_snapshot(const char *setting) {
-    Child *daemon = daemon_start(setting);
-    const char *first = attach(puppet_start(), "--engine=sample", "--buffer=256K");
+/* With two sessions, an inspection of the one could take the worker that the other needs. */
+Test(limits, on_workers) {
+    const char *setting = "max-workers-per-user = 1";
+    Child *daemon = daemon_start(setting), *other = puppet_start();
+    const char *session = attach(puppet_start(), "--engine=sample", "--buffer=256K");
     pid_t worker;
 
-    snapshot(first);
-    const char *second = attach(puppet_start(), "--engine=sample", "--buffer=256K");
-    snapshot(second);
-
-    Child *held = trap_ptctl(daemon, 1, &worker, "snapshot", first);
-    assert_refused(ptctl("snapshot", second), 1, setting);
+    Child *held = trap_ptctl(daemon, 1, &worker, "snapshot", session);
+    assert_refused(try_attach(other, "--engine=sample", "--buffer=256K"), 1, setting);
     trap_release(worker);
     assert_whole(ok(child_finish(held)));
-    assert_whole(snapshot(second));
-}
-
-Test(limits, on_workers) {
-    assert_room_for_one_snapshot("max-workers-per-user = 1");
+    ok(ptctl("stop", session));
+    assert_whole(snapshot(attach(other, "--engine=sample", "--buffer=256K")));
 }
 
 Test(limits, on_snapshot_memory) {

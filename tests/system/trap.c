@@ -21,12 +21,26 @@ static int await_change(pid_t pid) {
     return status;
 }
 
-static pid_t await_fork(pid_t spawner) {
+static bool is_inspecting(const Child *daemon) {
+    return *run("sh", "-c", format("grep -sx inspection /proc/%d/task/*/comm", daemon->pid)).out;
+}
+
+/*
+ * The daemon may inspect a process at any time, as when the host has mapped a flood of code. That
+ * takes turns with the session's requests, so a worker that is forked meanwhile is not ours.
+ */
+static pid_t await_fork(const Child *daemon, pid_t spawner) {
     unsigned long worker;
 
-    while (await_change(spawner) >> 16 != PTRACE_EVENT_FORK)
-        ptrace(PTRACE_CONT, spawner, 0, 0);
-    cr_assert_eq(ptrace(PTRACE_GETEVENTMSG, spawner, 0, &worker), 0);
+    for (;; ptrace(PTRACE_CONT, spawner, 0, 0)) {
+        if (await_change(spawner) >> 16 != PTRACE_EVENT_FORK)
+            continue;
+        cr_assert_eq(ptrace(PTRACE_GETEVENTMSG, spawner, 0, &worker), 0);
+        if (!is_inspecting(daemon))
+            break;
+        await_change((pid_t)worker);
+        trap_release((pid_t)worker);
+    }
     cr_assert_eq(ptrace(PTRACE_DETACH, spawner, 0, 0), 0);
     return (pid_t)worker;
 }
@@ -46,7 +60,7 @@ Child *trap_request(const Child *daemon, unsigned answer, const char *const *arg
         cr_skip_test("needs ptrace: %s", strerror(errno));
 
     Child *client = child_start(argv);
-    pid_t worker = await_fork(spawner);
+    pid_t worker = await_fork(daemon, spawner);
 
     /* Before its answers, a worker sends a greeting. */
     *ret_worker = 0;

@@ -8,7 +8,7 @@ pid_t spawner_of(const Child *daemon);
 /*
  * Starts a ptctl and returns it, with its worker stopped just before that worker's answer number
  * `answer`. The first tells that it has the user's rights. `*ret_worker` is 0 if it gave fewer.
- * The daemon must have no other work.
+ * The daemon must have no other request, and no other session.
  */
 Child *trap_request(const Child *daemon, unsigned answer, const char *const *argv,
                     pid_t *ret_worker);
