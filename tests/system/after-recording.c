@@ -63,7 +63,7 @@ Test(after_recording, a_missing_program_is_told) {
 }
 
 Test(after_recording, the_deadline_kills_its_children_too) {
-    start_with("sleep 100 & echo $! >child; wait", "\nafter-recording-timeout = 1s");
+    start_with("sleep 100 & echo $! >child; wait", "\nafter-recording-timeout = 3s");
     assert_contains(failure_after_snapshot(), "(after-recording-timeout)");
 
     _cleanup_close_ int pidfd = pidfd_open((pid_t)strtol(read_text(scratch("child")), NULL, 10), 0);

@@ -14,6 +14,10 @@ SUITE(faults);
 
 #define SMALL "--engine=sample", "--buffer=256K"
 
+/* Workers that are in good health must meet it too, also on a busy machine. */
+#define SHORT_TIMEOUT "worker-timeout = 3s\n"
+#define TIMED_OUT "no answer within 3 s (worker-timeout)"
+
 typedef struct Scene {
     Child *daemon;
     Child *puppet;
@@ -83,26 +87,26 @@ Test(faults, a_worker_that_crashes_at_any_step) {
 }
 
 Test(faults, a_worker_that_hangs) {
-    Scene scene = scene_start("worker-timeout = 1s\nmax-workers-per-user = 1");
+    Scene scene = scene_start(SHORT_TIMEOUT "max-workers-per-user = 1");
     pid_t worker;
 
     Child *client = trap_ptctl(scene.daemon, 2, &worker, "snapshot", "it");
     cr_assert_not_null(session_named("it"));
-    assert_refused(child_finish(client), 1, "no answer within 1 s (worker-timeout)");
+    assert_refused(child_finish(client), 1, TIMED_OUT);
     trap_await_death(worker);
     assert_usable(&scene);
 }
 
 /* Each answer comes within the timeout, as the bytes of a file that trickles would. */
 Test(faults, a_worker_that_dawdles) {
-    Scene scene = scene_start("worker-timeout = 1s");
+    Scene scene = scene_start(SHORT_TIMEOUT);
     pid_t worker;
 
     Child *client = trap_ptctl(scene.daemon, 2, &worker, "snapshot", "it");
     do
-        usleep(700000);
+        usleep(1800000);
     while (trap_next_answer(worker));
-    assert_contains(child_finish(client).err, "no answer within 1 s (worker-timeout)");
+    assert_contains(child_finish(client).err, TIMED_OUT);
     assert_usable(&scene);
 }
 
@@ -118,8 +122,8 @@ Test(faults, a_worker_outlives_its_spawner) {
     assert_usable(&scene);
 }
 
-static void assert_spawner_is_replaced(int signal_number) {
-    Scene scene = scene_start("worker-timeout = 1s");
+static void assert_spawner_is_replaced(int signal_number, const char *configuration) {
+    Scene scene = scene_start(configuration);
     pid_t spawner = spawner_of(scene.daemon);
 
     cr_assert_gt(spawner, 0);
@@ -129,11 +133,11 @@ static void assert_spawner_is_replaced(int signal_number) {
 }
 
 Test(faults, a_spawner_that_crashes) {
-    assert_spawner_is_replaced(SIGKILL);
+    assert_spawner_is_replaced(SIGKILL, NULL);
 }
 
 Test(faults, a_spawner_that_hangs) {
-    assert_spawner_is_replaced(SIGSTOP);
+    assert_spawner_is_replaced(SIGSTOP, SHORT_TIMEOUT);
 }
 
 Test(faults, a_client_that_dies_in_the_middle_of_a_snapshot) {

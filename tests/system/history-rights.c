@@ -26,9 +26,11 @@ typedef struct Recorded {
     const char *session;
 } Recorded;
 
+/* It is attached in its wait for input, so the hooks have not seen that wait begin. */
 static Recorded start_alices(void) {
     Child *target = target_start(ARGV(AS_ALICE, scratch("waits")));
 
+    AWAIT(skip_prefix(read_text(format("/proc/%d/syscall", target->pid)), "0 0x0 "));
     return (Recorded){
         target, ok(ptctl_as(AS_ALICE, "attach", format("%d", target->pid), "--engine=sample"))};
 }
@@ -139,7 +141,7 @@ Test(history_rights, so_is_the_sender_of_a_signal) {
 /* Bob's worker is stopped, so his ring overflows. So do the rings of mappings, which all share. */
 Test(history_rights, a_flood_loses_nothing_of_another_users) {
     exclude_other_daemons();
-    Child *daemon = start_daemon("");
+    Child *daemon = start_daemon("worker-timeout = 1min");
     Child *bobs = target_start(ARGV(AS_BOB, scratch("waits")));
     const char *session = ok(ptctl_as(AS_BOB, "attach", format("%d", bobs->pid), "--engine=sample",
                                       "--memory=2M", "--frequency=999"));
@@ -165,7 +167,7 @@ Test(history_rights, a_flood_loses_nothing_of_another_users) {
 }
 
 Test(history_rights, a_worker_that_its_owner_stops_holds_up_nobody_else) {
-    Child *daemon = start_daemon("worker-timeout = 1s");
+    Child *daemon = start_daemon("worker-timeout = 3s");
     Recorded alices = start_alices();
     const char *worker = history_workers(daemon);
     Child *roots = target_start(ARGV(program("waits")));
