@@ -13,6 +13,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "tests/programs/asleep.h"
+
 #define NOINLINE __attribute__((noinline))
 
 static int lifeline[2]; /* Those that stay end when the first process does. */
@@ -96,6 +98,8 @@ static NOINLINE void hold_ledger(void) {
 
     flock(fd, LOCK_EX);
     answer();
+    while (!is_asleep(getppid())) /* The answer has woken it, and its next wait is for the lock. */
+        work(1);
     work(500);
     flock(fd, LOCK_UN);
 }

@@ -23,6 +23,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/programs/asleep.h"
+
 #define FRAME __attribute__((noinline, used)) static
 #define REQUIRE(condition) ((condition) ? (void)0 : (perror(#condition), exit(1)))
 
@@ -36,6 +38,7 @@ static struct {
     _Atomic(Act *) next_for_waiter, next_for_holder;
     atomic_ulong rounds;
     pid_t waiter;
+    _Atomic pid_t victim; /* Its next sleep is its wait for the holder. 0 between incidents. */
 } * shared;
 
 /* Each has the waiter's or the proxy's end first, and the holder's second. */
@@ -71,15 +74,23 @@ static void take_byte(int fd) {
     REQUIRE(read(fd, &(char){0}, 1) == 1);
 }
 
+static bool victim_waits(void) {
+    pid_t victim = shared->victim;
+
+    return victim && is_asleep(victim);
+}
+
 /* What the holder does */
 
 /* On a busy machine it takes longer, and so still has its samples and outlasts chance stalls. */
 FRAME void work_for_long(const char *state) {
-    long end_ms = read_ms(CLOCK_MONOTONIC) + INCIDENT_MS;
-    long end_cpu_ms = read_ms(CLOCK_THREAD_CPUTIME_ID) + INCIDENT_MS / 3;
-
     set_title("holder", state);
     sem_post(&shared->holder_began);
+    while (!victim_waits())
+        churn();
+
+    long end_ms = read_ms(CLOCK_MONOTONIC) + INCIDENT_MS;
+    long end_cpu_ms = read_ms(CLOCK_THREAD_CPUTIME_ID) + INCIDENT_MS / 3;
     while (read_ms(CLOCK_MONOTONIC) < end_ms || read_ms(CLOCK_THREAD_CPUTIME_ID) < end_cpu_ms)
         churn();
 }
@@ -196,6 +207,7 @@ FRAME void await_tcp(void) {
 }
 
 FRAME void handle(Act *act) {
+    shared->victim = getpid();
     act();
     sem_post(&shared->act_ended);
 }
@@ -230,10 +242,12 @@ FRAME void run_proxy(void) {
         if (epoll_wait(epoll, &event, 1, -1) < 1)
             continue;
         take_byte(event.data.fd);
-        if (event.data.fd == requests[0])
+        if (event.data.fd == requests[0]) {
+            shared->victim = getpid();
             send_byte(orders[0]);
-        else
+        } else {
             sem_post(&shared->act_ended);
+        }
     }
 }
 
@@ -263,15 +277,9 @@ static void have_holder(Act *act) {
 
 /* An order that finds the holder awake would look like a backlog. */
 static void await_sleep(pid_t pid) {
-    char path[32], state = 0;
-
-    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-    for (; state != 'S'; usleep(US_PER_MS)) {
-        FILE *status = fopen(path, "re");
-
-        REQUIRE(status && fscanf(status, "%*s %*s %c", &state) == 1);
-        fclose(status);
-    }
+    do
+        usleep(US_PER_MS);
+    while (!is_asleep(pid));
 }
 
 /* Both the waiter and the holder go round. */
@@ -319,11 +327,15 @@ static void play(const char *incident, pid_t holder) {
         sem_wait(&shared->holder_began);
         shared->next_for_waiter = causes[i].by_waiter;
         if (causes[i].by_holder == begin_transaction) {
+            while (!victim_waits())
+                usleep(US_PER_MS);
+            await_sleep(holder);
             usleep(INCIDENT_MS * US_PER_MS);
             have_holder(end_transaction);
         }
         sem_wait(&shared->act_ended);
     }
+    shared->victim = 0;
     go_round(holder);
     await_sleep(holder);
 }

@@ -52,6 +52,7 @@ foreach name : ['crashes', 'family', 'fleet', 'outage', 'waits']
     name + '.c',
     c_args: '-fno-optimize-sibling-calls',
     dependencies: threads,
+    include_directories: top,
     override_options: program_options,
   )
 endforeach

@@ -38,27 +38,30 @@ static const char *path_of(json_object *recordings, pid_t pid) {
     return text_at(with_pid(recordings, pid), "/path");
 }
 
-/* A busy machine makes stalls of its own, which bring in nothing. */
-static const char *find_brought_in(pid_t pid) {
+/* A busy machine makes stalls of its own, whose recordings are passed over. */
+static json_object *find_recording(pid_t pid, const char *reason, const char *function) {
     json_object *recordings = stored();
 
     for (size_t i = 0; i < json_object_array_length(recordings); i++) {
         json_object *recording = json_object_array_get_idx(recordings, i);
 
-        if (int_at(recording, "/pid") == pid &&
-            strstr(text_at(recording, "/reason"), "on the chain of causes"))
-            return text_at(recording, "/incident");
+        if (int_at(recording, "/pid") == pid && strstr(text_at(recording, "/reason"), reason) &&
+            strstr(stacks_of(text_at(recording, "/path")), function))
+            return recording;
     }
     return NULL;
 }
 
-static json_object *await_incident_of(pid_t stalled, pid_t cause) {
-    const char *id = NULL;
+static json_object *recordings_of(const char *id) {
+    return json_at(parse_json(ok(ptctl("recordings", "--incident", id, "--json"))), "/recordings");
+}
 
-    AWAIT((id = find_brought_in(cause)));
-    json_object *recordings =
-        json_at(parse_json(ok(ptctl("recordings", "--incident", id, "--json"))), "/recordings");
-    path_of(recordings, stalled);
+/* The two recordings are written side by side. */
+static json_object *await_incident_of(pid_t stalled, pid_t cause) {
+    json_object *brought_in, *recordings;
+
+    AWAIT((brought_in = find_recording(cause, "on the chain of causes", "_ledger")));
+    AWAIT(with_pid(recordings = recordings_of(text_at(brought_in, "/incident")), stalled));
     return recordings;
 }
 
@@ -149,7 +152,7 @@ Test(groups, a_stall_that_outlasts_the_trigger_brings_in_its_cause_at_its_end) {
     attach(family, "--children", "--on-stall=300ms", "--min-interval=0s");
     pid_t holder = order(family, "keep");
     child_write_line(family, "await");
-    AWAIT(strstr(json_to_line(stored()), "has been stalled"));
+    AWAIT(find_recording(family->pid, "has been stalled", "await_ledger"));
     kill(holder, SIGTERM);
     assert_contains(
         ok(ptctl("report", text_at(await_incident_of(family->pid, holder), "/0/incident"))),
