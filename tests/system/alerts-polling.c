@@ -144,6 +144,7 @@ Test(alerts_polling, a_damaged_state_file_costs_only_its_bad_lines) {
     start_web_session();
     Child *first = child_start(receiver_command(settings(mock_url(mock), "")));
     list(mock, active("a1", START));
+    AWAIT(snapshots_of("web") == 1);
     receiver_stop(first);
     ok(run("sh", "-c", "sed -i '1i garbage' \"$0\"/*", scratch("state")));
 

@@ -136,11 +136,15 @@ Test(history, what_is_older_than_asked_for_goes) {
 Test(history, that_of_a_process_that_has_exited_does_not_age) {
     daemon_start(NULL);
     Child *target = start_waits();
-    const char *session = attach(target, "--engine=sample", "--history=200ms");
+    const char *session = attach(target, "--engine=sample", "--history=1s");
 
-    perform(target, "flood 30");
-    ok(child_finish(target));
-    perform(start_waits(), "stall 400");
+    /* It ends in the midst of its work, so that the work is in its last second. */
+    child_write_line(target, "flood 1000000");
+    AWAIT(function_in(report_of(snapshot(session)), "flood"));
+    kill(target->pid, SIGKILL);
+    child_finish(target);
+    AWAIT(strstr(ok(ptctl("list")), "exited"));
+    perform(start_waits(), "stall 1200");
     cr_assert_not_null(function_in(report_of(snapshot(session)), "flood"));
 }
 
