@@ -30,10 +30,18 @@ start_server() {
     read -r port <&4
 }
 
-# Waits for the trigger's recording, for a minute at most.
+# Keeps the verdict of a report.
+verdict() {
+    sed -n '/^Engine/,$!p'
+}
+
+# A busy machine adds stalls of its own, so the demo looks out for the one that it has planted.
+fault=rebuild_catalog
+
+# Waits for the trigger's recording, for a minute or so.
 await_recording() {
     for _ in {1..600}; do
-        [[ $(ptctl recordings --json) != *'"path"'* ]] || return 0
+        [[ $(ptctl report latest 2>/dev/null | verdict) != *$fault* ]] || return 0
         sleep 0.1
     done
     echo "No request was slow." >&2
@@ -48,17 +56,20 @@ start_server demo-server
 load=$!
 show ptctl attach "$server" --name shop --on-stall 200ms --engine sample
 await_recording
-show ptctl report latest | sed -n '/^Engine/,$!p'
+show ptctl report latest | verdict
 ptctl stop shop >/dev/null
 kill "$load" "$server"
 load=
 
 printf '2. The same server rebuilt for the trail engine, which sees every call.\n'
 start_server demo-trail
-show ptctl attach "$server" --name shop --engine trail --on-slow handle_request:200ms
+show ptctl attach "$server" --name shop --engine trail --on-slow handle_request:200ms --min-interval 0s
 echo "Sending 900 requests, of which one in 600 is slow..." >&2
 "$build/tests/demo/demo-server" "$port" 300
-recording=$(show ptctl stop shop | sed -n 1p)
+recordings=$(show ptctl stop shop)
+while read -r recording; do
+    [[ $recording && $(ptctl report --json "$recording" 2>/dev/null) != *$fault* ]] || break
+done <<<"$recordings"
 echo "${recording:?no request was slow}"
 show ptctl report "$recording" --top 5
 

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "client/runtime/pttrail.h"
@@ -22,6 +23,7 @@ enum {
     PRODUCTS = 4000,
     PAGE_BYTES = 32 * 1024,
     REQUESTS_BETWEEN_REBUILDS = 600,
+    REBUILD_MS = 400,
 };
 
 static pthread_mutex_t catalog_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -33,9 +35,16 @@ PTTRAIL_SKIP static int compare_products(const void *a, const void *b) {
            (*(const uint32_t *)a < *(const uint32_t *)b);
 }
 
-/* The planted fault: slow, and done with the lock held. */
+PTTRAIL_SKIP static long cpu_ms(void) {
+    struct timespec now;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* The planted fault: slow on any machine, and done with the lock held. */
 STEP static void rebuild_catalog(uint32_t seed) {
-    for (int pass = 0; pass < 1000; pass++) {
+    for (long end = cpu_ms() + REBUILD_MS; cpu_ms() < end;) {
         for (size_t i = 0; i < PRODUCTS; i++)
             catalog[i] = seed = seed * 1664525 + 1013904223;
         qsort(catalog, PRODUCTS, sizeof(*catalog), compare_products);
