@@ -2,14 +2,17 @@
  * Patch sites: the places at a function's entry and exits where a call of libpttrail's hooks can be
  * switched on. The pttrail-gcc and pttrail-clang flags make them, and list them in a table.
  *
- *                 off                              on
- *     gcc         a9 <hook>       test eax, ...    e8 <hook>       call
- *     clang entry eb 09 e8 <hook> jmp past it      eb 00 e8 <hook> call
- *     clang exit  c3 <hook> c3    ret              e8 <hook> c3    call, and then ret
+ *                        off                              on
+ *     gcc, clang's entry a9 <hook>       test eax, ...    e8 <hook>       call
+ *     clang's tail call  eb 09 e8 <hook> jmp past it      eb 00 e8 <hook> call
+ *     clang's return     c3 <hook> c3    ret              e8 <hook> c3    call, and then ret
  *
  * A switch writes one byte, and either value gives valid code. So it is safe while threads run
- * there, and whenever its writer dies. clang's sites are XRay's sleds, which come with nops where
- * the hook's address goes. That is filled in once, while nothing can reach it, and stays.
+ * there, and whenever its writer dies. clang's sites come with nops where the hook's address goes.
+ * That is filled in once, while its value makes no difference, and stays.
+ *
+ * clang's exits are XRay's sleds. XRay's entries would each take a jump while they are off, which
+ * costs code of tiny functions a tenth of its speed. So those are -fpatchable-function-entry's.
  *
  * A daemon's worker switches a process's sites, and libpttrail its own under PTTRAIL_FILE. Both go
  * through /proc/PID/mem, so no page is ever writable. This needs nothing but libc.
@@ -20,23 +23,32 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum SiteCompiler { SITE_GCC, SITE_CLANG, SITE_COMPILERS } SiteCompiler;
+typedef enum SiteTable { SITES_GCC, SITES_CLANG_EXITS, SITES_CLANG_ENTRIES, SITE_TABLES } SiteTable;
 
 /* What an executable or a library tells of itself, in client/runtime/sites.S. All are addresses. */
 typedef struct ModuleSites {
     uint64_t entry_hook, exit_hook;
     struct {
         uint64_t start, end;
-    } tables[SITE_COMPILERS];
+    } tables[SITE_TABLES];
 } ModuleSites;
+
+static inline uint64_t module_table_bytes(const ModuleSites *module, SiteTable table) {
+    return module->tables[table].end - module->tables[table].start;
+}
 
 typedef struct PatchSite {
     uint64_t address;
-    uint64_t function; /* The same for all of one function's sites, and within its code. */
-    uint8_t compiler;  /* SiteCompiler */
+    uint64_t function; /* Its start, or just after the endbr64 there. */
+    uint8_t table;     /* SiteTable */
     bool is_entry;
     bool returns; /* It is a ret instruction. */
 } PatchSite;
+
+/* Two functions lie farther apart than an endbr64 is long, as each has a site. */
+static inline bool patch_sites_share_function(const PatchSite *earlier, const PatchSite *later) {
+    return later->function - earlier->function <= 4;
+}
 
 /* The most that one module may list. */
 enum { MAX_MODULE_SITES = 1 << 22 };

@@ -109,8 +109,8 @@ static void switch_on_for_file(const ModuleSites *sites) {
 }
 
 static bool has_sites(const ModuleSites *sites) {
-    return sites->tables[SITE_GCC].end > sites->tables[SITE_GCC].start ||
-           sites->tables[SITE_CLANG].end > sites->tables[SITE_CLANG].start;
+    return module_table_bytes(sites, SITES_GCC) > 0 ||
+           module_table_bytes(sites, SITES_CLANG_EXITS) > 0;
 }
 
 void pttrail_add_sites(const ModuleSites *sites) {

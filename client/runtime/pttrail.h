@@ -20,7 +20,8 @@ extern "C" {
 
 /* Leaves a function out of the recording. */
 #ifdef __clang__
-#define PTTRAIL_SKIP __attribute__((no_instrument_function, xray_never_instrument))
+#define PTTRAIL_SKIP \
+    __attribute__((no_instrument_function, xray_never_instrument, patchable_function_entry(0)))
 #else
 #define PTTRAIL_SKIP __attribute__((no_instrument_function))
 #endif

@@ -66,5 +66,6 @@ module_sites:
     .quad pttrail_entry_hook, pttrail_exit_hook
     table pttrail_sites
     table xray_instr_map
+    table __patchable_function_entries
 
     .section .note.GNU-stack, "", @progbits

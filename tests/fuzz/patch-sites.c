@@ -16,14 +16,15 @@ typedef struct Memory {
 /* Nothing changes but the site, and that only if it began as one does. */
 static void switch_one_way(const Memory *memory, const PatchSite *site, bool on) {
     uint8_t before[MOST_BYTES], after[MOST_BYTES + 1];
-    size_t site_bytes = site->compiler == SITE_GCC ? 1 : 11;
+    size_t site_bytes = site->table == SITES_GCC ? 1 : site->table == SITES_CLANG_ENTRIES ? 5 : 11;
 
     REQUIRE(pread(memory->fd, before, sizeof(before), 0) == (ssize_t)memory->size);
     int r = patch_site_switch(memory->fd, &memory->module, site, on);
     REQUIRE(pread(memory->fd, after, sizeof(after), 0) == (ssize_t)memory->size);
     for (size_t i = 0; i < memory->size; i++)
-        REQUIRE(before[i] == after[i] || (r > 0 && i - site->address < site_bytes &&
-                                          memchr("\xa9\xc3\xe8\xeb", before[site->address], 4)));
+        REQUIRE(before[i] == after[i] ||
+                (r > 0 && i - site->address < site_bytes &&
+                 memchr("\x0f\xa9\xc3\xe8\xeb", before[site->address], 5)));
 }
 
 static int switch_both_ways(const PatchSite *site, void *memory) {

@@ -138,7 +138,7 @@ endforeach
 trail_programs = {}
 foreach name, recipe : {
   'orders': ['orders.c', cc.cmd_array()],
-  'patched-clang': ['patched.cc', ['--sites', 'clang++']],
+  'patched-clang': ['patched.cc', ['--sites', 'clang++', '-fcf-protection']],
   'patched-gcc': ['patched.cc', ['--sites', 'g++']],
   'trail-scenes': ['trail-scenes.c', cc.cmd_array()],
   'trail-scenes-sites': ['trail-scenes.c', ['--sites', 'gcc']],

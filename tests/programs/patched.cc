@@ -192,18 +192,19 @@ void pttrail_add_sites(const void *module);
 __attribute__((visibility("hidden"))) void pttrail_entry_hook(void), pttrail_exit_hook(void);
 }
 
-enum { DECOYS = 4, DECOY_BYTES = 16 };
+enum { DECOYS = 5, DECOY_BYTES = 16 };
 
 static const uint8_t decoy_models[DECOYS][DECOY_BYTES] = {{0xa9, 1, 2, 3, 4},
                                                           {0xe8, 1, 2, 3, 4},
                                                           {0xeb, 0x09, 0xe8, 1, 2, 3, 4},
-                                                          {0xc3, 1, 2, 3, 4, 0xc3}};
+                                                          {0xc3, 1, 2, 3, 4, 0xc3},
+                                                          {0x0f, 0x1f, 0x44, 0, 0}};
 static uint8_t decoys[DECOYS][DECOY_BYTES];
 
 static void forge(const char *how) {
     static int32_t gcc_rows[DECOYS][2];
     static int64_t clang_rows[DECOYS][4];
-    static const void *modules[2][6];
+    static const void *clang_entries[DECOYS], *modules[2][8];
     bool has_hooks = strcmp(how, "hooks") != 0;
 
     memcpy(decoys, decoy_models, sizeof(decoys));
@@ -212,13 +213,15 @@ static void forge(const char *how) {
             gcc_rows[i][member] = (int32_t)((intptr_t)decoys[i] - (intptr_t)&gcc_rows[i][member]);
             clang_rows[i][member] = (intptr_t)decoys[i] - (intptr_t)&clang_rows[i][member];
         }
-        clang_rows[i][2] = 2 << 16; /* An entry, in version 2. */
+        clang_rows[i][2] = 2 << 16 | 2; /* A tail call, in version 2. */
+        clang_entries[i] = decoys[i];
     }
 
     /* Without the true hooks, the first decoy is just what a site that calls these would be. */
     const void *entry = has_hooks ? (void *)pttrail_entry_hook : decoys[0] + 5 + 0x04030201;
-    const void *module[] = {entry,      (void *)pttrail_exit_hook, gcc_rows, gcc_rows + DECOYS,
-                            clang_rows, clang_rows + DECOYS};
+    const void *module[] = {
+        entry,      (void *)pttrail_exit_hook, gcc_rows,      gcc_rows + DECOYS,
+        clang_rows, clang_rows + DECOYS,       clang_entries, clang_entries + DECOYS};
     memcpy((void *)modules[has_hooks], (const void *)module, sizeof(module));
     pttrail_add_sites((const void *)modules[has_hooks]);
     REQUIRE(memcmp(decoys, decoy_models, sizeof(decoys)) == 0);

@@ -43,8 +43,7 @@ static void assert_records_requests(Child *target, const char *session, size_t e
     assert_count(calls, "request", "tiny", 2 * expected);
 }
 
-/* A sled keeps the hook's address once it has been on, so only gcc's code is as in its file again.
- */
+/* clang's sites keep the hook's address, so only gcc's code is as in its file again. */
 Test(trail_sites, are_on_from_attach_to_stop) {
     daemon_start(NULL);
     FOR_EACH_COMPILER {
@@ -77,6 +76,8 @@ Test(trail_sites, every_way_of_building_has_every_call) {
         ARGV("gcc", "-Os", "-ffunction-sections", "-Wl,--gc-sections", "-static"),
         ARGV("gcc", "-O2", "-ffunction-sections", "-Wl,--gc-sections", "-fuse-ld=mold"),
         ARGV("clang", "-O0", "-static"),
+        ARGV("clang", "-Os", "-flto", "-fuse-ld=lld", "-fcf-protection"),
+        ARGV("clang", "-O2", "-ffunction-sections", "-Wl,--gc-sections", "-fuse-ld=mold"),
         ARGV("clang", "-O1", "-ffunction-sections", "-Wl,--gc-sections", "-fuse-ld=lld"),
     };
 

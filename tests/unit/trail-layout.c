@@ -50,8 +50,8 @@ Test(trail_layout, the_switchboard) {
     assert_at(Switchboard, modules[1].sites, 104);
     assert_at(TrailSlot, hurried_cpu_ns, 16);
     assert_at(TrailSlot, hurried_wall_ns, 20);
-    assert_at(ModuleSites, tables[SITE_GCC].start, 16);
-    assert_at(ModuleSites, tables[SITE_CLANG].end, 40);
+    assert_at(ModuleSites, tables[SITES_GCC].start, 16);
+    assert_at(ModuleSites, tables[SITES_CLANG_ENTRIES].end, 56);
 }
 
 Test(trail_layout, an_event) {

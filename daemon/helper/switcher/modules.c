@@ -60,7 +60,7 @@ static int read_sites(SiteSwitcher *switcher, Module *module, uint64_t address) 
         const PatchSite *sites = module->sites.items;
 
         for (end = first;
-             end < module->sites.count && sites[end].function == sites[first].function;)
+             end < module->sites.count && patch_sites_share_function(&sites[first], &sites[end]);)
             end++;
         if (sites[end - 1].is_entry &&
             ARRAY_PUSH(&module->functions,
@@ -172,12 +172,11 @@ void modules_switch_all_off(SiteSwitcher *switcher) {
     array_clear(&switcher->modules);
 }
 
-/* In a sled, the call lies two bytes in. */
 PatchedFunction *modules_find(const SiteSwitcher *switcher, uint64_t address, Module **ret_module) {
     ARRAY_FOREACH(module, &switcher->modules) {
         size_t below = ARRAY_COUNT_UP_TO(&module->functions, address, address);
 
-        if (below > 0 && address - module->functions.items[below - 1].address <= 2) {
+        if (below > 0 && module->functions.items[below - 1].address == address) {
             *ret_module = module;
             return &module->functions.items[below - 1];
         }
