@@ -2,17 +2,16 @@
 runtime_options = {
   'include_directories': top,
   'gnu_symbol_visibility': 'hidden',
-  'override_options': ['b_sanitize=none', 'optimization=2'],
+  'override_options': ['b_lto=false', 'b_sanitize=none', 'optimization=2'],
   'install': true,
   'install_tag': 'libpttrail',
 }
 
-pttrail = both_libraries(
-  'pttrail',
+runtime_sources = files(
   'api.c',
   'area.c',
   'file.c',
-  'hooks.S',
+  'hot-path.S',
   'modules.c',
   'names.c',
   'ocaml5-calls.S',
@@ -26,10 +25,25 @@ pttrail = both_libraries(
   '../../common/clock.c',
   '../../proto/patch-sites.c',
   '../../proto/trail.c',
+)
+pttrail = shared_library(
+  'pttrail',
+  'hooks.S',
+  runtime_sources,
   version: '1.1.0',
   c_args: ['-fno-plt', '-mgeneral-regs-only'],
   link_args: ['-Wl,-z,nodelete', '-Wl,-z,now'],
   kwargs: runtime_options,
+)
+custom_target(
+  'pttrail-archive',
+  input: [pttrail.extract_objects('hooks.S'), pttrail.extract_objects(runtime_sources)],
+  output: 'libpttrail.a',
+  command: [find_program('archive.sh'), '@OUTPUT@', '@INPUT@'],
+  install: true,
+  install_dir: get_option('libdir'),
+  install_mode: 'rw-r--r--',
+  install_tag: 'libpttrail',
 )
 pttrail_hooks = static_library(
   'pttrail-hooks',

@@ -7,6 +7,9 @@ static const _Atomic uint32_t never_recording;
 
 const _Atomic uint32_t *pttrail_state = &never_recording;
 
+/* A hidden name for it, which hot-path.S can read with one load less. */
+extern const _Atomic uint32_t *own_state __attribute__((alias("pttrail_state")));
+
 Runtime runtime;
 bool cpu_has_xsave;
 

@@ -105,7 +105,14 @@ Ring *writer_ring(void);
 /* The calling thread records nothing more in this session, and a note gives this errno. */
 void writer_refuse(int code);
 
-/* The hot path. Old programs' hooks call it, so its arguments are fixed. */
+/* What hot-path.S goes on to if it cannot write the event itself. */
+void record_slowly(uint64_t subject, TrailKind kind, uint64_t sp, uint64_t bp, uint64_t pc);
+_keeps_registers_ void on_call_slowly(void);
+_keeps_registers_ void on_return_slowly(void);
+
+/* hot-path.S */
+
+/* Old programs' hooks call it, so its arguments are fixed. */
 _exported_ void pttrail_record(uint64_t subject, TrailKind kind, uint64_t sp, uint64_t bp,
                                uint64_t pc);
 

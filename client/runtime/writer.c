@@ -1,19 +1,18 @@
-/* A thread's hold on a ring, and the hot path. */
+/* A thread's hold on a ring, and the events that hot-path.S leaves to it. */
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "client/runtime/hot-path.h"
 #include "client/runtime/runtime.h"
 
 _Static_assert(TRAIL_ENTRY == 0 && TRAIL_EXIT == 1, "hooks.S has these numbers");
-
-enum { CALL_BYTES = 5, PREFETCH_EVENTS = 16 };
 
 /* Some ten seconds of the TSC. */
 #define DAEMON_CHECK_TICKS (UINT64_C(1) << 35)
 
 typedef struct Writer {
-    uint32_t state; /* While the area's state is this, the next five fields are good. */
-    uint32_t order;
+    uint32_t state;     /* While the area's state is this, the next five fields are good. */
+    uint32_t lap_shift; /* It moves an index's lap to where an event has it. */
     uint64_t mask;
     uint64_t chore_index; /* Not an exact one, as a handler may jump out of any event. */
     TrailEvent *events;
@@ -29,7 +28,16 @@ typedef struct Writer {
     bool ended;
 } Writer;
 
-static __thread Writer writer __attribute__((tls_model("initial-exec")));
+_Static_assert(offsetof(Writer, state) == WRITER_STATE &&
+                   offsetof(Writer, lap_shift) == WRITER_LAP_SHIFT &&
+                   offsetof(Writer, mask) == WRITER_MASK &&
+                   offsetof(Writer, chore_index) == WRITER_CHORE_INDEX &&
+                   offsetof(Writer, events) == WRITER_EVENTS &&
+                   offsetof(Writer, slot) == WRITER_SLOT && TRAIL_CALL == KIND_CALL &&
+                   TRAIL_RETURN == KIND_RETURN && TRAIL_FAR == FAR_WORDS,
+               "hot-path.h has these numbers");
+
+__thread Writer writer __attribute__((tls_model("initial-exec")));
 static pthread_key_t exit_key;
 
 Hush hush(void) {
@@ -59,7 +67,7 @@ static void plan_chores(uint64_t head) {
 
 /* The file lags a buffer behind, as a signal may have come between an event's place and its data.
  */
-__attribute__((cold, noinline)) static void do_chores(uint64_t tsc) {
+static void do_chores(uint64_t tsc) {
     static _Atomic uint64_t checked_tsc;
     uint64_t head = writer.slot->head;
 
@@ -77,7 +85,7 @@ __attribute__((cold, noinline)) static void do_chores(uint64_t tsc) {
 }
 
 /* Returns the event's index. */
-static inline _always_inline_ uint64_t append(TrailEvent event) {
+static uint64_t append(TrailEvent event) {
     uint64_t index = 1;
 
     /* One instruction, which no signal can split. Only this thread writes, so it needs no lock. */
@@ -88,9 +96,7 @@ static inline _always_inline_ uint64_t append(TrailEvent event) {
     atomic_signal_fence(memory_order_seq_cst);
     TrailEvent *at = writer.events + place;
 
-    /* A ring is larger than the nearest caches. Past its end, this does nothing. */
-    __builtin_prefetch(at + PREFETCH_EVENTS, 1);
-    event = trail_seal(event, index, writer.order);
+    event = trail_seal(event, index, TRAIL_LAP_SHIFT - writer.lap_shift);
     at->tsc = event.tsc;
     at->stack = event.stack;
     at->site = event.site;
@@ -98,7 +104,7 @@ static inline _always_inline_ uint64_t append(TrailEvent event) {
     return index;
 }
 
-static inline _always_inline_ void put(TrailEvent event) {
+static void put(TrailEvent event) {
     if (unlikely(append(event) >= writer.chore_index))
         do_chores(event.tsc);
 }
@@ -164,7 +170,7 @@ static void join(uint32_t session) {
     writer.lost_tsc = 0;
     writer.events = writer.ring->events;
     writer.mask = bytes / sizeof(TrailEvent) - 1;
-    writer.order = (uint32_t)__builtin_popcountll(writer.mask);
+    writer.lap_shift = TRAIL_LAP_SHIFT - (uint32_t)__builtin_popcountll(writer.mask);
     plan_chores(writer.slot->head);
     writer.ring->tid = tid;
     prctl(PR_GET_NAME, writer.ring->thread_name);
@@ -176,7 +182,7 @@ static void join(uint32_t session) {
 }
 
 /* Whether the thread may write now. */
-__attribute__((cold, noinline)) static bool catch_up(uint32_t state) {
+static bool catch_up(uint32_t state) {
     uint32_t session = state & ~TRAIL_PAUSED;
 
     if (session == 0 || writer.hushed || writer.ended || writer.refused == session)
@@ -203,32 +209,13 @@ __attribute__((cold, noinline)) static bool catch_up(uint32_t state) {
     return true;
 }
 
-static inline _always_inline_ void put_frame(uint64_t subject, TrailKind kind, uint64_t sp,
-                                             uint64_t bp, uint64_t pc) {
+void record_slowly(uint64_t subject, TrailKind kind, uint64_t sp, uint64_t bp, uint64_t pc) {
+    uint32_t state = atomic_load_explicit(pttrail_state, memory_order_acquire);
     uint64_t words = MIN((bp - sp) / sizeof(uint64_t), TRAIL_FAR);
 
-    put((TrailEvent){trail_what(kind, subject), __builtin_ia32_rdtsc(),
-                     trail_address(sp) | words << TRAIL_ADDRESS_BITS, pc});
-}
-
-__attribute__((noinline)) static void catch_up_and_put(uint64_t subject, TrailKind kind,
-                                                       uint64_t sp, uint64_t bp, uint64_t pc,
-                                                       uint32_t state) {
-    if (catch_up(state))
-        put_frame(subject, kind, sp, bp, pc);
-}
-
-/* It makes only tail calls, and so keeps no registers across them. */
-__attribute__((hot)) void pttrail_record(uint64_t subject, TrailKind kind, uint64_t sp, uint64_t bp,
-                                         uint64_t pc) {
-    uint32_t state = atomic_load_explicit(pttrail_state, memory_order_acquire);
-
-    if (unlikely(state == 0))
-        return;
-    if (likely(state == writer.state))
-        put_frame(subject, kind, sp, bp, pc);
-    else
-        catch_up_and_put(subject, kind, sp, bp, pc, state);
+    if (state != 0 && (state == writer.state || catch_up(state)))
+        put((TrailEvent){trail_what(kind, subject), __builtin_ia32_rdtsc(),
+                         trail_address(sp) | words << TRAIL_ADDRESS_BITS, pc});
 }
 
 /* Whether catch_up() would only say no again. That spares a patch site the slow path. */
@@ -239,24 +226,16 @@ static inline _always_inline_ bool must_skip(uint32_t state) {
            (state & TRAIL_PAUSED && writer.joined == session && writer.lost_tsc);
 }
 
-/*
- * A patch site has called this in the midst of a function, so it must keep every register. The
- * return address is the site's end, and the function's own lies just above.
- */
-#define DEFINE_SITE_HOOK(name, kind)                                                               \
-    __attribute__((hot)) _keeps_registers_ void name(void) {                                       \
-        uint32_t state = atomic_load_explicit(pttrail_state, memory_order_acquire);                \
-        uint64_t site = (uint64_t)__builtin_return_address(0) - CALL_BYTES;                        \
-        uint64_t frame = (uint64_t)__builtin_dwarf_cfa() + sizeof(uint64_t);                       \
-                                                                                                   \
-        if (likely(state != 0 && state == writer.state && writer.slot->head < writer.chore_index)) \
-            append((TrailEvent){trail_what(kind, site), __builtin_ia32_rdtsc(), frame});           \
-        else if (!must_skip(state))                                                                \
-            record_on_side_stack(site, kind, frame);                                               \
+/* The stack is as the patch site left it. */
+#define DEFINE_SLOW_HOOK(name, kind)                                                       \
+    _keeps_registers_ void name(void) {                                                    \
+        if (!must_skip(atomic_load_explicit(pttrail_state, memory_order_acquire)))         \
+            record_on_side_stack((uint64_t)__builtin_return_address(0) - CALL_BYTES, kind, \
+                                 (uint64_t)__builtin_dwarf_cfa() + sizeof(uint64_t));      \
     }
 
-DEFINE_SITE_HOOK(pttrail_on_call, TRAIL_CALL)
-DEFINE_SITE_HOOK(pttrail_on_return, TRAIL_RETURN)
+DEFINE_SLOW_HOOK(on_call_slowly, TRAIL_CALL)
+DEFINE_SLOW_HOOK(on_return_slowly, TRAIL_RETURN)
 
 Ring *writer_ring(void) {
     return writer.ring;

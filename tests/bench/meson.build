@@ -41,6 +41,6 @@ executable(
   'bench-store',
   'store.c',
   'subject.c',
-  link_with: pttrail.get_shared_lib(),
+  link_with: pttrail,
   dependencies: [control, measure, threads],
 )

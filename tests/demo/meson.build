@@ -13,7 +13,7 @@ executable(
   'server.c',
   c_args: '-finstrument-functions',
   include_directories: top,
-  link_with: [pttrail_hooks, pttrail.get_shared_lib()],
+  link_with: [pttrail_hooks, pttrail],
   dependencies: threads,
   override_options: demo_options,
 )

@@ -152,7 +152,7 @@ foreach name, recipe : {
       recipe[1],
       ['-O2', '-pthread', '@INPUT@', '-o', '@OUTPUT@'],
     ],
-    depends: [pttrail.get_shared_lib(), pttrail_hooks],
+    depends: [pttrail, pttrail_hooks],
     depend_files: '../../client/runtime/flags/gcc-sites.sed',
     build_by_default: true,
   )}

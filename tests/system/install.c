@@ -71,7 +71,7 @@ Test(install, pkg_config_serves_from_any_prefix) {
     const char *prefix = scratch("an odd prefix"), *build = scratch("build");
 
     ok(run("meson", "setup", "--prefix", prefix, "--libdir=lib", build, source_path("")));
-    ok(run("meson", "compile", "-C", build, "pttrail:shared_library", "pttrail:static_library",
+    ok(run("meson", "compile", "-C", build, "pttrail:shared_library", "pttrail-archive",
            "pttrail-hooks"));
     ok(run("meson", "install", "-C", build, "--no-rebuild", "--tags=libpttrail"));
     ok(run("rm", "-r", build));

@@ -99,6 +99,16 @@ Test(trail_sites, every_way_of_building_has_every_call) {
     }
 }
 
+Test(trail_sites, the_archives_take_no_name_that_a_program_may_use) {
+    char *names = ok(run("nm", "--extern-only", "--defined-only", "--just-symbols",
+                         build_path("client/runtime/libpttrail.a"),
+                         build_path("client/runtime/libpttrail-hooks.a")));
+
+    assert_contains(names, "pttrail_record");
+    for (const char *name; (name = strsep(&names, "\n"));)
+        cr_assert(skip_prefix(name, "pttrail_") || skip_prefix(name, "__"), "%s", name);
+}
+
 Test(trail_sites, a_library_is_served_before_its_first_call_and_mixes_with_any_other) {
     const char *plugins[] = {build_plugin("gcc.so", "--sites", "gcc"),
                              build_plugin("clang.so", "--sites", "clang"),
