@@ -19,6 +19,7 @@ unit_tests = executable(
   'history-timeline.c',
   'history-worker.c',
   'inline-frames.c',
+  'java-loops.c',
   'job.c',
   'json.c',
   'ledger.c',

@@ -1,6 +1,8 @@
 /*
  * A hot loop in an inlined method often has one PcDesc: that of the poll for a safepoint on its way
- * round. An instruction is in that loop if it leads to the poll, and the poll leads back to it.
+ * round. An instruction is surely in that loop if every way from the poll back to the poll passes
+ * it. That some way does is not enough: an outer loop need have no poll, and then all of its code
+ * lies on a way round through the poll of an inner one.
  */
 #include <Zydis/Zydis.h>
 
@@ -41,8 +43,9 @@ static void follow(const Window *window, size_t at, bool passes_poll, Search *se
         size_t next = at + instruction.length;
         size_t target = next + (size_t)instruction.raw.imm[0].value.s;
 
-        search->is_reached[at] = true;
-        if (is_poll(&instruction) && !TAKE(passes_poll, false)) {
+        /* The poll at which a search begins is reached only by coming round to it. */
+        search->is_reached[at] = !TAKE(passes_poll, false);
+        if (search->is_reached[at] && is_poll(&instruction)) {
             if (search->polls.count < MAX_POLLS)
                 search->polls.items[search->polls.count++] = window->start + at;
             return;
@@ -58,16 +61,29 @@ static void follow(const Window *window, size_t at, bool passes_poll, Search *se
 }
 
 static void search_from(const Window *window, uint64_t address, bool passes_poll, Search *search) {
-    *search = (Search){0};
     follow(window, address - window->start, passes_poll, search);
     while (search->branch_count > 0)
         follow(window, search->branches[--search->branch_count], false, search);
 }
 
+static bool is_on_every_round(const Window *window, uint64_t poll, uint64_t pc) {
+    Search search = {0};
+
+    search_from(window, poll, true, &search);
+    if (!search.is_reached[pc - window->start])
+        return false;
+
+    /* A search goes no further from a place that it has reached, so this one must avoid `pc`. */
+    search = (Search){0};
+    search.is_reached[pc - window->start] = true;
+    search_from(window, poll, true, &search);
+    return !search.is_reached[poll - window->start];
+}
+
 Polls hotspot_find_loops(const Hotspot *jvm, const Blob *blob, uint64_t pc) {
     Window window = {.start = pc - MIN(pc - blob->code, WINDOW_BYTES / 2)};
     Polls loops = {0};
-    Search search;
+    Search search = {0};
 
     window.size = MIN(blob->code_end - window.start, WINDOW_BYTES);
     if (!hotspot_read(jvm, window.start, window.code, window.size))
@@ -75,12 +91,8 @@ Polls hotspot_find_loops(const Hotspot *jvm, const Blob *blob, uint64_t pc) {
 
     ZydisDecoderInit(&window.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     search_from(&window, pc, false, &search);
-
-    Polls ahead = search.polls;
-    for (size_t i = 0; i < ahead.count; i++) {
-        search_from(&window, ahead.items[i], true, &search);
-        if (search.is_reached[pc - window.start])
-            loops.items[loops.count++] = ahead.items[i];
-    }
+    for (size_t i = 0; i < search.polls.count; i++)
+        if (is_on_every_round(&window, search.polls.items[i], pc))
+            loops.items[loops.count++] = search.polls.items[i];
     return loops;
 }
