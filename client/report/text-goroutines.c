@@ -62,6 +62,9 @@ static void print_moved_on(Screen *screen, const Goroutines *goroutines) {
     enum { MOST_SHOWN = 2 };
     size_t shown = 0;
 
+    if (!goroutines->has_list_after_call)
+        return;
+
     /* Smallest first: a lock has one holder, and those behind it are many. */
     for (size_t i = goroutines->during_call.groups.count; i-- > 0;) {
         const ParkedGroup *group = &goroutines->during_call.groups.items[i];
@@ -72,8 +75,10 @@ static void print_moved_on(Screen *screen, const Goroutines *goroutines) {
             continue;
 
         begin_line(screen, INDENT);
-        screen_phrase(screen, "Meanwhile %" PRIu32 " other%s, since moved on, waited",
-                      group->seen.count, plural(group->seen.count));
+        screen_phrase(screen, "Meanwhile %" PRIu32 " other%s, %s, waited", group->seen.count,
+                      plural(group->seen.count),
+                      group->seen.count > goroutines->at_snapshot.unread ? "since moved on"
+                                                                         : "not seen since");
         print_place(screen, group, 2);
     }
 }

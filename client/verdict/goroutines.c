@@ -116,8 +116,10 @@ static int add_sighting(Trace *trace, const TraceProcess *process,
                         const GoroutineSighting *sighting, Goroutines *goroutines) {
     const ManifestTrigger *hit = &trace->manifest.trigger;
 
-    if (sighting->kind == SIGHTING_AT_SNAPSHOT)
+    if (sighting->kind == SIGHTING_AT_SNAPSHOT) {
+        goroutines->has_list_after_call |= process == trace->processes.items;
         return add_to_list(trace, sighting, &goroutines->at_snapshot);
+    }
     if (process != trace->processes.items || hit->kind != TRIGGER_SLOW ||
         sighting->time_ns - hit->start_ns > hit->duration_ns)
         return 0;

@@ -20,6 +20,7 @@ typedef struct ParkedList {
 
 typedef struct Goroutines {
     ParkedList at_snapshot, during_call;
+    bool has_list_after_call; /* The snapshot has a list for the process of the slow call. */
 
     /* The looks at the slow call's own goroutine, and where they found it parked. */
     uint64_t looks, parked_looks;

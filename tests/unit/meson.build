@@ -28,6 +28,7 @@ unit_tests = executable(
   'page-fixture.c',
   'page-size.c',
   'page-use.c',
+  'parked-goroutines.c',
   'perf-aux.c',
   'perf-map.c',
   'pictures.c',
