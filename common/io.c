@@ -27,6 +27,10 @@ ssize_t read_all(int fd, void *data, size_t size) {
     return (ssize_t)done;
 }
 
+bool read_exactly_at(int fd, uint64_t offset, void *data, size_t size) {
+    return pread(fd, data, size, (off_t)offset) == (ssize_t)size;
+}
+
 int read_to_end(int fd, size_t limit, Buffer *buffer) {
     for (size_t start = buffer->count;;) {
         if (ARRAY_RESERVE(buffer, 4 * KIB) < 0)

@@ -11,6 +11,9 @@ int write_all(int fd, const void *data, size_t size);
 /* Reads until `size` bytes or the end of the file, and returns how many came. */
 ssize_t read_all(int fd, void *data, size_t size);
 
+/* Whether one pread() gives all `size` bytes. In /proc/PID/mem, the offset is an address. */
+bool read_exactly_at(int fd, uint64_t offset, void *data, size_t size);
+
 /* Appends the rest of fd, and a NUL that `count` leaves out. -EFBIG if over `limit` bytes. */
 int read_to_end(int fd, size_t limit, Buffer *buffer);
 

@@ -186,7 +186,7 @@ enum { TRAIL_MAX_PARTS = 8192 };
 // clang-format on
 
 #define OPERATION_NAME(name, ...) OPERATION_##name,
-typedef enum Operation { WORKER_OPERATIONS(OPERATION_NAME) OPERATION_COUNT } Operation;
+typedef enum Operation { WORKER_OPERATIONS(OPERATION_NAME) } Operation;
 
 /* What goes with a message's struct. */
 typedef struct Attachment {

@@ -15,3 +15,12 @@ RuntimeBinary runtime_recognise(Bytes file) {
     }
     return (RuntimeBinary){0};
 }
+
+int mixed_stack_add(MixedStack *mixed, uint64_t word) {
+    Backtrace *stack = &mixed->stack;
+
+    if (word == FRAMES_SKIPPED && stack->frames.count > 0 &&
+        stack->frames.items[stack->frames.count - 1].address == FRAMES_SKIPPED)
+        return 0;
+    return ARRAY_PUSH(&stack->frames, (BacktraceFrame){word});
+}

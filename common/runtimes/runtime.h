@@ -59,15 +59,17 @@ typedef struct NamedFrame {
 typedef struct MixedStack {
     Backtrace stack; /* Only the addresses count. */
     ARRAY(NamedFrame) named;
-    size_t
-        library_frames;   /* So many of the innermost only carry out what their caller asked for. */
-    bool is_housekeeping; /* It is in none of the program's code, as a collector's is. */
+    size_t library_frames; /* So many of the innermost only carry out their caller's request. */
+    bool is_housekeeping;  /* It is in none of the program's code, as a collector's is. */
 } MixedStack;
 
 static inline void mixed_stack_clear(MixedStack *mixed) {
     backtrace_clear(&mixed->stack);
     array_clear(&mixed->named);
 }
+
+/* Adds the next frame outwards. Unknown frames that follow each other become one. */
+int mixed_stack_add(MixedStack *mixed, uint64_t word);
 
 /* A lock of the runtime's, which the kernel cannot tell from a condition. */
 typedef struct RuntimeLock {

@@ -75,7 +75,7 @@ struct pt_config pt_config_for(const Manifest *manifest, Bytes stream) {
     config.mtc_freq = pt_mtc_period(settings);
     config.nom_freq = settings->max_nonturbo_ratio;
     set_cpu(&config, &manifest->host.cpu);
-    config.errata.bdm70 = true; /* Harmless on any CPU, and pt_read_header() assumes it. */
+    config.errata.bdm70 = true; /* Harmless on any CPU, and pt-piece.c assumes it. */
     set_filters(&config.addr_filter, &settings->filters);
     return config;
 }

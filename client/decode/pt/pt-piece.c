@@ -71,7 +71,8 @@ static bool add_to_header(PieceHeader *header, Packet packet, bool *ended) {
     }
 }
 
-PieceHeader pt_read_header(Bytes stream, size_t psb) {
+/* Empty at the end of the stream. */
+static PieceHeader pt_read_header(Bytes stream, size_t psb) {
     uint8_t copy[MAX_HEADER_BYTES + PACKET_OVERREAD] = {0};
     size_t size = MIN(stream.size - psb, (size_t)MAX_HEADER_BYTES);
     PieceHeader header = {0};

@@ -19,9 +19,6 @@ typedef struct PieceHeader {
     uint64_t address; /* 0 if tracing is off. */
 } PieceHeader;
 
-/* Empty at the end of the stream. */
-PieceHeader pt_read_header(Bytes stream, size_t psb);
-
 typedef struct Piece {
     Bytes bytes; /* From its PSB to the next. */
     PieceHeader header;

@@ -12,21 +12,12 @@ static bool is_in_libjvm(const Hotspot *jvm, uint64_t address) {
     return address >= jvm->place.code_start && address < jvm->place.code_end;
 }
 
-static int add_word(MixedStack *mixed, uint64_t word) {
-    Backtrace *stack = &mixed->stack;
-
-    if (word == FRAMES_SKIPPED && stack->frames.count > 0 &&
-        stack->frames.items[stack->frames.count - 1].address == FRAMES_SKIPPED)
-        return 0;
-    return ARRAY_PUSH(&stack->frames, (BacktraceFrame){word});
-}
-
 static int add_java(Merge *merge, JavaFrame frame) {
     const JavaMethod *method = frame.method;
     MixedStack *mixed = merge->mixed;
 
     if (!method)
-        return add_word(mixed, FRAMES_SKIPPED);
+        return mixed_stack_add(mixed, FRAMES_SKIPPED);
     if (method->is_hidden)
         return 0;
     if (!merge->has_left_library) {
@@ -36,7 +27,7 @@ static int add_java(Merge *merge, JavaFrame frame) {
 
     NamedFrame named = {runtime_frame_word(hotspot_mix(method->hash, frame.line)), method->function,
                         method->file, method->first_line, frame.line};
-    return ARRAY_PUSH(&mixed->named, named) ?: add_word(mixed, named.word);
+    return ARRAY_PUSH(&mixed->named, named) ?: mixed_stack_add(mixed, named.word);
 }
 
 /* The stack of a compiler, a collector or the like stays as it is. Returns 0 for any other. */
@@ -74,10 +65,10 @@ int hotspot_interleave(Runtime *runtime, Bytes taken _unused_, const Backtrace *
             for (size_t end = java->ends.items[step++]; r >= 0 && next < end; next++)
                 r = add_java(&merge, java->frames.items[next]);
         } else if (!is_in_libjvm(merge.jvm, frame->address) || (keeps_innermost && next == 0)) {
-            r = add_word(mixed, frame->address);
+            r = mixed_stack_add(mixed, frame->address);
         }
         if (r < 0)
             return r;
     }
-    return mixed->stack.frames.count > 0 ? 1 : add_word(mixed, FRAMES_SKIPPED) ?: 1;
+    return mixed->stack.frames.count > 0 ? 1 : mixed_stack_add(mixed, FRAMES_SKIPPED) ?: 1;
 }

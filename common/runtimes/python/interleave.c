@@ -16,19 +16,10 @@ static bool is_interpreters(const Merge *merge, size_t index) {
     return address >= merge->python->place.code_start && address < merge->python->place.code_end;
 }
 
-static int add_word(Merge *merge, uint64_t word) {
-    Backtrace *stack = &merge->mixed->stack;
-
-    if (word == FRAMES_SKIPPED && stack->frames.count > 0 &&
-        stack->frames.items[stack->frames.count - 1].address == FRAMES_SKIPPED)
-        return 0;
-    return ARRAY_PUSH(&stack->frames, (BacktraceFrame){word});
-}
-
 static int add_native(Merge *merge, size_t end, bool with_interpreters) {
     for (; merge->next < end; merge->next++)
         if ((with_interpreters || !is_interpreters(merge, merge->next)) &&
-            add_word(merge, merge->native->frames.items[merge->next].address) < 0)
+            mixed_stack_add(merge->mixed, merge->native->frames.items[merge->next].address) < 0)
             return -ENOMEM;
     return 0;
 }
@@ -64,14 +55,14 @@ static int add_frame(Merge *merge, const RuntimeItem *item) {
     NamedFrame frame;
 
     if (!python_name_frame(merge->python, item, &frame))
-        return add_word(merge, FRAMES_SKIPPED);
+        return mixed_stack_add(merge->mixed, FRAMES_SKIPPED);
     if (is_shim(&frame))
         return 0;
     if (!merge->has_left_library) {
         merge->mixed->library_frames = merge->mixed->stack.frames.count;
         merge->has_left_library = !is_in_library(&frame);
     }
-    return ARRAY_PUSH(&merge->mixed->named, frame) ?: add_word(merge, frame.word);
+    return ARRAY_PUSH(&merge->mixed->named, frame) ?: mixed_stack_add(merge->mixed, frame.word);
 }
 
 /* Passes the frames of one call of the interpreter's loop. Returns the item after them, or zeros.

@@ -121,9 +121,13 @@ static void describe_blocked(const ThreadHistory *thread, const HookEvent *event
     }
 }
 
-/* Converted times can be a little out of order, so each is kept from going back. */
-EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistory *thread,
-                               const HookEvent *event, uint32_t stack, const WaitFacts *facts) {
+/*
+ * What an event would add to the thread's log. Converted times can be a little out of order, so
+ * each is kept from going back.
+ */
+static EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistory *thread,
+                                      const HookEvent *event, uint32_t stack,
+                                      const WaitFacts *facts) {
     bool follows =
         thread->feed_ns ? event->since_ns == thread->feed_ns : event->flags & EVENT_FIRST;
     bool hidden = event->flags & EVENT_HIDDEN;

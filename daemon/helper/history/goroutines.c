@@ -2,11 +2,11 @@
 #include <stdio.h>
 
 #include "common/clock.h"
+#include "common/io.h"
 #include "common/runtimes/goroutines.h"
 #include "daemon/helper/history/process.h"
 
-/* A listing holds up all of the worker's sessions, and must end long before the worker's timeout.
- */
+/* A listing holds up all of the worker's sessions, and must end long before its timeout. */
 #define MAX_LISTING_NS (500 * NS_PER_MS)
 
 /* These bound the memory that stays in use. */
@@ -30,7 +30,7 @@ typedef struct Group {
 } Group;
 
 static bool read_memory(void *context, uint64_t address, void *ret, size_t size) {
-    return pread(*(const int *)context, ret, size, (off_t)address) == (ssize_t)size;
+    return read_exactly_at(*(const int *)context, address, ret, size);
 }
 
 static const GoroutineReader *reader_of(const RuntimeView *view) {

@@ -195,11 +195,7 @@ typedef struct EventEntries {
     size_t count;
 } EventEntries;
 
-/* What an event would add to the thread's log. */
-EventEntries entries_for_event(const ProcessHistory *process, const ThreadHistory *thread,
-                               const HookEvent *event, uint32_t stack, const WaitFacts *facts);
-
-/* The same if its present wait, or its run, ended at `seen_ns`. */
+/* What the thread's log would gain if its present wait, or its run, ended at `seen_ns`. */
 EventEntries entries_since_last_event(const ProcessHistory *process, const ThreadHistory *thread,
                                       const ThreadStatus *status, uint64_t seen_ns);
 
@@ -217,8 +213,8 @@ void process_note_memory(ProcessHistory *process, uint64_t time_ns, uint64_t pag
 
 /* memory.c */
 
-/* Drops what is older than the session's history, and folds or drops to fit `budget_bytes`. */
-void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget_bytes);
+/* Drops what is older than the session's history, and folds or drops to fit `budget` bytes. */
+void process_trim(ProcessHistory *process, uint64_t now_ns, size_t budget);
 
 /* sleepers.c */
 

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "common/io.h"
+
 #define ONLY_NATIVE RUNTIME_NOTE_START "%s, as "
 
 static void stop(ProcessRuntime *runtime) {
@@ -53,7 +55,7 @@ static bool read_memory(void *context, uint64_t address, void *ret, size_t size)
     const ProcessRuntime *runtime = context;
 
     return read_excerpt(runtime->excerpts, address, ret, size) ||
-           pread(runtime->memory_fd, ret, size, (off_t)address) == (ssize_t)size;
+           read_exactly_at(runtime->memory_fd, address, ret, size);
 }
 
 /* Returns what completes the note, or NULL if it runs. */

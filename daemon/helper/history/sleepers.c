@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include "common/clock.h"
+#include "common/io.h"
 #include "daemon/helper/history/process.h"
 #include "daemon/helper/history/reasons.h"
 
@@ -23,10 +24,6 @@ static bool read_stack(RawStack *raw, size_t size, int memory_fd) {
     return bytes->count == size;
 }
 
-static bool read_at(int memory_fd, uint64_t address, void *ret, size_t size) {
-    return pread(memory_fd, ret, size, (off_t)address) == (ssize_t)size;
-}
-
 static Waker owner_named(const ProcessHistory *process, uint32_t inner_tid) {
     const ThreadHistory *owner = process_find_thread(process, (pid_t)inner_tid);
 
@@ -43,7 +40,7 @@ static Waker owner_named(const ProcessHistory *process, uint32_t inner_tid) {
 static Waker find_lock_owner(const ProcessHistory *process, const Sleeper *sleeper, int memory_fd) {
     uint32_t words[5];
 
-    if (!read_at(memory_fd, sleeper->arguments[0], words, sizeof(words)))
+    if (!read_exactly_at(memory_fd, sleeper->arguments[0], words, sizeof(words)))
         return (Waker){0};
     if ((sleeper->arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET)
         return words[2] && words[3] ? owner_named(process, words[2]) : (Waker){0};
@@ -84,7 +81,7 @@ static int descriptor_of(const Sleeper *sleeper, WaitReason reason, int memory_f
     case SYS_poll:
     case SYS_ppoll:
         return sleeper->arguments[1] == 1 &&
-                       read_at(memory_fd, sleeper->arguments[0], &polled, sizeof(polled))
+                       read_exactly_at(memory_fd, sleeper->arguments[0], &polled, sizeof(polled))
                    ? polled.fd
                    : -1;
     case SYS_read:
