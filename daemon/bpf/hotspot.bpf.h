@@ -28,19 +28,20 @@ static __always_inline __u64 hotspot_word(const RuntimeHook *hook, __u64 object,
     return hotspot_read(object + hook->offsets[field], sizeof(__u64));
 }
 
-static __always_inline bool is_own_java_thread(const ThreadSearch *search, __u64 thread) {
-    __u64 os_thread = hotspot_word(search->hook, thread, HOOK_THREAD_OS_THREAD);
-
-    return hotspot_word(search->hook, os_thread, HOOK_OS_THREAD_PTHREAD) == search->self;
+/* 0 if it cannot be read. */
+static __always_inline __u64 pthread_of(const RuntimeHook *hook, __u64 thread) {
+    return hotspot_word(hook, hotspot_word(hook, thread, HOOK_THREAD_OS_THREAD),
+                        HOOK_OS_THREAD_PTHREAD);
 }
 
+/* A read that fails is slow, so the first ends the search. */
 static long try_java_thread(__u32 index, ThreadSearch *search) {
     __u64 thread = hotspot_read(search->threads + index * sizeof(thread), sizeof(thread));
+    __u64 pthread = pthread_of(search->hook, thread);
 
-    if (!is_own_java_thread(search, thread))
-        return 0;
-    search->found = thread;
-    return 1;
+    if (pthread == search->self)
+        search->found = thread;
+    return pthread == search->self || pthread == 0;
 }
 
 /*
@@ -53,7 +54,7 @@ static __always_inline __u64 find_java_thread(const RuntimeHook *hook, HookThrea
     ThreadSearch search = {hook, task->thread.fsbase};
     __u64 known = thread->runtime_thread;
 
-    if (known > SEARCH_SPACING && is_own_java_thread(&search, known))
+    if (known > SEARCH_SPACING && pthread_of(hook, known) == search.self)
         return known;
     if (known >= EAGER_SEARCHES && known < SEARCH_SPACING) {
         thread->runtime_thread++;
