@@ -11,10 +11,15 @@ SUITE(java);
 #define LEDGER "tests/programs/Ledger.java"
 #define MERGING "Ledger.mergePages;Ledger.mergePage;Ledger.addUp"
 
-/* These options only keep the JVM's files out of /tmp and the working directory. */
-#define LEDGER_ON(java, ...)                                                           \
-    java, "-XX:-UsePerfData", format("-XX:ErrorFile=%s", scratch("error.log")), "-cp", \
-        program(""), ##__VA_ARGS__, "Ledger"
+/*
+ * On a small machine the JVM would choose the serial collector, and then leave the polls out of a
+ * counted loop, which alone tell its method and line. The other options only keep the JVM's files
+ * out of /tmp and the working directory.
+ */
+#define LEDGER_ON(java, ...)                                                                 \
+    java, "-XX:+AlwaysActAsServerClassMachine", "-XX:-UsePerfData",                          \
+        format("-XX:ErrorFile=%s", scratch("error.log")), "-cp", program(""), ##__VA_ARGS__, \
+        "Ledger"
 
 #define ledger_start(...) attach_to(target_start(ARGV(LEDGER_ON(jvm(), ##__VA_ARGS__))))
 
