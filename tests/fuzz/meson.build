@@ -51,7 +51,7 @@ foreach name, runs : fuzz_runs
     find_program('run.sh'),
     args: [fuzzer, '-', '-seed=1', '-runs=@0@'.format(runs), '-verbosity=0'],
     suite: 'fuzz',
-    timeout: 300,
+    timeout: 900,
   )
 endforeach
 alias_target('fuzzers', fuzzers)

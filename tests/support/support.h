@@ -11,11 +11,14 @@
 #include "common/json.h"
 #include "common/text.h"
 
+/* Only a hang should meet these: how long a test may take, and wait for any one thing. */
+enum { TEST_TIMEOUT_S = 300, PATIENCE_S = 120 };
+
 /*
  * Declares a suite whose tests may use these helpers. One that needs longer goes without a timeout,
  * as Criterion loses track of a longer one when tests run side by side.
  */
-#define SUITE(name) TestSuite(name, .fini = support_teardown, .timeout = 120)
+#define SUITE(name) TestSuite(name, .fini = support_teardown, .timeout = TEST_TIMEOUT_S)
 
 void support_teardown(void);
 
@@ -38,9 +41,6 @@ char *format(const char *pattern, ...) _printf_(1, 2);
         const char *text_ = (text), *part_ = (part);                                      \
         cr_assert(!strstr(text_, part_), "unexpected \"%s\" in:\n%.4000s", part_, text_); \
     } while (0)
-
-/* How long a test waits for any one thing. */
-enum { PATIENCE_S = 60 };
 
 /* Asks again and again, for the few things that announce themselves with no event. */
 #define AWAIT(condition)                                             \

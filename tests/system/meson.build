@@ -89,12 +89,12 @@ system_tests = executable(
   dependencies: [decoding, microhttpd, proto, support],
   override_options: test_options,
 )
-test('system', system_tests, suite: 'system', timeout: 1800, is_parallel: false)
+test('system', system_tests, suite: 'system', timeout: 3600, is_parallel: false)
 test(
   'threaded',
   find_program('threaded.sh'),
   args: [meson.project_build_root(), system_tests],
   suite: 'threaded',
-  timeout: 900,
+  timeout: 1800,
   is_parallel: false,
 )

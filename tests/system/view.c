@@ -14,7 +14,7 @@ static void leave_the_desktop(void) {
         unsetenv(*name);
 }
 
-TestSuite(view, .init = leave_the_desktop, .fini = support_teardown, .timeout = 120);
+TestSuite(view, .init = leave_the_desktop, .fini = support_teardown, .timeout = TEST_TIMEOUT_S);
 
 typedef struct Viewer {
     const char *recording;

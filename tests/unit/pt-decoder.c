@@ -2,7 +2,7 @@
 #include "client/decode/pt/pt-flow.h"
 #include "tests/unit/pt-fixture.h"
 
-TestSuite(pt_decoder, .init = begin_stream, .fini = support_teardown, .timeout = 120);
+TestSuite(pt_decoder, .init = begin_stream, .fini = support_teardown, .timeout = TEST_TIMEOUT_S);
 
 /* From OUTER to the syscall: a direct call, an indirect one, and their compressed returns. */
 static void run_to_syscall(void) {

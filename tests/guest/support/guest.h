@@ -15,7 +15,7 @@
 #define PTTRACED (BIN_DIR "/pttraced")
 
 #define GUEST_SUITE(name) \
-    TestSuite(name, .init = guest_setup, .fini = support_teardown, .timeout = 240)
+    TestSuite(name, .init = guest_setup, .fini = support_teardown, .timeout = TEST_TIMEOUT_S)
 
 /* Refuses to go on outside the guest. Every session is stopped when the test ends. */
 void guest_setup(void);

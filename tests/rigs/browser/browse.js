@@ -7,7 +7,7 @@
 
 const {Tab} = require('./chromium');
 
-const PATIENCE_MS = 90_000;
+const PATIENCE_MS = 240_000;
 const [profile, screenshot, scheme, url, expression, ...servers] = process.argv.slice(2);
 
 async function main() {

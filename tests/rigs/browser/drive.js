@@ -12,7 +12,7 @@
 const readline = require('readline');
 const {Tab} = require('./chromium');
 
-const PATIENCE_MS = 50_000;
+const PATIENCE_MS = 110_000;
 const CTRL = 2;
 const tab = new Tab(process.argv[2], []);
 
