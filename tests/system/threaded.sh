@@ -9,7 +9,9 @@ here=$(dirname "$(realpath "$0")")
 work=$1/threaded tests=$2
 status=0
 
-[[ -f $work/build.ninja ]] || meson setup "$work" "$here/../.." -Db_sanitize=thread >/dev/null
+[[ -f $work/build.ninja ]] ||
+    meson setup "$work" "$here/../.." -Db_sanitize=thread -Doptimization=1 \
+        -Dc_args=-fno-var-tracking >/dev/null
 ninja -C "$work" --quiet build.ninja
 mapfile -t programs < <(ninja -C "$work" -t targets rule c_LINKER | grep '^daemon/')
 ninja -C "$work" --quiet "${programs[@]}"
