@@ -42,10 +42,10 @@ PROBED static int tail_indirect(long ms) {
     return nap_pointer(ms);
 }
 
-/* Each level takes 10 ms of the whole, and the innermost none. */
+/* Each level takes 100 ms of the whole, and the innermost none. */
 PROBED static int recursive(long ms) {
     if (ms > 0)
-        sink = recursive(ms - 10 + nap(10));
+        sink = recursive(ms - 100 + nap(100));
     return sink;
 }
 

@@ -11,7 +11,7 @@ __asm__(".text\n"
         ".size many_returns, . - many_returns");
 
 int main(void) {
-    volatile int failed = many_returns(900000);
+    volatile int failed = many_returns(3000000);
 
     return failed;
 }

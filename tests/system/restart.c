@@ -41,11 +41,12 @@ Test(restart, triggers_come_back_with_their_session) {
 
     kill(stage.daemon->pid, SIGKILL);
     child_finish(stage.daemon);
-    cr_assert_eq(count_probes(stage.target), 0);
+    await_probes(&stage, 0);
 
     daemon_start(NULL);
     stage.watch = watch_start();
     AWAIT(count_probes(stage.target) > 0);
+    await_state(0, "armed", "--on-call plain");
     puppet_do(stage.target, "plain 0");
     assert_contains(text_at(manifest_of(next_recording(&stage)), "/reason"), "plain");
     kill(stage.target->pid, SIGKILL);

@@ -9,6 +9,12 @@ SUITE(slow_calls);
 #define THRESHOLD "300ms"
 enum { THRESHOLD_MS = 300, SLOW_MS = 600 };
 
+/* Past its threshold, a call has as long again to end before it counts as hung, or else this. */
+enum { LEAST_PATIENCE_MS = 1000 };
+
+/* By the test's own clock. */
+static uint64_t longest_quick_ns;
+
 static Stage stage_for(const char *name, const char *function) {
     return stage_start(name, "--on-slow", format("%s:" THRESHOLD, function), UNLIMITED);
 }
@@ -17,29 +23,68 @@ static bool is_unfinished(json_object *trigger) {
     return json_object_get_boolean(json_object_object_get(trigger, "unfinished"));
 }
 
-static void assert_caught(const Stage *stage, const char *way) {
+static void play_quick(const Stage *stage, const char *way) {
     uint64_t before_ns = clock_ns(RECORDING_CLOCK);
-    puppet_do(stage->target, format("%s %d", way, SLOW_MS));
+    puppet_do(stage->target, format("%s 0", way));
+    uint64_t taken_ns = clock_ns(RECORDING_CLOCK) - before_ns;
+
+    longest_quick_ns = MAX(longest_quick_ns, taken_ns);
+}
+
+/* Whether it fired for a quick call that truly took so long. */
+static bool was_held_up(json_object *trigger) {
+    return (uint64_t)int_at(trigger, "/durationNs") <= longest_quick_ns &&
+           strtoull(text_at(trigger, "/arguments/0"), NULL, 16) == 0;
+}
+
+static json_object *next_planted(const Stage *stage) {
+    json_object *trigger;
+
+    while (was_held_up(trigger = next_trigger(stage)))
+        continue;
+    return trigger;
+}
+
+static void assert_stops_with_planted(size_t expected) {
+    json_object *reply = parse_json(ok(ptctl("stop", "it", "--json")));
+    size_t planted = 0;
+
+    for (size_t i = 0; i < length_at(reply, "/recordings"); i++) {
+        json_object *manifest = manifest_of(text_at(reply, format("/recordings/%zu/path", i)));
+
+        planted += !was_held_up(json_at(manifest, "/trigger"));
+    }
+    cr_assert_eq(planted, expected, "%s", json_to_line(reply));
+}
+
+static void assert_caught(const Stage *stage, const char *way, int threshold_ms, int slow_ms) {
+    uint64_t hung_ns = (uint64_t)(threshold_ms + MAX(threshold_ms, LEAST_PATIENCE_MS)) * NS_PER_MS;
+    uint64_t before_ns = clock_ns(RECORDING_CLOCK);
+    puppet_do(stage->target, format("%s %d", way, slow_ms));
     uint64_t after_ns = clock_ns(RECORDING_CLOCK);
 
-    json_object *trigger = next_trigger(stage);
+    json_object *trigger = next_planted(stage);
     int64_t start_ns = int_at(trigger, "/startNs"), ns = int_at(trigger, "/durationNs");
     const char *shown = json_to_line(trigger);
 
     cr_assert_str_eq(text_at(trigger, "/kind"), "slow");
-    cr_assert(!is_unfinished(trigger), "%s", shown);
-    cr_assert_eq(int_at(trigger, "/thresholdNs"), THRESHOLD_MS * NS_PER_MS);
-    cr_assert_str_eq(text_at(trigger, "/arguments/0"), format("%#x", SLOW_MS), "%s", shown);
-    cr_assert_geq(ns, (SLOW_MS - 1) * NS_PER_MS, "%s", shown);
+    cr_assert(!is_unfinished(trigger) || after_ns - before_ns >= hung_ns, "%s", shown);
+    cr_assert_eq(int_at(trigger, "/thresholdNs"), threshold_ms * NS_PER_MS);
+    cr_assert_str_eq(text_at(trigger, "/arguments/0"), format("%#x", slow_ms), "%s", shown);
+    cr_assert_geq(ns, (slow_ms - 1) * NS_PER_MS, "%s", shown);
     cr_assert_geq(start_ns, before_ns - NS_PER_MS, "%s", shown);
     cr_assert_leq(start_ns + ns, after_ns + NS_PER_MS, "%s", shown);
 }
 
-/* A second trigger's hung call shows when an earlier one would have been reported as hung, too. */
-static void outlast_patience(const Stage *stage) {
+/* It returns once the session has done what it was at, such as probing a new caller. */
+static void arm_second_trigger(void) {
     ok(ptctl("arm", "it", "--on-slow", format("hanging:%s", THRESHOLD)));
-    child_write_line(stage->target, "hanging 0");
-    cr_assert_str_eq(text_at(next_trigger(stage), "/function"), "hanging");
+}
+
+/* That trigger's hung call shows when an earlier one would have been reported as hung, too. */
+static void outlast_patience(const Stage *stage) {
+    child_write_line(stage->target, "hanging 1");
+    cr_assert_str_eq(text_at(next_planted(stage), "/function"), "hanging");
     puppet_do(stage->target, "go on");
 }
 
@@ -47,11 +92,12 @@ static void outlast_patience(const Stage *stage) {
 static void check_way(const char *way) {
     Stage stage = stage_for("incidents", way);
 
-    puppet_do(stage.target, format("%s 0", way));
-    assert_caught(&stage, way);
-    puppet_do(stage.target, format("%s 0", way));
+    play_quick(&stage, way);
+    arm_second_trigger();
+    assert_caught(&stage, way, THRESHOLD_MS, SLOW_MS);
+    play_quick(&stage, way);
     outlast_patience(&stage);
-    assert_stops_with(2);
+    assert_stops_with_planted(2);
     ok(child_finish(stage.target));
 }
 
@@ -85,12 +131,12 @@ Test(slow_calls, that_end_their_thread) {
     check_way("quitting");
 }
 
+/* The call is timed only from when its caller has a probe, which takes long on a busy machine. */
 Test(slow_calls, the_first_tail_call_is_caught_in_a_stripped_caller_too) {
     ok(run("strip", "--keep-symbol=tail_direct", "-o", scratch("stripped"), program("incidents")));
-    Stage stage = stage_start_argv(ARGV(scratch("stripped")),
-                                   ARGV(format("--on-slow=tail_direct:%s", THRESHOLD)));
+    Stage stage = stage_start_argv(ARGV(scratch("stripped")), ARGV("--on-slow=tail_direct:2s"));
 
-    assert_caught(&stage, "tail_direct");
+    assert_caught(&stage, "tail_direct", 2000, 3800);
 }
 
 Test(slow_calls, a_quick_tail_call_is_not_blamed_for_the_next_callee_of_its_caller) {
@@ -106,6 +152,7 @@ Test(slow_calls, a_quick_tail_call_is_not_blamed_for_the_next_callee_of_its_call
     puppet_do(stage.target, "tail_direct 0");
     next_recording(&stage);
     next_recording(&stage);
+    arm_second_trigger();
     outlast_patience(&stage);
     assert_stops_with(3);
 }
@@ -148,9 +195,9 @@ static void check_language(const char *name, const char *function, const char *w
 
     for (int i = 0; i < 3; i++)
         puppet_do(alone, quick);
-    puppet_do(stage.target, quick);
-    assert_caught(&stage, way);
-    puppet_do(stage.target, quick);
+    play_quick(&stage, way);
+    assert_caught(&stage, way, THRESHOLD_MS, SLOW_MS);
+    play_quick(&stage, way);
 
     /* Had the quick call stayed open, it would be slow by the time of the exit. */
     puppet_do(alone, format("%s %d", way, SLOW_MS));
@@ -159,7 +206,7 @@ static void check_language(const char *name, const char *function, const char *w
     cr_assert(skip_prefix(plain.err, probed.err), "%s\nagainst\n%s", probed.err, plain.err);
     cr_assert(*probed.err || streq(way, "recover"));
     watch_await(stage.watch, "exited");
-    assert_stops_with(1);
+    assert_stops_with_planted(1);
 }
 
 Test(slow_calls, that_throw) {

@@ -15,6 +15,9 @@ static const char *reasons_of(Result result) {
     return reasons;
 }
 
+/* Just under the 900 ms of the programs' slow calls, so that one that ends late is not yet hung. */
+#define SLOW ":800ms"
+
 #define run_with(...) ptctl("run", "--json", UNLIMITED, __VA_ARGS__)
 
 Test(trigger_silence, one_that_was_too_hot_says_so_and_comes_back) {
@@ -98,7 +101,7 @@ Test(trigger_silence, a_hung_call_outlasts_a_lack_of_workers) {
 Test(trigger_silence, a_body_that_gcc_split_off_is_probed_and_counts_once) {
     stage_start("incidents", NULL);
     assert_contains(ok(run("nm", program("split-body"))), "flush.part.0");
-    assert_contains(reasons_of(run_with("--on-slow=flush:50ms", program("split-body"))),
+    assert_contains(reasons_of(run_with(("--on-slow=flush" SLOW), program("split-body"))),
                     "flush took");
     cr_assert_str_eq(reasons_of(run_with("--on-call=flush", program("split-body"))),
                      "flush was called\n");
@@ -110,7 +113,7 @@ Test(trigger_silence, a_body_that_gcc_split_off_is_probed_and_counts_once) {
 
 Test(trigger_silence, a_coroutine_is_timed_by_its_resumptions) {
     stage_start("incidents", NULL);
-    Result result = run_with("--on-slow=serve:300ms", program("coroutine"));
+    Result result = run_with(("--on-slow=serve" SLOW), program("coroutine"));
 
     assert_contains(reasons_of(result), "serve took");
     assert_contains(result.err, "coroutine");
@@ -119,7 +122,7 @@ Test(trigger_silence, a_coroutine_is_timed_by_its_resumptions) {
 static Result run_async(const char *debug_info) {
     ok(run("/usr/bin/rustc", "--edition=2021", "--crate-name=shop", "-Cprefer-dynamic", "-Crpath",
            debug_info, source_path("tests/programs/async.rs"), "-o", scratch("async")));
-    return run_with("--on-slow=shop::handle:300ms", scratch("async"));
+    return run_with(("--on-slow=shop::handle" SLOW), scratch("async"));
 }
 
 Test(trigger_silence, an_async_fn_is_timed_by_its_polls_or_the_user_is_told) {
@@ -128,13 +131,14 @@ Test(trigger_silence, an_async_fn_is_timed_by_its_polls_or_the_user_is_told) {
     assert_contains(reasons_of(run_async("-Cdebuginfo=2")), "shop::handle took");
     assert_contains(run_async("-Cdebuginfo=0").err, "if it is an async fn");
     assert_contains(
-        reasons_of(run_with("--on-slow=shop::handle::{{closure}}:300ms", scratch("async"))),
+        reasons_of(run_with(("--on-slow=shop::handle::{{closure}}" SLOW), scratch("async"))),
         "took");
 }
 
+/* Of the call's 3 s, one is to spare for probing the caller. It may also end one late. */
 Test(trigger_silence, more_returns_than_breakpoints_are_timed_by_the_caller) {
     stage_start("incidents", NULL);
-    assert_contains(reasons_of(run_with("--on-slow=many_returns:100ms", program("many-returns"))),
+    assert_contains(reasons_of(run_with("--on-slow=many_returns:2s", program("many-returns"))),
                     "many_returns took");
 }
 

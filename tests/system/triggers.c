@@ -103,9 +103,10 @@ Test(triggers, obey_min_interval_and_count_what_it_suppresses) {
     Stage stage = stage_start("incidents", "--on-call=plain", "--min-interval=1s");
 
     puppet_do(stage.target, "loop 5");
-    puppet_do(stage.target, "nap 1500");
-    puppet_do(stage.target, "plain 0");
     cr_assert_eq(int_at(next_trigger(&stage), "/suppressed"), 0);
+    await_suppressed(4);
+    puppet_do(stage.target, "nap 1000");
+    puppet_do(stage.target, "plain 0");
     cr_assert_eq(int_at(next_trigger(&stage), "/suppressed"), 4);
     await_suppressed(4);
 }
@@ -120,6 +121,7 @@ Test(triggers, find_functions_in_libraries_loaded_before_or_later) {
 
     puppet_do(stage.target, format("dlopen %s", program("libpuppet-first.so")));
     await_probes(&stage, 2);
+    await_state(1, "armed", "");
     assert_fires(&stage, "dlsym work_of_first", "work_of_first");
 }
 
