@@ -31,6 +31,7 @@ typedef void Act(void);
 static _Atomic(Act *) next_for_server, next_for_keeper;
 static atomic_ulong rounds[SERVERS];
 static atomic_bool is_saturated;
+static atomic_uint awaiting_ledger;
 static sem_t keeper_wanted, peer_wanted, keeper_began, act_ended;
 static volatile unsigned long sink;
 
@@ -74,8 +75,11 @@ FRAME void merge_pages(void) {
     WORK_FOR_AN_INCIDENT;
 }
 
+/* The incident begins only once a server waits, however late a busy machine lets that one run. */
 FRAME void compact_ledger(void) {
     pthread_mutex_lock(&ledger);
+    while (awaiting_ledger == 0)
+        churn(1000);
     merge_pages();
     pthread_mutex_unlock(&ledger);
 }
@@ -309,7 +313,9 @@ FRAME void yield_to_hog(void) {
 }
 
 FRAME void read_balance(void) {
+    awaiting_ledger++;
     pthread_mutex_lock(&ledger);
+    awaiting_ledger--;
     pthread_mutex_unlock(&ledger);
     pthread_rwlock_rdlock(&catalog);
     pthread_rwlock_unlock(&catalog);

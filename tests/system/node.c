@@ -1,6 +1,6 @@
 /* Node's event loop, and the notes for runtimes that name their code only on request. */
 #include "tests/system/binaries.h"
-#include "tests/system/verdict.h"
+#include "tests/system/runtimes.h"
 
 SUITE(node);
 
@@ -16,7 +16,7 @@ static const char *record_blocked_loop(const char *request, const char *const *a
     cr_assert_eq(chdir(scratch("")), 0); /* V8 writes a log there. */
     Child *node = target_start(argv);
     at_teardown(remove_file, format("/tmp/perf-%d.map", node->pid));
-    Outage outage = {node, attach(node, "--engine", "sample")};
+    Outage outage = {node, await_names(attach(node, "--engine", "sample"))};
 
     for (int i = 0; i < 50; i++)
         outage_play(outage, "quick");

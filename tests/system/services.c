@@ -11,10 +11,12 @@ SUITE(services);
 
 #define INCIDENT "latest-incident"
 
-static const char *free_port(void) {
-    _cleanup_close_ int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+/* It stays bound until the test ends, so only a server that asks for it by number can take it. */
+static const char *reserve_port(void) {
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
 
+    cr_assert_eq(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)), 0);
     cr_assert(bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
               getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) == 0);
     return format("%u", ntohs(address.sin_port));
@@ -37,7 +39,7 @@ static Child *server_start(const char *const *argv) {
         "-C", "/"
 
 static Child *postgresql_start(void) {
-    const char *data = scratch("data"), *port = free_port();
+    const char *data = scratch("data"), *port = reserve_port();
     glob_t found;
 
     cr_assert_eq(glob("/usr/lib/postgresql/*/bin", 0, NULL, &found), 0);
@@ -91,10 +93,10 @@ static RowLock hold_row(const Child *postmaster, const char *statement) {
     await_answer(lock.holder);
     child_write_line(lock.waiter.psql, "UPDATE orders SET total = 3;");
     AWAIT(strstr(read_text(format("/proc/%s/cmdline", lock.waiter.pid)), "waiting"));
-    child_write_line(lock.holder.psql, statement);
-    AWAIT(strstr(read_text(postmaster->err_path),
-                 format("process %s still waiting", lock.waiter.pid)));
-    child_write_line(lock.holder.psql, "COMMIT;");
+    if (!*statement)
+        AWAIT(strstr(read_text(postmaster->err_path),
+                     format("process %s still waiting", lock.waiter.pid)));
+    child_write_line(lock.holder.psql, format("%s COMMIT;", statement));
     await_answer(lock.waiter);
     return lock;
 }
@@ -113,6 +115,9 @@ static void assert_holder_named(json_object *report, RowLock lock, const char *f
     assert_contains(screen, format(") %s), which", state));
 }
 
+/* Most of the wait, however long the holder has been idle since its transaction began. */
+#define HOLDING_TIME "(make_interval(secs => 0.7) + 2 * (statement_timestamp() - now()))"
+
 Test(services, a_row_lock_in_postgresql_leads_to_the_backend_that_holds_it) {
     skip_under_asan();
     daemon_start_with_hooks(NULL);
@@ -123,9 +128,10 @@ Test(services, a_row_lock_in_postgresql_leads_to_the_backend_that_holds_it) {
     AWAIT(streq(ok(run("psql", "-XAtc", "SELECT count(*) > 100 FROM pgbench_history")), "t"));
 
     RowLock working = hold_row(
-        postmaster,
-        "DO 'BEGIN WHILE clock_timestamp() < statement_timestamp() + ''700 ms'' LOOP END LOOP; END';");
-    RowLock sleeping = hold_row(postmaster, "SELECT pg_sleep(0.7);");
+        postmaster, "DO 'BEGIN WHILE clock_timestamp() < statement_timestamp() + " HOLDING_TIME
+                    " LOOP END LOOP; END';");
+    RowLock sleeping =
+        hold_row(postmaster, "SELECT pg_sleep(extract(epoch FROM " HOLDING_TIME "));");
     RowLock idle = hold_row(postmaster, "");
     snapshot(group);
 
@@ -191,7 +197,7 @@ Test(services, nginx_leads_over_a_unix_socket_to_the_worker_that_slept) {
 Test(services, nginx_leads_over_tcp_to_the_worker_that_worked) {
     skip_under_asan();
 
-    const char *address = format("127.0.0.1:%s", free_port());
+    const char *address = format("127.0.0.1:%s", reserve_port());
     json_object *wait = assert_worker_named(address, false, "/work", "\"app\"");
 
     cr_assert_str_eq(text_at(wait, "/causes/0/object"), format("tcp %s", address));

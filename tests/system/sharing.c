@@ -73,7 +73,9 @@ static void assert_explains_an_old_stall(const char *page, const char *session) 
     json_object *list = parse_json(ok(ptctl("recordings", "--json")));
     const char *recording =
         text_at(json_find(json_at(list, "/recordings"), "session", session), "/path");
-    json_object *report = report_of(recording), *stall = json_at(report, "/stalls/0");
+    json_object *report = report_of(recording),
+                *stall = stall_in(report, json_to_line(json_at(report, "/process/pid")),
+                                  "rebuild_index");
     int64_t end_ns = int_at(stall, "/startNs") + int_at(stall, "/durationNs");
 
     assert_contains(page, "LatencySpike");
@@ -82,7 +84,6 @@ static void assert_explains_an_old_stall(const char *page, const char *session) 
     /* A busy machine may add a stall that is nearer to the alert, and the verdict leads with that.
      */
     assert_contains(length_at(report, "/stalls") == 1 ? verdict_in(page) : page, "rebuild_index");
-    assert_in_stack(stall, "rebuild_index");
     cr_assert_geq(int_at(manifest_of(recording), "/frozenAt/ns") - end_ns, 30 * (int64_t)NS_PER_S);
     cr_assert_eq(length_at(session_named(session), "/triggers"), 0);
     cr_assert_eq(snapshots_of(session), 1);

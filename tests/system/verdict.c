@@ -39,10 +39,27 @@ const char *incident_screen(const char *const *arguments) {
     return report;
 }
 
+static bool has_lacked_a_cpu(const char *recording, const char *thread) {
+    json_object *stalls = json_at(report_of(recording), "/stalls");
+
+    for (size_t i = 0; i < json_object_array_length(stalls); i++) {
+        json_object *stall = json_object_array_get_idx(stalls, i);
+
+        if (streq(thread_name(recording, int_at(stall, "/tid")), thread) &&
+            json_find(json_at(stall, "/causes"), "state", "runnable"))
+            return true;
+    }
+    return false;
+}
+
 const char *first_screen(const char *recording) {
     const char *screen = incident_screen(ARGV(recording));
 
-    assert_lacks(screen, "bystander");
+    /* A busy machine can stall the bystander too. That is a finding of its own, after the lead. */
+    const char *checked = screen, *others = strstr(screen, "\nSeparately, ");
+    if (others && strstr(others, "bystander") && has_lacked_a_cpu(recording, "bystander"))
+        checked = format("%.*s", (int)(others - screen), screen);
+    assert_lacks(checked, "bystander");
     return screen;
 }
 
