@@ -97,7 +97,8 @@ Test(capabilities, each_is_needed, .timeout = 900) {
     ok(run(PTCTL, "stop", "--all"));
 
     for (size_t i = 0; i < ELEMENTSOF(needs); i++) {
-        change_unit(format("CapabilityBoundingSet=~%s", needs[i].name), "worker-timeout = 4s");
+        change_unit(format("CapabilityBoundingSet=~%s", needs[i].name),
+                    needs[i].works == kills_a_stalled_worker ? "worker-timeout = 4s" : "");
         cr_assert_not(try_need(i, &puppet), "%s is not needed", needs[i].name);
     }
 }

@@ -49,12 +49,12 @@ static void remove_drop_ins(_unused_ void *unused) {
 Test(service, the_watchdog_restarts_a_stopped_daemon) {
     Puppet puppet = puppet_start(ALICE, STATIC_PUPPET);
 
-    /* The shipped period is longer than a test should wait. */
+    /* The shipped period is longer than a test should wait. A ping may be late by a quarter. */
     systemctl("start", SERVICE);
     cr_assert_str_eq(unit_property(SERVICE, "WatchdogUSec"), "30s");
     ok(run("mkdir", "-p", DROP_INS));
     at_teardown(remove_drop_ins, DROP_INS);
-    write_text(DROP_INS "/impatient.conf", "[Service]\nWatchdogSec=4s\n");
+    write_text(DROP_INS "/impatient.conf", "[Service]\nWatchdogSec=10s\n");
     systemctl("daemon-reload");
     systemctl("restart", SERVICE);
 

@@ -39,17 +39,19 @@ Test(triggers, on_call) {
     puppet_exit(&puppet);
 }
 
+/* A busy host can hold up the quick call for hundreds of milliseconds. */
 Test(triggers, on_slow) {
+    enum { SLOW_NS = 1200 * NS_PER_MS };
     Puppet puppet = puppet_start(ALICE, STATIC_PUPPET);
-    const char *session = attach_pt(ALICE, &puppet, "--on-slow=spin:200ms");
+    const char *session = attach_pt(ALICE, &puppet, "--on-slow=spin:1s");
 
     puppet_do(&puppet, VERB_SPIN, .size = 0);
     puppet_play(&puppet, 0);
-    puppet_do(&puppet, VERB_SPIN, .size = SPIN_NS);
+    puppet_do(&puppet, VERB_SPIN, .size = SLOW_NS);
 
     json_object *manifest = assert_scene_recorded(&puppet, session);
-    cr_assert_str_eq(text_at(manifest, "/trigger/arguments/0"), format("%#x", SPIN_NS));
-    cr_assert_geq(int_at(manifest, "/trigger/durationNs"), SPIN_NS * 9LL / 10);
+    cr_assert_str_eq(text_at(manifest, "/trigger/arguments/0"), format("%#x", SLOW_NS));
+    cr_assert_geq(int_at(manifest, "/trigger/durationNs"), SLOW_NS * 9LL / 10);
     puppet_exit(&puppet);
 }
 

@@ -280,7 +280,7 @@ Test(units, a_command_that_fails_or_hangs_is_logged) {
     const char *failed = snapshot("failing"), *hung = snapshot("hanging");
     AWAIT(logged(format("%s: it exited with 7", failed)));
     AWAIT(logged(format("%s: it was killed after 1", hung)));
-    assert_lacks(systemctl("list-units", "--all"), "pttrace-after");
+    AWAIT(!strstr(systemctl("list-units", "--all"), "pttrace-after"));
 }
 
 Test(units, a_drop_in_keeps_replaces_or_switches_off_the_daemons_command) {

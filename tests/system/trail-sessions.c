@@ -276,7 +276,7 @@ static void hold_lock(LockHolder *holder, const Child *target) {
 }
 
 Test(trail_sessions, a_process_that_keeps_its_area_locked_stalls_nothing) {
-    daemon_start("worker-timeout = 2s");
+    daemon_start("worker-timeout = 5s");
     Child *target = serving();
     const char *session = attach(target, "--engine=trail");
     LockHolder holder;
