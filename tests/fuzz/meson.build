@@ -1,4 +1,5 @@
-# Each target, and how many runs it gets in ./dev test: a second or two's worth.
+# Each target, and how many runs it gets in ./dev test: a second or two's worth. They try the
+# same inputs each time, so a target whose seeds differ each time they are made gets only those.
 fuzz_runs = {
   'config': 4000,
   'demangle': 20000,
@@ -15,11 +16,11 @@ fuzz_runs = {
   'manifest': 4000,
   'patch-sites': 3000,
   'perf-map': 20000,
-  'perf-data': 400,
+  'perf-data': 0,
   'perf-records': 20000,
-  'pt': 3000,
+  'pt': 0,
   'python': 3000,
-  'trail-file': 2000,
+  'trail-file': 0,
   'trail-rings': 5000,
   'varlink': 20000,
   'webhook': 20000,
@@ -49,7 +50,7 @@ foreach name, runs : fuzz_runs
   test(
     name,
     find_program('run.sh'),
-    args: [fuzzer, '-', '-seed=1', '-runs=@0@'.format(runs), '-verbosity=0'],
+    args: [fuzzer, '-', '-runs=@0@'.format(runs), '-verbosity=0'],
     suite: 'fuzz',
     timeout: 900,
   )

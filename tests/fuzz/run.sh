@@ -1,6 +1,7 @@
 #!/bin/bash
 # Usage: run.sh FUZZER CORPUS [LIBFUZZER_OPTION...]
 # Runs a fuzzer from its seeds. New inputs collect in the directory CORPUS, or with - are dropped.
+# With -, the same seeds also lead to the same inputs each time.
 set -euo pipefail
 
 fuzzer=$(realpath "$1")
@@ -24,4 +25,11 @@ fi
 
 options=(-timeout=20 -artifact_prefix="$fuzzer-" -print_final_stats=1)
 [[ ! -f $here/$name.dict ]] || options+=(-dict="$here/$name.dict")
-TMPDIR=$scratch "$fuzzer" "${options[@]}" "${@:3}" "$corpus" "$scratch/seeds"
+# Addresses, the values that the target compares and a timer for rereading would all steer it.
+launcher=()
+if [[ $2 == - ]]; then
+    launcher=(setarch --addr-no-randomize)
+    options+=(-seed=1 -use_cmp=0 -reload=0)
+fi
+
+TMPDIR=$scratch "${launcher[@]}" "$fuzzer" "${options[@]}" "${@:3}" "$corpus" "$scratch/seeds"
