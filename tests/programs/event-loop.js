@@ -38,7 +38,9 @@ function serve(keeper) {
             readIndex(keeper);
         console.log('done');
     });
-    setInterval(function bystander() {}, 5).unref();
+
+    // Seldom, and not while the test attaches, so that a request is the usual round.
+    process.stdin.once('data', () => setInterval(function bystander() {}, 100).unref());
     keeper?.unref();
     console.log('ready');
 }

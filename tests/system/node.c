@@ -11,6 +11,12 @@ static void remove_file(void *path) {
     unlink(path);
 }
 
+/* Requests with no rest between them could be a backlog, which is no stall. */
+static void play_after_a_rest(Outage outage, const char *request) {
+    AWAIT(strstr(read_text(format("/proc/%d/stat", outage.target->pid)), ") S "));
+    outage_play(outage, request);
+}
+
 static const char *record_blocked_loop(const char *request, const char *const *argv) {
     daemon_start(NULL);
     cr_assert_eq(chdir(scratch("")), 0); /* V8 writes a log there. */
@@ -20,8 +26,8 @@ static const char *record_blocked_loop(const char *request, const char *const *a
 
     for (int i = 0; i < 50; i++)
         outage_play(outage, "quick");
-    outage_play(outage, request);
-    outage_play(outage, "quick");
+    play_after_a_rest(outage, request);
+    play_after_a_rest(outage, "quick");
     return snapshot(outage.session);
 }
 
