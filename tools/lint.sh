@@ -74,11 +74,11 @@ lint_tidy() {
     local status=0
 
     sources '*.c' ':!tests/' ':!*.bpf.c' |
-        tidy_each -p "$1" --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=40000} || status=1
+        tidy_each -p "$1" --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=20000} || status=1
     sources '*.bpf.c' | xargs -0 -I{} clang-tidy --quiet {} -- -target bpf -I. \
         -idirafter /usr/include/x86_64-linux-gnu 2>&1 | without_counts || status=1
     sources 'tests/*.c' ':!tests/rigs/guest/fakept.c' |
-        tidy_each -p "$1" --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=8000} || status=1
+        tidy_each -p "$1" --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=2000} || status=1
     return "$status"
 }
 

@@ -48,8 +48,11 @@ install_without_services() (
         as_root chmod 755 "$policy"
     fi
     as_root apt-get -qq update
+
+    # CI's machine is thrown away, so its disk need not be synced for each file.
     as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get -q -y -o DPkg::Lock::Timeout=300 --no-install-recommends install "$@"
+        apt-get -q -y -o DPkg::Lock::Timeout=300 --no-install-recommends \
+        ${CI:+-o DPkg::Options::=--force-unsafe-io} install "$@"
 )
 
 # install_packages NAME... installs those that are missing.
