@@ -195,7 +195,7 @@ Test(units, a_store_that_is_removed_under_the_service_fails_the_doctor_until_a_r
     start_service("stored", "");
     ok(ptctl("attach", "--unit", "stored", "--engine", "sample"));
     snapshot("stored");
-    ok(run("rm", "-r", "/var/lib/pttrace"));
+    remove_from_store("/var/lib/pttrace");
 
     Result refused = ptctl("snapshot", "stored"), doctor = ptctl("doctor");
     systemctl("restart", "pttraced");

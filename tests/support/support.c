@@ -119,3 +119,8 @@ void write_file(const char *path, const void *data, size_t size) {
 void write_text(const char *path, const char *text) {
     write_file(path, text, strlen(text));
 }
+
+void remove_from_store(const char *path) {
+    cr_assert_eq(access(path, F_OK), 0, "there is no %s", path);
+    AWAIT(run("rm", "-rf", path).status == 0);
+}

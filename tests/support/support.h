@@ -73,6 +73,9 @@ char *read_text(const char *path);
 void write_file(const char *path, const void *data, size_t size);
 void write_text(const char *path, const char *text);
 
+/* As `rm -r`, but a daemon may add or remove files in it meanwhile. */
+void remove_from_store(const char *path);
+
 /* Processes */
 
 #define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})

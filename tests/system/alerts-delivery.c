@@ -177,7 +177,7 @@ static const char *obstruct_store(void) {
     const char *user_dir = scratch(format("store/%u", geteuid()));
 
     snapshot("web");
-    ok(run("rm", "-r", user_dir));
+    remove_from_store(user_dir);
     write_text(user_dir, "in the way");
     return user_dir;
 }

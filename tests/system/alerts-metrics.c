@@ -23,7 +23,7 @@ Test(alerts_metrics, metrics_tell_what_the_daemon_holds) {
     cr_assert_eq(metric(receiver, "pttrace_store_bytes"), strtoll(sizes, NULL, 10));
     cr_assert_eq(metric(receiver, "pttrace_snapshot_failures_total"), 0);
 
-    ok(run("rm", "-r", user_dir));
+    remove_from_store(user_dir);
     write_text(user_dir, "in the way");
     cr_assert_neq(ptctl("snapshot", "web").status, 0);
     ok(ptctl("stop", "web"));

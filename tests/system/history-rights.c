@@ -192,6 +192,6 @@ Test(history_rights, a_setting_keeps_workers_from_the_memory_of_a_process) {
         cr_assert_eq(!!strstr(ptctl_as(AS_ALICE, "doctor").out, "read-memory = no"), !allowed);
         kill(daemon->pid, SIGTERM);
         ok(child_finish(daemon));
-        ok(run("rm", "-r", scratch("store")));
+        remove_from_store(scratch("store"));
     }
 }

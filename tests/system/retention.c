@@ -290,7 +290,7 @@ Test(retention, a_store_that_is_moved_or_removed_is_created_anew) {
     assert_whole(snapshot(session));
     assert_whole(scratch(format("archive/%u/%s", geteuid(), name)));
 
-    ok(run("rm", "-r", scratch("store")));
+    remove_from_store(scratch("store"));
     const char *last = snapshot(session);
     assert_whole(last);
     cr_assert_str_eq(ok(ptctl("stop", session)), last);

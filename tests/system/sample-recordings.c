@@ -18,7 +18,8 @@ Test(sample_recordings, a_copy_has_names_after_the_program_and_the_store_are_gon
     ok(run("cp", "-r", snapshot(session), scratch("copy")));
     ok(ptctl("stop", session));
     ok(child_finish(target));
-    ok(run("rm", "-r", scratch("doomed"), scratch("store")));
+    ok(run("rm", "-r", scratch("doomed")));
+    remove_from_store(scratch("store"));
 
     assert_contains(stacks_of(scratch("copy")), ";__libc_start_main;");
     assert_contains(stacks_of(scratch("copy")), ";main;work;alpha;spin;churn\n");
