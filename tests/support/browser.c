@@ -9,8 +9,6 @@ static const char *screenshot_path(const char *name) {
 
 json_object *browse(const char *name, const char *scheme, const char *url, const char *expression,
                     const char *const servers[2]) {
-    skip_under_asan();
-
     const char *printed = ok(run("node", source_path("tests/rigs/browser/browse.js"),
                                  scratch("browser"), screenshot_path(name), scheme, url, expression,
                                  servers ? servers[0] : NULL, servers ? servers[1] : NULL));
@@ -18,7 +16,6 @@ json_object *browse(const char *name, const char *scheme, const char *url, const
 }
 
 Child *browser_start(void) {
-    skip_under_asan();
     return child_start(
         ARGV("node", source_path("tests/rigs/browser/drive.js"), scratch("browser")));
 }

@@ -4,7 +4,6 @@
 SUITE(alerts_prometheus);
 
 Test(alerts_prometheus, a_slow_server_fires_the_rule_and_the_recording_names_the_fault) {
-    skip_under_asan();
     if (geteuid() != 0)
         cr_skip_test("needs root, for probes");
 

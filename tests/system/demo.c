@@ -5,7 +5,6 @@
 SUITE(demo);
 
 Test(demo, catches_the_slow_request_shows_its_cause_and_writes_a_timeline) {
-    skip_under_asan();
     if (geteuid() != 0)
         cr_skip_test("needs root, for probes");
 

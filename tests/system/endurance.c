@@ -169,7 +169,6 @@ static void kill_at_work(Trial *trial) {
 Test(endurance, two_hundred_kills_lose_nothing_that_was_acknowledged) {
     Trial trial = {.seed = {4, 5, 6}};
 
-    skip_under_asan();
     for (size_t i = 0; i < TARGETS; i++)
         trial.targets[i] = target_start(ARGV(program("incidents")));
 

@@ -63,7 +63,6 @@ Test(golang, stripped_or_not_it_has_names_lines_and_whole_stacks) {
         {"exe", "-s -extldflags=-static"},
     };
 
-    skip_under_asan();
     daemon_start(NULL);
     build("exe", "");
     assert_named();
@@ -81,7 +80,6 @@ Test(golang, stripped_or_not_it_has_names_lines_and_whole_stacks) {
 }
 
 Test(golang, frame_pointers_lead_from_the_system_stack_to_the_go_caller) {
-    skip_under_asan();
     daemon_start(NULL);
     build("exe", "-w");
     const char *folded = fold(record("dwarf", ARGV("go", "c", "system", "vdso")));

@@ -69,13 +69,11 @@ static void check_known_costs(void) {
 }
 
 Test(history, time_by_function_and_a_long_wait_agree_with_the_program) {
-    skip_under_asan();
     daemon_start_with_hooks(NULL);
     check_known_costs();
 }
 
 Test(history, the_same_from_perf_events) {
-    skip_under_asan();
     daemon_start(NO_HOOKS);
     assert_contains(ptctl("doctor").out, "hooks = no is set; each thread needs perf events");
     check_known_costs();

@@ -48,8 +48,6 @@ Test(install, lays_out_a_sound_and_hardened_service) {
 }
 
 Test(install, stays_inside_any_prefix) {
-    skip_under_asan();
-
     const char *prefix = scratch("an odd prefix");
 
     ok(run("meson", "setup", "--prefix", prefix, scratch("build"), source_path("")));
@@ -66,8 +64,6 @@ Test(install, stays_inside_any_prefix) {
 }
 
 Test(install, pkg_config_serves_from_any_prefix) {
-    skip_under_asan();
-
     const char *prefix = scratch("an odd prefix"), *build = scratch("build");
 
     ok(run("meson", "setup", "--prefix", prefix, "--libdir=lib", build, source_path("")));

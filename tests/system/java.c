@@ -27,14 +27,9 @@ static const char *jvm(void) {
     return getenv("PTTRACE_JAVA") ?: "/usr/lib/jvm/default-java/bin/java";
 }
 
-static void set_up(void) {
-    skip_under_asan();
-    daemon_start_with_hooks(NULL);
-}
-
 /* Its thread IDs are not the host's. */
 Test(java, a_monitor_leads_to_the_slow_path_of_its_holder_in_a_container) {
-    set_up();
+    daemon_start_with_hooks(NULL);
     Child *target =
         target_start(ARGV("unshare", "--pid", "--mount-proc", "--kill-child", LEDGER_ON(jvm())));
     char *pid = read_text(format("/proc/%d/task/%d/children", target->pid, target->pid));
@@ -59,7 +54,7 @@ Test(java, a_monitor_leads_to_the_slow_path_of_its_holder_in_a_container) {
 }
 
 Test(java, so_does_a_reentrant_lock) {
-    set_up();
+    daemon_start_with_hooks(NULL);
     Outage outage = ledger_start();
 
     outage_play(outage, "warm");
@@ -72,7 +67,7 @@ Test(java, so_does_a_reentrant_lock) {
 }
 
 Test(java, a_deadlock_on_monitors_is_called_that) {
-    set_up();
+    daemon_start_with_hooks(NULL);
     Outage outage = ledger_start();
 
     outage_play(outage, "warm");
@@ -84,7 +79,7 @@ Test(java, a_deadlock_on_monitors_is_called_that) {
 
 /* The options make sure of an interpreted caller, a compiled method, and one inlined into that. */
 Test(java, interpreted_compiled_and_inlined_methods_are_in_one_stack) {
-    set_up();
+    daemon_start_with_hooks(NULL);
     Outage outage = ledger_start(
         "-Xbatch", "-XX:-TieredCompilation", "-XX:CompileThreshold=500", "-XX:CompileCommand=quiet",
         "-XX:CompileCommand=exclude,Ledger::mergePages", "-XX:CompileCommand=inline,Ledger::addUp");
@@ -119,7 +114,7 @@ static bool is_possible_audit(const char *stack) {
 
 /* With no options, the code goes through every tier while it is sampled. */
 Test(java, short_calls_of_every_kind_have_whole_stacks) {
-    set_up();
+    daemon_start_with_hooks(NULL);
     const Strings *stacks = samples_of(record_incident(ledger_start(), "audit"), "keeper");
     size_t right = 0, deep = 0;
 
@@ -132,7 +127,7 @@ Test(java, short_calls_of_every_kind_have_whole_stacks) {
 }
 
 Test(java, a_pause_for_garbage_collection_is_one_finding) {
-    set_up();
+    daemon_start_with_hooks(NULL);
     Child *target = target_start(ARGV(LEDGER_ON(jvm(), "-XX:+UseSerialGC", "-Xmx2g")));
 
     outage_play((Outage){target}, "fill");
@@ -149,7 +144,7 @@ Test(java, a_pause_for_garbage_collection_is_one_finding) {
 
 /* The JVM takes a SIGSEGV for a null pointer and for a full stack, and goes on. */
 Test(java, a_calm_jvm_has_no_stall_and_its_own_faults_are_no_crash) {
-    set_up();
+    daemon_start_with_hooks(NULL);
     Child *target = target_start(ARGV(LEDGER_ON(jvm())));
 
     outage_play((Outage){target}, "warm");
@@ -174,7 +169,7 @@ Test(java, a_calm_jvm_has_no_stall_and_its_own_faults_are_no_crash) {
 }
 
 Test(java, a_real_crash_has_the_methods_that_led_to_it) {
-    set_up();
+    daemon_start_with_hooks(NULL);
     Outage outage = ledger_start();
 
     record_incident(outage, "warm");
@@ -188,7 +183,7 @@ Test(java, a_real_crash_has_the_methods_that_led_to_it) {
 }
 
 Test(java, scribbling_spoils_only_its_own_names) {
-    set_up();
+    daemon_start_with_hooks(NULL);
     Outage vandal = ledger_start(), neighbour = ledger_start();
     const char *recording = record_incident(vandal, "scribble"), *stacks = stacks_of(recording);
 
@@ -209,7 +204,7 @@ Test(java, an_unknown_version_gets_native_frames_and_one_note) {
         "done\n"
         "perl -0777 -pi -e 's/(64-Bit Server VM \\()\\d\\d/${1}99/g' lib/server/libjvm.so";
 
-    set_up();
+    daemon_start_with_hooks(NULL);
     ok(run("sh", "-c", script, jvm(), scratch("jdk")));
     const char *recording = record_incident(
         attach_to(target_start(ARGV(LEDGER_ON(scratch("jdk/bin/java"), "-Xshare:off")))), "spoilt");

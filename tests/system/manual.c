@@ -88,7 +88,6 @@ Test(manual, man_pages_have_every_setting_and_function) {
 }
 
 Test(manual, shells_complete_every_command_and_option) {
-    skip_under_asan();
     FOREACH_SHELL(shell)
         assert_offers(shell, "ptctl ", commands());
     FOREACH_LINE(name, "pttraced\npttrace-alerts")
@@ -143,7 +142,6 @@ Test(manual, shells_complete_sessions_and_recordings) {
 }
 
 Test(manual, shells_complete_units_files_and_a_command_to_run) {
-    skip_under_asan();
     ok(run("mkdir", scratch("bin"), scratch("home")));
     write_text(scratch("home/run.trail"), "");
     write_text(scratch("bin/systemctl"), "#!/bin/sh\n"

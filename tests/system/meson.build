@@ -89,12 +89,21 @@ system_tests = executable(
   dependencies: [decoding, microhttpd, proto, support],
   override_options: test_options,
 )
-test('system', system_tests, suite: 'system', timeout: 3600, is_parallel: false)
+
+# A whole run takes each of these tests once: under the sanitizers, or else in `plain-only`.
+selected = find_program('../selected.sh')
+plain_only = [files('plain-only.txt'), system_tests]
+alone = {'timeout': 3600, 'is_parallel': false}
+if is_sanitized
+  test('system', selected, args: ['--except', plain_only], suite: 'system', kwargs: alone)
+  subdir_done()
+endif
+test('system', system_tests, suite: 'system', kwargs: alone)
+test('plain-only', selected, args: plain_only, suite: 'plain-only', kwargs: alone)
 test(
   'threaded',
   find_program('threaded.sh'),
   args: [meson.project_build_root(), system_tests],
   suite: 'threaded',
-  timeout: 1800,
-  is_parallel: false,
+  kwargs: alone,
 )

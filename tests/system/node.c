@@ -40,7 +40,6 @@ static json_object *stall_of_loop(const char *recording) {
 }
 
 Test(node, a_blocked_event_loop_is_a_stall_in_javascript_names) {
-    skip_under_asan();
     const char *recording = record_blocked_loop("slow", ARGV("node", FLAGS, SCRIPT));
     const char *stack = json_to_line(json_at(stall_of_loop(recording), "/stack"));
 
@@ -55,7 +54,6 @@ Test(node, a_blocked_event_loop_is_a_stall_in_javascript_names) {
 }
 
 Test(node, a_wait_for_a_worker_thread_leads_to_what_that_ran) {
-    skip_under_asan();
     const char *recording = record_blocked_loop("lock", ARGV("node", FLAGS, SCRIPT, "keeper"));
     json_object *stall = stall_with(recording, "node", "readIndex");
 
@@ -64,7 +62,6 @@ Test(node, a_wait_for_a_worker_thread_leads_to_what_that_ran) {
 }
 
 Test(node, without_a_map_it_is_a_stall_too_and_a_note_gives_the_flags) {
-    skip_under_asan();
     const char *recording = record_blocked_loop("slow", ARGV("node", SCRIPT));
 
     stall_of_loop(recording);

@@ -193,7 +193,6 @@ static const char warehouse_script[] = "import socket, time\n"
 
 /* The worker that answers is forked after the attach. */
 Test(python, flask_under_gunicorn_has_its_slow_view_and_its_slow_peer_named) {
-    skip_under_asan();
     daemon_start_with_hooks(NULL);
     Child *warehouse = child_start(ARGV("/usr/bin/python3", "-c", warehouse_script));
     Child *gunicorn = at_teardown(

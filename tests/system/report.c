@@ -159,7 +159,6 @@ static void assert_diff_finds(const char *engine, const char *fault, const char 
 }
 
 Test(report, diff_puts_a_planted_slowdown_first) {
-    skip_under_asan();
     daemon_start(NULL);
     assert_diff_finds("trail", "spin", "check_stock");
     assert_diff_finds("trail", "wait", "charge_card");

@@ -73,8 +73,6 @@ Test(sample_stacks, a_small_buffer_does_not_shorten_the_history) {
 }
 
 Test(sample_stacks, the_frequency_sets_the_number_of_samples_and_not_the_time) {
-    skip_under_asan();
-
     Child *target = start("stacks");
 
     for (int64_t frequency = 199; frequency < 2000; frequency *= 5) {
@@ -95,7 +93,6 @@ Test(sample_stacks, the_frequency_sets_the_number_of_samples_and_not_the_time) {
  * on a busy host that part is long. So only the time within the bursts is sure to be sampled.
  */
 Test(sample_stacks, bursts_far_shorter_than_the_period_add_up) {
-    skip_under_asan();
     require_wait_stacks();
     Child *target = start("stacks");
     const char *session = attach(target, "--engine", "sample", "--buffer", "32M");

@@ -119,7 +119,6 @@ static void assert_holder_named(json_object *report, RowLock lock, const char *f
 #define HOLDING_TIME "(make_interval(secs => 0.7) + 2 * (statement_timestamp() - now()))"
 
 Test(services, a_row_lock_in_postgresql_leads_to_the_backend_that_holds_it) {
-    skip_under_asan();
     daemon_start_with_hooks(NULL);
     Child *postmaster = postgresql_start();
     const char *group = attach(postmaster, "--children", "--engine=sample");
@@ -195,8 +194,6 @@ Test(services, nginx_leads_over_a_unix_socket_to_the_worker_that_slept) {
 }
 
 Test(services, nginx_leads_over_tcp_to_the_worker_that_worked) {
-    skip_under_asan();
-
     const char *address = format("127.0.0.1:%s", reserve_port());
     json_object *wait = assert_worker_named(address, false, "/work", "\"app\"");
 

@@ -94,7 +94,6 @@ static void assert_explains_an_old_stall(const char *page, const char *session) 
  * the till's, localhost, whose receiver polls.
  */
 Test(sharing, a_stall_reaches_the_linked_page_by_webhook_and_by_polling) {
-    skip_under_asan();
     daemon_start_with_hooks(upload_to("pages:pttrace"));
 
     const char *storage = storage_start(), *rules = read_text(source_path("etc/alerts.conf"));

@@ -110,12 +110,10 @@ Test(slow_calls, that_recurse_count_once_and_whole) {
 }
 
 Test(slow_calls, that_end_in_a_direct_tail_call) {
-    skip_under_asan();
     check_way("tail_direct");
 }
 
 Test(slow_calls, that_end_in_a_tail_call_through_the_plt) {
-    skip_under_asan();
     check_way("tail_plt");
 }
 

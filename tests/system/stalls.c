@@ -44,7 +44,6 @@ Test(stalls, a_mutex_leads_to_its_holder) {
 }
 
 Test(stalls, an_rwlock_leads_to_its_writer) {
-    skip_under_asan();
     assert_held_by_keeper("rwlock", "read_balance", "reload_catalog");
 }
 
@@ -53,7 +52,6 @@ Test(stalls, a_condition_leads_to_the_thread_that_signals) {
 }
 
 Test(stalls, a_file_lock_leads_to_its_holder) {
-    skip_under_asan();
     assert_held_by_keeper("file-lock", "append_log", "rotate_log");
 }
 
@@ -77,12 +75,10 @@ Test(stalls, a_socket_has_its_peer_though_the_descriptor_is_reused) {
 }
 
 Test(stalls, a_socket_in_poll_too) {
-    skip_under_asan();
     assert_peer_named("poll", "poll_database");
 }
 
 Test(stalls, a_socket_in_epoll_too) {
-    skip_under_asan();
     assert_peer_named("epoll", "epoll_database");
 }
 
@@ -118,12 +114,10 @@ static void assert_disk_named(const char *incident, const char *function, const 
 }
 
 Test(stalls, fsync_has_its_file) {
-    skip_under_asan();
     assert_disk_named("fsync", "commit_journal", "fsync");
 }
 
 Test(stalls, a_read_has_its_file) {
-    skip_under_asan();
     assert_disk_named("read", "scan_table", "pread");
 }
 
@@ -132,8 +126,6 @@ Test(stalls, a_page_fault_has_its_file) {
 }
 
 Test(stalls, a_thread_without_a_cpu_is_said_to_be) {
-    skip_under_asan();
-
     const char *recording = record("starve");
 
     cr_assert_str_eq(text_at(stall_with(recording, "server", "yield_to_hog"), "/causes/0/state"),
@@ -142,8 +134,6 @@ Test(stalls, a_thread_without_a_cpu_is_said_to_be) {
 }
 
 Test(stalls, a_sleep_is_said_to_be) {
-    skip_under_asan();
-
     const char *recording = record("sleep");
 
     cr_assert_str_eq(text_at(stall_with(recording, "server", "back_off"), "/causes/0/state"),
@@ -175,7 +165,6 @@ Test(stalls, work_has_its_path) {
 }
 
 Test(stalls, work_is_found_in_a_loop_that_has_never_blocked) {
-    skip_under_asan();
     daemon_start_with_hooks(NULL);
     Outage outage = {target_start(ARGV(program("outage"), scratch("")))};
 
@@ -190,8 +179,6 @@ Test(stalls, work_is_found_in_a_loop_that_has_never_blocked) {
 
 /* A busy machine can keep any thread from the CPU, and that is a stall. */
 Test(stalls, calm_and_saturated_loops_have_none) {
-    skip_under_asan();
-
     Outage outage = start(SAMPLED);
 
     outage_play(outage, "saturate");
@@ -246,8 +233,6 @@ Test(stalls, the_trigger_fires_in_a_deadlock_which_has_both_sides) {
 }
 
 Test(stalls, the_trigger_fires_in_a_wait_for_a_silent_peer) {
-    skip_under_asan();
-
     Outage outage = start(ON_STALL);
     const char *peer = format("tcp 127.0.0.1:%jd", perform(outage.target, "port"));
 

@@ -10,7 +10,7 @@ work=$1/threaded tests=$2
 status=0
 
 [[ -f $work/build.ninja ]] ||
-    meson setup "$work" "$here/../.." -Db_sanitize=thread -Doptimization=1 \
+    meson setup "$work" "$here/../.." -Db_sanitize=thread -Doptimization=g \
         -Dc_args=-fno-var-tracking >/dev/null
 ninja -C "$work" --quiet build.ninja
 mapfile -t programs < <(ninja -C "$work" -t targets rule c_LINKER | grep '^daemon/')

@@ -235,7 +235,6 @@ Test(toolchains, stacks_names_and_lines_are_right_or_a_note_says_why_not) {
     size_t checked = 0, failed = 0;
     unsigned seed = 17;
 
-    skip_under_asan();
     daemon_start(NULL);
     for (const Finish *finish = finishes; finish < finishes + ELEMENTSOF(finishes); finish++) {
         size_t chosen;

@@ -95,17 +95,14 @@ Test(trail_calls, gcc_c) {
 }
 
 Test(trail_calls, gcc_cxx) {
-    skip_under_asan();
     assert_tours("g++", "-xc++");
 }
 
 Test(trail_calls, clang_c) {
-    skip_under_asan();
     assert_tours("clang", "-xc");
 }
 
 Test(trail_calls, clang_cxx) {
-    skip_under_asan();
     assert_tours("clang++", "-xc++");
 }
 

@@ -35,8 +35,6 @@ Test(trigger_silence, one_that_was_too_hot_says_so_and_comes_back) {
 }
 
 Test(trigger_silence, redis_is_caught_after_a_burst) {
-    skip_under_asan();
-
     const char *socket = scratch("redis.sock");
     Stage stage = stage_start("incidents", NULL);
     Child *redis = child_start(ARGV("redis-server", "--port", "0", "--unixsocket", socket, "--save",
@@ -126,7 +124,6 @@ static Result run_async(const char *debug_info) {
 }
 
 Test(trigger_silence, an_async_fn_is_timed_by_its_polls_or_the_user_is_told) {
-    skip_under_asan();
     stage_start("incidents", NULL);
     assert_contains(reasons_of(run_async("-Cdebuginfo=2")), "shop::handle took");
     assert_contains(run_async("-Cdebuginfo=0").err, "if it is an async fn");

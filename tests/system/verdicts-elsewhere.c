@@ -68,7 +68,6 @@ static const char *await_screen_with(const char *text, size_t *seen) {
 #define REDIS_CLIENT "redis-cli", "-s", scratch("redis.sock")
 
 Test(verdicts_elsewhere, redis_in_keys_and_in_flushall) {
-    skip_under_asan();
     daemon_start_with_hooks(NULL);
     Child *redis =
         child_start(ARGV("redis-server", "--port", "0", "--unixsocket", scratch("redis.sock"),
