@@ -161,9 +161,12 @@ __noinline int send_object(const HookProcess *process, const HookThread *thread)
     }
 
     void *ring = ring_of(process, EVENT_RING);
+    if (!ring || size == 0)
+        return false;
+
     scratch->object.head = head_of(process, task->pid, HOOK_OBJECT);
     barrier_var(size); /* Or the compiler drops the bound that the verifier needs. */
-    return ring && size > 0 && size <= sizeof(HookObject) + PATH_BYTES &&
+    return size <= sizeof(HookObject) + PATH_BYTES &&
            bpf_ringbuf_output(ring, &scratch->object, size, BPF_RB_NO_WAKEUP) == 0;
 }
 
