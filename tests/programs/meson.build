@@ -177,7 +177,12 @@ prefork = executable('prefork', 'prefork.c')
 executable('copied-text', 'copied-text.c', override_options: program_options)
 executable('split-body', 'split-body.c', override_options: program_options)
 executable('many-returns', 'many-returns.c', override_options: program_options)
-executable('coroutine', 'coroutine.cc', override_options: program_options + ['cpp_std=c++20'])
+executable(
+  'coroutine',
+  'coroutine.cc',
+  implicit_include_directories: false, # Or a second build takes the program for <coroutine>.
+  override_options: program_options + ['cpp_std=c++20'],
+)
 executable(
   'shared-python',
   'shared-python.c',
