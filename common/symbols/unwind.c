@@ -106,10 +106,18 @@ static bool is_python_trampoline(const Walk *walk) {
     return skip_prefix(walk->site->function.symbol->name, "py::");
 }
 
+/* Around a call of duffzero() or duffcopy(), Go links in a frame that returns to the caller. */
+static bool is_calling_duff(const Walk *walk) {
+    const uint64_t *registers = walk->machine.registers;
+
+    return go_frame_has_depth(walk->site->go) &&
+           walk->chain_bp == registers[REGISTER_SP] - 2 * WORD_BYTES;
+}
+
 static bool leave_go_frame(Walk *walk) {
     GoFrame frame = walk->site->go;
 
-    if (go_frame_is_linked(frame, &walk->machine) && reached_chain(walk))
+    if ((go_frame_is_linked(frame, &walk->machine) || is_calling_duff(walk)) && reached_chain(walk))
         return false;
     return go_frame_leave(frame, walk->interrupted, &walk->machine);
 }
@@ -212,8 +220,7 @@ static int walk_chain(Walk *walk) {
     bool at_limit = walk->chain.left >= (PERF_MAX_STACK_DEPTH - 1) * WORD_BYTES;
     uint64_t bp = walk->chain_bp;
 
-    /* Around a call of duffzero() or duffcopy(), Go links in a frame that returns to itself. */
-    if (go_frame_has_depth(walk->site->go) && bp < walk->machine.registers[REGISTER_SP]) {
+    if (is_calling_duff(walk)) {
         cursor_skip(&walk->chain, WORD_BYTES);
         bp = 0;
     }
