@@ -83,7 +83,9 @@ Test(verdicts_elsewhere, redis_in_keys_and_in_flushall) {
 
     ok(run("sh", "-c", "\"$@\" >/dev/null", "sh", REDIS_CLIENT, "keys", "*"));
     await_screen_with("keysCommand", &seen);
-    ok(run(REDIS_CLIENT, "flushall", "sync"));
+
+    /* Outside a transaction, Redis 8 leaves the freeing to another thread, and does not stall. */
+    ok(run("sh", "-c", "printf 'multi\\nflushall sync\\nexec\\n' | \"$@\"", "sh", REDIS_CLIENT));
     await_screen_with("flushallCommand", &seen);
 }
 
