@@ -66,7 +66,7 @@ add_python() {
     local library
 
     library=$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')
-    copy_from_host /usr/bin/python3 "$library"/{os,encodings/{__init__,aliases,utf_8}}.py
+    copy_from_host /usr/bin/python3 "$library"/{linecache,os,encodings/{__init__,aliases,utf_8}}.py
     mkdir "$root$library/lib-dynload"
 }
 
