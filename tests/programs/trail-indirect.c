@@ -17,7 +17,9 @@ static int chosen(int n) {
 }
 
 __attribute__((used)) static int (*choose(void))(int) {
-    return chosen;
+    int (*volatile choice)(int) = chosen; /* Or clang 19 inlines it, and there is no stub. */
+
+    return choice;
 }
 
 int indirect(int n) __attribute__((ifunc("choose")));
