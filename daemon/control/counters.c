@@ -8,7 +8,7 @@ static void count_session(Session *session, CountersReply *sum) {
     _cleanup_(session_info_clear) SessionInfo info = {0};
 
     sum->sessions++;
-    session_describe(session, &info);
+    session_describe_state(session, &info);
     sum->memory_bytes += info.memory_bytes;
     sum->history_ns += info.history_ns;
     sum->lost_events += info.lost_events;

@@ -232,14 +232,29 @@ void session_take_failure(Session *session, const char *prefix, const Error *err
         log_about(&session->tracee.subject, LOG_WARNING, "%s%s", prefix, error->text);
 }
 
+int session_describe_state(Session *session, SessionInfo *info) {
+    HistoryStatus history = history_status(session->tracee.history);
+    uint64_t end_ns = session->exit_ns ?: clock_ns(RECORDING_CLOCK);
+    int r = 0;
+
+    info->state = session->exit_ns ? SESSION_EXITED : SESSION_RECORDING;
+    info->snapshots = session->snapshots;
+    info->memory_bytes = history.memory_bytes;
+    info->history_ns = end_ns - MIN(end_ns, history.whole_from_ns);
+    info->lost_events = history.lost_events;
+    info->threads = session->tracee.has_thread_rings || session->exit_ns ? 0 : history.threads;
+    ARRAY_FOREACH(thread, &session->threads.open)
+        info->threads += !(*thread)->end_ns;
+    NOTIFY(session->sessions, describe, session, info, &r);
+    return r;
+}
+
 int session_describe(Session *session, SessionInfo *ret) {
     _cleanup_(strings_clear) Strings engines = {0};
 
     if (engines_list_names(&session->tracee.engines, &engines) < 0)
         return -ENOMEM;
 
-    HistoryStatus history = history_status(session->tracee.history);
-    uint64_t end_ns = session->exit_ns ?: clock_ns(RECORDING_CLOCK);
     SessionInfo borrowed = {
         .name = session->tracee.request.name,
         .pid = session->tracee.target.pid,
@@ -247,21 +262,11 @@ int session_describe(Session *session, SessionInfo *ret) {
         .unit = session->tracee.unit,
         .group = session->group.name,
         .owner = session->tracee.owner.uid,
-        .state = session->exit_ns ? SESSION_EXITED : SESSION_RECORDING,
         .engines = engines,
-        .snapshots = session->snapshots,
         .labels = session->tracee.request.labels,
-        .threads = session->tracee.has_thread_rings || session->exit_ns ? 0 : history.threads,
-        .memory_bytes = history.memory_bytes,
-        .history_ns = end_ns - MIN(end_ns, history.whole_from_ns),
-        .lost_events = history.lost_events,
     };
-    ARRAY_FOREACH(thread, &session->threads.open)
-        borrowed.threads += !(*thread)->end_ns;
-
     int r = schema_copy(&session_info_schema, &borrowed, ret);
-    NOTIFY(session->sessions, describe, session, ret, &r);
-    return r;
+    return r < 0 ? r : session_describe_state(session, ret);
 }
 
 void session_announce(Session *session, WatchKind kind, const RecordingInfo *recording,

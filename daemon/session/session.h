@@ -168,6 +168,9 @@ void session_take_failure(Session *session, const char *prefix, const Error *err
 
 int session_describe(Session *session, SessionInfo *ret);
 
+/* Only the part that changes, without the names, which are slow to copy for thousands. */
+int session_describe_state(Session *session, SessionInfo *info);
+
 /* These two tell the log, and those who watch. */
 void session_announce(Session *session, WatchKind kind, const RecordingInfo *recording,
                       const char *message);
