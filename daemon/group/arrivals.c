@@ -88,8 +88,8 @@ static void end_settlings(Watch *watch) {
     const Settling *settling;
 
     LL_FOREACH(watch->arrivals.settlings, settling)
-    if (is_settled(watch))
-        sd_event_source_set_time(settling->timer, 0);
+        if (is_settled(watch))
+            sd_event_source_set_time(settling->timer, 0);
 }
 
 static int on_settling_end(_unused_ sd_event_source *source, _unused_ uint64_t now, void *context) {

@@ -196,6 +196,7 @@ int session_begin(Session *session) {
         return r;
 
     session->phase = PHASE_RECORDING;
+    session->sessions->live_totals_expire_ns = 0;
     sideband_listen(session);
     error_format(&message, 0, "recording process %d for uid %u", session->tracee.target.pid,
                  session->tracee.owner.uid);
@@ -215,6 +216,7 @@ void session_end(Session *session, const char *why, SessionEnded *on_ended, void
     }
 
     session->phase = PHASE_ENDED;
+    session->sessions->live_totals_expire_ns = 0;
     NOTIFY(session->sessions, end, session);
     session->on_ended = on_ended;
     session->ended_context = context;

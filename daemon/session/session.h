@@ -26,6 +26,7 @@ typedef struct Totals {
     uint64_t suppressed;
     uint64_t losses;
     uint64_t lost_events; /* Of the sessions that have ended. */
+    CountersReply live;   /* The others' figures, when they were last added up. */
 } Totals;
 
 typedef struct Incident Incident;
@@ -47,7 +48,8 @@ typedef struct Sessions {
     Session *list;
     size_t unfreed; /* With those that have ended, and are no longer listed. */
     Totals *totals;
-    Incident *incidents; /* The open ones. */
+    uint64_t live_totals_expire_ns; /* At once, if a session begins or ends. */
+    Incident *incidents;            /* The open ones. */
     IncidentWaiter *incident_waiters;
     uint64_t last_incident;
     SessionObserver *observers;

@@ -285,3 +285,25 @@ Test(protocol, a_call_is_finished_though_its_client_vanishes) {
     ok(child_finish(target));
     assert_undisturbed(bystander);
 }
+
+static int64_t count_sessions(Peer *peer) {
+    return int_at(ask(peer, CALL("Counters", "")), "/parameters/sessions");
+}
+
+/* The daemon reuses the sums of that many sessions for a while. */
+Test(protocol, the_count_of_a_hundred_sessions_is_current) {
+    enum { SESSIONS = 102 };
+    Child *bystander = start_with_bystander();
+    Peer *peer = dial();
+    pid_t last = 0;
+
+    for (int count = 2; count <= SESSIONS; count++) {
+        last = child_start(ARGV("cat"))->pid;
+        ask(peer, format(CALL("Attach", WITH("\"pid\":%d,\"engines\":[\"sample\"]")), last));
+        cr_assert_eq(count_sessions(peer), count);
+    }
+    cr_assert_eq(count_sessions(peer), SESSIONS);
+    ask(peer, format(CALL("Stop", WITH("\"pid\":%d")), last));
+    cr_assert_eq(count_sessions(peer), SESSIONS - 1);
+    assert_undisturbed(bystander);
+}
