@@ -77,12 +77,12 @@ lint_tidy() {
         tidy_each -p "$1" --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=20000} || status=1
     sources '*.bpf.c' | xargs -0 -I{} clang-tidy --quiet {} -- -target bpf -I. \
         -idirafter /usr/include/x86_64-linux-gnu 2>&1 | without_counts || status=1
-    sources 'tests/*.c' ':!tests/rigs/guest/fakept.c' |
+    sources 'tests/*.c' ':!tests/rigs/guest/*.c' |
         tidy_each -p "$1" --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=2000} || status=1
     return "$status"
 }
 
-# The stand-in PT device is kernel code, whose callbacks have fixed parameters and whose headers
+# The guest's modules are kernel code, whose callbacks have fixed parameters and whose headers
 # initialise variables from themselves.
 lint_module() {
     local headers=$2/headers common flags=() directory
@@ -94,7 +94,7 @@ lint_module() {
         flags+=(-isystem "$directory")
     done
     clang-tidy --quiet --checks="$checks" \
-        tests/rigs/guest/fakept.c -- -std=gnu11 -O2 -nostdinc "${flags[@]}" \
+        tests/rigs/guest/*.c -- -std=gnu11 -O2 -nostdinc "${flags[@]}" \
         -D__KERNEL__ -DMODULE -DCC_USING_FENTRY -DKBUILD_MODNAME='"fakept"' \
         -include linux/kconfig.h -include linux/compiler_types.h 2>&1 | without_counts
 }

@@ -58,8 +58,9 @@ stage_packages() {
 try_the_packages() {
     local root=$work/root
 
-    as_root tools/debian-root.sh bookworm "$root" systemd gcc libc6-dev pkgconf
+    as_root tools/debian-root.sh bookworm "$root" systemd kmod gcc libc6-dev pkgconf
     as_root cp -r "$work/tests" "$root/opt/tests"
+    as_root cp "$kernel/module/repoke.ko" "$root/opt/tests"
     as_root cp "$work/tests/guest-tests.service" "$root/etc/systemd/system"
     stage_packages "$output" "$root" /opt/tests
     stage_packages "$output/last-release" "$root" /opt/tests/last-release

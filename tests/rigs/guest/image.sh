@@ -56,7 +56,7 @@ add_system() {
     done
     cp -r "$rig/root/." "$root"
     chmod -R a-x,a+X "$root$units"
-    cp -r "$kernel/module/fakept.ko" "$kernel/modules" "$root/opt/tests"
+    cp -r "$kernel/module"/*.ko "$kernel/modules" "$root/opt/tests"
     ln -s . "$root/opt/tests/programs"
     touch "$root/etc/machine-id"
 }

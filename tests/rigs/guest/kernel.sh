@@ -2,7 +2,7 @@
 # Usage: kernel.sh DIRECTORY
 #
 # Leaves one of Debian 12's cloud kernels (vmlinuz), its headers (headers/), the modules that the
-# tests load (modules/) and the stand-in PT device built for it (module/fakept.ko) in DIRECTORY,
+# tests load (modules/) and this rig's own, with the stand-in PT device (module/), in DIRECTORY,
 # whose last part is the version: 6.1 or 6.12. The packages are unpacked there, never installed,
 # and fetched only once.
 set -euo pipefail
@@ -70,7 +70,7 @@ fetch() {
 
 build_module() {
     mkdir -p module
-    cp -p "$rig"/{Kbuild,fakept.c,fakept.h} module/
+    cp -p "$rig"/{Kbuild,fakept.c,fakept.h,repoke.c} module/
     make --silent -C headers/ M="$PWD/module" CONFIG_DEBUG_INFO_BTF_MODULES= modules
 }
 

@@ -4,9 +4,7 @@
 # Writes DIRECTORY/qemu-system-x86_64, once, to start a QEMU that can run the guest: the host's from
 # version 10, and otherwise Debian 13's, which is unpacked there.
 #
-# Debian 12's can keep its translation of code that the other virtual CPU has just rewritten. The
-# kernel rewrites its own through an int3 whenever a static key flips, as the first and the last
-# perf event make one do. Both CPUs then trap for ever on an int3 that is no longer in memory.
+# Debian 12's is the more prone to the hang that repoke.c describes, and that cure is tried only on 10.
 set -euo pipefail
 
 directory=$1
