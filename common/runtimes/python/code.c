@@ -109,8 +109,8 @@ static uint64_t mix_text(uint64_t hash, const char *text) {
 }
 
 static bool is_as_taken(const Python *python, const RuntimeItem *item, CodeParts *parts) {
-    return is_alive(python, item->address) &&
-           python_stamp(&python->memory, item->address, parts) == item->stamp;
+    return is_alive(python, item->address) && python_stamp(&python->memory, &python->runtime.hook,
+                                                           item->address, parts) == item->stamp;
 }
 
 /* The process runs on meanwhile, so the object is checked both before and after. */
@@ -127,8 +127,8 @@ static PythonCode *read_code(Python *python, const RuntimeItem *item) {
     code->last_place = PLACE_END;
     code->function = read_string(python, parts.qualified_name);
     code->file = read_string(python, parts.file);
-    code->first_line =
-        (uint32_t)python_word(&python->memory, item->address + python->layout->first_line);
+    code->first_line = (uint32_t)python_word(
+        &python->memory, item->address + python->layout->offsets[CODE_FIRST_LINE]);
     if (!code->function || !*code->function || !code->file)
         return NULL;
 

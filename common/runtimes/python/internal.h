@@ -9,7 +9,7 @@
 typedef struct PythonLayout {
     uint8_t minor;
     uint16_t offsets[RUNTIME_OFFSETS];
-    uint16_t first_line, instructions; /* In a code object. */
+    uint16_t instructions;             /* In a code object. */
     uint16_t ascii_text, unicode_text; /* In a compact string. */
     uint8_t before_with;               /* The opcode that enters a `with` block. */
 } PythonLayout;

@@ -8,15 +8,18 @@
 static const PythonLayout layouts[] = {
     {11, {[RUNTIME_INTERPRETER] = 48, [RUNTIME_GIL] = 360, [INTERPRETER_THREADS] = 16,
           [THREAD_ID] = 152, [THREAD_TID] = 160, [THREAD_FRAME] = 56, [THREAD_HAS_CFRAME] = 1,
-          [CFRAME_FRAME] = 8, [CFRAME_PREVIOUS] = 16},
-     .first_line = 72, .instructions = 184, .ascii_text = 48, .unicode_text = 72, .before_with = 53},
+          [CFRAME_FRAME] = 8, [CFRAME_PREVIOUS] = 16,
+          [CODE_FIRST_LINE] = 72},
+     .instructions = 184, .ascii_text = 48, .unicode_text = 72, .before_with = 53},
     {12, {[RUNTIME_INTERPRETER] = 48, [INTERPRETER_GIL] = 384, [INTERPRETER_THREADS] = 72,
           [THREAD_ID] = 136, [THREAD_TID] = 144, [THREAD_FRAME] = 56, [THREAD_HAS_CFRAME] = 1,
-          [CFRAME_FRAME] = 0},
-     .first_line = 68, .instructions = 192, .ascii_text = 40, .unicode_text = 56, .before_with = 53},
+          [CFRAME_FRAME] = 0,
+          [CODE_FIRST_LINE] = 68},
+     .instructions = 192, .ascii_text = 40, .unicode_text = 56, .before_with = 53},
     {13, {[RUNTIME_INTERPRETER] = 640, [INTERPRETER_GIL] = 16, [INTERPRETER_THREADS] = 7344,
-          [THREAD_ID] = 152, [THREAD_TID] = 160, [THREAD_FRAME] = 72},
-     .first_line = 68, .instructions = 200, .ascii_text = 40, .unicode_text = 56, .before_with = 2},
+          [THREAD_ID] = 152, [THREAD_TID] = 160, [THREAD_FRAME] = 72,
+          [CODE_FIRST_LINE] = 68},
+     .instructions = 200, .ascii_text = 40, .unicode_text = 56, .before_with = 2},
 };
 // clang-format on
 

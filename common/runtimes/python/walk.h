@@ -27,6 +27,7 @@ enum {
     THREAD_HAS_CFRAME,
     CFRAME_FRAME,
     CFRAME_PREVIOUS, /* Only in 3.11, whose anchors are _PyCFrames. Later ones are dummy frames. */
+    CODE_FIRST_LINE,
     PYTHON_OFFSETS,
 };
 
@@ -38,6 +39,7 @@ enum {
     OBJECT_SIZE = 16,
     STRING_HASH = 24,
     CODE_PARTS = 112,
+    FRAME_TAIL = 32,
     THREAD_NEXT = 8,
     GIL_HOLDER = 8,
     GIL_LOCKED = 16,
@@ -57,30 +59,15 @@ typedef struct CodeParts {
     __u64 file, name, qualified_name, line_table;
 } CodeParts;
 
-/* Each read of a process's memory is costly, so the starts of these two are read whole. */
-typedef struct CodeHead {
-    __u64 references, type, size;
-    __u8 skipped[44];
-    __u32 around_first_line[2]; /* It is one of them, by the version. Neither ever changes. */
-    __u8 skipped_too[36];
-    CodeParts parts;
-} CodeHead;
-
-typedef union FrameHead {
-    struct {
-        __u64 skipped[4], code, object, previous, instruction;
-        __u32 stack_top;
-        __u8 is_entry;
-    } v11;
-    struct {
-        __u64 code, previous, skipped[5], instruction;
-        __u32 stack_top;
-        __u16 return_offset;
-        __u8 owner;
-    } v12; /* And later. */
-} FrameHead;
-
-_Static_assert(__builtin_offsetof(CodeHead, parts) == CODE_PARTS, "as in PyCodeObject");
+/* Each read of a process's memory is costly, so this much of a frame is read at once. */
+typedef struct FrameTail {
+    __u64 code, object, previous; /* In 3.11. Later frames begin with `code` and `previous`. */
+    __u64 instruction;
+    __u32 stack_top;
+    __u8 is_entry; /* In 3.11. */
+    __u8 skipped;
+    __u8 owner; /* From 3.12 on. */
+} FrameTail;
 
 typedef struct PythonWalk {
     __u64 frame, cframe;
@@ -114,14 +101,12 @@ WALK_STEP __u64 python_mix(__u64 hash, __u64 word) {
  * stamp tells them apart. Their parts may have the same addresses too, so it covers the name's
  * hash.
  */
-WALK_STEP __u32 python_stamp(const void *memory, __u64 code, CodeParts *parts) {
-    CodeHead head;
+WALK_STEP __u32 python_stamp(const void *memory, const RuntimeHook *hook, __u64 code,
+                             CodeParts *parts) {
+    __u64 hash = (__u32)python_word(memory, code + hook->offsets[CODE_FIRST_LINE]);
 
-    (void)python_read(memory, code, &head, sizeof(head));
-    *parts = head.parts;
-
-    __u64 hash = (__u64)head.around_first_line[0] << 32 | head.around_first_line[1];
-    hash = python_mix(python_mix(0, hash), head.size);
+    hash = python_mix(hash << 32, python_word(memory, code + OBJECT_SIZE));
+    (void)python_read(memory, code + CODE_PARTS, parts, sizeof(*parts));
     hash = python_mix(python_mix(hash, parts->file), parts->qualified_name);
     hash = python_mix(hash, parts->line_table);
     return (__u32)python_mix(hash, python_word(memory, parts->name + STRING_HASH));
@@ -162,9 +147,10 @@ WALK_STEP _Bool python_begin_walk(const void *memory, const RuntimeHook *hook, _
 WALK_STEP _Bool python_step(const void *memory, const RuntimeHook *hook, PythonWalk *walk,
                             RuntimeItem *item) {
     __u64 frame = walk->frame;
-    _Bool is_v11 = hook->offsets[CFRAME_PREVIOUS] != 0;
-    FrameHead head;
-    CodeParts parts;
+    union { /* On Linux 6.1, the hooks leave this function only 96 bytes of stack. */
+        FrameTail tail;
+        CodeParts parts;
+    } read;
 
     item->stamp = 0;
     if (walk->anchor || !frame) {
@@ -173,23 +159,23 @@ WALK_STEP _Bool python_step(const void *memory, const RuntimeHook *hook, PythonW
         walk->anchor = 0;
         return 1;
     }
-    if (!python_read(memory, frame, &head, sizeof(head)))
+    if (!python_read(memory, frame + FRAME_TAIL, &read.tail, sizeof(read.tail)))
         return 0;
 
-    __u64 code = is_v11 ? head.v11.code : head.v12.code;
-    __u64 instruction = is_v11 ? head.v11.instruction : head.v12.instruction;
-    walk->frame = is_v11 ? head.v11.previous : head.v12.previous;
-    if (is_v11 && head.v11.is_entry) {
+    _Bool is_3_11 = hook->offsets[CFRAME_PREVIOUS] != 0;
+    walk->frame = is_3_11 ? read.tail.previous : python_word(memory, frame + sizeof(frame));
+    if (is_3_11 && read.tail.is_entry) {
         walk->anchor = walk->cframe;
         walk->cframe = python_word(memory, walk->cframe + hook->offsets[CFRAME_PREVIOUS]);
-    } else if (!is_v11 && head.v12.owner == OWNED_BY_C_STACK) {
+    } else if (!is_3_11 && read.tail.owner == OWNED_BY_C_STACK) {
         item->address = frame;
         item->place = PLACE_ANCHOR;
         return 1;
     }
 
+    __u64 code = is_3_11 ? read.tail.code : python_word(memory, frame);
     item->address = code;
-    item->place = (instruction - code) & 0x7fffffff;
-    item->stamp = python_stamp(memory, code, &parts);
+    item->place = (read.tail.instruction - code) & 0x7fffffff;
+    item->stamp = python_stamp(memory, hook, code, &read.parts);
     return 1;
 }
