@@ -17,5 +17,5 @@ async fn handle(ms: u64) {
 fn main() {
     let waker = Waker::from(Arc::new(Nobody));
 
-    assert!(Box::pin(handle(900)).as_mut().poll(&mut Context::from_waker(&waker)).is_ready());
+    assert!(Box::pin(handle(3000)).as_mut().poll(&mut Context::from_waker(&waker)).is_ready());
 }

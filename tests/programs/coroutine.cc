@@ -23,7 +23,7 @@ struct Task {
 
 __attribute__((noinline)) Task serve(int rounds) {
     for (int round = 0; round < rounds; round++) {
-        usleep(round == 2 ? 900000 : 0);
+        usleep(round == 2 ? 3000000 : 0);
         co_await std::suspend_always{};
     }
 }

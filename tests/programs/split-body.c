@@ -22,7 +22,7 @@ int flush(int pages) {
             printf("%d of %d at last\n", page, pages);
         fflush(stdout);
     }
-    usleep(900000);
+    usleep(3000000);
     if (pages == 98)
         puts("many");
     if (pages == 99)

@@ -15,8 +15,9 @@ static const char *reasons_of(Result result) {
     return reasons;
 }
 
-/* Just under the 900 ms of the programs' slow calls, so that one that ends late is not yet hung. */
-#define SLOW ":800ms"
+/* The slow calls take 3 s, of which one is to spare for probing the caller. They may end one late.
+ */
+#define SLOW ":2s"
 
 #define run_with(...) ptctl("run", "--json", UNLIMITED, __VA_ARGS__)
 
@@ -132,10 +133,9 @@ Test(trigger_silence, an_async_fn_is_timed_by_its_polls_or_the_user_is_told) {
         "took");
 }
 
-/* Of the call's 3 s, one is to spare for probing the caller. It may also end one late. */
 Test(trigger_silence, more_returns_than_breakpoints_are_timed_by_the_caller) {
     stage_start("incidents", NULL);
-    assert_contains(reasons_of(run_with("--on-slow=many_returns:2s", program("many-returns"))),
+    assert_contains(reasons_of(run_with(("--on-slow=many_returns" SLOW), program("many-returns"))),
                     "many_returns took");
 }
 
